@@ -1,0 +1,59 @@
+"""Which optional fragments a spec needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .model import Spec
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str  # The harness looks it up by this.
+    fragment: str
+    symbol: str
+    is_needed: Callable[[Spec], object]
+
+
+def timing_has(*keys: str) -> Callable[[Spec], object]:
+    return lambda spec: any(spec.checks.get("timing", {}).get(key) for key in keys)
+
+
+def has_assertions(spec: Spec) -> bool:
+    holders = [spec.checks, *(variant.checks for variant in spec.variants)]
+    return any(
+        options.get("assert") for checks in holders for options in checks.values()
+    )
+
+
+def check(kind: str, fragment: str) -> Feature:
+    return Feature(kind, fragment, f"check_{kind}", lambda spec: kind in spec.checks)
+
+
+def variant_key(name: str, symbol: str, *keys: str) -> Feature:
+    return Feature(
+        name,
+        f"extras.{name}",
+        symbol,
+        lambda spec: any(getattr(v, key) for v in spec.variants for key in keys),
+    )
+
+
+FEATURES = (
+    check("equivalence", "equivalence.check"),
+    check("timing", "timing.check"),
+    Feature("cold_cache", "timing.cold_cache", "make_evictor", timing_has("cache")),
+    Feature(
+        "cuda_graph", "timing.cuda_graph", "capture_graph", timing_has("cuda_graph")
+    ),
+    Feature(
+        "rates", "timing.rates", "add_rates", timing_has("flops", "bytes", "items")
+    ),
+    Feature("assert", "extras.assertions", "apply_assertions", has_assertions),
+    variant_key("weights", "prepare_weights", "model", "weights"),
+    variant_key("own_inputs", "add_own_inputs", "inputs"),
+    variant_key("known_failures", "apply_known_failures", "known_failures"),
+)
+
+
+def features_of(spec: Spec) -> list[Feature]:
+    return [feature for feature in FEATURES if feature.is_needed(spec)]

@@ -1,0 +1,123 @@
+"""Which specs a path means, and where their scripts go."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from .render import SIGNATURE, Origin
+
+SUFFIXES = (".yaml", ".yml")
+
+
+class BuildError(Exception):
+    """A problem with files rather than inside a spec."""
+
+
+@dataclass(frozen=True)
+class Target:
+    spec: Path
+    script: Path
+    origin: Origin
+
+
+def absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path))
+
+
+def shown(path: Path) -> str:
+    return str(
+        path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    )
+
+
+def specs_folder(folder: Path) -> Path | None:
+    return next((p for p in (folder, *folder.parents) if p.name == "specs"), None)
+
+
+def output_folder(folder: Path, given: Path, out: Path | None) -> Path:
+    """For the specs directly in `folder`, which was found at or below `given`."""
+    if not out and (specs := specs_folder(folder)):
+        return specs.parent / "generated" / folder.relative_to(specs)
+    return absolute(out or Path("generated")) / folder.relative_to(given)
+
+
+def root_of(spec: Path) -> Path:
+    """The folder from which the header's command is run."""
+    specs = specs_folder(spec.parent)
+    return specs.parent if specs else Path.cwd()
+
+
+def target_for(spec: Path, given: Path, out: Path | None) -> Target:
+    full, root = absolute(spec), root_of(absolute(spec))
+    folder = output_folder(full.parent, absolute(given), out)
+    name = full.relative_to(root).as_posix() if full.is_relative_to(root) else full.name
+    is_usual = folder == output_folder(full.parent, full.parent, None)
+    where = (
+        None
+        if is_usual or not folder.is_relative_to(root)
+        else folder.relative_to(root).as_posix()
+    )
+    return Target(spec, folder / f"{full.stem}.py", Origin(name, where))
+
+
+def specs_in(folder: Path) -> list[Path]:
+    found = (
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in SUFFIXES and path.is_file()
+    )
+    return sorted(
+        p
+        for p in found
+        if not any(part.startswith(".") for part in p.relative_to(folder).parts)
+    )
+
+
+def find_targets(paths: Iterable[Path], out: Path | None = None) -> list[Target]:
+    targets: dict[Path, Target] = {}
+    for path in paths:
+        specs = specs_in(path) if path.is_dir() else [path]
+        if not specs and not find_orphans([path], out, []):
+            raise BuildError(f"{path} holds no .yaml or .yml file")
+        for spec in specs:
+            target = target_for(spec, path if path.is_dir() else path.parent, out)
+            other = targets.setdefault(target.script, target)
+            if absolute(other.spec) != absolute(spec):
+                raise BuildError(
+                    f"{other.spec} and {spec} would both become {shown(target.script)}"
+                )
+    return list(targets.values())
+
+
+def header_of(script: Path) -> list[str]:
+    """The first lines of a script that specgen wrote; none for any other file."""
+    with script.open(encoding="utf-8-sig", errors="replace") as file:
+        lines = file.read(8192).split("\n")[:4]
+    return lines if SIGNATURE in lines[:2] else []
+
+
+def find_orphans(
+    paths: Iterable[Path], out: Path | None, targets: list[Target]
+) -> list[Path]:
+    """Scripts in the given folders' mirrors that no spec makes any more."""
+    orphans = set()
+    for folder in (absolute(path) for path in paths if path.is_dir()):
+        homes = (
+            [folder]
+            if out
+            else [folder, *(p for p in folder.rglob("specs") if p.is_dir())]
+        )
+        for home in homes:
+            for script in output_folder(home, home, out).rglob("*.py"):
+                named = [
+                    line[8:]
+                    for line in header_of(script)
+                    if line.startswith("# Spec: ")
+                ]
+                spec = root_of(home / "any") / "".join(named)
+                # Specs from elsewhere may share the folder.
+                is_guest = spec.is_file() and not spec.is_relative_to(home)
+                if named and not is_guest:
+                    orphans.add(script)
+    return sorted(orphans - {target.script for target in targets})

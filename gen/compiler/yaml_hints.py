@@ -1,0 +1,28 @@
+"""Advice for the slips that Python inside YAML invites."""
+
+import re
+
+QUOTE_HELP = "quote the expression, as in '...', or put it on the next line after `|`"
+ENTRY = re.compile(r"\s*(?:- +)*(?:[\w.\-]+: +)?(?P<value>.*)")
+
+
+def has_open_bracket(text: str) -> bool:
+    return text.count("(") > text.count(")")
+
+
+def advise(lines: list[str], problem: str, *numbers: int) -> tuple[str, str | None]:
+    """The message and help for a YAML syntax error, from the lines that it points at."""
+    near = [lines[number] for number in numbers if number < len(lines)]
+    if "tab" in problem or any(re.match(r" *\t|\s*-\t", line) for line in near[:1]):
+        return "tabs cannot indent YAML", "replace the tabs with spaces"
+    message = f"invalid YAML: {problem}"
+    if any("\xa0" in line for line in near):
+        return message, "this line holds a no-break space; replace it with a plain one"
+    for line in near:
+        match = ENTRY.match(line)
+        value = match["value"] if match else ""
+        if "mapping values" in problem and ": " in value + " ":
+            return message, f"`: ` starts a mapping in YAML; {QUOTE_HELP}"
+        if value[:1] in tuple("[{'\"*&!@`%"):
+            return message, f"YAML reads a leading {value[0]} as its own; {QUOTE_HELP}"
+    return message, "check the indentation, and that each key ends in `: `"

@@ -1,0 +1,1 @@
+"""JSON Schemas of a spec and of a result file."""

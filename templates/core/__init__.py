@@ -1,0 +1,1 @@
+"""Fragments that every script holds."""

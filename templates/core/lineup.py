@@ -1,0 +1,184 @@
+"""One case on one device: its variants, each prepared when a check first needs it."""
+
+import argparse
+import copy
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from .devices import open_device, seed_all
+from .prepared import Draw, Prepared
+from .results import Result
+from .scope import FAILURES, Table, evaluate, skip_if_absent
+from .settings import SETTING_NAMES, check_setting, dtype_of
+
+SHARED_SCOPE = {"device": torch.device("cpu"), "dtype": torch.float32}
+
+
+class Outcomes:
+    """Does each thing once, and remembers its value or its error."""
+
+    def __init__(self) -> None:
+        self.known: dict[Any, tuple[Any, BaseException | None]] = {}
+
+    def get(self, key: Any, make: Callable[[], Any]) -> Any:
+        if key not in self.known:
+            try:
+                self.known[key] = make(), None
+            except FAILURES as error:
+                self.known[key] = None, error
+        value, failure = self.known[key]
+        if failure:
+            raise failure
+        return value
+
+
+@dataclasses.dataclass
+class Session:
+    """What all cases share."""
+
+    scenario: Table
+    features: Table
+    flags: argparse.Namespace
+    variants: list[str]
+    loaded: Outcomes = dataclasses.field(default_factory=Outcomes)
+
+    def variant(self, name: str) -> Table:
+        """Its table, once the spec's imports and code and its own have run."""
+        table: Table = self.scenario["variants"][name]
+        try:
+            if self.scenario.get("load_error"):
+                raise self.scenario["load_error"]
+            return table | self.loaded.get(name, table.get("load", dict))  # type: ignore[no-any-return]
+        except ModuleNotFoundError as error:
+            raise skip_if_absent(error, self.scenario.get("modules", {})) from None
+
+
+class Lineup:
+    def __init__(self, session: Session, number: int, case: Table, device: str) -> None:
+        self.session, self.number, self.case, self.device = (
+            session,
+            number,
+            case,
+            device,
+        )
+        self.scenario, self.features = session.scenario, session.features
+        self.variants, self.baseline = session.variants, session.variants[0]
+        declared = self.scenario.get("params", {})
+        self.params = {
+            k: v for k, v in case.items() if k in declared or k not in SETTING_NAMES
+        }
+        self.swept = {k: v for k, v in case.items() if k not in self.params}
+        self.outcomes = Outcomes()
+        # Left by the equivalence check: statuses by variant and part, and a second look.
+        self.equivalence: dict[str, dict[str, str]] = {}
+        self.recheck: Callable[[str], str | None] = lambda name: None
+
+    @functools.cached_property
+    def seed(self) -> int:
+        given = self.session.flags.seed
+        spec_seed = self.scenario.get("seed", 0)
+        return int(evaluate(spec_seed, self.params) if given is None else given)
+
+    def derive(self) -> Table:
+        seed_all(self.seed)
+        params = copy.deepcopy(self.params)
+        return params | dict(
+            evaluate(self.scenario.get("let", {}), SHARED_SCOPE | params)
+        )
+
+    def draw_inputs(self, values: Table) -> Table:
+        return dict(evaluate(self.scenario.get("inputs", {}), SHARED_SCOPE | values))
+
+    def first_draw(self) -> Draw:
+        values = self.derive()
+        inputs = self.draw_inputs(values)
+        scope = SHARED_SCOPE | values | inputs
+        model = evaluate(self.scenario.get("model"), scope)
+        choices = self.scenario.get("requires_grad", {})
+        tracked = {
+            name: bool(evaluate(choice, scope)) for name, choice in choices.items()
+        }
+        keep_dtype = self.scenario.get("keep_dtype", [])
+        return Draw(self.seed, values, inputs, model, keep_dtype, tracked)
+
+    def draw(self, trial: int = 0) -> Draw:
+        """Later trials have other inputs, and the same weights."""
+        first: Draw = self.outcomes.get("draw", self.first_draw)
+        if not trial:
+            return first
+        seed = first.seed + 1_000_003 * trial
+        seed_all(seed)
+        return dataclasses.replace(
+            first, seed=seed, inputs=self.draw_inputs(first.values)
+        )
+
+    def device_of(self, name: str) -> str:
+        return str(self.scenario["variants"][name].get("device", self.device))
+
+    def scope(self, name: str) -> Table:
+        """What the variant's expressions see before it is prepared."""
+        settings = self.scenario.get("settings", {}) | self.swept
+        settings |= self.scenario["variants"][name].get("settings", {})
+        dtype = dtype_of(settings, "dtype") or torch.float32
+        own = {"device": torch.device(self.device_of(name)), "dtype": dtype}
+        return self.swept | own | self.draw().values | self.draw().inputs
+
+    def settings(self, name: str) -> Table:
+        spelled = self.scenario.get("swept_expressions", {})
+        swept = {k: spelled.get(k, {}).get(str(v), v) for k, v in self.swept.items()}
+        settings = {"mode": "eval"} | self.scenario.get("settings", {}) | swept
+        settings |= self.session.variant(name).get("settings", {})
+        settings = {k: evaluate(v, self.scope(name)) for k, v in settings.items()}
+        for key, value in settings.items():
+            check_setting(key, value)
+        return settings
+
+    def prepare(self, name: str, changes: Table | None = None) -> Prepared:
+        """A new one. With `changes` to its settings, it is a referee."""
+        device = open_device(self.device_of(name))
+        variant = self.session.variant(name)
+        settings = self.settings(name) | (changes or {})
+        is_baseline = name == self.baseline and changes is None
+        baseline = None if is_baseline else lambda: self.prepared(self.baseline)
+        return Prepared(variant, settings, device, self.draw(), self.features, baseline)
+
+    def prepared(self, name: str) -> Prepared:
+        prepared: Prepared = self.outcomes.get(
+            ("variant", name), lambda: self.prepare(name)
+        )
+        return prepared
+
+    def spelled_options(self, check: str, name: str) -> Table:
+        own = self.session.variant(name).get("checks", {}).get(check, {})
+        return dict(self.scenario["checks"][check] | own)
+
+    def options(self, check: str, name: str) -> Table:
+        scope = self.scope(name) | self.prepared(name).scope
+        return {
+            k: evaluate(v, scope) for k, v in self.spelled_options(check, name).items()
+        }
+
+    def review(self, result: Result) -> Result:
+        """Add the settings to a result, and hold it to the spec's assertions."""
+        result.settings = self.prepared(result.variant).describe() | result.settings
+        if "assert" in self.features and result.status in ("pass", "inconclusive"):
+            self.features["assert"](self, result)
+        return result
+
+    def attempt(
+        self, name: str, check: str, part: str, fill: Callable[[Result], Any]
+    ) -> Result:
+        """A result that `fill` completes, or that tells why it could not."""
+        result = Result(name, check, part)
+        try:
+            fill(result)
+            return self.review(result)
+        except FAILURES as error:
+            return Result(name, check, part).blame(error)
+
+
+Check = Callable[[Lineup], Iterator[Result]]

@@ -1,0 +1,70 @@
+"""Results, their file and the exit code."""
+
+import json
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from .scope import Skip, Table, explain
+
+
+@dataclass
+class Result:
+    variant: str
+    check: str
+    part: str
+    status: str = "pass"
+    reason: str | None = None
+    summary: str = ""
+    metrics: Table = field(default_factory=dict)
+    settings: Table = field(default_factory=dict)
+    samples: list[float] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+
+    def mark(self, status: str, reason: str) -> "Result":
+        self.status, self.reason = status, reason
+        return self
+
+    def blame(self, error: BaseException) -> "Result":
+        status = "skipped" if isinstance(error, Skip) else "error"
+        return self.mark(status, explain(error))
+
+
+def strict_json(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they are stored as text."""
+    if isinstance(value, dict):
+        return {key: strict_json(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [strict_json(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return value
+
+
+class ResultFile:
+    """Whole JSON at all times: one write adds a result and the closing brackets."""
+
+    CLOSING = b"\n]}\n"
+
+    def __init__(self, path: str, spec: str, environment: Table) -> None:
+        head = json.dumps({"format": 1, "spec": spec, "environment": environment})
+        self.file = open(path, "wb", buffering=0)
+        self.file.write(head[:-1].encode() + b', "results": [' + self.CLOSING)
+        self.separator = b"\n"
+
+    def add(self, record: Table) -> None:
+        text = json.dumps(strict_json(record), allow_nan=False, default=str)
+        self.file.seek(-len(self.CLOSING), 2)
+        self.file.write(self.separator + text.encode() + self.CLOSING)
+        self.separator = b",\n"
+
+
+def conclude(statuses: set[str], unproven: set[str], strict: bool) -> tuple[int, str]:
+    """The exit code and its meaning."""
+    if statuses & {"fail", "error"}:
+        return 1, "FAILED"
+    if strict and statuses & {"skipped", "inconclusive"}:
+        return 1, "FAILED under --strict"
+    if unproven:
+        return 3, f"NOT PROVEN (nothing passed {', '.join(sorted(unproven))})"
+    return 0, "OK"

@@ -1,0 +1,126 @@
+"""The equivalence check."""
+
+from collections.abc import Iterator
+
+from ..core.lineup import Lineup
+from ..core.results import Result
+from ..core.scope import FAILURES, Refusal, Skip, evaluate
+from .comparison import Verdict
+from .judge import Judge
+from .reference import Reference
+
+GRAVITY = ["pass", "skipped", "inconclusive", "error", "fail"]
+
+
+def wants_gradients(lineup: Lineup) -> bool:
+    checks = lineup.scenario["checks"]
+    default = any("backward" in p for p in checks.get("timing", {}).get("phases", []))
+    choice = checks["equivalence"].get("gradients", default)
+    try:
+        return bool(
+            evaluate(choice, lineup.scope(lineup.baseline))
+            if callable(choice)
+            else choice
+        )
+    except FAILURES:
+        return True  # Whatever raised here raises again where it can be reported.
+
+
+def compare_once(name: str, reference: Reference) -> dict[str, Verdict]:
+    lineup = reference.lineup
+    prepared, options = lineup.prepared(name), lineup.options("equivalence", name)
+    is_baseline = name == lineup.baseline
+    seen = reference.observed() if is_baseline else reference.look_at(prepared)
+    try:
+        reference.observed()
+    except FAILURES as error:
+        status = "skipped" if isinstance(error, Skip) else "inconclusive"
+        part = "gradients" if reference.with_backward else "output"
+        return {
+            part: Verdict(status, f"the baseline, {lineup.baseline}, gave no {part}")
+        }
+    verdicts = {
+        part: Judge(reference, prepared, part, options).verdict(seen)
+        for part in seen.values
+    }
+    return {part: verdict for part, verdict in verdicts.items() if verdict}
+
+
+def compare_variant(lineup: Lineup, name: str) -> dict[str, Verdict]:
+    """The gravest verdict on each part, over all trials."""
+    worst: dict[str, Verdict] = {}
+
+    def gravity(verdict: Verdict) -> tuple[int, float]:
+        return GRAVITY.index(verdict.status), verdict.metrics.get("max_error", 0)
+
+    # Outputs are compared in each grad mode that is timed, as they can differ by it.
+    for with_backward in [False, True][: 1 + wants_gradients(lineup)]:
+        found: list[tuple[str, Verdict]] = []
+        try:
+            trials = lineup.options("equivalence", name).get("trials", 1)
+            if trials < 1:
+                raise Refusal(f"trials must be at least 1, not {trials}")
+            for trial in range(trials):
+                for part, verdict in compare_once(
+                    name, Reference(lineup, trial, with_backward)
+                ).items():
+                    if trial and verdict.reason:
+                        verdict.reason = f"in trial {trial + 1}, {verdict.reason}"
+                    found.append((part, verdict))
+        except FAILURES as error:
+            blamed = Result(name, "", "").blame(error)
+            part = "gradients" if with_backward else "output"
+            found.append((part, Verdict(blamed.status, blamed.reason)))
+        for part, verdict in found:
+            worst[part] = max(worst.get(part, verdict), verdict, key=gravity)
+    if not worst:
+        worst["output"] = Verdict(
+            "inconclusive", "neither side returned or changed anything"
+        )
+    return worst
+
+
+def to_result(lineup: Lineup, name: str, part: str, verdict: Verdict) -> Result:
+    def fill(result: Result) -> None:
+        result.status, result.reason, result.metrics = (
+            verdict.status,
+            verdict.reason,
+            verdict.metrics,
+        )
+        labels = {
+            "max_error": "max error {:.3g}",
+            "float64_error": "{:.2g} off float64",
+        }
+        shown = [
+            text.format(result.metrics[k])
+            for k, text in labels.items()
+            if k in result.metrics
+        ]
+        result.summary = ", ".join(shown)
+
+    if verdict.status in ("error", "skipped"):
+        return Result(name, "equivalence", part, verdict.status, verdict.reason)
+    result = lineup.attempt(name, "equivalence", part, fill)
+    result.settings.pop("grad", None)
+    return result
+
+
+def check_equivalence(lineup: Lineup) -> Iterator[Result]:
+    def recheck(name: str) -> str | None:
+        verdicts = compare_once(name, Reference(lineup, 0, False)).values()
+        return next((v.reason for v in verdicts if v.status == "fail"), None)
+
+    lineup.recheck = recheck
+    for name in lineup.variants:
+        verdicts = compare_variant(lineup, name)
+        results = [to_result(lineup, name, *item) for item in verdicts.items()]
+        lineup.equivalence[name] = {result.part: result.status for result in results}
+        if name == lineup.baseline and len(lineup.scenario["variants"]) > 1:
+            own = (
+                lineup.scenario["variants"][name]
+                .get("checks", {})
+                .get("equivalence", {})
+            )
+            if not (lineup.scenario["checks"]["equivalence"] | own).get("assert"):
+                results = [result for result in results if result.status == "error"]
+        yield from results

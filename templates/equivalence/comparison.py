@@ -1,0 +1,101 @@
+"""The verdict on one part, from two sets of saved values."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import torch
+
+from ..core.scope import Table
+from .tolerance import Finding, Opinion, Rule, compare_tensors
+
+MOSTLY_ERROR = 0.5
+
+
+@dataclass
+class Verdict:
+    status: str = "pass"
+    reason: str | None = None
+    in_values: bool = False
+    metrics: Table = field(default_factory=dict)
+
+
+def compare_leaves(
+    expected: Any, actual: Any, rule: Rule, referee: Callable[[], Opinion]
+) -> Finding:
+    if isinstance(expected, torch.Tensor) and isinstance(actual, torch.Tensor):
+        return compare_tensors(expected, actual, rule, referee)
+    kinds = [tuple if type(leaf) is list else type(leaf) for leaf in (actual, expected)]
+    if kinds[0] is not kinds[1]:
+        return Finding(
+            f"{type(actual).__name__} for the baseline's {type(expected).__name__}"
+        )
+    if kinds[0] is tuple or expected == actual:
+        return Finding()
+    return Finding(
+        f"{actual!r:.80} for the baseline's {expected!r:.80}", in_values=True
+    )
+
+
+def zeros_would_pass(
+    expected: Any, found: Finding, rule: Rule, referee: Callable[[], Opinion]
+) -> bool:
+    if not isinstance(expected, torch.Tensor):
+        return expected is None or expected in (0, "", [], (), {})
+    ask = referee if found.refereed else lambda: ""
+    return not compare_tensors(expected, torch.zeros_like(expected), rule, ask).problem
+
+
+def compare_part(
+    expected: Table, actual: Table, rule: Rule, referee: Callable[[str, Any], Opinion]
+) -> Verdict:
+    if expected.keys() != actual.keys():
+        sides = {"lacks": [k for k in expected if k not in actual]}
+        sides["adds"] = [k for k in actual if k not in expected]
+        told = [
+            f"{verb} {', '.join(k[:4])}{', ...' * (len(k) > 4)}"
+            for verb, k in sides.items()
+            if k
+        ]
+        return Verdict("fail", f"beside the baseline, it {' and '.join(told)}")
+    findings = {
+        path: compare_leaves(
+            expected[path], actual[path], rule, partial(referee, path, expected[path])
+        )
+        for path in expected
+    }
+    verdict = Verdict(
+        metrics={
+            "max_error": max((f.max_error for f in findings.values()), default=0.0)
+        }
+    )
+    errors = {
+        k: f.float64_error for k, f in findings.items() if f.float64_error is not None
+    }
+    if errors:
+        verdict.metrics["float64_error"] = max(errors.values())
+    tensors = [
+        path for path, leaf in expected.items() if isinstance(leaf, torch.Tensor)
+    ]
+    if wrong := [path for path, found in findings.items() if found.problem]:
+        path = min(wrong, key=lambda path: findings[path].in_values)
+        more = f" (and {len(wrong) - 1} more)" if len(wrong) > 1 else ""
+        verdict.status, verdict.reason = (
+            "fail",
+            f"{path}{more}: {findings[path].problem}",
+        )
+        verdict.in_values, verdict.metrics["path"] = findings[path].in_values, path
+        if not verdict.in_values:
+            del verdict.metrics["max_error"]
+    elif all(
+        zeros_would_pass(
+            expected[path], findings[path], rule, partial(referee, path, expected[path])
+        )
+        for path in tensors or expected
+    ):
+        verdict.status, verdict.reason = "inconclusive", "zeros would have passed too"
+    elif lost := [path for path, error in errors.items() if error > MOSTLY_ERROR]:
+        verdict.status = "inconclusive"
+        verdict.reason = f"{lost[0]} is mostly error: {errors[lost[0]]:.0%} off float64"
+    return verdict

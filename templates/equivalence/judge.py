@@ -1,0 +1,134 @@
+"""Holding a variant's observation against the baseline's."""
+
+import dataclasses
+import functools
+
+import torch
+
+from ..core.prepared import Prepared
+from ..core.scope import Table
+from ..core.settings import dtype_of
+from .comparison import Verdict, compare_part
+from .observation import Observation
+from .pairing import in_names_of, pair_values
+from .reference import Reference, settings_rounding
+from .tolerance import ROUNDING, SLACK, Opinion, Rule, rms
+
+
+def make_rule(baseline: Prepared, variant: Prepared, options: Table) -> Rule:
+    sides = baseline, variant
+    asked = [
+        {dtype_of(s.settings, name) for name in ("dtype", "autocast")} for s in sides
+    ]
+    roundings = {settings_rounding(side) for side in sides}
+    is_set = any(asked[0] | asked[1]) or any(s.settings.get("tf32") for s in sides)
+    return Rule(
+        rtol=options.get("rtol"),
+        atol=options.get("atol"),
+        equal_nan=bool(options.get("equal_nan")),
+        rounding=max(roundings) if is_set else 0,
+        asked_dtypes=frozenset(dtype for dtype in asked[0] ^ asked[1] if dtype),
+        mixed_precision=len(roundings) > 1,
+    )
+
+
+def as_tensors(values: Table, rule: Rule) -> Table:
+    """A Python float most likely came from float32 work, unless the settings say float64."""
+
+    def convert(value: float) -> torch.Tensor:
+        is_wide = rule.rounding == ROUNDING[torch.float64] or abs(value) > 1e38
+        return torch.tensor(value, dtype=torch.float64 if is_wide else torch.float32)
+
+    return {k: convert(v) if type(v) is float else v for k, v in values.items()}
+
+
+def why_draws_differ(baseline: Prepared, variant: Prepared) -> str | None:
+    if baseline.device.type != variant.device.type:
+        return "the device"
+    names = ("memory_format", "dtype", "autocast")
+    return next(
+        (k for k in names if baseline.settings.get(k) != variant.settings.get(k)), None
+    )
+
+
+@dataclasses.dataclass
+class Judge:
+    reference: Reference
+    variant: Prepared
+    part: str
+    options: Table
+
+    @functools.cached_property
+    def rule(self) -> Rule:
+        return make_rule(self.reference.baseline, self.variant, self.options)
+
+    def view(self, seen: Observation) -> Table:
+        values = in_names_of(self.variant, self.part, seen.values[self.part])
+        return as_tensors(values, self.rule)
+
+    @functools.cached_property
+    def opinions(self) -> list[Table] | str:
+        found = self.reference.referees(self.variant)
+        return found if isinstance(found, str) else [self.view(seen) for seen in found]
+
+    def ask_referee(self, path: str, expected: torch.Tensor) -> Opinion:
+        if isinstance(self.opinions, str):
+            return self.opinions
+        exact, rough = (opinion.get(path) for opinion in self.opinions)
+        if (
+            exact is None
+            or rough is None
+            or not exact.shape == rough.shape == expected.shape
+        ):
+            return "its result has another form"
+        # Equal generator states do not prove equal draws; a far-off result disproves them.
+        is_far = rms(exact - expected) > rms(exact) / 2 > rms(expected) / 1000
+        if is_far and self.reference.observed().random_state:
+            return "it draws other random numbers"
+        return exact, rough
+
+    def unsteadiness(self, expected: Table) -> str | None:
+        """No referee here: noise in the baseline would be in the referee too."""
+        again = self.view(self.reference.observed(again=True))
+        rounding = max(self.rule.rounding, SLACK * ROUNDING[torch.float32])
+        rule = dataclasses.replace(self.rule, rounding=rounding)
+        again = {path: value for path, value in again.items() if path in expected}
+        verdict = compare_part(expected, again, rule, lambda path, tensor: "")
+        return verdict.reason if verdict.status == "fail" else None
+
+    def verdict(self, seen: Observation) -> Verdict | None:
+        """None if the part is empty on both sides."""
+        first, baseline = self.reference.observed(), self.reference.baseline
+        pair = pair_values(self.part, first, seen, baseline, self.variant)
+        if self.part == "gradients" and not (pair.expected or pair.actual):
+            return Verdict("skipped", "the baseline has no gradient to compare")
+        if not (pair.expected or pair.actual or pair.unmatched):
+            return None
+        expected, actual = (
+            as_tensors(side, self.rule) for side in (pair.expected, pair.actual)
+        )
+        verdict = compare_part(expected, actual, self.rule, self.ask_referee)
+        failed = verdict.status == "fail"
+        if failed and not verdict.in_values:
+            return verdict
+        for path in (
+            expected if self.options.get("strides") and self.part == "output" else ()
+        ):
+            if (got := seen.strides.get(path)) != (want := first.strides.get(path)):
+                return Verdict(
+                    "fail",
+                    f"{path}: strides {got} for the baseline's {want}",
+                    metrics=verdict.metrics | {"path": path},
+                )
+        cause = why_draws_differ(baseline, self.variant)
+        if unsteady := self.unsteadiness(expected):
+            doubt = f"the baseline does not repeat itself: {unsteady}"
+        elif failed and first.random_state and cause:
+            doubt = f"the work draws random numbers, which differ with {cause}; {verdict.reason}"
+        elif not failed and pair.unmatched:
+            doubt = (
+                f"the baseline changes {min(pair.unmatched)}, which has no match here"
+            )
+        else:
+            return verdict
+        return Verdict("inconclusive", doubt, metrics=verdict.metrics)

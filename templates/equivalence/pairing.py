@@ -1,0 +1,60 @@
+"""Which of the baseline's values are held against which of a variant's."""
+
+from dataclasses import dataclass, field
+
+from ..core.prepared import Prepared
+from ..core.scope import Table
+from .observation import Observation
+
+
+@dataclass
+class Pairing:
+    expected: Table
+    actual: Table
+    unmatched: set[str] = field(default_factory=set)  # Changed by the baseline alone.
+
+
+def in_names_of(variant: Prepared, part: str, values: Table) -> Table:
+    if part not in ("state", "gradients"):
+        return values
+    inputs = {k: v for k, v in values.items() if k.startswith("input ")}
+    return (
+        variant.translate({k: v for k, v in values.items() if k not in inputs}) | inputs
+    )
+
+
+def is_replaced(path: str, *sides: Observation) -> bool:
+    name = path.removeprefix("input ").partition("[")[0].partition(".")[0]
+    return any(name in side.replaced for side in sides)
+
+
+def pair_values(
+    part: str,
+    first: Observation,
+    seen: Observation,
+    baseline: Prepared,
+    variant: Prepared,
+) -> Pairing:
+    expected, actual = in_names_of(variant, part, first.values[part]), seen.values[part]
+    paths, unmatched = expected.keys() | actual.keys(), set()
+    if part == "inputs":
+        changed = first.changed[part] | seen.changed[part]
+        paths = {path for path in changed if not is_replaced(path, first, seen)}
+    elif part == "state":
+        changed = first.changed[part] & first.values[part].keys()
+        moved = in_names_of(variant, part, {k: first.values[part][k] for k in changed})
+        unmatched = moved.keys() - actual.keys() if moved else changed
+        paths = (moved.keys() | seen.changed[part]) & expected.keys() & actual.keys()
+    elif part == "gradients":
+        shared = variant.translate(baseline.state())
+        for path in expected.keys() ^ actual.keys():
+            is_input = path.startswith("input ")
+            # A variant's form of an input may have no path back to the shared one.
+            is_cut = is_input and is_replaced(path, first, seen)
+            is_idle = path in actual and not actual[path].any()
+            if is_cut or is_idle or not (is_input or path in shared):
+                paths.remove(path)
+    kept = [
+        {k: v for k, v in side.items() if k in paths} for side in (expected, actual)
+    ]
+    return Pairing(kept[0], kept[1], unmatched)

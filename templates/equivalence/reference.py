@@ -1,0 +1,66 @@
+"""The baseline's observations, at its own precision and at the referees'."""
+
+from dataclasses import dataclass
+
+import torch
+
+from ..core.lineup import Lineup
+from ..core.prepared import Prepared
+from ..core.scope import FAILURES, Table, explain
+from ..core.settings import dtype_of
+from .observation import Observation, observe
+from .tolerance import rounding_of
+
+
+def settings_rounding(prepared: Prepared) -> float:
+    dtypes = [prepared.dtype, dtype_of(prepared.settings, "autocast")]
+    if prepared.settings.get("tf32") and prepared.device.type == "cuda":
+        dtypes.append(torch.float16)
+    return max(map(rounding_of, dtypes))
+
+
+@dataclass
+class Reference:
+    """For one set of inputs, with or without a backward."""
+
+    lineup: Lineup
+    trial: int
+    with_backward: bool
+
+    @property
+    def baseline(self) -> Prepared:
+        return self.lineup.prepared(self.lineup.baseline)
+
+    def look_at(self, prepared: Prepared) -> Observation:
+        return observe(prepared, self.lineup.draw(self.trial), self.with_backward)
+
+    def observed(
+        self, changes: Table | None = None, again: bool = False
+    ) -> Observation:
+        """The baseline; with `changes`, under other settings."""
+
+        def look() -> Observation:
+            if changes:
+                return self.look_at(self.lineup.prepare(self.lineup.baseline, changes))
+            return self.look_at(self.baseline)
+
+        key = (self.trial, self.with_backward, repr(changes), again)
+        seen: Observation = self.lineup.outcomes.get(key, look)
+        return seen
+
+    def referees(self, variant: Prepared) -> tuple[Observation, Observation] | str:
+        """The baseline in float64, and at the precision of the less precise side."""
+        # Rounding that both sides' inputs went through is no error of either.
+        casts = {side.settings.get("dtype") for side in (self.baseline, variant)}
+        exact = {"dtype": casts.pop() if len(casts) == 1 else None}
+        exact |= {"autocast": None, "widen": True}
+        rough = None
+        if settings_rounding(variant) > settings_rounding(self.baseline):
+            rough = {k: variant.settings.get(k) for k in ("dtype", "autocast", "tf32")}
+        try:
+            opinions = self.observed(exact), self.observed(rough)
+        except FAILURES as error:
+            return f"{explain(error).splitlines()[0]:.100}"
+        if any(seen.random_state != self.observed().random_state for seen in opinions):
+            return "it draws other random numbers"
+        return opinions

@@ -1,0 +1,152 @@
+"""Whether two tensors agree."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+ROUNDING = {
+    torch.float64: 1e-7,
+    torch.float32: 1e-5,
+    torch.float16: 1e-3,
+    torch.bfloat16: 1.6e-2,
+}
+# How many times the baseline's own error against float64 a variant may have.
+SLACK, HALF_SLACK, NOISE_SLACK = 16, 4, 64
+
+# The baseline's tensor in float64 and at the lower precision, or why they cannot be had.
+Opinion = tuple[torch.Tensor, torch.Tensor] | str
+
+
+@dataclass(frozen=True)
+class Rule:
+    rtol: float | None = None
+    atol: float | None = None
+    equal_nan: bool = False
+    rounding: float = 0  # Of the less precise side's settings.
+    asked_dtypes: frozenset[torch.dtype] = frozenset()  # By one side only.
+    mixed_precision: bool = False
+
+
+@dataclass
+class Finding:
+    problem: str | None = None
+    in_values: bool = False  # Rather than in structure, shape, dtype or NaNs.
+    max_error: float = 0
+    float64_error: float | None = None
+    is_noise: bool = False
+    refereed: bool = False
+
+
+def rounding_of(dtype: torch.dtype | None) -> float:
+    if dtype is None or not (dtype.is_floating_point or dtype.is_complex):
+        return 0
+    return ROUNDING.get(dtype.to_real()) or 2 * torch.finfo(dtype).eps
+
+
+def widened(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.to(torch.cdouble if tensor.is_complex() else torch.double).flatten()
+
+
+def rms(values: torch.Tensor) -> float:
+    largest = float(values.abs().max())
+    return largest and largest * float((values.abs() / largest).square().mean().sqrt())
+
+
+def describe_worst(
+    expected: torch.Tensor,
+    actual: torch.Tensor,
+    wrong: torch.Tensor,
+    badness: torch.Tensor,
+) -> str:
+    worst = badness.nan_to_num().where(wrong, -1).argmax()
+    index = tuple(int(i) for i in torch.unravel_index(worst, expected.shape))
+    got, want = actual[index].item(), expected[index].item()
+    if not isinstance(got, int):
+        got, want = f"{got:.9g}", f"{want:.9g}"  # type: ignore[assignment]
+    count = f"{int(wrong.sum()):,} of {wrong.numel():,} elements differ"
+    return f"{count}; the worst, at {list(index)}, is {got} for the baseline's {want}"
+
+
+def compare_form(
+    expected: torch.Tensor, actual: torch.Tensor, rule: Rule
+) -> str | None:
+    if expected.shape != actual.shape:
+        return f"shape {tuple(actual.shape)} for the baseline's {tuple(expected.shape)}"
+    kinds = {(t.is_floating_point(), t.is_complex()) for t in (expected, actual)}
+    is_asked = rule.asked_dtypes & {expected.dtype.to_real(), actual.dtype.to_real()}
+    if expected.dtype != actual.dtype and not (is_asked and len(kinds) == 1):
+        return f"dtype {actual.dtype} for the baseline's {expected.dtype}"
+    b, v = widened(expected), widened(actual)
+    both_nan = b.isnan() & v.isnan()
+    wrong = ~(b.isfinite() & v.isfinite()) & (b != v) & ~both_nan
+    if wrong.any():
+        return "in NaN or infinity, " + describe_worst(
+            expected, actual, wrong, wrong.double()
+        )
+    if both_nan.any() and not rule.equal_nan:
+        return f"{int(both_nan.sum()):,} elements are NaN on both sides (see equal_nan)"
+    return None
+
+
+def element_scale(b: torch.Tensor, differs: torch.Tensor) -> torch.Tensor:
+    """|b|, plus a floor from where the two differ: a mask of -1e9 must not set it."""
+    size = b.abs()
+    near, nonzero = size[differs & (size > 0)], size[size > 0]
+    if len(near):
+        return size + near.median()
+    return size + (nonzero.min() if len(nonzero) else 1e-150)
+
+
+def compare_tensors(
+    expected: torch.Tensor,
+    actual: torch.Tensor,
+    rule: Rule,
+    referee: Callable[[], Opinion],
+) -> Finding:
+    if problem := compare_form(expected, actual, rule):
+        return Finding(problem)
+    if not expected.numel():
+        return Finding()
+    finite = widened(expected).isfinite()
+    b, v = (widened(tensor).where(finite, 0) for tensor in (expected, actual))
+    error = (v - b).abs()
+    found = Finding(max_error=float(error.max()), in_values=True)
+    r = max(rounding_of(expected.dtype), rounding_of(actual.dtype))
+    remark = ""
+    if not r:
+        # Large integers can be equal as float64 and still differ.
+        error = error.maximum((expected != actual).flatten().double())
+    if rule.rtol is not None or rule.atol is not None:
+        allowed = (rule.atol or 0) + (rule.rtol or 0) * b.abs()
+    elif not r:
+        allowed = torch.zeros_like(error)
+    else:
+        r = max(r, rule.rounding)
+        scale = element_scale(b, error > 0)
+        allowed = r * scale
+        if rule.mixed_precision or (error > allowed).any():
+            opinion = referee()
+            if isinstance(opinion, str):
+                remark = opinion and f" (no float64 referee: {opinion})"
+            else:
+                exact, rough = (widened(tensor).where(finite, 0) for tensor in opinion)
+                found.is_noise = bool(exact.abs().max() < 1e-3 * b.abs().max())
+                if not found.is_noise and rms(exact):
+                    found.float64_error = rms(v - exact) / rms(exact)
+                slack = HALF_SLACK if r >= 1e-3 else SLACK
+                slack = NOISE_SLACK if found.is_noise else slack
+                ours, theirs = ((x - exact).abs() / scale for x in (v, rough))
+                limits = max(r, slack * float(theirs.max())), max(
+                    r, slack * rms(theirs)
+                )
+                within = ours.max() <= limits[0] and rms(ours) <= limits[1]
+                if (error > allowed).any() and within and math.isfinite(sum(limits)):
+                    found.refereed = True
+                    return found
+    if (wrong := error > allowed).any():
+        found.problem = (
+            describe_worst(expected, actual, wrong, error / (allowed + 1e-150)) + remark
+        )
+    return found

@@ -1,0 +1,1 @@
+"""Fragments for spec keys that any check can meet."""

@@ -1,0 +1,87 @@
+"""Running blocks of one variant's work, with nothing else inside the timer."""
+
+import contextlib
+import gc
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ..core.devices import synchronize
+from ..core.prepared import Prepared, Work
+from ..core.scope import FAILURES
+from ..core.snapshot import Snapshot
+from .stopwatch import loop_overhead, stopwatch_for
+
+# Old memory is held up to this size, so that the allocator cannot hand it out again.
+HELD_BYTES = 64 * 2**20
+
+
+class BlockRunner:
+    def __init__(self, prepared: Prepared, phase: str) -> None:
+        self.prepared = prepared
+        self.stopwatch = stopwatch_for(prepared.device)
+        self.evict: Callable[[], Any] | None = None
+        self.capture: Callable[[Work], Work] = lambda work: work
+        self.error: BaseException | None = None
+        self.held: list[Any] = []
+        inputs = Snapshot(prepared.arguments)
+        with prepared.entered():
+            self.plain_work = self.work = prepared.work(phase)
+            self.inputs = inputs if inputs.changed() else None
+            inputs.restore()
+            # After the first call, so that a cache which it filled counts as no change.
+            state = Snapshot(prepared.model)
+            self.work.call(*(self.work.setup() if self.work.setup else self.work.args))
+            self.state = state if state.changed() else None
+            self.inputs = inputs if self.inputs or inputs.changed() else None
+            inputs.restore()
+        self.one_by_one = bool(self.inputs or self.work.setup)
+
+    @contextlib.contextmanager
+    def entered(self) -> Iterator[None]:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            with self.prepared.entered():
+                yield
+        except FAILURES as error:
+            self.error = error
+            raise
+        finally:
+            if collecting:
+                gc.enable()
+
+    def time(self, args: tuple[Any, ...], calls: int) -> float:
+        seconds = self.stopwatch(self.work.call, args, calls)
+        if self.prepared.device.type != "cpu":
+            return max(seconds, 1e-9)
+        per_block, per_call = loop_overhead(len(args))
+        # Work as short as the loop itself keeps half, and so can never seem free.
+        return max(seconds - per_block - per_call * calls, seconds / 2, 1e-9)
+
+    def run(self, calls: int) -> float:
+        with self.entered():
+            if self.state:
+                self.state.restore()
+            synchronize(self.prepared.device)
+            if not self.one_by_one:
+                return self.time(self.work.args, calls)
+            seconds = 0.0
+            for _ in range(calls):
+                if self.inputs:
+                    self.inputs.restore()
+                args = self.work.setup() if self.work.setup else self.work.args
+                if self.evict:
+                    self.evict()
+                seconds += self.time(args, 1)
+            return seconds
+
+    def rebuild(self) -> None:
+        with self.entered():
+            for snapshot in filter(None, (self.inputs, self.state)):
+                snapshot.restore()
+            self.held += self.prepared.reallocate()
+            if sum(storage.nbytes() for storage in self.held) > HELD_BYTES:
+                self.held.clear()
+            self.inputs = self.inputs and Snapshot(self.prepared.arguments)
+            self.state = self.state and Snapshot(self.prepared.model)
+            self.work = self.capture(self.plain_work)

@@ -1,0 +1,32 @@
+"""Replaying work as a CUDA graph, which leaves out the cost of launching it."""
+
+from typing import Any
+
+import torch
+
+from ..core.prepared import Work
+
+
+def capture_graph(work: Work) -> Work:
+    # Capture needs its lazy set-up done, on the stream that it will use.
+    stream = torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        for _ in range(3):
+            work.call(*(work.setup() if work.setup else work.args))
+    torch.cuda.current_stream().wait_stream(stream)
+
+    before, timed = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
+    pool, args = torch.cuda.graph_pool_handle(), work.args
+    if work.setup:
+        with torch.cuda.graph(before, pool=pool, stream=stream):
+            args = work.setup()
+            torch.zeros(1, device="cuda")  # An empty graph draws a warning.
+    with torch.cuda.graph(timed, pool=pool, stream=stream):
+        work.call(*args)
+
+    def replay_setup(held: Any = args) -> tuple[()]:
+        before.replay()
+        return ()
+
+    return Work(timed.replay, setup=replay_setup if work.setup else None)

@@ -1,0 +1,169 @@
+"""Timing in pairs: short blocks of each variant in random order. Needs no torch."""
+
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from .ratios import MIN_REBUILDS
+
+SHORTEST_BLOCK = 3e-4
+MAX_REBUILDS = 40
+# Paired times above this multiple of the solo time mean that a neighbour interferes.
+DISTURBED = 1.1
+
+
+class Runner(Protocol):
+    def run(self, calls: int) -> float:
+        """Make the calls, and give the seconds that they took."""
+
+    def rebuild(self) -> None:
+        """Move to fresh memory."""
+
+
+def typical(times: list[float]) -> float:
+    """The lower quartile, which bursts of other load leave alone."""
+    return sorted(times)[len(times) // 4]
+
+
+@dataclass
+class Series:
+    runner: Runner
+    calls: int = 1  # In a block.
+    seconds: float = 0  # Of one call.
+    cost: float = 0  # Of one call with the untimed work around it.
+    solo: float = 0
+    timed_calls: int = 0
+    rebuilds: list[list[float]] = field(default_factory=list)
+
+    @property
+    def samples(self) -> list[float]:
+        return [seconds for rounds in self.rebuilds for seconds in rounds]
+
+    @property
+    def disturbance(self) -> float:
+        return typical(self.samples) / self.solo
+
+    def fit(self, block: float) -> None:
+        self.calls = max(1, round(block / max(self.seconds, self.cost / 20)))
+
+
+@dataclass
+class Schedule:
+    series: list[Series]
+    budget: float  # Seconds for each variant.
+    clock: Callable[[], float] = time.perf_counter
+    shuffler: random.Random = field(default_factory=random.Random)
+    lead_in: bool = False  # Whether an untimed block goes before each timed one.
+
+    def stretch(self, one: Series, seconds: float, block: float) -> float:
+        """Run one variant alone, and give its time once the others have faded."""
+        times: list[float] = []
+        end = self.clock() + seconds
+        while not times or self.clock() < end:
+            began = self.clock()
+            one.seconds = one.runner.run(one.calls) / one.calls
+            one.cost = (self.clock() - began) / one.calls
+            times.append(one.seconds)
+            one.fit(block)
+        one.seconds = typical(times[len(times) // 2 :])
+        one.cost = max(one.cost, one.seconds)
+        one.fit(block)
+        return one.seconds
+
+    def warm_up(self, one: Series) -> None:
+        """Until a stretch is no faster than the one before it."""
+        end = self.clock() + self.budget
+        one.solo = self.stretch(one, self.budget / 25, SHORTEST_BLOCK)
+        while self.clock() < end:
+            before, one.solo = one.solo, self.stretch(
+                one, self.budget / 25, SHORTEST_BLOCK
+            )
+            if one.solo > 0.97 * before:
+                break
+
+    def round(self, calls: int | None = None) -> list[float]:
+        times = [0.0] * len(self.series)
+        for index in self.shuffler.sample(range(len(times)), len(times)):
+            one = self.series[index]
+            if self.lead_in:
+                one.runner.run(one.calls)
+            times[index] = one.runner.run(calls or one.calls) / (calls or one.calls)
+        return times
+
+    def size_blocks(self) -> float:
+        """Lengthen the blocks until paired times agree with solo times."""
+        longest = max(self.budget / 30, SHORTEST_BLOCK)
+        slowest = max(one.seconds for one in self.series)
+        block = min(max(SHORTEST_BLOCK, slowest / 4), longest)
+        while True:
+            for one in self.series:
+                one.fit(block)
+            if len(self.series) < 2 or block >= longest or slowest > self.budget / 10:
+                return block
+            rounds = [
+                self.round() for _ in range(max(2, min(12, int(longest / block))))
+            ]
+            paired = map(typical, map(list, zip(*rounds, strict=True)))
+            if all(
+                t <= DISTURBED * one.solo
+                for t, one in zip(paired, self.series, strict=True)
+            ):
+                return block
+            block = min(block * 4, longest) if self.lead_in else block
+            self.lead_in = True
+
+    def rebuild(self) -> None:
+        for one in self.shuffler.sample(self.series, len(self.series)):
+            one.runner.rebuild()
+            one.rebuilds.append([])
+        if not self.lead_in:
+            self.round()
+
+    def record(self, calls: int | None = None) -> None:
+        for one, seconds in zip(self.series, self.round(calls), strict=True):
+            one.rebuilds[-1].append(seconds)
+            one.timed_calls += calls or one.calls
+
+    def spend(self, seconds: float) -> None:
+        """More rebuilds come before longer ones."""
+        began = self.clock()
+        self.rebuild()
+        self.record()
+        affordable = int(seconds / (self.clock() - began))
+        count = min(affordable, MAX_REBUILDS) if affordable >= MIN_REBUILDS else 1
+        for done in range(count):
+            if done >= MIN_REBUILDS and self.clock() > began + seconds:
+                return
+            if done:
+                self.rebuild()
+                self.record()
+            end = began + seconds * (done + 1) / count
+            while self.clock() < end or (
+                count == 1 and len(self.series[0].samples) < 4
+            ):
+                self.record()
+
+    def repeat(self, repeats: int) -> None:
+        """Exactly this many timed calls of each variant."""
+        rounds = max(min(repeats, 20), repeats // max(one.calls for one in self.series))
+        count = min(rounds // 2, MAX_REBUILDS) if rounds >= 2 * MIN_REBUILDS else 1
+        for done in range(rounds):
+            if len(self.series[0].rebuilds) <= done * count // rounds:
+                self.rebuild()
+            self.record(repeats // rounds + (done < repeats % rounds))
+
+    def measure(self, repeats: int | None = None) -> None:
+        began, total = self.clock(), self.budget * len(self.series)
+        for one in self.series:
+            self.warm_up(one)
+        block = self.size_blocks()
+        if repeats:
+            self.repeat(repeats)
+        else:
+            self.spend(max(total / 2, total - (self.clock() - began)))
+        for one in self.series:
+            # The machine may have slowed since the first stretch, so ask again.
+            if len(self.series) > 1 and one.disturbance > DISTURBED:
+                one.solo = max(one.solo, self.stretch(one, self.budget / 25, block))
