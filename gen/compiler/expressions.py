@@ -98,8 +98,8 @@ class Reader:
             return f"`{name}` is defined under `{self.declared[name]}`, which this cannot see yet"
         if name == "model":
             return "there is no model here; define one under the top-level `model`"
-        if name in ("true", "false", "null"):
-            return "Python spells these True, False and None"
+        if name in ("true", "false", "null", "yes", "no", "on", "off"):
+            return "write true or false; inside an expression, True, False or None"
         known = {
             k.lower(): k for k in (*sorted(scope.module | scope.own), *scope.arguments)
         }

@@ -1,5 +1,6 @@
 """Reading inputs and models."""
 
+import re
 from typing import Any
 
 from .document import KeyPath
@@ -115,6 +116,10 @@ def read_input(reader: Reader, path: KeyPath, given: Any, scope: Scope) -> Input
     return made
 
 
+def has_assignment(text: Any) -> bool:
+    return bool(re.search(r"\w\s*:=", str(text)))
+
+
 def read_layers(
     reader: Reader, path: KeyPath, given: list[Any], scope: Scope
 ) -> Layers:
@@ -135,6 +140,8 @@ def read_layers(
             )
         else:
             layers.append(reader.expression(here, layer, scope))
+            if "layers" in path[-1:] and has_assignment(layer):
+                reader.document.report(here, "a repeated layer cannot use `:=`")
     return tuple(layers)
 
 

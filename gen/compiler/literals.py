@@ -33,12 +33,14 @@ def docstring(text: str) -> str:
     lines = [escaped(line.replace("\\", "\\\\")) for line in text.split("\n")]
     body = re.sub(r'"(?="|\Z)|\A"', r"\\x22", "\n".join(lines))
     body = re.sub(r" $|\A ", r"\\x20", body, flags=re.M)
-    if all(line.startswith(" ") for line in body.split("\n")[1:] if line):
-        body = body.replace("\n ", "\n\\x20", 1)
     if not re.fullmatch(r".+\n(.*\n)*.+\n", body):
         body = re.sub(r"\A\n|\n(?=\n*\Z)", r"\\n", body)
-    # Black leaves a docstring alone if a line ends in a backslash, and pads a last one.
+    if all(line.startswith(" ") for line in body.split("\n")[1:] if line):
+        body = body.replace("\n ", "\n\\x20", 1)
+    # Black pads a closing backslash.
     body = re.sub(r"\\\\$", r"\\x5c", body, flags=re.M)
+    if "\n" in body and len(body.rpartition("\n")[2]) > 80:
+        body += "\\\n"  # Or black would move the closing quotes down a line.
     # Tools look for PEP 723 blocks in any line.
     return '"""' + body.replace("\n# ///", "\n\\x23 ///") + '"""'
 

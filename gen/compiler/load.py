@@ -9,10 +9,9 @@ import yaml
 
 from .document import Document, Node
 from .errors import Problem, Source, SpecError
-from .yaml_hints import QUOTE_HELP, advise, has_open_bracket
+from .yaml_hints import MAX_LEVELS, QUOTE_HELP, TOO_DEEP, advise, has_open_bracket
 
 MAX_BYTES = 2**20
-MAX_LEVELS = 100
 MAX_NODES = 100_000
 MAX_CHARACTERS = 4 * MAX_BYTES
 
@@ -54,7 +53,7 @@ class Composer:
         self.size += node.size
         self.characters += node.characters
         if level + node.height > MAX_LEVELS:
-            self.stop(at, f"the spec is nested more than {MAX_LEVELS} levels deep")
+            self.stop(at, TOO_DEEP)
         if self.size > MAX_NODES:
             self.stop(at, f"the spec has more than {MAX_NODES:,} nodes after aliases")
         if self.characters > MAX_CHARACTERS:
@@ -208,5 +207,8 @@ def load(path: Path) -> Document:
         marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
         lines = composer.source.lines()
         composer.stop(
-            marks[0], *advise(lines, error.problem or "", *(m.line for m in marks))
+            marks[0],
+            *advise(
+                lines, error.problem or "", marks[0].column, *(m.line for m in marks)
+            ),
         )

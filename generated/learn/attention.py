@@ -1426,7 +1426,7 @@ def element_scale(b: torch.Tensor, differs: torch.Tensor) -> torch.Tensor:
     near, nonzero = size[differs & (size > 0)], size[size > 0]
     if len(near):
         return size + near.median()
-    return size + (nonzero.min() if len(nonzero) else 1e-150)
+    return size + (nonzero.min().clamp(max=1) if len(nonzero) else 1e-150)
 
 
 def compare_tensors(
@@ -1496,6 +1496,19 @@ class Verdict:
     metrics: Table = field(default_factory=dict)
 
 
+def floats_as_tensors(ours: Table, theirs: Table, rule: Rule) -> Table:
+    """A Python float most likely came from float32 work, unless settings say float64."""
+    converted = dict(ours)
+    for path, value in ours.items():
+        if type(value) is type(theirs[path]) is float:
+            size = max(abs(value), abs(theirs[path]))
+            is_wide = rule.rounding == ROUNDING[torch.double] or not 1e-37 < size < 1e38
+            converted[path] = torch.tensor(
+                value, dtype=torch.double if is_wide else torch.float
+            )
+    return converted
+
+
 def compare_leaves(
     expected: Any, actual: Any, rule: Rule, referee: Callable[[], Opinion]
 ) -> Finding:
@@ -1534,6 +1547,9 @@ def compare_part(
             if k
         ]
         return Verdict("fail", f"beside the baseline, it {' and '.join(told)}")
+    expected, actual = floats_as_tensors(expected, actual, rule), floats_as_tensors(
+        actual, expected, rule
+    )
     findings = {
         path: compare_leaves(
             expected[path], actual[path], rule, partial(referee, path, expected[path])
@@ -1794,16 +1810,6 @@ def make_rule(baseline: Prepared, variant: Prepared, options: Table) -> Rule:
     )
 
 
-def as_tensors(values: Table, rule: Rule) -> Table:
-    """A Python float most likely came from float32 work, unless the settings say float64."""
-
-    def convert(value: float) -> torch.Tensor:
-        is_wide = rule.rounding == ROUNDING[torch.float64] or abs(value) > 1e38
-        return torch.tensor(value, dtype=torch.float64 if is_wide else torch.float32)
-
-    return {k: convert(v) if type(v) is float else v for k, v in values.items()}
-
-
 def why_draws_differ(baseline: Prepared, variant: Prepared) -> str | None:
     if baseline.device.type != variant.device.type:
         return "the device"
@@ -1825,8 +1831,7 @@ class Judge:
         return make_rule(self.reference.baseline, self.variant, self.options)
 
     def view(self, seen: Observation) -> Table:
-        values = in_names_of(self.variant, self.part, seen.values[self.part])
-        return as_tensors(values, self.rule)
+        return in_names_of(self.variant, self.part, seen.values[self.part])
 
     @functools.cached_property
     def opinions(self) -> list[Table] | str:
@@ -1836,13 +1841,20 @@ class Judge:
     def ask_referee(self, path: str, expected: torch.Tensor) -> Opinion:
         if isinstance(self.opinions, str):
             return self.opinions
-        exact, rough = (opinion.get(path) for opinion in self.opinions)
-        if (
-            exact is None
-            or rough is None
-            or not exact.shape == rough.shape == expected.shape
-        ):
+        found = [opinion[path] for opinion in self.opinions if path in opinion]
+        tensors = [
+            (
+                torch.as_tensor(value, dtype=torch.double)
+                if type(value) is float
+                else value
+            )
+            for value in found
+        ]
+        if [getattr(tensor, "shape", None) for tensor in tensors] != [
+            expected.shape
+        ] * 2:
             return "its result has another form"
+        exact, rough = tensors
         # Equal generator states do not prove equal draws; a far-off result disproves them.
         is_far = rms(exact - expected) > rms(exact) / 2 > rms(expected) / 1000
         if is_far and self.reference.observed().random_state:
@@ -1866,9 +1878,7 @@ class Judge:
             return Verdict("skipped", "the baseline has no gradient to compare")
         if not (pair.expected or pair.actual or pair.unmatched):
             return None
-        expected, actual = (
-            as_tensors(side, self.rule) for side in (pair.expected, pair.actual)
-        )
+        expected, actual = pair.expected, pair.actual
         verdict = compare_part(expected, actual, self.rule, self.ask_referee)
         failed = verdict.status == "fail"
         if failed and not verdict.in_values:

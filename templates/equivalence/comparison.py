@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ..core.scope import Table
-from .tolerance import Finding, Opinion, Rule, compare_tensors
+from .tolerance import ROUNDING, Finding, Opinion, Rule, compare_tensors
 
 MOSTLY_ERROR = 0.5
 
@@ -19,6 +19,19 @@ class Verdict:
     reason: str | None = None
     in_values: bool = False
     metrics: Table = field(default_factory=dict)
+
+
+def floats_as_tensors(ours: Table, theirs: Table, rule: Rule) -> Table:
+    """A Python float most likely came from float32 work, unless settings say float64."""
+    converted = dict(ours)
+    for path, value in ours.items():
+        if type(value) is type(theirs[path]) is float:
+            size = max(abs(value), abs(theirs[path]))
+            is_wide = rule.rounding == ROUNDING[torch.double] or not 1e-37 < size < 1e38
+            converted[path] = torch.tensor(
+                value, dtype=torch.double if is_wide else torch.float
+            )
+    return converted
 
 
 def compare_leaves(
@@ -59,6 +72,9 @@ def compare_part(
             if k
         ]
         return Verdict("fail", f"beside the baseline, it {' and '.join(told)}")
+    expected, actual = floats_as_tensors(expected, actual, rule), floats_as_tensors(
+        actual, expected, rule
+    )
     findings = {
         path: compare_leaves(
             expected[path], actual[path], rule, partial(referee, path, expected[path])

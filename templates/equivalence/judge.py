@@ -32,16 +32,6 @@ def make_rule(baseline: Prepared, variant: Prepared, options: Table) -> Rule:
     )
 
 
-def as_tensors(values: Table, rule: Rule) -> Table:
-    """A Python float most likely came from float32 work, unless the settings say float64."""
-
-    def convert(value: float) -> torch.Tensor:
-        is_wide = rule.rounding == ROUNDING[torch.float64] or abs(value) > 1e38
-        return torch.tensor(value, dtype=torch.float64 if is_wide else torch.float32)
-
-    return {k: convert(v) if type(v) is float else v for k, v in values.items()}
-
-
 def why_draws_differ(baseline: Prepared, variant: Prepared) -> str | None:
     if baseline.device.type != variant.device.type:
         return "the device"
@@ -63,8 +53,7 @@ class Judge:
         return make_rule(self.reference.baseline, self.variant, self.options)
 
     def view(self, seen: Observation) -> Table:
-        values = in_names_of(self.variant, self.part, seen.values[self.part])
-        return as_tensors(values, self.rule)
+        return in_names_of(self.variant, self.part, seen.values[self.part])
 
     @functools.cached_property
     def opinions(self) -> list[Table] | str:
@@ -74,13 +63,20 @@ class Judge:
     def ask_referee(self, path: str, expected: torch.Tensor) -> Opinion:
         if isinstance(self.opinions, str):
             return self.opinions
-        exact, rough = (opinion.get(path) for opinion in self.opinions)
-        if (
-            exact is None
-            or rough is None
-            or not exact.shape == rough.shape == expected.shape
-        ):
+        found = [opinion[path] for opinion in self.opinions if path in opinion]
+        tensors = [
+            (
+                torch.as_tensor(value, dtype=torch.double)
+                if type(value) is float
+                else value
+            )
+            for value in found
+        ]
+        if [getattr(tensor, "shape", None) for tensor in tensors] != [
+            expected.shape
+        ] * 2:
             return "its result has another form"
+        exact, rough = tensors
         # Equal generator states do not prove equal draws; a far-off result disproves them.
         is_far = rms(exact - expected) > rms(exact) / 2 > rms(expected) / 1000
         if is_far and self.reference.observed().random_state:
@@ -104,9 +100,7 @@ class Judge:
             return Verdict("skipped", "the baseline has no gradient to compare")
         if not (pair.expected or pair.actual or pair.unmatched):
             return None
-        expected, actual = (
-            as_tensors(side, self.rule) for side in (pair.expected, pair.actual)
-        )
+        expected, actual = pair.expected, pair.actual
         verdict = compare_part(expected, actual, self.rule, self.ask_referee)
         failed = verdict.status == "fail"
         if failed and not verdict.in_values:

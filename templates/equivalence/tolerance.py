@@ -96,7 +96,7 @@ def element_scale(b: torch.Tensor, differs: torch.Tensor) -> torch.Tensor:
     near, nonzero = size[differs & (size > 0)], size[size > 0]
     if len(near):
         return size + near.median()
-    return size + (nonzero.min() if len(nonzero) else 1e-150)
+    return size + (nonzero.min().clamp(max=1) if len(nonzero) else 1e-150)
 
 
 def compare_tensors(

@@ -1,0 +1,30 @@
+import os
+
+import pytest
+
+from support import build_script, run_script
+
+# Test processes share the cores, where threads that spin while they wait slow all down.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Builds a spec from its text, and runs the script with arguments."""
+    monkeypatch.chdir(tmp_path)
+    return lambda text, *args: run_script(
+        build_script(tmp_path, text), *args, folder=tmp_path
+    )
+
+
+@pytest.fixture
+def specgen(tmp_path, monkeypatch):
+    """Runs the command line in an empty folder."""
+    from click.testing import CliRunner
+
+    from specgen.cli import cli
+
+    monkeypatch.chdir(tmp_path)
+    return lambda *args: CliRunner().invoke(
+        cli, list(map(str, args)), catch_exceptions=False
+    )

@@ -1,0 +1,104 @@
+"""Building a spec and running its script, in this process so that torch loads once."""
+
+import contextlib
+import io
+import json
+import runpy
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+ROOT = Path(__file__).parents[1]
+QUICK = ("--budget", "0.02")
+
+
+def refuse_constant(name):
+    raise ValueError(f"{name} is not JSON")
+
+
+@dataclass
+class Run:
+    code: int
+    printed: str
+    results: list
+
+    def find(self, variant, where, **case):
+        return [
+            result
+            for result in self.results
+            if result["variant"] == variant
+            and f"{result['check']}/{result['part']}" == where
+            and case.items() <= result["case"].items()
+        ]
+
+    def one(self, variant, where, **case):
+        found = self.find(variant, where, **case)
+        assert len(found) == 1, self.printed
+        return found[0]
+
+    def status(self, variant, where="equivalence/output", **case):
+        return "+".join(
+            sorted({r["status"] for r in self.find(variant, where, **case)})
+        )
+
+    def reason(self, variant, where="equivalence/output", **case):
+        return self.one(variant, where, **case)["reason"]
+
+    def metric(self, variant, where, name, **case):
+        return self.one(variant, where, **case)["metrics"].get(name)
+
+
+def write_spec(folder, text, name="spec.yaml"):
+    path = Path(folder, name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+    return path
+
+
+def build_script(folder, text, name="spec"):
+    # Imported here, as machines that only run built scripts lack the compiler.
+    from specgen.compiler.api import compile_spec
+
+    script = Path(folder, "generated", f"{name}.py")
+    script.parent.mkdir(exist_ok=True)
+    script.write_text(compile_spec(write_spec(folder, text, f"{name}.yaml")), "utf-8")
+    return script
+
+
+def read_results(path):
+    if not path.exists():
+        return []
+    saved = json.loads(path.read_text("utf-8"), parse_constant=refuse_constant)
+    with contextlib.suppress(ModuleNotFoundError):
+        import jsonschema
+
+        schema = json.loads((ROOT / "schema/results.schema.json").read_text("utf-8"))
+        jsonschema.Draft7Validator(schema).validate(saved)
+    return saved["results"]
+
+
+def run_script(script, *args, folder):
+    saved, printed = Path(folder, "results.json"), io.StringIO()
+    saved.unlink(missing_ok=True)
+    words = [
+        str(script),
+        "--json",
+        str(saved),
+        "--out",
+        str(Path(folder, "out")),
+        *map(str, args),
+    ]
+    with (
+        mock.patch.object(sys, "argv", words),
+        mock.patch.object(sys, "path", list(sys.path)),
+        contextlib.redirect_stdout(printed),
+        contextlib.redirect_stderr(printed),
+    ):
+        try:
+            runpy.run_path(str(script), run_name="__main__")
+        except SystemExit as stop:
+            code = stop.code
+    print(printed.getvalue())
+    return Run(code, printed.getvalue(), read_results(saved))

@@ -1,0 +1,140 @@
+"""The timing logic, on a clock that only the work moves."""
+
+import math
+import random
+
+import pytest
+
+from specgen.templates.timing.ratios import Speedup, t_quantile, verdict_of
+from specgen.templates.timing.schedule import DISTURBED, Schedule, Series
+
+
+class Machine:
+    def __init__(self, seed=0, noise=0.0, drift=0.0, bias=0.0):
+        self.now, self.random = 0.0, random.Random(seed)
+        self.noise, self.drift, self.bias = noise, drift, bias
+        self.last, self.switched = None, 0.0
+
+    def measure(self, *workers, budget=1.0, repeats=None):
+        series = [Series(worker) for worker in workers]
+        Schedule(series, budget, lambda: self.now, self.random).measure(repeats)
+        return series
+
+
+class Worker:
+    def __init__(self, machine, seconds, cold=0.0, warming=0.0):
+        """It is twice as slow for `cold` seconds after another ran."""
+        self.machine, self.seconds, self.cold, self.warming = (
+            machine,
+            seconds,
+            cold,
+            warming,
+        )
+        self.placement, self.ran = 1.0, 0.0
+
+    def run(self, calls):
+        machine = self.machine
+        if machine.last is not self:
+            machine.last, machine.switched = self, machine.now
+        took = calls * self.seconds * self.placement * (1 + machine.drift * machine.now)
+        took *= math.exp(machine.random.gauss(0, machine.noise))
+        took *= 1 + 3 * max(0, 1 - self.ran / self.warming) if self.warming else 1
+        took += min(took, max(0, machine.switched + self.cold - machine.now) / 2)
+        machine.now += took
+        self.ran += took
+        return took
+
+    def rebuild(self):
+        self.placement = math.exp(self.machine.random.gauss(0, self.machine.bias))
+
+
+def speedup(baseline, variant):
+    return Speedup.of(baseline.rebuilds, variant.rebuilds)
+
+
+def test_a_ratio_survives_a_machine_that_slows_down():
+    machine = Machine(noise=0.02, drift=0.5)
+    found = speedup(*machine.measure(Worker(machine, 200e-6), Worker(machine, 100e-6)))
+    assert found.value == pytest.approx(2, rel=0.005)
+    assert machine.now == pytest.approx(2, rel=0.05)
+
+
+def test_intervals_cover_the_truth_despite_placement_bias():
+    covered = false_calls = 0
+    for seed in range(200):
+        machine = Machine(seed, noise=0.03, bias=0.01)
+        found = speedup(
+            *machine.measure(Worker(machine, 1e-4), Worker(machine, 1e-4), budget=0.1)
+        )
+        low, high = found.interval(0.95)
+        covered += low <= 1 <= high
+        false_calls += verdict_of(found.value, (low, high), found.interval(0.99)) in (
+            "faster",
+            "slower",
+        )
+    assert 180 <= covered <= 198 and false_calls <= 4
+
+
+def test_warm_up_lasts_until_times_settle():
+    machine = Machine()
+    (one,) = machine.measure(Worker(machine, 1e-4, warming=0.3))
+    assert max(one.samples) == pytest.approx(1e-4)
+
+
+def test_blocks_grow_until_a_neighbour_stops_mattering():
+    machine = Machine()
+    plain, upset = machine.measure(
+        Worker(machine, 1e-4), Worker(machine, 1e-4, cold=3e-3)
+    )
+    assert upset.disturbance <= DISTURBED
+    assert speedup(plain, upset).value == pytest.approx(1, rel=0.1)
+
+
+@pytest.mark.parametrize("repeats", [1, 3, 10, 100, 1001])
+def test_repeats_is_an_exact_count(repeats):
+    machine = Machine()
+    series = machine.measure(
+        Worker(machine, 1e-6), Worker(machine, 1e-5), repeats=repeats
+    )
+    assert [one.timed_calls for one in series] == [repeats, repeats]
+    assert all(rounds for one in series for rounds in one.rebuilds)
+
+
+def test_slow_work_gets_a_wider_interval_over_its_rounds():
+    machine = Machine()
+    found = speedup(*machine.measure(Worker(machine, 2.0), Worker(machine, 2.0)))
+    assert found.over == "rounds"
+    assert found.interval(0.95) == pytest.approx((1 / 1.01, 1.01))
+
+
+@pytest.mark.parametrize(
+    ("level", "freedom", "table"),
+    [
+        (0.95, 1, 12.706),
+        (0.95, 2, 4.303),
+        (0.95, 5, 2.571),
+        (0.99, 4, 4.604),
+        (0.99, 29, 2.756),
+    ],
+)
+def test_t_quantiles_match_the_tables(level, freedom, table):
+    assert t_quantile(level, freedom) == pytest.approx(table, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("value", "likely", "sure", "verdict"),
+    [
+        (1.1, 0.05, 0.08, "faster"),
+        (0.9, 0.05, 0.08, "slower"),
+        (1.1, 0.08, 0.11, "unclear"),
+        (1.004, 0.001, 0.002, "same"),
+        (1.0, 0.03, 0.04, "unclear"),
+    ],
+)
+def test_verdicts(value, likely, sure, verdict):
+    assert (
+        verdict_of(
+            value, (value - likely, value + likely), (value - sure, value + sure)
+        )
+        == verdict
+    )
