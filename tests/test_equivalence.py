@@ -107,10 +107,8 @@ def test_a_variants_own_options_replace_the_specs(run):
 def test_trials_bring_fresh_inputs(run):
     top = "code: 'memo = {}'\ninputs: {x: [4]}"
     cached = "memo.setdefault('y', x + 1)"
-    assert run(pair("x + 1", cached, top=top)).status("b") == "pass"
-    assert "in trial 2" in run(pair("x + 1", cached, "{trials: 2}", top=top)).reason(
-        "b"
-    )
+    assert run(pair("x + 1", cached, "{trials: 1}", top)).status("b") == "pass"
+    assert "in trial 2" in run(pair("x + 1", cached, top=top)).reason("b")
 
 
 def test_results_are_copied_before_their_memory_is_reused(run):
@@ -238,3 +236,62 @@ def test_output_that_goes_wrong_while_timed_loses_its_speedup(run):
     )
     assert (done.status("b"), done.status("b", "timing/forward")) == ("pass", "fail")
     assert done.metric("b", "timing/forward", "speedup") is None
+
+
+def test_a_model_built_from_an_input_is_not_given_other_inputs(run):
+    own = "model: w.t().contiguous()"
+    assert (
+        run(pair("x @ w", "x @ model.t()", "", "inputs: {x: [4], w: [4, 4]}", own)).code
+        == 0
+    )
+
+
+def test_gradients_reach_let_values(run):
+    top = "let: {layer: 'nn.Linear(4, 4)'}\ninputs: {x: [4]}"
+    done = run(
+        pair(
+            "layer(x)",
+            "F.linear(x, layer.weight.detach(), layer.bias)",
+            "{gradients: true}",
+            top,
+        )
+    )
+    assert "layer.weight" in done.reason("b", "equivalence/gradients")
+
+
+@pytest.mark.parametrize(
+    "change", ["cache.copy_(x)", "model.notes.copy_(x)", "model(x).sum().backward()"]
+)
+def test_whatever_else_the_baseline_changes_is_state(run, change):
+    top = """grad: enabled
+code: |
+  class Net(nn.Linear):
+      def __init__(self):
+          super().__init__(4, 4)
+          self.notes = torch.randn(4)
+let: {cache: torch.zeros(4)}
+inputs: {x: [4]}
+model: Net()"""
+    both = f"({change}, model(x))[1]"
+    assert run(pair(both, both, "", top, "model: Net()")).code == 0
+    assert (
+        run(pair(both, "model(x)", "", top)).status("b", "equivalence/state") == "fail"
+    )
+
+
+def test_only_work_that_draws_is_excused_by_its_layout(run):
+    top, layout = "inputs: {x: [2, 4, 4, 4]}", "memory_format: channels_last"
+    assert run(pair("F.dropout(x)", "x", "", top, layout)).status("b") == "fail"
+    assert (
+        run(pair("F.dropout(x)", "-F.dropout(x)", settings=layout)).status("b")
+        == "fail"
+    )
+
+
+def test_work_that_is_put_off_is_refused(run):
+    done = run(
+        pair(
+            "[r + 1 for r in x]", "(r + 1 for r in x)", settings="output: list(output)"
+        )
+    )
+    assert done.status("b") == "error" and "iterator" in done.reason("b")

@@ -91,6 +91,7 @@ def test_timing_brings_equivalence_and_the_baseline_stays(run):
         ("--check memory", 3, "choose from equivalence, timing"),
         ("--case 9", 3, "no case"),
         ("--variant a --check equivalence", 3, "NOT PROVEN"),
+        ("--device gpu", 3, "no device gpu"),
         ("--device cuda:63", 3, "skipped"),
         ("--device cpu cuda:63 --check equivalence", 0, "OK"),
         ("--device cpu cuda:63 --check equivalence --strict", 1, "FAILED"),

@@ -97,6 +97,9 @@ MISTAKES = {
     + "variants: {a: {known_failures: [{part: froward, reason: r}]}}\n",
     "assertion with a message": WORK
     + "checks:\n  timing:\n    assert:\n      - seconds < 1, 'slow'\n",
+    "misspelt swept name": VALID + "sweep: {dtpye: [float16]}\n",
+    "unused model and input": VALID
+    + "variants: {a: , b: {model: nn.Tanh(), inputs: {xx: x}}}\n",
     "all at once": "inputs: {x: [n], y: {shape: [1], fil: ones}}\ncall: x +\nmode: evl\nchecks: {timng: }\n",
 }
 

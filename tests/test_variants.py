@@ -50,6 +50,8 @@ def test_forms_of_the_same_work_agree(run, variant):
         ),
         ("""{model: Renamed(), weights: 'dict(v=baseline["weight"])'}""", "names v"),
         ("{model: nn.LazyLinear(3)}", "uninitialized"),
+        ("{model: nn.SiLU}", "write SiLU(...)"),
+        ("{context: [torch.no_grad]}", "not a context manager"),
         ("{code: raise SystemExit(0)}", "SystemExit"),
     ],
 )
@@ -213,7 +215,8 @@ def test_assertions_see_metrics_output_and_expected(run):
         ),
         ("equivalence", "output.numel() == 5", ["fail", "fail"]),
         ("equivalence", "output > 0", ["error", "error"]),
-        ("equivalence", "float64_error < 1", ["inconclusive", "inconclusive"]),
+        ("equivalence", "float64_error < 1e-6", ["pass", "pass"]),
+        ("timing", "flops_per_second > 1", ["inconclusive", "inconclusive"]),
         ("timing", "speedup < 0", ["pass", "fail"]),
     ]:
         assert [

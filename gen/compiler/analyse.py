@@ -6,7 +6,7 @@ from typing import Any
 from .checks import check_device, read_checks, read_setting, read_settings
 from .code import read_code
 from .document import Document, KeyPath
-from .errors import SpecError
+from .errors import SpecError, nearest
 from .expressions import PROVIDED, Reader, Scope
 from .inputs import read_input, read_model
 from .model import Expression, Options, Spec, parts_of
@@ -83,6 +83,25 @@ def read_swept_settings(
     return found
 
 
+def check_swept_names(reader: Reader, data: dict[str, Any], spec: Spec) -> None:
+    """An unused name may only repeat the cases, but one beside a known name is a slip."""
+    used = {name for e in parts_of(spec, Expression) for name in e.arguments}
+    for path, grid in grids_of(data.get("sweep")):
+        for name in grid:
+            is_idle = reader.declared.get(name) == "sweep" and name not in used
+            if (
+                is_idle
+                and len(name) > 3
+                and (meant := nearest(name, [*spec.params, *setting_schemas()], 0.8))
+            ):
+                reader.document.report(
+                    (*path, name),
+                    f"nothing uses `{name}`",
+                    f"did you mean `{meant}`?",
+                    at_key=True,
+                )
+
+
 def analyse(document: Document) -> Spec:
     validated = validate(document)
     data = validated.data
@@ -150,6 +169,7 @@ def analyse(document: Document) -> Spec:
             "dtype",
         ),
     )
+    check_swept_names(reader, data, spec)
     if document.problems:
         raise SpecError(document.problems)
     return spec

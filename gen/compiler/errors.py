@@ -58,8 +58,10 @@ class SpecError(Exception):
         return "\n\n".join(shown + [f"... and {more} more"] * bool(more))
 
 
-def nearest(word: object, known: Iterable[str]) -> str | None:
-    found = difflib.get_close_matches(str(word)[:80].lower(), list(known), n=1)
+def nearest(word: object, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    found = difflib.get_close_matches(
+        str(word)[:80].lower(), map(str, known), 1, cutoff
+    )
     return found[0] if found else None
 
 

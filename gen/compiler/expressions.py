@@ -116,6 +116,10 @@ class Reader:
         nodes, help = self.document.trail(path), None
         if len(nodes) > 1 and nodes[-2].style == "flow" and not nodes[-1].style:
             help = f"YAML splits up what stands in brackets; {QUOTE_HELP}"
+        elif re.search(r"^\s*(return |\w+ = )", text, re.M):
+            help = (
+                "this takes one expression; put statements in a function under `code`"
+            )
         self.document.report(path, f"invalid Python: {error.msg}", help, offset=offset)
 
     def parse(self, path: KeyPath, text: str) -> ast.expr | None:

@@ -74,6 +74,12 @@ def check_input(
         if isinstance(bound, float) and abs(bound) < 1e300
     ):
         refuse("range", f"`range` of {made.dtype} takes whole numbers")
+    if (
+        is_discrete
+        and isinstance(given.get("fill"), float)
+        and not given["fill"].is_integer()
+    ):
+        refuse("fill", f"{made.dtype} cannot hold {given['fill']}")
     if is_discrete and made.requires_grad is True:
         refuse("requires_grad", f"{made.dtype} cannot take a gradient")
     if made.memory_format == "channels_last" and isinstance(made.shape, tuple):

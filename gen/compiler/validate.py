@@ -119,7 +119,8 @@ def explain_type(
     elif "string" in kinds and node.style == "flow":
         help = f"YAML reads a leading bracket as its own; {QUOTE_HELP}"
     elif "array" in kinds and not isinstance(error.instance, (dict, type(None))):
-        help = f"write it as a list: [{spell(error.instance):.60}]"
+        is_code = "(" in spell(error.instance) and path[0] == "sweep"
+        help = f"write it as a list: [{'1, 2, 3' if is_code else spell(error.instance):.60}]"
     elif "object" in kinds and isinstance(error.instance, (list, str)):
         help = "write each entry as `name:` on a line of its own"
     elif kinds == ["string"] and error.instance is not None:

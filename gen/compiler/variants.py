@@ -7,9 +7,9 @@ from .checks import check_device, parts_of_checks, read_checks, read_settings
 from .code import read_code
 from .document import KeyPath
 from .errors import did_you_mean
-from .expressions import Reader, Scope
+from .expressions import MISSING, Reader, Scope
 from .inputs import read_model
-from .model import Expression, Options, Variant
+from .model import Expression, Options, Variant, parts_of
 
 
 def read_own_inputs(
@@ -111,7 +111,7 @@ def read_variant(
                 at_key=True,
             )
     when_scope = early.without("model").plus(*reader.swept_settings)
-    return Variant(
+    variant = Variant(
         name,
         code=code,
         model=read_model(reader, (*path, "model"), given.get("model"), early),
@@ -131,6 +131,32 @@ def read_variant(
             checks,
         ),
     )
+
+    check_used(reader, variant)
+    return variant
+
+
+def check_used(reader: Reader, variant: Variant) -> None:
+    """What the call never sees would leave the variant the same as the baseline."""
+    if variant.call is None or variant.call is MISSING or reader.is_partial:
+        return
+    users = parts_of([variant.call, variant.output, variant.settings], Expression)
+    used = {name for user in users for name in user.arguments}
+    in_inputs = {name for user in variant.inputs.values() for name in user.arguments}
+    unused = [
+        ("inputs", name)
+        for name in variant.inputs
+        if name not in used and (name in reader.declared or name not in in_inputs)
+    ]
+    unused += [("model",)] if variant.model and "model" not in used | in_inputs else []
+    for path in unused:
+        help = "use it in this variant's `call`, or remove it"
+        reader.document.report(
+            ("variants", variant.name, *path),
+            f"the call does not use `{path[-1]}`",
+            help,
+            at_key=True,
+        )
 
 
 def check_baseline(reader: Reader, baseline: Variant) -> None:

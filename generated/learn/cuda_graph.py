@@ -227,7 +227,10 @@ def holding(settings: Table, grad: str, scope: Table) -> Iterator[None]:
         for context in settings.get("context", ()):
             # One that needs the model has to wait until there is a model.
             if scope.keys() >= set(wanted(context)):
-                stack.enter_context(evaluate(context, scope))
+                manager = evaluate(context, scope)
+                if not hasattr(type(manager), "__enter__"):
+                    raise Refusal(f"context gives {manager!r}, not a context manager")
+                stack.enter_context(manager)
         yield
 
 
@@ -327,6 +330,9 @@ def check_overrides(scenario: Table, overrides: Table) -> None:
     for name, values in overrides.items():
         if name not in known:
             raise Refusal(f"cannot set {name!r}; choose from {', '.join(known)}")
+        is_flag = isinstance(scenario.get("params", {}).get(name), bool)
+        if is_flag and any(isinstance(value, str) for value in values):
+            raise Refusal(f"{name} takes true or false, in lower case")
         for value in [] if name in params else values:
             check_setting(name, value)
 
@@ -651,6 +657,9 @@ class Draw:
     model: Any
     keep_dtype: list[str]
     requires_grad: dict[str, bool]
+    before_model: (
+        torch.Tensor
+    )  # The generator's state, from which own models start too.
 
 
 @dataclass
@@ -706,6 +715,8 @@ class Prepared:
         self.translate: Callable[[Table], Table] = dict
         if "weights" in features:
             features["weights"](self, baseline)
+        if isinstance(self.model, type):
+            raise Refusal(f"model is a class; write {self.model.__name__}(...)")
         self.initial = Snapshot(self.model)
 
     def copier(self) -> Copier:
@@ -723,6 +734,9 @@ class Prepared:
         for name, value in draw.values.items():
             is_mutable = isinstance(value, (list, dict)) or tensors_in(value)
             self.scope[name] = copier.tree(value) if is_mutable else value
+        self.derived = {
+            k: self.scope[k] for k, v in draw.values.items() if tensors_in(v)
+        }
         self.scope |= self.inputs
 
     def grad_mode(self, with_backward: bool | None = None) -> str:
@@ -768,7 +782,7 @@ class Prepared:
         names = [name for name in wanted(self.variant["call"]) if name != "model"]
         self.arguments = {name: self.scope[name] for name in names}
         held = [*named_state(self.model).values(), *tensors_in(self.inputs).values()]
-        held += tensors_in(self.arguments).values()
+        held += tensors_in([self.arguments, self.derived]).values()
         self.trainable = [tensor for tensor in held if tensor.requires_grad]
         self.clear_gradients()
         self.bind()
@@ -800,6 +814,10 @@ class Prepared:
         output = call(*args)
         synchronize(self.device)
         self.first_seconds.setdefault(phase, time.perf_counter() - began)
+        if isinstance(output, Iterator):
+            raise Refusal(
+                "the call gives an iterator, whose work is not done; use list()"
+            )
         return output
 
     def forward(self) -> Any:
@@ -1009,13 +1027,14 @@ class Lineup:
         values = self.derive()
         inputs = self.draw_inputs(values)
         scope = SHARED_SCOPE | values | inputs
+        state = torch.get_rng_state()
         model = evaluate(self.scenario.get("model"), scope)
         choices = self.scenario.get("requires_grad", {})
         tracked = {
             name: bool(evaluate(choice, scope)) for name, choice in choices.items()
         }
         keep_dtype = self.scenario.get("keep_dtype", [])
-        return Draw(self.seed, values, inputs, model, keep_dtype, tracked)
+        return Draw(self.seed, values, inputs, model, keep_dtype, tracked, state)
 
     def draw(self, trial: int = 0) -> Draw:
         """Later trials have other inputs, and the same weights."""
@@ -1069,7 +1088,8 @@ class Lineup:
         return dict(self.scenario["checks"][check] | own)
 
     def options(self, check: str, name: str) -> Table:
-        scope = self.scope(name) | self.prepared(name).scope
+        prepared = self.prepared(name)
+        scope = self.scope(name) | prepared.scope
         return {
             k: evaluate(v, scope) for k, v in self.spelled_options(check, name).items()
         }
@@ -1344,7 +1364,7 @@ class Rule:
     equal_nan: bool = False
     rounding: float = 0  # Of the less precise side's settings.
     asked_dtypes: frozenset[torch.dtype] = frozenset()  # By one side only.
-    mixed_precision: bool = False
+    always_referee: bool = False  # To report the error against float64.
 
 
 @dataclass
@@ -1353,7 +1373,6 @@ class Finding:
     in_values: bool = False  # Rather than in structure, shape, dtype or NaNs.
     max_error: float = 0
     float64_error: float | None = None
-    is_noise: bool = False
     refereed: bool = False
 
 
@@ -1417,6 +1436,22 @@ def element_scale(b: torch.Tensor, differs: torch.Tensor) -> torch.Tensor:
     return size + (nonzero.min().clamp(max=1) if len(nonzero) else 1e-150)
 
 
+def is_within_rounding(
+    v: torch.Tensor,
+    exact: torch.Tensor,
+    rough: torch.Tensor,
+    scale: torch.Tensor,
+    r: float,
+    slack: float,
+) -> bool:
+    """Whether `v` is about as near the exact result as the baseline can get."""
+    ours, theirs = ((x - exact).abs() / scale for x in (v, rough))
+    largest, typical = max(r, slack * float(theirs.max())), max(r, slack * rms(theirs))
+    return (
+        math.isfinite(largest) and float(ours.max()) <= largest and rms(ours) <= typical
+    )
+
+
 def compare_tensors(
     expected: torch.Tensor,
     actual: torch.Tensor,
@@ -1432,41 +1467,32 @@ def compare_tensors(
     error = (v - b).abs()
     found = Finding(max_error=float(error.max()), in_values=True)
     r = max(rounding_of(expected.dtype), rounding_of(actual.dtype))
-    remark = ""
-    if not r:
+    if r:
+        r = max(r, rule.rounding)
+    else:
         # Large integers can be equal as float64 and still differ.
         error = error.maximum((expected != actual).flatten().double())
-    if rule.rtol is not None or rule.atol is not None:
-        allowed = (rule.atol or 0) + (rule.rtol or 0) * b.abs()
-    elif not r:
-        allowed = torch.zeros_like(error)
-    else:
-        r = max(r, rule.rounding)
-        scale = element_scale(b, error > 0)
-        allowed = r * scale
-        if rule.mixed_precision or (error > allowed).any():
-            opinion = referee()
-            if isinstance(opinion, str):
-                remark = opinion and f" (no float64 referee: {opinion})"
-            else:
-                exact, rough = (widened(tensor).where(finite, 0) for tensor in opinion)
-                found.is_noise = bool(exact.abs().max() < 1e-3 * b.abs().max())
-                if not found.is_noise and rms(exact):
-                    found.float64_error = rms(v - exact) / rms(exact)
-                slack = HALF_SLACK if r >= 1e-3 else SLACK
-                slack = NOISE_SLACK if found.is_noise else slack
-                ours, theirs = ((x - exact).abs() / scale for x in (v, rough))
-                limits = max(r, slack * float(theirs.max())), max(
-                    r, slack * rms(theirs)
-                )
-                within = ours.max() <= limits[0] and rms(ours) <= limits[1]
-                if (error > allowed).any() and within and math.isfinite(sum(limits)):
-                    found.refereed = True
-                    return found
-    if (wrong := error > allowed).any():
-        found.problem = (
-            describe_worst(expected, actual, wrong, error / (allowed + 1e-150)) + remark
+    is_given = rule.rtol is not None or rule.atol is not None
+    scale = b.abs() if is_given else element_scale(b, error > 0)
+    allowed = (rule.atol or 0) + (rule.rtol or 0) * scale if is_given else r * scale
+    wrong = error > allowed
+    may_appeal = bool(wrong.any()) and not is_given
+    opinion = referee() if r and (may_appeal or rule.always_referee) else ""
+    if not isinstance(opinion, str):
+        exact, rough = (widened(tensor).where(finite, 0) for tensor in opinion)
+        is_noise = exact.abs().max() < 1e-3 * b.abs().max()
+        if not is_noise and rms(exact):
+            found.float64_error = rms(v - exact) / rms(exact)
+        slack = NOISE_SLACK if is_noise else HALF_SLACK if r >= 1e-3 else SLACK
+        found.refereed = may_appeal and is_within_rounding(
+            v, exact, rough, scale, r, slack
         )
+    if wrong.any() and not found.refereed:
+        found.problem = describe_worst(
+            expected, actual, wrong, error / (allowed + 1e-150)
+        )
+        if may_appeal and opinion and isinstance(opinion, str):
+            found.problem += f" (no float64 referee: {opinion})"
     return found
 
 
@@ -1620,12 +1646,30 @@ def input_leaves(prepared: Prepared) -> Table:
     return found
 
 
+def state_leaves(prepared: Prepared) -> Table:
+    """Parameters and buffers. A name with a space is anything else that a call can change."""
+    named = prepared.state()
+    found, registered = dict[str, Any](named), set(named.values())
+    for name, tensor in tensors_in(prepared.model).items():
+        if tensor not in registered:
+            found[f"attribute {name[1:]}"] = tensor
+    for name, value in prepared.derived.items():
+        found |= tensors_in(value, f"let {name}")
+    for name, value in prepared.inputs.items():
+        named |= tensors_in(value, name)
+    return found | {
+        f"gradient of {k}": v.grad
+        for k, v in named.items()
+        if v.is_leaf and v.requires_grad
+    }
+
+
 def collect_gradients(prepared: Prepared) -> Table:
     for made, cut in prepared.links:
         if cut.grad is not None:
             made.backward(cut.grad, retain_graph=True)
     named = prepared.state()
-    for name, value in prepared.inputs.items():
+    for name, value in (prepared.derived | prepared.inputs).items():
         named |= tensors_in(value, f"input {name}")
     return {k: v.grad for k, v in named.items() if v.is_leaf and v.grad is not None}
 
@@ -1638,7 +1682,7 @@ def observe(prepared: Prepared, draw: Draw, with_backward: bool) -> Observation:
         return (
             {}
             if with_backward
-            else {"inputs": input_leaves(prepared), "state": prepared.state()}
+            else {"inputs": input_leaves(prepared), "state": state_leaves(prepared)}
         )
 
     before = {part: save_leaves(found) for part, found in mutable_parts().items()}
@@ -1678,9 +1722,9 @@ class Pairing:
 def in_names_of(variant: Prepared, part: str, values: Table) -> Table:
     if part not in ("state", "gradients"):
         return values
-    inputs = {k: v for k, v in values.items() if k.startswith("input ")}
+    others = {k: v for k, v in values.items() if " " in k}
     return (
-        variant.translate({k: v for k, v in values.items() if k not in inputs}) | inputs
+        variant.translate({k: v for k, v in values.items() if k not in others}) | others
     )
 
 
@@ -1705,7 +1749,11 @@ def pair_values(
         changed = first.changed[part] & first.values[part].keys()
         moved = in_names_of(variant, part, {k: first.values[part][k] for k in changed})
         unmatched = moved.keys() - actual.keys() if moved else changed
-        paths = (moved.keys() | seen.changed[part]) & expected.keys() & actual.keys()
+        # A variant may use a let value or an attribute as its scratch space.
+        own = {
+            k for k in seen.changed[part] if not k.startswith(("let ", "attribute "))
+        }
+        paths = (moved.keys() | own) & expected.keys() & actual.keys()
     elif part == "gradients":
         shared = variant.translate(baseline.state())
         for path in expected.keys() ^ actual.keys():
@@ -1794,14 +1842,21 @@ def make_rule(baseline: Prepared, variant: Prepared, options: Table) -> Rule:
         equal_nan=bool(options.get("equal_nan")),
         rounding=max(roundings) if is_set else 0,
         asked_dtypes=frozenset(dtype for dtype in asked[0] ^ asked[1] if dtype),
-        mixed_precision=len(roundings) > 1,
+        always_referee=len(roundings) > 1
+        or any(
+            "float64_error" in wanted(test)
+            for test in options.get("assert", {}).values()
+        ),
     )
 
 
 def why_draws_differ(baseline: Prepared, variant: Prepared) -> str | None:
     if baseline.device.type != variant.device.type:
         return "the device"
-    names = ("memory_format", "dtype", "autocast")
+    names = ["dtype", "autocast"]
+    held = tensors_in([baseline.model, baseline.arguments]).values()
+    if any(tensor.dim() > 3 or not tensor.is_contiguous() for tensor in held):
+        names.append("memory_format")
     return next(
         (k for k in names if baseline.settings.get(k) != variant.settings.get(k)), None
     )
@@ -1853,7 +1908,7 @@ class Judge:
         """No referee here: noise in the baseline would be in the referee too."""
         again = self.view(self.reference.observed(again=True))
         rounding = max(self.rule.rounding, SLACK * ROUNDING[torch.float32])
-        rule = dataclasses.replace(self.rule, rounding=rounding)
+        rule = dataclasses.replace(self.rule, rounding=rounding, always_referee=False)
         again = {path: value for path, value in again.items() if path in expected}
         verdict = compare_part(expected, again, rule, lambda path, tensor: "")
         return verdict.reason if verdict.status == "fail" else None
@@ -1880,10 +1935,10 @@ class Judge:
                     f"{path}: strides {got} for the baseline's {want}",
                     metrics=verdict.metrics | {"path": path},
                 )
-        cause = why_draws_differ(baseline, self.variant)
+        both_draw = failed and first.random_state and seen.random_state
         if unsteady := self.unsteadiness(expected):
             doubt = f"the baseline does not repeat itself: {unsteady}"
-        elif failed and first.random_state and cause:
+        elif both_draw and (cause := why_draws_differ(baseline, self.variant)):
             doubt = f"the work draws random numbers, which differ with {cause}; {verdict.reason}"
         elif not failed and pair.unmatched:
             doubt = (
@@ -1912,6 +1967,16 @@ def wants_gradients(lineup: Lineup) -> bool:
         )
     except FAILURES:
         return True  # Whatever raised here raises again where it can be reported.
+
+
+def usual_trials(lineup: Lineup) -> int:
+    """Second inputs expose a cached result, unless a model was built from the first."""
+    makers = [lineup.scenario.get("model")]
+    for name in lineup.variants:
+        with contextlib.suppress(*FAILURES):
+            makers += map(lineup.session.variant(name).get, ("model", "weights"))
+    taken = {name for make in makers if callable(make) for name in wanted(make)}
+    return 1 if taken & lineup.draw().inputs.keys() else 2
 
 
 def compare_once(name: str, reference: Reference) -> dict[str, Verdict]:
@@ -1945,7 +2010,8 @@ def compare_variant(lineup: Lineup, name: str) -> dict[str, Verdict]:
     for with_backward in [False, True][: 1 + wants_gradients(lineup)]:
         found: list[tuple[str, Verdict]] = []
         try:
-            trials = lineup.options("equivalence", name).get("trials", 1)
+            options = lineup.options("equivalence", name)
+            trials = options.get("trials", usual_trials(lineup))
             if trials < 1:
                 raise Refusal(f"trials must be at least 1, not {trials}")
             for trial in range(trials):

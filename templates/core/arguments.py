@@ -104,5 +104,8 @@ def check_overrides(scenario: Table, overrides: Table) -> None:
     for name, values in overrides.items():
         if name not in known:
             raise Refusal(f"cannot set {name!r}; choose from {', '.join(known)}")
+        is_flag = isinstance(scenario.get("params", {}).get(name), bool)
+        if is_flag and any(isinstance(value, str) for value in values):
+            raise Refusal(f"{name} takes true or false, in lower case")
         for value in [] if name in params else values:
             check_setting(name, value)

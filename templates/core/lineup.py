@@ -97,13 +97,14 @@ class Lineup:
         values = self.derive()
         inputs = self.draw_inputs(values)
         scope = SHARED_SCOPE | values | inputs
+        state = torch.get_rng_state()
         model = evaluate(self.scenario.get("model"), scope)
         choices = self.scenario.get("requires_grad", {})
         tracked = {
             name: bool(evaluate(choice, scope)) for name, choice in choices.items()
         }
         keep_dtype = self.scenario.get("keep_dtype", [])
-        return Draw(self.seed, values, inputs, model, keep_dtype, tracked)
+        return Draw(self.seed, values, inputs, model, keep_dtype, tracked, state)
 
     def draw(self, trial: int = 0) -> Draw:
         """Later trials have other inputs, and the same weights."""
@@ -157,7 +158,8 @@ class Lineup:
         return dict(self.scenario["checks"][check] | own)
 
     def options(self, check: str, name: str) -> Table:
-        scope = self.scope(name) | self.prepared(name).scope
+        prepared = self.prepared(name)
+        scope = self.scope(name) | prepared.scope
         return {
             k: evaluate(v, scope) for k, v in self.spelled_options(check, name).items()
         }

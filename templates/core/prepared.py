@@ -27,6 +27,9 @@ class Draw:
     model: Any
     keep_dtype: list[str]
     requires_grad: dict[str, bool]
+    before_model: (
+        torch.Tensor
+    )  # The generator's state, from which own models start too.
 
 
 @dataclass
@@ -82,6 +85,8 @@ class Prepared:
         self.translate: Callable[[Table], Table] = dict
         if "weights" in features:
             features["weights"](self, baseline)
+        if isinstance(self.model, type):
+            raise Refusal(f"model is a class; write {self.model.__name__}(...)")
         self.initial = Snapshot(self.model)
 
     def copier(self) -> Copier:
@@ -99,6 +104,9 @@ class Prepared:
         for name, value in draw.values.items():
             is_mutable = isinstance(value, (list, dict)) or tensors_in(value)
             self.scope[name] = copier.tree(value) if is_mutable else value
+        self.derived = {
+            k: self.scope[k] for k, v in draw.values.items() if tensors_in(v)
+        }
         self.scope |= self.inputs
 
     def grad_mode(self, with_backward: bool | None = None) -> str:
@@ -144,7 +152,7 @@ class Prepared:
         names = [name for name in wanted(self.variant["call"]) if name != "model"]
         self.arguments = {name: self.scope[name] for name in names}
         held = [*named_state(self.model).values(), *tensors_in(self.inputs).values()]
-        held += tensors_in(self.arguments).values()
+        held += tensors_in([self.arguments, self.derived]).values()
         self.trainable = [tensor for tensor in held if tensor.requires_grad]
         self.clear_gradients()
         self.bind()
@@ -176,6 +184,10 @@ class Prepared:
         output = call(*args)
         synchronize(self.device)
         self.first_seconds.setdefault(phase, time.perf_counter() - began)
+        if isinstance(output, Iterator):
+            raise Refusal(
+                "the call gives an iterator, whose work is not done; use list()"
+            )
         return output
 
     def forward(self) -> Any:

@@ -62,5 +62,8 @@ def holding(settings: Table, grad: str, scope: Table) -> Iterator[None]:
         for context in settings.get("context", ()):
             # One that needs the model has to wait until there is a model.
             if scope.keys() >= set(wanted(context)):
-                stack.enter_context(evaluate(context, scope))
+                manager = evaluate(context, scope)
+                if not hasattr(type(manager), "__enter__"):
+                    raise Refusal(f"context gives {manager!r}, not a context manager")
+                stack.enter_context(manager)
         yield

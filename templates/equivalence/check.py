@@ -1,10 +1,11 @@
 """The equivalence check."""
 
+import contextlib
 from collections.abc import Iterator
 
 from ..core.lineup import Lineup
 from ..core.results import Result
-from ..core.scope import FAILURES, Refusal, Skip, evaluate
+from ..core.scope import FAILURES, Refusal, Skip, evaluate, wanted
 from .comparison import Verdict
 from .judge import Judge
 from .reference import Reference
@@ -24,6 +25,16 @@ def wants_gradients(lineup: Lineup) -> bool:
         )
     except FAILURES:
         return True  # Whatever raised here raises again where it can be reported.
+
+
+def usual_trials(lineup: Lineup) -> int:
+    """Second inputs expose a cached result, unless a model was built from the first."""
+    makers = [lineup.scenario.get("model")]
+    for name in lineup.variants:
+        with contextlib.suppress(*FAILURES):
+            makers += map(lineup.session.variant(name).get, ("model", "weights"))
+    taken = {name for make in makers if callable(make) for name in wanted(make)}
+    return 1 if taken & lineup.draw().inputs.keys() else 2
 
 
 def compare_once(name: str, reference: Reference) -> dict[str, Verdict]:
@@ -57,7 +68,8 @@ def compare_variant(lineup: Lineup, name: str) -> dict[str, Verdict]:
     for with_backward in [False, True][: 1 + wants_gradients(lineup)]:
         found: list[tuple[str, Verdict]] = []
         try:
-            trials = lineup.options("equivalence", name).get("trials", 1)
+            options = lineup.options("equivalence", name)
+            trials = options.get("trials", usual_trials(lineup))
             if trials < 1:
                 raise Refusal(f"trials must be at least 1, not {trials}")
             for trial in range(trials):

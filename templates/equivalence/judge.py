@@ -6,8 +6,9 @@ import functools
 import torch
 
 from ..core.prepared import Prepared
-from ..core.scope import Table
+from ..core.scope import Table, wanted
 from ..core.settings import dtype_of
+from ..core.trees import tensors_in
 from .comparison import Verdict, compare_part
 from .observation import Observation
 from .pairing import in_names_of, pair_values
@@ -28,14 +29,21 @@ def make_rule(baseline: Prepared, variant: Prepared, options: Table) -> Rule:
         equal_nan=bool(options.get("equal_nan")),
         rounding=max(roundings) if is_set else 0,
         asked_dtypes=frozenset(dtype for dtype in asked[0] ^ asked[1] if dtype),
-        mixed_precision=len(roundings) > 1,
+        always_referee=len(roundings) > 1
+        or any(
+            "float64_error" in wanted(test)
+            for test in options.get("assert", {}).values()
+        ),
     )
 
 
 def why_draws_differ(baseline: Prepared, variant: Prepared) -> str | None:
     if baseline.device.type != variant.device.type:
         return "the device"
-    names = ("memory_format", "dtype", "autocast")
+    names = ["dtype", "autocast"]
+    held = tensors_in([baseline.model, baseline.arguments]).values()
+    if any(tensor.dim() > 3 or not tensor.is_contiguous() for tensor in held):
+        names.append("memory_format")
     return next(
         (k for k in names if baseline.settings.get(k) != variant.settings.get(k)), None
     )
@@ -87,7 +95,7 @@ class Judge:
         """No referee here: noise in the baseline would be in the referee too."""
         again = self.view(self.reference.observed(again=True))
         rounding = max(self.rule.rounding, SLACK * ROUNDING[torch.float32])
-        rule = dataclasses.replace(self.rule, rounding=rounding)
+        rule = dataclasses.replace(self.rule, rounding=rounding, always_referee=False)
         again = {path: value for path, value in again.items() if path in expected}
         verdict = compare_part(expected, again, rule, lambda path, tensor: "")
         return verdict.reason if verdict.status == "fail" else None
@@ -114,10 +122,10 @@ class Judge:
                     f"{path}: strides {got} for the baseline's {want}",
                     metrics=verdict.metrics | {"path": path},
                 )
-        cause = why_draws_differ(baseline, self.variant)
+        both_draw = failed and first.random_state and seen.random_state
         if unsteady := self.unsteadiness(expected):
             doubt = f"the baseline does not repeat itself: {unsteady}"
-        elif failed and first.random_state and cause:
+        elif both_draw and (cause := why_draws_differ(baseline, self.variant)):
             doubt = f"the work draws random numbers, which differ with {cause}; {verdict.reason}"
         elif not failed and pair.unmatched:
             doubt = (

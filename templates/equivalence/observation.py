@@ -50,12 +50,30 @@ def input_leaves(prepared: Prepared) -> Table:
     return found
 
 
+def state_leaves(prepared: Prepared) -> Table:
+    """Parameters and buffers. A name with a space is anything else that a call can change."""
+    named = prepared.state()
+    found, registered = dict[str, Any](named), set(named.values())
+    for name, tensor in tensors_in(prepared.model).items():
+        if tensor not in registered:
+            found[f"attribute {name[1:]}"] = tensor
+    for name, value in prepared.derived.items():
+        found |= tensors_in(value, f"let {name}")
+    for name, value in prepared.inputs.items():
+        named |= tensors_in(value, name)
+    return found | {
+        f"gradient of {k}": v.grad
+        for k, v in named.items()
+        if v.is_leaf and v.requires_grad
+    }
+
+
 def collect_gradients(prepared: Prepared) -> Table:
     for made, cut in prepared.links:
         if cut.grad is not None:
             made.backward(cut.grad, retain_graph=True)
     named = prepared.state()
-    for name, value in prepared.inputs.items():
+    for name, value in (prepared.derived | prepared.inputs).items():
         named |= tensors_in(value, f"input {name}")
     return {k: v.grad for k, v in named.items() if v.is_leaf and v.grad is not None}
 
@@ -68,7 +86,7 @@ def observe(prepared: Prepared, draw: Draw, with_backward: bool) -> Observation:
         return (
             {}
             if with_backward
-            else {"inputs": input_leaves(prepared), "state": prepared.state()}
+            else {"inputs": input_leaves(prepared), "state": state_leaves(prepared)}
         )
 
     before = {part: save_leaves(found) for part, found in mutable_parts().items()}

@@ -17,9 +17,9 @@ class Pairing:
 def in_names_of(variant: Prepared, part: str, values: Table) -> Table:
     if part not in ("state", "gradients"):
         return values
-    inputs = {k: v for k, v in values.items() if k.startswith("input ")}
+    others = {k: v for k, v in values.items() if " " in k}
     return (
-        variant.translate({k: v for k, v in values.items() if k not in inputs}) | inputs
+        variant.translate({k: v for k, v in values.items() if k not in others}) | others
     )
 
 
@@ -44,7 +44,11 @@ def pair_values(
         changed = first.changed[part] & first.values[part].keys()
         moved = in_names_of(variant, part, {k: first.values[part][k] for k in changed})
         unmatched = moved.keys() - actual.keys() if moved else changed
-        paths = (moved.keys() | seen.changed[part]) & expected.keys() & actual.keys()
+        # A variant may use a let value or an attribute as its scratch space.
+        own = {
+            k for k in seen.changed[part] if not k.startswith(("let ", "attribute "))
+        }
+        paths = (moved.keys() | own) & expected.keys() & actual.keys()
     elif part == "gradients":
         shared = variant.translate(baseline.state())
         for path in expected.keys() ^ actual.keys():

@@ -26,7 +26,7 @@ class Rule:
     equal_nan: bool = False
     rounding: float = 0  # Of the less precise side's settings.
     asked_dtypes: frozenset[torch.dtype] = frozenset()  # By one side only.
-    mixed_precision: bool = False
+    always_referee: bool = False  # To report the error against float64.
 
 
 @dataclass
@@ -35,7 +35,6 @@ class Finding:
     in_values: bool = False  # Rather than in structure, shape, dtype or NaNs.
     max_error: float = 0
     float64_error: float | None = None
-    is_noise: bool = False
     refereed: bool = False
 
 
@@ -99,6 +98,22 @@ def element_scale(b: torch.Tensor, differs: torch.Tensor) -> torch.Tensor:
     return size + (nonzero.min().clamp(max=1) if len(nonzero) else 1e-150)
 
 
+def is_within_rounding(
+    v: torch.Tensor,
+    exact: torch.Tensor,
+    rough: torch.Tensor,
+    scale: torch.Tensor,
+    r: float,
+    slack: float,
+) -> bool:
+    """Whether `v` is about as near the exact result as the baseline can get."""
+    ours, theirs = ((x - exact).abs() / scale for x in (v, rough))
+    largest, typical = max(r, slack * float(theirs.max())), max(r, slack * rms(theirs))
+    return (
+        math.isfinite(largest) and float(ours.max()) <= largest and rms(ours) <= typical
+    )
+
+
 def compare_tensors(
     expected: torch.Tensor,
     actual: torch.Tensor,
@@ -114,39 +129,30 @@ def compare_tensors(
     error = (v - b).abs()
     found = Finding(max_error=float(error.max()), in_values=True)
     r = max(rounding_of(expected.dtype), rounding_of(actual.dtype))
-    remark = ""
-    if not r:
+    if r:
+        r = max(r, rule.rounding)
+    else:
         # Large integers can be equal as float64 and still differ.
         error = error.maximum((expected != actual).flatten().double())
-    if rule.rtol is not None or rule.atol is not None:
-        allowed = (rule.atol or 0) + (rule.rtol or 0) * b.abs()
-    elif not r:
-        allowed = torch.zeros_like(error)
-    else:
-        r = max(r, rule.rounding)
-        scale = element_scale(b, error > 0)
-        allowed = r * scale
-        if rule.mixed_precision or (error > allowed).any():
-            opinion = referee()
-            if isinstance(opinion, str):
-                remark = opinion and f" (no float64 referee: {opinion})"
-            else:
-                exact, rough = (widened(tensor).where(finite, 0) for tensor in opinion)
-                found.is_noise = bool(exact.abs().max() < 1e-3 * b.abs().max())
-                if not found.is_noise and rms(exact):
-                    found.float64_error = rms(v - exact) / rms(exact)
-                slack = HALF_SLACK if r >= 1e-3 else SLACK
-                slack = NOISE_SLACK if found.is_noise else slack
-                ours, theirs = ((x - exact).abs() / scale for x in (v, rough))
-                limits = max(r, slack * float(theirs.max())), max(
-                    r, slack * rms(theirs)
-                )
-                within = ours.max() <= limits[0] and rms(ours) <= limits[1]
-                if (error > allowed).any() and within and math.isfinite(sum(limits)):
-                    found.refereed = True
-                    return found
-    if (wrong := error > allowed).any():
-        found.problem = (
-            describe_worst(expected, actual, wrong, error / (allowed + 1e-150)) + remark
+    is_given = rule.rtol is not None or rule.atol is not None
+    scale = b.abs() if is_given else element_scale(b, error > 0)
+    allowed = (rule.atol or 0) + (rule.rtol or 0) * scale if is_given else r * scale
+    wrong = error > allowed
+    may_appeal = bool(wrong.any()) and not is_given
+    opinion = referee() if r and (may_appeal or rule.always_referee) else ""
+    if not isinstance(opinion, str):
+        exact, rough = (widened(tensor).where(finite, 0) for tensor in opinion)
+        is_noise = exact.abs().max() < 1e-3 * b.abs().max()
+        if not is_noise and rms(exact):
+            found.float64_error = rms(v - exact) / rms(exact)
+        slack = NOISE_SLACK if is_noise else HALF_SLACK if r >= 1e-3 else SLACK
+        found.refereed = may_appeal and is_within_rounding(
+            v, exact, rough, scale, r, slack
         )
+    if wrong.any() and not found.refereed:
+        found.problem = describe_worst(
+            expected, actual, wrong, error / (allowed + 1e-150)
+        )
+        if may_appeal and opinion and isinstance(opinion, str):
+            found.problem += f" (no float64 referee: {opinion})"
     return found

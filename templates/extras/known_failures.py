@@ -30,7 +30,12 @@ def apply_known_failures(lineup: Lineup, result: Result) -> None:
             result.mark("error", f"in known_failures: {explain(error)}")
             return
         if result.status == "pass":
-            result.mark("fail", f"passes, but is a known failure: {entry['reason']}")
+            advice = "remove the entry" + ", or give it a `part`" * (
+                "part" not in entry
+            )
+            result.mark(
+                "fail", f"passes, but is a known failure ({entry['reason']}); {advice}"
+            )
         else:
             result.mark("xfail", f"{entry['reason']}\n{result.reason}")
         return

@@ -18,6 +18,7 @@ def build_model(prepared: Prepared) -> None:
         set(shared.modules()) if isinstance(shared, torch.nn.Module) else set()
     )
     seed_all(prepared.draw.seed + 3)
+    torch.set_rng_state(prepared.draw.before_model)
     # Weights made in inference mode could never be given the baseline's values.
     grad = "enabled" if prepared.grad_mode() == "enabled" else "disabled"
     with holding(prepared.settings | {"widen": False}, grad, prepared.scope):
