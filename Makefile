@@ -2,11 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint format
+.PHONY: demo test lint format test-compat
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev,fbgemm]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev,fbgemm,onnx]'
 	touch $@
 
 demo: $(INSTALLED)
@@ -26,3 +26,15 @@ format: $(INSTALLED)
 	$(BIN)/ruff check --fix-only --quiet gen templates tests
 	$(BIN)/black --quiet gen templates tests
 	$(BIN)/specgen build specs
+
+# About 12 GB. IPEX needs torch 2.8.0, and each fbgemm needs its own torch.
+WITH_2.8.0 := intel-extension-for-pytorch==2.8.0
+WITH_2.14.1 := fbgemm-gpu-cpu==1.9.0
+
+.compat/%/installed:
+	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet torch==$* $(WITH_$*) numpy onnx onnxruntime onnxscript transformers
+	touch $@
+
+test-compat: $(INSTALLED) .compat/2.8.0/installed .compat/2.14.1/installed
+	$(BIN)/python tests/compat.py .compat/2.8.0/bin/python $(BIN)/python .compat/2.14.1/bin/python

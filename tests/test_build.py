@@ -9,6 +9,7 @@ import pytest
 
 from specgen import __version__
 from specgen.compiler.api import compile_spec
+from specgen.compiler.link import read_fragment
 from specgen.compiler.render import MARKER
 from support import ROOT, write_spec
 
@@ -144,6 +145,15 @@ def test_a_script_holds_only_the_fragments_that_it_uses(tmp_path):
         "apply_assertions",
     ):
         assert name not in harness
+
+
+def test_an_eager_script_holds_no_backend_or_inspection():
+    script = (ROOT / "generated/unary.py").read_text()
+    for path in [
+        *ROOT.glob("templates/backends/[!_]*.py"),
+        *ROOT.glob("templates/inspection/[!_]*.py"),
+    ]:
+        assert read_fragment(f"{path.parent.name}.{path.stem}").title not in script
 
 
 def test_included_files_keep_comments_and_lose_their_main_block(run, tmp_path):

@@ -12,6 +12,11 @@ SCRIPTS = sorted((ROOT / "generated").rglob("*.py"))
 SMALL = {
     "unary": "--batch-size 8",
     "broadcast_matmul": "--batch 4",
+    "conv_backends": "--batch 1",
+    # Compiling these takes minutes, and is left to `make test-compat`.
+    "resnet50": "--size 32 --variant onnxruntime",
+    "distilbert": "--length 8 --variant onnxruntime",
+    "backends": "--variant script trace export fx",
 }
 
 

@@ -191,7 +191,7 @@ def paths_in(value, path=()):
 )
 def test_any_value_in_any_place_gives_a_script_or_a_spec_error(example, value, choose):
     spec = holder = load(example).root.data()
-    spec.pop("include", None)
+    spec["include"] = [str(example.with_name(name)) for name in spec.get("include", [])]
     *steps, last = choose.draw(st.sampled_from(list(paths_in(spec))[1:]))
     for step in steps:
         holder = holder[step]

@@ -88,7 +88,7 @@ def test_timing_brings_equivalence_and_the_baseline_stays(run):
         ("@missing.txt", 2, "missing.txt"),
         ("--json .", 2, "cannot write"),
         ("--variant nope", 3, "choose from a, b, c"),
-        ("--check memory", 3, "choose from equivalence, timing"),
+        ("--check speed", 3, "choose from equivalence, timing"),
         ("--case 9", 3, "no case"),
         ("--variant a --check equivalence", 3, "NOT PROVEN"),
         ("--device gpu", 3, "no device gpu"),

@@ -100,6 +100,10 @@ MISTAKES = {
     "misspelt swept name": VALID + "sweep: {dtpye: [float16]}\n",
     "unused model and input": VALID
     + "variants: {a: , b: {model: nn.Tanh(), inputs: {xx: x}}}\n",
+    "options for eager": VALID + "variants: {a: {options: {mode: default}}}\n",
+    "over without a param": WORK
+    + "params: {length: 1}\nchecks: {graph: {over: {lenght: [1]}}}\n",
+    "bad pattern": WORK + "checks: {operators: {match: 'conv('}}\n",
     "all at once": "inputs: {x: [n], y: {shape: [1], fil: ones}}\ncall: x +\nmode: evl\nchecks: {timng: }\n",
 }
 

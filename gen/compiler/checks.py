@@ -1,6 +1,7 @@
 """Reading settings and checks, whose branches of the schema say what they hold."""
 
 import ast
+import re
 from typing import Any
 
 from .document import KeyPath
@@ -92,6 +93,28 @@ def read_check(
             options[key] = reader.option(
                 (*path, key), value, schema["properties"][key], scope
             )
+    for name in given.get("over", {}):
+        if (
+            reader.declared.get(name) not in ("params", "sweep")
+            and not reader.is_partial
+        ):
+            params = [
+                k
+                for k, section in reader.declared.items()
+                if section in ("params", "sweep")
+            ]
+            help = (
+                did_you_mean(name, params)
+                if params
+                else "give it a default under `params`"
+            )
+            reader.document.report(
+                (*path, "over", name), f"`{name}` is not a param", help, at_key=True
+            )
+    try:
+        re.compile(given.get("match", ""))
+    except (re.error, OverflowError) as error:
+        reader.document.report((*path, "match"), f"invalid regular expression: {error}")
     for kind in given["cache"] if isinstance(given.get("cache"), dict) else ():
         check_device(reader, (*path, "cache", kind), kind, at_key=True)
         if ":" in str(kind):

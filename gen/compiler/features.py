@@ -12,6 +12,7 @@ class Feature:
     fragment: str
     symbol: str
     is_needed: Callable[[Spec], object]
+    modules: tuple[str, ...] = ()  # The packages that it imports when it runs.
 
 
 def timing_has(*keys: str) -> Callable[[Spec], object]:
@@ -29,6 +30,15 @@ def check(kind: str, fragment: str) -> Feature:
     return Feature(kind, fragment, f"check_{kind}", lambda spec: kind in spec.checks)
 
 
+def backend(name: str, *modules: str) -> Feature:
+    def is_needed(spec: Spec) -> bool:
+        return any(variant.backend == name for variant in spec.variants)
+
+    return Feature(
+        name, f"backends.{name}", f"{name.title()}Backend", is_needed, modules
+    )
+
+
 def variant_key(name: str, symbol: str, *keys: str) -> Feature:
     return Feature(
         name,
@@ -41,6 +51,19 @@ def variant_key(name: str, symbol: str, *keys: str) -> Feature:
 FEATURES = (
     check("equivalence", "equivalence.check"),
     check("timing", "timing.check"),
+    check("throughput", "inspection.throughput"),
+    check("memory", "inspection.memory"),
+    check("profile", "inspection.profile"),
+    check("operators", "inspection.operators"),
+    check("graph", "inspection.graph"),
+    backend("script"),
+    backend("trace"),
+    backend("compile"),
+    backend("export"),
+    backend("aoti"),
+    backend("fx"),
+    backend("onnxruntime", "onnx", "onnxruntime", "onnxscript"),
+    backend("ipex", "intel_extension_for_pytorch"),
     Feature("cold_cache", "timing.cold_cache", "make_evictor", timing_has("cache")),
     Feature(
         "cuda_graph", "timing.cuda_graph", "capture_graph", timing_has("cuda_graph")

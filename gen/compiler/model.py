@@ -60,6 +60,9 @@ class Variant:
     output: Expression | None = None
     weights: Expression | str | None = None
     device: str | None = None
+    backend: str | None = None  # None: eager.
+    options: Expression | Options | None = None
+    wrap: str | None = None
     settings: Options = field(default_factory=dict)
     checks: dict[str, Options] = field(default_factory=dict)
     known_failures: tuple[Options, ...] = ()

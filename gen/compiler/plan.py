@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .expressions import PROVIDED
+from .features import features_of
 from .model import Code, Expression, Spec, Variant, parts_of
 from .packages import DISTRIBUTIONS, install_hint, third_party
 from .python import BUILTINS
@@ -82,9 +83,13 @@ class Plan:
 
     @property
     def dependencies(self) -> list[str]:
+        modules = {
+            *self.modules,
+            *(m for f in features_of(self.spec) for m in f.modules),
+        }
         return [
             "torch>=2.8",
-            *sorted(DISTRIBUTIONS[m] for m in self.modules if m in DISTRIBUTIONS),
+            *sorted(DISTRIBUTIONS[m] for m in modules & DISTRIBUTIONS.keys()),
         ]
 
     @property
@@ -218,6 +223,9 @@ class Plan:
             )
         checks = {kind: options for kind, options in variant.checks.items() if options}
         table |= present(
+            backend=variant.backend,
+            options=variant.options,
+            wrap=variant.wrap,
             device=variant.device,
             settings=variant.settings,
             checks=checks,
@@ -254,7 +262,12 @@ def make_plan(spec: Spec, names: Names) -> Plan:
         plan.error_name = names.fresh("LOAD_ERROR")
     plan.table = {"name": spec.name} | present(
         description=Reference("__doc__") if spec.description else None,
-        modules={module: install_hint(module) for module in plan.modules},
+        modules={
+            module: install_hint(module)
+            for module in dict.fromkeys(
+                [*plan.modules, *(m for f in features_of(spec) for m in f.modules)]
+            )
+        },
         load_error=plan.error_name and Reference(plan.error_name),
         seed=spec.seed,
         params=spec.params,

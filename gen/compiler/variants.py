@@ -121,6 +121,12 @@ def read_variant(
         output=expression("output", late.plus("output")),
         weights=weights,
         device=given.get("device"),
+        options=(
+            expression("options", late)
+            if isinstance(given.get("options"), str)
+            else given.get("options")
+        ),
+        wrap=given.get("wrap"),
         settings=read_settings(reader, path, given, scope),
         checks=read_checks(reader, (*path, "checks"), given.get("checks", {}), scope),
         known_failures=read_known_failures(
@@ -143,7 +149,7 @@ def check_used(reader: Reader, variant: Variant) -> None:
     users = parts_of([variant.call, variant.output, variant.settings], Expression)
     used = {name for user in users for name in user.arguments}
     in_inputs = {name for user in variant.inputs.values() for name in user.arguments}
-    unused = [
+    unused: list[KeyPath] = [
         ("inputs", name)
         for name in variant.inputs
         if name not in used and (name in reader.declared or name not in in_inputs)
@@ -175,6 +181,38 @@ def check_baseline(reader: Reader, baseline: Variant) -> None:
         reader.document.report(where, "the baseline has no speed-up", help, at_key=True)
 
 
+def on_backends(
+    reader: Reader, variant: Variant, given: dict[str, Any], top: dict[str, Any]
+) -> list[Variant]:
+    if "variants" not in top:
+        names = {variant.name: variant.name}
+    elif "backend" in given or not top.get("backends"):
+        names = {variant.name: given.get("backend", "eager")}
+    else:
+        names = {f"{variant.name}.{backend}": backend for backend in top["backends"]}
+    spelled = reader.document.trail(("variants", variant.name))[-1].keys
+    for key in (
+        ("options", "wrap")
+        if set(names.values()) == {"eager"} and spelled.keys() == given.keys()
+        else ()
+    ):
+        if key in given:
+            reader.document.report(
+                ("variants", variant.name, key),
+                f"eager takes no `{key}`",
+                "name a `backend`",
+                at_key=True,
+            )
+    return [
+        (
+            replace(variant, name=name, options=None, wrap=None)
+            if backend == "eager"
+            else replace(variant, name=name, backend=backend)
+        )
+        for name, backend in names.items()
+    ]
+
+
 def read_variants(
     reader: Reader, top: dict[str, Any], scope: Scope, checks: dict[str, Options]
 ) -> tuple[Variant, ...]:
@@ -188,12 +226,7 @@ def read_variants(
                 ("variants", name), f"`{name}` cannot name a variant", help, at_key=True
             )
         variant = read_variant(reader, str(name), data or {}, top, scope, checks)
-        if "variants" in top and backends and "backend" not in (data or {}):
-            variants += [
-                replace(variant, name=f"{name}.{backend}") for backend in backends
-            ]
-        else:
-            variants.append(variant)
+        variants += on_backends(reader, variant, data or {}, top)
         if name == next(iter(given)):
             check_baseline(reader, variant)
     names = [variant.name for variant in variants]

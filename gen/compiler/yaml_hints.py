@@ -22,8 +22,13 @@ def advise(
     if "nesting depth" in problem:
         return TOO_DEEP, None
     message = f"invalid YAML: {problem}"
-    if any("\xa0" in line for line in near):
-        return message, "this line holds a no-break space; replace it with a plain one"
+    if any(
+        "\xa0" in line for line in lines[max(0, min(numbers) - 1) : max(numbers) + 1]
+    ):
+        return (
+            message,
+            "this line or one above holds a no-break space; replace it with a plain one",
+        )
     starts_line = bool(near) and column == len(near[0]) - len(near[0].lstrip())
     for line in [] if starts_line and "','" not in problem else near:
         match = ENTRY.match(line)

@@ -441,6 +441,44 @@ def describe_environment(modules: list[str]) -> Table:
     }
 
 
+# ---- How a variant is run. This one is eager; the others build on it.
+
+
+Bound = tuple[Callable[..., Any], tuple[Any, ...]]
+
+
+class Backend:
+    name = "eager"
+    graphs = 0  # How many it has compiled so far.
+    is_opaque = False  # Whether its operators run outside torch's dispatcher.
+    uses_torch_memory = True
+    is_foreign = False  # Whether it has weights and random numbers of its own.
+
+    def __init__(self, prepared: Any) -> None:
+        self.prepared = prepared
+
+    def bind(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Bound:
+        """What to call in place of the function, and with what."""
+        return function, args
+
+    def restructure(self, output: Any) -> Any:
+        """Bring what was returned to the function's own form. Untimed."""
+        return output
+
+    def entered(self) -> contextlib.AbstractContextManager[Any]:
+        return contextlib.nullcontext()
+
+    def watching(self) -> contextlib.AbstractContextManager[Any]:
+        """Around each untimed call, in which it may compile."""
+        return contextlib.nullcontext()
+
+    def metrics(self) -> Table:
+        return {}
+
+    def graph(self) -> Table | None:
+        return None
+
+
 # ---- Finding the tensors in nested values.
 
 
@@ -683,6 +721,9 @@ class Work:
     args: tuple[Any, ...] = ()
     setup: Callable[[], tuple[Any, ...]] | None = None
 
+    def arguments(self) -> tuple[Any, ...]:
+        return self.setup() if self.setup else self.args
+
 
 def differentiable(output: Any) -> dict[str, torch.Tensor]:
     found = {"": output} if isinstance(output, torch.Tensor) else tensors_in(output)
@@ -701,6 +742,8 @@ def upstream_gradient(path: str, output: torch.Tensor, seed: int) -> torch.Tenso
 class Prepared:
     """One variant on one device, with its own weights and inputs."""
 
+    trains = False
+
     def __init__(
         self,
         variant: Table,
@@ -713,10 +756,11 @@ class Prepared:
         self.variant, self.settings, self.device = variant, settings, device
         self.features, self.draw = features, draw
         self.first_seconds: dict[str, float] = {}
-        self.with_backward = False
+        self.with_backward = self.is_compared = False
         dtype = torch.float64 if settings.get("widen") else dtype_of(settings, "dtype")
         self.dtype = dtype or torch.float32
         self.scope: Table = {"device": device, "dtype": self.dtype}
+        self.backend: Backend = features.get(variant.get("backend", ""), Backend)(self)
         self.copy_inputs(draw)
         self.model = self.copier().tree(draw.model)
         if isinstance(self.model, torch.nn.Module):
@@ -766,8 +810,19 @@ class Prepared:
         with (
             select(self.device.index),
             holding(self.settings, self.grad_mode(), self.scope),
+            self.backend.entered(),
         ):
             yield
+
+    @contextlib.contextmanager
+    def steady(self) -> Iterator[None]:
+        """Around what is timed."""
+        graphs = self.backend.graphs
+        yield
+        if self.backend.graphs != graphs:
+            raise Refusal(
+                "it recompiled while it was timed; TORCH_LOGS=recompiles tells why"
+            )
 
     def describe(self) -> Table:
         """The settings that shape a result."""
@@ -775,9 +830,15 @@ class Prepared:
         given.pop("context", None)
         return {"threads": torch.get_num_threads()} | given | {"grad": self.grad_mode()}
 
-    def start(self, draw: Draw, with_backward: bool = False) -> None:
+    def start(
+        self, draw: Draw, with_backward: bool = False, is_compared: bool = False
+    ) -> None:
         """Go back to the first weights and random state, with fresh copies of inputs."""
-        self.draw, self.with_backward = draw, with_backward
+        self.draw, self.with_backward, self.is_compared = (
+            draw,
+            with_backward,
+            is_compared,
+        )
         if with_backward and self.grad_mode() != "enabled":
             raise Skip(f"there is no backward with grad: {self.grad_mode()}")
         self.initial.restore()
@@ -804,7 +865,8 @@ class Prepared:
 
     def bind(self) -> None:
         function = self.variant["call"]
-        self.args = tuple(self.scope[name] for name in wanted(function))
+        args = tuple(self.scope[name] for name in wanted(function))
+        function, self.args = self.backend.bind(function, args)
         self.call: Callable[..., Any] = function
         if dtype_of(self.settings, "autocast"):
 
@@ -824,7 +886,8 @@ class Prepared:
         """One call, of which the first is remembered: it pays for all that is lazy."""
         synchronize(self.device)
         began = time.perf_counter()
-        output = call(*args)
+        with self.backend.watching():
+            output = call(*args)
         synchronize(self.device)
         self.first_seconds.setdefault(phase, time.perf_counter() - began)
         if isinstance(output, Iterator):
@@ -835,7 +898,7 @@ class Prepared:
 
     def forward(self) -> Any:
         """The output, in the baseline's form."""
-        output = self.run("forward", self.call, *self.args)
+        output = self.backend.restructure(self.run("forward", self.call, *self.args))
         if "output" in self.variant:
             return evaluate(self.variant["output"], self.scope | {"output": output})
         return output
@@ -904,6 +967,7 @@ class Result:
     metrics: Table = field(default_factory=dict)
     settings: Table = field(default_factory=dict)
     samples: list[float] = field(default_factory=list)
+    details: list[str] = field(default_factory=list)  # Lines to print below the table.
     files: list[str] = field(default_factory=list)
 
     def mark(self, status: str, reason: str) -> "Result":
@@ -1082,10 +1146,12 @@ class Lineup:
         return settings
 
     def prepare(self, name: str, changes: Table | None = None) -> Prepared:
-        """A new one. With `changes` to its settings, it is a referee."""
+        """A new one. With `changes` to its settings, it is a referee, and eager."""
         device = open_device(self.device_of(name))
         variant = self.session.variant(name)
         settings = self.settings(name) | (changes or {})
+        if changes is not None:
+            variant = {key: value for key, value in variant.items() if key != "backend"}
         is_baseline = name == self.baseline and changes is None
         baseline = None if is_baseline else lambda: self.prepared(self.baseline)
         return Prepared(variant, settings, device, self.draw(), self.features, baseline)
@@ -1095,6 +1161,9 @@ class Lineup:
             ("variant", name), lambda: self.prepare(name)
         )
         return prepared
+
+    def phases(self, check: str) -> list[str]:
+        return list(self.scenario["checks"][check].get("phases", ["forward"]))
 
     def spelled_options(self, check: str, name: str) -> Table:
         own = self.session.variant(name).get("checks", {}).get(check, {})
@@ -1169,7 +1238,9 @@ def print_table(title: str, results: list[Result]) -> None:
     notes: dict[str, int] = {}
     for result in results:
         status = result.status
-        if remark := "\n".join(filter(None, [result.reason, *result.files])):
+        if remark := "\n".join(
+            filter(None, [result.reason, *result.files, *result.details])
+        ):
             status += f" [{notes.setdefault(remark, len(notes) + 1)}]"
         own = format_pairs(
             {k: v for k, v in result.settings.items() if k not in common}
@@ -1244,7 +1315,9 @@ def run_cases(
     scenario, flags = session.scenario, session.flags
     unproven = set(flags.check or scenario["checks"])
     # No time is reported without the spec's own proof that the variants agree.
-    needed = unproven | ({"equivalence"} if "timing" in unproven else set())
+    needed = unproven | (
+        {"equivalence"} if unproven & {"timing", "throughput"} else set()
+    )
     checks = [check for check in scenario["checks"] if check in needed]
     counts: collections.Counter[str] = collections.Counter()
     # Keeps the collection after each case from walking through all of torch.
@@ -1262,7 +1335,10 @@ def run_cases(
                         device,
                     )
                 if file:
-                    file.add(record | dataclasses.asdict(result))
+                    file.add(
+                        record
+                        | {k: v for k, v in vars(result).items() if k != "details"}
+                    )
                 results.append(result)
                 counts[result.status] += 1
                 proves_nothing = (
@@ -1275,6 +1351,9 @@ def run_cases(
             if results:
                 print_table(f"{format_pairs(case)} on {device}".strip(), results)
             del lineup
+            if "torch._dynamo" in sys.modules:
+                # Or a later case would meet Dynamo's recompile limit, and run eagerly.
+                torch.compiler.reset()
             gc.collect()
     code, meaning = conclude(set(counts), unproven, flags.strict)
     tally = ", ".join(f"{count} {status}" for status, count in counts.most_common())
@@ -1688,7 +1767,7 @@ def collect_gradients(prepared: Prepared) -> Table:
 
 
 def observe(prepared: Prepared, draw: Draw, with_backward: bool) -> Observation:
-    prepared.start(draw, with_backward)
+    prepared.start(draw, with_backward, is_compared=True)
     seen = Observation(replaced=prepared.replaced)
 
     def mutable_parts() -> dict[str, Table]:
@@ -1866,6 +1945,8 @@ def make_rule(baseline: Prepared, variant: Prepared, options: Table) -> Rule:
 def why_draws_differ(baseline: Prepared, variant: Prepared) -> str | None:
     if baseline.device.type != variant.device.type:
         return "the device"
+    if baseline.backend.is_foreign or variant.backend.is_foreign:
+        return "the backend"
     names = ["dtype", "autocast"]
     held = tensors_in([baseline.model, baseline.arguments]).values()
     if any(tensor.dim() > 3 or not tensor.is_contiguous() for tensor in held):
@@ -1948,7 +2029,8 @@ class Judge:
                     f"{path}: strides {got} for the baseline's {want}",
                     metrics=verdict.metrics | {"path": path},
                 )
-        both_draw = failed and first.random_state and seen.random_state
+        is_foreign = self.variant.backend.is_foreign
+        both_draw = failed and first.random_state and (seen.random_state or is_foreign)
         if unsteady := self.unsteadiness(expected):
             doubt = f"the baseline does not repeat itself: {unsteady}"
         elif both_draw and (cause := why_draws_differ(baseline, self.variant)):
@@ -2176,7 +2258,8 @@ class BlockRunner:
             inputs.restore()
             # After the first call, so that a cache which it filled counts as no change.
             state = Snapshot(prepared.model)
-            self.work.call(*(self.work.setup() if self.work.setup else self.work.args))
+            with prepared.backend.watching():
+                self.work.call(*self.work.arguments())
             self.state = state if state.changed() else None
             self.inputs = inputs if self.inputs or inputs.changed() else None
             inputs.restore()
@@ -2187,7 +2270,7 @@ class BlockRunner:
         collecting = gc.isenabled()
         gc.disable()
         try:
-            with self.prepared.entered():
+            with self.prepared.entered(), self.prepared.steady():
                 yield
         except FAILURES as error:
             self.error = error
@@ -2215,7 +2298,7 @@ class BlockRunner:
             for _ in range(calls):
                 if self.inputs:
                     self.inputs.restore()
-                args = self.work.setup() if self.work.setup else self.work.args
+                args = self.work.arguments()
                 if self.evict:
                     self.evict()
                 seconds += self.time(args, 1)
@@ -2263,17 +2346,25 @@ def t_quantile(level: float, freedom: int) -> float:
 class Speedup:
     logs: list[float]  # One log ratio for each rebuild, or else for each round.
     over: str
+    was_moved: bool  # Whether rebuilds showed how much the place in memory matters.
 
     @classmethod
-    def of(cls, baseline: list[list[float]], variant: list[list[float]]) -> "Speedup":
+    def of(
+        cls,
+        baseline: list[list[float]],
+        variant: list[list[float]],
+        was_moved: bool = True,
+    ) -> "Speedup":
         """Both hold seconds per call, by rebuild and then by round."""
         rebuilds = [
             [math.log(b / v) for b, v in zip(*pair, strict=True)]
             for pair in zip(baseline, variant, strict=True)
         ]
         if len(rebuilds) >= MIN_REBUILDS:
-            return cls([statistics.median(logs) for logs in rebuilds], "rebuilds")
-        return cls([log for logs in rebuilds for log in logs], "rounds")
+            return cls(
+                [statistics.median(logs) for logs in rebuilds], "rebuilds", was_moved
+            )
+        return cls([log for logs in rebuilds for log in logs], "rounds", False)
 
     def kept(self) -> list[float]:
         """Without the outer eighths, where bursts of other load end up."""
@@ -2293,7 +2384,7 @@ class Speedup:
         squares = statistics.pvariance(clamped) * len(clamped)
         error = math.sqrt(squares / (len(kept) * (len(kept) - 1)))
         half = t_quantile(level, len(kept) - 1) * error
-        half = min(half + PLACEMENT_BIAS * (self.over == "rounds"), 50)
+        half = min(half + PLACEMENT_BIAS * (not self.was_moved), 50)
         return self.value * math.exp(-half), self.value * math.exp(half)
 
 
@@ -2528,8 +2619,8 @@ def measure_together(
     return {}
 
 
-def compare_times(baseline: Series, variant: Series) -> Table:
-    speedup = Speedup.of(baseline.rebuilds, variant.rebuilds)
+def compare_times(baseline: Series, variant: Series, was_moved: bool) -> Table:
+    speedup = Speedup.of(baseline.rebuilds, variant.rebuilds, was_moved)
     likely, sure = speedup.interval(0.95), speedup.interval(0.99)
     if max(baseline.disturbance, variant.disturbance) > DISTURBED:
         # Pairing itself may have made the difference, so allow for the solo ratio too.
@@ -2575,7 +2666,10 @@ def judge_speed(
         if wanted:
             result.mark("inconclusive", "min_speedup needs the baseline's time")
     else:
-        found = compare_times(series[baseline], series[name])
+        was_moved = not any(
+            lineup.prepared(k).backend.is_foreign for k in (baseline, name)
+        )
+        found = compare_times(series[baseline], series[name], was_moved)
         found["checked"] = set(statuses.values()) == {"pass"}
         result.metrics |= found
         low, high = found.get("speedup_low", 0), found.get("speedup_high", math.inf)
@@ -2610,6 +2704,13 @@ def fill_times(
     if result.metrics["disturbed"]:
         result.summary += f" (alone {format_seconds(one.solo)})"
     judge_speed(lineup, series, drifted, result)
+    result.metrics |= prepared.backend.metrics()
+    if built := result.metrics.get("compile_seconds"):
+        cache = result.metrics["compile_cache"]
+        result.summary += (
+            f", compiled in {format_seconds(built)}"
+            + f" ({cache} cache)" * (cache != "none")
+        )
     if "rates" in lineup.features:
         lineup.features["rates"](lineup, result)
     result.settings = {"grad": prepared.grad_mode(result.part != "forward")}
@@ -2646,7 +2747,7 @@ def time_phase(lineup: Lineup, phase: str, share: float) -> Iterator[Result]:
 
 
 def check_timing(lineup: Lineup) -> Iterator[Result]:
-    phases = lineup.scenario["checks"]["timing"].get("phases", ["forward"])
+    phases = lineup.phases("timing")
     for phase in phases:
         yield from time_phase(lineup, phase, 1 / len(phases))
 
@@ -2665,7 +2766,7 @@ def count_flops(lineup: Lineup, name: str, phase: str) -> int:
     prepared.start(lineup.draw(), with_backward=phase != "forward")
     with prepared.entered():
         work = prepared.work(phase)
-        args = work.setup() if work.setup else work.args
+        args = work.arguments()
         with FlopCounterMode(display=False) as counter:
             work.call(*args)
     return int(counter.get_total_flops())

@@ -139,10 +139,12 @@ class Lineup:
         return settings
 
     def prepare(self, name: str, changes: Table | None = None) -> Prepared:
-        """A new one. With `changes` to its settings, it is a referee."""
+        """A new one. With `changes` to its settings, it is a referee, and eager."""
         device = open_device(self.device_of(name))
         variant = self.session.variant(name)
         settings = self.settings(name) | (changes or {})
+        if changes is not None:
+            variant = {key: value for key, value in variant.items() if key != "backend"}
         is_baseline = name == self.baseline and changes is None
         baseline = None if is_baseline else lambda: self.prepared(self.baseline)
         return Prepared(variant, settings, device, self.draw(), self.features, baseline)
@@ -152,6 +154,9 @@ class Lineup:
             ("variant", name), lambda: self.prepare(name)
         )
         return prepared
+
+    def phases(self, check: str) -> list[str]:
+        return list(self.scenario["checks"][check].get("phases", ["forward"]))
 
     def spelled_options(self, check: str, name: str) -> Table:
         own = self.session.variant(name).get("checks", {}).get(check, {})

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import dataclasses
 import gc
 import io
 import os
@@ -72,7 +71,9 @@ def run_cases(
     scenario, flags = session.scenario, session.flags
     unproven = set(flags.check or scenario["checks"])
     # No time is reported without the spec's own proof that the variants agree.
-    needed = unproven | ({"equivalence"} if "timing" in unproven else set())
+    needed = unproven | (
+        {"equivalence"} if unproven & {"timing", "throughput"} else set()
+    )
     checks = [check for check in scenario["checks"] if check in needed]
     counts: collections.Counter[str] = collections.Counter()
     # Keeps the collection after each case from walking through all of torch.
@@ -90,7 +91,10 @@ def run_cases(
                         device,
                     )
                 if file:
-                    file.add(record | dataclasses.asdict(result))
+                    file.add(
+                        record
+                        | {k: v for k, v in vars(result).items() if k != "details"}
+                    )
                 results.append(result)
                 counts[result.status] += 1
                 proves_nothing = (
@@ -103,6 +107,9 @@ def run_cases(
             if results:
                 print_table(f"{format_pairs(case)} on {device}".strip(), results)
             del lineup
+            if "torch._dynamo" in sys.modules:
+                # Or a later case would meet Dynamo's recompile limit, and run eagerly.
+                torch.compiler.reset()
             gc.collect()
     code, meaning = conclude(set(counts), unproven, flags.strict)
     tally = ", ".join(f"{count} {status}" for status, count in counts.most_common())

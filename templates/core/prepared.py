@@ -9,9 +9,10 @@ from typing import Any
 
 import torch
 
+from .backend import Backend
 from .copying import Copier, is_plain
 from .devices import seed_all, synchronize
-from .scope import Skip, Table, evaluate, wanted
+from .scope import Refusal, Skip, Table, evaluate, wanted
 from .settings import autocast_for, dtype_of, holding
 from .snapshot import Snapshot, point_at
 from .trees import named_state, tensors_in
@@ -40,6 +41,9 @@ class Work:
     args: tuple[Any, ...] = ()
     setup: Callable[[], tuple[Any, ...]] | None = None
 
+    def arguments(self) -> tuple[Any, ...]:
+        return self.setup() if self.setup else self.args
+
 
 def differentiable(output: Any) -> dict[str, torch.Tensor]:
     found = {"": output} if isinstance(output, torch.Tensor) else tensors_in(output)
@@ -58,6 +62,8 @@ def upstream_gradient(path: str, output: torch.Tensor, seed: int) -> torch.Tenso
 class Prepared:
     """One variant on one device, with its own weights and inputs."""
 
+    trains = False
+
     def __init__(
         self,
         variant: Table,
@@ -70,10 +76,11 @@ class Prepared:
         self.variant, self.settings, self.device = variant, settings, device
         self.features, self.draw = features, draw
         self.first_seconds: dict[str, float] = {}
-        self.with_backward = False
+        self.with_backward = self.is_compared = False
         dtype = torch.float64 if settings.get("widen") else dtype_of(settings, "dtype")
         self.dtype = dtype or torch.float32
         self.scope: Table = {"device": device, "dtype": self.dtype}
+        self.backend: Backend = features.get(variant.get("backend", ""), Backend)(self)
         self.copy_inputs(draw)
         self.model = self.copier().tree(draw.model)
         if isinstance(self.model, torch.nn.Module):
@@ -123,8 +130,19 @@ class Prepared:
         with (
             select(self.device.index),
             holding(self.settings, self.grad_mode(), self.scope),
+            self.backend.entered(),
         ):
             yield
+
+    @contextlib.contextmanager
+    def steady(self) -> Iterator[None]:
+        """Around what is timed."""
+        graphs = self.backend.graphs
+        yield
+        if self.backend.graphs != graphs:
+            raise Refusal(
+                "it recompiled while it was timed; TORCH_LOGS=recompiles tells why"
+            )
 
     def describe(self) -> Table:
         """The settings that shape a result."""
@@ -132,9 +150,15 @@ class Prepared:
         given.pop("context", None)
         return {"threads": torch.get_num_threads()} | given | {"grad": self.grad_mode()}
 
-    def start(self, draw: Draw, with_backward: bool = False) -> None:
+    def start(
+        self, draw: Draw, with_backward: bool = False, is_compared: bool = False
+    ) -> None:
         """Go back to the first weights and random state, with fresh copies of inputs."""
-        self.draw, self.with_backward = draw, with_backward
+        self.draw, self.with_backward, self.is_compared = (
+            draw,
+            with_backward,
+            is_compared,
+        )
         if with_backward and self.grad_mode() != "enabled":
             raise Skip(f"there is no backward with grad: {self.grad_mode()}")
         self.initial.restore()
@@ -161,7 +185,8 @@ class Prepared:
 
     def bind(self) -> None:
         function = self.variant["call"]
-        self.args = tuple(self.scope[name] for name in wanted(function))
+        args = tuple(self.scope[name] for name in wanted(function))
+        function, self.args = self.backend.bind(function, args)
         self.call: Callable[..., Any] = function
         if dtype_of(self.settings, "autocast"):
 
@@ -181,7 +206,8 @@ class Prepared:
         """One call, of which the first is remembered: it pays for all that is lazy."""
         synchronize(self.device)
         began = time.perf_counter()
-        output = call(*args)
+        with self.backend.watching():
+            output = call(*args)
         synchronize(self.device)
         self.first_seconds.setdefault(phase, time.perf_counter() - began)
         if isinstance(output, Iterator):
@@ -192,7 +218,7 @@ class Prepared:
 
     def forward(self) -> Any:
         """The output, in the baseline's form."""
-        output = self.run("forward", self.call, *self.args)
+        output = self.backend.restructure(self.run("forward", self.call, *self.args))
         if "output" in self.variant:
             return evaluate(self.variant["output"], self.scope | {"output": output})
         return output

@@ -44,7 +44,9 @@ def print_table(title: str, results: list[Result]) -> None:
     notes: dict[str, int] = {}
     for result in results:
         status = result.status
-        if remark := "\n".join(filter(None, [result.reason, *result.files])):
+        if remark := "\n".join(
+            filter(None, [result.reason, *result.files, *result.details])
+        ):
             status += f" [{notes.setdefault(remark, len(notes) + 1)}]"
         own = format_pairs(
             {k: v for k, v in result.settings.items() if k not in common}

@@ -19,6 +19,7 @@ class Result:
     metrics: Table = field(default_factory=dict)
     settings: Table = field(default_factory=dict)
     samples: list[float] = field(default_factory=list)
+    details: list[str] = field(default_factory=list)  # Lines to print below the table.
     files: list[str] = field(default_factory=list)
 
     def mark(self, status: str, reason: str) -> "Result":

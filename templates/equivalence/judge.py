@@ -40,6 +40,8 @@ def make_rule(baseline: Prepared, variant: Prepared, options: Table) -> Rule:
 def why_draws_differ(baseline: Prepared, variant: Prepared) -> str | None:
     if baseline.device.type != variant.device.type:
         return "the device"
+    if baseline.backend.is_foreign or variant.backend.is_foreign:
+        return "the backend"
     names = ["dtype", "autocast"]
     held = tensors_in([baseline.model, baseline.arguments]).values()
     if any(tensor.dim() > 3 or not tensor.is_contiguous() for tensor in held):
@@ -122,7 +124,8 @@ class Judge:
                     f"{path}: strides {got} for the baseline's {want}",
                     metrics=verdict.metrics | {"path": path},
                 )
-        both_draw = failed and first.random_state and seen.random_state
+        is_foreign = self.variant.backend.is_foreign
+        both_draw = failed and first.random_state and (seen.random_state or is_foreign)
         if unsteady := self.unsteadiness(expected):
             doubt = f"the baseline does not repeat itself: {unsteady}"
         elif both_draw and (cause := why_draws_differ(baseline, self.variant)):

@@ -79,7 +79,7 @@ def collect_gradients(prepared: Prepared) -> Table:
 
 
 def observe(prepared: Prepared, draw: Draw, with_backward: bool) -> Observation:
-    prepared.start(draw, with_backward)
+    prepared.start(draw, with_backward, is_compared=True)
     seen = Observation(replaced=prepared.replaced)
 
     def mutable_parts() -> dict[str, Table]:

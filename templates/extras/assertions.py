@@ -1,38 +1,40 @@
 """The `assert` option of a check."""
 
+import contextlib
 from typing import Any
 
 from ..core.copying import Copier
 from ..core.lineup import Lineup
 from ..core.results import Result
-from ..core.scope import FAILURES, evaluate, explain, wanted
+from ..core.scope import FAILURES, Table, evaluate, explain, wanted
 
 
 def sample_output(lineup: Lineup, name: str) -> Any:
-    def run() -> Any:
-        prepared = lineup.prepared(name)
-        prepared.start(lineup.draw())
-        with prepared.entered():
-            output = prepared.forward()
-        return Copier().tree(output)
+    """Also leaves the variant's model and inputs as one call on the first inputs does."""
+    prepared = lineup.prepared(name)
+    prepared.start(lineup.draw(), is_compared=True)
+    with prepared.entered():
+        return Copier().tree(prepared.forward())
 
-    return lineup.outcomes.get(("output", name), run)
+
+def assertion_scope(lineup: Lineup, result: Result, needs: set[str]) -> Table:
+    found = dict(result.metrics)
+    if "expected" in needs:
+        with contextlib.suppress(*FAILURES):
+            found["expected"] = sample_output(lineup, lineup.baseline)
+    if needs & {"output", "model", *lineup.draw().inputs}:
+        found["output"] = sample_output(lineup, result.variant)
+    return lineup.scope(result.variant) | lineup.prepared(result.variant).scope | found
 
 
 def apply_assertions(lineup: Lineup, result: Result) -> None:
     name = result.variant
-    for text, test in (
-        lineup.spelled_options(result.check, name).get("assert", {}).items()
-    ):
-        scope = lineup.scope(name) | lineup.prepared(name).scope | result.metrics
+    tests = lineup.spelled_options(result.check, name).get("assert", {})
+    scope = assertion_scope(
+        lineup, result, {k for test in tests.values() for k in wanted(test)}
+    )
+    for text, test in tests.items():
         needs = wanted(test)
-        if "output" in needs:
-            scope["output"] = sample_output(lineup, name)
-        if "expected" in needs:
-            try:
-                scope["expected"] = sample_output(lineup, lineup.baseline)
-            except FAILURES:
-                scope.pop("expected", None)
         if missing := [need for need in needs if need not in scope]:
             # The baseline has no ratio to itself, so such an assertion is for the others.
             is_ratio = all(need.startswith(("speedup", "verdict")) for need in missing)

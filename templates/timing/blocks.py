@@ -30,7 +30,8 @@ class BlockRunner:
             inputs.restore()
             # After the first call, so that a cache which it filled counts as no change.
             state = Snapshot(prepared.model)
-            self.work.call(*(self.work.setup() if self.work.setup else self.work.args))
+            with prepared.backend.watching():
+                self.work.call(*self.work.arguments())
             self.state = state if state.changed() else None
             self.inputs = inputs if self.inputs or inputs.changed() else None
             inputs.restore()
@@ -41,7 +42,7 @@ class BlockRunner:
         collecting = gc.isenabled()
         gc.disable()
         try:
-            with self.prepared.entered():
+            with self.prepared.entered(), self.prepared.steady():
                 yield
         except FAILURES as error:
             self.error = error
@@ -69,7 +70,7 @@ class BlockRunner:
             for _ in range(calls):
                 if self.inputs:
                     self.inputs.restore()
-                args = self.work.setup() if self.work.setup else self.work.args
+                args = self.work.arguments()
                 if self.evict:
                     self.evict()
                 seconds += self.time(args, 1)

@@ -67,8 +67,8 @@ def measure_together(
     return {}
 
 
-def compare_times(baseline: Series, variant: Series) -> Table:
-    speedup = Speedup.of(baseline.rebuilds, variant.rebuilds)
+def compare_times(baseline: Series, variant: Series, was_moved: bool) -> Table:
+    speedup = Speedup.of(baseline.rebuilds, variant.rebuilds, was_moved)
     likely, sure = speedup.interval(0.95), speedup.interval(0.99)
     if max(baseline.disturbance, variant.disturbance) > DISTURBED:
         # Pairing itself may have made the difference, so allow for the solo ratio too.
@@ -114,7 +114,10 @@ def judge_speed(
         if wanted:
             result.mark("inconclusive", "min_speedup needs the baseline's time")
     else:
-        found = compare_times(series[baseline], series[name])
+        was_moved = not any(
+            lineup.prepared(k).backend.is_foreign for k in (baseline, name)
+        )
+        found = compare_times(series[baseline], series[name], was_moved)
         found["checked"] = set(statuses.values()) == {"pass"}
         result.metrics |= found
         low, high = found.get("speedup_low", 0), found.get("speedup_high", math.inf)
@@ -149,6 +152,13 @@ def fill_times(
     if result.metrics["disturbed"]:
         result.summary += f" (alone {format_seconds(one.solo)})"
     judge_speed(lineup, series, drifted, result)
+    result.metrics |= prepared.backend.metrics()
+    if built := result.metrics.get("compile_seconds"):
+        cache = result.metrics["compile_cache"]
+        result.summary += (
+            f", compiled in {format_seconds(built)}"
+            + f" ({cache} cache)" * (cache != "none")
+        )
     if "rates" in lineup.features:
         lineup.features["rates"](lineup, result)
     result.settings = {"grad": prepared.grad_mode(result.part != "forward")}
@@ -185,6 +195,6 @@ def time_phase(lineup: Lineup, phase: str, share: float) -> Iterator[Result]:
 
 
 def check_timing(lineup: Lineup) -> Iterator[Result]:
-    phases = lineup.scenario["checks"]["timing"].get("phases", ["forward"])
+    phases = lineup.phases("timing")
     for phase in phases:
         yield from time_phase(lineup, phase, 1 / len(phases))

@@ -13,7 +13,7 @@ def capture_graph(work: Work) -> Work:
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
         for _ in range(3):
-            work.call(*(work.setup() if work.setup else work.args))
+            work.call(*work.arguments())
     torch.cuda.current_stream().wait_stream(stream)
 
     before, timed = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()

@@ -15,7 +15,7 @@ def count_flops(lineup: Lineup, name: str, phase: str) -> int:
     prepared.start(lineup.draw(), with_backward=phase != "forward")
     with prepared.entered():
         work = prepared.work(phase)
-        args = work.setup() if work.setup else work.args
+        args = work.arguments()
         with FlopCounterMode(display=False) as counter:
             work.call(*args)
     return int(counter.get_total_flops())

@@ -31,17 +31,25 @@ def t_quantile(level: float, freedom: int) -> float:
 class Speedup:
     logs: list[float]  # One log ratio for each rebuild, or else for each round.
     over: str
+    was_moved: bool  # Whether rebuilds showed how much the place in memory matters.
 
     @classmethod
-    def of(cls, baseline: list[list[float]], variant: list[list[float]]) -> "Speedup":
+    def of(
+        cls,
+        baseline: list[list[float]],
+        variant: list[list[float]],
+        was_moved: bool = True,
+    ) -> "Speedup":
         """Both hold seconds per call, by rebuild and then by round."""
         rebuilds = [
             [math.log(b / v) for b, v in zip(*pair, strict=True)]
             for pair in zip(baseline, variant, strict=True)
         ]
         if len(rebuilds) >= MIN_REBUILDS:
-            return cls([statistics.median(logs) for logs in rebuilds], "rebuilds")
-        return cls([log for logs in rebuilds for log in logs], "rounds")
+            return cls(
+                [statistics.median(logs) for logs in rebuilds], "rebuilds", was_moved
+            )
+        return cls([log for logs in rebuilds for log in logs], "rounds", False)
 
     def kept(self) -> list[float]:
         """Without the outer eighths, where bursts of other load end up."""
@@ -61,7 +69,7 @@ class Speedup:
         squares = statistics.pvariance(clamped) * len(clamped)
         error = math.sqrt(squares / (len(kept) * (len(kept) - 1)))
         half = t_quantile(level, len(kept) - 1) * error
-        half = min(half + PLACEMENT_BIAS * (self.over == "rounds"), 50)
+        half = min(half + PLACEMENT_BIAS * (not self.was_moved), 50)
         return self.value * math.exp(-half), self.value * math.exp(half)
 
 

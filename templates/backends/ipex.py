@@ -1,0 +1,43 @@
+"""The ipex backend: Intel Extension for PyTorch, which optimises a model."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import torch
+
+from ..core.prepared import Prepared
+from ..core.scope import Refusal, Skip, Table
+from ..core.settings import dtype_of
+from .building import BuildingBackend
+
+
+class IpexBackend(BuildingBackend):
+    name = "ipex"
+    is_foreign = True
+
+    def __init__(self, prepared: Prepared) -> None:
+        super().__init__(prepared)
+        self.wraps_model, module = True, "intel_extension_for_pytorch"
+        with self.importing(
+            "pip install intel-extension-for-pytorch==2.8.0 torch==2.8.0", module
+        ):
+            self.ipex = import_module(module)
+        if prepared.settings["mode"] == "train":
+            raise Refusal("ipex cannot honour mode: train")
+
+    def wrap_model(self, model: Any, call_with: Callable[[Any], Any]) -> Any:
+        if self.prepared.with_backward:
+            raise Skip("ipex optimises a copy of the model, for inference only")
+        settings = self.prepared.settings
+        options: Table = {
+            "dtype": dtype_of(settings, "autocast") or self.prepared.dtype
+        }
+        if (
+            options["dtype"] != torch.float32
+            and torch.backends.cpu.get_cpu_capability() != "AVX512"
+        ):
+            options["weights_prepack"] = False  # Packing 16-bit weights needs AVX-512.
+        return self.once(
+            None, lambda: self.ipex.optimize(model, **options | self.options())
+        )

@@ -1,0 +1,27 @@
+"""The trace backend: torch.jit.trace."""
+
+from typing import Any
+
+import torch
+
+from ..core.scope import Table
+from .flat import FlatBackend, FlatModule
+from .jit import describe_jit, require_jit
+
+
+class TraceBackend(FlatBackend):
+    name = "trace"
+
+    def build(self, module: FlatModule, tensors: tuple[torch.Tensor, ...]) -> Any:
+        # Autocast's cache would be recorded as constants. Its own check would repeat ours.
+        was_caching = torch.is_autocast_cache_enabled()
+        torch.set_autocast_cache_enabled(False)
+        try:
+            return require_jit("trace")(
+                module, tensors, **{"check_trace": False} | self.options()
+            )
+        finally:
+            torch.set_autocast_cache_enabled(was_caching)
+
+    def graph(self) -> Table:
+        return describe_jit(str(self.current.inlined_graph))

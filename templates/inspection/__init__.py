@@ -1,0 +1,1 @@
+"""Checks that look inside one variant at a time."""

@@ -1,0 +1,54 @@
+"""The graph check: what a backend made of the work, and how often."""
+
+import itertools
+from collections.abc import Iterator
+from functools import partial
+
+import torch
+
+from ..core.lineup import Lineup
+from ..core.results import Result
+from ..core.scope import Skip
+from .files import output_file
+
+
+def inspect_graph(lineup: Lineup, result: Result) -> None:
+    if "backend" not in lineup.session.variant(result.variant):
+        lineup.prepared(result.variant)
+        raise Skip("eager has no graph")
+    # A fresh start, so that no earlier check's graphs or shapes are counted.
+    torch.compiler.reset()
+    prepared = lineup.prepare(result.variant)
+    over = lineup.scenario["checks"]["graph"].get("over", {})
+    counts = []
+    for values in itertools.product(*over.values()):
+        case = lineup.case | dict(zip(over, values, strict=True))
+        draw = Lineup(lineup.session, lineup.number, case, lineup.device).draw()
+        # TorchScript optimises on its second and third call.
+        for _ in range(3):
+            prepared.start(draw, with_backward=prepared.trains)
+            with prepared.entered():
+                prepared.work(lineup.phases("graph")[0])
+        counts.append(prepared.backend.graphs)
+    found = prepared.backend.graph()
+    if found is None:
+        raise Skip(f"{prepared.backend.name} makes no graph")
+    result.metrics = (
+        {"graph_breaks": 0, "break_reasons": []} | prepared.backend.metrics() | found
+    )
+    result.metrics |= {"graphs": counts[-1], "recompiles": counts[-1] - counts[0]}
+    result.summary = "{graphs} graph(s), {graph_breaks} break(s), {recompiles} recompile(s)".format_map(
+        result.metrics
+    )
+    if "fused" in found:
+        result.summary += ", fused" if found["fused"] else ", nothing fused"
+    result.details = [
+        f"break: {reason:.200}" for reason in found.get("break_reasons", [])
+    ]
+    with open(output_file(lineup, result, ".txt"), "w", encoding="utf-8") as file:
+        print(found["code"], file=file)
+
+
+def check_graph(lineup: Lineup) -> Iterator[Result]:
+    for name in lineup.variants:
+        yield lineup.attempt(name, "graph", "graph", partial(inspect_graph, lineup))

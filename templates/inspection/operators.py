@@ -1,0 +1,84 @@
+"""The operators check: each operator call, with its arguments by name."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from ..core.lineup import Lineup
+from ..core.results import Result, strict_json
+from ..core.scope import Skip, Table
+from .files import output_file
+
+
+def describe_argument(value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        is_strided = value.layout == torch.strided and not value.is_nested
+        return {
+            "shape": None if value.is_nested else list(value.shape),
+            "dtype": str(value.dtype).removeprefix("torch."),
+            "stride": list(value.stride()) if is_strided else None,
+        }
+    if isinstance(value, (list, tuple)):
+        return [describe_argument(item) for item in value]
+    if value is None or isinstance(value, (bool, int, float, str)):
+        return value
+    return str(value).removeprefix("torch.")
+
+
+class OperatorLog(TorchDispatchMode):
+    def __init__(self, pattern: str) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.pattern = re.compile(pattern)
+        self.calls: dict[str, list[Table]] = {}
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        name = func._schema.name.removeprefix("aten::")
+        if self.pattern.search(name):
+            named = {
+                argument.name: argument.default_value
+                for argument in func._schema.arguments
+            }
+            named |= dict(zip(named, args, strict=False)) | (kwargs or {})
+            self.calls.setdefault(name, []).append(
+                {k: describe_argument(v) for k, v in named.items()}
+            )
+        return func(*args, **kwargs or {})
+
+
+def log_operators(lineup: Lineup, result: Result) -> None:
+    prepared = lineup.prepared(result.variant)
+    if prepared.backend.is_opaque:
+        raise Skip(
+            f"{prepared.backend.name} does not run operator by operator; see the graph check"
+        )
+    prepared.start(lineup.draw())
+    pattern = lineup.options("operators", result.variant).get("match", "")
+    with prepared.entered(), OperatorLog(pattern) as log:
+        prepared.call(*prepared.args)
+    result.metrics["calls"] = log.calls
+    with open(output_file(lineup, result, ".json"), "w", encoding="utf-8") as file:
+        json.dump(strict_json(log.calls), file, indent=2)
+    result.summary = f"{sum(map(len, log.calls.values()))} call(s)"
+    result.details = [f"{len(calls):6} x {name}" for name, calls in log.calls.items()]
+    # With an assertion, finding nothing may be the very point.
+    if not log.calls and not lineup.spelled_options("operators", result.variant).get(
+        "assert"
+    ):
+        result.mark(
+            "inconclusive",
+            f"no operator matches {pattern!r}" if pattern else "no operator ran",
+        )
+
+
+def check_operators(lineup: Lineup) -> Iterator[Result]:
+    for name in lineup.variants:
+        yield lineup.attempt(
+            name, "operators", "operators", partial(log_operators, lineup)
+        )
