@@ -152,6 +152,7 @@ def test_an_eager_script_holds_no_backend_or_inspection():
     for path in [
         *ROOT.glob("templates/backends/[!_]*.py"),
         *ROOT.glob("templates/inspection/[!_]*.py"),
+        *ROOT.glob("templates/training/[!_]*.py"),
     ]:
         assert read_fragment(f"{path.parent.name}.{path.stem}").title not in script
 

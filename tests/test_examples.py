@@ -12,6 +12,8 @@ SCRIPTS = sorted((ROOT / "generated").rglob("*.py"))
 SMALL = {
     "unary": "--batch-size 8",
     "broadcast_matmul": "--batch 4",
+    "reid": "--batch 8 --height 32 --width 16 --targets grouped",
+    "functional": "--steps 20 --variant nnc_jit script func",
     "conv_backends": "--batch 1",
     # Compiling these takes minutes, and is left to `make test-compat`.
     "resnet50": "--size 32 --variant onnxruntime",

@@ -104,6 +104,15 @@ MISTAKES = {
     "over without a param": WORK
     + "params: {length: 1}\nchecks: {graph: {over: {lenght: [1]}}}\n",
     "bad pattern": WORK + "checks: {operators: {match: 'conv('}}\n",
+    "training keys without train": WORK
+    + "amp: O1\nchecks: {loss_curve: , timing: {phases: [step]}}\n",
+    "train without an optimizer": VALID + "train: {loss: output.sum()}\n",
+    "style with an optimizer": VALID
+    + "train: {loss: output, style: func, update: grad, optimizer: []}\n",
+    "update without a style": VALID
+    + "train: {loss: output, update: grad, optimizer: []}\n",
+    "unknown name in before_step": VALID
+    + "train: {loss: output, optimizer: [], before_step: y.grad /= 2}\n",
     "all at once": "inputs: {x: [n], y: {shape: [1], fil: ones}}\ncall: x +\nmode: evl\nchecks: {timng: }\n",
 }
 

@@ -10,6 +10,7 @@ from .errors import SpecError, nearest
 from .expressions import PROVIDED, Reader, Scope
 from .inputs import read_input, read_model
 from .model import Expression, Options, Spec, parts_of
+from .training import any_trains, check_training_keys
 from .validate import grids_of, setting_schemas, validate
 from .variants import read_variants
 
@@ -142,7 +143,11 @@ def analyse(document: Document) -> Spec:
         "model" in (variant or {}) for variant in variants
     )
     common = scope.plus("model") if all_have_models else scope
-    checks = read_checks(reader, ("checks",), data.get("checks", {}), common)
+    modules = data.get("train", {}).get("modules", {})
+    checks = read_checks(
+        reader, ("checks",), data.get("checks", {}), common.plus(*modules)
+    )
+    check_training_keys(reader, data, checks, any_trains(data))
     for index, device in enumerate(data.get("devices", [])):
         check_device(reader, ("devices", index), device)
     spec = Spec(

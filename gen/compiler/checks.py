@@ -137,13 +137,13 @@ def read_checks(
     }
 
 
-def parts_of_checks(checks: dict[str, Options]) -> list[str]:
+def parts_of_checks(checks: dict[str, Options], trains: bool) -> list[str]:
     """Each part that the checks can give, alone and as check/part."""
     found = []
     for kind, options in checks.items():
         schema = check_schemas()[kind]
         parts = (
-            options.get("phases", ["forward"])
+            options.get("phases", ["step" if trains else "forward"])
             if "phases" in schema["properties"]
             else schema["x-parts"]
         )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from .model import Spec
+from .model import Spec, Train
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,10 @@ def has_assertions(spec: Spec) -> bool:
     return any(
         options.get("assert") for checks in holders for options in checks.values()
     )
+
+
+def trainings(spec: Spec) -> list[Train]:
+    return [variant.train for variant in spec.variants if variant.train]
 
 
 def check(kind: str, fragment: str) -> Feature:
@@ -56,12 +60,32 @@ FEATURES = (
     check("profile", "inspection.profile"),
     check("operators", "inspection.operators"),
     check("graph", "inspection.graph"),
+    check("loss_curve", "training.loss_curve"),
+    Feature(
+        "optimizers",
+        "training.optimizers",
+        "OptimizerTrainer",
+        lambda spec: any(not t.style for t in trainings(spec)),
+    ),
+    Feature(
+        "functional",
+        "training.functional",
+        "FunctionalTrainer",
+        lambda spec: any(t.style for t in trainings(spec)),
+    ),
+    Feature(
+        "compare_training",
+        "training.divergence",
+        "compare_training",
+        lambda spec: trainings(spec) and "equivalence" in spec.checks,
+    ),
     backend("script"),
     backend("trace"),
     backend("compile"),
     backend("export"),
     backend("aoti"),
     backend("fx"),
+    backend("nnc"),
     backend("onnxruntime", "onnx", "onnxruntime", "onnxscript"),
     backend("ipex", "intel_extension_for_pytorch"),
     Feature("cold_cache", "timing.cold_cache", "make_evictor", timing_has("cache")),

@@ -50,6 +50,17 @@ Layers = tuple[Expression | Repeat, ...]
 
 
 @dataclass(frozen=True)
+class Train:
+    loss: Expression | None
+    optimizers: tuple[Expression, ...]
+    modules: dict[str, Expression]
+    before_step: Expression | None  # Its text is statements.
+    style: str | None  # None: backward and optimizers.
+    update: Expression | None
+    fresh_inputs: bool | Expression
+
+
+@dataclass(frozen=True)
 class Variant:
     name: str
     code: tuple[Code, ...] = ()
@@ -58,6 +69,7 @@ class Variant:
     call: Expression | None = None  # None: the model, called with all inputs.
     has_own_call: bool = False
     output: Expression | None = None
+    train: Train | None = None
     weights: Expression | str | None = None
     device: str | None = None
     backend: str | None = None  # None: eager.

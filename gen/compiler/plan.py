@@ -10,7 +10,7 @@ from typing import Any
 
 from .expressions import PROVIDED
 from .features import features_of
-from .model import Code, Expression, Spec, Variant, parts_of
+from .model import Code, Expression, Spec, Train, Variant, parts_of
 from .packages import DISTRIBUTIONS, install_hint, third_party
 from .python import BUILTINS
 
@@ -190,6 +190,28 @@ class Plan:
         )
         return self.function(wishes, "returns", variant.call, own)
 
+    def train(self, name: str, train: Train, own: list[Function]) -> dict[str, Any]:
+        def define(
+            wish: str, macro: str, body: Any, assigns: Iterable[str] = ()
+        ) -> Any:
+            return body and self.function(
+                (wish, f"{name}_{wish}"), macro, body, own, assigns=assigns
+            )
+
+        table = present(
+            style=train.style,
+            modules=define("make_modules", "let", train.modules, train.modules),
+            loss=define("compute_loss", "returns", train.loss),
+            before_step=define("before_step", "statements", train.before_step),
+            update=define("update", "returns", train.update),
+            fresh_inputs=train.fresh_inputs or None,
+        )
+        if not train.style:
+            table["optimizer"] = [
+                define("make_optimizer", "returns", e) for e in train.optimizers
+            ]
+        return table
+
     def variant(self, variant: Variant) -> dict[str, Any]:
         own: list[Function] = []
         name, table = variant.name, dict[str, Any]()
@@ -221,6 +243,8 @@ class Plan:
             table["output"] = self.function(
                 (f"{name}_output",), "returns", variant.output, own
             )
+        if variant.train:
+            table["train"] = self.train(name, variant.train, own)
         checks = {kind: options for kind, options in variant.checks.items() if options}
         table |= present(
             backend=variant.backend,
@@ -293,6 +317,7 @@ def make_plan(spec: Spec, names: Names) -> Plan:
         },
         model=spec.model and plan.model("make_model", spec.model),
         settings=spec.settings,
+        trains=spec.variants[0].train and True,
     )
     plan.table["variants"] = {
         variant.name: plan.variant(variant) for variant in spec.variants

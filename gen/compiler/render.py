@@ -115,7 +115,11 @@ def render(spec: Spec, origin: Origin) -> str:
     ending = (
         environment()
         .get_template("ending.py.j2")
-        .render(features=features, table_name=table_name)
+        .render(
+            features=features,
+            table_name=table_name,
+            features_name=names.fresh("FEATURES"),
+        )
     )
     sections = [
         f"{SECTION}{fragment.title}\n\n\n{moved(fragment)}" for fragment in fragments

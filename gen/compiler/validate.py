@@ -45,9 +45,15 @@ NAMING_KEYS = {
     "include",
     "model",
     "call",
+    "train",
+    "modules",
+    "loss",
+    "optimizer",
+    "update",
+    "style",
     "variants",
 }
-NAMED_SECTIONS = {"params", "let", "inputs", "variants"}
+NAMED_SECTIONS = {"params", "let", "inputs", "variants", "modules"}
 TORCH_ALIASES = {
     "half": "float16",
     "float": "float32",

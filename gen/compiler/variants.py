@@ -10,6 +10,7 @@ from .errors import did_you_mean
 from .expressions import MISSING, Reader, Scope
 from .inputs import read_model
 from .model import Expression, Options, Variant, parts_of
+from .training import any_trains, read_train
 
 
 def read_own_inputs(
@@ -28,13 +29,9 @@ def read_own_inputs(
 
 
 def read_known_failures(
-    reader: Reader,
-    path: KeyPath,
-    given: list[Any],
-    scope: Scope,
-    checks: dict[str, Options],
+    reader: Reader, path: KeyPath, given: list[Any], scope: Scope, parts: list[str]
 ) -> tuple[Options, ...]:
-    entries, parts = [], parts_of_checks(checks)
+    entries = []
     for index, entry in enumerate(given):
         entry = dict(entry or {})
         if parts and entry.get("part", parts[0]) not in parts:
@@ -111,6 +108,15 @@ def read_variant(
                 at_key=True,
             )
     when_scope = early.without("model").plus(*reader.swept_settings)
+    train = None
+    if any_trains(top):
+        train = read_train(
+            reader, path, given.get("train") or {}, top.get("train", {}), late
+        )
+        if train.style and given.get("wrap") == "model":
+            reader.document.report(
+                (*path, "wrap"), "a functional step is wrapped whole", at_key=True
+            )
     variant = Variant(
         name,
         code=code,
@@ -119,6 +125,7 @@ def read_variant(
         call=call,
         has_own_call="call" in given,
         output=expression("output", late.plus("output")),
+        train=train,
         weights=weights,
         device=given.get("device"),
         options=(
@@ -134,7 +141,7 @@ def read_variant(
             (*path, "known_failures"),
             given.get("known_failures", []),
             when_scope,
-            checks,
+            parts_of_checks(checks, train is not None),
         ),
     )
 
@@ -146,7 +153,9 @@ def check_used(reader: Reader, variant: Variant) -> None:
     """What the call never sees would leave the variant the same as the baseline."""
     if variant.call is None or variant.call is MISSING or reader.is_partial:
         return
-    users = parts_of([variant.call, variant.output, variant.settings], Expression)
+    users = parts_of(
+        [variant.call, variant.output, variant.settings, variant.train], Expression
+    )
     used = {name for user in users for name in user.arguments}
     in_inputs = {name for user in variant.inputs.values() for name in user.arguments}
     unused: list[KeyPath] = [

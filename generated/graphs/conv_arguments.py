@@ -126,7 +126,7 @@ import traceback
 import types
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -222,15 +222,21 @@ SETTING_VALUES: dict[str, tuple[Any, ...]] = {
     "mode": ("eval", "train"),
     "grad": ("enabled", "disabled", "inference"),
     "autocast": ("float16", "bfloat16", "off", False, None),
+    "amp": ("O0", "O1", "O2", "O3"),
     "tf32": (True, False, None),
 }
-SETTING_NAMES = (*SETTING_VALUES, "threads", "context")
+SETTING_NAMES = (*SETTING_VALUES, "loss_scale", "threads", "context")
 
 
 def check_setting(name: str, value: Any) -> None:
     if name == "threads" and value is not None:
         if type(value) is not int or value < 1:
             raise Refusal(f"threads must be a whole number from 1, not {value!r}")
+    elif name == "loss_scale" and value not in (None, "dynamic"):
+        if type(value) not in (int, float) or not 0 < value < math.inf:
+            raise Refusal(
+                f"loss_scale must be dynamic or a number above 0, not {value!r}"
+            )
     elif name in SETTING_VALUES and value not in SETTING_VALUES[name]:
         known = ", ".join(str(v).lower() for v in SETTING_VALUES[name] if v is not None)
         raise Refusal(f"{name} must be one of {known}, not {value!r}")
@@ -239,6 +245,20 @@ def check_setting(name: str, value: Any) -> None:
 def dtype_of(settings: Table, name: str) -> torch.dtype | None:
     value = settings.get(name)
     return getattr(torch, value) if value and value != "off" else None
+
+
+def with_amp(settings: Table) -> Table:
+    """An amp level in terms of the other settings, and `half`."""
+    level = settings.get("amp", "O0")
+    if level == "O0":
+        return settings
+    half = settings["autocast"] if dtype_of(settings, "autocast") else "float16"
+    scale = settings.get("loss_scale") or ("dynamic" if half == "float16" else None)
+    return settings | {
+        "half": half,
+        "loss_scale": scale,
+        "autocast": half if level == "O1" else None,
+    }
 
 
 def autocast_for(settings: Table, device: torch.device) -> Any:
@@ -369,7 +389,9 @@ def param_defaults(scenario: Table) -> Table:
 
 def check_overrides(scenario: Table, overrides: Table) -> None:
     params = param_defaults(scenario)
-    known = [*params, *(name for name in SETTING_NAMES if name != "context")]
+    trains = scenario.get("trains")
+    barred = ("context",) if trains else ("context", "amp", "loss_scale")
+    known = [*params, *(name for name in SETTING_NAMES if name not in barred)]
     for name, values in overrides.items():
         if name not in known:
             raise Refusal(f"cannot set {name!r}; choose from {', '.join(known)}")
@@ -409,7 +431,11 @@ def open_device(name: str) -> torch.device:
 
 def synchronize(device: torch.device) -> None:
     if device.type != "cpu":
-        torch.accelerator.synchronize(device)
+        # A device that is registered in Python has no hook behind torch.accelerator's.
+        wait = getattr(
+            device_module(device), "synchronize", torch.accelerator.synchronize
+        )
+        wait(*[device] * (device.index is not None and device.type != "mps"))
 
 
 def seed_all(seed: int) -> None:
@@ -520,7 +546,9 @@ def branches(value: Any) -> Table:
     if isinstance(value, OPAQUE):
         return {}
     if isinstance(value, Mapping):
-        return {f"[{key!r}]": item for key, item in value.items()}
+        return {
+            f"[{id(k) if torch.is_tensor(k) else k!r}]": v for k, v in value.items()
+        }
     if isinstance(value, (list, tuple)):
         return {f"[{index}]": item for index, item in enumerate(value)}
     if isinstance(value, types.MethodType):
@@ -577,6 +605,8 @@ def is_plain(tensor: torch.Tensor) -> bool:
     return (
         type(tensor) in (torch.Tensor, torch.nn.Parameter)
         and tensor.layout == torch.strided
+        # Other devices may keep a tensor in a format of their own.
+        and tensor.device.type in ("cpu", "cuda", "mps", "xpu")
         and not (tensor.is_quantized or tensor.is_nested or tensor.is_meta)
         and not (tensor.is_conj() or tensor.is_neg())
     )
@@ -588,7 +618,7 @@ class Copier:
     dtype: torch.dtype | None = None
     memory_format: str | None = None
     widen: bool = False  # Go on to float64, after rounding to dtype.
-    storages: dict[Any, torch.UntypedStorage] = field(default_factory=dict)
+    storages: dict[Any, tuple[torch.Tensor, torch.Tensor]] = field(default_factory=dict)
     memo: dict[int, Any] = field(default_factory=dict)
 
     def cast(self, tensor: torch.Tensor, keep_dtype: bool = False) -> torch.Tensor:
@@ -599,11 +629,15 @@ class Copier:
         return tensor.to(self.device)
 
     def lay_out(self, tensor: torch.Tensor) -> torch.Tensor:
-        if self.memory_format == "contiguous" and is_plain(tensor):
+        if not self.memory_format or tensor.layout != torch.strided:
+            return tensor
+        if self.memory_format == "contiguous":
             return tensor.contiguous()
-        if self.memory_format and is_plain(tensor) and tensor.dim() in CHANNELS_LAST:
-            return tensor.to(memory_format=CHANNELS_LAST[tensor.dim()])
-        return tensor
+        return (
+            tensor.to(memory_format=CHANNELS_LAST[tensor.dim()])
+            if tensor.dim() in CHANNELS_LAST
+            else tensor
+        )
 
     def tensor(self, source: torch.Tensor, keep_dtype: bool = False) -> torch.Tensor:
         if torch.nn.parameter.is_lazy(source):
@@ -611,21 +645,26 @@ class Copier:
         source = source.detach()
         if not is_plain(source):
             return self.cast(source.clone(), keep_dtype)
-        empty = self.cast(source.new_empty(0), keep_dtype)
+        dtype = self.cast(source.new_empty(0), keep_dtype).dtype
         storage = source.untyped_storage()
-        is_cast = empty.dtype != source.dtype or self.widen
+        is_cast = dtype != source.dtype or self.widen
         key = (storage._cdata, (source.dtype, keep_dtype) if is_cast else None)
         if key not in self.storages:
             whole = source.new_empty(0).set_(storage)
             moved = self.cast(whole, keep_dtype)
-            fresh = moved.untyped_storage()
-            self.storages[key] = fresh.clone() if moved is whole else fresh
-            # Held, so that a later storage cannot take its address as a key.
-            self.storages[key, "source"] = storage
-        layout = (source.storage_offset(), source.shape, source.stride())
-        return self.lay_out(empty.set_(self.storages[key], *layout))
+            # The source is held, so that no later storage takes its address as a key.
+            self.storages[key] = whole.clone() if moved is whole else moved, whole
+        flat = self.storages[key][0]
+        flat = flat if flat.dtype == dtype else flat.view(dtype)
+        return self.lay_out(
+            flat.as_strided(
+                source.shape, source.stride(), source.storage_offset()
+            ).detach()
+        )
 
-    def tree(self, value: Any, keep_dtype: bool = False) -> Any:
+    def tree(
+        self, value: Any, keep_dtype: bool = False, spare: frozenset[int] = frozenset()
+    ) -> Any:
         for source in tensors_in(value).values():
             if id(source) not in self.memo:
                 fresh = self.tensor(source, keep_dtype)
@@ -635,7 +674,7 @@ class Copier:
                 self.memo[id(source)] = fresh.requires_grad_(source.requires_grad)
         copied = copy.deepcopy(value, self.memo)
         if not keep_dtype:
-            self.settle(copied)
+            self.settle(copied, spare)
         return copied
 
     def settle(self, value: Any, spare: frozenset[int] = frozenset()) -> None:
@@ -741,6 +780,14 @@ class Draw:
     before_model: (
         torch.Tensor
     )  # The generator's state, from which own models start too.
+    make_inputs: Callable[[Table], Table]
+
+    def reseeded(self, offset: int) -> "Draw":
+        """Other inputs for the same weights."""
+        seed_all(self.seed + offset)
+        return replace(
+            self, seed=self.seed + offset, inputs=self.make_inputs(self.values)
+        )
 
 
 @dataclass
@@ -807,13 +854,28 @@ class Prepared:
         self.initial = Snapshot(self.model)
 
     def copier(self) -> Copier:
-        dtype, widen = dtype_of(self.settings, "dtype"), self.settings.get(
-            "widen", False
+        settings = self.settings
+        # Under O2 this is the master model, of which training makes a half-precision twin.
+        dtype = dtype_of(settings, "half" if settings.get("amp") == "O3" else "dtype")
+        return Copier(
+            self.device,
+            dtype,
+            settings.get("memory_format"),
+            settings.get("widen", False),
         )
-        return Copier(self.device, dtype, self.settings.get("memory_format"), widen)
+
+    def weights(self) -> Any:
+        """All that the work may change and keep."""
+        return self.model
+
+    def movable(self) -> Any:
+        return [self.weights(), self.arguments]
+
+    def inputs_take_gradients(self) -> bool:
+        return self.with_backward
 
     def copy_inputs(self, draw: Draw) -> None:
-        copier = self.copier()
+        copier = replace(self.copier(), dtype=dtype_of(self.settings, "dtype"))
         self.inputs = {
             name: copier.tree(value, keep_dtype=name in draw.keep_dtype)
             for name, value in draw.inputs.items()
@@ -864,17 +926,20 @@ class Prepared:
         self, draw: Draw, with_backward: bool = False, is_compared: bool = False
     ) -> None:
         """Go back to the first weights and random state, with fresh copies of inputs."""
-        self.draw, self.with_backward, self.is_compared = (
-            draw,
-            with_backward,
-            is_compared,
-        )
+        self.with_backward, self.is_compared = with_backward, is_compared
         if with_backward and self.grad_mode() != "enabled":
             raise Skip(f"there is no backward with grad: {self.grad_mode()}")
         self.initial.restore()
+        self.load(draw)
+        self.clear_gradients()
+        # Not the seed itself: noise drawn by the work would equal the first input.
+        seed_all(draw.seed + 2)
+
+    def load(self, draw: Draw) -> None:
+        self.draw = draw
         self.copy_inputs(draw)
         for name, value in self.inputs.items():
-            choice = draw.requires_grad.get(name, with_backward or None)
+            choice = draw.requires_grad.get(name, self.inputs_take_gradients() or None)
             for tensor in tensors_in(value).values() if choice is not None else ():
                 if tensor.is_floating_point() or tensor.is_complex():
                     tensor.requires_grad_(bool(choice))
@@ -884,20 +949,21 @@ class Prepared:
             seed_all(draw.seed + 1)
             self.features["own_inputs"](self)
         names = [name for name in wanted(self.variant["call"]) if name != "model"]
-        self.arguments = {name: self.scope[name] for name in names}
-        held = [*named_state(self.model).values(), *tensors_in(self.inputs).values()]
+        self.arguments = {name: self.as_argument(name) for name in names}
+        held = [*self.state().values(), *tensors_in(self.inputs).values()]
         held += tensors_in([self.arguments, self.derived]).values()
         self.trainable = [tensor for tensor in held if tensor.requires_grad]
-        self.clear_gradients()
         self.bind()
-        # Not the seed itself: noise drawn by the work would equal the first input.
-        seed_all(draw.seed + 2)
+
+    def as_argument(self, name: str) -> Any:
+        return self.scope[name]
 
     def bind(self) -> None:
         function = self.variant["call"]
-        args = tuple(self.scope[name] for name in wanted(function))
+        args = tuple((self.scope | self.arguments)[name] for name in wanted(function))
         function, self.args = self.backend.bind(function, args)
         self.call: Callable[..., Any] = function
+        self.plain_call = function  # Without autocast.
         if dtype_of(self.settings, "autocast"):
 
             def call(*args: Any) -> Any:
@@ -970,10 +1036,14 @@ class Prepared:
             lambda: torch.autograd.backward(*forward_half()), setup=self.clear_gradients
         )
 
+    def skipped_steps(self) -> int:
+        """Since the start, by a loss scaler."""
+        return 0
+
     def reallocate(self) -> list[torch.UntypedStorage]:
         """Move weights and inputs to fresh memory, and give the old memory."""
         copier = Copier()
-        held = tensors_in([self.model, self.arguments]).values()
+        held = tensors_in(self.movable()).values()
         tensors = [
             tensor for tensor in {id(t): t for t in held}.values() if is_plain(tensor)
         ]
@@ -1127,12 +1197,27 @@ class Lineup:
             evaluate(self.scenario.get("let", {}), SHARED_SCOPE | params)
         )
 
-    def draw_inputs(self, values: Table) -> Table:
-        return dict(evaluate(self.scenario.get("inputs", {}), SHARED_SCOPE | values))
+    def varied(self) -> Table:
+        """What sets this case apart from the spec's defaults."""
+        usual = self.scenario.get("params", {})
+        return {k: v for k, v in self.case.items() if k not in usual or usual[k] != v}
 
     def first_draw(self) -> Draw:
         values = self.derive()
-        inputs = self.draw_inputs(values)
+        make = self.scenario.get("inputs", {})
+
+        usual = torch.get_default_dtype()
+
+        def make_inputs(values: Table) -> Table:
+            # A referee asks for batches under float64, which would draw other numbers.
+            current = torch.get_default_dtype()
+            torch.set_default_dtype(usual)
+            try:
+                return dict(evaluate(make, SHARED_SCOPE | values))
+            finally:
+                torch.set_default_dtype(current)
+
+        inputs = make_inputs(values)
         scope = SHARED_SCOPE | values | inputs
         state = torch.get_rng_state()
         model = evaluate(self.scenario.get("model"), scope)
@@ -1141,18 +1226,14 @@ class Lineup:
             name: bool(evaluate(choice, scope)) for name, choice in choices.items()
         }
         keep_dtype = self.scenario.get("keep_dtype", [])
-        return Draw(self.seed, values, inputs, model, keep_dtype, tracked, state)
+        return Draw(
+            self.seed, values, inputs, model, keep_dtype, tracked, state, make_inputs
+        )
 
     def draw(self, trial: int = 0) -> Draw:
         """Later trials have other inputs, and the same weights."""
         first: Draw = self.outcomes.get("draw", self.first_draw)
-        if not trial:
-            return first
-        seed = first.seed + 1_000_003 * trial
-        seed_all(seed)
-        return dataclasses.replace(
-            first, seed=seed, inputs=self.draw_inputs(first.values)
-        )
+        return first.reseeded(1_000_003 * trial) if trial else first
 
     def device_of(self, name: str) -> str:
         return str(self.scenario["variants"][name].get("device", self.device))
@@ -1168,7 +1249,8 @@ class Lineup:
     def settings(self, name: str) -> Table:
         spelled = self.scenario.get("swept_expressions", {})
         swept = {k: spelled.get(k, {}).get(str(v), v) for k, v in self.swept.items()}
-        settings = {"mode": "eval"} | self.scenario.get("settings", {}) | swept
+        mode = "train" if self.scenario.get("trains") else "eval"
+        settings = {"mode": mode} | self.scenario.get("settings", {}) | swept
         settings |= self.session.variant(name).get("settings", {})
         settings = {k: evaluate(v, self.scope(name)) for k, v in settings.items()}
         for key, value in settings.items():
@@ -1179,12 +1261,17 @@ class Lineup:
         """A new one. With `changes` to its settings, it is a referee, and eager."""
         device = open_device(self.device_of(name))
         variant = self.session.variant(name)
-        settings = self.settings(name) | (changes or {})
+        settings = with_amp(self.settings(name) | (changes or {}))
         if changes is not None:
             variant = {key: value for key, value in variant.items() if key != "backend"}
         is_baseline = name == self.baseline and changes is None
         baseline = None if is_baseline else lambda: self.prepared(self.baseline)
-        return Prepared(variant, settings, device, self.draw(), self.features, baseline)
+        kind: type[Prepared] = Prepared
+        if "train" in variant:
+            kind = self.features[
+                "functional" if "style" in variant["train"] else "optimizers"
+            ]
+        return kind(variant, settings, device, self.draw(), self.features, baseline)
 
     def prepared(self, name: str) -> Prepared:
         prepared: Prepared = self.outcomes.get(
@@ -1193,7 +1280,8 @@ class Lineup:
         return prepared
 
     def phases(self, check: str) -> list[str]:
-        return list(self.scenario["checks"][check].get("phases", ["forward"]))
+        usual = "step" if self.scenario.get("trains") else "forward"
+        return list(self.scenario["checks"][check].get("phases", [usual]))
 
     def spelled_options(self, check: str, name: str) -> Table:
         own = self.session.variant(name).get("checks", {}).get(check, {})
@@ -1536,8 +1624,15 @@ def log_operators(lineup: Lineup, result: Result) -> None:
         )
     prepared.start(lineup.draw())
     pattern = lineup.options("operators", result.variant).get("match", "")
-    with prepared.entered(), OperatorLog(pattern) as log:
-        prepared.call(*prepared.args)
+    with prepared.entered():
+        work = (
+            prepared.work("step")
+            if prepared.trains
+            else Work(prepared.call, prepared.args)
+        )
+        args = work.arguments()
+        with OperatorLog(pattern) as log:
+            work.call(*args)
     result.metrics["calls"] = log.calls
     with open(output_file(lineup, result, ".json"), "w", encoding="utf-8") as file:
         json.dump(strict_json(log.calls), file, indent=2)
@@ -1606,14 +1701,10 @@ def apply_assertions(lineup: Lineup, result: Result) -> None:
             return
 
 
+FEATURES = {
+    "operators": check_operators,
+    "assert": apply_assertions,
+}
+
 if __name__ == "__main__":
-    sys.exit(
-        main(
-            SCENARIO,
-            {
-                "operators": check_operators,
-                "assert": apply_assertions,
-            },
-            sys.argv[1:],
-        )
-    )
+    sys.exit(main(SCENARIO, FEATURES, sys.argv[1:]))

@@ -80,7 +80,7 @@ import traceback
 import types
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -175,15 +175,21 @@ SETTING_VALUES: dict[str, tuple[Any, ...]] = {
     "mode": ("eval", "train"),
     "grad": ("enabled", "disabled", "inference"),
     "autocast": ("float16", "bfloat16", "off", False, None),
+    "amp": ("O0", "O1", "O2", "O3"),
     "tf32": (True, False, None),
 }
-SETTING_NAMES = (*SETTING_VALUES, "threads", "context")
+SETTING_NAMES = (*SETTING_VALUES, "loss_scale", "threads", "context")
 
 
 def check_setting(name: str, value: Any) -> None:
     if name == "threads" and value is not None:
         if type(value) is not int or value < 1:
             raise Refusal(f"threads must be a whole number from 1, not {value!r}")
+    elif name == "loss_scale" and value not in (None, "dynamic"):
+        if type(value) not in (int, float) or not 0 < value < math.inf:
+            raise Refusal(
+                f"loss_scale must be dynamic or a number above 0, not {value!r}"
+            )
     elif name in SETTING_VALUES and value not in SETTING_VALUES[name]:
         known = ", ".join(str(v).lower() for v in SETTING_VALUES[name] if v is not None)
         raise Refusal(f"{name} must be one of {known}, not {value!r}")
@@ -192,6 +198,20 @@ def check_setting(name: str, value: Any) -> None:
 def dtype_of(settings: Table, name: str) -> torch.dtype | None:
     value = settings.get(name)
     return getattr(torch, value) if value and value != "off" else None
+
+
+def with_amp(settings: Table) -> Table:
+    """An amp level in terms of the other settings, and `half`."""
+    level = settings.get("amp", "O0")
+    if level == "O0":
+        return settings
+    half = settings["autocast"] if dtype_of(settings, "autocast") else "float16"
+    scale = settings.get("loss_scale") or ("dynamic" if half == "float16" else None)
+    return settings | {
+        "half": half,
+        "loss_scale": scale,
+        "autocast": half if level == "O1" else None,
+    }
 
 
 def autocast_for(settings: Table, device: torch.device) -> Any:
@@ -322,7 +342,9 @@ def param_defaults(scenario: Table) -> Table:
 
 def check_overrides(scenario: Table, overrides: Table) -> None:
     params = param_defaults(scenario)
-    known = [*params, *(name for name in SETTING_NAMES if name != "context")]
+    trains = scenario.get("trains")
+    barred = ("context",) if trains else ("context", "amp", "loss_scale")
+    known = [*params, *(name for name in SETTING_NAMES if name not in barred)]
     for name, values in overrides.items():
         if name not in known:
             raise Refusal(f"cannot set {name!r}; choose from {', '.join(known)}")
@@ -362,7 +384,11 @@ def open_device(name: str) -> torch.device:
 
 def synchronize(device: torch.device) -> None:
     if device.type != "cpu":
-        torch.accelerator.synchronize(device)
+        # A device that is registered in Python has no hook behind torch.accelerator's.
+        wait = getattr(
+            device_module(device), "synchronize", torch.accelerator.synchronize
+        )
+        wait(*[device] * (device.index is not None and device.type != "mps"))
 
 
 def seed_all(seed: int) -> None:
@@ -473,7 +499,9 @@ def branches(value: Any) -> Table:
     if isinstance(value, OPAQUE):
         return {}
     if isinstance(value, Mapping):
-        return {f"[{key!r}]": item for key, item in value.items()}
+        return {
+            f"[{id(k) if torch.is_tensor(k) else k!r}]": v for k, v in value.items()
+        }
     if isinstance(value, (list, tuple)):
         return {f"[{index}]": item for index, item in enumerate(value)}
     if isinstance(value, types.MethodType):
@@ -530,6 +558,8 @@ def is_plain(tensor: torch.Tensor) -> bool:
     return (
         type(tensor) in (torch.Tensor, torch.nn.Parameter)
         and tensor.layout == torch.strided
+        # Other devices may keep a tensor in a format of their own.
+        and tensor.device.type in ("cpu", "cuda", "mps", "xpu")
         and not (tensor.is_quantized or tensor.is_nested or tensor.is_meta)
         and not (tensor.is_conj() or tensor.is_neg())
     )
@@ -541,7 +571,7 @@ class Copier:
     dtype: torch.dtype | None = None
     memory_format: str | None = None
     widen: bool = False  # Go on to float64, after rounding to dtype.
-    storages: dict[Any, torch.UntypedStorage] = field(default_factory=dict)
+    storages: dict[Any, tuple[torch.Tensor, torch.Tensor]] = field(default_factory=dict)
     memo: dict[int, Any] = field(default_factory=dict)
 
     def cast(self, tensor: torch.Tensor, keep_dtype: bool = False) -> torch.Tensor:
@@ -552,11 +582,15 @@ class Copier:
         return tensor.to(self.device)
 
     def lay_out(self, tensor: torch.Tensor) -> torch.Tensor:
-        if self.memory_format == "contiguous" and is_plain(tensor):
+        if not self.memory_format or tensor.layout != torch.strided:
+            return tensor
+        if self.memory_format == "contiguous":
             return tensor.contiguous()
-        if self.memory_format and is_plain(tensor) and tensor.dim() in CHANNELS_LAST:
-            return tensor.to(memory_format=CHANNELS_LAST[tensor.dim()])
-        return tensor
+        return (
+            tensor.to(memory_format=CHANNELS_LAST[tensor.dim()])
+            if tensor.dim() in CHANNELS_LAST
+            else tensor
+        )
 
     def tensor(self, source: torch.Tensor, keep_dtype: bool = False) -> torch.Tensor:
         if torch.nn.parameter.is_lazy(source):
@@ -564,21 +598,26 @@ class Copier:
         source = source.detach()
         if not is_plain(source):
             return self.cast(source.clone(), keep_dtype)
-        empty = self.cast(source.new_empty(0), keep_dtype)
+        dtype = self.cast(source.new_empty(0), keep_dtype).dtype
         storage = source.untyped_storage()
-        is_cast = empty.dtype != source.dtype or self.widen
+        is_cast = dtype != source.dtype or self.widen
         key = (storage._cdata, (source.dtype, keep_dtype) if is_cast else None)
         if key not in self.storages:
             whole = source.new_empty(0).set_(storage)
             moved = self.cast(whole, keep_dtype)
-            fresh = moved.untyped_storage()
-            self.storages[key] = fresh.clone() if moved is whole else fresh
-            # Held, so that a later storage cannot take its address as a key.
-            self.storages[key, "source"] = storage
-        layout = (source.storage_offset(), source.shape, source.stride())
-        return self.lay_out(empty.set_(self.storages[key], *layout))
+            # The source is held, so that no later storage takes its address as a key.
+            self.storages[key] = whole.clone() if moved is whole else moved, whole
+        flat = self.storages[key][0]
+        flat = flat if flat.dtype == dtype else flat.view(dtype)
+        return self.lay_out(
+            flat.as_strided(
+                source.shape, source.stride(), source.storage_offset()
+            ).detach()
+        )
 
-    def tree(self, value: Any, keep_dtype: bool = False) -> Any:
+    def tree(
+        self, value: Any, keep_dtype: bool = False, spare: frozenset[int] = frozenset()
+    ) -> Any:
         for source in tensors_in(value).values():
             if id(source) not in self.memo:
                 fresh = self.tensor(source, keep_dtype)
@@ -588,7 +627,7 @@ class Copier:
                 self.memo[id(source)] = fresh.requires_grad_(source.requires_grad)
         copied = copy.deepcopy(value, self.memo)
         if not keep_dtype:
-            self.settle(copied)
+            self.settle(copied, spare)
         return copied
 
     def settle(self, value: Any, spare: frozenset[int] = frozenset()) -> None:
@@ -694,6 +733,14 @@ class Draw:
     before_model: (
         torch.Tensor
     )  # The generator's state, from which own models start too.
+    make_inputs: Callable[[Table], Table]
+
+    def reseeded(self, offset: int) -> "Draw":
+        """Other inputs for the same weights."""
+        seed_all(self.seed + offset)
+        return replace(
+            self, seed=self.seed + offset, inputs=self.make_inputs(self.values)
+        )
 
 
 @dataclass
@@ -760,13 +807,28 @@ class Prepared:
         self.initial = Snapshot(self.model)
 
     def copier(self) -> Copier:
-        dtype, widen = dtype_of(self.settings, "dtype"), self.settings.get(
-            "widen", False
+        settings = self.settings
+        # Under O2 this is the master model, of which training makes a half-precision twin.
+        dtype = dtype_of(settings, "half" if settings.get("amp") == "O3" else "dtype")
+        return Copier(
+            self.device,
+            dtype,
+            settings.get("memory_format"),
+            settings.get("widen", False),
         )
-        return Copier(self.device, dtype, self.settings.get("memory_format"), widen)
+
+    def weights(self) -> Any:
+        """All that the work may change and keep."""
+        return self.model
+
+    def movable(self) -> Any:
+        return [self.weights(), self.arguments]
+
+    def inputs_take_gradients(self) -> bool:
+        return self.with_backward
 
     def copy_inputs(self, draw: Draw) -> None:
-        copier = self.copier()
+        copier = replace(self.copier(), dtype=dtype_of(self.settings, "dtype"))
         self.inputs = {
             name: copier.tree(value, keep_dtype=name in draw.keep_dtype)
             for name, value in draw.inputs.items()
@@ -817,17 +879,20 @@ class Prepared:
         self, draw: Draw, with_backward: bool = False, is_compared: bool = False
     ) -> None:
         """Go back to the first weights and random state, with fresh copies of inputs."""
-        self.draw, self.with_backward, self.is_compared = (
-            draw,
-            with_backward,
-            is_compared,
-        )
+        self.with_backward, self.is_compared = with_backward, is_compared
         if with_backward and self.grad_mode() != "enabled":
             raise Skip(f"there is no backward with grad: {self.grad_mode()}")
         self.initial.restore()
+        self.load(draw)
+        self.clear_gradients()
+        # Not the seed itself: noise drawn by the work would equal the first input.
+        seed_all(draw.seed + 2)
+
+    def load(self, draw: Draw) -> None:
+        self.draw = draw
         self.copy_inputs(draw)
         for name, value in self.inputs.items():
-            choice = draw.requires_grad.get(name, with_backward or None)
+            choice = draw.requires_grad.get(name, self.inputs_take_gradients() or None)
             for tensor in tensors_in(value).values() if choice is not None else ():
                 if tensor.is_floating_point() or tensor.is_complex():
                     tensor.requires_grad_(bool(choice))
@@ -837,20 +902,21 @@ class Prepared:
             seed_all(draw.seed + 1)
             self.features["own_inputs"](self)
         names = [name for name in wanted(self.variant["call"]) if name != "model"]
-        self.arguments = {name: self.scope[name] for name in names}
-        held = [*named_state(self.model).values(), *tensors_in(self.inputs).values()]
+        self.arguments = {name: self.as_argument(name) for name in names}
+        held = [*self.state().values(), *tensors_in(self.inputs).values()]
         held += tensors_in([self.arguments, self.derived]).values()
         self.trainable = [tensor for tensor in held if tensor.requires_grad]
-        self.clear_gradients()
         self.bind()
-        # Not the seed itself: noise drawn by the work would equal the first input.
-        seed_all(draw.seed + 2)
+
+    def as_argument(self, name: str) -> Any:
+        return self.scope[name]
 
     def bind(self) -> None:
         function = self.variant["call"]
-        args = tuple(self.scope[name] for name in wanted(function))
+        args = tuple((self.scope | self.arguments)[name] for name in wanted(function))
         function, self.args = self.backend.bind(function, args)
         self.call: Callable[..., Any] = function
+        self.plain_call = function  # Without autocast.
         if dtype_of(self.settings, "autocast"):
 
             def call(*args: Any) -> Any:
@@ -923,10 +989,14 @@ class Prepared:
             lambda: torch.autograd.backward(*forward_half()), setup=self.clear_gradients
         )
 
+    def skipped_steps(self) -> int:
+        """Since the start, by a loss scaler."""
+        return 0
+
     def reallocate(self) -> list[torch.UntypedStorage]:
         """Move weights and inputs to fresh memory, and give the old memory."""
         copier = Copier()
-        held = tensors_in([self.model, self.arguments]).values()
+        held = tensors_in(self.movable()).values()
         tensors = [
             tensor for tensor in {id(t): t for t in held}.values() if is_plain(tensor)
         ]
@@ -1080,12 +1150,27 @@ class Lineup:
             evaluate(self.scenario.get("let", {}), SHARED_SCOPE | params)
         )
 
-    def draw_inputs(self, values: Table) -> Table:
-        return dict(evaluate(self.scenario.get("inputs", {}), SHARED_SCOPE | values))
+    def varied(self) -> Table:
+        """What sets this case apart from the spec's defaults."""
+        usual = self.scenario.get("params", {})
+        return {k: v for k, v in self.case.items() if k not in usual or usual[k] != v}
 
     def first_draw(self) -> Draw:
         values = self.derive()
-        inputs = self.draw_inputs(values)
+        make = self.scenario.get("inputs", {})
+
+        usual = torch.get_default_dtype()
+
+        def make_inputs(values: Table) -> Table:
+            # A referee asks for batches under float64, which would draw other numbers.
+            current = torch.get_default_dtype()
+            torch.set_default_dtype(usual)
+            try:
+                return dict(evaluate(make, SHARED_SCOPE | values))
+            finally:
+                torch.set_default_dtype(current)
+
+        inputs = make_inputs(values)
         scope = SHARED_SCOPE | values | inputs
         state = torch.get_rng_state()
         model = evaluate(self.scenario.get("model"), scope)
@@ -1094,18 +1179,14 @@ class Lineup:
             name: bool(evaluate(choice, scope)) for name, choice in choices.items()
         }
         keep_dtype = self.scenario.get("keep_dtype", [])
-        return Draw(self.seed, values, inputs, model, keep_dtype, tracked, state)
+        return Draw(
+            self.seed, values, inputs, model, keep_dtype, tracked, state, make_inputs
+        )
 
     def draw(self, trial: int = 0) -> Draw:
         """Later trials have other inputs, and the same weights."""
         first: Draw = self.outcomes.get("draw", self.first_draw)
-        if not trial:
-            return first
-        seed = first.seed + 1_000_003 * trial
-        seed_all(seed)
-        return dataclasses.replace(
-            first, seed=seed, inputs=self.draw_inputs(first.values)
-        )
+        return first.reseeded(1_000_003 * trial) if trial else first
 
     def device_of(self, name: str) -> str:
         return str(self.scenario["variants"][name].get("device", self.device))
@@ -1121,7 +1202,8 @@ class Lineup:
     def settings(self, name: str) -> Table:
         spelled = self.scenario.get("swept_expressions", {})
         swept = {k: spelled.get(k, {}).get(str(v), v) for k, v in self.swept.items()}
-        settings = {"mode": "eval"} | self.scenario.get("settings", {}) | swept
+        mode = "train" if self.scenario.get("trains") else "eval"
+        settings = {"mode": mode} | self.scenario.get("settings", {}) | swept
         settings |= self.session.variant(name).get("settings", {})
         settings = {k: evaluate(v, self.scope(name)) for k, v in settings.items()}
         for key, value in settings.items():
@@ -1132,12 +1214,17 @@ class Lineup:
         """A new one. With `changes` to its settings, it is a referee, and eager."""
         device = open_device(self.device_of(name))
         variant = self.session.variant(name)
-        settings = self.settings(name) | (changes or {})
+        settings = with_amp(self.settings(name) | (changes or {}))
         if changes is not None:
             variant = {key: value for key, value in variant.items() if key != "backend"}
         is_baseline = name == self.baseline and changes is None
         baseline = None if is_baseline else lambda: self.prepared(self.baseline)
-        return Prepared(variant, settings, device, self.draw(), self.features, baseline)
+        kind: type[Prepared] = Prepared
+        if "train" in variant:
+            kind = self.features[
+                "functional" if "style" in variant["train"] else "optimizers"
+            ]
+        return kind(variant, settings, device, self.draw(), self.features, baseline)
 
     def prepared(self, name: str) -> Prepared:
         prepared: Prepared = self.outcomes.get(
@@ -1146,7 +1233,8 @@ class Lineup:
         return prepared
 
     def phases(self, check: str) -> list[str]:
-        return list(self.scenario["checks"][check].get("phases", ["forward"]))
+        usual = "step" if self.scenario.get("trains") else "forward"
+        return list(self.scenario["checks"][check].get("phases", [usual]))
 
     def spelled_options(self, check: str, name: str) -> Table:
         own = self.session.variant(name).get("checks", {}).get(check, {})
@@ -1689,9 +1777,11 @@ class Observation:
     """By part, then by path. All of it is copied to the CPU: a later call may reuse memory."""
 
     values: dict[str, Table] = field(default_factory=dict)
+    before: dict[str, Table] = field(default_factory=dict)  # Kept only in training.
     changed: dict[str, set[str]] = field(default_factory=dict)
     strides: dict[str, tuple[int, ...]] = field(default_factory=dict)
     replaced: set[str] = field(default_factory=set)
+    skipped_steps: int = 0
     random_state: int | None = None  # Set if the work drew random numbers.
 
 
@@ -1754,17 +1844,25 @@ def observe(prepared: Prepared, draw: Draw, with_backward: bool) -> Observation:
     seen = Observation(replaced=prepared.replaced)
 
     def mutable_parts() -> dict[str, Table]:
-        return (
-            {}
-            if with_backward
-            else {"inputs": input_leaves(prepared), "state": state_leaves(prepared)}
-        )
+        if with_backward:
+            return {}
+        # Fresh inputs differ from the first ones without any call having changed them.
+        is_fresh = getattr(prepared, "has_fresh_inputs", False)
+        return {
+            "inputs": {} if is_fresh else input_leaves(prepared),
+            "state": state_leaves(prepared),
+        }
 
     before = {part: save_leaves(found) for part, found in mutable_parts().items()}
+    seen.before = before if prepared.trains else {}
     drawn = random_state(prepared.device)
     with prepared.entered():
         output: Any = prepared.forward()
-        found = {} if output is None else leaves(output, "output")
+        found = (
+            {}
+            if output is None
+            else leaves(output, "loss" if prepared.trains else "output")
+        )
         seen.values["output"] = save_leaves(found)
         for path, tensor in tensors_in(output, "output").items():
             if tensor.layout == torch.strided and not tensor.is_nested:
@@ -1848,13 +1946,16 @@ def pair_values(
 
 
 def settings_rounding(prepared: Prepared) -> float:
-    dtypes = [prepared.dtype, dtype_of(prepared.settings, "autocast")]
+    dtypes = [
+        prepared.dtype,
+        *(dtype_of(prepared.settings, k) for k in ("autocast", "half")),
+    ]
     if prepared.settings.get("tf32") and prepared.device.type == "cuda":
         dtypes.append(torch.float16)
     return max(map(rounding_of, dtypes))
 
 
-@dataclass
+@dataclass(frozen=True)
 class Reference:
     """For one set of inputs, with or without a backward."""
 
@@ -1867,7 +1968,10 @@ class Reference:
         return self.lineup.prepared(self.lineup.baseline)
 
     def look_at(self, prepared: Prepared) -> Observation:
-        return observe(prepared, self.lineup.draw(self.trial), self.with_backward)
+        return self.observe(prepared, self.lineup.draw(self.trial))
+
+    def observe(self, prepared: Prepared, draw: Draw) -> Observation:
+        return observe(prepared, draw, self.with_backward)
 
     def observed(
         self, changes: Table | None = None, again: bool = False
@@ -1879,7 +1983,7 @@ class Reference:
                 return self.look_at(self.lineup.prepare(self.lineup.baseline, changes))
             return self.look_at(self.baseline)
 
-        key = (self.trial, self.with_backward, repr(changes), again)
+        key = (self, repr(changes), again)
         seen: Observation = self.lineup.outcomes.get(key, look)
         return seen
 
@@ -1887,11 +1991,17 @@ class Reference:
         """The baseline in float64, and at the precision of the less precise side."""
         # Rounding that both sides' inputs went through is no error of either.
         casts = {side.settings.get("dtype") for side in (self.baseline, variant)}
-        exact = {"dtype": casts.pop() if len(casts) == 1 else None}
-        exact |= {"autocast": None, "widen": True}
+        exact: Table = {"dtype": casts.pop() if len(casts) == 1 else None}
+        exact |= {"autocast": None, "amp": "O0", "loss_scale": None, "widen": True}
         rough = None
         if settings_rounding(variant) > settings_rounding(self.baseline):
-            rough = {k: variant.settings.get(k) for k in ("dtype", "autocast", "tf32")}
+            rough = {
+                k: variant.settings.get(k) for k in ("dtype", "tf32", "loss_scale")
+            }
+            rough["autocast"] = variant.settings.get("half") or variant.settings.get(
+                "autocast"
+            )
+            rough["amp"] = variant.settings.get("amp", "O0")
         try:
             opinions = self.observed(exact), self.observed(rough)
         except FAILURES as error:
@@ -1907,7 +2017,8 @@ class Reference:
 def make_rule(baseline: Prepared, variant: Prepared, options: Table) -> Rule:
     sides = baseline, variant
     asked = [
-        {dtype_of(s.settings, name) for name in ("dtype", "autocast")} for s in sides
+        {dtype_of(s.settings, name) for name in ("dtype", "autocast", "half")}
+        for s in sides
     ]
     roundings = {settings_rounding(side) for side in sides}
     is_set = any(asked[0] | asked[1]) or any(s.settings.get("tf32") for s in sides)
@@ -1930,7 +2041,7 @@ def why_draws_differ(baseline: Prepared, variant: Prepared) -> str | None:
         return "the device"
     if baseline.backend.is_foreign or variant.backend.is_foreign:
         return "the backend"
-    names = ["dtype", "autocast"]
+    names = ["dtype", "autocast", "half"]
     held = tensors_in([baseline.model, baseline.arguments]).values()
     if any(tensor.dim() > 3 or not tensor.is_contiguous() for tensor in held):
         names.append("memory_format")
@@ -2001,6 +2112,9 @@ class Judge:
         expected, actual = pair.expected, pair.actual
         verdict = compare_part(expected, actual, self.rule, self.ask_referee)
         failed = verdict.status == "fail"
+        if skipped := max(seen.skipped_steps, first.skipped_steps):
+            doubt = f"the loss scaler skipped {skipped} step(s)"
+            return Verdict("inconclusive", doubt, metrics={"skipped_steps": skipped})
         if failed and not verdict.in_values:
             return verdict
         for path in (
@@ -2054,7 +2168,9 @@ def usual_trials(lineup: Lineup) -> int:
         with contextlib.suppress(*FAILURES):
             makers += map(lineup.session.variant(name).get, ("model", "weights"))
     taken = {name for make in makers if callable(make) for name in wanted(make)}
-    return 1 if taken & lineup.draw().inputs.keys() else 2
+    return (
+        1 if lineup.scenario.get("trains") or taken & lineup.draw().inputs.keys() else 2
+    )
 
 
 def compare_once(name: str, reference: Reference) -> dict[str, Verdict]:
@@ -2077,6 +2193,12 @@ def compare_once(name: str, reference: Reference) -> dict[str, Verdict]:
     return {part: verdict for part, verdict in verdicts.items() if verdict}
 
 
+def compare(name: str, reference: Reference) -> dict[str, Verdict]:
+    how = reference.lineup.features.get("compare_training", compare_once)
+    verdicts: dict[str, Verdict] = how(name, reference)
+    return verdicts
+
+
 def compare_variant(lineup: Lineup, name: str) -> dict[str, Verdict]:
     """The gravest verdict on each part, over all trials."""
     worst: dict[str, Verdict] = {}
@@ -2093,7 +2215,7 @@ def compare_variant(lineup: Lineup, name: str) -> dict[str, Verdict]:
             if trials < 1:
                 raise Refusal(f"trials must be at least 1, not {trials}")
             for trial in range(trials):
-                for part, verdict in compare_once(
+                for part, verdict in compare(
                     name, Reference(lineup, trial, with_backward)
                 ).items():
                     if trial and verdict.reason:
@@ -2139,7 +2261,7 @@ def to_result(lineup: Lineup, name: str, part: str, verdict: Verdict) -> Result:
 
 def check_equivalence(lineup: Lineup) -> Iterator[Result]:
     def recheck(name: str) -> str | None:
-        verdicts = compare_once(name, Reference(lineup, 0, False)).values()
+        verdicts = compare(name, Reference(lineup, 0, False)).values()
         return next((v.reason for v in verdicts if v.status == "fail"), None)
 
     lineup.recheck = recheck
@@ -2181,6 +2303,10 @@ class BuildingBackend(Backend):
         self.built: dict[Any, Any] = {}
         self.compile_seconds = 0.0
 
+    @property
+    def needs_backward(self) -> bool:
+        return self.prepared.with_backward or self.prepared.trains
+
     def options(self) -> Table:
         options = evaluate(
             self.prepared.variant.get("options", {}), self.prepared.scope
@@ -2200,7 +2326,7 @@ class BuildingBackend(Backend):
     def rehearsal(self) -> Iterator[tuple[Snapshot, Snapshot]]:
         """Under the variant's settings; what the work changes is then put back."""
         prepared = self.prepared
-        snapshots = Snapshot(prepared.arguments), Snapshot(prepared.model)
+        snapshots = Snapshot(prepared.arguments), Snapshot(prepared.weights())
         try:
             with prepared.entered(), autocast_for(prepared.settings, prepared.device):
                 yield snapshots
@@ -2424,15 +2550,11 @@ def apply_assertions(lineup: Lineup, result: Result) -> None:
             return
 
 
+FEATURES = {
+    "equivalence": check_equivalence,
+    "compile": CompileBackend,
+    "assert": apply_assertions,
+}
+
 if __name__ == "__main__":
-    sys.exit(
-        main(
-            SCENARIO,
-            {
-                "equivalence": check_equivalence,
-                "compile": CompileBackend,
-                "assert": apply_assertions,
-            },
-            sys.argv[1:],
-        )
-    )
+    sys.exit(main(SCENARIO, FEATURES, sys.argv[1:]))

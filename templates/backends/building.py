@@ -35,6 +35,10 @@ class BuildingBackend(Backend):
         self.built: dict[Any, Any] = {}
         self.compile_seconds = 0.0
 
+    @property
+    def needs_backward(self) -> bool:
+        return self.prepared.with_backward or self.prepared.trains
+
     def options(self) -> Table:
         options = evaluate(
             self.prepared.variant.get("options", {}), self.prepared.scope
@@ -54,7 +58,7 @@ class BuildingBackend(Backend):
     def rehearsal(self) -> Iterator[tuple[Snapshot, Snapshot]]:
         """Under the variant's settings; what the work changes is then put back."""
         prepared = self.prepared
-        snapshots = Snapshot(prepared.arguments), Snapshot(prepared.model)
+        snapshots = Snapshot(prepared.arguments), Snapshot(prepared.weights())
         try:
             with prepared.entered(), autocast_for(prepared.settings, prepared.device):
                 yield snapshots

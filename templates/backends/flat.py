@@ -109,7 +109,7 @@ class FlatBackend(BuildingBackend):
     def flattened(
         self, function: Callable[..., Any], named: Table
     ) -> tuple[Any, Assemble]:
-        if self.is_foreign and self.prepared.with_backward:
+        if self.is_foreign and self.needs_backward:
             raise Skip(f"{self.name} has no backward")
         found, constants = split_arguments(named)
         tensors = tuple(found.values())

@@ -58,7 +58,7 @@ class FxBackend(FlatBackend):
                 node.target = node.target.removeprefix("held_model.")
                 attributes[node.target] = found
         traced = GraphModule(attributes, graph)
-        if self.is_in_place() and self.prepared.with_backward:
+        if self.is_in_place() and self.needs_backward:
             raise Skip("a graph that overwrites its intermediates has no backward")
         if self.is_in_place() and torch.is_grad_enabled():
             raise Refusal("fx with inplace cannot honour grad: enabled")

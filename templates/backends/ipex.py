@@ -23,11 +23,11 @@ class IpexBackend(BuildingBackend):
             "pip install intel-extension-for-pytorch==2.8.0 torch==2.8.0", module
         ):
             self.ipex = import_module(module)
-        if prepared.settings["mode"] == "train":
+        if prepared.settings["mode"] == "train" and not prepared.trains:
             raise Refusal("ipex cannot honour mode: train")
 
     def wrap_model(self, model: Any, call_with: Callable[[Any], Any]) -> Any:
-        if self.prepared.with_backward:
+        if self.needs_backward:
             raise Skip("ipex optimises a copy of the model, for inference only")
         settings = self.prepared.settings
         options: Table = {

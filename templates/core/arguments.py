@@ -100,7 +100,9 @@ def param_defaults(scenario: Table) -> Table:
 
 def check_overrides(scenario: Table, overrides: Table) -> None:
     params = param_defaults(scenario)
-    known = [*params, *(name for name in SETTING_NAMES if name != "context")]
+    trains = scenario.get("trains")
+    barred = ("context",) if trains else ("context", "amp", "loss_scale")
+    known = [*params, *(name for name in SETTING_NAMES if name not in barred)]
     for name, values in overrides.items():
         if name not in known:
             raise Refusal(f"cannot set {name!r}; choose from {', '.join(known)}")

@@ -17,6 +17,8 @@ def is_plain(tensor: torch.Tensor) -> bool:
     return (
         type(tensor) in (torch.Tensor, torch.nn.Parameter)
         and tensor.layout == torch.strided
+        # Other devices may keep a tensor in a format of their own.
+        and tensor.device.type in ("cpu", "cuda", "mps", "xpu")
         and not (tensor.is_quantized or tensor.is_nested or tensor.is_meta)
         and not (tensor.is_conj() or tensor.is_neg())
     )
@@ -28,7 +30,7 @@ class Copier:
     dtype: torch.dtype | None = None
     memory_format: str | None = None
     widen: bool = False  # Go on to float64, after rounding to dtype.
-    storages: dict[Any, torch.UntypedStorage] = field(default_factory=dict)
+    storages: dict[Any, tuple[torch.Tensor, torch.Tensor]] = field(default_factory=dict)
     memo: dict[int, Any] = field(default_factory=dict)
 
     def cast(self, tensor: torch.Tensor, keep_dtype: bool = False) -> torch.Tensor:
@@ -39,11 +41,15 @@ class Copier:
         return tensor.to(self.device)
 
     def lay_out(self, tensor: torch.Tensor) -> torch.Tensor:
-        if self.memory_format == "contiguous" and is_plain(tensor):
+        if not self.memory_format or tensor.layout != torch.strided:
+            return tensor
+        if self.memory_format == "contiguous":
             return tensor.contiguous()
-        if self.memory_format and is_plain(tensor) and tensor.dim() in CHANNELS_LAST:
-            return tensor.to(memory_format=CHANNELS_LAST[tensor.dim()])
-        return tensor
+        return (
+            tensor.to(memory_format=CHANNELS_LAST[tensor.dim()])
+            if tensor.dim() in CHANNELS_LAST
+            else tensor
+        )
 
     def tensor(self, source: torch.Tensor, keep_dtype: bool = False) -> torch.Tensor:
         if torch.nn.parameter.is_lazy(source):
@@ -51,21 +57,26 @@ class Copier:
         source = source.detach()
         if not is_plain(source):
             return self.cast(source.clone(), keep_dtype)
-        empty = self.cast(source.new_empty(0), keep_dtype)
+        dtype = self.cast(source.new_empty(0), keep_dtype).dtype
         storage = source.untyped_storage()
-        is_cast = empty.dtype != source.dtype or self.widen
+        is_cast = dtype != source.dtype or self.widen
         key = (storage._cdata, (source.dtype, keep_dtype) if is_cast else None)
         if key not in self.storages:
             whole = source.new_empty(0).set_(storage)
             moved = self.cast(whole, keep_dtype)
-            fresh = moved.untyped_storage()
-            self.storages[key] = fresh.clone() if moved is whole else fresh
-            # Held, so that a later storage cannot take its address as a key.
-            self.storages[key, "source"] = storage
-        layout = (source.storage_offset(), source.shape, source.stride())
-        return self.lay_out(empty.set_(self.storages[key], *layout))
+            # The source is held, so that no later storage takes its address as a key.
+            self.storages[key] = whole.clone() if moved is whole else moved, whole
+        flat = self.storages[key][0]
+        flat = flat if flat.dtype == dtype else flat.view(dtype)
+        return self.lay_out(
+            flat.as_strided(
+                source.shape, source.stride(), source.storage_offset()
+            ).detach()
+        )
 
-    def tree(self, value: Any, keep_dtype: bool = False) -> Any:
+    def tree(
+        self, value: Any, keep_dtype: bool = False, spare: frozenset[int] = frozenset()
+    ) -> Any:
         for source in tensors_in(value).values():
             if id(source) not in self.memo:
                 fresh = self.tensor(source, keep_dtype)
@@ -75,7 +86,7 @@ class Copier:
                 self.memo[id(source)] = fresh.requires_grad_(source.requires_grad)
         copied = copy.deepcopy(value, self.memo)
         if not keep_dtype:
-            self.settle(copied)
+            self.settle(copied, spare)
         return copied
 
     def settle(self, value: Any, spare: frozenset[int] = frozenset()) -> None:

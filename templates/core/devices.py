@@ -39,7 +39,11 @@ def open_device(name: str) -> torch.device:
 
 def synchronize(device: torch.device) -> None:
     if device.type != "cpu":
-        torch.accelerator.synchronize(device)
+        # A device that is registered in Python has no hook behind torch.accelerator's.
+        wait = getattr(
+            device_module(device), "synchronize", torch.accelerator.synchronize
+        )
+        wait(*[device] * (device.index is not None and device.type != "mps"))
 
 
 def seed_all(seed: int) -> None:

@@ -13,7 +13,7 @@ from .devices import open_device, seed_all
 from .prepared import Draw, Prepared
 from .results import Result
 from .scope import FAILURES, Table, evaluate, skip_if_absent
-from .settings import SETTING_NAMES, check_setting, dtype_of
+from .settings import SETTING_NAMES, check_setting, dtype_of, with_amp
 
 SHARED_SCOPE = {"device": torch.device("cpu"), "dtype": torch.float32}
 
@@ -90,12 +90,27 @@ class Lineup:
             evaluate(self.scenario.get("let", {}), SHARED_SCOPE | params)
         )
 
-    def draw_inputs(self, values: Table) -> Table:
-        return dict(evaluate(self.scenario.get("inputs", {}), SHARED_SCOPE | values))
+    def varied(self) -> Table:
+        """What sets this case apart from the spec's defaults."""
+        usual = self.scenario.get("params", {})
+        return {k: v for k, v in self.case.items() if k not in usual or usual[k] != v}
 
     def first_draw(self) -> Draw:
         values = self.derive()
-        inputs = self.draw_inputs(values)
+        make = self.scenario.get("inputs", {})
+
+        usual = torch.get_default_dtype()
+
+        def make_inputs(values: Table) -> Table:
+            # A referee asks for batches under float64, which would draw other numbers.
+            current = torch.get_default_dtype()
+            torch.set_default_dtype(usual)
+            try:
+                return dict(evaluate(make, SHARED_SCOPE | values))
+            finally:
+                torch.set_default_dtype(current)
+
+        inputs = make_inputs(values)
         scope = SHARED_SCOPE | values | inputs
         state = torch.get_rng_state()
         model = evaluate(self.scenario.get("model"), scope)
@@ -104,18 +119,14 @@ class Lineup:
             name: bool(evaluate(choice, scope)) for name, choice in choices.items()
         }
         keep_dtype = self.scenario.get("keep_dtype", [])
-        return Draw(self.seed, values, inputs, model, keep_dtype, tracked, state)
+        return Draw(
+            self.seed, values, inputs, model, keep_dtype, tracked, state, make_inputs
+        )
 
     def draw(self, trial: int = 0) -> Draw:
         """Later trials have other inputs, and the same weights."""
         first: Draw = self.outcomes.get("draw", self.first_draw)
-        if not trial:
-            return first
-        seed = first.seed + 1_000_003 * trial
-        seed_all(seed)
-        return dataclasses.replace(
-            first, seed=seed, inputs=self.draw_inputs(first.values)
-        )
+        return first.reseeded(1_000_003 * trial) if trial else first
 
     def device_of(self, name: str) -> str:
         return str(self.scenario["variants"][name].get("device", self.device))
@@ -131,7 +142,8 @@ class Lineup:
     def settings(self, name: str) -> Table:
         spelled = self.scenario.get("swept_expressions", {})
         swept = {k: spelled.get(k, {}).get(str(v), v) for k, v in self.swept.items()}
-        settings = {"mode": "eval"} | self.scenario.get("settings", {}) | swept
+        mode = "train" if self.scenario.get("trains") else "eval"
+        settings = {"mode": mode} | self.scenario.get("settings", {}) | swept
         settings |= self.session.variant(name).get("settings", {})
         settings = {k: evaluate(v, self.scope(name)) for k, v in settings.items()}
         for key, value in settings.items():
@@ -142,12 +154,17 @@ class Lineup:
         """A new one. With `changes` to its settings, it is a referee, and eager."""
         device = open_device(self.device_of(name))
         variant = self.session.variant(name)
-        settings = self.settings(name) | (changes or {})
+        settings = with_amp(self.settings(name) | (changes or {}))
         if changes is not None:
             variant = {key: value for key, value in variant.items() if key != "backend"}
         is_baseline = name == self.baseline and changes is None
         baseline = None if is_baseline else lambda: self.prepared(self.baseline)
-        return Prepared(variant, settings, device, self.draw(), self.features, baseline)
+        kind: type[Prepared] = Prepared
+        if "train" in variant:
+            kind = self.features[
+                "functional" if "style" in variant["train"] else "optimizers"
+            ]
+        return kind(variant, settings, device, self.draw(), self.features, baseline)
 
     def prepared(self, name: str) -> Prepared:
         prepared: Prepared = self.outcomes.get(
@@ -156,7 +173,8 @@ class Lineup:
         return prepared
 
     def phases(self, check: str) -> list[str]:
-        return list(self.scenario["checks"][check].get("phases", ["forward"]))
+        usual = "step" if self.scenario.get("trains") else "forward"
+        return list(self.scenario["checks"][check].get("phases", [usual]))
 
     def spelled_options(self, check: str, name: str) -> Table:
         own = self.session.variant(name).get("checks", {}).get(check, {})

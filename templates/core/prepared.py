@@ -4,7 +4,7 @@ import contextlib
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -31,6 +31,14 @@ class Draw:
     before_model: (
         torch.Tensor
     )  # The generator's state, from which own models start too.
+    make_inputs: Callable[[Table], Table]
+
+    def reseeded(self, offset: int) -> "Draw":
+        """Other inputs for the same weights."""
+        seed_all(self.seed + offset)
+        return replace(
+            self, seed=self.seed + offset, inputs=self.make_inputs(self.values)
+        )
 
 
 @dataclass
@@ -97,13 +105,28 @@ class Prepared:
         self.initial = Snapshot(self.model)
 
     def copier(self) -> Copier:
-        dtype, widen = dtype_of(self.settings, "dtype"), self.settings.get(
-            "widen", False
+        settings = self.settings
+        # Under O2 this is the master model, of which training makes a half-precision twin.
+        dtype = dtype_of(settings, "half" if settings.get("amp") == "O3" else "dtype")
+        return Copier(
+            self.device,
+            dtype,
+            settings.get("memory_format"),
+            settings.get("widen", False),
         )
-        return Copier(self.device, dtype, self.settings.get("memory_format"), widen)
+
+    def weights(self) -> Any:
+        """All that the work may change and keep."""
+        return self.model
+
+    def movable(self) -> Any:
+        return [self.weights(), self.arguments]
+
+    def inputs_take_gradients(self) -> bool:
+        return self.with_backward
 
     def copy_inputs(self, draw: Draw) -> None:
-        copier = self.copier()
+        copier = replace(self.copier(), dtype=dtype_of(self.settings, "dtype"))
         self.inputs = {
             name: copier.tree(value, keep_dtype=name in draw.keep_dtype)
             for name, value in draw.inputs.items()
@@ -154,17 +177,20 @@ class Prepared:
         self, draw: Draw, with_backward: bool = False, is_compared: bool = False
     ) -> None:
         """Go back to the first weights and random state, with fresh copies of inputs."""
-        self.draw, self.with_backward, self.is_compared = (
-            draw,
-            with_backward,
-            is_compared,
-        )
+        self.with_backward, self.is_compared = with_backward, is_compared
         if with_backward and self.grad_mode() != "enabled":
             raise Skip(f"there is no backward with grad: {self.grad_mode()}")
         self.initial.restore()
+        self.load(draw)
+        self.clear_gradients()
+        # Not the seed itself: noise drawn by the work would equal the first input.
+        seed_all(draw.seed + 2)
+
+    def load(self, draw: Draw) -> None:
+        self.draw = draw
         self.copy_inputs(draw)
         for name, value in self.inputs.items():
-            choice = draw.requires_grad.get(name, with_backward or None)
+            choice = draw.requires_grad.get(name, self.inputs_take_gradients() or None)
             for tensor in tensors_in(value).values() if choice is not None else ():
                 if tensor.is_floating_point() or tensor.is_complex():
                     tensor.requires_grad_(bool(choice))
@@ -174,20 +200,21 @@ class Prepared:
             seed_all(draw.seed + 1)
             self.features["own_inputs"](self)
         names = [name for name in wanted(self.variant["call"]) if name != "model"]
-        self.arguments = {name: self.scope[name] for name in names}
-        held = [*named_state(self.model).values(), *tensors_in(self.inputs).values()]
+        self.arguments = {name: self.as_argument(name) for name in names}
+        held = [*self.state().values(), *tensors_in(self.inputs).values()]
         held += tensors_in([self.arguments, self.derived]).values()
         self.trainable = [tensor for tensor in held if tensor.requires_grad]
-        self.clear_gradients()
         self.bind()
-        # Not the seed itself: noise drawn by the work would equal the first input.
-        seed_all(draw.seed + 2)
+
+    def as_argument(self, name: str) -> Any:
+        return self.scope[name]
 
     def bind(self) -> None:
         function = self.variant["call"]
-        args = tuple(self.scope[name] for name in wanted(function))
+        args = tuple((self.scope | self.arguments)[name] for name in wanted(function))
         function, self.args = self.backend.bind(function, args)
         self.call: Callable[..., Any] = function
+        self.plain_call = function  # Without autocast.
         if dtype_of(self.settings, "autocast"):
 
             def call(*args: Any) -> Any:
@@ -260,10 +287,14 @@ class Prepared:
             lambda: torch.autograd.backward(*forward_half()), setup=self.clear_gradients
         )
 
+    def skipped_steps(self) -> int:
+        """Since the start, by a loss scaler."""
+        return 0
+
     def reallocate(self) -> list[torch.UntypedStorage]:
         """Move weights and inputs to fresh memory, and give the old memory."""
         copier = Copier()
-        held = tensors_in([self.model, self.arguments]).values()
+        held = tensors_in(self.movable()).values()
         tensors = [
             tensor for tensor in {id(t): t for t in held}.values() if is_plain(tensor)
         ]

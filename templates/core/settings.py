@@ -1,6 +1,7 @@
 """A variant's settings, and holding them without a leak."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,15 +15,21 @@ SETTING_VALUES: dict[str, tuple[Any, ...]] = {
     "mode": ("eval", "train"),
     "grad": ("enabled", "disabled", "inference"),
     "autocast": ("float16", "bfloat16", "off", False, None),
+    "amp": ("O0", "O1", "O2", "O3"),
     "tf32": (True, False, None),
 }
-SETTING_NAMES = (*SETTING_VALUES, "threads", "context")
+SETTING_NAMES = (*SETTING_VALUES, "loss_scale", "threads", "context")
 
 
 def check_setting(name: str, value: Any) -> None:
     if name == "threads" and value is not None:
         if type(value) is not int or value < 1:
             raise Refusal(f"threads must be a whole number from 1, not {value!r}")
+    elif name == "loss_scale" and value not in (None, "dynamic"):
+        if type(value) not in (int, float) or not 0 < value < math.inf:
+            raise Refusal(
+                f"loss_scale must be dynamic or a number above 0, not {value!r}"
+            )
     elif name in SETTING_VALUES and value not in SETTING_VALUES[name]:
         known = ", ".join(str(v).lower() for v in SETTING_VALUES[name] if v is not None)
         raise Refusal(f"{name} must be one of {known}, not {value!r}")
@@ -31,6 +38,20 @@ def check_setting(name: str, value: Any) -> None:
 def dtype_of(settings: Table, name: str) -> torch.dtype | None:
     value = settings.get(name)
     return getattr(torch, value) if value and value != "off" else None
+
+
+def with_amp(settings: Table) -> Table:
+    """An amp level in terms of the other settings, and `half`."""
+    level = settings.get("amp", "O0")
+    if level == "O0":
+        return settings
+    half = settings["autocast"] if dtype_of(settings, "autocast") else "float16"
+    scale = settings.get("loss_scale") or ("dynamic" if half == "float16" else None)
+    return settings | {
+        "half": half,
+        "loss_scale": scale,
+        "autocast": half if level == "O1" else None,
+    }
 
 
 def autocast_for(settings: Table, device: torch.device) -> Any:

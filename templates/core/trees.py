@@ -19,7 +19,9 @@ def branches(value: Any) -> Table:
     if isinstance(value, OPAQUE):
         return {}
     if isinstance(value, Mapping):
-        return {f"[{key!r}]": item for key, item in value.items()}
+        return {
+            f"[{id(k) if torch.is_tensor(k) else k!r}]": v for k, v in value.items()
+        }
     if isinstance(value, (list, tuple)):
         return {f"[{index}]": item for index, item in enumerate(value)}
     if isinstance(value, types.MethodType):

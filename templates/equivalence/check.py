@@ -34,7 +34,9 @@ def usual_trials(lineup: Lineup) -> int:
         with contextlib.suppress(*FAILURES):
             makers += map(lineup.session.variant(name).get, ("model", "weights"))
     taken = {name for make in makers if callable(make) for name in wanted(make)}
-    return 1 if taken & lineup.draw().inputs.keys() else 2
+    return (
+        1 if lineup.scenario.get("trains") or taken & lineup.draw().inputs.keys() else 2
+    )
 
 
 def compare_once(name: str, reference: Reference) -> dict[str, Verdict]:
@@ -57,6 +59,12 @@ def compare_once(name: str, reference: Reference) -> dict[str, Verdict]:
     return {part: verdict for part, verdict in verdicts.items() if verdict}
 
 
+def compare(name: str, reference: Reference) -> dict[str, Verdict]:
+    how = reference.lineup.features.get("compare_training", compare_once)
+    verdicts: dict[str, Verdict] = how(name, reference)
+    return verdicts
+
+
 def compare_variant(lineup: Lineup, name: str) -> dict[str, Verdict]:
     """The gravest verdict on each part, over all trials."""
     worst: dict[str, Verdict] = {}
@@ -73,7 +81,7 @@ def compare_variant(lineup: Lineup, name: str) -> dict[str, Verdict]:
             if trials < 1:
                 raise Refusal(f"trials must be at least 1, not {trials}")
             for trial in range(trials):
-                for part, verdict in compare_once(
+                for part, verdict in compare(
                     name, Reference(lineup, trial, with_backward)
                 ).items():
                     if trial and verdict.reason:
@@ -119,7 +127,7 @@ def to_result(lineup: Lineup, name: str, part: str, verdict: Verdict) -> Result:
 
 def check_equivalence(lineup: Lineup) -> Iterator[Result]:
     def recheck(name: str) -> str | None:
-        verdicts = compare_once(name, Reference(lineup, 0, False)).values()
+        verdicts = compare(name, Reference(lineup, 0, False)).values()
         return next((v.reason for v in verdicts if v.status == "fail"), None)
 
     lineup.recheck = recheck

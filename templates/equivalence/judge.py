@@ -19,7 +19,8 @@ from .tolerance import ROUNDING, SLACK, Opinion, Rule, rms
 def make_rule(baseline: Prepared, variant: Prepared, options: Table) -> Rule:
     sides = baseline, variant
     asked = [
-        {dtype_of(s.settings, name) for name in ("dtype", "autocast")} for s in sides
+        {dtype_of(s.settings, name) for name in ("dtype", "autocast", "half")}
+        for s in sides
     ]
     roundings = {settings_rounding(side) for side in sides}
     is_set = any(asked[0] | asked[1]) or any(s.settings.get("tf32") for s in sides)
@@ -42,7 +43,7 @@ def why_draws_differ(baseline: Prepared, variant: Prepared) -> str | None:
         return "the device"
     if baseline.backend.is_foreign or variant.backend.is_foreign:
         return "the backend"
-    names = ["dtype", "autocast"]
+    names = ["dtype", "autocast", "half"]
     held = tensors_in([baseline.model, baseline.arguments]).values()
     if any(tensor.dim() > 3 or not tensor.is_contiguous() for tensor in held):
         names.append("memory_format")
@@ -113,6 +114,9 @@ class Judge:
         expected, actual = pair.expected, pair.actual
         verdict = compare_part(expected, actual, self.rule, self.ask_referee)
         failed = verdict.status == "fail"
+        if skipped := max(seen.skipped_steps, first.skipped_steps):
+            doubt = f"the loss scaler skipped {skipped} step(s)"
+            return Verdict("inconclusive", doubt, metrics={"skipped_steps": skipped})
         if failed and not verdict.in_values:
             return verdict
         for path in (

@@ -18,9 +18,11 @@ class Observation:
     """By part, then by path. All of it is copied to the CPU: a later call may reuse memory."""
 
     values: dict[str, Table] = field(default_factory=dict)
+    before: dict[str, Table] = field(default_factory=dict)  # Kept only in training.
     changed: dict[str, set[str]] = field(default_factory=dict)
     strides: dict[str, tuple[int, ...]] = field(default_factory=dict)
     replaced: set[str] = field(default_factory=set)
+    skipped_steps: int = 0
     random_state: int | None = None  # Set if the work drew random numbers.
 
 
@@ -83,17 +85,25 @@ def observe(prepared: Prepared, draw: Draw, with_backward: bool) -> Observation:
     seen = Observation(replaced=prepared.replaced)
 
     def mutable_parts() -> dict[str, Table]:
-        return (
-            {}
-            if with_backward
-            else {"inputs": input_leaves(prepared), "state": state_leaves(prepared)}
-        )
+        if with_backward:
+            return {}
+        # Fresh inputs differ from the first ones without any call having changed them.
+        is_fresh = getattr(prepared, "has_fresh_inputs", False)
+        return {
+            "inputs": {} if is_fresh else input_leaves(prepared),
+            "state": state_leaves(prepared),
+        }
 
     before = {part: save_leaves(found) for part, found in mutable_parts().items()}
+    seen.before = before if prepared.trains else {}
     drawn = random_state(prepared.device)
     with prepared.entered():
         output: Any = prepared.forward()
-        found = {} if output is None else leaves(output, "output")
+        found = (
+            {}
+            if output is None
+            else leaves(output, "loss" if prepared.trains else "output")
+        )
         seen.values["output"] = save_leaves(found)
         for path, tensor in tensors_in(output, "output").items():
             if tensor.layout == torch.strided and not tensor.is_nested:

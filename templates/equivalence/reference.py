@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from ..core.lineup import Lineup
-from ..core.prepared import Prepared
+from ..core.prepared import Draw, Prepared
 from ..core.scope import FAILURES, Table, explain
 from ..core.settings import dtype_of
 from .observation import Observation, observe
@@ -13,13 +13,16 @@ from .tolerance import rounding_of
 
 
 def settings_rounding(prepared: Prepared) -> float:
-    dtypes = [prepared.dtype, dtype_of(prepared.settings, "autocast")]
+    dtypes = [
+        prepared.dtype,
+        *(dtype_of(prepared.settings, k) for k in ("autocast", "half")),
+    ]
     if prepared.settings.get("tf32") and prepared.device.type == "cuda":
         dtypes.append(torch.float16)
     return max(map(rounding_of, dtypes))
 
 
-@dataclass
+@dataclass(frozen=True)
 class Reference:
     """For one set of inputs, with or without a backward."""
 
@@ -32,7 +35,10 @@ class Reference:
         return self.lineup.prepared(self.lineup.baseline)
 
     def look_at(self, prepared: Prepared) -> Observation:
-        return observe(prepared, self.lineup.draw(self.trial), self.with_backward)
+        return self.observe(prepared, self.lineup.draw(self.trial))
+
+    def observe(self, prepared: Prepared, draw: Draw) -> Observation:
+        return observe(prepared, draw, self.with_backward)
 
     def observed(
         self, changes: Table | None = None, again: bool = False
@@ -44,7 +50,7 @@ class Reference:
                 return self.look_at(self.lineup.prepare(self.lineup.baseline, changes))
             return self.look_at(self.baseline)
 
-        key = (self.trial, self.with_backward, repr(changes), again)
+        key = (self, repr(changes), again)
         seen: Observation = self.lineup.outcomes.get(key, look)
         return seen
 
@@ -52,11 +58,17 @@ class Reference:
         """The baseline in float64, and at the precision of the less precise side."""
         # Rounding that both sides' inputs went through is no error of either.
         casts = {side.settings.get("dtype") for side in (self.baseline, variant)}
-        exact = {"dtype": casts.pop() if len(casts) == 1 else None}
-        exact |= {"autocast": None, "widen": True}
+        exact: Table = {"dtype": casts.pop() if len(casts) == 1 else None}
+        exact |= {"autocast": None, "amp": "O0", "loss_scale": None, "widen": True}
         rough = None
         if settings_rounding(variant) > settings_rounding(self.baseline):
-            rough = {k: variant.settings.get(k) for k in ("dtype", "autocast", "tf32")}
+            rough = {
+                k: variant.settings.get(k) for k in ("dtype", "tf32", "loss_scale")
+            }
+            rough["autocast"] = variant.settings.get("half") or variant.settings.get(
+                "autocast"
+            )
+            rough["amp"] = variant.settings.get("amp", "O0")
         try:
             opinions = self.observed(exact), self.observed(rough)
         except FAILURES as error:

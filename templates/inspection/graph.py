@@ -26,7 +26,7 @@ def inspect_graph(lineup: Lineup, result: Result) -> None:
         draw = Lineup(lineup.session, lineup.number, case, lineup.device).draw()
         # TorchScript optimises on its second and third call.
         for _ in range(3):
-            prepared.start(draw, with_backward=prepared.trains)
+            prepared.start(draw)
             with prepared.entered():
                 prepared.work(lineup.phases("graph")[0])
         counts.append(prepared.backend.graphs)

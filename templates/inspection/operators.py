@@ -10,6 +10,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..core.lineup import Lineup
+from ..core.prepared import Work
 from ..core.results import Result, strict_json
 from ..core.scope import Skip, Table
 from .files import output_file
@@ -60,8 +61,15 @@ def log_operators(lineup: Lineup, result: Result) -> None:
         )
     prepared.start(lineup.draw())
     pattern = lineup.options("operators", result.variant).get("match", "")
-    with prepared.entered(), OperatorLog(pattern) as log:
-        prepared.call(*prepared.args)
+    with prepared.entered():
+        work = (
+            prepared.work("step")
+            if prepared.trains
+            else Work(prepared.call, prepared.args)
+        )
+        args = work.arguments()
+        with OperatorLog(pattern) as log:
+            work.call(*args)
     result.metrics["calls"] = log.calls
     with open(output_file(lineup, result, ".json"), "w", encoding="utf-8") as file:
         json.dump(strict_json(log.calls), file, indent=2)

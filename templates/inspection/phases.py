@@ -15,7 +15,7 @@ def for_each_phase(
 ) -> Iterator[Result]:
     def fill(phase: str, result: Result) -> None:
         prepared = lineup.prepared(result.variant)
-        prepared.start(lineup.draw(), with_backward=phase != "forward")
+        prepared.start(lineup.draw(), with_backward="backward" in phase)
         inputs = Snapshot(prepared.arguments)
         with prepared.entered():
             work = prepared.work(phase)

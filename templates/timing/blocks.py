@@ -29,12 +29,13 @@ class BlockRunner:
             self.inputs = inputs if inputs.changed() else None
             inputs.restore()
             # After the first call, so that a cache which it filled counts as no change.
-            state = Snapshot(prepared.model)
+            state = Snapshot(prepared.weights())
             with prepared.backend.watching():
                 self.work.call(*self.work.arguments())
             self.state = state if state.changed() else None
             self.inputs = inputs if self.inputs or inputs.changed() else None
             inputs.restore()
+        self.calls, self.skipped_before = 0, prepared.skipped_steps()
         self.one_by_one = bool(self.inputs or self.work.setup)
 
     @contextlib.contextmanager
@@ -60,6 +61,7 @@ class BlockRunner:
         return max(seconds - per_block - per_call * calls, seconds / 2, 1e-9)
 
     def run(self, calls: int) -> float:
+        self.calls += calls
         with self.entered():
             if self.state:
                 self.state.restore()
@@ -76,6 +78,11 @@ class BlockRunner:
                 seconds += self.time(args, 1)
             return seconds
 
+    def skipped_share(self) -> float:
+        return (self.prepared.skipped_steps() - self.skipped_before) / max(
+            self.calls, 1
+        )
+
     def rebuild(self) -> None:
         with self.entered():
             for snapshot in filter(None, (self.inputs, self.state)):
@@ -84,5 +91,5 @@ class BlockRunner:
             if sum(storage.nbytes() for storage in self.held) > HELD_BYTES:
                 self.held.clear()
             self.inputs = self.inputs and Snapshot(self.prepared.arguments)
-            self.state = self.state and Snapshot(self.prepared.model)
+            self.state = self.state and Snapshot(self.prepared.weights())
             self.work = self.capture(self.plain_work)

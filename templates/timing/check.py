@@ -29,7 +29,7 @@ def make_runner(lineup: Lineup, name: str, phase: str) -> BlockRunner:
     for key in ("budget", "repeats", "min_speedup"):
         if not 0 < options.get(key, 1) < math.inf:
             raise Refusal(f"{key} must be above 0, not {options[key]}")
-    prepared.start(lineup.draw(), with_backward=phase != "forward")
+    prepared.start(lineup.draw(), with_backward="backward" in phase)
     runner = BlockRunner(prepared, phase)
     if cache_of(lineup, name) == "cold":
         runner.evict, runner.one_by_one = (
@@ -90,17 +90,17 @@ def statuses_for(lineup: Lineup, name: str, phase: str) -> dict[str, str]:
     found = lineup.equivalence.get(name, {})
     if phase == "forward":
         return {part: status for part, status in found.items() if part != "gradients"}
-    return {"gradients": "skipped"} | found
+    return found if phase == "step" else {"gradients": "skipped"} | found
 
 
 def judge_speed(
-    lineup: Lineup, series: dict[str, Series], drifted: Table, result: Result
+    lineup: Lineup, series: dict[str, Series], doubts: Table, result: Result
 ) -> None:
     name, baseline = result.variant, lineup.baseline
     statuses = statuses_for(lineup, name, result.part)
     wanted = lineup.options("timing", name).get("min_speedup")
-    if drifted.get(name):
-        result.mark("fail", f"after timing, {drifted[name]}")
+    if doubts.get(name):
+        result.mark(*doubts[name])
     elif name == baseline:
         result.summary += ", baseline" * (len(lineup.variants) > 1)
     elif wrong := [
@@ -109,14 +109,13 @@ def judge_speed(
         result.mark(
             "inconclusive", f"no speed-up is given: equivalence/{wrong[0]} did not hold"
         )
-    elif baseline not in series or drifted.get(baseline):
+    elif baseline not in series or doubts.get(baseline):
         result.summary += ", no baseline to compare with"
         if wanted:
             result.mark("inconclusive", "min_speedup needs the baseline's time")
     else:
-        was_moved = not any(
-            lineup.prepared(k).backend.is_foreign for k in (baseline, name)
-        )
+        sides = [lineup.prepared(side) for side in (baseline, name)]
+        was_moved = not any(side.backend.is_foreign for side in sides)
         found = compare_times(series[baseline], series[name], was_moved)
         found["checked"] = set(statuses.values()) == {"pass"}
         result.metrics |= found
@@ -136,7 +135,7 @@ def judge_speed(
 
 
 def fill_times(
-    lineup: Lineup, series: dict[str, Series], drifted: Table, result: Result
+    lineup: Lineup, series: dict[str, Series], doubts: Table, result: Result
 ) -> None:
     one, prepared = series[result.variant], lineup.prepared(result.variant)
     result.samples = [float(f"{seconds:.5g}") for seconds in one.samples]
@@ -151,7 +150,7 @@ def fill_times(
     result.summary = format_seconds(result.metrics["seconds"])
     if result.metrics["disturbed"]:
         result.summary += f" (alone {format_seconds(one.solo)})"
-    judge_speed(lineup, series, drifted, result)
+    judge_speed(lineup, series, doubts, result)
     result.metrics |= prepared.backend.metrics()
     if built := result.metrics.get("compile_seconds"):
         cache = result.metrics["compile_cache"]
@@ -161,7 +160,7 @@ def fill_times(
         )
     if "rates" in lineup.features:
         lineup.features["rates"](lineup, result)
-    result.settings = {"grad": prepared.grad_mode(result.part != "forward")}
+    result.settings = {"grad": prepared.grad_mode("backward" in result.part)}
     result.settings["cache"] = cache_of(lineup, result.variant)
     if lineup.options("timing", result.variant).get("cuda_graph"):
         result.settings["cuda_graph"] = True
@@ -177,12 +176,19 @@ def time_phase(lineup: Lineup, phase: str, share: float) -> Iterator[Result]:
             errors[name] = error
     series = measure_together(lineup, runners, share)
     errors |= {name: runner.error for name, runner in runners.items()}
+    skipping = {name: runners[name].skipped_share() for name in series}
     runners.clear()
-    drifted = {}
+    doubts: dict[str, tuple[str, str]] = {}
     for name in series:
+        if skipping[name] > 0.1:
+            doubts[name] = (
+                "inconclusive",
+                f"the loss scaler skipped {skipping[name]:.0%} of the steps",
+            )
         try:
-            if set(statuses_for(lineup, name, "forward").values()) == {"pass"}:
-                drifted[name] = lineup.recheck(name)
+            agreed = set(statuses_for(lineup, name, "forward").values()) == {"pass"}
+            if agreed and (problem := lineup.recheck(name)):
+                doubts[name] = "fail", f"after timing, {problem}"
         except FAILURES as error:
             errors[name] = error
     for name in lineup.variants:
@@ -190,7 +196,7 @@ def time_phase(lineup: Lineup, phase: str, share: float) -> Iterator[Result]:
             yield Result(name, "timing", phase).blame(failure)
         else:
             yield lineup.attempt(
-                name, "timing", phase, partial(fill_times, lineup, series, drifted)
+                name, "timing", phase, partial(fill_times, lineup, series, doubts)
             )
 
 

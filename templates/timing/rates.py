@@ -12,7 +12,7 @@ def count_flops(lineup: Lineup, name: str, phase: str) -> int:
 
     # A referee is eager: the counter cannot see into what a backend compiled.
     prepared = lineup.prepare(name, {})
-    prepared.start(lineup.draw(), with_backward=phase != "forward")
+    prepared.start(lineup.draw(), with_backward="backward" in phase)
     with prepared.entered():
         work = prepared.work(phase)
         args = work.arguments()

@@ -1,26 +1,13 @@
 """Wall time and memory of a build, and of running generated/unary.py."""
 
-import os
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from driving import measure_process
+from support import ROOT
+
 SWEEP = "sweep: {{a: {0}, b: {0}}}\ninputs: {{x: [a, b]}}\ncall: x.sum()\nchecks: {{timing: }}\n"
-
-
-def measure(*command):
-    began = time.perf_counter()
-    child = subprocess.Popen(
-        [sys.executable, *command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(f"failed: {command}")
-    return time.perf_counter() - began, usage.ru_maxrss / 1000
 
 
 def main():
@@ -31,7 +18,7 @@ def main():
             specs[name].write_text(SWEEP.format(list(range(1, side + 1))))
         runs = [
             {
-                name: measure("-m", "specgen", "build", spec, "-o", folder)
+                name: measure_process("-m", "specgen", "build", spec, "-o", folder)
                 for name, spec in specs.items()
             }
             for _ in range(7)
@@ -40,7 +27,7 @@ def main():
     megabytes = max(run["unary"][1] for run in runs)
     ratio = statistics.median(run["many"][0] / run["one"][0] for run in runs)
     script = statistics.median(
-        measure(ROOT / "generated/unary.py")[0] for _ in range(3)
+        measure_process(ROOT / "generated/unary.py")[0] for _ in range(3)
     )
     print("| Measure | Target | Measured |\n|---|---|---|")
     print(

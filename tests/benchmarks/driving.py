@@ -1,0 +1,34 @@
+"""Driving generated scripts from a benchmark."""
+
+import os
+import runpy
+import subprocess
+import sys
+import time
+import types
+
+
+def measure_process(*command):
+    """Seconds and peak megabytes of a Python process."""
+    began = time.perf_counter()
+    child = subprocess.Popen(
+        [sys.executable, *command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit(f"failed: {command}")
+    return time.perf_counter() - began, usage.ru_maxrss / 1000
+
+
+def load_script(path):
+    return types.SimpleNamespace(**runpy.run_path(str(path)))
+
+
+def lineup_of(script, *args):
+    """The first case that the script would run with these arguments."""
+    flags = script.make_parser(script.SCENARIO).parse_args(list(map(str, args)))
+    session = script.Session(
+        script.SCENARIO, script.FEATURES, flags, list(script.SCENARIO["variants"])
+    )
+    number, case, devices = script.select_cases(session)[0]
+    return script.Lineup(session, number, case, devices[0])

@@ -1,0 +1,82 @@
+"""An accelerator named `toy`, registered in Python and backed by CPU tensors."""
+
+import collections
+import weakref
+
+import torch
+from torch.utils._pytree import tree_map_only
+from torch.utils.backend_registration import (
+    _DummyBackendModule,
+    _setup_privateuseone_for_python_backend,
+)
+
+calls = collections.Counter()
+
+
+class Module(_DummyBackendModule):
+    held = peak = 0
+
+    def synchronize(self, device=None):
+        calls["synchronize"] += 1
+
+    def memory_allocated(self, device):
+        return self.held
+
+    def max_memory_allocated(self, device):
+        return self.peak
+
+    def reset_peak_memory_stats(self, device):
+        self.peak = self.held
+
+    def account(self, size):
+        self.held += size
+        self.peak = max(self.peak, self.held)
+
+
+module = Module()
+_setup_privateuseone_for_python_backend("toy", module)
+
+
+class Toy(torch.Tensor):
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    def __new__(cls, data):
+        made = cls._make_wrapper_subclass(
+            cls,
+            data.shape,
+            data.stride(),
+            data.storage_offset(),
+            dtype=data.dtype,
+            device="toy:0",
+        )
+        made.held = data
+        module.account(data.nbytes)
+        weakref.finalize(made, module.account, -data.nbytes)
+        return made
+
+    def __repr__(self):
+        return f"Toy({self.held})"
+
+    @classmethod
+    def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+        kwargs = dict(kwargs or {})
+        leaves_device = (
+            kwargs.get("device") is not None and kwargs["device"].type == "cpu"
+        )
+        if "device" in kwargs:
+            kwargs["device"] = torch.device("cpu")
+        real_args, real_kwargs = tree_map_only(Toy, lambda t: t.held, (args, kwargs))
+        result = func(*real_args, **real_kwargs)
+        if func._schema.is_mutable and func._schema.name.endswith("_"):
+            return None if result is None else args[0]
+        return result if leaves_device else tree_map_only(torch.Tensor, Toy, result)
+
+
+@torch.library.impl("aten::empty_strided", "PrivateUse1")
+def empty_strided(size, stride, *, dtype=None, **ignored):
+    return Toy(torch.empty_strided(size, stride, dtype=dtype))
+
+
+@torch.library.impl("aten::empty.memory_format", "PrivateUse1")
+def empty(size, *, dtype=None, **ignored):
+    return Toy(torch.empty(size, dtype=dtype))
