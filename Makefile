@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint format test-compat
+.PHONY: demo test lint format test-compat bench
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
@@ -38,3 +38,13 @@ WITH_2.14.1 := fbgemm-gpu-cpu==1.9.0
 
 test-compat: $(INSTALLED) .compat/2.8.0/installed .compat/2.14.1/installed
 	$(BIN)/python tests/compat.py .compat/2.8.0/bin/python $(BIN)/python .compat/2.14.1/bin/python
+
+# About 40 minutes, on a machine that is doing nothing else.
+bench: export PYTHONPATH := tests
+bench: $(INSTALLED)
+	mkdir -p build/bench
+	$(BIN)/python tests/benchmarks/timing_accuracy.py build/bench/timing.json
+	$(BIN)/python tests/benchmarks/overheads.py build/bench/overheads.json
+	$(BIN)/python tests/benchmarks/equivalence_accuracy.py build/bench/equivalence.json
+	$(BIN)/python tests/benchmarks/training_step.py
+	$(BIN)/python tests/benchmarks/build_speed.py

@@ -1188,6 +1188,12 @@ class ResultFile:
         self.file.write(self.separator + text.encode() + self.CLOSING)
         self.separator = b",\n"
 
+    def finish(self, summary: list[Table]) -> None:
+        if summary:
+            self.file.seek(-len(self.CLOSING), 2)
+            self.file.write(f'\n], "summary": {json.dumps(summary)}}}\n'.encode())
+        self.file.close()
+
 
 def conclude(statuses: set[str], unproven: set[str], strict: bool) -> tuple[int, str]:
     """The exit code and its meaning."""
@@ -1521,23 +1527,25 @@ def run_cases(
     counts: collections.Counter[str] = collections.Counter()
     # Keeps the collection after each case from walking through all of torch.
     gc.freeze()
+    summary = session.features["summary"]() if "timing" in checks else None
     for done, (number, case, devices) in enumerate(cases):
         for device in devices:
             lineup, results = Lineup(session, number, case, device), []
             for result in run_checks(
                 lineup, checks, f"case {done + 1} of {len(cases)}"
             ):
-                record = {"case": case, "device": lineup.device_of(result.variant)}
+                record: Table = {
+                    "case": case,
+                    "device": lineup.device_of(result.variant),
+                }
                 if record["device"] != device:
                     result.settings["device"], record["requested_device"] = (
                         record["device"],
                         device,
                     )
-                if file:
-                    file.add(
-                        record
-                        | {k: v for k, v in vars(result).items() if k != "details"}
-                    )
+                record |= {k: v for k, v in vars(result).items() if k != "details"}
+                for keeper in filter(None, (file, summary)):
+                    keeper.add(record)
                 results.append(result)
                 counts[result.status] += 1
                 proves_nothing = (
@@ -1554,6 +1562,10 @@ def run_cases(
                 # Or a later case would meet Dynamo's recompile limit, and run eagerly.
                 torch.compiler.reset()
             gc.collect()
+    if file:
+        file.finish(summary.rows() if summary else [])
+    for line in summary.lines() if summary else ():
+        print(line)
     code, meaning = conclude(set(counts), unproven, flags.strict)
     tally = ", ".join(f"{count} {status}" for status, count in counts.most_common())
     show_progress("")
@@ -1721,7 +1733,12 @@ def compare_form(
 def element_scale(b: torch.Tensor, differs: torch.Tensor) -> torch.Tensor:
     """|b|, plus a floor from where the two differ: a mask of -1e9 must not set it."""
     size = b.abs()
-    near, nonzero = size[differs & (size > 0)], size[size > 0]
+    near, nonzero = size[differs], size[size > 0]
+    if len(near):
+        # A mask's value can itself differ by rounding. It shows by filling most places.
+        others = near[near != near.median()]
+        near = others if 0 < len(others) < 0.75 * len(near) and len(near) > 8 else near
+    near = near[near > 0]
     if len(near):
         return size + near.median()
     return size + (nonzero.min().clamp(max=1) if len(nonzero) else 1e-150)
@@ -2083,6 +2100,14 @@ def settings_rounding(prepared: Prepared) -> float:
     return max(map(rounding_of, dtypes))
 
 
+def precision_of(prepared: Prepared) -> Table:
+    """As changes to the baseline's settings."""
+    settings = prepared.settings
+    found = {name: settings.get(name) for name in ("dtype", "tf32", "loss_scale")}
+    half = settings.get("half") or settings.get("autocast")
+    return found | {"autocast": half, "amp": settings.get("amp", "O0")}
+
+
 @dataclass(frozen=True)
 class Reference:
     """For one set of inputs, with or without a backward."""
@@ -2121,15 +2146,8 @@ class Reference:
         casts = {side.settings.get("dtype") for side in (self.baseline, variant)}
         exact: Table = {"dtype": casts.pop() if len(casts) == 1 else None}
         exact |= {"autocast": None, "amp": "O0", "loss_scale": None, "widen": True}
-        rough = None
-        if settings_rounding(variant) > settings_rounding(self.baseline):
-            rough = {
-                k: variant.settings.get(k) for k in ("dtype", "tf32", "loss_scale")
-            }
-            rough["autocast"] = variant.settings.get("half") or variant.settings.get(
-                "autocast"
-            )
-            rough["amp"] = variant.settings.get("amp", "O0")
+        is_rougher = settings_rounding(variant) > settings_rounding(self.baseline)
+        rough = precision_of(variant) if is_rougher else None
         try:
             opinions = self.observed(exact), self.observed(rough)
         except FAILURES as error:
@@ -2161,20 +2179,6 @@ def make_rule(baseline: Prepared, variant: Prepared, options: Table) -> Rule:
             "float64_error" in wanted(test)
             for test in options.get("assert", {}).values()
         ),
-    )
-
-
-def why_draws_differ(baseline: Prepared, variant: Prepared) -> str | None:
-    if baseline.device.type != variant.device.type:
-        return "the device"
-    if baseline.backend.is_foreign or variant.backend.is_foreign:
-        return "the backend"
-    names = ["dtype", "autocast", "half"]
-    held = tensors_in([baseline.model, baseline.arguments]).values()
-    if any(tensor.dim() > 3 or not tensor.is_contiguous() for tensor in held):
-        names.append("memory_format")
-    return next(
-        (k for k in names if baseline.settings.get(k) != variant.settings.get(k)), None
     )
 
 
@@ -2229,6 +2233,30 @@ class Judge:
         verdict = compare_part(expected, again, rule, lambda path, tensor: "")
         return verdict.reason if verdict.status == "fail" else None
 
+    def why_draws_differ(self, path: str, expected: Any, actual: Any) -> str | None:
+        """What, other than a fault, explains a mismatch in work that draws random numbers."""
+        baseline, variant = self.reference.baseline, self.variant
+        if baseline.device.type != variant.device.type:
+            return "the device"
+        if baseline.backend.is_foreign or variant.backend.is_foreign:
+            return "the backend"
+        names = [
+            k
+            for k in ("memory_format", "dtype", "autocast", "half")
+            if baseline.settings.get(k) != variant.settings.get(k)
+        ]
+        if not names:
+            return None
+        # The baseline under these settings shows how much they alone can change.
+        with contextlib.suppress(*FAILURES):
+            changes = precision_of(variant) | {
+                "memory_format": variant.settings.get("memory_format")
+            }
+            twin = self.view(self.reference.observed(changes))[path]
+            if rms(actual - expected) > 2 * rms(twin - expected):
+                return None
+        return names[0]
+
     def verdict(self, seen: Observation) -> Verdict | None:
         """None if the part is empty on both sides."""
         first, baseline = self.reference.observed(), self.reference.baseline
@@ -2258,7 +2286,11 @@ class Judge:
         both_draw = failed and first.random_state and (seen.random_state or is_foreign)
         if unsteady := self.unsteadiness(expected):
             doubt = f"the baseline does not repeat itself: {unsteady}"
-        elif both_draw and (cause := why_draws_differ(baseline, self.variant)):
+        elif both_draw and (
+            cause := self.why_draws_differ(
+                path := verdict.metrics["path"], expected[path], actual[path]
+            )
+        ):
             doubt = f"the work draws random numbers, which differ with {cause}; {verdict.reason}"
         elif not failed and pair.unmatched:
             doubt = (
@@ -2496,7 +2528,8 @@ class BlockRunner:
             self.state = state if state.changed() else None
             self.inputs = inputs if self.inputs or inputs.changed() else None
             inputs.restore()
-        self.calls, self.skipped_before = 0, prepared.skipped_steps()
+        self.calls = self.restored_at = 0
+        self.skipped_before = prepared.skipped_steps()
         self.one_by_one = bool(self.inputs or self.work.setup)
 
     @contextlib.contextmanager
@@ -2522,10 +2555,14 @@ class BlockRunner:
         return max(seconds - per_block - per_call * calls, seconds / 2, 1e-9)
 
     def run(self, calls: int) -> float:
-        self.calls += calls
         with self.entered():
-            if self.state:
+            # Copying weights back cools the cache, and training drifts only slowly.
+            if self.state and self.calls >= self.restored_at + (
+                64 if self.prepared.trains else 0
+            ):
                 self.state.restore()
+                self.restored_at = self.calls
+            self.calls += calls
             synchronize(self.prepared.device)
             if not self.one_by_one:
                 return self.time(self.work.args, calls)
@@ -2560,26 +2597,30 @@ class BlockRunner:
 
 
 MIN_REBUILDS = 5
+SMALLEST_EFFECT = 1.005
+TIGHT = 0.002
 # Two copies of one model can differ steadily by this much, which rounds cannot show.
 PLACEMENT_BIAS = math.log(1.01)
 
 
+def t_mass(t: float, freedom: int) -> float:
+    """How much of Student's distribution lies between -t and t, in closed form."""
+    angle = math.atan(t / math.sqrt(freedom))
+    term, total = math.cos(angle) if freedom % 2 else 1.0, 0.0
+    for k in range(freedom % 2, freedom - 1, 2):
+        total += term
+        term *= math.cos(angle) ** 2 * (k + 1) / (k + 2)
+    total *= math.sin(angle)
+    return (angle + total) * 2 / math.pi if freedom % 2 else total
+
+
+@functools.cache
 def t_quantile(level: float, freedom: int) -> float:
-    """Student's t with `level` of the mass between -t and t, by its closed-form CDF."""
-
-    def mass(angle: float) -> float:
-        term, total = math.cos(angle) if freedom % 2 else 1.0, 0.0
-        for k in range(freedom % 2, freedom - 1, 2):
-            total += term
-            term *= math.cos(angle) ** 2 * (k + 1) / (k + 2)
-        total *= math.sin(angle)
-        return (angle + total) * 2 / math.pi if freedom % 2 else total
-
-    low, high = 0.0, math.pi / 2
-    for _ in range(30):
+    low, high = 0.0, 1000.0
+    for _ in range(36):
         middle = (low + high) / 2
-        low, high = (middle, high) if mass(middle) < level else (low, middle)
-    return math.sqrt(freedom) * math.tan(high)
+        low, high = (middle, high) if t_mass(middle, freedom) < level else (low, middle)
+    return high
 
 
 @dataclass(frozen=True)
@@ -2615,26 +2656,48 @@ class Speedup:
     def value(self) -> float:
         return math.exp(statistics.fmean(self.kept()))
 
-    def interval(self, level: float) -> tuple[float, float]:
-        """Yuen's interval for a trimmed mean."""
+    def standard_error(self) -> float:
+        """Yuen's, for a trimmed mean."""
         kept = self.kept()
         if len(kept) < 2:
-            return 0.0, math.inf
+            return math.inf
         clamped = [min(max(log, kept[0]), kept[-1]) for log in self.logs]
-        squares = statistics.pvariance(clamped) * len(clamped)
-        error = math.sqrt(squares / (len(kept) * (len(kept) - 1)))
-        half = t_quantile(level, len(kept) - 1) * error
-        half = min(half + PLACEMENT_BIAS * (not self.was_moved), 50)
-        return self.value * math.exp(-half), self.value * math.exp(half)
+        mean = statistics.fmean(clamped)
+        return math.sqrt(
+            sum((log - mean) ** 2 for log in clamped) / (len(kept) * (len(kept) - 1))
+        )
+
+    def half_width(self, level: float) -> float:
+        half = t_quantile(level, max(1, len(self.kept()) - 1)) * self.standard_error()
+        return half + PLACEMENT_BIAS * (not self.was_moved)
+
+    def interval(self, level: float) -> tuple[float, float]:
+        half = self.half_width(level)
+        return self.value * math.exp(-half), (
+            self.value * math.exp(half) if half < 50 else math.inf
+        )
+
+    def p_value(self) -> float:
+        """Of an effect this large, were the two equally fast."""
+        effect = max(
+            0, abs(math.log(self.value)) - PLACEMENT_BIAS * (not self.was_moved)
+        )
+        t = effect / max(self.standard_error(), 1e-12)
+        return max(0.0, 1 - t_mass(t, max(1, len(self.kept()) - 1)))
+
+    def is_tight(self, wanted: float | None) -> bool:
+        """Whether more samples would tell nothing new, also about a wanted speed-up."""
+        effect = min(abs(math.log(self.value / mark)) for mark in (1, wanted or 1))
+        return self.half_width(0.95) < min(max(TIGHT, effect / 10), 5 * TIGHT)
 
 
 def verdict_of(
     value: float, likely: tuple[float, float], sure: tuple[float, float]
 ) -> str:
     """From the speed-up and its 95% and 99% intervals."""
-    if sure[0] > 1 and value > 1.005:
+    if sure[0] > 1 and value > SMALLEST_EFFECT:
         return "faster"
-    if sure[1] < 1 and value < 1 / 1.005:
+    if sure[1] < 1 and value < 1 / SMALLEST_EFFECT:
         return "slower"
     return "same" if likely[0] >= 0.98 and likely[1] <= 1.02 else "unclear"
 
@@ -2644,6 +2707,8 @@ def verdict_of(
 
 SHORTEST_BLOCK = 3e-4
 MAX_REBUILDS = 40
+# With fewer, a spread that is small by luck would stop it too often.
+EARLIEST_STOP = 16
 # Paired times above this multiple of the solo time mean that a neighbour interferes.
 DISTURBED = 1.1
 
@@ -2664,6 +2729,7 @@ def typical(times: list[float]) -> float:
 @dataclass
 class Series:
     runner: Runner
+    min_speedup: float | None = None
     calls: int = 1  # In a block.
     seconds: float = 0  # Of one call.
     cost: float = 0  # Of one call with the untimed work around it.
@@ -2728,7 +2794,7 @@ class Schedule:
 
     def size_blocks(self) -> float:
         """Lengthen the blocks until paired times agree with solo times."""
-        longest = max(self.budget / 30, SHORTEST_BLOCK)
+        longest = max(self.budget / 50, SHORTEST_BLOCK)
         slowest = max(one.seconds for one in self.series)
         block = min(max(SHORTEST_BLOCK, slowest / 4), longest)
         while True:
@@ -2760,6 +2826,17 @@ class Schedule:
             one.rebuilds[-1].append(seconds)
             one.timed_calls += calls or one.calls
 
+    def is_settled(self) -> bool:
+        first, *others = self.series
+        if not others:
+            # Against a constant, which shows how well its own time is known.
+            constant = [[2 * first.seconds] * len(rounds) for rounds in first.rebuilds]
+            return Speedup.of(constant, first.rebuilds).is_tight(None)
+        return all(
+            Speedup.of(first.rebuilds, one.rebuilds).is_tight(one.min_speedup)
+            for one in others
+        )
+
     def spend(self, seconds: float) -> None:
         """More rebuilds come before longer ones."""
         began = self.clock()
@@ -2769,6 +2846,8 @@ class Schedule:
         count = min(affordable, MAX_REBUILDS) if affordable >= MIN_REBUILDS else 1
         for done in range(count):
             if done >= MIN_REBUILDS and self.clock() > began + seconds:
+                return
+            if done >= EARLIEST_STOP and self.is_settled():
                 return
             if done:
                 self.rebuild()
@@ -2847,7 +2926,10 @@ def measure_together(
         one_by_one = any(runner.one_by_one for runner in alive.values())
         for runner in alive.values():
             runner.one_by_one = one_by_one
-        series = {name: Series(runner) for name, runner in alive.items()}
+        series = {
+            name: Series(runner, lineup.options("timing", name).get("min_speedup"))
+            for name, runner in alive.items()
+        }
         try:
             Schedule(list(series.values()), budget).measure(
                 repeats and math.ceil(repeats)
@@ -2862,19 +2944,21 @@ def measure_together(
 def compare_times(baseline: Series, variant: Series, was_moved: bool) -> Table:
     speedup = Speedup.of(baseline.rebuilds, variant.rebuilds, was_moved)
     likely, sure = speedup.interval(0.95), speedup.interval(0.99)
+    p_value = speedup.p_value()
     if max(baseline.disturbance, variant.disturbance) > DISTURBED:
         # Pairing itself may have made the difference, so allow for the solo ratio too.
         solo = baseline.solo / variant.solo
         likely, sure = (
             (min(low, solo), max(high, solo)) for low, high in (likely, sure)
         )
+        p_value = 1.0 if sure[0] <= 1 <= sure[1] else p_value
     metrics = {
         "speedup": speedup.value,
         "verdict": verdict_of(speedup.value, likely, sure),
     }
     if math.isfinite(likely[1]):
         metrics |= {"speedup_low": likely[0], "speedup_high": likely[1]}
-    return metrics | {"interval_over": speedup.over}
+    return metrics | {"p_value": p_value, "interval_over": speedup.over}
 
 
 def statuses_for(lineup: Lineup, name: str, phase: str) -> dict[str, str]:
@@ -2996,6 +3080,74 @@ def check_timing(lineup: Lineup) -> Iterator[Result]:
     phases = lineup.phases("timing")
     for phase in phases:
         yield from time_phase(lineup, phase, 1 / len(phases))
+
+
+# ---- The summary of a sweep. Needs no torch.
+
+
+# The chance that any case at all is wrongly counted as faster or slower.
+FAMILY_ERROR = 0.01
+
+
+class SweepSummary:
+    def __init__(self) -> None:
+        self.ratios: dict[tuple[str, str, str], list[tuple[float, float]]] = {}
+        self.cases: dict[tuple[str, str, str], int] = {}
+
+    def add(self, record: Table) -> None:
+        if record["check"] == "timing":
+            key, metrics = (
+                record["variant"],
+                record["part"],
+                record["device"],
+            ), record["metrics"]
+            self.cases[key] = self.cases.get(key, 0) + 1
+            if "speedup" in metrics:
+                self.ratios.setdefault(key, []).append(
+                    (metrics["speedup"], metrics["p_value"])
+                )
+
+    def threshold(self) -> float:
+        """Holm's step-down: only a p-value below this one counts."""
+        ordered = sorted(p for ratios in self.ratios.values() for _, p in ratios)
+        late = (
+            p
+            for rank, p in enumerate(ordered)
+            if p > FAMILY_ERROR / (len(ordered) - rank)
+        )
+        return next(late, math.inf)
+
+    def rows(self) -> list[Table]:
+        threshold, rows = self.threshold(), []
+        for key, ratios in self.ratios.items():
+            sure = [ratio for ratio, p in ratios if p < threshold]
+            row: Table = dict(zip(("variant", "part", "device"), key, strict=True))
+            row["geometric_mean"] = statistics.geometric_mean(
+                ratio for ratio, _ in ratios
+            )
+            row |= {
+                "cases": len(ratios),
+                "cases_without_speedup": self.cases[key] - len(ratios),
+            }
+            row["faster"] = sum(ratio > SMALLEST_EFFECT for ratio in sure)
+            row["slower"] = sum(ratio < 1 / SMALLEST_EFFECT for ratio in sure)
+            rows += [row] * (self.cases[key] > 1)
+        return rows
+
+    def lines(self) -> list[str]:
+        count = sum(map(len, self.ratios.values()))
+        lines = [
+            f"- {row['variant']}, {row['part']} on {row['device']}: geometric mean"
+            f" {format_ratio(row['geometric_mean'])}x over {row['cases']} case(s),"
+            f" {row['faster']} faster and {row['slower']} slower"
+            + f"; {row['cases_without_speedup']} more have no speed-up"
+            * bool(row["cases_without_speedup"])
+            for row in self.rows()
+        ]
+        return lines and [
+            f"\nOver the sweep, corrected for {count} comparisons:\n",
+            *lines,
+        ]
 
 
 # ---- Evicting a device's cache.
@@ -3218,6 +3370,7 @@ def apply_known_failures(lineup: Lineup, result: Result) -> None:
 FEATURES = {
     "equivalence": check_equivalence,
     "timing": check_timing,
+    "summary": SweepSummary,
     "cold_cache": make_evictor,
     "weights": prepare_weights,
     "own_inputs": add_own_inputs,

@@ -227,3 +227,14 @@ def test_many_compiled_variants_and_cases_each_get_a_graph(run):
         *QUICK,
     )
     assert [r["status"] for r in done.results] == ["pass"] * 20
+
+
+@pytest.mark.parametrize("backend", CHEAP)
+def test_a_wrapped_model_that_never_runs_is_an_error(run, backend):
+    done = run(
+        against_eager(
+            backend + ", wrap: model",
+            MODULE + "\ncall: x @ model.get_submodule('0').weight",
+        )
+    )
+    assert done.status("other") == "error"

@@ -34,7 +34,7 @@ def test_recompiles_over_changing_shapes(run):
         ("fail", 2),
         ("fail", 1),
         ("pass", 0),
-        ("error", None),
+        ("fail", 2),
     ]
 
 
@@ -168,3 +168,17 @@ def test_throughput_of_each_kind_of_variant(run):
         """)
     statuses = [r["status"] for r in done.results if r["check"] == "throughput"]
     assert statuses == ["pass"] * 6 + ["inconclusive", "skipped", "fail", "error"]
+
+
+def test_a_trace_that_is_wrong_at_another_size_fails(run):
+    done = run("""
+        params: {n: 2}
+        inputs: {x: [n]}
+        call: x[:int(len(x))] * 2
+        backends: [trace]
+        checks: {graph: {over: {n: [2, 3]}}}
+        """)
+    assert (
+        done.reason("trace", "graph/graph")
+        == "at n=3, output has shape (2,) for eager's (3,)"
+    )

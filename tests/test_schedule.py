@@ -7,6 +7,7 @@ import pytest
 
 from specgen.templates.timing.ratios import Speedup, t_quantile, verdict_of
 from specgen.templates.timing.schedule import DISTURBED, Schedule, Series
+from specgen.templates.timing.summary import SweepSummary
 
 
 class Machine:
@@ -56,7 +57,7 @@ def test_a_ratio_survives_a_machine_that_slows_down():
     machine = Machine(noise=0.02, drift=0.5)
     found = speedup(*machine.measure(Worker(machine, 200e-6), Worker(machine, 100e-6)))
     assert found.value == pytest.approx(2, rel=0.005)
-    assert machine.now == pytest.approx(2, rel=0.05)
+    assert machine.now < 2.1
 
 
 def test_intervals_cover_the_truth_despite_placement_bias():
@@ -138,3 +139,43 @@ def test_verdicts(value, likely, sure, verdict):
         )
         == verdict
     )
+
+
+def test_it_stops_early_unless_min_speedup_is_close():
+    spent = []
+    for wanted in (None, 2.001):
+        machine = Machine(noise=0.02, bias=0.008)
+        series = [Series(Worker(machine, 2e-4)), Series(Worker(machine, 1e-4), wanted)]
+        Schedule(
+            series, 1.0, lambda machine=machine: machine.now, machine.random
+        ).measure()
+        spent.append(machine.now)
+    assert spent[0] < 1.2 and spent[1] > 1.9
+
+
+def test_a_p_value_agrees_with_the_interval():
+    found = Speedup([0.01, 0.03, -0.005, 0.02, 0.015, 0.0], "rebuilds", True)
+    assert found.interval(1 - found.p_value())[0] == pytest.approx(1, abs=1e-6)
+
+
+def test_a_sweeps_summary_corrects_for_its_comparisons():
+    summary = SweepSummary()
+    ratios = [(4.0, 1e-9), (0.5, 1e-9), (2.0, 0.005), *[(1.0, 0.5)] * 5]
+    for metrics in [{}, *({"speedup": ratio, "p_value": p} for ratio, p in ratios)]:
+        summary.add(
+            {
+                "check": "timing",
+                "variant": "v",
+                "part": "forward",
+                "device": "cpu",
+                "metrics": metrics,
+            }
+        )
+    (row,) = summary.rows()
+    assert row["geometric_mean"] == pytest.approx(4 ** (1 / 8))
+    assert (
+        row["cases"],
+        row["cases_without_speedup"],
+        row["faster"],
+        row["slower"],
+    ) == (8, 1, 1, 1)

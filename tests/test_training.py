@@ -230,3 +230,14 @@ def test_phases_run_under_the_real_loss(run):
 )
 def test_what_cannot_train(run, variant, status):
     assert run(against_plain(variant)).status("other") == status
+
+
+def test_dropout_does_not_excuse_a_fault_under_amp(run):
+    top = NET.replace("nn.Tanh()", "nn.Dropout(0.2)")
+    assert run(against_plain("amp: O2", top=top)).code == 0
+    assert (
+        run(against_plain("amp: O2, " + sgd("0.2"), top=top)).status(
+            "other", "equivalence/state"
+        )
+        == "fail"
+    )

@@ -88,6 +88,12 @@ FEATURES = (
     backend("nnc"),
     backend("onnxruntime", "onnx", "onnxruntime", "onnxscript"),
     backend("ipex", "intel_extension_for_pytorch"),
+    Feature(
+        "summary",
+        "timing.summary",
+        "SweepSummary",
+        lambda spec: "timing" in spec.checks,
+    ),
     Feature("cold_cache", "timing.cold_cache", "make_evictor", timing_has("cache")),
     Feature(
         "cuda_graph", "timing.cuda_graph", "capture_graph", timing_has("cuda_graph")

@@ -1107,6 +1107,12 @@ class ResultFile:
         self.file.write(self.separator + text.encode() + self.CLOSING)
         self.separator = b",\n"
 
+    def finish(self, summary: list[Table]) -> None:
+        if summary:
+            self.file.seek(-len(self.CLOSING), 2)
+            self.file.write(f'\n], "summary": {json.dumps(summary)}}}\n'.encode())
+        self.file.close()
+
 
 def conclude(statuses: set[str], unproven: set[str], strict: bool) -> tuple[int, str]:
     """The exit code and its meaning."""
@@ -1440,23 +1446,25 @@ def run_cases(
     counts: collections.Counter[str] = collections.Counter()
     # Keeps the collection after each case from walking through all of torch.
     gc.freeze()
+    summary = session.features["summary"]() if "timing" in checks else None
     for done, (number, case, devices) in enumerate(cases):
         for device in devices:
             lineup, results = Lineup(session, number, case, device), []
             for result in run_checks(
                 lineup, checks, f"case {done + 1} of {len(cases)}"
             ):
-                record = {"case": case, "device": lineup.device_of(result.variant)}
+                record: Table = {
+                    "case": case,
+                    "device": lineup.device_of(result.variant),
+                }
                 if record["device"] != device:
                     result.settings["device"], record["requested_device"] = (
                         record["device"],
                         device,
                     )
-                if file:
-                    file.add(
-                        record
-                        | {k: v for k, v in vars(result).items() if k != "details"}
-                    )
+                record |= {k: v for k, v in vars(result).items() if k != "details"}
+                for keeper in filter(None, (file, summary)):
+                    keeper.add(record)
                 results.append(result)
                 counts[result.status] += 1
                 proves_nothing = (
@@ -1473,6 +1481,10 @@ def run_cases(
                 # Or a later case would meet Dynamo's recompile limit, and run eagerly.
                 torch.compiler.reset()
             gc.collect()
+    if file:
+        file.finish(summary.rows() if summary else [])
+    for line in summary.lines() if summary else ():
+        print(line)
     code, meaning = conclude(set(counts), unproven, flags.strict)
     tally = ", ".join(f"{count} {status}" for status, count in counts.most_common())
     show_progress("")
@@ -1686,7 +1698,10 @@ def apply_assertions(lineup: Lineup, result: Result) -> None:
         needs = wanted(test)
         if missing := [need for need in needs if need not in scope]:
             # The baseline has no ratio to itself, so such an assertion is for the others.
-            is_ratio = all(need.startswith(("speedup", "verdict")) for need in missing)
+            is_ratio = all(
+                need.startswith(("speedup", "verdict", "p_value", "checked"))
+                for need in missing
+            )
             if result.status == "pass" and not (is_ratio and name == lineup.baseline):
                 result.mark("inconclusive", f"assert {text}: there is no {missing[0]}")
             continue

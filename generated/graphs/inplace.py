@@ -1071,6 +1071,12 @@ class ResultFile:
         self.file.write(self.separator + text.encode() + self.CLOSING)
         self.separator = b",\n"
 
+    def finish(self, summary: list[Table]) -> None:
+        if summary:
+            self.file.seek(-len(self.CLOSING), 2)
+            self.file.write(f'\n], "summary": {json.dumps(summary)}}}\n'.encode())
+        self.file.close()
+
 
 def conclude(statuses: set[str], unproven: set[str], strict: bool) -> tuple[int, str]:
     """The exit code and its meaning."""
@@ -1404,23 +1410,25 @@ def run_cases(
     counts: collections.Counter[str] = collections.Counter()
     # Keeps the collection after each case from walking through all of torch.
     gc.freeze()
+    summary = session.features["summary"]() if "timing" in checks else None
     for done, (number, case, devices) in enumerate(cases):
         for device in devices:
             lineup, results = Lineup(session, number, case, device), []
             for result in run_checks(
                 lineup, checks, f"case {done + 1} of {len(cases)}"
             ):
-                record = {"case": case, "device": lineup.device_of(result.variant)}
+                record: Table = {
+                    "case": case,
+                    "device": lineup.device_of(result.variant),
+                }
                 if record["device"] != device:
                     result.settings["device"], record["requested_device"] = (
                         record["device"],
                         device,
                     )
-                if file:
-                    file.add(
-                        record
-                        | {k: v for k, v in vars(result).items() if k != "details"}
-                    )
+                record |= {k: v for k, v in vars(result).items() if k != "details"}
+                for keeper in filter(None, (file, summary)):
+                    keeper.add(record)
                 results.append(result)
                 counts[result.status] += 1
                 proves_nothing = (
@@ -1437,6 +1445,10 @@ def run_cases(
                 # Or a later case would meet Dynamo's recompile limit, and run eagerly.
                 torch.compiler.reset()
             gc.collect()
+    if file:
+        file.finish(summary.rows() if summary else [])
+    for line in summary.lines() if summary else ():
+        print(line)
     code, meaning = conclude(set(counts), unproven, flags.strict)
     tally = ", ".join(f"{count} {status}" for status, count in counts.most_common())
     show_progress("")
@@ -1604,7 +1616,12 @@ def compare_form(
 def element_scale(b: torch.Tensor, differs: torch.Tensor) -> torch.Tensor:
     """|b|, plus a floor from where the two differ: a mask of -1e9 must not set it."""
     size = b.abs()
-    near, nonzero = size[differs & (size > 0)], size[size > 0]
+    near, nonzero = size[differs], size[size > 0]
+    if len(near):
+        # A mask's value can itself differ by rounding. It shows by filling most places.
+        others = near[near != near.median()]
+        near = others if 0 < len(others) < 0.75 * len(near) and len(near) > 8 else near
+    near = near[near > 0]
     if len(near):
         return size + near.median()
     return size + (nonzero.min().clamp(max=1) if len(nonzero) else 1e-150)
@@ -1966,6 +1983,14 @@ def settings_rounding(prepared: Prepared) -> float:
     return max(map(rounding_of, dtypes))
 
 
+def precision_of(prepared: Prepared) -> Table:
+    """As changes to the baseline's settings."""
+    settings = prepared.settings
+    found = {name: settings.get(name) for name in ("dtype", "tf32", "loss_scale")}
+    half = settings.get("half") or settings.get("autocast")
+    return found | {"autocast": half, "amp": settings.get("amp", "O0")}
+
+
 @dataclass(frozen=True)
 class Reference:
     """For one set of inputs, with or without a backward."""
@@ -2004,15 +2029,8 @@ class Reference:
         casts = {side.settings.get("dtype") for side in (self.baseline, variant)}
         exact: Table = {"dtype": casts.pop() if len(casts) == 1 else None}
         exact |= {"autocast": None, "amp": "O0", "loss_scale": None, "widen": True}
-        rough = None
-        if settings_rounding(variant) > settings_rounding(self.baseline):
-            rough = {
-                k: variant.settings.get(k) for k in ("dtype", "tf32", "loss_scale")
-            }
-            rough["autocast"] = variant.settings.get("half") or variant.settings.get(
-                "autocast"
-            )
-            rough["amp"] = variant.settings.get("amp", "O0")
+        is_rougher = settings_rounding(variant) > settings_rounding(self.baseline)
+        rough = precision_of(variant) if is_rougher else None
         try:
             opinions = self.observed(exact), self.observed(rough)
         except FAILURES as error:
@@ -2044,20 +2062,6 @@ def make_rule(baseline: Prepared, variant: Prepared, options: Table) -> Rule:
             "float64_error" in wanted(test)
             for test in options.get("assert", {}).values()
         ),
-    )
-
-
-def why_draws_differ(baseline: Prepared, variant: Prepared) -> str | None:
-    if baseline.device.type != variant.device.type:
-        return "the device"
-    if baseline.backend.is_foreign or variant.backend.is_foreign:
-        return "the backend"
-    names = ["dtype", "autocast", "half"]
-    held = tensors_in([baseline.model, baseline.arguments]).values()
-    if any(tensor.dim() > 3 or not tensor.is_contiguous() for tensor in held):
-        names.append("memory_format")
-    return next(
-        (k for k in names if baseline.settings.get(k) != variant.settings.get(k)), None
     )
 
 
@@ -2112,6 +2116,30 @@ class Judge:
         verdict = compare_part(expected, again, rule, lambda path, tensor: "")
         return verdict.reason if verdict.status == "fail" else None
 
+    def why_draws_differ(self, path: str, expected: Any, actual: Any) -> str | None:
+        """What, other than a fault, explains a mismatch in work that draws random numbers."""
+        baseline, variant = self.reference.baseline, self.variant
+        if baseline.device.type != variant.device.type:
+            return "the device"
+        if baseline.backend.is_foreign or variant.backend.is_foreign:
+            return "the backend"
+        names = [
+            k
+            for k in ("memory_format", "dtype", "autocast", "half")
+            if baseline.settings.get(k) != variant.settings.get(k)
+        ]
+        if not names:
+            return None
+        # The baseline under these settings shows how much they alone can change.
+        with contextlib.suppress(*FAILURES):
+            changes = precision_of(variant) | {
+                "memory_format": variant.settings.get("memory_format")
+            }
+            twin = self.view(self.reference.observed(changes))[path]
+            if rms(actual - expected) > 2 * rms(twin - expected):
+                return None
+        return names[0]
+
     def verdict(self, seen: Observation) -> Verdict | None:
         """None if the part is empty on both sides."""
         first, baseline = self.reference.observed(), self.reference.baseline
@@ -2141,7 +2169,11 @@ class Judge:
         both_draw = failed and first.random_state and (seen.random_state or is_foreign)
         if unsteady := self.unsteadiness(expected):
             doubt = f"the baseline does not repeat itself: {unsteady}"
-        elif both_draw and (cause := why_draws_differ(baseline, self.variant)):
+        elif both_draw and (
+            cause := self.why_draws_differ(
+                path := verdict.metrics["path"], expected[path], actual[path]
+            )
+        ):
             doubt = f"the work draws random numbers, which differ with {cause}; {verdict.reason}"
         elif not failed and pair.unmatched:
             doubt = (
@@ -2319,6 +2351,28 @@ def output_file(lineup: Lineup, result: Result, ending: str) -> str:
 # ---- The graph check: what a backend made of the work, and how often.
 
 
+def gross_difference(eager: Prepared, built: Prepared, draw: Draw) -> str | None:
+    """A trace can hold a size as a constant, and so never recompile but be wrong."""
+    outputs = []
+    for side in (eager, built):
+        side.start(draw)
+        drawn = random_state(side.device)
+        with side.entered():
+            outputs.append(tensors_in(side.forward(), "output"))
+    is_random = drawn != random_state(built.device)
+    for (path, want), got in zip(outputs[0].items(), outputs[1].values(), strict=True):
+        if want.shape != got.shape:
+            return (
+                f"{path} has shape {tuple(got.shape)} for eager's {tuple(want.shape)}"
+            )
+        want, got = (
+            t.detach().cpu().to(torch.cdouble).nan_to_num(0, 0, 0) for t in (want, got)
+        )
+        if not is_random and (got - want).norm() > 0.05 * want.norm():
+            return f"{path} is far from eager's"
+    return None
+
+
 def inspect_graph(lineup: Lineup, result: Result) -> None:
     if "backend" not in lineup.session.variant(result.variant):
         lineup.prepared(result.variant)
@@ -2327,10 +2381,11 @@ def inspect_graph(lineup: Lineup, result: Result) -> None:
     torch.compiler.reset()
     prepared = lineup.prepare(result.variant)
     over = lineup.scenario["checks"]["graph"].get("over", {})
-    counts = []
+    counts, draws = [], {}
     for values in itertools.product(*over.values()):
         case = lineup.case | dict(zip(over, values, strict=True))
         draw = Lineup(lineup.session, lineup.number, case, lineup.device).draw()
+        draws[format_pairs(dict(zip(over, values, strict=True)))] = draw
         # TorchScript optimises on its second and third call.
         for _ in range(3):
             prepared.start(draw)
@@ -2354,6 +2409,13 @@ def inspect_graph(lineup: Lineup, result: Result) -> None:
     ]
     with open(output_file(lineup, result, ".txt"), "w", encoding="utf-8") as file:
         print(found["code"], file=file)
+    result.settings["grad"] = prepared.grad_mode()
+    for label, draw in draws.items() if over else ():
+        if problem := gross_difference(
+            lineup.prepare(result.variant, {}), prepared, draw
+        ):
+            result.mark("fail", f"at {label}, {problem}")
+            return
 
 
 def check_graph(lineup: Lineup) -> Iterator[Result]:
@@ -2372,6 +2434,22 @@ class Example:
     draws_random: bool
     changes_inputs: bool
     changes_state: bool
+
+
+class StandIn:
+    """The model with another forward."""
+
+    def __init__(self, model: Any, forward: Callable[..., Any]) -> None:
+        self._model, self.forward = model, forward
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.forward(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._model[key]
 
 
 class BuildingBackend(Backend):
@@ -2423,6 +2501,21 @@ class BuildingBackend(Backend):
             return Example(
                 Copier().tree(output), draws_random, inputs.changed(), state.changed()
             )
+
+    def calls_to(self, model: Any, call_with: Callable[[Any], Any]) -> list[Table]:
+        """The arguments of each. With none, the wrapped model would never run."""
+        calls: list[Table] = []
+
+        def record(*args: Any, **kwargs: Any) -> Any:
+            calls.append(Copier().tree({"args": args, "kwargs": kwargs}))
+            return model(*args, **kwargs)
+
+        self.example(call_with, (StandIn(model, record),))
+        if not calls:
+            raise Refusal(
+                f"{self.name} wraps the model here, but the call never calls it"
+            )
+        return calls
 
     def once(self, key: Any, build: Callable[[], Any]) -> Any:
         """Built anew for each grad mode, as torch may take another path in each."""
@@ -2587,15 +2680,7 @@ class FlatBackend(BuildingBackend):
         return output if self.wraps_model else self.assemble(self.from_native(output))
 
     def wrap_model(self, model: Any, call_with: Callable[[Any], Any]) -> Any:
-        calls: list[Table] = []
-
-        def record(*args: Any, **kwargs: Any) -> Any:
-            calls.append(Copier().tree({"args": args, "kwargs": kwargs}))
-            return model(*args, **kwargs)
-
-        self.example(call_with, (StandIn(model, record),))
-        if not calls:
-            raise Refusal("with wrap: model, the call must call the model itself")
+        calls = self.calls_to(model, call_with)
         built = {
             split_arguments(named)[1]: self.flattened(
                 lambda model, args, kwargs: model(*args, **kwargs),
@@ -2607,24 +2692,12 @@ class FlatBackend(BuildingBackend):
         def forward(*args: Any, **kwargs: Any) -> Any:
             tensors, constants = split_arguments({"args": args, "kwargs": kwargs})
             call, assemble = built[constants]
+            self.current = call
             return assemble(
                 self.from_native(call(*self.to_native(tuple(tensors.values()))))
             )
 
         return StandIn(model, forward)
-
-
-class StandIn:
-    """The model with another forward."""
-
-    def __init__(self, model: Any, forward: Callable[..., Any]) -> None:
-        self._model, self.forward = model, forward
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.forward(*args, **kwargs)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._model, name)
 
 
 # ---- Rewriting an FX graph to reuse its dead intermediates.
@@ -2881,7 +2954,10 @@ def apply_assertions(lineup: Lineup, result: Result) -> None:
         needs = wanted(test)
         if missing := [need for need in needs if need not in scope]:
             # The baseline has no ratio to itself, so such an assertion is for the others.
-            is_ratio = all(need.startswith(("speedup", "verdict")) for need in missing)
+            is_ratio = all(
+                need.startswith(("speedup", "verdict", "p_value", "checked"))
+                for need in missing
+            )
             if result.status == "pass" and not (is_ratio and name == lineup.baseline):
                 result.mark("inconclusive", f"assert {text}: there is no {missing[0]}")
             continue

@@ -1060,6 +1060,12 @@ class ResultFile:
         self.file.write(self.separator + text.encode() + self.CLOSING)
         self.separator = b",\n"
 
+    def finish(self, summary: list[Table]) -> None:
+        if summary:
+            self.file.seek(-len(self.CLOSING), 2)
+            self.file.write(f'\n], "summary": {json.dumps(summary)}}}\n'.encode())
+        self.file.close()
+
 
 def conclude(statuses: set[str], unproven: set[str], strict: bool) -> tuple[int, str]:
     """The exit code and its meaning."""
@@ -1393,23 +1399,25 @@ def run_cases(
     counts: collections.Counter[str] = collections.Counter()
     # Keeps the collection after each case from walking through all of torch.
     gc.freeze()
+    summary = session.features["summary"]() if "timing" in checks else None
     for done, (number, case, devices) in enumerate(cases):
         for device in devices:
             lineup, results = Lineup(session, number, case, device), []
             for result in run_checks(
                 lineup, checks, f"case {done + 1} of {len(cases)}"
             ):
-                record = {"case": case, "device": lineup.device_of(result.variant)}
+                record: Table = {
+                    "case": case,
+                    "device": lineup.device_of(result.variant),
+                }
                 if record["device"] != device:
                     result.settings["device"], record["requested_device"] = (
                         record["device"],
                         device,
                     )
-                if file:
-                    file.add(
-                        record
-                        | {k: v for k, v in vars(result).items() if k != "details"}
-                    )
+                record |= {k: v for k, v in vars(result).items() if k != "details"}
+                for keeper in filter(None, (file, summary)):
+                    keeper.add(record)
                 results.append(result)
                 counts[result.status] += 1
                 proves_nothing = (
@@ -1426,6 +1434,10 @@ def run_cases(
                 # Or a later case would meet Dynamo's recompile limit, and run eagerly.
                 torch.compiler.reset()
             gc.collect()
+    if file:
+        file.finish(summary.rows() if summary else [])
+    for line in summary.lines() if summary else ():
+        print(line)
     code, meaning = conclude(set(counts), unproven, flags.strict)
     tally = ", ".join(f"{count} {status}" for status, count in counts.most_common())
     show_progress("")
@@ -1593,7 +1605,12 @@ def compare_form(
 def element_scale(b: torch.Tensor, differs: torch.Tensor) -> torch.Tensor:
     """|b|, plus a floor from where the two differ: a mask of -1e9 must not set it."""
     size = b.abs()
-    near, nonzero = size[differs & (size > 0)], size[size > 0]
+    near, nonzero = size[differs], size[size > 0]
+    if len(near):
+        # A mask's value can itself differ by rounding. It shows by filling most places.
+        others = near[near != near.median()]
+        near = others if 0 < len(others) < 0.75 * len(near) and len(near) > 8 else near
+    near = near[near > 0]
     if len(near):
         return size + near.median()
     return size + (nonzero.min().clamp(max=1) if len(nonzero) else 1e-150)
@@ -1955,6 +1972,14 @@ def settings_rounding(prepared: Prepared) -> float:
     return max(map(rounding_of, dtypes))
 
 
+def precision_of(prepared: Prepared) -> Table:
+    """As changes to the baseline's settings."""
+    settings = prepared.settings
+    found = {name: settings.get(name) for name in ("dtype", "tf32", "loss_scale")}
+    half = settings.get("half") or settings.get("autocast")
+    return found | {"autocast": half, "amp": settings.get("amp", "O0")}
+
+
 @dataclass(frozen=True)
 class Reference:
     """For one set of inputs, with or without a backward."""
@@ -1993,15 +2018,8 @@ class Reference:
         casts = {side.settings.get("dtype") for side in (self.baseline, variant)}
         exact: Table = {"dtype": casts.pop() if len(casts) == 1 else None}
         exact |= {"autocast": None, "amp": "O0", "loss_scale": None, "widen": True}
-        rough = None
-        if settings_rounding(variant) > settings_rounding(self.baseline):
-            rough = {
-                k: variant.settings.get(k) for k in ("dtype", "tf32", "loss_scale")
-            }
-            rough["autocast"] = variant.settings.get("half") or variant.settings.get(
-                "autocast"
-            )
-            rough["amp"] = variant.settings.get("amp", "O0")
+        is_rougher = settings_rounding(variant) > settings_rounding(self.baseline)
+        rough = precision_of(variant) if is_rougher else None
         try:
             opinions = self.observed(exact), self.observed(rough)
         except FAILURES as error:
@@ -2033,20 +2051,6 @@ def make_rule(baseline: Prepared, variant: Prepared, options: Table) -> Rule:
             "float64_error" in wanted(test)
             for test in options.get("assert", {}).values()
         ),
-    )
-
-
-def why_draws_differ(baseline: Prepared, variant: Prepared) -> str | None:
-    if baseline.device.type != variant.device.type:
-        return "the device"
-    if baseline.backend.is_foreign or variant.backend.is_foreign:
-        return "the backend"
-    names = ["dtype", "autocast", "half"]
-    held = tensors_in([baseline.model, baseline.arguments]).values()
-    if any(tensor.dim() > 3 or not tensor.is_contiguous() for tensor in held):
-        names.append("memory_format")
-    return next(
-        (k for k in names if baseline.settings.get(k) != variant.settings.get(k)), None
     )
 
 
@@ -2101,6 +2105,30 @@ class Judge:
         verdict = compare_part(expected, again, rule, lambda path, tensor: "")
         return verdict.reason if verdict.status == "fail" else None
 
+    def why_draws_differ(self, path: str, expected: Any, actual: Any) -> str | None:
+        """What, other than a fault, explains a mismatch in work that draws random numbers."""
+        baseline, variant = self.reference.baseline, self.variant
+        if baseline.device.type != variant.device.type:
+            return "the device"
+        if baseline.backend.is_foreign or variant.backend.is_foreign:
+            return "the backend"
+        names = [
+            k
+            for k in ("memory_format", "dtype", "autocast", "half")
+            if baseline.settings.get(k) != variant.settings.get(k)
+        ]
+        if not names:
+            return None
+        # The baseline under these settings shows how much they alone can change.
+        with contextlib.suppress(*FAILURES):
+            changes = precision_of(variant) | {
+                "memory_format": variant.settings.get("memory_format")
+            }
+            twin = self.view(self.reference.observed(changes))[path]
+            if rms(actual - expected) > 2 * rms(twin - expected):
+                return None
+        return names[0]
+
     def verdict(self, seen: Observation) -> Verdict | None:
         """None if the part is empty on both sides."""
         first, baseline = self.reference.observed(), self.reference.baseline
@@ -2130,7 +2158,11 @@ class Judge:
         both_draw = failed and first.random_state and (seen.random_state or is_foreign)
         if unsteady := self.unsteadiness(expected):
             doubt = f"the baseline does not repeat itself: {unsteady}"
-        elif both_draw and (cause := why_draws_differ(baseline, self.variant)):
+        elif both_draw and (
+            cause := self.why_draws_differ(
+                path := verdict.metrics["path"], expected[path], actual[path]
+            )
+        ):
             doubt = f"the work draws random numbers, which differ with {cause}; {verdict.reason}"
         elif not failed and pair.unmatched:
             doubt = (
@@ -2293,6 +2325,22 @@ class Example:
     changes_state: bool
 
 
+class StandIn:
+    """The model with another forward."""
+
+    def __init__(self, model: Any, forward: Callable[..., Any]) -> None:
+        self._model, self.forward = model, forward
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.forward(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._model[key]
+
+
 class BuildingBackend(Backend):
     prepared: Prepared
     cache = "none"  # Whether compiling found its caches warm or cold, if it has any.
@@ -2342,6 +2390,21 @@ class BuildingBackend(Backend):
             return Example(
                 Copier().tree(output), draws_random, inputs.changed(), state.changed()
             )
+
+    def calls_to(self, model: Any, call_with: Callable[[Any], Any]) -> list[Table]:
+        """The arguments of each. With none, the wrapped model would never run."""
+        calls: list[Table] = []
+
+        def record(*args: Any, **kwargs: Any) -> Any:
+            calls.append(Copier().tree({"args": args, "kwargs": kwargs}))
+            return model(*args, **kwargs)
+
+        self.example(call_with, (StandIn(model, record),))
+        if not calls:
+            raise Refusal(
+                f"{self.name} wraps the model here, but the call never calls it"
+            )
+        return calls
 
     def once(self, key: Any, build: Callable[[], Any]) -> Any:
         """Built anew for each grad mode, as torch may take another path in each."""
@@ -2535,7 +2598,10 @@ def apply_assertions(lineup: Lineup, result: Result) -> None:
         needs = wanted(test)
         if missing := [need for need in needs if need not in scope]:
             # The baseline has no ratio to itself, so such an assertion is for the others.
-            is_ratio = all(need.startswith(("speedup", "verdict")) for need in missing)
+            is_ratio = all(
+                need.startswith(("speedup", "verdict", "p_value", "checked"))
+                for need in missing
+            )
             if result.status == "pass" and not (is_ratio and name == lineup.baseline):
                 result.mark("inconclusive", f"assert {text}: there is no {missing[0]}")
             continue

@@ -25,6 +25,22 @@ class Example:
     changes_state: bool
 
 
+class StandIn:
+    """The model with another forward."""
+
+    def __init__(self, model: Any, forward: Callable[..., Any]) -> None:
+        self._model, self.forward = model, forward
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.forward(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._model[key]
+
+
 class BuildingBackend(Backend):
     prepared: Prepared
     cache = "none"  # Whether compiling found its caches warm or cold, if it has any.
@@ -74,6 +90,21 @@ class BuildingBackend(Backend):
             return Example(
                 Copier().tree(output), draws_random, inputs.changed(), state.changed()
             )
+
+    def calls_to(self, model: Any, call_with: Callable[[Any], Any]) -> list[Table]:
+        """The arguments of each. With none, the wrapped model would never run."""
+        calls: list[Table] = []
+
+        def record(*args: Any, **kwargs: Any) -> Any:
+            calls.append(Copier().tree({"args": args, "kwargs": kwargs}))
+            return model(*args, **kwargs)
+
+        self.example(call_with, (StandIn(model, record),))
+        if not calls:
+            raise Refusal(
+                f"{self.name} wraps the model here, but the call never calls it"
+            )
+        return calls
 
     def once(self, key: Any, build: Callable[[], Any]) -> Any:
         """Built anew for each grad mode, as torch may take another path in each."""

@@ -5,16 +5,16 @@ from typing import Any
 import torch
 
 from ..core.scope import Table
-from .exporting import export_options
-from .flat import FlatBackend, FlatModule
+from .exporting import ExportingBackend
+from .flat import FlatModule
 
 
-class ExportBackend(FlatBackend):
+class ExportBackend(ExportingBackend):
     name = "export"
 
     def build(self, module: FlatModule, tensors: tuple[torch.Tensor, ...]) -> Any:
         return torch.export.export(
-            module, tensors, **export_options(module, self.options())
+            module, tensors, **self.export_options(module)
         ).module()
 
     def graph(self) -> Table:

@@ -1,16 +1,27 @@
-"""Options for torch.export, which ONNX and AOTInductor start from too."""
+"""What torch.export, ONNX and AOTInductor share."""
+
+from typing import Any
+
+import torch
 
 from ..core.scope import Refusal, Table
-from .flat import FlatModule
+from .flat import FlatBackend, FlatModule
 
 
-def export_options(module: FlatModule, options: Table) -> Table:
-    """A spec gives dynamic_shapes by input name; the exported module takes one tuple."""
-    shapes = options.get("dynamic_shapes")
-    if not isinstance(shapes, dict):
-        return options
-    if strangers := shapes.keys() - module.inputs.keys():
-        raise Refusal(
-            f"dynamic_shapes names {min(strangers)}; choose from {', '.join(module.inputs)}"
-        )
-    return options | {"dynamic_shapes": (tuple(map(shapes.get, module.inputs)),)}
+class ExportingBackend(FlatBackend):
+    def layout_key(self, tensors: tuple[torch.Tensor, ...]) -> Any:
+        # An export holds for its shapes alone, and AOTInductor's does not check them.
+        if "dynamic_shapes" in self.options():
+            return tuple(t.dtype for t in tensors)
+        return tuple((t.shape, t.stride(), t.dtype) for t in tensors)
+
+    def export_options(self, module: FlatModule) -> Table:
+        """A spec gives dynamic_shapes by input name; the exported module takes one tuple."""
+        options = self.options()
+        shapes = options.get("dynamic_shapes")
+        if not isinstance(shapes, dict):
+            return options
+        if strangers := shapes.keys() - module.inputs.keys():
+            known = ", ".join(module.inputs)
+            raise Refusal(f"dynamic_shapes names {min(strangers)}; choose from {known}")
+        return options | {"dynamic_shapes": (tuple(map(shapes.get, module.inputs)),)}

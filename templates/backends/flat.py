@@ -8,10 +8,9 @@ from typing import Any
 import torch
 
 from ..core.backend import Bound
-from ..core.copying import Copier
-from ..core.scope import Refusal, Skip, Table, wanted
+from ..core.scope import Skip, Table, wanted
 from ..core.trees import branches, leaves, tensors_in
-from .building import BuildingBackend, Example
+from .building import BuildingBackend, Example, StandIn
 
 Assemble = Callable[[Sequence[Any]], Any]
 
@@ -138,15 +137,7 @@ class FlatBackend(BuildingBackend):
         return output if self.wraps_model else self.assemble(self.from_native(output))
 
     def wrap_model(self, model: Any, call_with: Callable[[Any], Any]) -> Any:
-        calls: list[Table] = []
-
-        def record(*args: Any, **kwargs: Any) -> Any:
-            calls.append(Copier().tree({"args": args, "kwargs": kwargs}))
-            return model(*args, **kwargs)
-
-        self.example(call_with, (StandIn(model, record),))
-        if not calls:
-            raise Refusal("with wrap: model, the call must call the model itself")
+        calls = self.calls_to(model, call_with)
         built = {
             split_arguments(named)[1]: self.flattened(
                 lambda model, args, kwargs: model(*args, **kwargs),
@@ -158,21 +149,9 @@ class FlatBackend(BuildingBackend):
         def forward(*args: Any, **kwargs: Any) -> Any:
             tensors, constants = split_arguments({"args": args, "kwargs": kwargs})
             call, assemble = built[constants]
+            self.current = call
             return assemble(
                 self.from_native(call(*self.to_native(tuple(tensors.values()))))
             )
 
         return StandIn(model, forward)
-
-
-class StandIn:
-    """The model with another forward."""
-
-    def __init__(self, model: Any, forward: Callable[..., Any]) -> None:
-        self._model, self.forward = model, forward
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.forward(*args, **kwargs)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._model, name)

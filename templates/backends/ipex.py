@@ -29,6 +29,8 @@ class IpexBackend(BuildingBackend):
     def wrap_model(self, model: Any, call_with: Callable[[Any], Any]) -> Any:
         if self.needs_backward:
             raise Skip("ipex optimises a copy of the model, for inference only")
+        if not self.built:
+            self.calls_to(model, call_with)
         settings = self.prepared.settings
         options: Table = {
             "dtype": dtype_of(settings, "autocast") or self.prepared.dtype

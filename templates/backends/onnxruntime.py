@@ -14,13 +14,13 @@ from torch.utils.dlpack import from_dlpack
 from ..core.prepared import Prepared
 from ..core.scope import Refusal, Skip, Table
 from ..core.settings import dtype_of
-from .exporting import export_options
-from .flat import FlatBackend, FlatModule
+from .exporting import ExportingBackend
+from .flat import FlatModule
 
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 
 
-class OnnxruntimeBackend(FlatBackend):
+class OnnxruntimeBackend(ExportingBackend):
     name = "onnxruntime"
     is_opaque = is_foreign = True
     uses_torch_memory = False
@@ -71,24 +71,24 @@ class OnnxruntimeBackend(FlatBackend):
         logging.getLogger("torch.onnx._internal.exporter._registration").setLevel(
             "ERROR"
         )
-        options: Table = {"dynamo": True, "verbose": False} | export_options(
-            module, self.options()
+        options: Table = {"dynamo": True, "verbose": False} | self.export_options(
+            module
         )
         changes = options.pop("session", {})
-        self.names = [f"input_{index}" for index in range(len(tensors))]
+        names = [f"input_{index}" for index in range(len(tensors))]
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             path = os.path.join(folder, "model.onnx")
-            torch.onnx.export(module, tensors, path, input_names=self.names, **options)
+            torch.onnx.export(module, tensors, path, input_names=names, **options)
             graph = self.onnx.load(path, load_external_data=False).graph
             self.code = "\n".join(
                 f"{', '.join(n.output)} = {n.op_type}({', '.join(n.input)})"
                 for n in graph.node
             )
-            self.session = self.open_session(path, changes)
+            session = self.open_session(path, changes)
         run = (
-            self.session.run
+            session.run
             if self.prepared.device.type == "cpu"
-            else self.session.run_with_ort_values
+            else session.run_with_ort_values
         )
         return functools.partial(run, None)
 
@@ -99,8 +99,9 @@ class OnnxruntimeBackend(FlatBackend):
         else:
             values = [self.ort.OrtValue.from_dlpack(tensor) for tensor in dense]
         # The exporter drops inputs that the graph does not use.
-        used = {entry.name for entry in self.session.get_inputs()}
-        return ({k: v for k, v in zip(self.names, values, strict=True) if k in used},)
+        used = {entry.name for entry in self.current.func.__self__.get_inputs()}
+        named = {f"input_{index}": value for index, value in enumerate(values)}
+        return ({name: value for name, value in named.items() if name in used},)
 
     def from_native(self, outputs: Any) -> Sequence[torch.Tensor]:
         convert = (

@@ -21,7 +21,9 @@ def script_type(value: Any) -> str:
         return "int"
     inferred = torch._C._jit_try_infer_type(value)
     if not inferred.success():
-        raise Refusal(f"TorchScript has no type for {value!r:.60}: {inferred.reason()}")
+        raise Refusal(
+            f"TorchScript has no type for this {type(value).__name__}; the items of a list or dict must be alike"
+        )
     return str(inferred.type().annotation_str).replace("NoneType", "Optional[Tensor]")
 
 
@@ -66,6 +68,8 @@ class ScriptBackend(BuildingBackend):
         return self.current, tuple(passed.values())
 
     def wrap_model(self, model: Any, call_with: Callable[[Any], Any]) -> Any:
+        if not self.built:
+            self.calls_to(model, call_with)
         self.current = self.once(
             None, lambda: require_jit("script")(model, **self.options())
         )

@@ -78,23 +78,25 @@ def run_cases(
     counts: collections.Counter[str] = collections.Counter()
     # Keeps the collection after each case from walking through all of torch.
     gc.freeze()
+    summary = session.features["summary"]() if "timing" in checks else None
     for done, (number, case, devices) in enumerate(cases):
         for device in devices:
             lineup, results = Lineup(session, number, case, device), []
             for result in run_checks(
                 lineup, checks, f"case {done + 1} of {len(cases)}"
             ):
-                record = {"case": case, "device": lineup.device_of(result.variant)}
+                record: Table = {
+                    "case": case,
+                    "device": lineup.device_of(result.variant),
+                }
                 if record["device"] != device:
                     result.settings["device"], record["requested_device"] = (
                         record["device"],
                         device,
                     )
-                if file:
-                    file.add(
-                        record
-                        | {k: v for k, v in vars(result).items() if k != "details"}
-                    )
+                record |= {k: v for k, v in vars(result).items() if k != "details"}
+                for keeper in filter(None, (file, summary)):
+                    keeper.add(record)
                 results.append(result)
                 counts[result.status] += 1
                 proves_nothing = (
@@ -111,6 +113,10 @@ def run_cases(
                 # Or a later case would meet Dynamo's recompile limit, and run eagerly.
                 torch.compiler.reset()
             gc.collect()
+    if file:
+        file.finish(summary.rows() if summary else [])
+    for line in summary.lines() if summary else ():
+        print(line)
     code, meaning = conclude(set(counts), unproven, flags.strict)
     tally = ", ".join(f"{count} {status}" for status, count in counts.most_common())
     show_progress("")

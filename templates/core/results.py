@@ -59,6 +59,12 @@ class ResultFile:
         self.file.write(self.separator + text.encode() + self.CLOSING)
         self.separator = b",\n"
 
+    def finish(self, summary: list[Table]) -> None:
+        if summary:
+            self.file.seek(-len(self.CLOSING), 2)
+            self.file.write(f'\n], "summary": {json.dumps(summary)}}}\n'.encode())
+        self.file.close()
+
 
 def conclude(statuses: set[str], unproven: set[str], strict: bool) -> tuple[int, str]:
     """The exit code and its meaning."""

@@ -1,18 +1,19 @@
 """Holding a variant's observation against the baseline's."""
 
+import contextlib
 import dataclasses
 import functools
+from typing import Any
 
 import torch
 
 from ..core.prepared import Prepared
-from ..core.scope import Table, wanted
+from ..core.scope import FAILURES, Table, wanted
 from ..core.settings import dtype_of
-from ..core.trees import tensors_in
 from .comparison import Verdict, compare_part
 from .observation import Observation
 from .pairing import in_names_of, pair_values
-from .reference import Reference, settings_rounding
+from .reference import Reference, precision_of, settings_rounding
 from .tolerance import ROUNDING, SLACK, Opinion, Rule, rms
 
 
@@ -35,20 +36,6 @@ def make_rule(baseline: Prepared, variant: Prepared, options: Table) -> Rule:
             "float64_error" in wanted(test)
             for test in options.get("assert", {}).values()
         ),
-    )
-
-
-def why_draws_differ(baseline: Prepared, variant: Prepared) -> str | None:
-    if baseline.device.type != variant.device.type:
-        return "the device"
-    if baseline.backend.is_foreign or variant.backend.is_foreign:
-        return "the backend"
-    names = ["dtype", "autocast", "half"]
-    held = tensors_in([baseline.model, baseline.arguments]).values()
-    if any(tensor.dim() > 3 or not tensor.is_contiguous() for tensor in held):
-        names.append("memory_format")
-    return next(
-        (k for k in names if baseline.settings.get(k) != variant.settings.get(k)), None
     )
 
 
@@ -103,6 +90,30 @@ class Judge:
         verdict = compare_part(expected, again, rule, lambda path, tensor: "")
         return verdict.reason if verdict.status == "fail" else None
 
+    def why_draws_differ(self, path: str, expected: Any, actual: Any) -> str | None:
+        """What, other than a fault, explains a mismatch in work that draws random numbers."""
+        baseline, variant = self.reference.baseline, self.variant
+        if baseline.device.type != variant.device.type:
+            return "the device"
+        if baseline.backend.is_foreign or variant.backend.is_foreign:
+            return "the backend"
+        names = [
+            k
+            for k in ("memory_format", "dtype", "autocast", "half")
+            if baseline.settings.get(k) != variant.settings.get(k)
+        ]
+        if not names:
+            return None
+        # The baseline under these settings shows how much they alone can change.
+        with contextlib.suppress(*FAILURES):
+            changes = precision_of(variant) | {
+                "memory_format": variant.settings.get("memory_format")
+            }
+            twin = self.view(self.reference.observed(changes))[path]
+            if rms(actual - expected) > 2 * rms(twin - expected):
+                return None
+        return names[0]
+
     def verdict(self, seen: Observation) -> Verdict | None:
         """None if the part is empty on both sides."""
         first, baseline = self.reference.observed(), self.reference.baseline
@@ -132,7 +143,11 @@ class Judge:
         both_draw = failed and first.random_state and (seen.random_state or is_foreign)
         if unsteady := self.unsteadiness(expected):
             doubt = f"the baseline does not repeat itself: {unsteady}"
-        elif both_draw and (cause := why_draws_differ(baseline, self.variant)):
+        elif both_draw and (
+            cause := self.why_draws_differ(
+                path := verdict.metrics["path"], expected[path], actual[path]
+            )
+        ):
             doubt = f"the work draws random numbers, which differ with {cause}; {verdict.reason}"
         elif not failed and pair.unmatched:
             doubt = (

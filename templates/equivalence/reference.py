@@ -22,6 +22,14 @@ def settings_rounding(prepared: Prepared) -> float:
     return max(map(rounding_of, dtypes))
 
 
+def precision_of(prepared: Prepared) -> Table:
+    """As changes to the baseline's settings."""
+    settings = prepared.settings
+    found = {name: settings.get(name) for name in ("dtype", "tf32", "loss_scale")}
+    half = settings.get("half") or settings.get("autocast")
+    return found | {"autocast": half, "amp": settings.get("amp", "O0")}
+
+
 @dataclass(frozen=True)
 class Reference:
     """For one set of inputs, with or without a backward."""
@@ -60,15 +68,8 @@ class Reference:
         casts = {side.settings.get("dtype") for side in (self.baseline, variant)}
         exact: Table = {"dtype": casts.pop() if len(casts) == 1 else None}
         exact |= {"autocast": None, "amp": "O0", "loss_scale": None, "widen": True}
-        rough = None
-        if settings_rounding(variant) > settings_rounding(self.baseline):
-            rough = {
-                k: variant.settings.get(k) for k in ("dtype", "tf32", "loss_scale")
-            }
-            rough["autocast"] = variant.settings.get("half") or variant.settings.get(
-                "autocast"
-            )
-            rough["amp"] = variant.settings.get("amp", "O0")
+        is_rougher = settings_rounding(variant) > settings_rounding(self.baseline)
+        rough = precision_of(variant) if is_rougher else None
         try:
             opinions = self.observed(exact), self.observed(rough)
         except FAILURES as error:

@@ -92,7 +92,12 @@ def compare_form(
 def element_scale(b: torch.Tensor, differs: torch.Tensor) -> torch.Tensor:
     """|b|, plus a floor from where the two differ: a mask of -1e9 must not set it."""
     size = b.abs()
-    near, nonzero = size[differs & (size > 0)], size[size > 0]
+    near, nonzero = size[differs], size[size > 0]
+    if len(near):
+        # A mask's value can itself differ by rounding. It shows by filling most places.
+        others = near[near != near.median()]
+        near = others if 0 < len(others) < 0.75 * len(near) and len(near) > 8 else near
+    near = near[near > 0]
     if len(near):
         return size + near.median()
     return size + (nonzero.min().clamp(max=1) if len(nonzero) else 1e-150)

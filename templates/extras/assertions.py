@@ -37,7 +37,10 @@ def apply_assertions(lineup: Lineup, result: Result) -> None:
         needs = wanted(test)
         if missing := [need for need in needs if need not in scope]:
             # The baseline has no ratio to itself, so such an assertion is for the others.
-            is_ratio = all(need.startswith(("speedup", "verdict")) for need in missing)
+            is_ratio = all(
+                need.startswith(("speedup", "verdict", "p_value", "checked"))
+                for need in missing
+            )
             if result.status == "pass" and not (is_ratio and name == lineup.baseline):
                 result.mark("inconclusive", f"assert {text}: there is no {missing[0]}")
             continue

@@ -35,7 +35,8 @@ class BlockRunner:
             self.state = state if state.changed() else None
             self.inputs = inputs if self.inputs or inputs.changed() else None
             inputs.restore()
-        self.calls, self.skipped_before = 0, prepared.skipped_steps()
+        self.calls = self.restored_at = 0
+        self.skipped_before = prepared.skipped_steps()
         self.one_by_one = bool(self.inputs or self.work.setup)
 
     @contextlib.contextmanager
@@ -61,10 +62,14 @@ class BlockRunner:
         return max(seconds - per_block - per_call * calls, seconds / 2, 1e-9)
 
     def run(self, calls: int) -> float:
-        self.calls += calls
         with self.entered():
-            if self.state:
+            # Copying weights back cools the cache, and training drifts only slowly.
+            if self.state and self.calls >= self.restored_at + (
+                64 if self.prepared.trains else 0
+            ):
                 self.state.restore()
+                self.restored_at = self.calls
+            self.calls += calls
             synchronize(self.prepared.device)
             if not self.one_by_one:
                 return self.time(self.work.args, calls)

@@ -55,7 +55,10 @@ def measure_together(
         one_by_one = any(runner.one_by_one for runner in alive.values())
         for runner in alive.values():
             runner.one_by_one = one_by_one
-        series = {name: Series(runner) for name, runner in alive.items()}
+        series = {
+            name: Series(runner, lineup.options("timing", name).get("min_speedup"))
+            for name, runner in alive.items()
+        }
         try:
             Schedule(list(series.values()), budget).measure(
                 repeats and math.ceil(repeats)
@@ -70,19 +73,21 @@ def measure_together(
 def compare_times(baseline: Series, variant: Series, was_moved: bool) -> Table:
     speedup = Speedup.of(baseline.rebuilds, variant.rebuilds, was_moved)
     likely, sure = speedup.interval(0.95), speedup.interval(0.99)
+    p_value = speedup.p_value()
     if max(baseline.disturbance, variant.disturbance) > DISTURBED:
         # Pairing itself may have made the difference, so allow for the solo ratio too.
         solo = baseline.solo / variant.solo
         likely, sure = (
             (min(low, solo), max(high, solo)) for low, high in (likely, sure)
         )
+        p_value = 1.0 if sure[0] <= 1 <= sure[1] else p_value
     metrics = {
         "speedup": speedup.value,
         "verdict": verdict_of(speedup.value, likely, sure),
     }
     if math.isfinite(likely[1]):
         metrics |= {"speedup_low": likely[0], "speedup_high": likely[1]}
-    return metrics | {"interval_over": speedup.over}
+    return metrics | {"p_value": p_value, "interval_over": speedup.over}
 
 
 def statuses_for(lineup: Lineup, name: str, phase: str) -> dict[str, str]:

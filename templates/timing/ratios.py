@@ -1,30 +1,35 @@
 """Speed-ups from paired rounds, and their intervals. Needs no torch."""
 
+import functools
 import math
 import statistics
 from dataclasses import dataclass
 
 MIN_REBUILDS = 5
+SMALLEST_EFFECT = 1.005
+TIGHT = 0.002
 # Two copies of one model can differ steadily by this much, which rounds cannot show.
 PLACEMENT_BIAS = math.log(1.01)
 
 
+def t_mass(t: float, freedom: int) -> float:
+    """How much of Student's distribution lies between -t and t, in closed form."""
+    angle = math.atan(t / math.sqrt(freedom))
+    term, total = math.cos(angle) if freedom % 2 else 1.0, 0.0
+    for k in range(freedom % 2, freedom - 1, 2):
+        total += term
+        term *= math.cos(angle) ** 2 * (k + 1) / (k + 2)
+    total *= math.sin(angle)
+    return (angle + total) * 2 / math.pi if freedom % 2 else total
+
+
+@functools.cache
 def t_quantile(level: float, freedom: int) -> float:
-    """Student's t with `level` of the mass between -t and t, by its closed-form CDF."""
-
-    def mass(angle: float) -> float:
-        term, total = math.cos(angle) if freedom % 2 else 1.0, 0.0
-        for k in range(freedom % 2, freedom - 1, 2):
-            total += term
-            term *= math.cos(angle) ** 2 * (k + 1) / (k + 2)
-        total *= math.sin(angle)
-        return (angle + total) * 2 / math.pi if freedom % 2 else total
-
-    low, high = 0.0, math.pi / 2
-    for _ in range(30):
+    low, high = 0.0, 1000.0
+    for _ in range(36):
         middle = (low + high) / 2
-        low, high = (middle, high) if mass(middle) < level else (low, middle)
-    return math.sqrt(freedom) * math.tan(high)
+        low, high = (middle, high) if t_mass(middle, freedom) < level else (low, middle)
+    return high
 
 
 @dataclass(frozen=True)
@@ -60,25 +65,47 @@ class Speedup:
     def value(self) -> float:
         return math.exp(statistics.fmean(self.kept()))
 
-    def interval(self, level: float) -> tuple[float, float]:
-        """Yuen's interval for a trimmed mean."""
+    def standard_error(self) -> float:
+        """Yuen's, for a trimmed mean."""
         kept = self.kept()
         if len(kept) < 2:
-            return 0.0, math.inf
+            return math.inf
         clamped = [min(max(log, kept[0]), kept[-1]) for log in self.logs]
-        squares = statistics.pvariance(clamped) * len(clamped)
-        error = math.sqrt(squares / (len(kept) * (len(kept) - 1)))
-        half = t_quantile(level, len(kept) - 1) * error
-        half = min(half + PLACEMENT_BIAS * (not self.was_moved), 50)
-        return self.value * math.exp(-half), self.value * math.exp(half)
+        mean = statistics.fmean(clamped)
+        return math.sqrt(
+            sum((log - mean) ** 2 for log in clamped) / (len(kept) * (len(kept) - 1))
+        )
+
+    def half_width(self, level: float) -> float:
+        half = t_quantile(level, max(1, len(self.kept()) - 1)) * self.standard_error()
+        return half + PLACEMENT_BIAS * (not self.was_moved)
+
+    def interval(self, level: float) -> tuple[float, float]:
+        half = self.half_width(level)
+        return self.value * math.exp(-half), (
+            self.value * math.exp(half) if half < 50 else math.inf
+        )
+
+    def p_value(self) -> float:
+        """Of an effect this large, were the two equally fast."""
+        effect = max(
+            0, abs(math.log(self.value)) - PLACEMENT_BIAS * (not self.was_moved)
+        )
+        t = effect / max(self.standard_error(), 1e-12)
+        return max(0.0, 1 - t_mass(t, max(1, len(self.kept()) - 1)))
+
+    def is_tight(self, wanted: float | None) -> bool:
+        """Whether more samples would tell nothing new, also about a wanted speed-up."""
+        effect = min(abs(math.log(self.value / mark)) for mark in (1, wanted or 1))
+        return self.half_width(0.95) < min(max(TIGHT, effect / 10), 5 * TIGHT)
 
 
 def verdict_of(
     value: float, likely: tuple[float, float], sure: tuple[float, float]
 ) -> str:
     """From the speed-up and its 95% and 99% intervals."""
-    if sure[0] > 1 and value > 1.005:
+    if sure[0] > 1 and value > SMALLEST_EFFECT:
         return "faster"
-    if sure[1] < 1 and value < 1 / 1.005:
+    if sure[1] < 1 and value < 1 / SMALLEST_EFFECT:
         return "slower"
     return "same" if likely[0] >= 0.98 and likely[1] <= 1.02 else "unclear"

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from .ratios import MIN_REBUILDS
+from .ratios import MIN_REBUILDS, Speedup
 
 SHORTEST_BLOCK = 3e-4
 MAX_REBUILDS = 40
+# With fewer, a spread that is small by luck would stop it too often.
+EARLIEST_STOP = 16
 # Paired times above this multiple of the solo time mean that a neighbour interferes.
 DISTURBED = 1.1
 
@@ -30,6 +32,7 @@ def typical(times: list[float]) -> float:
 @dataclass
 class Series:
     runner: Runner
+    min_speedup: float | None = None
     calls: int = 1  # In a block.
     seconds: float = 0  # Of one call.
     cost: float = 0  # Of one call with the untimed work around it.
@@ -94,7 +97,7 @@ class Schedule:
 
     def size_blocks(self) -> float:
         """Lengthen the blocks until paired times agree with solo times."""
-        longest = max(self.budget / 30, SHORTEST_BLOCK)
+        longest = max(self.budget / 50, SHORTEST_BLOCK)
         slowest = max(one.seconds for one in self.series)
         block = min(max(SHORTEST_BLOCK, slowest / 4), longest)
         while True:
@@ -126,6 +129,17 @@ class Schedule:
             one.rebuilds[-1].append(seconds)
             one.timed_calls += calls or one.calls
 
+    def is_settled(self) -> bool:
+        first, *others = self.series
+        if not others:
+            # Against a constant, which shows how well its own time is known.
+            constant = [[2 * first.seconds] * len(rounds) for rounds in first.rebuilds]
+            return Speedup.of(constant, first.rebuilds).is_tight(None)
+        return all(
+            Speedup.of(first.rebuilds, one.rebuilds).is_tight(one.min_speedup)
+            for one in others
+        )
+
     def spend(self, seconds: float) -> None:
         """More rebuilds come before longer ones."""
         began = self.clock()
@@ -135,6 +149,8 @@ class Schedule:
         count = min(affordable, MAX_REBUILDS) if affordable >= MIN_REBUILDS else 1
         for done in range(count):
             if done >= MIN_REBUILDS and self.clock() > began + seconds:
+                return
+            if done >= EARLIEST_STOP and self.is_settled():
                 return
             if done:
                 self.rebuild()
