@@ -16,7 +16,10 @@ demo: $(INSTALLED)
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/black --check --quiet gen templates tests generated
-	$(BIN)/mypy gen templates
+	@# mypy follows imports between the folders only where they lie as in the wheel.
+	rm -rf .mypy_cache/tree && mkdir -p .mypy_cache/tree && cp -r gen .mypy_cache/tree/specgen
+	cp -r templates schema .mypy_cache/tree/specgen
+	MYPYPATH=.mypy_cache/tree $(BIN)/mypy -p specgen
 	$(BIN)/specgen build --check specs
 
 test: lint

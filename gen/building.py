@@ -6,9 +6,10 @@ from pathlib import Path
 from .compiler.api import compile_spec
 from .compiler.diff import Differences
 from .compiler.errors import SpecError
-from .compiler.layout import BuildError, Target, find_orphans, find_targets, shown
+from .compiler.layout import Target, find_orphans, find_targets, shown
 from .compiler.write import current_text, write_script
 from .console import complain, say, show_diff
+from .errors import Fault
 
 
 def for_each(targets: Sequence[Target], handle: Callable[[Target, str], bool]) -> bool:
@@ -17,7 +18,7 @@ def for_each(targets: Sequence[Target], handle: Callable[[Target, str], bool]) -
     for target in targets:
         try:
             succeeded &= handle(target, compile_spec(target.spec, target.origin))
-        except (SpecError, BuildError, OSError) as error:
+        except (SpecError, Fault, OSError) as error:
             complain(
                 f"{error}\n" if isinstance(error, SpecError) else f"error: {error}"
             )

@@ -1,5 +1,6 @@
 """The `specgen` command."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -7,9 +8,19 @@ from typing import Any
 import click
 
 from . import __version__, building
-from .compiler.layout import BuildError
+from .compiler.errors import SpecError
 from .compiler.validate import schema_text
-from .console import complain
+from .console import complain, say
+from .errors import Fault, UsageFault
+from .files import write_atomically
+from .repro import write_repro
+from .results import exports
+from .results.comparing import Comparison
+from .results.page import to_html
+from .results.reading import read_results
+from .running.selection import Selection
+from .running.suite import run_suite
+from .starter import write_starter
 
 spec_paths = click.argument(
     "paths",
@@ -20,15 +31,87 @@ spec_paths = click.argument(
 )
 
 
+existing_file = click.Path(exists=True, dir_okay=False, path_type=Path)
+new_file = click.Path(dir_okay=False, path_type=Path)
+timeout_option = click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    default=600,
+    show_default=True,
+    help="Seconds without progress after which a variant counts as hung.",
+)
+FORMATS = {
+    ".html": "html",
+    ".md": "markdown",
+    ".csv": "csv",
+    ".xml": "junit",
+    ".json": "github-action-benchmark",
+}
+
+
+def selection_options(command: Any) -> Any:
+    for option in [
+        click.option(
+            "--set",
+            "sets",
+            multiple=True,
+            metavar="NAME=VALUE",
+            help="Set a param or setting.",
+        ),
+        click.option(
+            "--variant",
+            "variants",
+            multiple=True,
+            metavar="NAME",
+            help="Only this variant, beside the baseline.",
+        ),
+        click.option(
+            "--case",
+            "cases",
+            multiple=True,
+            metavar="N|NAME=VALUE",
+            help="Only this case.",
+        ),
+        click.option(
+            "--device",
+            "devices",
+            multiple=True,
+            metavar="DEVICE",
+            help="This device, in place of the spec's.",
+        ),
+        click.option("--seed", type=click.IntRange(0), help="Draw from this seed."),
+        click.option("--repeats", type=click.IntRange(1), help="Time this many calls."),
+        click.option(
+            "--budget",
+            type=click.FloatRange(0, min_open=True),
+            help="Seconds of timing for each variant.",
+        ),
+    ][::-1]:
+        command = option(command)
+    return command
+
+
+def share(context: click.Context, parameter: click.Parameter, text: str) -> float:
+    try:
+        value = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        value = -1
+    if not 0 <= value < (1e6 if text.endswith("%") else 1.000001):
+        raise click.BadParameter(
+            "write a percentage such as 10%, or a fraction such as 0.1"
+        )
+    return value
+
+
 class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (BuildError, OSError) as error:
-            if isinstance(error, BrokenPipeError):
-                raise
-            complain(f"error: {error}")
-            sys.exit(1)
+        except BrokenPipeError:
+            raise
+        except (Fault, SpecError, OSError) as error:
+            complain(error if isinstance(error, SpecError) else f"error: {error}")
+            sys.exit(getattr(error, "exit_code", 1))
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -67,3 +150,123 @@ def validate(paths: tuple[Path, ...]) -> None:
 def schema(kind: str) -> None:
     """Print the JSON Schema of a spec, or of a result file."""
     click.echo(schema_text(kind), nl=False)
+
+
+@cli.command()
+@click.argument("name")
+def new(name: str) -> None:
+    """Write a commented starter spec, specs/NAME.yaml."""
+    path = write_starter(name)
+    say(f"wrote {path}; try: specgen run {shlex.quote(str(path))}")
+
+
+@cli.command()
+@spec_paths
+@selection_options
+@click.option(
+    "--check", "checks", multiple=True, metavar="KIND", help="Only this check."
+)
+@click.option(
+    "--json", "json_file", type=new_file, help="Save all results in this file."
+)
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder for traces and logs.",
+)
+@timeout_option
+@click.option(
+    "--resume", is_flag=True, help="Keep the finished cases in the --json file."
+)
+@click.option("--strict", is_flag=True, help="Fail on skipped and inconclusive too.")
+def run(
+    paths: tuple[Path, ...],
+    json_file: Path | None,
+    out: Path | None,
+    timeout: float,
+    resume: bool,
+    strict: bool,
+    **chosen: Any,
+) -> None:
+    """Build and run specs. A crash or hang is one variant's error.
+
+    The filters and --set may be repeated.
+    """
+    if resume and not json_file:
+        raise click.UsageError("--resume needs --json")
+    sys.exit(
+        run_suite(paths, Selection(**chosen), json_file, out, timeout, resume, strict)
+    )
+
+
+@cli.command()
+@click.argument("old", type=existing_file)
+@click.argument("new", type=existing_file)
+@click.option(
+    "--threshold",
+    default="5%",
+    callback=share,
+    show_default=True,
+    help="The slowdown, or growth in memory, that is a regression.",
+)
+@click.option(
+    "--drift",
+    default="40%",
+    callback=share,
+    show_default=True,
+    help="How far separate runs' times differ on this machine with nothing changed.",
+)
+@click.option(
+    "--strict", is_flag=True, help="Fail on missing, unproven and unclear results too."
+)
+def compare(old: Path, new: Path, threshold: float, drift: float, strict: bool) -> None:
+    """Tell what changed between two result files; exit 1 on a regression."""
+    lines, code = Comparison(
+        read_results(old), read_results(new), threshold, drift
+    ).report(strict)
+    say("\n".join(lines))
+    sys.exit(code)
+
+
+@cli.command()
+@click.argument("results", nargs=-1, required=True, type=existing_file)
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(list(FORMATS.values())),
+    help="Default: by the suffix of -o, else markdown.",
+)
+@click.option("-o", "--out", type=new_file, help="Default: standard output.")
+def report(results: tuple[Path, ...], kind: str | None, out: Path | None) -> None:
+    """Turn result files into a page, a table or a CI format."""
+    if out and out.exists() and any(map(out.samefile, results)):
+        raise UsageFault(f"{out} is a result file that the report is made from")
+    writers = [
+        to_html,
+        exports.to_markdown,
+        exports.to_csv,
+        exports.to_junit,
+        exports.to_github_action,
+    ]
+    kind = kind or FORMATS.get(out.suffix.lower() if out else "", "markdown")
+    content = dict(zip(FORMATS.values(), writers, strict=True))[kind](
+        [read_results(path) for path in results]
+    )
+    if out:
+        write_atomically(out, content)
+        say(f"wrote {out}", stderr=True)
+    else:
+        click.echo(content, nl=False)
+
+
+@cli.command()
+@click.argument("spec", type=existing_file)
+@selection_options
+@click.option("--check", metavar="KIND[/PART]", help="equivalence (default) or timing.")
+@click.option("-o", "--out", type=new_file, help="Default: standard output.")
+@timeout_option
+def repro(
+    spec: Path, check: str | None, out: Path | None, timeout: float, **chosen: Any
+) -> None:
+    """Write a short plain torch script that shows one result: the first that fails."""
+    sys.exit(write_repro(spec, Selection(**chosen), check, out, timeout))

@@ -670,6 +670,18 @@ class Copier:
         return self.lay_out(self.cast(tensor, keep_dtype=is_wide))
 
 
+# ---- Seeds that are derived from a case's own.
+
+
+TRIAL_STRIDE = 1_000_003
+# Keeps each batch's seed clear of those that its step derives from it.
+BATCH_STRIDE = 4096
+
+
+def upstream_seed(seed: int, path: str) -> int:
+    return zlib.crc32(f"{seed}{path}".encode())
+
+
 # ---- Noticing, by value, what a call changed, and putting it back.
 
 
@@ -791,7 +803,7 @@ def differentiable(output: Any) -> dict[str, torch.Tensor]:
 
 def upstream_gradient(path: str, output: torch.Tensor, seed: int) -> torch.Tensor:
     """Random, since sum() hides mistakes; rounded, so that every dtype gets the same."""
-    generator = torch.Generator().manual_seed(zlib.crc32(f"{seed}{path}".encode()))
+    generator = torch.Generator().manual_seed(upstream_seed(seed, path))
     values = torch.randn(2, *output.shape, generator=generator, dtype=torch.float32)
     real, imaginary = values.bfloat16().float()
     gradient = torch.complex(real, imaginary) if output.is_complex() else real
@@ -815,6 +827,7 @@ class Prepared:
         self.variant, self.settings, self.device = variant, settings, device
         self.features, self.draw = features, draw
         self.first_seconds: dict[str, float] = {}
+        self.upstream_paths: list[str] = []
         self.with_backward = self.is_compared = False
         dtype = torch.float64 if settings.get("widen") else dtype_of(settings, "dtype")
         self.dtype = dtype or torch.float32
@@ -877,6 +890,7 @@ class Prepared:
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
+        self.variant["enter"]()
         elsewhere = self.device.type != "cpu" and self.device.index is not None
         select: Any = (
             torch.accelerator.device_index if elsewhere else contextlib.nullcontext
@@ -908,6 +922,7 @@ class Prepared:
         self, draw: Draw, with_backward: bool = False, is_compared: bool = False
     ) -> None:
         """Go back to the first weights and random state, with fresh copies of inputs."""
+        self.variant["enter"]()
         self.with_backward, self.is_compared = with_backward, is_compared
         if with_backward and self.grad_mode() != "enabled":
             raise Skip(f"there is no backward with grad: {self.grad_mode()}")
@@ -984,6 +999,7 @@ class Prepared:
     def backward(self, output: Any) -> list[torch.Tensor]:
         """Run backward from an output, and give the upstream gradients that it took."""
         ends = differentiable(output)
+        self.upstream_paths = list(ends)
         upstream = [upstream_gradient(k, v, self.draw.seed) for k, v in ends.items()]
         if ends:
             self.run("backward", torch.autograd.backward, list(ends.values()), upstream)
@@ -1077,11 +1093,15 @@ class ResultFile:
 
     CLOSING = b"\n]}\n"
 
-    def __init__(self, path: str, spec: str, environment: Table) -> None:
-        head = json.dumps({"format": 1, "spec": spec, "environment": environment})
-        self.file = open(path, "wb", buffering=0)
-        self.file.write(head[:-1].encode() + b', "results": [' + self.CLOSING)
-        self.separator = b"\n"
+    def __init__(self, path: str, has_results: bool = False) -> None:
+        """Goes on with a file that `text` began."""
+        self.file = open(path, "r+b", buffering=0)
+        self.separator = b",\n" if has_results else b"\n"
+
+    @classmethod
+    def text(cls, head: Table, records: list[Table]) -> bytes:
+        lines = ",".join(f"\n{json.dumps(record)}" for record in records)
+        return f'{json.dumps(head)[:-1]}, "results": [{lines}'.encode() + cls.CLOSING
 
     def add(self, record: Table) -> None:
         text = json.dumps(strict_json(record), allow_nan=False, default=str)
@@ -1096,6 +1116,12 @@ class ResultFile:
         self.file.close()
 
 
+def is_proof(record: Table, variants: list[str]) -> bool:
+    """The baseline alone cannot satisfy equivalence, unless there is no other variant."""
+    is_alone = record["check"] == "equivalence" and record["variant"] == variants[0]
+    return record["status"] in ("pass", "xfail") and not (is_alone and variants[1:])
+
+
 def conclude(statuses: set[str], unproven: set[str], strict: bool) -> tuple[int, str]:
     """The exit code and its meaning."""
     if statuses & {"fail", "error"}:
@@ -1105,6 +1131,26 @@ def conclude(statuses: set[str], unproven: set[str], strict: bool) -> tuple[int,
     if unproven:
         return 3, f"NOT PROVEN (nothing passed {', '.join(sorted(unproven))})"
     return 0, "OK"
+
+
+# ---- Where `specgen run` listens in. Alone, a script has this silent one.
+
+
+class Supervisor:
+    is_present = False
+
+    def choose(self, session: Any, environment: Table, cases: list[Any]) -> list[Any]:
+        return cases
+
+    def begin(self, lineup: Any, check: str | None) -> None:
+        """Before each check of a case, and with None after the last."""
+
+    def enter(self, variant: str | None) -> str | None:
+        """Before a variant's code runs, or with None what all share. Gives why it must not."""
+        return None
+
+    def add(self, record: Table) -> None:
+        """Each finished result."""
 
 
 # ---- One case on one device: its variants, each prepared when a check first needs it.
@@ -1141,9 +1187,19 @@ class Session:
     variants: list[str]
     loaded: Outcomes = dataclasses.field(default_factory=Outcomes)
 
+    @property
+    def supervisor(self) -> Supervisor:
+        found: Supervisor = self.features.get("supervisor", Supervisor())
+        return found
+
+    def enter(self, name: str | None) -> None:
+        if reason := self.supervisor.enter(name):
+            raise Refusal(reason)
+
     def variant(self, name: str) -> Table:
         """Its table, once the spec's imports and code and its own have run."""
         table: Table = self.scenario["variants"][name]
+        self.enter(name)
         try:
             if self.scenario.get("load_error"):
                 raise self.scenario["load_error"]
@@ -1168,6 +1224,7 @@ class Lineup:
         }
         self.swept = {k: v for k, v in case.items() if k not in self.params}
         self.outcomes = Outcomes()
+        self.draws_random = False
         # Left by the equivalence check: statuses by variant and part, and a second look.
         self.equivalence: dict[str, dict[str, str]] = {}
         self.recheck: Callable[[str], str | None] = lambda name: None
@@ -1191,6 +1248,7 @@ class Lineup:
         return {k: v for k, v in self.case.items() if k not in usual or usual[k] != v}
 
     def first_draw(self) -> Draw:
+        self.session.enter(None)
         values = self.derive()
         make = self.scenario.get("inputs", {})
 
@@ -1221,7 +1279,7 @@ class Lineup:
     def draw(self, trial: int = 0) -> Draw:
         """Later trials have other inputs, and the same weights."""
         first: Draw = self.outcomes.get("draw", self.first_draw)
-        return first.reseeded(1_000_003 * trial) if trial else first
+        return first.reseeded(TRIAL_STRIDE * trial) if trial else first
 
     def device_of(self, name: str) -> str:
         return str(self.scenario["variants"][name].get("device", self.device))
@@ -1259,7 +1317,10 @@ class Lineup:
             kind = self.features[
                 "functional" if "style" in variant["train"] else "optimizers"
             ]
-        return kind(variant, settings, device, self.draw(), self.features, baseline)
+        draw = self.draw()
+        variant = variant | {"enter": functools.partial(self.session.enter, name)}
+        variant["enter"]()
+        return kind(variant, settings, device, draw, self.features, baseline)
 
     def prepared(self, name: str) -> Prepared:
         prepared: Prepared = self.outcomes.get(
@@ -1409,6 +1470,7 @@ def select_cases(session: Session) -> list[tuple[int, Table, list[str]]]:
 def run_checks(lineup: Lineup, checks: list[str], title: str) -> Iterator[Result]:
     for check in checks:
         show_progress(f"{title}: {check}")
+        lineup.session.supervisor.begin(lineup, check)
         for result in lineup.features[check](lineup):
             if "known_failures" in lineup.features:
                 lineup.features["known_failures"](lineup, result)
@@ -1445,24 +1507,23 @@ def run_cases(
                         device,
                     )
                 record |= {k: v for k, v in vars(result).items() if k != "details"}
-                for keeper in filter(None, (file, summary)):
+                for keeper in filter(None, (file, summary, session.supervisor)):
                     keeper.add(record)
                 results.append(result)
                 counts[result.status] += 1
-                proves_nothing = (
-                    result.check == "equivalence"
-                    and result.variant == lineup.baseline
-                    and len(scenario["variants"]) > 1
-                )
-                if result.status in ("pass", "xfail") and not proves_nothing:
+                if is_proof(record, list(scenario["variants"])):
                     unproven.discard(result.check)
             if results:
                 print_table(f"{format_pairs(case)} on {device}".strip(), results)
+            session.supervisor.begin(lineup, None)
             del lineup
             if "torch._dynamo" in sys.modules:
                 # Or a later case would meet Dynamo's recompile limit, and run eagerly.
                 torch.compiler.reset()
             gc.collect()
+    if session.supervisor.is_present:
+        show_progress("")
+        return 0
     if file:
         file.finish(summary.rows() if summary else [])
     for line in summary.lines() if summary else ():
@@ -1474,7 +1535,7 @@ def run_cases(
     return code
 
 
-def open_results(session: Session) -> ResultFile | None:
+def open_results(session: Session) -> tuple[Table, ResultFile | None]:
     """Print what this runs on, and start the result file with it."""
     scenario, path = session.scenario, session.flags.json
     for name in session.variants:
@@ -1482,17 +1543,22 @@ def open_results(session: Session) -> ResultFile | None:
         with contextlib.suppress(*FAILURES):
             session.variant(name)
     found = describe_environment(list(scenario.get("modules", {})))
-    if path:
-        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
     seed = scenario.get("seed", 0) if session.flags.seed is None else session.flags.seed
     found["seed"] = None if callable(seed) else seed
-    file = ResultFile(path, scenario["name"], found) if path else None
+    if path:
+        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+        with open(path, "wb") as file:
+            file.write(
+                ResultFile.text(
+                    {"format": 1, "spec": scenario["name"], "environment": found}, []
+                )
+            )
     versions = {"torch": found["torch"], "Python": found["python"]} | found["packages"]
     facts = [f"{name} {version}" for name, version in versions.items()]
     facts += [f"{found['cpu']} ({found['instruction_set']})", *found["gpus"]]
     facts += [f"seed {seed}"] * (not callable(seed))
     print(f"{scenario['name']}: {', '.join(facts)}", flush=True)
-    return file
+    return found, ResultFile(path) if path else None
 
 
 def main(scenario: Table, features: Table, words: list[str]) -> int:
@@ -1532,9 +1598,10 @@ def main(scenario: Table, features: Table, words: list[str]) -> int:
         print("checks:", ", ".join(flags.check or scenario["checks"]))
         return 0
     try:
-        file = None if flags.list else open_results(session)
+        environment, file = ({}, None) if flags.list else open_results(session)
     except OSError as error:
         parser.error(f"cannot write the results: {error}")
+    cases = session.supervisor.choose(session, environment, cases)
     if unmatched:
         print(*unmatched, sep="\n", file=sys.stderr)
         return 3
@@ -1578,6 +1645,9 @@ class Finding:
     max_error: float = 0
     float64_error: float | None = None
     refereed: bool = False
+    tolerance: tuple[float, float] | None = (
+        None  # The same verdict as assert_close's rtol and atol.
+    )
 
 
 def rounding_of(dtype: torch.dtype | None) -> float:
@@ -1631,8 +1701,8 @@ def compare_form(
     return None
 
 
-def element_scale(b: torch.Tensor, differs: torch.Tensor) -> torch.Tensor:
-    """|b|, plus a floor from where the two differ: a mask of -1e9 must not set it."""
+def scale_floor(b: torch.Tensor, differs: torch.Tensor) -> float:
+    """A typical |b| from where the two differ: a mask of -1e9 must not set it."""
     size = b.abs()
     near, nonzero = size[differs], size[size > 0]
     if len(near):
@@ -1641,8 +1711,8 @@ def element_scale(b: torch.Tensor, differs: torch.Tensor) -> torch.Tensor:
         near = others if 0 < len(others) < 0.75 * len(near) and len(near) > 8 else near
     near = near[near > 0]
     if len(near):
-        return size + near.median()
-    return size + (nonzero.min().clamp(max=1) if len(nonzero) else 1e-150)
+        return float(near.median())
+    return min(float(nonzero.min()), 1) if len(nonzero) else 1e-150
 
 
 def is_within_rounding(
@@ -1682,7 +1752,8 @@ def compare_tensors(
         # Large integers can be equal as float64 and still differ.
         error = error.maximum((expected != actual).flatten().double())
     is_given = rule.rtol is not None or rule.atol is not None
-    scale = b.abs() if is_given else element_scale(b, error > 0)
+    floor = 0 if is_given else scale_floor(b, error > 0)
+    scale = b.abs() + floor
     allowed = (rule.atol or 0) + (rule.rtol or 0) * scale if is_given else r * scale
     wrong = error > allowed
     may_appeal = bool(wrong.any()) and not is_given
@@ -1696,6 +1767,11 @@ def compare_tensors(
         found.refereed = may_appeal and is_within_rounding(
             v, exact, rough, scale, r, slack
         )
+    found.tolerance = (
+        (rule.rtol or 0, rule.atol or 0)
+        if is_given
+        else (r, max(r * floor, 2 * found.max_error * found.refereed))
+    )
     if wrong.any() and not found.refereed:
         found.problem = describe_worst(
             expected, actual, wrong, error / (allowed + 1e-150)
@@ -1769,7 +1845,13 @@ def compare_part(
             for verb, k in sides.items()
             if k
         ]
-        return Verdict("fail", f"beside the baseline, it {' and '.join(told)}")
+        path = next(k for side in sides.values() for k in side)
+        path = "output" if path.startswith("output") else path
+        return Verdict(
+            "fail",
+            f"beside the baseline, it {' and '.join(told)}",
+            metrics={"path": path},
+        )
     expected, actual = floats_as_tensors(expected, actual, rule), floats_as_tensors(
         actual, expected, rule
     )
@@ -1812,6 +1894,10 @@ def compare_part(
     elif lost := [path for path, error in errors.items() if error > MOSTLY_ERROR]:
         verdict.status = "inconclusive"
         verdict.reason = f"{lost[0]} is mostly error: {errors[lost[0]]:.0%} off float64"
+    if findings:
+        largest = max(tensors or findings, key=lambda path: findings[path].max_error)
+        if tolerance := findings[verdict.metrics.setdefault("path", largest)].tolerance:
+            verdict.metrics["rtol"], verdict.metrics["atol"] = tolerance
     return verdict
 
 
@@ -1935,7 +2021,8 @@ def observe(prepared: Prepared, draw: Draw, with_backward: bool) -> Observation:
 class Pairing:
     expected: Table
     actual: Table
-    unmatched: set[str] = field(default_factory=set)  # Changed by the baseline alone.
+    unmatched: set[str] = field(default_factory=set)  # Changed, with no match.
+    stale: set[str] = field(default_factory=set)  # Changed by the baseline alone.
 
 
 def in_names_of(variant: Prepared, part: str, values: Table) -> Table:
@@ -1985,7 +2072,7 @@ def pair_values(
     kept = [
         {k: v for k, v in side.items() if k in paths} for side in (expected, actual)
     ]
-    return Pairing(kept[0], kept[1], unmatched)
+    return Pairing(kept[0], kept[1], unmatched, paths - seen.changed.get(part, paths))
 
 
 # ---- The baseline's observations, at its own precision and at the referees'.
@@ -2039,6 +2126,7 @@ class Reference:
 
         key = (self, repr(changes), again)
         seen: Observation = self.lineup.outcomes.get(key, look)
+        self.lineup.draws_random |= bool(seen.random_state)
         return seen
 
     def referees(self, variant: Prepared) -> tuple[Observation, Observation] | str:
@@ -2197,6 +2285,8 @@ class Judge:
             doubt = (
                 f"the baseline changes {min(pair.unmatched)}, which has no match here"
             )
+        elif not failed and pair.stale:
+            doubt = f"the baseline changes {min(pair.stale)}, by too little to judge, and this does not"
         else:
             return verdict
         return Verdict("inconclusive", doubt, metrics=verdict.metrics)
@@ -2279,6 +2369,7 @@ def compare_variant(lineup: Lineup, name: str) -> dict[str, Verdict]:
                 for part, verdict in compare(
                     name, Reference(lineup, trial, with_backward)
                 ).items():
+                    verdict.metrics |= {"trial": trial} if trial else {}
                     if trial and verdict.reason:
                         verdict.reason = f"in trial {trial + 1}, {verdict.reason}"
                     found.append((part, verdict))

@@ -1,5 +1,6 @@
 """The timing logic, on a clock that only the work moves."""
 
+import itertools
 import math
 import random
 
@@ -154,7 +155,7 @@ def test_it_stops_early_unless_min_speedup_is_close():
 
 
 def test_a_p_value_agrees_with_the_interval():
-    found = Speedup([0.01, 0.03, -0.005, 0.02, 0.015, 0.0], "rebuilds", True)
+    found = Speedup([0.01, 0.03, -0.005, 0.02, 0.015, 0.0], "rebuilds")
     assert found.interval(1 - found.p_value())[0] == pytest.approx(1, abs=1e-6)
 
 
@@ -179,3 +180,12 @@ def test_a_sweeps_summary_corrects_for_its_comparisons():
         row["faster"],
         row["slower"],
     ) == (8, 1, 1, 1)
+
+
+def test_work_that_is_slow_on_some_calls_is_judged_by_its_mean():
+    machine = Machine(noise=0.01)
+    lumpy = Worker(machine, 2e-4)
+    steady_run, costs = lumpy.run, itertools.cycle([1, 1, 1, 9])
+    lumpy.run = lambda calls: sum(steady_run(next(costs)) for _ in range(calls))
+    found = speedup(*machine.measure(Worker(machine, 4e-4), lumpy))
+    assert found.is_uneven and found.value == pytest.approx(2 / 3, rel=0.1)

@@ -195,6 +195,7 @@ def read_code(
                 plain_imports(piece),
                 futures,
                 piece.origin,
+                inlined_text(piece, frozenset()),
             )
         )
     return tuple(found)

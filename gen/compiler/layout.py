@@ -5,13 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..errors import Fault
 from .render import SIGNATURE, Origin
 
 SUFFIXES = (".yaml", ".yml")
-
-
-class BuildError(Exception):
-    """A problem with files rather than inside a spec."""
 
 
 @dataclass(frozen=True)
@@ -79,12 +76,12 @@ def find_targets(paths: Iterable[Path], out: Path | None = None) -> list[Target]
     for path in paths:
         specs = specs_in(path) if path.is_dir() else [path]
         if not specs and not find_orphans([path], out, []):
-            raise BuildError(f"{path} holds no .yaml or .yml file")
+            raise Fault(f"{path} holds no .yaml or .yml file")
         for spec in specs:
             target = target_for(spec, path if path.is_dir() else path.parent, out)
             other = targets.setdefault(target.script, target)
             if absolute(other.spec) != absolute(spec):
-                raise BuildError(
+                raise Fault(
                     f"{other.spec} and {spec} would both become {shown(target.script)}"
                 )
     return list(targets.values())

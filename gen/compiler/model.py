@@ -26,6 +26,7 @@ class Code:
     imports: frozenset[tuple[str, str]]  # (name, what it is), if bound only by imports.
     futures: tuple[str, ...] = ()
     origin: str | None = None
+    at_top: str = ""  # A variant's text as it would stand outside its loader.
 
 
 @dataclass(frozen=True)

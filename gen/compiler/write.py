@@ -1,9 +1,10 @@
 """Writing a script without ever losing a file."""
 
-import os
 from pathlib import Path
 
-from .layout import BuildError, header_of, shown
+from ..errors import Fault
+from ..files import write_atomically
+from .layout import header_of, shown
 
 
 def current_text(script: Path) -> str | None:
@@ -11,7 +12,7 @@ def current_text(script: Path) -> str | None:
     if not script.exists():
         return None
     if not script.is_file() or not header_of(script):
-        raise BuildError(
+        raise Fault(
             f"{shown(script)} was not written by specgen; move it away, or use -o"
         )
     return script.read_text(encoding="utf-8", errors="replace")
@@ -21,13 +22,5 @@ def write_script(script: Path, text: str) -> bool:
     """Whether anything changed."""
     if current_text(script) == text:
         return False
-    script.parent.mkdir(parents=True, exist_ok=True)
-    draft = script.with_name(f".specgen-{os.getpid()}.tmp")
-    try:
-        draft.write_bytes(text.encode())
-        if script.exists():
-            draft.chmod(script.stat().st_mode)
-        draft.replace(script)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_atomically(script, text.encode())
     return True

@@ -688,6 +688,18 @@ class Copier:
         return self.lay_out(self.cast(tensor, keep_dtype=is_wide))
 
 
+# ---- Seeds that are derived from a case's own.
+
+
+TRIAL_STRIDE = 1_000_003
+# Keeps each batch's seed clear of those that its step derives from it.
+BATCH_STRIDE = 4096
+
+
+def upstream_seed(seed: int, path: str) -> int:
+    return zlib.crc32(f"{seed}{path}".encode())
+
+
 # ---- Noticing, by value, what a call changed, and putting it back.
 
 
@@ -809,7 +821,7 @@ def differentiable(output: Any) -> dict[str, torch.Tensor]:
 
 def upstream_gradient(path: str, output: torch.Tensor, seed: int) -> torch.Tensor:
     """Random, since sum() hides mistakes; rounded, so that every dtype gets the same."""
-    generator = torch.Generator().manual_seed(zlib.crc32(f"{seed}{path}".encode()))
+    generator = torch.Generator().manual_seed(upstream_seed(seed, path))
     values = torch.randn(2, *output.shape, generator=generator, dtype=torch.float32)
     real, imaginary = values.bfloat16().float()
     gradient = torch.complex(real, imaginary) if output.is_complex() else real
@@ -833,6 +845,7 @@ class Prepared:
         self.variant, self.settings, self.device = variant, settings, device
         self.features, self.draw = features, draw
         self.first_seconds: dict[str, float] = {}
+        self.upstream_paths: list[str] = []
         self.with_backward = self.is_compared = False
         dtype = torch.float64 if settings.get("widen") else dtype_of(settings, "dtype")
         self.dtype = dtype or torch.float32
@@ -895,6 +908,7 @@ class Prepared:
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
+        self.variant["enter"]()
         elsewhere = self.device.type != "cpu" and self.device.index is not None
         select: Any = (
             torch.accelerator.device_index if elsewhere else contextlib.nullcontext
@@ -926,6 +940,7 @@ class Prepared:
         self, draw: Draw, with_backward: bool = False, is_compared: bool = False
     ) -> None:
         """Go back to the first weights and random state, with fresh copies of inputs."""
+        self.variant["enter"]()
         self.with_backward, self.is_compared = with_backward, is_compared
         if with_backward and self.grad_mode() != "enabled":
             raise Skip(f"there is no backward with grad: {self.grad_mode()}")
@@ -1002,6 +1017,7 @@ class Prepared:
     def backward(self, output: Any) -> list[torch.Tensor]:
         """Run backward from an output, and give the upstream gradients that it took."""
         ends = differentiable(output)
+        self.upstream_paths = list(ends)
         upstream = [upstream_gradient(k, v, self.draw.seed) for k, v in ends.items()]
         if ends:
             self.run("backward", torch.autograd.backward, list(ends.values()), upstream)
@@ -1095,11 +1111,15 @@ class ResultFile:
 
     CLOSING = b"\n]}\n"
 
-    def __init__(self, path: str, spec: str, environment: Table) -> None:
-        head = json.dumps({"format": 1, "spec": spec, "environment": environment})
-        self.file = open(path, "wb", buffering=0)
-        self.file.write(head[:-1].encode() + b', "results": [' + self.CLOSING)
-        self.separator = b"\n"
+    def __init__(self, path: str, has_results: bool = False) -> None:
+        """Goes on with a file that `text` began."""
+        self.file = open(path, "r+b", buffering=0)
+        self.separator = b",\n" if has_results else b"\n"
+
+    @classmethod
+    def text(cls, head: Table, records: list[Table]) -> bytes:
+        lines = ",".join(f"\n{json.dumps(record)}" for record in records)
+        return f'{json.dumps(head)[:-1]}, "results": [{lines}'.encode() + cls.CLOSING
 
     def add(self, record: Table) -> None:
         text = json.dumps(strict_json(record), allow_nan=False, default=str)
@@ -1114,6 +1134,12 @@ class ResultFile:
         self.file.close()
 
 
+def is_proof(record: Table, variants: list[str]) -> bool:
+    """The baseline alone cannot satisfy equivalence, unless there is no other variant."""
+    is_alone = record["check"] == "equivalence" and record["variant"] == variants[0]
+    return record["status"] in ("pass", "xfail") and not (is_alone and variants[1:])
+
+
 def conclude(statuses: set[str], unproven: set[str], strict: bool) -> tuple[int, str]:
     """The exit code and its meaning."""
     if statuses & {"fail", "error"}:
@@ -1123,6 +1149,26 @@ def conclude(statuses: set[str], unproven: set[str], strict: bool) -> tuple[int,
     if unproven:
         return 3, f"NOT PROVEN (nothing passed {', '.join(sorted(unproven))})"
     return 0, "OK"
+
+
+# ---- Where `specgen run` listens in. Alone, a script has this silent one.
+
+
+class Supervisor:
+    is_present = False
+
+    def choose(self, session: Any, environment: Table, cases: list[Any]) -> list[Any]:
+        return cases
+
+    def begin(self, lineup: Any, check: str | None) -> None:
+        """Before each check of a case, and with None after the last."""
+
+    def enter(self, variant: str | None) -> str | None:
+        """Before a variant's code runs, or with None what all share. Gives why it must not."""
+        return None
+
+    def add(self, record: Table) -> None:
+        """Each finished result."""
 
 
 # ---- One case on one device: its variants, each prepared when a check first needs it.
@@ -1159,9 +1205,19 @@ class Session:
     variants: list[str]
     loaded: Outcomes = dataclasses.field(default_factory=Outcomes)
 
+    @property
+    def supervisor(self) -> Supervisor:
+        found: Supervisor = self.features.get("supervisor", Supervisor())
+        return found
+
+    def enter(self, name: str | None) -> None:
+        if reason := self.supervisor.enter(name):
+            raise Refusal(reason)
+
     def variant(self, name: str) -> Table:
         """Its table, once the spec's imports and code and its own have run."""
         table: Table = self.scenario["variants"][name]
+        self.enter(name)
         try:
             if self.scenario.get("load_error"):
                 raise self.scenario["load_error"]
@@ -1186,6 +1242,7 @@ class Lineup:
         }
         self.swept = {k: v for k, v in case.items() if k not in self.params}
         self.outcomes = Outcomes()
+        self.draws_random = False
         # Left by the equivalence check: statuses by variant and part, and a second look.
         self.equivalence: dict[str, dict[str, str]] = {}
         self.recheck: Callable[[str], str | None] = lambda name: None
@@ -1209,6 +1266,7 @@ class Lineup:
         return {k: v for k, v in self.case.items() if k not in usual or usual[k] != v}
 
     def first_draw(self) -> Draw:
+        self.session.enter(None)
         values = self.derive()
         make = self.scenario.get("inputs", {})
 
@@ -1239,7 +1297,7 @@ class Lineup:
     def draw(self, trial: int = 0) -> Draw:
         """Later trials have other inputs, and the same weights."""
         first: Draw = self.outcomes.get("draw", self.first_draw)
-        return first.reseeded(1_000_003 * trial) if trial else first
+        return first.reseeded(TRIAL_STRIDE * trial) if trial else first
 
     def device_of(self, name: str) -> str:
         return str(self.scenario["variants"][name].get("device", self.device))
@@ -1277,7 +1335,10 @@ class Lineup:
             kind = self.features[
                 "functional" if "style" in variant["train"] else "optimizers"
             ]
-        return kind(variant, settings, device, self.draw(), self.features, baseline)
+        draw = self.draw()
+        variant = variant | {"enter": functools.partial(self.session.enter, name)}
+        variant["enter"]()
+        return kind(variant, settings, device, draw, self.features, baseline)
 
     def prepared(self, name: str) -> Prepared:
         prepared: Prepared = self.outcomes.get(
@@ -1427,6 +1488,7 @@ def select_cases(session: Session) -> list[tuple[int, Table, list[str]]]:
 def run_checks(lineup: Lineup, checks: list[str], title: str) -> Iterator[Result]:
     for check in checks:
         show_progress(f"{title}: {check}")
+        lineup.session.supervisor.begin(lineup, check)
         for result in lineup.features[check](lineup):
             if "known_failures" in lineup.features:
                 lineup.features["known_failures"](lineup, result)
@@ -1463,24 +1525,23 @@ def run_cases(
                         device,
                     )
                 record |= {k: v for k, v in vars(result).items() if k != "details"}
-                for keeper in filter(None, (file, summary)):
+                for keeper in filter(None, (file, summary, session.supervisor)):
                     keeper.add(record)
                 results.append(result)
                 counts[result.status] += 1
-                proves_nothing = (
-                    result.check == "equivalence"
-                    and result.variant == lineup.baseline
-                    and len(scenario["variants"]) > 1
-                )
-                if result.status in ("pass", "xfail") and not proves_nothing:
+                if is_proof(record, list(scenario["variants"])):
                     unproven.discard(result.check)
             if results:
                 print_table(f"{format_pairs(case)} on {device}".strip(), results)
+            session.supervisor.begin(lineup, None)
             del lineup
             if "torch._dynamo" in sys.modules:
                 # Or a later case would meet Dynamo's recompile limit, and run eagerly.
                 torch.compiler.reset()
             gc.collect()
+    if session.supervisor.is_present:
+        show_progress("")
+        return 0
     if file:
         file.finish(summary.rows() if summary else [])
     for line in summary.lines() if summary else ():
@@ -1492,7 +1553,7 @@ def run_cases(
     return code
 
 
-def open_results(session: Session) -> ResultFile | None:
+def open_results(session: Session) -> tuple[Table, ResultFile | None]:
     """Print what this runs on, and start the result file with it."""
     scenario, path = session.scenario, session.flags.json
     for name in session.variants:
@@ -1500,17 +1561,22 @@ def open_results(session: Session) -> ResultFile | None:
         with contextlib.suppress(*FAILURES):
             session.variant(name)
     found = describe_environment(list(scenario.get("modules", {})))
-    if path:
-        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
     seed = scenario.get("seed", 0) if session.flags.seed is None else session.flags.seed
     found["seed"] = None if callable(seed) else seed
-    file = ResultFile(path, scenario["name"], found) if path else None
+    if path:
+        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+        with open(path, "wb") as file:
+            file.write(
+                ResultFile.text(
+                    {"format": 1, "spec": scenario["name"], "environment": found}, []
+                )
+            )
     versions = {"torch": found["torch"], "Python": found["python"]} | found["packages"]
     facts = [f"{name} {version}" for name, version in versions.items()]
     facts += [f"{found['cpu']} ({found['instruction_set']})", *found["gpus"]]
     facts += [f"seed {seed}"] * (not callable(seed))
     print(f"{scenario['name']}: {', '.join(facts)}", flush=True)
-    return file
+    return found, ResultFile(path) if path else None
 
 
 def main(scenario: Table, features: Table, words: list[str]) -> int:
@@ -1550,9 +1616,10 @@ def main(scenario: Table, features: Table, words: list[str]) -> int:
         print("checks:", ", ".join(flags.check or scenario["checks"]))
         return 0
     try:
-        file = None if flags.list else open_results(session)
+        environment, file = ({}, None) if flags.list else open_results(session)
     except OSError as error:
         parser.error(f"cannot write the results: {error}")
+    cases = session.supervisor.choose(session, environment, cases)
     if unmatched:
         print(*unmatched, sep="\n", file=sys.stderr)
         return 3

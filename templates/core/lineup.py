@@ -12,8 +12,10 @@ import torch
 from .devices import open_device, seed_all
 from .prepared import Draw, Prepared
 from .results import Result
-from .scope import FAILURES, Table, evaluate, skip_if_absent
+from .scope import FAILURES, Refusal, Table, evaluate, skip_if_absent
+from .seeds import TRIAL_STRIDE
 from .settings import SETTING_NAMES, check_setting, dtype_of, with_amp
+from .supervisor import Supervisor
 
 SHARED_SCOPE = {"device": torch.device("cpu"), "dtype": torch.float32}
 
@@ -46,9 +48,19 @@ class Session:
     variants: list[str]
     loaded: Outcomes = dataclasses.field(default_factory=Outcomes)
 
+    @property
+    def supervisor(self) -> Supervisor:
+        found: Supervisor = self.features.get("supervisor", Supervisor())
+        return found
+
+    def enter(self, name: str | None) -> None:
+        if reason := self.supervisor.enter(name):
+            raise Refusal(reason)
+
     def variant(self, name: str) -> Table:
         """Its table, once the spec's imports and code and its own have run."""
         table: Table = self.scenario["variants"][name]
+        self.enter(name)
         try:
             if self.scenario.get("load_error"):
                 raise self.scenario["load_error"]
@@ -73,6 +85,7 @@ class Lineup:
         }
         self.swept = {k: v for k, v in case.items() if k not in self.params}
         self.outcomes = Outcomes()
+        self.draws_random = False
         # Left by the equivalence check: statuses by variant and part, and a second look.
         self.equivalence: dict[str, dict[str, str]] = {}
         self.recheck: Callable[[str], str | None] = lambda name: None
@@ -96,6 +109,7 @@ class Lineup:
         return {k: v for k, v in self.case.items() if k not in usual or usual[k] != v}
 
     def first_draw(self) -> Draw:
+        self.session.enter(None)
         values = self.derive()
         make = self.scenario.get("inputs", {})
 
@@ -126,7 +140,7 @@ class Lineup:
     def draw(self, trial: int = 0) -> Draw:
         """Later trials have other inputs, and the same weights."""
         first: Draw = self.outcomes.get("draw", self.first_draw)
-        return first.reseeded(1_000_003 * trial) if trial else first
+        return first.reseeded(TRIAL_STRIDE * trial) if trial else first
 
     def device_of(self, name: str) -> str:
         return str(self.scenario["variants"][name].get("device", self.device))
@@ -164,7 +178,10 @@ class Lineup:
             kind = self.features[
                 "functional" if "style" in variant["train"] else "optimizers"
             ]
-        return kind(variant, settings, device, self.draw(), self.features, baseline)
+        draw = self.draw()
+        variant = variant | {"enter": functools.partial(self.session.enter, name)}
+        variant["enter"]()
+        return kind(variant, settings, device, draw, self.features, baseline)
 
     def prepared(self, name: str) -> Prepared:
         prepared: Prepared = self.outcomes.get(

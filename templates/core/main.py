@@ -15,7 +15,7 @@ from .cases import case_matches, expand_cases
 from .devices import describe_environment, open_device
 from .lineup import Lineup, Session
 from .report import format_pairs, print_table, show_progress
-from .results import Result, ResultFile, conclude
+from .results import Result, ResultFile, conclude, is_proof
 from .scope import FAILURES, Refusal, Skip, Table, evaluate, explain, wanted
 from .settings import dtype_of
 
@@ -59,6 +59,7 @@ def select_cases(session: Session) -> list[tuple[int, Table, list[str]]]:
 def run_checks(lineup: Lineup, checks: list[str], title: str) -> Iterator[Result]:
     for check in checks:
         show_progress(f"{title}: {check}")
+        lineup.session.supervisor.begin(lineup, check)
         for result in lineup.features[check](lineup):
             if "known_failures" in lineup.features:
                 lineup.features["known_failures"](lineup, result)
@@ -95,24 +96,23 @@ def run_cases(
                         device,
                     )
                 record |= {k: v for k, v in vars(result).items() if k != "details"}
-                for keeper in filter(None, (file, summary)):
+                for keeper in filter(None, (file, summary, session.supervisor)):
                     keeper.add(record)
                 results.append(result)
                 counts[result.status] += 1
-                proves_nothing = (
-                    result.check == "equivalence"
-                    and result.variant == lineup.baseline
-                    and len(scenario["variants"]) > 1
-                )
-                if result.status in ("pass", "xfail") and not proves_nothing:
+                if is_proof(record, list(scenario["variants"])):
                     unproven.discard(result.check)
             if results:
                 print_table(f"{format_pairs(case)} on {device}".strip(), results)
+            session.supervisor.begin(lineup, None)
             del lineup
             if "torch._dynamo" in sys.modules:
                 # Or a later case would meet Dynamo's recompile limit, and run eagerly.
                 torch.compiler.reset()
             gc.collect()
+    if session.supervisor.is_present:
+        show_progress("")
+        return 0
     if file:
         file.finish(summary.rows() if summary else [])
     for line in summary.lines() if summary else ():
@@ -124,7 +124,7 @@ def run_cases(
     return code
 
 
-def open_results(session: Session) -> ResultFile | None:
+def open_results(session: Session) -> tuple[Table, ResultFile | None]:
     """Print what this runs on, and start the result file with it."""
     scenario, path = session.scenario, session.flags.json
     for name in session.variants:
@@ -132,17 +132,22 @@ def open_results(session: Session) -> ResultFile | None:
         with contextlib.suppress(*FAILURES):
             session.variant(name)
     found = describe_environment(list(scenario.get("modules", {})))
-    if path:
-        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
     seed = scenario.get("seed", 0) if session.flags.seed is None else session.flags.seed
     found["seed"] = None if callable(seed) else seed
-    file = ResultFile(path, scenario["name"], found) if path else None
+    if path:
+        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+        with open(path, "wb") as file:
+            file.write(
+                ResultFile.text(
+                    {"format": 1, "spec": scenario["name"], "environment": found}, []
+                )
+            )
     versions = {"torch": found["torch"], "Python": found["python"]} | found["packages"]
     facts = [f"{name} {version}" for name, version in versions.items()]
     facts += [f"{found['cpu']} ({found['instruction_set']})", *found["gpus"]]
     facts += [f"seed {seed}"] * (not callable(seed))
     print(f"{scenario['name']}: {', '.join(facts)}", flush=True)
-    return file
+    return found, ResultFile(path) if path else None
 
 
 def main(scenario: Table, features: Table, words: list[str]) -> int:
@@ -182,9 +187,10 @@ def main(scenario: Table, features: Table, words: list[str]) -> int:
         print("checks:", ", ".join(flags.check or scenario["checks"]))
         return 0
     try:
-        file = None if flags.list else open_results(session)
+        environment, file = ({}, None) if flags.list else open_results(session)
     except OSError as error:
         parser.error(f"cannot write the results: {error}")
+    cases = session.supervisor.choose(session, environment, cases)
     if unmatched:
         print(*unmatched, sep="\n", file=sys.stderr)
         return 3

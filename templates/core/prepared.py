@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,6 +12,7 @@ from .backend import Backend
 from .copying import Copier, is_plain
 from .devices import seed_all, synchronize
 from .scope import Refusal, Skip, Table, evaluate, wanted
+from .seeds import upstream_seed
 from .settings import autocast_for, dtype_of, holding
 from .snapshot import Snapshot, point_at
 from .trees import named_state, tensors_in
@@ -60,7 +60,7 @@ def differentiable(output: Any) -> dict[str, torch.Tensor]:
 
 def upstream_gradient(path: str, output: torch.Tensor, seed: int) -> torch.Tensor:
     """Random, since sum() hides mistakes; rounded, so that every dtype gets the same."""
-    generator = torch.Generator().manual_seed(zlib.crc32(f"{seed}{path}".encode()))
+    generator = torch.Generator().manual_seed(upstream_seed(seed, path))
     values = torch.randn(2, *output.shape, generator=generator, dtype=torch.float32)
     real, imaginary = values.bfloat16().float()
     gradient = torch.complex(real, imaginary) if output.is_complex() else real
@@ -84,6 +84,7 @@ class Prepared:
         self.variant, self.settings, self.device = variant, settings, device
         self.features, self.draw = features, draw
         self.first_seconds: dict[str, float] = {}
+        self.upstream_paths: list[str] = []
         self.with_backward = self.is_compared = False
         dtype = torch.float64 if settings.get("widen") else dtype_of(settings, "dtype")
         self.dtype = dtype or torch.float32
@@ -146,6 +147,7 @@ class Prepared:
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
+        self.variant["enter"]()
         elsewhere = self.device.type != "cpu" and self.device.index is not None
         select: Any = (
             torch.accelerator.device_index if elsewhere else contextlib.nullcontext
@@ -177,6 +179,7 @@ class Prepared:
         self, draw: Draw, with_backward: bool = False, is_compared: bool = False
     ) -> None:
         """Go back to the first weights and random state, with fresh copies of inputs."""
+        self.variant["enter"]()
         self.with_backward, self.is_compared = with_backward, is_compared
         if with_backward and self.grad_mode() != "enabled":
             raise Skip(f"there is no backward with grad: {self.grad_mode()}")
@@ -253,6 +256,7 @@ class Prepared:
     def backward(self, output: Any) -> list[torch.Tensor]:
         """Run backward from an output, and give the upstream gradients that it took."""
         ends = differentiable(output)
+        self.upstream_paths = list(ends)
         upstream = [upstream_gradient(k, v, self.draw.seed) for k, v in ends.items()]
         if ends:
             self.run("backward", torch.autograd.backward, list(ends.values()), upstream)

@@ -47,11 +47,15 @@ class ResultFile:
 
     CLOSING = b"\n]}\n"
 
-    def __init__(self, path: str, spec: str, environment: Table) -> None:
-        head = json.dumps({"format": 1, "spec": spec, "environment": environment})
-        self.file = open(path, "wb", buffering=0)
-        self.file.write(head[:-1].encode() + b', "results": [' + self.CLOSING)
-        self.separator = b"\n"
+    def __init__(self, path: str, has_results: bool = False) -> None:
+        """Goes on with a file that `text` began."""
+        self.file = open(path, "r+b", buffering=0)
+        self.separator = b",\n" if has_results else b"\n"
+
+    @classmethod
+    def text(cls, head: Table, records: list[Table]) -> bytes:
+        lines = ",".join(f"\n{json.dumps(record)}" for record in records)
+        return f'{json.dumps(head)[:-1]}, "results": [{lines}'.encode() + cls.CLOSING
 
     def add(self, record: Table) -> None:
         text = json.dumps(strict_json(record), allow_nan=False, default=str)
@@ -64,6 +68,12 @@ class ResultFile:
             self.file.seek(-len(self.CLOSING), 2)
             self.file.write(f'\n], "summary": {json.dumps(summary)}}}\n'.encode())
         self.file.close()
+
+
+def is_proof(record: Table, variants: list[str]) -> bool:
+    """The baseline alone cannot satisfy equivalence, unless there is no other variant."""
+    is_alone = record["check"] == "equivalence" and record["variant"] == variants[0]
+    return record["status"] in ("pass", "xfail") and not (is_alone and variants[1:])
 
 
 def conclude(statuses: set[str], unproven: set[str], strict: bool) -> tuple[int, str]:

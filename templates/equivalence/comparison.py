@@ -71,7 +71,13 @@ def compare_part(
             for verb, k in sides.items()
             if k
         ]
-        return Verdict("fail", f"beside the baseline, it {' and '.join(told)}")
+        path = next(k for side in sides.values() for k in side)
+        path = "output" if path.startswith("output") else path
+        return Verdict(
+            "fail",
+            f"beside the baseline, it {' and '.join(told)}",
+            metrics={"path": path},
+        )
     expected, actual = floats_as_tensors(expected, actual, rule), floats_as_tensors(
         actual, expected, rule
     )
@@ -114,4 +120,8 @@ def compare_part(
     elif lost := [path for path, error in errors.items() if error > MOSTLY_ERROR]:
         verdict.status = "inconclusive"
         verdict.reason = f"{lost[0]} is mostly error: {errors[lost[0]]:.0%} off float64"
+    if findings:
+        largest = max(tensors or findings, key=lambda path: findings[path].max_error)
+        if tolerance := findings[verdict.metrics.setdefault("path", largest)].tolerance:
+            verdict.metrics["rtol"], verdict.metrics["atol"] = tolerance
     return verdict

@@ -153,6 +153,8 @@ class Judge:
             doubt = (
                 f"the baseline changes {min(pair.unmatched)}, which has no match here"
             )
+        elif not failed and pair.stale:
+            doubt = f"the baseline changes {min(pair.stale)}, by too little to judge, and this does not"
         else:
             return verdict
         return Verdict("inconclusive", doubt, metrics=verdict.metrics)

@@ -11,7 +11,8 @@ from .observation import Observation
 class Pairing:
     expected: Table
     actual: Table
-    unmatched: set[str] = field(default_factory=set)  # Changed by the baseline alone.
+    unmatched: set[str] = field(default_factory=set)  # Changed, with no match.
+    stale: set[str] = field(default_factory=set)  # Changed by the baseline alone.
 
 
 def in_names_of(variant: Prepared, part: str, values: Table) -> Table:
@@ -61,4 +62,4 @@ def pair_values(
     kept = [
         {k: v for k, v in side.items() if k in paths} for side in (expected, actual)
     ]
-    return Pairing(kept[0], kept[1], unmatched)
+    return Pairing(kept[0], kept[1], unmatched, paths - seen.changed.get(part, paths))

@@ -60,6 +60,7 @@ class Reference:
 
         key = (self, repr(changes), again)
         seen: Observation = self.lineup.outcomes.get(key, look)
+        self.lineup.draws_random |= bool(seen.random_state)
         return seen
 
     def referees(self, variant: Prepared) -> tuple[Observation, Observation] | str:

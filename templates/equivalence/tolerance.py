@@ -36,6 +36,9 @@ class Finding:
     max_error: float = 0
     float64_error: float | None = None
     refereed: bool = False
+    tolerance: tuple[float, float] | None = (
+        None  # The same verdict as assert_close's rtol and atol.
+    )
 
 
 def rounding_of(dtype: torch.dtype | None) -> float:
@@ -89,8 +92,8 @@ def compare_form(
     return None
 
 
-def element_scale(b: torch.Tensor, differs: torch.Tensor) -> torch.Tensor:
-    """|b|, plus a floor from where the two differ: a mask of -1e9 must not set it."""
+def scale_floor(b: torch.Tensor, differs: torch.Tensor) -> float:
+    """A typical |b| from where the two differ: a mask of -1e9 must not set it."""
     size = b.abs()
     near, nonzero = size[differs], size[size > 0]
     if len(near):
@@ -99,8 +102,8 @@ def element_scale(b: torch.Tensor, differs: torch.Tensor) -> torch.Tensor:
         near = others if 0 < len(others) < 0.75 * len(near) and len(near) > 8 else near
     near = near[near > 0]
     if len(near):
-        return size + near.median()
-    return size + (nonzero.min().clamp(max=1) if len(nonzero) else 1e-150)
+        return float(near.median())
+    return min(float(nonzero.min()), 1) if len(nonzero) else 1e-150
 
 
 def is_within_rounding(
@@ -140,7 +143,8 @@ def compare_tensors(
         # Large integers can be equal as float64 and still differ.
         error = error.maximum((expected != actual).flatten().double())
     is_given = rule.rtol is not None or rule.atol is not None
-    scale = b.abs() if is_given else element_scale(b, error > 0)
+    floor = 0 if is_given else scale_floor(b, error > 0)
+    scale = b.abs() + floor
     allowed = (rule.atol or 0) + (rule.rtol or 0) * scale if is_given else r * scale
     wrong = error > allowed
     may_appeal = bool(wrong.any()) and not is_given
@@ -154,6 +158,11 @@ def compare_tensors(
         found.refereed = may_appeal and is_within_rounding(
             v, exact, rough, scale, r, slack
         )
+    found.tolerance = (
+        (rule.rtol or 0, rule.atol or 0)
+        if is_given
+        else (r, max(r * floor, 2 * found.max_error * found.refereed))
+    )
     if wrong.any() and not found.refereed:
         found.problem = describe_worst(
             expected, actual, wrong, error / (allowed + 1e-150)

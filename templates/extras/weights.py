@@ -137,6 +137,7 @@ def prepare_weights(
         source = baseline()
     except FAILURES:
         return  # Its own results say so, and nothing is compared with it.
+    prepared.variant["enter"]()
     if "weights" in prepared.variant or any(
         has_fresh_model(side.variant) for side in (prepared, source)
     ):

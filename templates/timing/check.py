@@ -10,8 +10,11 @@ from ..core.report import format_ratio, format_seconds
 from ..core.results import Result
 from ..core.scope import FAILURES, Refusal, Skip, Table
 from .blocks import BlockRunner
-from .ratios import Speedup, verdict_of
+from .ratios import PLACEMENT_BIAS, Speedup, verdict_of
 from .schedule import DISTURBED, Schedule, Series
+
+# A rebuild keeps what a backend built, and two builds of one model differ steadily.
+BUILT_BIAS_SECONDS = 5e-6
 
 
 def cache_of(lineup: Lineup, name: str) -> str:
@@ -70,8 +73,8 @@ def measure_together(
     return {}
 
 
-def compare_times(baseline: Series, variant: Series, was_moved: bool) -> Table:
-    speedup = Speedup.of(baseline.rebuilds, variant.rebuilds, was_moved)
+def compare_times(baseline: Series, variant: Series, bias: float) -> Table:
+    speedup = Speedup.of(baseline.rebuilds, variant.rebuilds, bias)
     likely, sure = speedup.interval(0.95), speedup.interval(0.99)
     p_value = speedup.p_value()
     if max(baseline.disturbance, variant.disturbance) > DISTURBED:
@@ -87,7 +90,11 @@ def compare_times(baseline: Series, variant: Series, was_moved: bool) -> Table:
     }
     if math.isfinite(likely[1]):
         metrics |= {"speedup_low": likely[0], "speedup_high": likely[1]}
-    return metrics | {"p_value": p_value, "interval_over": speedup.over}
+    return metrics | {
+        "p_value": p_value,
+        "interval_over": speedup.over,
+        "uneven": speedup.is_uneven,
+    }
 
 
 def statuses_for(lineup: Lineup, name: str, phase: str) -> dict[str, str]:
@@ -120,8 +127,11 @@ def judge_speed(
             result.mark("inconclusive", "min_speedup needs the baseline's time")
     else:
         sides = [lineup.prepared(side) for side in (baseline, name)]
-        was_moved = not any(side.backend.is_foreign for side in sides)
-        found = compare_times(series[baseline], series[name], was_moved)
+        bias = 0.0
+        if any(side.backend.name != "eager" for side in sides):
+            shortest = min(series[side].solo for side in (baseline, name))
+            bias = PLACEMENT_BIAS + min(0.05, BUILT_BIAS_SECONDS / shortest)
+        found = compare_times(series[baseline], series[name], bias)
         found["checked"] = set(statuses.values()) == {"pass"}
         result.metrics |= found
         low, high = found.get("speedup_low", 0), found.get("speedup_high", math.inf)
@@ -129,6 +139,7 @@ def judge_speed(
         result.summary += f", {told} {found['verdict']}" + ", unchecked" * (
             not found["checked"]
         )
+        result.summary += ", by the means of uneven calls" * found["uneven"]
         if found["interval_over"] == "rounds":
             result.summary += f", from only {len(result.samples)} rounds"
         if wanted and high < wanted:

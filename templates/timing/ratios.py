@@ -8,6 +8,7 @@ from dataclasses import dataclass
 MIN_REBUILDS = 5
 SMALLEST_EFFECT = 1.005
 TIGHT = 0.002
+UNEVEN = 0.03
 # Two copies of one model can differ steadily by this much, which rounds cannot show.
 PLACEMENT_BIAS = math.log(1.01)
 
@@ -32,29 +33,36 @@ def t_quantile(level: float, freedom: int) -> float:
     return high
 
 
+def calm_log(times: list[float]) -> float:
+    """The mean log of the faster half: interrupts and other load only ever add time."""
+    return statistics.fmean(map(math.log, sorted(times)[: (len(times) + 1) // 2]))
+
+
 @dataclass(frozen=True)
 class Speedup:
     logs: list[float]  # One log ratio for each rebuild, or else for each round.
     over: str
-    was_moved: bool  # Whether rebuilds showed how much the place in memory matters.
+    bias: float = 0  # What may stay the same in all of them, as a log.
+    is_uneven: bool = False
 
     @classmethod
     def of(
-        cls,
-        baseline: list[list[float]],
-        variant: list[list[float]],
-        was_moved: bool = True,
+        cls, baseline: list[list[float]], variant: list[list[float]], bias: float = 0
     ) -> "Speedup":
         """Both hold seconds per call, by rebuild and then by round."""
-        rebuilds = [
-            [math.log(b / v) for b, v in zip(*pair, strict=True)]
-            for pair in zip(baseline, variant, strict=True)
-        ]
-        if len(rebuilds) >= MIN_REBUILDS:
-            return cls(
-                [statistics.median(logs) for logs in rebuilds], "rebuilds", was_moved
-            )
-        return cls([log for logs in rebuilds for log in logs], "rounds", False)
+        pairs = list(zip(baseline, variant, strict=True))
+        if len(pairs) < MIN_REBUILDS:
+            logs = [
+                math.log(b / v) for pair in pairs for b, v in zip(*pair, strict=True)
+            ]
+            return cls(logs, "rounds", max(bias, PLACEMENT_BIAS))
+        calm = cls([calm_log(b) - calm_log(v) for b, v in pairs], "rebuilds", bias)
+        # The faster half would flatter work that is slow only on some of its calls.
+        total = cls(
+            [math.log(sum(b) / sum(v)) for b, v in pairs], "rebuilds", bias, True
+        )
+        gap = abs(math.log(total.value / calm.value))
+        return total if gap > total.half_width(0.99) + UNEVEN else calm
 
     def kept(self) -> list[float]:
         """Without the outer eighths, where bursts of other load end up."""
@@ -78,7 +86,7 @@ class Speedup:
 
     def half_width(self, level: float) -> float:
         half = t_quantile(level, max(1, len(self.kept()) - 1)) * self.standard_error()
-        return half + PLACEMENT_BIAS * (not self.was_moved)
+        return half + self.bias
 
     def interval(self, level: float) -> tuple[float, float]:
         half = self.half_width(level)
@@ -88,9 +96,7 @@ class Speedup:
 
     def p_value(self) -> float:
         """Of an effect this large, were the two equally fast."""
-        effect = max(
-            0, abs(math.log(self.value)) - PLACEMENT_BIAS * (not self.was_moved)
-        )
+        effect = max(0, abs(math.log(self.value)) - self.bias)
         t = effect / max(self.standard_error(), 1e-12)
         return max(0.0, 1 - t_mass(t, max(1, len(self.kept()) - 1)))
 

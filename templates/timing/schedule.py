@@ -1,5 +1,6 @@
 """Timing in pairs: short blocks of each variant in random order. Needs no torch."""
 
+import math
 import random
 import time
 from collections.abc import Callable
@@ -8,8 +9,11 @@ from typing import Protocol
 
 from .ratios import MIN_REBUILDS, Speedup
 
-SHORTEST_BLOCK = 3e-4
+# Short, so that most blocks fall between two of the system's timer interrupts.
+SHORTEST_BLOCK = 1e-4
 MAX_REBUILDS = 40
+# Up to these seconds each, the least number of rebuilds is made whatever the budget.
+QUICK_REBUILD = 0.1
 # With fewer, a spread that is small by luck would stop it too often.
 EARLIEST_STOP = 16
 # Paired times above this multiple of the solo time mean that a neighbour interferes.
@@ -106,7 +110,8 @@ class Schedule:
             if len(self.series) < 2 or block >= longest or slowest > self.budget / 10:
                 return block
             rounds = [
-                self.round() for _ in range(max(2, min(12, int(longest / block))))
+                self.round()
+                for _ in range(max(2, min(20, int(longest / max(block, slowest)))))
             ]
             paired = map(typical, map(list, zip(*rounds, strict=True)))
             if all(
@@ -121,8 +126,7 @@ class Schedule:
         for one in self.shuffler.sample(self.series, len(self.series)):
             one.runner.rebuild()
             one.rebuilds.append([])
-        if not self.lead_in:
-            self.round()
+        self.round()
 
     def record(self, calls: int | None = None) -> None:
         for one, seconds in zip(self.series, self.round(calls), strict=True):
@@ -141,25 +145,28 @@ class Schedule:
         )
 
     def spend(self, seconds: float) -> None:
-        """More rebuilds come before longer ones."""
-        began = self.clock()
-        self.rebuild()
-        self.record()
-        affordable = int(seconds / (self.clock() - began))
-        count = min(affordable, MAX_REBUILDS) if affordable >= MIN_REBUILDS else 1
-        for done in range(count):
-            if done >= MIN_REBUILDS and self.clock() > began + seconds:
+        """As many rebuilds as leave most of the time to the rounds."""
+        end, cheapest = self.clock() + seconds, math.inf
+        for done in range(1, MAX_REBUILDS + 1):
+            began = self.clock()
+            self.rebuild()
+            self.record()
+            # The cheapest so far, as any one of them may have met a burst of load.
+            cheapest = min(cheapest, self.clock() - began)
+            affordable = seconds / cheapest
+            if done == 1 and cheapest > QUICK_REBUILD and affordable < MIN_REBUILDS:
+                while self.clock() < end or len(self.series[0].samples) < 4:
+                    self.record()
+                return
+            count = min(
+                max(affordable / 6, min(affordable / 2, 12), MIN_REBUILDS), MAX_REBUILDS
+            )
+            while self.clock() < min(began + seconds / count, end):
+                self.record()
+            if done >= MIN_REBUILDS and self.clock() + cheapest > end:
                 return
             if done >= EARLIEST_STOP and self.is_settled():
                 return
-            if done:
-                self.rebuild()
-                self.record()
-            end = began + seconds * (done + 1) / count
-            while self.clock() < end or (
-                count == 1 and len(self.series[0].samples) < 4
-            ):
-                self.record()
 
     def repeat(self, repeats: int) -> None:
         """Exactly this many timed calls of each variant."""

@@ -9,11 +9,9 @@ from ..core.copying import Copier
 from ..core.devices import seed_all
 from ..core.prepared import Draw, Prepared, Work
 from ..core.scope import Refusal, Skip, Table, evaluate
+from ..core.seeds import BATCH_STRIDE
 from ..core.snapshot import Snapshot
 from ..core.trees import named_state
-
-# Keeps each batch's seed clear of those that its step derives from it.
-BATCH_SEED_STRIDE = 4096
 
 
 class Trainer(Prepared):
@@ -85,10 +83,11 @@ class Trainer(Prepared):
     def advance(self) -> tuple[()]:
         """All that comes between steps, and is not timed."""
         if self.has_fresh_inputs and self.steps_done:
-            self.load(self.first_draw.reseeded(BATCH_SEED_STRIDE * self.steps_done))
+            self.load(self.first_draw.reseeded(BATCH_STRIDE * self.steps_done))
             self.bind_step()
             seed_all(self.draw.seed + 2)
         self.steps_done += 1
+        self.variant["enter"]()  # A long run of steps is no hang.
         return ()
 
     def take_step(self) -> torch.Tensor:

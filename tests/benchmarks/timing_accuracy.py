@@ -20,9 +20,11 @@ MLP = {
     "model": [{"repeat": 8, "layers": ["nn.Linear(64, 64)", "nn.ReLU()"]}],
 }
 BIG = {
-    "inputs": {"x": [256, 768]},
+    "inputs": {"x": [416, 768]},
     "model": [{"repeat": 8, "layers": ["nn.Linear(768, 768)", "nn.ReLU()"]}],
 }
+# The tools are compared on these first trials; the others only add to the rates.
+PEER_TRIALS = 14
 # The spec's keys, the keys of both variants, and the budget of each.
 WORKLOADS = {
     "1 µs operator": ({"inputs": {"x": [4]}, "call": "x.neg()"}, {}, 0.2),
@@ -37,6 +39,7 @@ WORKLOADS = {
     "backward pass": (MLP | {"checks": {"timing": {"phases": ["backward"]}}}, {}, 0.2),
     "compiled MLP": (MLP, {"backend": "compile"}, 0.2),
 }
+# Both sides wait a little, or the cost of looking at the clock would hide part of the 1%.
 STRETCHED = """
 from time import perf_counter
 
@@ -84,7 +87,7 @@ def peer_ratio(lineup, peer, seconds):
 
 def trials_of(script, budget, count, device, peers, truth=1.0):
     lineup = None
-    for _ in range(count):
+    for trial in range(count):
         # Compiling anew for each trial would take too long; the timing itself starts afresh.
         if lineup is None or "compile" not in script.FEATURES:
             lineup = lineup_of(script, "--budget", budget, "--device", device)
@@ -92,7 +95,9 @@ def trials_of(script, budget, count, device, peers, truth=1.0):
             our_trial(script, lineup)
         ours = our_trial(script, lineup)
         ratios = {
-            name: peer_ratio(lineup, peer, ours["wall"]) for name, peer in peers.items()
+            name: peer_ratio(lineup, peer, ours["wall"])
+            for name, peer in peers.items()
+            if trial < PEER_TRIALS
         }
         yield {
             "truth": truth,
@@ -109,7 +114,10 @@ def rate(hits, count):
 
 
 def ninetieth_error(trials, tool):
-    errors = [abs(math.log(trial["ratios"][tool] / trial["truth"])) for trial in trials]
+    errors = [
+        abs(math.log(trial["ratios"][tool] / trial["truth"]))
+        for trial in trials[:PEER_TRIALS]
+    ]
     return statistics.quantiles(errors, n=10, method="inclusive")[-1]
 
 
@@ -182,7 +190,7 @@ def main():
             print(f"| {name}, {condition} | {wall:.2f} | {cells} |", flush=True)
     slowed = script_for(
         MLP | {"code": STRETCHED},
-        *({"call": f"stretched(model, x, {f})"} for f in (1, 1.01)),
+        *({"call": f"stretched(model, x, {f})"} for f in (1.02, 1.02 * 1.01)),
     )
     for condition, enter in conditions.items():
         with enter():

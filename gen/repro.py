@@ -1,0 +1,139 @@
+"""`specgen repro`: the shortest plain torch script that shows one result."""
+
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from .compiler.analyse import analyse
+from .compiler.api import compile_spec
+from .compiler.load import load
+from .compiler.model import Spec
+from .compiler.repro import REPRO_SIGNATURE, render_repro
+from .console import complain
+from .errors import Fault, NothingMatched, UsageFault
+from .files import write_atomically
+from .results.reading import Record, label_of
+from .running.selection import Selection
+from .running.supervise import ScriptRun
+
+SHOWN_FIRST = ("fail", "error", "xfail", "pass")
+CHECKS = ("equivalence", "timing")
+
+
+def run_check(
+    path: Path, spec: Spec, selection: Selection, timeout: float
+) -> list[Record]:
+    records: list[Record] = []
+    with tempfile.TemporaryDirectory() as folder:
+        script = Path(folder, f"{spec.name}.py")
+        script.write_text(compile_spec(path), "utf-8")
+        args = (selection.shaping_args(spec) or []) + selection.case_args()
+        variants = [variant.name for variant in spec.variants]
+        ScriptRun(
+            script,
+            args,
+            variants,
+            timeout,
+            lambda found: None,
+            lambda found, is_whole: records.extend(found),
+            wants_facts=True,
+        ).run()
+    return [{"spec": spec.name} | record for record in records]
+
+
+def choose_result(
+    records: list[Record], spec: Spec, selection: Selection, part: str
+) -> Record:
+    if broken := [record for record in records if record["check"] == "load"]:
+        raise Fault(f"the script did not run: {broken[0]['reason']}")
+    matching = [
+        record
+        for record in records
+        if record["check"] in selection.checks
+        and part in ("", record["part"])
+        and record["variant"] in (selection.variants or [record["variant"]])
+    ]
+    if not matching:
+        raise NothingMatched(
+            "the filters match no result; the baseline has none of its own for equivalence"
+        )
+    shown = [record for record in matching if record["status"] in SHOWN_FIRST]
+    if not shown:
+        raise NothingMatched(
+            f"there is nothing to show: {label_of(matching[0])} is {matching[0]['status']}: {matching[0]['reason']}"
+        )
+    return min(
+        shown,
+        key=lambda r: (
+            SHOWN_FIRST.index(r["status"]),
+            r["variant"] == spec.variants[0].name,
+        ),
+    )
+
+
+def confirm(text: str, record: Record, timeout: float) -> bool:
+    """Whether the repro does what the check did. One that does not would mislead."""
+    with tempfile.TemporaryDirectory() as folder:
+        script = Path(folder, "repro_check.py")
+        script.write_text(text, "utf-8")
+        try:
+            done = subprocess.run(
+                [sys.executable, script],
+                capture_output=True,
+                text=True,
+                timeout=timeout + 60,
+                errors="replace",
+            )
+        except subprocess.TimeoutExpired:
+            return "hung" in (record["reason"] or "")
+    if record["status"] == "pass" or (
+        record["check"] == "timing" and record["status"] == "fail"
+    ):
+        agrees = done.returncode == 0
+    else:
+        raised_by_check = "torch/testing/_comparison.py" in done.stderr
+        agrees = done.returncode != 0 and (
+            raised_by_check or record["status"] != "fail"
+        )
+    if not agrees:
+        complain(done.stderr[-1500:])
+    return agrees
+
+
+def write_repro(
+    path: Path,
+    selection: Selection,
+    check: str | None,
+    out: Path | None,
+    timeout: float,
+) -> int:
+    spec = analyse(load(path))
+    kind, _, part = (
+        check or next((k for k in CHECKS if k in spec.checks), "")
+    ).partition("/")
+    if kind not in CHECKS:
+        raise UsageFault(f"a repro shows a result of {' or '.join(CHECKS)}")
+    if out and out.is_file() and REPRO_SIGNATURE.encode() not in out.read_bytes()[:400]:
+        raise Fault(
+            f"{out} was not written by `specgen repro`; move it away, or use another -o"
+        )
+    selection = replace(selection, checks=[kind])
+    selection.check_against([spec])
+    record = choose_result(
+        run_check(path, spec, selection, timeout), spec, selection, part
+    )
+    text = render_repro(spec, record)
+    if out:
+        write_atomically(out, text.encode())
+    else:
+        sys.stdout.buffer.write(text.encode())
+    complain(
+        f"{f'wrote {out}, which' if out else 'this'} shows {record['status']}: {label_of(record)}"
+    )
+    if not confirm(text, record, timeout):
+        raise Fault(
+            "the repro does not behave as the check did; look it over before you share it"
+        )
+    return 0

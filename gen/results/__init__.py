@@ -1,0 +1,1 @@
+"""Reading, comparing and reporting result files."""

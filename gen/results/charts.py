@@ -1,0 +1,179 @@
+"""Charts of one spec's results, as SVG that needs no script and no network."""
+
+import json
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import altair as alt
+import vl_convert
+
+from ..templates.core.report import format_pairs
+from .reading import Record, run_device_of
+
+MOST_BARS = 60
+MOST_POINTS = 500
+VERDICTS = {
+    "faster": "#1a7f37",
+    "slower": "#cf222e",
+    "same": "#57606a",
+    "unclear": "#bf8700",
+}
+
+
+def chart_of(rows: list[Record]) -> Any:
+    """Users' text is only ever a value in these rows, never a field or an expression."""
+    return alt.Chart({"values": rows}, width=560)
+
+
+def to_svg(chart: Any) -> str:
+    styled = chart.configure_axis(labelLimit=420).configure_legend(labelLimit=260)
+    return vl_convert.vegalite_to_svg(styled.to_dict(validate=False))
+
+
+def varied_names(records: list[Record]) -> list[str]:
+    names = dict.fromkeys(name for record in records for name in record["case"])
+    return [
+        name
+        for name in names
+        if len({json.dumps(r["case"].get(name)) for r in records}) > 1
+    ]
+
+
+def series_of(record: Record, names: list[str]) -> str:
+    case = format_pairs({name: record["case"].get(name) for name in names})
+    return " ".join(
+        filter(None, [record["variant"], case, record["run"] and f"({record['run']})"])
+    )
+
+
+def speedup_chart(records: list[Record]) -> Any:
+    names, rows = varied_names(records), []
+    for record in records:
+        found = record["metrics"]
+        if "speedup" in found:
+            label = series_of(record, names) + ", unchecked" * (
+                not found.get("checked")
+            )
+            bounds = {
+                key: found.get(f"speedup_{key}") or found["speedup"]
+                for key in ("low", "high")
+            }
+            rows.append(
+                {
+                    "label": label,
+                    "speedup": found["speedup"],
+                    "verdict": found.get("verdict"),
+                }
+                | bounds
+            )
+    if not 0 < len(rows) <= MOST_BARS:
+        return None
+    ends = [1, *(row[key] for row in rows for key in ("low", "high"))]
+    scale = alt.Scale(type="log", domain=[min(ends) / 1.1, max(ends) * 1.1], nice=False)
+    title = "speed-up over the baseline, with its 95% interval"
+    colour = alt.Color(
+        "verdict:N",
+        title=None,
+        scale=alt.Scale(domain=list(VERDICTS), range=list(VERDICTS.values())),
+    )
+    base = chart_of(rows).encode(
+        y=alt.Y("label:N", sort=None, title=None), color=colour
+    )
+    points = base.mark_point(filled=True, size=40, opacity=1).encode(
+        x=alt.X("speedup:Q", scale=scale, title=title)
+    )
+    level = chart_of([{"one": 1}]).mark_rule(strokeDash=[4, 4]).encode(x="one:Q")
+    return points + base.mark_rule(strokeWidth=2).encode(x="low:Q", x2="high:Q") + level
+
+
+def sweep_chart(records: list[Record], name: str) -> Any:
+    timed = [
+        r
+        for r in records
+        if r["status"] == "pass" and r["metrics"].get("seconds", 0) > 0
+    ]
+    values = [record["case"].get(name) for record in timed]
+    if not values or not all(type(value) in (int, float) for value in values):
+        return None
+    others = [other for other in varied_names(records) if other != name]
+    rows = [
+        {
+            "x": value,
+            "seconds": r["metrics"]["seconds"],
+            "variant": series_of(r, []),
+            "line": series_of(r, others),
+        }
+        for value, r in zip(values, timed, strict=True)
+    ]
+    is_wide = min(values) > 0 and max(values) >= 8 * min(values)
+    return (
+        chart_of(rows)
+        .mark_line(point=True)
+        .encode(
+            x=alt.X(
+                "x:Q",
+                title=name,
+                scale=alt.Scale(type="log" if is_wide else "linear", zero=False),
+            ),
+            y=alt.Y(
+                "seconds:Q",
+                title="seconds a call",
+                scale=alt.Scale(type="log"),
+                axis=alt.Axis(format="~s"),
+            ),
+            color=alt.Color("variant:N", title=None, sort=None),
+            detail="line:N",
+        )
+    )
+
+
+def loss_chart(records: list[Record]) -> Any:
+    names, rows = varied_names(records), list[Record]()
+    for record in records:
+        losses = record["metrics"].get("losses", [])
+        stride = max(1, math.ceil(len(losses) / MOST_POINTS))
+        kept = [
+            (i, loss)
+            for i, loss in enumerate(losses)
+            if i % stride == 0 and isinstance(loss, (int, float))
+        ]
+        rows += [
+            {"step": i + 1, "loss": loss, "variant": series_of(record, names)}
+            for i, loss in kept
+        ]
+    if not rows:
+        return None
+    kind: Any = "log" if min(row["loss"] for row in rows) > 0 else "linear"
+    return (
+        chart_of(rows)
+        .mark_line(opacity=0.8, point=len(rows) < 100)
+        .encode(
+            x=alt.X("step:Q", axis=alt.Axis(tickMinStep=1)),
+            y=alt.Y("loss:Q", scale=alt.Scale(type=kind)),
+            color=alt.Color("variant:N", title=None, sort=None),
+        )
+    )
+
+
+def charts_for(records: list[Record]) -> Iterator[tuple[str, str]]:
+    """Each chart's caption and SVG."""
+    groups: dict[tuple[str, str, str], list[Record]] = {}
+    for record in records:
+        device = run_device_of(record)
+        groups.setdefault((record["check"], record["part"], device), []).append(record)
+    for (check, part, device), group in groups.items():
+        charts = {}
+        if check == "timing":
+            charts[f"Speed-ups of {part}"] = speedup_chart(group)
+            charts |= {
+                f"Time of {part} over {name}": sweep_chart(group, name)
+                for name in varied_names(group)
+            }
+        elif check == "loss_curve":
+            charts["Loss"] = loss_chart(group)
+        yield from (
+            (f"{caption} on {device}", to_svg(chart))
+            for caption, chart in charts.items()
+            if chart is not None
+        )

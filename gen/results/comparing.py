@@ -1,0 +1,204 @@
+"""What changed between two stored runs."""
+
+import collections
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..templates.core.report import format_ratio, format_seconds
+from .reading import Record, Results, device_of, label_of, run_device_of
+
+# Two processes differ steadily by up to this much even in a ratio.
+PROCESS_BIAS = math.log(1.02)
+HARDWARE = ("cpu", "cores", "gpus")
+# From the gravest. All but the last three make `compare` exit 1 under --strict.
+KINDS = ("regression", "missing", "unproven", "unclear", "improved", "changed", "new")
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: str
+    record: Record
+    told: str
+
+
+def key_of(record: Record) -> tuple[str, ...]:
+    case = json.dumps(record["case"], sort_keys=True)
+    return (
+        record["spec"],
+        case,
+        device_of(record),
+        record["variant"],
+        record["check"],
+        record["part"],
+    )
+
+
+def round_of(record: Record) -> tuple[str, ...]:
+    """What the variants that were timed together share."""
+    spec, case, *_, check, part = key_of(record)
+    return spec, case, run_device_of(record), check, part
+
+
+def baselines_of(results: Results) -> dict[tuple[str, ...], Record]:
+    return {round_of(record): record for record in reversed(results.records)}
+
+
+def seconds_of(record: Record) -> float | None:
+    seconds = record["metrics"].get("seconds") or record["metrics"].get(
+        "latency_seconds"
+    )
+    return float(seconds) if seconds and seconds > 0 else None
+
+
+def environment_changes(old: Record, new: Record, prefix: str = "") -> Iterator[str]:
+    for key in dict.fromkeys([*old, *new]):
+        before, after = old.get(key), new.get(key)
+        if isinstance(before, dict) and isinstance(after, dict):
+            yield from environment_changes(before, after, f"{prefix}{key}.")
+        elif before != after:
+            yield f"{prefix}{key}: {before} -> {after}"
+
+
+def status_change(old: Record, new: Record) -> Change | None:
+    before, after = old["status"], new["status"]
+    if before == after:
+        return None
+    if after in ("fail", "error") and before not in ("fail", "error"):
+        kind = "regression"
+    elif before == "pass":
+        kind = "unproven"
+    else:
+        kind = "improved" if after == "pass" else "changed"
+    reason = (new["reason"] or "").partition("\n")[0]
+    return Change(kind, new, f"{before} -> {after}" + f": {reason}" * bool(reason))
+
+
+@dataclass
+class Comparison:
+    old: Results
+    new: Results
+    threshold: float
+    drift: float
+
+    def __post_init__(self) -> None:
+        self.baselines = baselines_of(self.old), baselines_of(self.new)
+        self.limit = math.log1p(self.threshold)
+        is_same_machine = all(
+            self.old.environment.get(k) == self.new.environment.get(k) for k in HARDWARE
+        )
+        self.sure = self.limit + math.log1p(self.drift) if is_same_machine else math.inf
+
+    def ratio_shift(self, old: Record, new: Record) -> tuple[float, float] | None:
+        """How much slower it got beside its baseline, as a log, and how far off that may be."""
+        before, after = (side[round_of(new)] for side in self.baselines)
+        sides = old["metrics"], new["metrics"]
+        if before["variant"] != after["variant"] or not all(
+            m.get("speedup_low", 0) > 0 and m.get("speedup_high") and m.get("speedup")
+            for m in sides
+        ):
+            return None
+        halves = (math.log(m["speedup_high"] / m["speedup_low"]) / 2 for m in sides)
+        return math.log(sides[0]["speedup"] / sides[1]["speedup"]), math.hypot(
+            *halves, PROCESS_BIAS
+        )
+
+    def baseline_shift(self, record: Record) -> float:
+        before, after = (seconds_of(side[round_of(record)]) for side in self.baselines)
+        return math.log(after / before) if before and after else 0
+
+    def time_change(self, old: Record, new: Record) -> Change | None:
+        before, after = seconds_of(old), seconds_of(new)
+        if not (before and after):
+            return None
+        shift = math.log(after / before)
+        told = f"{format_seconds(before)} -> {format_seconds(after)} ({after / before - 1:+.0%})"
+        relative, doubt = self.ratio_shift(old, new) or (0, 0)
+        if doubt:
+            told += ", speed-up {}x -> {}x".format(
+                *(format_ratio(r["metrics"]["speedup"]) for r in (old, new))
+            )
+        if shift > self.sure:
+            return Change("regression", new, f"{told}: more than drift explains")
+        if relative - doubt > self.limit:
+            if self.baseline_shift(new) < -self.sure and shift < self.limit:
+                return Change("changed", new, f"{told}: its baseline got faster")
+            return Change("regression", new, f"{told}: slower beside its baseline")
+        if relative + doubt < -self.limit and shift > relative / 2:
+            return Change("unclear", new, f"{told}: it gained, or its baseline lost")
+        if shift < -self.sure or relative + doubt < -self.limit:
+            return Change("improved", new, told)
+        if abs(relative) > self.limit:
+            return Change("unclear", new, f"{told}: the intervals are too wide")
+        if abs(shift) > self.limit:
+            cause = (
+                "another machine"
+                if math.isinf(self.sure)
+                else "within what separate runs drift"
+            )
+            return Change("unclear", new, f"{told}: {cause}")
+        return None
+
+    def memory_change(self, old: Record, new: Record) -> Change | None:
+        before, after = (record["metrics"].get("peak_bytes") for record in (old, new))
+        if before is None or after is None or before == after:
+            return None
+        kind = (
+            "regression"
+            if after > before * (1 + self.threshold)
+            else "improved" if after < before else "changed"
+        )
+        return Change(kind, new, f"peak {before:,} -> {after:,} bytes")
+
+    def changes(self) -> tuple[list[Change], int]:
+        """Gravest first, and how many results both runs have."""
+        old, new = (
+            {key_of(r): r for r in side.records} for side in (self.old, self.new)
+        )
+        found = [
+            Change("missing", record, f"was {record['status']}")
+            for key, record in old.items()
+            if key not in new
+        ]
+        for key, record in new.items():
+            if key not in old:
+                kind = "regression" if record["status"] in ("fail", "error") else "new"
+                found.append(Change(kind, record, f"new: {record['status']}"))
+                continue
+            judges = status_change, self.time_change, self.memory_change
+            found += filter(None, (judge(old[key], record) for judge in judges))
+        return sorted(found, key=lambda change: KINDS.index(change.kind)), len(
+            old.keys() & new.keys()
+        )
+
+    def report(self, strict: bool) -> tuple[list[str], int]:
+        """The lines to print, and the exit code."""
+        changes, shared = self.changes()
+        lines = [
+            f"environment: {line}"
+            for line in environment_changes(self.old.environment, self.new.environment)
+        ]
+        lines += [
+            f"{change.kind}: {label_of(change.record)}: {change.told}"
+            for change in changes
+        ]
+        counts = collections.Counter(change.kind for change in changes)
+        tally = ", ".join(
+            [
+                f"{shared} compared",
+                *(f"{count} {kind}" for kind, count in counts.items()),
+            ]
+        )
+        if counts["regression"] or (strict and counts.keys() & set(KINDS[:4])):
+            meaning, code = (
+                "REGRESSED" if counts["regression"] else "FAILED under --strict"
+            ), 1
+        else:
+            meaning, code = (
+                ("NO REGRESSION SHOWN", 0) if shared else ("NOTHING TO COMPARE", 3)
+            )
+        return [
+            *lines,
+            f"{meaning} at a threshold of {self.threshold * 100:g}%: {tally}",
+        ], code

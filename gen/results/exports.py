@@ -1,0 +1,213 @@
+"""Results as Markdown, CSV, JUnit XML and github-action-benchmark's JSON."""
+
+import collections
+import csv
+import io
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+from xml.etree import ElementTree
+
+from ..templates.core.report import format_pairs
+from .reading import Record, Results, device_of, label_of, place_of
+
+GRAVITY = ("fail", "error", "inconclusive", "xfail", "skipped", "pass")
+COLUMNS = ("spec", "case", "device", "variant", "check", "status", "result", "reason")
+
+
+def all_records(runs: Sequence[Results]) -> list[Record]:
+    """Each with `run`: its file's name, if another file has the same spec."""
+    holders = collections.Counter(
+        name for run in runs for name in {r["spec"] for r in run.records}
+    )
+    stems = [run.path.stem for run in runs]
+    names = stems if len(set(stems)) == len(stems) else [str(run.path) for run in runs]
+    return [
+        record | {"run": name if holders[record["spec"]] > 1 else ""}
+        for name, run in zip(names, runs, strict=True)
+        for record in run.records
+    ]
+
+
+def failures_first(records: list[Record]) -> list[Record]:
+    return sorted(records, key=lambda record: GRAVITY.index(record["status"]))
+
+
+def tally(records: list[Record]) -> str:
+    counts = collections.Counter(record["status"] for record in failures_first(records))
+    return (
+        ", ".join(f"{count} {status}" for status, count in counts.items())
+        or "no results"
+    )
+
+
+def spec_of(record: Record) -> str:
+    return str(record["spec"] + f" ({record['run']})" * bool(record["run"]))
+
+
+def cells_of(record: Record) -> list[str]:
+    named = [
+        spec_of(record),
+        format_pairs(record["case"]),
+        device_of(record),
+        record["variant"],
+        place_of(record),
+    ]
+    return [*named, record["status"], record.get("summary", ""), record["reason"] or ""]
+
+
+def environment_line(run: Results) -> str:
+    shown = {
+        key: run.environment[key]
+        for key in ("torch", "python", "cpu", "threads", "gpus")
+        if run.environment.get(key)
+    }
+    return f"{run.path.name}: " + ", ".join(
+        f"{key} {value}" for key, value in shown.items()
+    )
+
+
+def to_markdown(runs: Sequence[Results]) -> bytes:
+    def text(value: str) -> str:
+        escaped = re.sub(
+            r"[\\`*\[\]<>|&~$@#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)", r"\\\g<0>", value
+        )
+        return "<br>".join(escaped.splitlines())
+
+    records = all_records(runs)
+    rows = [
+        COLUMNS,
+        ["---"] * len(COLUMNS),
+        *(map(text, cells_of(r)) for r in failures_first(records)),
+    ]
+    lines = [
+        f"# Results: {tally(records)}",
+        "",
+        *(f"- From {text(environment_line(run))}" for run in runs),
+        "",
+    ]
+    return "\n".join([*lines, *(f"| {' | '.join(row)} |" for row in rows), ""]).encode(
+        errors="replace"
+    )
+
+
+def to_csv(runs: Sequence[Results]) -> bytes:
+    def cell(value: Any) -> Any:
+        value = (
+            json.dumps(value, ensure_ascii=False)
+            if isinstance(value, (list, dict, bool))
+            else value
+        )
+        # A spreadsheet would run these as formulas.
+        return (
+            f"'{value}"
+            if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value)
+            else value
+        )
+
+    rows = []
+    for record in all_records(runs):
+        row = {
+            key: record[key]
+            for key in (
+                "spec",
+                "run",
+                "device",
+                "variant",
+                "check",
+                "part",
+                "status",
+                "reason",
+            )
+        }
+        row |= {f"case.{name}": value for name, value in record["case"].items()}
+        rows.append(
+            row
+            | {
+                k: v
+                for k, v in record["metrics"].items()
+                if not isinstance(v, (list, dict)) and k != "code"
+            }
+        )
+    columns = list(dict.fromkeys(key for row in rows for key in row)) or ["spec"]
+    file = io.StringIO()
+    csv.writer(file).writerows(
+        [columns, *([cell(row.get(key)) for key in columns] for row in rows)]
+    )
+    # Without the mark, Excel reads UTF-8 in the system's code page.
+    return file.getvalue().encode("utf-8-sig", errors="replace")
+
+
+def to_junit(runs: Sequence[Results]) -> bytes:
+    def add(
+        parent: ElementTree.Element, tag: str, text: str = "", /, **attributes: Any
+    ) -> ElementTree.Element:
+        def legal(value: Any) -> str:
+            return re.sub(
+                "[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]",
+                lambda found: ascii(found[0])[1:-1],
+                str(value),
+            )
+
+        made = ElementTree.SubElement(
+            parent, tag, {k: legal(v) for k, v in attributes.items()}
+        )
+        made.text = legal(text) or None
+        return made
+
+    root, suites = ElementTree.Element("testsuites"), collections.defaultdict(list)
+    for record in all_records(runs):
+        suites[spec_of(record)].append(record)
+    for name, records in suites.items():
+        tags = [
+            {"pass": "", "fail": "failure", "error": "error"}.get(
+                r["status"], "skipped"
+            )
+            for r in records
+        ]
+        counts = {
+            "failures": tags.count("failure"),
+            "errors": tags.count("error"),
+            "skipped": tags.count("skipped"),
+        }
+        suite = add(root, "testsuite", name=name, tests=len(records), **counts)
+        for tag, record in zip(tags, records, strict=True):
+            case = add(
+                suite, "testcase", classname=name, name=label_of(record | {"spec": ""})
+            )
+            if tag:
+                add(
+                    case,
+                    tag,
+                    record["reason"],
+                    message=f"{record['status']}: {record['reason'].splitlines()[0]}",
+                )
+            if record.get("summary"):
+                add(case, "system-out", record["summary"])
+    ElementTree.indent(root)
+    return (
+        bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
+        + b"\n"
+    )
+
+
+def to_github_action(runs: Sequence[Results]) -> bytes:
+    """For its customSmallerIsBetter tool. The time of a wrong variant is left out."""
+    units = {
+        "seconds": ("us", 1e6),
+        "latency_seconds": ("us", 1e6),
+        "peak_bytes": ("bytes", 1),
+    }
+    entries = [
+        {
+            "name": label_of(record | {"spec": spec_of(record)}),
+            "unit": unit,
+            "value": record["metrics"][metric] * scale,
+            "extra": record.get("summary", ""),
+        }
+        for record in all_records(runs)
+        for metric, (unit, scale) in units.items()
+        if metric in record["metrics"] and record["status"] == "pass"
+    ]
+    return json.dumps(entries, indent=2).encode() + b"\n"

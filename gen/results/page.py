@@ -1,0 +1,46 @@
+"""The HTML report: one file that works offline."""
+
+from collections.abc import Sequence
+
+import jinja2
+
+from .exports import (
+    COLUMNS,
+    all_records,
+    cells_of,
+    environment_line,
+    failures_first,
+    tally,
+)
+from .reading import Record, Results
+
+
+def to_html(runs: Sequence[Results]) -> bytes:
+    from .charts import charts_for  # Altair takes a second to load.
+
+    records = all_records(runs)
+    specs: dict[str, list[Record]] = {}
+    for record in records:
+        specs.setdefault(record["spec"], []).append(record)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("specgen.results", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.globals |= {
+        "cells_of": cells_of,
+        "charts_for": charts_for,
+        "tally": tally,
+        "columns": COLUMNS,
+    }
+    page = environment.get_template("page.html.j2").render(
+        records=records,
+        environments=[environment_line(run) for run in runs],
+        problems=[
+            r
+            for r in failures_first(records)
+            if r["status"] in ("fail", "error", "inconclusive")
+        ],
+        specs=specs,
+    )
+    return page.encode(errors="replace")

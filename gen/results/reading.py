@@ -1,0 +1,84 @@
+"""Reading a result file, with a clear word on one that cannot be used."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jsonschema import Draft7Validator
+from jsonschema.exceptions import best_match
+
+from ..compiler.validate import schema_text
+from ..errors import UsageFault
+from ..templates.core.report import format_pairs
+
+FORMAT = 1
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Results:
+    path: Path
+    environment: Record
+    records: list[Record]  # Each holds its `spec`.
+    fingerprints: dict[str, str]
+
+
+def refuse_constant(name: str) -> None:
+    raise ValueError(f"it holds a bare {name}")
+
+
+def read_results(path: Path) -> Results:
+    content = path.read_bytes()
+    try:
+        data = json.loads(content, parse_constant=refuse_constant)
+    except (ValueError, RecursionError) as error:
+        is_cut = not content.strip() or b'"format"' in content[:64]
+        cause = (
+            "is cut short or damaged"
+            if is_cut
+            else "is not JSON, so it is no result file"
+        )
+        raise UsageFault(f"{path} {cause} ({error})") from None
+    if not isinstance(data, dict) or not {"format", "results"} <= data.keys():
+        raise UsageFault(f"{path} is not a specgen result file; save one with --json")
+    if isinstance(data["format"], int) and data["format"] > FORMAT:
+        raise UsageFault(
+            f"{path} has format {data['format']}, and this specgen reads up to {FORMAT}; upgrade it"
+        )
+    schema = json.loads(schema_text("results"))
+    # Checking every sample would take minutes for a long sweep, and none is read here.
+    del schema["definitions"]["result"]["properties"]["samples"]["items"]
+    if problem := best_match(Draft7Validator(schema).iter_errors(data)):
+        raise UsageFault(
+            f"{path} is not a valid result file: at {problem.json_path}, {problem.message:.200}"
+        )
+    records = [{"spec": data["spec"]} | record for record in data["results"]]
+    return Results(path, data["environment"], records, data.get("fingerprints", {}))
+
+
+def place_of(record: Record) -> str:
+    return "/".join(dict.fromkeys([record["check"], record["part"]]))
+
+
+def device_of(record: Record) -> str:
+    beside = (
+        f" beside {record['requested_device']}" if "requested_device" in record else ""
+    )
+    return f"{record['device']}{beside}"
+
+
+def run_device_of(record: Record) -> str:
+    """The device that the case ran on, whatever its variant was pinned to."""
+    return str(record.get("requested_device", record["device"]))
+
+
+def label_of(record: Record) -> str:
+    words = [
+        record["spec"],
+        format_pairs(record["case"]),
+        device_of(record),
+        record["variant"],
+        place_of(record),
+    ]
+    return " ".join(filter(None, words))

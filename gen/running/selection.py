@@ -1,0 +1,80 @@
+"""Passing filters and settings on to the scripts that know them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..compiler.model import Spec
+from ..compiler.training import TRAINING_SETTINGS
+from ..compiler.validate import setting_schemas
+from ..errors import NothingMatched, UsageFault
+
+
+def settable(spec: Spec) -> set[str]:
+    barred = {"context", *(() if spec.variants[0].train else TRAINING_SETTINGS)}
+    return {
+        *spec.params,
+        *(name for grid in spec.sweep for name in grid),
+    } | setting_schemas().keys() - barred
+
+
+@dataclass(frozen=True)
+class Selection:
+    sets: Sequence[str] = ()
+    variants: Sequence[str] = ()
+    checks: Sequence[str] = ()
+    cases: Sequence[str] = ()
+    devices: Sequence[str] = ()
+    seed: int | None = None
+    repeats: int | None = None
+    budget: float | None = None
+
+    def check_against(self, specs: Sequence[Spec]) -> None:
+        """In a suite, each name must mean something to at least one spec."""
+        for text in self.sets:
+            if "=" not in text:
+                raise UsageFault(f"--set takes NAME=VALUE, not {text!r}")
+            if not any(text.partition("=")[0] in settable(spec) for spec in specs):
+                raise UsageFault(
+                    f"no spec has a param or setting named {text.partition('=')[0]!r}"
+                )
+        variants = dict.fromkeys(
+            variant.name for spec in specs for variant in spec.variants
+        )
+        checks = dict.fromkeys(kind for spec in specs for kind in spec.checks)
+        for kind, names, known in (
+            ("variant", self.variants, variants),
+            ("check", self.checks, checks),
+        ):
+            for name in names:
+                if name not in known:
+                    raise NothingMatched(
+                        f"no {kind} is named {name!r}; choose from {', '.join(known)}"
+                    )
+
+    def checks_of(self, spec: Spec) -> list[str]:
+        return [kind for kind in spec.checks if kind in (self.checks or spec.checks)]
+
+    def shaping_args(self, spec: Spec) -> list[str] | None:
+        """Those that shape a case's results; None if the filters leave nothing of this spec."""
+        variants = [
+            variant.name for variant in spec.variants if variant.name in self.variants
+        ]
+        if not self.checks_of(spec) or (self.variants and not variants):
+            return None
+        args = [
+            f"--set={text}"
+            for text in self.sets
+            if text.partition("=")[0] in settable(spec)
+        ]
+        args += [f"--variant={name}" for name in variants]
+        args += [f"--check={kind}" for kind in self.checks_of(spec)]
+        numbers = {"seed": self.seed, "repeats": self.repeats, "budget": self.budget}
+        return args + [
+            f"--{name}={value}" for name, value in numbers.items() if value is not None
+        ]
+
+    def case_args(self) -> list[str]:
+        return [f"--case={case}" for case in self.cases] + [
+            "--device",
+            *self.devices,
+        ] * bool(self.devices)

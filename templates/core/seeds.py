@@ -1,0 +1,11 @@
+"""Seeds that are derived from a case's own."""
+
+import zlib
+
+TRIAL_STRIDE = 1_000_003
+# Keeps each batch's seed clear of those that its step derives from it.
+BATCH_STRIDE = 4096
+
+
+def upstream_seed(seed: int, path: str) -> int:
+    return zlib.crc32(f"{seed}{path}".encode())
