@@ -23,10 +23,10 @@ class Journal:
         self.path, self.fingerprints = path, fingerprints
         self.records: list[Record] = []
         self.environment: Record = {}
+        # Opened once there is a case to run, so that a mistyped flag wipes out nothing.
         self.file: ResultFile | None = None
         if path and resume and path.exists():
             self.reopen(path)
-        self.save()
 
     def reopen(self, path: Path) -> None:
         old = read_results(path)
@@ -74,11 +74,13 @@ class Journal:
                 )
         packages = self.environment.get("packages", {}) | found["packages"]
         merged = found | self.environment | {"packages": packages}
-        if merged != self.environment:
+        if merged != self.environment or not self.file:
             self.environment = merged
             self.save()
 
     def add(self, spec: str, results: list[Record], is_whole: bool) -> None:
+        if results and not self.file:
+            self.save()
         for result in results:
             ending = {"ends_case": True} if is_whole and result is results[-1] else {}
             self.records.append(strict_json({"spec": spec} | result | ending))

@@ -117,6 +117,8 @@ def run_suite(
             )
             run.run()
             matched += [job] * (run.units != [])
+        if not matched:
+            raise NothingMatched("the filters match no case")
         rows, unproven = summarise(matched, journal.records, selection)
         journal.save(rows)
     except KeyboardInterrupt:
@@ -126,8 +128,6 @@ def run_suite(
         return 130
     finally:
         journal.close()
-    if not matched:
-        raise NothingMatched("the filters match no case")
     records = [
         record
         for record in journal.records

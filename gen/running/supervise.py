@@ -54,7 +54,8 @@ class ScriptRun:
                         death = event
                     elif "units" in event:
                         self.units, has_started = event["units"], True
-                        self.on_environment(event["environment"])
+                        if self.units:
+                            self.on_environment(event["environment"])
                     elif "unit" in event:
                         unit, check = event["unit"], event["check"]
                     elif "result" in event:

@@ -1615,6 +1615,8 @@ def main(scenario: Table, features: Table, words: list[str]) -> int:
     ]
     if not cases:
         unmatched.append("no case is left by `where` and --case")
+    if unmatched:
+        flags.json = None  # A mistyped filter must not wipe out earlier results.
     if flags.list and not unmatched:
         for number, case, devices in cases:
             print(
