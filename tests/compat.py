@@ -36,7 +36,10 @@ def run(python, script):
     absent = sorted(
         {r["variant"] for r in results if "not installed" in (r["reason"] or "")} - ran
     )
-    held = done.returncode == 0 and not counts["inconclusive"]
+    # Without a package, a script may have nothing left to prove.
+    held = (
+        done.returncode in ((0, 3) if absent else (0,)) and not counts["inconclusive"]
+    )
     if not held:
         print(done.stdout, done.stderr[-2000:], file=sys.stderr)
     cell = f"{counts['pass']} pass" + (

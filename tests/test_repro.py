@@ -42,7 +42,7 @@ FAILING = {
         spec(
             "inputs: {x: [4]}", "call: x * 2", "call: x.detach() * 2", "gradients: true"
         ),
-        "NoneType",
+        "None",
     ),
     "grad mode": (
         spec(

@@ -45,8 +45,8 @@ def docstring(text: str) -> str:
     return '"""' + body.replace("\n# ///", "\n\\x23 ///") + '"""'
 
 
-def indent_code(code: str) -> str:
-    """Indent by one level, except inside strings that span lines."""
+def lines_inside_strings(code: str) -> set[int]:
+    """Counted from 1. Their white space is the user's text, not layout."""
     inside: set[int] = set()
     opened: list[int] = []
     for token in tokenize.generate_tokens(io.StringIO(code).readline):
@@ -56,7 +56,16 @@ def indent_code(code: str) -> str:
         elif kind == "STRING" or kind.endswith("STRING_END"):
             first = token.start[0] if kind == "STRING" else opened.pop()
             inside.update(range(first + 1, token.end[0] + 1))
-    lines = enumerate(code.split("\n"), start=1)
+    return inside
+
+
+def indent_code(code: str) -> str:
+    inside, lines = lines_inside_strings(code), enumerate(code.split("\n"), start=1)
     return "\n".join(
         line if n in inside or not line else f"    {line}" for n, line in lines
     )
+
+
+def without_blank_lines(code: str) -> str:
+    inside, lines = lines_inside_strings(code), enumerate(code.split("\n"), start=1)
+    return "\n".join(line for n, line in lines if n in inside or line.strip())

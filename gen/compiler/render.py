@@ -58,8 +58,8 @@ def environment() -> jinja2.Environment:
     return made
 
 
-def formatted(code: str) -> str:
-    return black.format_str(code, mode=black.Mode({TargetVersion.PY310}))
+def formatted(code: str, line_length: int = 88) -> str:
+    return black.format_str(code, mode=black.Mode({TargetVersion.PY310}, line_length))
 
 
 def users_imports(plan: Plan) -> set[tuple[str, str]]:

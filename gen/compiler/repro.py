@@ -1,15 +1,18 @@
 """Deciding what a repro holds. Its statements are written by repro.py.j2."""
 
+import ast
 import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ..errors import Fault
 from ..templates.core.seeds import BATCH_STRIDE, TRIAL_STRIDE, upstream_seed
+from .literals import without_blank_lines
 from .model import Code, Expression, Spec, Variant, parts_of
 from .plan import Names, Plan
 from .render import environment, formatted
 
+OWN_CODE_ENDS = "# The own code of the spec ends here."
 REPRO_SIGNATURE = "# Written by `specgen repro`"
 
 
@@ -96,6 +99,9 @@ def render_repro(spec: Spec, record: dict[str, Any]) -> str:
     plan = Plan(kept, Names(taken))
     used = {name for e in parts_of(kept, Expression) for name in e.arguments}
     facts, path = record["facts"], record["metrics"].get("path", "output")
+    most_optimizers = max(
+        (len(v.train.optimizers) for v in kept.variants if v.train), default=0
+    )
     text = (
         environment()
         .get_template("repro.py.j2")
@@ -116,12 +122,23 @@ def render_repro(spec: Spec, record: dict[str, Any]) -> str:
             seed=facts["seed"],
             options=facts["sides"].get(record["variant"], {}).get("options", {}),
             upstream_seed=upstream_seed,
+            is_call=lambda text: isinstance(
+                ast.parse(text, mode="eval").body, ast.Call
+            ),
+            own_code_ends=OWN_CODE_ENDS,
+            optimizer_names=[
+                plan.names.fresh(f"optimizer{index or ''}")
+                for index in range(most_optimizers)
+            ],
             draw_seed=facts["seed"] + TRIAL_STRIDE * record["metrics"].get("trial", 0),
             batch_stride=BATCH_STRIDE,
             name={
                 wish: plan.names.fresh(wish)
-                for wish in "draw make_model expected actual work initial before losses optimizers scaler step Work".split()
+                for wish in "draw make_model expected actual work initial before losses backward scaler step Work".split()
             },
         )
     )
-    return formatted(text)
+    own, _, rest = text.rpartition(OWN_CODE_ENDS)
+    return formatted(
+        own + re.sub(r"\n(?=# )", "\n\n", without_blank_lines(rest)), line_length=100
+    )
