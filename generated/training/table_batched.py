@@ -2407,7 +2407,9 @@ def compare_variant(lineup: Lineup, name: str) -> dict[str, Verdict]:
     worst: dict[str, Verdict] = {}
 
     def gravity(verdict: Verdict) -> tuple[int, float]:
-        return GRAVITY.index(verdict.status), verdict.metrics.get("max_error", 0)
+        # Of failures the first counts, so that "in trial 2" means that trial 1 passed.
+        error = verdict.metrics.get("max_error", 0) if verdict.status == "pass" else 0
+        return GRAVITY.index(verdict.status), error
 
     # Outputs are compared in each grad mode that is timed, as they can differ by it.
     for with_backward in [False, True][: 1 + wants_gradients(lineup)]:
