@@ -9,6 +9,7 @@ import click
 
 from . import __version__, building
 from .compiler.errors import SpecError
+from .compiler.layout import SUFFIXES
 from .compiler.validate import schema_text
 from .console import complain, say
 from .errors import Fault, UsageFault
@@ -17,7 +18,7 @@ from .repro import write_repro
 from .results import exports
 from .results.comparing import Comparison
 from .results.page import to_html
-from .results.reading import read_results
+from .results.reading import looks_like_results, read_results
 from .running.selection import Selection
 from .running.suite import run_suite
 from .starter import write_starter
@@ -194,6 +195,15 @@ def run(
     """
     if resume and not json_file:
         raise click.UsageError("--resume needs --json")
+    if (
+        json_file
+        and json_file.is_file()
+        and json_file.stat().st_size
+        and not looks_like_results(json_file)
+    ):
+        raise UsageFault(
+            f"{json_file} is not a result file, so --json will not replace it"
+        )
     sys.exit(
         run_suite(paths, Selection(**chosen), json_file, out, timeout, resume, strict)
     )
@@ -234,13 +244,22 @@ def compare(old: Path, new: Path, threshold: float, drift: float, strict: bool) 
     "--format",
     "kind",
     type=click.Choice(list(FORMATS.values())),
-    help="Default: by the suffix of -o, else markdown.",
+    help="Default: by the suffix of -o; without -o, markdown.",
 )
 @click.option("-o", "--out", type=new_file, help="Default: standard output.")
 def report(results: tuple[Path, ...], kind: str | None, out: Path | None) -> None:
     """Turn result files into a page, a table or a CI format."""
-    if out and out.exists() and any(map(out.samefile, results)):
-        raise UsageFault(f"{out} is a result file that the report is made from")
+    if out and out.is_file():
+        if (
+            out.suffix.lower() in SUFFIXES
+            or looks_like_results(out)
+            or any(map(out.samefile, results))
+        ):
+            raise UsageFault(
+                f"{out} is a spec or a result file, so -o will not replace it"
+            )
+    if out and not kind and out.suffix.lower() not in FORMATS:
+        raise UsageFault(f"give --format, or end {out} in one of {', '.join(FORMATS)}")
     writers = [
         to_html,
         exports.to_markdown,

@@ -12,6 +12,7 @@ from junitparser import Error, Failure, JUnitXml, Skipped
 from markdown_it import MarkdownIt
 
 from result_files import result, save
+from support import write_spec
 
 NASTY = "=1+1 <script>document.title='owned'</script> | *a* _b_ [c](d) `e` & 大"
 RESULTS = [
@@ -96,6 +97,10 @@ def test_a_report_never_replaces_its_input(specgen):
     before = Path(save("r.json", RESULTS)).read_text()
     assert specgen("report", "r.json", "-o", "./r.json").exit_code == 2
     assert Path("r.json").read_text() == before
+    for kept in (save("main.json", RESULTS), write_spec(".", "call: x")):
+        before = Path(kept).read_text()
+        assert specgen("report", "r.json", "--format", "csv", "-o", kept).exit_code == 2
+        assert Path(kept).read_text() == before
 
 
 @pytest.mark.parametrize("suffix", ["html", "md", "csv", "xml", "json"])

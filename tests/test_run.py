@@ -217,3 +217,9 @@ def test_a_new_spec_runs_and_editors_find_its_schema(specgen, run_suite):
     assert run_suite("--budget", 0.02).code == 0
     spec.write_text("mine")
     assert specgen("new", "my first").exit_code == 1 and spec.read_text() == "mine"
+
+
+def test_json_replaces_only_a_result_file(specgen):
+    spec = write_spec("specs", SMALL)
+    assert specgen("run", "--json", spec, spec).exit_code == 2
+    assert spec.read_text() == SMALL

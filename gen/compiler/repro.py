@@ -130,7 +130,8 @@ def render_repro(spec: Spec, record: dict[str, Any]) -> str:
                 plan.names.fresh(f"optimizer{index or ''}")
                 for index in range(most_optimizers)
             ],
-            draw_seed=facts["seed"] + TRIAL_STRIDE * record["metrics"].get("trial", 0),
+            draw_seed=facts["seed"]
+            + TRIAL_STRIDE * (record["metrics"].get("trial", 1) - 1),
             batch_stride=BATCH_STRIDE,
             name={
                 wish: plan.names.fresh(wish)

@@ -164,7 +164,9 @@ class Comparison:
         for key, record in new.items():
             if key not in old:
                 kind = "regression" if record["status"] in ("fail", "error") else "new"
-                found.append(Change(kind, record, f"new: {record['status']}"))
+                found.append(
+                    Change(kind, record, f"{record['status']}, only in the new run")
+                )
                 continue
             judges = status_change, self.time_change, self.memory_change
             found += filter(None, (judge(old[key], record) for judge in judges))

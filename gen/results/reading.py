@@ -1,6 +1,7 @@
 """Reading a result file, with a clear word on one that cannot be used."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,16 @@ class Results:
 
 def refuse_constant(name: str) -> None:
     raise ValueError(f"it holds a bare {name}")
+
+
+def looks_like_results(path: Path) -> bool:
+    """Also true of one that is cut short."""
+    with path.open("rb") as file:
+        return bool(
+            re.match(
+                rb'\W*format":\s*\d+,\s*"spec"', file.read(256).replace(b"\0", b"")
+            )
+        )
 
 
 def read_results(path: Path) -> Results:

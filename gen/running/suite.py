@@ -133,6 +133,10 @@ def run_suite(
         for record in journal.records
         if record["spec"] in {job.name for job in jobs}
     ]
+    if others := len(journal.records) - len(records):
+        say(
+            f"\n{json_file} also keeps {others} result(s) of other specs, not counted here"
+        )
     counts = collections.Counter(record["status"] for record in records)
     for record in records:
         if record["status"] in ("fail", "error"):

@@ -2377,7 +2377,7 @@ def compare_variant(lineup: Lineup, name: str) -> dict[str, Verdict]:
                 for part, verdict in compare(
                     name, Reference(lineup, trial, with_backward)
                 ).items():
-                    verdict.metrics |= {"trial": trial} if trial else {}
+                    verdict.metrics |= {"trial": trial + 1} if trial else {}
                     if trial and verdict.reason:
                         verdict.reason = f"in trial {trial + 1}, {verdict.reason}"
                     found.append((part, verdict))
