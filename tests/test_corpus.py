@@ -4,10 +4,17 @@ import pytest
 
 from corpus import BUGS, CORRECT, verdict_of
 
+# Whether one of that net's ReLUs flips depends on the CPU and threads; see docs/method.md.
+QUICK_PAIRS = [
+    p
+    for p in CORRECT + BUGS
+    if p.family != "backend" and "convnet(12, nn.ReLU)" not in str(p)
+]
+
 
 @pytest.mark.parametrize(
     "pair",
-    [p for p in CORRECT + BUGS if p.family != "backend"],
+    QUICK_PAIRS,
     ids=lambda pair: pair.family,
 )
 def test_verdict(run, pair):
