@@ -2148,7 +2148,8 @@ class Reference:
                 return self.look_at(self.lineup.prepare(self.lineup.baseline, changes))
             return self.look_at(self.baseline)
 
-        key = (self, repr(changes), again)
+        # Not self: a dataclass's __hash__ would call a `hash` that the spec's code defines.
+        key = repr(({**vars(self), "lineup": None}, changes, again))
         seen: Observation = self.lineup.outcomes.get(key, look)
         self.lineup.draws_random |= bool(seen.random_state)
         return seen
