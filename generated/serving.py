@@ -2288,7 +2288,9 @@ class Judge:
             doubt = (
                 f"the baseline changes {min(pair.unmatched)}, which has no match here"
             )
-        elif not failed and pair.stale:
+        elif (
+            not failed and pair.stale and not baseline.trains
+        ):  # There, changes are compared.
             doubt = f"the baseline changes {min(pair.stale)}, by too little to judge, and this does not"
         else:
             return verdict
