@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from ..templates.core.cases import MAX_CASES
 from .checks import check_device, read_checks, read_setting, read_settings
 from .code import read_code
 from .document import Document, KeyPath
@@ -13,8 +14,6 @@ from .model import Expression, Options, Spec, parts_of
 from .training import any_trains, check_training_keys
 from .validate import grids_of, setting_schemas, validate
 from .variants import read_variants
-
-MAX_CASES = 100_000
 
 
 def declare(reader: Reader, path: KeyPath, section: str) -> None:

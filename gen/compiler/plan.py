@@ -82,15 +82,17 @@ class Plan:
         return third_party(name for code in self.all_code for name in code.modules)
 
     @property
+    def packages(self) -> list[str]:
+        """The spec's own modules, and those that its backends import."""
+        theirs = (
+            name for feature in features_of(self.spec) for name in feature.modules
+        )
+        return list(dict.fromkeys([*self.modules, *theirs]))
+
+    @property
     def dependencies(self) -> list[str]:
-        modules = {
-            *self.modules,
-            *(m for f in features_of(self.spec) for m in f.modules),
-        }
-        return [
-            "torch>=2.8",
-            *sorted(DISTRIBUTIONS[m] for m in modules & DISTRIBUTIONS.keys()),
-        ]
+        known = DISTRIBUTIONS.keys() & self.packages
+        return ["torch>=2.8", *sorted(DISTRIBUTIONS[name] for name in known)]
 
     @property
     def futures(self) -> list[str]:
@@ -286,12 +288,7 @@ def make_plan(spec: Spec, names: Names) -> Plan:
         plan.error_name = names.fresh("LOAD_ERROR")
     plan.table = {"name": spec.name} | present(
         description=Reference("__doc__") if spec.description else None,
-        modules={
-            module: install_hint(module)
-            for module in dict.fromkeys(
-                [*plan.modules, *(m for f in features_of(spec) for m in f.modules)]
-            )
-        },
+        modules={module: install_hint(module) for module in plan.packages},
         load_error=plan.error_name and Reference(plan.error_name),
         seed=spec.seed,
         params=spec.params,

@@ -128,11 +128,8 @@ def run_suite(
         return 130
     finally:
         journal.close()
-    records = [
-        record
-        for record in journal.records
-        if record["spec"] in {job.name for job in jobs}
-    ]
+    names = {job.name for job in jobs}
+    records = [record for record in journal.records if record["spec"] in names]
     if others := len(journal.records) - len(records):
         say(
             f"\n{json_file} also keeps {others} result(s) of other specs, not counted here"
