@@ -111,3 +111,16 @@ def test_a_snapshot_notices_and_undoes(change):
         assert snapshot.changed()
     snapshot.restore()
     assert value["x"].nan_to_num(2).tolist() == [[1, 2, 3]] and value["log"] == []
+
+
+def test_an_input_keeps_its_own_attributes(run):
+    spec = """
+        code: |
+          def tagged(tensor):
+              tensor.scale = 3
+              return tensor
+        inputs: {x: tagged(torch.randn(4))}
+        variants: {a: {call: x * 3}, b: {call: x * x.scale}}
+        checks: {equivalence: }
+    """
+    assert run(spec).status("b") == "pass"

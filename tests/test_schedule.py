@@ -189,3 +189,37 @@ def test_work_that_is_slow_on_some_calls_is_judged_by_its_mean():
     lumpy.run = lambda calls: sum(steady_run(next(costs)) for _ in range(calls))
     found = speedup(*machine.measure(Worker(machine, 4e-4), lumpy))
     assert found.is_uneven and found.value == pytest.approx(2 / 3, rel=0.1)
+
+
+class Stalling(Worker):
+    """Three times as slow, or with slow rebuilds, while the machine's clock is in a span."""
+
+    def __init__(self, machine, seconds, span=(0, 0), first_rebuild=0.0):
+        super().__init__(machine, seconds)
+        self.span, self.stall = span, first_rebuild
+
+    def run(self, calls):
+        is_slow = self.span[0] < self.machine.now < self.span[1]
+        return super().run(calls * (3 if is_slow else 1))
+
+    def rebuild(self):
+        self.machine.now, self.stall = self.machine.now + self.stall, 0
+
+
+def test_a_burst_of_load_is_not_taken_for_a_neighbour():
+    machine = Machine()
+    series = machine.measure(*(Stalling(machine, 1e-4, (0.15, 0.5)) for _ in "ab"))
+    assert [one.calls for one in series] == [1, 1]
+
+
+def test_one_stalled_rebuild_does_not_end_the_rebuilding():
+    machine = Machine()
+    series = machine.measure(
+        Worker(machine, 1e-4), Stalling(machine, 1e-4, first_rebuild=0.5)
+    )
+    assert len(series[0].rebuilds) >= 16
+
+
+def test_bursts_do_not_move_the_ratio_of_slow_work():
+    found = Speedup.of([[1.0] * 8], [[1.0, 1.6, 1.0, 1.9, 1.0, 1.0, 1.3, 1.0]])
+    assert found.value == 1 and found.interval(0.95)[0] < 0.9

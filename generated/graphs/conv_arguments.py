@@ -670,7 +670,9 @@ class Copier:
                 fresh = self.tensor(source, keep_dtype)
                 if isinstance(source, torch.nn.Parameter):
                     fresh = torch.nn.Parameter(fresh, requires_grad=False)
-                vars(fresh).update(vars(source) if is_plain(source) else {})
+                # Even an empty __dict__ would slow each method call on the tensor.
+                if is_plain(source) and vars(source):
+                    vars(fresh).update(vars(source))
                 self.memo[id(source)] = fresh.requires_grad_(source.requires_grad)
         copied = copy.deepcopy(value, self.memo)
         if not keep_dtype:

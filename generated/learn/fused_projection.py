@@ -109,7 +109,7 @@ import time
 import traceback
 import types
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
@@ -653,7 +653,9 @@ class Copier:
                 fresh = self.tensor(source, keep_dtype)
                 if isinstance(source, torch.nn.Parameter):
                     fresh = torch.nn.Parameter(fresh, requires_grad=False)
-                vars(fresh).update(vars(source) if is_plain(source) else {})
+                # Even an empty __dict__ would slow each method call on the tensor.
+                if is_plain(source) and vars(source):
+                    vars(fresh).update(vars(source))
                 self.memo[id(source)] = fresh.requires_grad_(source.requires_grad)
         copied = copy.deepcopy(value, self.memo)
         if not keep_dtype:
@@ -2563,6 +2565,10 @@ class BlockRunner:
                 self.state.restore()
                 self.restored_at = self.calls
             self.calls += calls
+            if not (self.state or self.one_by_one):
+                # Entering the settings has cooled the caches, which a tiny call shows.
+                for _ in range(min(calls // 8, 16)):
+                    self.work.call(*self.work.args)
             synchronize(self.prepared.device)
             if not self.one_by_one:
                 return self.time(self.work.args, calls)
@@ -2602,6 +2608,8 @@ TIGHT = 0.002
 UNEVEN = 0.03
 # Two copies of one model can differ steadily by this much, which rounds cannot show.
 PLACEMENT_BIAS = math.log(1.01)
+# And by this much through rebuilds, which move tensors but not Python's objects.
+OBJECT_BIAS = math.log(1.0015)
 
 
 def t_mass(t: float, freedom: int) -> float:
@@ -2625,8 +2633,12 @@ def t_quantile(level: float, freedom: int) -> float:
 
 
 def calm_log(times: list[float]) -> float:
-    """The mean log of the faster half: interrupts and other load only ever add time."""
-    return statistics.fmean(map(math.log, sorted(times)[: (len(times) + 1) // 2]))
+    """The mean log of the fastest quarter, or of few times the faster half.
+
+    Interrupts and other load only ever add time.
+    """
+    count = max((len(times) + 3) // 4, min((len(times) + 1) // 2, 4))
+    return statistics.fmean(map(math.log, sorted(times)[:count]))
 
 
 @dataclass(frozen=True)
@@ -2635,6 +2647,7 @@ class Speedup:
     over: str
     bias: float = 0  # What may stay the same in all of them, as a log.
     is_uneven: bool = False
+    centre: float | None = None  # The log of the speed-up, if not their trimmed mean.
 
     @classmethod
     def of(
@@ -2643,26 +2656,29 @@ class Speedup:
         """Both hold seconds per call, by rebuild and then by round."""
         pairs = list(zip(baseline, variant, strict=True))
         if len(pairs) < MIN_REBUILDS:
-            logs = [
-                math.log(b / v) for pair in pairs for b, v in zip(*pair, strict=True)
-            ]
-            return cls(logs, "rounds", max(bias, PLACEMENT_BIAS))
-        calm = cls([calm_log(b) - calm_log(v) for b, v in pairs], "rebuilds", bias)
-        # The faster half would flatter work that is slow only on some of its calls.
-        total = cls(
-            [math.log(sum(b) / sum(v)) for b, v in pairs], "rebuilds", bias, True
-        )
+            b, v = (
+                [t for rounds in side for t in rounds] for side in (baseline, variant)
+            )
+            logs = [math.log(x / y) for x, y in zip(b, v, strict=True)]
+            total = cls(logs, "rounds", max(bias, PLACEMENT_BIAS))
+            calm = replace(total, centre=calm_log(b) - calm_log(v))
+        else:
+            total = cls([math.log(sum(b) / sum(v)) for b, v in pairs], "rebuilds", bias)
+            calm = replace(total, logs=[calm_log(b) - calm_log(v) for b, v in pairs])
+        # The fastest calls would flatter work that is slow only on some of them.
         gap = abs(math.log(total.value / calm.value))
-        return total if gap > total.half_width(0.99) + UNEVEN else calm
+        is_uneven = gap > total.half_width(0.99) + UNEVEN
+        return replace(total, is_uneven=True) if is_uneven else calm
 
     def kept(self) -> list[float]:
-        """Without the outer eighths, where bursts of other load end up."""
-        cut = len(self.logs) // 8
+        """Without the outer fifths, where bursts of other load end up."""
+        cut = len(self.logs) // 5 if len(self.logs) > 7 else 0
         return sorted(self.logs)[cut : len(self.logs) - cut]
 
     @property
     def value(self) -> float:
-        return math.exp(statistics.fmean(self.kept()))
+        mean = statistics.fmean(self.kept())
+        return math.exp(mean if self.centre is None else self.centre)
 
     def standard_error(self) -> float:
         """Yuen's, for a trimmed mean."""
@@ -2730,7 +2746,7 @@ class Runner(Protocol):
         """Move to fresh memory."""
 
 
-def typical(times: list[float]) -> float:
+def typical(times: Sequence[float]) -> float:
     """The lower quartile, which bursts of other load leave alone."""
     return sorted(times)[len(times) // 4]
 
@@ -2801,6 +2817,16 @@ class Schedule:
             times[index] = one.runner.run(calls or one.calls) / (calls or one.calls)
         return times
 
+    def is_disturbed(self, block: float, rounds: int) -> bool:
+        """Whether a variant is slower in rounds than alone, both before and after them."""
+        times = zip(*(self.round() for _ in range(rounds)), strict=True)
+        for paired, one in zip(map(typical, times), self.series, strict=True):
+            if paired > DISTURBED * one.solo:
+                one.solo = self.stretch(one, self.budget / 25, block)
+                if paired > DISTURBED * one.solo:
+                    return True
+        return False
+
     def size_blocks(self) -> float:
         """Lengthen the blocks until paired times agree with solo times."""
         longest = max(self.budget / 50, SHORTEST_BLOCK)
@@ -2811,15 +2837,10 @@ class Schedule:
                 one.fit(block)
             if len(self.series) < 2 or block >= longest or slowest > self.budget / 10:
                 return block
-            rounds = [
-                self.round()
-                for _ in range(max(2, min(20, int(longest / max(block, slowest)))))
-            ]
-            paired = map(typical, map(list, zip(*rounds, strict=True)))
-            if all(
-                t <= DISTURBED * one.solo
-                for t, one in zip(paired, self.series, strict=True)
-            ):
+            rounds = max(2, min(20, int(longest / max(block, slowest))))
+            # A burst of load looks like a neighbour, and long blocks cost much precision.
+            looks = 1 if self.lead_in else 3
+            if not all(self.is_disturbed(block, rounds) for _ in range(looks)):
                 return block
             block = min(block * 4, longest) if self.lead_in else block
             self.lead_in = True
@@ -2835,6 +2856,10 @@ class Schedule:
             one.rebuilds[-1].append(seconds)
             one.timed_calls += calls or one.calls
 
+    def record_until(self, end: float) -> None:
+        while self.clock() < end:
+            self.record()
+
     def is_settled(self) -> bool:
         first, *others = self.series
         if not others:
@@ -2846,25 +2871,32 @@ class Schedule:
             for one in others
         )
 
+    def only_rounds(self, end: float) -> None:
+        for one in self.series:
+            one.rebuilds = one.rebuilds or [[]]
+        while self.clock() < end or len(self.series[0].samples) < 4:
+            self.record()
+
     def spend(self, seconds: float) -> None:
         """As many rebuilds as leave most of the time to the rounds."""
         end, cheapest = self.clock() + seconds, math.inf
+        too_slow = max(QUICK_REBUILD, seconds / MIN_REBUILDS)
+        if 2 * sum(one.cost * one.calls for one in self.series) > too_slow:
+            return self.only_rounds(end)
         for done in range(1, MAX_REBUILDS + 1):
             began = self.clock()
             self.rebuild()
             self.record()
             # The cheapest so far, as any one of them may have met a burst of load.
             cheapest = min(cheapest, self.clock() - began)
+            if cheapest > too_slow and (done > 1 or self.clock() > end):
+                return self.only_rounds(end)
             affordable = seconds / cheapest
-            if done == 1 and cheapest > QUICK_REBUILD and affordable < MIN_REBUILDS:
-                while self.clock() < end or len(self.series[0].samples) < 4:
-                    self.record()
-                return
-            count = min(
-                max(affordable / 6, min(affordable / 2, 12), MIN_REBUILDS), MAX_REBUILDS
+            count = max(affordable / 6, min(affordable / 2, 12), MIN_REBUILDS)
+            count = min(count if done > 1 else MAX_REBUILDS, MAX_REBUILDS)
+            self.record_until(
+                min(self.clock() + max(seconds / count - cheapest, cheapest / 2), end)
             )
-            while self.clock() < min(began + seconds / count, end):
-                self.record()
             if done >= MIN_REBUILDS and self.clock() + cheapest > end:
                 return
             if done >= EARLIEST_STOP and self.is_settled():
@@ -3011,7 +3043,7 @@ def judge_speed(
             result.mark("inconclusive", "min_speedup needs the baseline's time")
     else:
         sides = [lineup.prepared(side) for side in (baseline, name)]
-        bias = 0.0
+        bias = OBJECT_BIAS
         if any(side.backend.name != "eager" for side in sides):
             shortest = min(series[side].solo for side in (baseline, name))
             bias = PLACEMENT_BIAS + min(0.05, BUILT_BIAS_SECONDS / shortest)

@@ -70,6 +70,10 @@ class BlockRunner:
                 self.state.restore()
                 self.restored_at = self.calls
             self.calls += calls
+            if not (self.state or self.one_by_one):
+                # Entering the settings has cooled the caches, which a tiny call shows.
+                for _ in range(min(calls // 8, 16)):
+                    self.work.call(*self.work.args)
             synchronize(self.prepared.device)
             if not self.one_by_one:
                 return self.time(self.work.args, calls)

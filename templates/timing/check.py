@@ -10,7 +10,7 @@ from ..core.report import format_ratio, format_seconds
 from ..core.results import Result
 from ..core.scope import FAILURES, Refusal, Skip, Table
 from .blocks import BlockRunner
-from .ratios import PLACEMENT_BIAS, Speedup, verdict_of
+from .ratios import OBJECT_BIAS, PLACEMENT_BIAS, Speedup, verdict_of
 from .schedule import DISTURBED, Schedule, Series
 
 # A rebuild keeps what a backend built, and two builds of one model differ steadily.
@@ -127,7 +127,7 @@ def judge_speed(
             result.mark("inconclusive", "min_speedup needs the baseline's time")
     else:
         sides = [lineup.prepared(side) for side in (baseline, name)]
-        bias = 0.0
+        bias = OBJECT_BIAS
         if any(side.backend.name != "eager" for side in sides):
             shortest = min(series[side].solo for side in (baseline, name))
             bias = PLACEMENT_BIAS + min(0.05, BUILT_BIAS_SECONDS / shortest)

@@ -3,7 +3,7 @@
 import functools
 import math
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 MIN_REBUILDS = 5
 SMALLEST_EFFECT = 1.005
@@ -11,6 +11,8 @@ TIGHT = 0.002
 UNEVEN = 0.03
 # Two copies of one model can differ steadily by this much, which rounds cannot show.
 PLACEMENT_BIAS = math.log(1.01)
+# And by this much through rebuilds, which move tensors but not Python's objects.
+OBJECT_BIAS = math.log(1.0015)
 
 
 def t_mass(t: float, freedom: int) -> float:
@@ -34,8 +36,12 @@ def t_quantile(level: float, freedom: int) -> float:
 
 
 def calm_log(times: list[float]) -> float:
-    """The mean log of the faster half: interrupts and other load only ever add time."""
-    return statistics.fmean(map(math.log, sorted(times)[: (len(times) + 1) // 2]))
+    """The mean log of the fastest quarter, or of few times the faster half.
+
+    Interrupts and other load only ever add time.
+    """
+    count = max((len(times) + 3) // 4, min((len(times) + 1) // 2, 4))
+    return statistics.fmean(map(math.log, sorted(times)[:count]))
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,7 @@ class Speedup:
     over: str
     bias: float = 0  # What may stay the same in all of them, as a log.
     is_uneven: bool = False
+    centre: float | None = None  # The log of the speed-up, if not their trimmed mean.
 
     @classmethod
     def of(
@@ -52,26 +59,29 @@ class Speedup:
         """Both hold seconds per call, by rebuild and then by round."""
         pairs = list(zip(baseline, variant, strict=True))
         if len(pairs) < MIN_REBUILDS:
-            logs = [
-                math.log(b / v) for pair in pairs for b, v in zip(*pair, strict=True)
-            ]
-            return cls(logs, "rounds", max(bias, PLACEMENT_BIAS))
-        calm = cls([calm_log(b) - calm_log(v) for b, v in pairs], "rebuilds", bias)
-        # The faster half would flatter work that is slow only on some of its calls.
-        total = cls(
-            [math.log(sum(b) / sum(v)) for b, v in pairs], "rebuilds", bias, True
-        )
+            b, v = (
+                [t for rounds in side for t in rounds] for side in (baseline, variant)
+            )
+            logs = [math.log(x / y) for x, y in zip(b, v, strict=True)]
+            total = cls(logs, "rounds", max(bias, PLACEMENT_BIAS))
+            calm = replace(total, centre=calm_log(b) - calm_log(v))
+        else:
+            total = cls([math.log(sum(b) / sum(v)) for b, v in pairs], "rebuilds", bias)
+            calm = replace(total, logs=[calm_log(b) - calm_log(v) for b, v in pairs])
+        # The fastest calls would flatter work that is slow only on some of them.
         gap = abs(math.log(total.value / calm.value))
-        return total if gap > total.half_width(0.99) + UNEVEN else calm
+        is_uneven = gap > total.half_width(0.99) + UNEVEN
+        return replace(total, is_uneven=True) if is_uneven else calm
 
     def kept(self) -> list[float]:
-        """Without the outer eighths, where bursts of other load end up."""
-        cut = len(self.logs) // 8
+        """Without the outer fifths, where bursts of other load end up."""
+        cut = len(self.logs) // 5 if len(self.logs) > 7 else 0
         return sorted(self.logs)[cut : len(self.logs) - cut]
 
     @property
     def value(self) -> float:
-        return math.exp(statistics.fmean(self.kept()))
+        mean = statistics.fmean(self.kept())
+        return math.exp(mean if self.centre is None else self.centre)
 
     def standard_error(self) -> float:
         """Yuen's, for a trimmed mean."""

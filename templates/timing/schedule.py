@@ -3,7 +3,7 @@
 import math
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -28,7 +28,7 @@ class Runner(Protocol):
         """Move to fresh memory."""
 
 
-def typical(times: list[float]) -> float:
+def typical(times: Sequence[float]) -> float:
     """The lower quartile, which bursts of other load leave alone."""
     return sorted(times)[len(times) // 4]
 
@@ -99,6 +99,16 @@ class Schedule:
             times[index] = one.runner.run(calls or one.calls) / (calls or one.calls)
         return times
 
+    def is_disturbed(self, block: float, rounds: int) -> bool:
+        """Whether a variant is slower in rounds than alone, both before and after them."""
+        times = zip(*(self.round() for _ in range(rounds)), strict=True)
+        for paired, one in zip(map(typical, times), self.series, strict=True):
+            if paired > DISTURBED * one.solo:
+                one.solo = self.stretch(one, self.budget / 25, block)
+                if paired > DISTURBED * one.solo:
+                    return True
+        return False
+
     def size_blocks(self) -> float:
         """Lengthen the blocks until paired times agree with solo times."""
         longest = max(self.budget / 50, SHORTEST_BLOCK)
@@ -109,15 +119,10 @@ class Schedule:
                 one.fit(block)
             if len(self.series) < 2 or block >= longest or slowest > self.budget / 10:
                 return block
-            rounds = [
-                self.round()
-                for _ in range(max(2, min(20, int(longest / max(block, slowest)))))
-            ]
-            paired = map(typical, map(list, zip(*rounds, strict=True)))
-            if all(
-                t <= DISTURBED * one.solo
-                for t, one in zip(paired, self.series, strict=True)
-            ):
+            rounds = max(2, min(20, int(longest / max(block, slowest))))
+            # A burst of load looks like a neighbour, and long blocks cost much precision.
+            looks = 1 if self.lead_in else 3
+            if not all(self.is_disturbed(block, rounds) for _ in range(looks)):
                 return block
             block = min(block * 4, longest) if self.lead_in else block
             self.lead_in = True
@@ -133,6 +138,10 @@ class Schedule:
             one.rebuilds[-1].append(seconds)
             one.timed_calls += calls or one.calls
 
+    def record_until(self, end: float) -> None:
+        while self.clock() < end:
+            self.record()
+
     def is_settled(self) -> bool:
         first, *others = self.series
         if not others:
@@ -144,25 +153,32 @@ class Schedule:
             for one in others
         )
 
+    def only_rounds(self, end: float) -> None:
+        for one in self.series:
+            one.rebuilds = one.rebuilds or [[]]
+        while self.clock() < end or len(self.series[0].samples) < 4:
+            self.record()
+
     def spend(self, seconds: float) -> None:
         """As many rebuilds as leave most of the time to the rounds."""
         end, cheapest = self.clock() + seconds, math.inf
+        too_slow = max(QUICK_REBUILD, seconds / MIN_REBUILDS)
+        if 2 * sum(one.cost * one.calls for one in self.series) > too_slow:
+            return self.only_rounds(end)
         for done in range(1, MAX_REBUILDS + 1):
             began = self.clock()
             self.rebuild()
             self.record()
             # The cheapest so far, as any one of them may have met a burst of load.
             cheapest = min(cheapest, self.clock() - began)
+            if cheapest > too_slow and (done > 1 or self.clock() > end):
+                return self.only_rounds(end)
             affordable = seconds / cheapest
-            if done == 1 and cheapest > QUICK_REBUILD and affordable < MIN_REBUILDS:
-                while self.clock() < end or len(self.series[0].samples) < 4:
-                    self.record()
-                return
-            count = min(
-                max(affordable / 6, min(affordable / 2, 12), MIN_REBUILDS), MAX_REBUILDS
+            count = max(affordable / 6, min(affordable / 2, 12), MIN_REBUILDS)
+            count = min(count if done > 1 else MAX_REBUILDS, MAX_REBUILDS)
+            self.record_until(
+                min(self.clock() + max(seconds / count - cheapest, cheapest / 2), end)
             )
-            while self.clock() < min(began + seconds / count, end):
-                self.record()
             if done >= MIN_REBUILDS and self.clock() + cheapest > end:
                 return
             if done >= EARLIEST_STOP and self.is_settled():

@@ -126,15 +126,18 @@ def print_rates(runs, slowdowns):
         t["metrics"] for trials in runs.values() for t in trials if t["truth"] == 1
     ]
     every = [t for trials in runs.values() for t in trials]
-    covered = sum(
-        t["metrics"]["speedup_low"] <= t["truth"] <= t["metrics"]["speedup_high"]
-        for t in every
-    )
     print("\n| Rate | Target | Measured [95% interval] |\n|---|---|---|")
     print(
         f"| A variant against itself is called faster or slower | 1% | {rate(sum(m['verdict'] in ('faster', 'slower') for m in equal), len(equal))} |"
     )
-    print(f"| The 95% interval covers the truth | 93% | {rate(covered, len(every))} |")
+    for where, trials in (("rows above", every), ("1% slowdowns", slowdowns["pooled"])):
+        covered = sum(
+            t["metrics"]["speedup_low"] <= t["truth"] <= t["metrics"]["speedup_high"]
+            for t in trials
+        )
+        print(
+            f"| The 95% interval covers the truth, in the {where} | 93% | {rate(covered, len(trials))} |"
+        )
     for condition, trials in slowdowns.items():
         found = sum(t["metrics"]["verdict"] == "slower" for t in trials)
         print(
