@@ -4,12 +4,7 @@ import pytest
 
 from corpus import BUGS, CORRECT, verdict_of
 
-# Whether one of that net's ReLUs flips depends on the CPU and threads; see docs/method.md.
-QUICK_PAIRS = [
-    p
-    for p in CORRECT + BUGS
-    if p.family != "backend" and "convnet(12, nn.ReLU)" not in str(p)
-]
+QUICK_PAIRS = [pair for pair in CORRECT + BUGS if pair.family != "backend"]
 
 
 @pytest.mark.parametrize(
@@ -19,7 +14,9 @@ QUICK_PAIRS = [
 )
 def test_verdict(run, pair):
     verdict = verdict_of(result["status"] for result in run(pair.spec()).results)
-    is_below_rounding = "1e-06, 'stale'" in str(pair)
-    assert verdict == (
-        "inconclusive" if is_below_rounding else "fail" if pair.is_bug else "pass"
-    ), str(pair)
+    allowed = {"fail"} if pair.is_bug else {"pass"}
+    if "1e-06, 'stale'" in str(pair):
+        allowed = {"inconclusive"}  # The change is below rounding.
+    if "convnet(12, nn.ReLU)" in str(pair):
+        allowed.add("inconclusive")  # Whether a ReLU flips depends on CPU and threads.
+    assert verdict in allowed, str(pair)

@@ -295,3 +295,16 @@ def test_work_that_is_put_off_is_refused(run):
         )
     )
     assert done.status("b") == "error" and "iterator" in done.reason("b")
+
+
+@pytest.mark.parametrize(
+    ("call", "status"),
+    [
+        ("(x - 0.9999999).relu()", "inconclusive"),
+        ("(x - 0.9999999).relu() + 3 * (x - x.detach())", "fail"),
+    ],
+)
+def test_a_gradient_that_jumps_at_a_kink_is_no_failure(run, call, status):
+    top = "inputs: {x: 'torch.tensor([0.5, 1.0, 2.0])'}"
+    done = run(pair("(x - 1).relu()", call, "{gradients: true}", top))
+    assert done.status("b", "equivalence/gradients") == status

@@ -1931,6 +1931,34 @@ def compare_part(
     return verdict
 
 
+# ---- Telling a wrong gradient from one that jumped, as at a ReLU that rounding flipped.
+
+
+# Some tens of float32's last digit: enough to cross a kink that rounding can cross.
+NUDGE = 4e-6
+
+
+def nudged(draw: Draw, direction: int) -> Draw:
+    inputs, generator = Copier().tree(draw.inputs), torch.Generator().manual_seed(0)
+    for tensor in tensors_in(inputs).values():
+        if tensor.is_floating_point():
+            noise = torch.randn(tensor.shape, generator=generator)
+            tensor.detach().mul_(1 + direction * NUDGE * noise)
+    return dataclasses.replace(draw, inputs=inputs)
+
+
+def jumps_as_much(expected: Table, actual: Table, up: Table, down: Table) -> bool:
+    """Whether every error is within what the baseline does under opposite nudges."""
+    for path, leaf in expected.items():
+        b, v, high, low = map(widened, (leaf, actual[path], up[path], down[path]))
+        # What is smooth cancels, and a jump on either side remains.
+        error, jump = (v - b).abs(), (high + low - 2 * b).abs()
+        allowed = 2 * jump + ROUNDING[torch.float32] * b.abs()
+        if len(b) and not (error.max() <= allowed.max() and rms(error) <= rms(allowed)):
+            return False
+    return True
+
+
 # ---- Running a variant once, and saving all that it gave and changed.
 
 
@@ -2145,17 +2173,18 @@ class Reference:
         return observe(prepared, draw, self.with_backward)
 
     def observed(
-        self, changes: Table | None = None, again: bool = False
+        self, changes: Table | None = None, again: bool = False, nudge: int = 0
     ) -> Observation:
-        """The baseline; with `changes`, under other settings."""
+        """The baseline; with `changes`, under other settings, or on nudged inputs."""
 
         def look() -> Observation:
             if changes:
                 return self.look_at(self.lineup.prepare(self.lineup.baseline, changes))
-            return self.look_at(self.baseline)
+            draw = self.lineup.draw(self.trial)
+            return self.observe(self.baseline, nudged(draw, nudge) if nudge else draw)
 
         # Not self: a dataclass's __hash__ would call a `hash` that the spec's code defines.
-        key = repr(({**vars(self), "lineup": None}, changes, again))
+        key = repr(({**vars(self), "lineup": None}, changes, again, nudge))
         seen: Observation = self.lineup.outcomes.get(key, look)
         self.lineup.draws_random |= bool(seen.random_state)
         return seen
@@ -2277,6 +2306,14 @@ class Judge:
                 return None
         return names[0]
 
+    def is_at_kink(self, expected: Table, actual: Table) -> bool:
+        has_gradients = self.part == "gradients" or self.variant.trains
+        if has_gradients and self.rule.rtol is None and self.rule.atol is None:
+            with contextlib.suppress(*FAILURES):
+                up, down = (self.reference.observed(nudge=way) for way in (1, -1))
+                return jumps_as_much(expected, actual, self.view(up), self.view(down))
+        return False
+
     def verdict(self, seen: Observation) -> Verdict | None:
         """None if the part is empty on both sides."""
         first, baseline = self.reference.observed(), self.reference.baseline
@@ -2312,6 +2349,8 @@ class Judge:
             )
         ):
             doubt = f"the work draws random numbers, which differ with {cause}; {verdict.reason}"
+        elif failed and self.is_at_kink(expected, actual):
+            doubt = f"the baseline's gradients jump as much on these inputs, as at a ReLU's kink; try another --seed; {verdict.reason}"
         elif not failed and pair.unmatched:
             doubt = (
                 f"the baseline changes {min(pair.unmatched)}, which has no match here"

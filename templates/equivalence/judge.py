@@ -11,6 +11,7 @@ from ..core.prepared import Prepared
 from ..core.scope import FAILURES, Table, wanted
 from ..core.settings import dtype_of
 from .comparison import Verdict, compare_part
+from .kinks import jumps_as_much
 from .observation import Observation
 from .pairing import in_names_of, pair_values
 from .reference import Reference, precision_of, settings_rounding
@@ -114,6 +115,14 @@ class Judge:
                 return None
         return names[0]
 
+    def is_at_kink(self, expected: Table, actual: Table) -> bool:
+        has_gradients = self.part == "gradients" or self.variant.trains
+        if has_gradients and self.rule.rtol is None and self.rule.atol is None:
+            with contextlib.suppress(*FAILURES):
+                up, down = (self.reference.observed(nudge=way) for way in (1, -1))
+                return jumps_as_much(expected, actual, self.view(up), self.view(down))
+        return False
+
     def verdict(self, seen: Observation) -> Verdict | None:
         """None if the part is empty on both sides."""
         first, baseline = self.reference.observed(), self.reference.baseline
@@ -149,6 +158,8 @@ class Judge:
             )
         ):
             doubt = f"the work draws random numbers, which differ with {cause}; {verdict.reason}"
+        elif failed and self.is_at_kink(expected, actual):
+            doubt = f"the baseline's gradients jump as much on these inputs, as at a ReLU's kink; try another --seed; {verdict.reason}"
         elif not failed and pair.unmatched:
             doubt = (
                 f"the baseline changes {min(pair.unmatched)}, which has no match here"

@@ -8,6 +8,7 @@ from ..core.lineup import Lineup
 from ..core.prepared import Draw, Prepared
 from ..core.scope import FAILURES, Table, explain
 from ..core.settings import dtype_of
+from .kinks import nudged
 from .observation import Observation, observe
 from .tolerance import rounding_of
 
@@ -49,17 +50,18 @@ class Reference:
         return observe(prepared, draw, self.with_backward)
 
     def observed(
-        self, changes: Table | None = None, again: bool = False
+        self, changes: Table | None = None, again: bool = False, nudge: int = 0
     ) -> Observation:
-        """The baseline; with `changes`, under other settings."""
+        """The baseline; with `changes`, under other settings, or on nudged inputs."""
 
         def look() -> Observation:
             if changes:
                 return self.look_at(self.lineup.prepare(self.lineup.baseline, changes))
-            return self.look_at(self.baseline)
+            draw = self.lineup.draw(self.trial)
+            return self.observe(self.baseline, nudged(draw, nudge) if nudge else draw)
 
         # Not self: a dataclass's __hash__ would call a `hash` that the spec's code defines.
-        key = repr(({**vars(self), "lineup": None}, changes, again))
+        key = repr(({**vars(self), "lineup": None}, changes, again, nudge))
         seen: Observation = self.lineup.outcomes.get(key, look)
         self.lineup.draws_random |= bool(seen.random_state)
         return seen
