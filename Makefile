@@ -6,7 +6,7 @@ INSTALLED := .venv/installed
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev,fbgemm,onnx]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev,fbgemm,onnx,slurm]'
 	touch $@
 
 demo: $(INSTALLED)
@@ -48,6 +48,7 @@ bench: $(INSTALLED)
 	mkdir -p build/bench
 	$(BIN)/python tests/benchmarks/timing_accuracy.py build/bench/timing.json
 	$(BIN)/python tests/benchmarks/overheads.py build/bench/overheads.json
+	$(BIN)/python tests/benchmarks/environment_accuracy.py build/bench/environments.json
 	$(BIN)/python tests/benchmarks/equivalence_accuracy.py build/bench/equivalence.json
 	$(BIN)/python tests/benchmarks/training_step.py
 	$(BIN)/python tests/benchmarks/build_speed.py

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from .compiler.api import compile_spec
+from .compiler.api import Compiled, compile_file
 from .compiler.diff import Differences
 from .compiler.errors import SpecError
 from .compiler.layout import Target, find_orphans, find_targets, shown
@@ -12,12 +12,14 @@ from .console import complain, say, show_diff
 from .errors import Fault
 
 
-def for_each(targets: Sequence[Target], handle: Callable[[Target, str], bool]) -> bool:
+def for_each(
+    targets: Sequence[Target], handle: Callable[[Target, Compiled], bool]
+) -> bool:
     """Whether every spec compiled and `handle` accepted its script."""
     succeeded = True
     for target in targets:
         try:
-            succeeded &= handle(target, compile_spec(target.spec, target.origin))
+            succeeded &= handle(target, compile_file(target.spec, target.origin))
         except (SpecError, Fault, OSError) as error:
             complain(
                 f"{error}\n" if isinstance(error, SpecError) else f"error: {error}"
@@ -27,9 +29,9 @@ def for_each(targets: Sequence[Target], handle: Callable[[Target, str], bool]) -
 
 
 def build(paths: Sequence[Path], out: Path | None) -> bool:
-    def write(target: Target, text: str) -> bool:
+    def write(target: Target, compiled: Compiled) -> bool:
         say(
-            f"{'wrote' if write_script(target.script, text) else 'unchanged'} {shown(target.script)}"
+            f"{'wrote' if write_script(target.script, compiled.text) else 'unchanged'} {shown(target.script)}"
         )
         return True
 
@@ -43,8 +45,8 @@ def build(paths: Sequence[Path], out: Path | None) -> bool:
 def check(paths: Sequence[Path], out: Path | None) -> bool:
     differences, findings = Differences(), []
 
-    def compare(target: Target, text: str) -> bool:
-        old = current_text(target.script)
+    def compare(target: Target, compiled: Compiled) -> bool:
+        old, text = current_text(target.script), compiled.text
         if old != text:
             findings.append(
                 f"{'missing' if old is None else 'stale'}: {shown(target.script)}"
@@ -67,7 +69,7 @@ def check(paths: Sequence[Path], out: Path | None) -> bool:
 
 
 def validate(paths: Sequence[Path]) -> bool:
-    def accept(target: Target, text: str) -> bool:
+    def accept(target: Target, compiled: Compiled) -> bool:
         say(f"valid {target.spec}")
         return True
 

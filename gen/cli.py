@@ -14,33 +14,31 @@ from .compiler.validate import schema_text
 from .console import complain, say
 from .errors import Fault, UsageFault
 from .files import write_atomically
+from .options import (
+    environment_options,
+    executor_options,
+    existing_file,
+    new_file,
+    repeated,
+    selection_options,
+    share,
+    spec_paths,
+    timeout_option,
+)
 from .repro import write_repro
 from .results import exports
 from .results.comparing import Comparison
 from .results.page import to_html
 from .results.reading import looks_like_results, read_results
+from .running.cluster import Cluster
+from .running.environments import read_environments
+from .running.jobs import Planner
+from .running.local import Executor, run_here
 from .running.selection import Selection
-from .running.suite import run_suite
+from .running.slurm import check_slurm, read_options
+from .running.suite import Suite
 from .starter import write_starter
 
-spec_paths = click.argument(
-    "paths",
-    metavar="PATH...",
-    nargs=-1,
-    required=True,
-    type=click.Path(exists=True, path_type=Path),
-)
-
-
-existing_file = click.Path(exists=True, dir_okay=False, path_type=Path)
-new_file = click.Path(dir_okay=False, path_type=Path)
-timeout_option = click.option(
-    "--timeout",
-    type=click.FloatRange(0, min_open=True),
-    default=600,
-    show_default=True,
-    help="Seconds without progress after which a variant counts as hung.",
-)
 FORMATS = {
     ".html": "html",
     ".md": "markdown",
@@ -48,60 +46,6 @@ FORMATS = {
     ".xml": "junit",
     ".json": "github-action-benchmark",
 }
-
-
-def selection_options(command: Any) -> Any:
-    for option in [
-        click.option(
-            "--set",
-            "sets",
-            multiple=True,
-            metavar="NAME=VALUE",
-            help="Set a param or setting.",
-        ),
-        click.option(
-            "--variant",
-            "variants",
-            multiple=True,
-            metavar="NAME",
-            help="Only this variant, beside the baseline.",
-        ),
-        click.option(
-            "--case",
-            "cases",
-            multiple=True,
-            metavar="N|NAME=VALUE",
-            help="Only this case.",
-        ),
-        click.option(
-            "--device",
-            "devices",
-            multiple=True,
-            metavar="DEVICE",
-            help="This device, in place of the spec's.",
-        ),
-        click.option("--seed", type=click.IntRange(0), help="Draw from this seed."),
-        click.option("--repeats", type=click.IntRange(1), help="Time this many calls."),
-        click.option(
-            "--budget",
-            type=click.FloatRange(0, min_open=True),
-            help="Seconds of timing for each variant.",
-        ),
-    ][::-1]:
-        command = option(command)
-    return command
-
-
-def share(context: click.Context, parameter: click.Parameter, text: str) -> float:
-    try:
-        value = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        value = -1
-    if not 0 <= value < (1e6 if text.endswith("%") else 1.000001):
-        raise click.BadParameter(
-            "write a percentage such as 10%, or a fraction such as 0.1"
-        )
-    return value
 
 
 class Commands(click.Group):
@@ -164,15 +108,14 @@ def new(name: str) -> None:
 @cli.command()
 @spec_paths
 @selection_options
-@click.option(
-    "--check", "checks", multiple=True, metavar="KIND", help="Only this check."
-)
+@repeated("--check", "checks", "KIND", "Only this check.")
 @click.option(
     "--json", "json_file", type=new_file, help="Save all results in this file."
 )
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
+    default="specgen-out",
     help="The folder for traces and logs.",
 )
 @timeout_option
@@ -180,19 +123,29 @@ def new(name: str) -> None:
     "--resume", is_flag=True, help="Keep the finished cases in the --json file."
 )
 @click.option("--strict", is_flag=True, help="Fail on skipped and inconclusive too.")
+@environment_options
+@executor_options
 def run(
     paths: tuple[Path, ...],
     json_file: Path | None,
-    out: Path | None,
+    out: Path,
     timeout: float,
     resume: bool,
     strict: bool,
+    pythons: tuple[str, ...],
+    variables: tuple[str, ...],
+    restarts: int,
+    executor: str,
+    sbatch_options: tuple[str, ...],
+    jobs: int | None,
     **chosen: Any,
 ) -> None:
     """Build and run specs. A crash or hang is one variant's error.
 
-    The filters and --set may be repeated.
+    The filters, --set, --python, --env and --slurm may be repeated.
     """
+    if executor != "slurm" and (sbatch_options or jobs):
+        raise click.UsageError("--slurm and --jobs need --executor slurm")
     if resume and not json_file:
         raise click.UsageError("--resume needs --json")
     if (
@@ -204,9 +157,13 @@ def run(
         raise UsageFault(
             f"{json_file} is not a result file, so --json will not replace it"
         )
-    sys.exit(
-        run_suite(paths, Selection(**chosen), json_file, out, timeout, resume, strict)
-    )
+    execute: Executor = run_here
+    if executor == "slurm":
+        execute = Cluster(read_options(sbatch_options), jobs or 100, out)
+        check_slurm()
+    environments = read_environments(pythons, variables)
+    planner = Planner(Selection(**chosen), out, environments, restarts)
+    sys.exit(Suite(planner, execute, json_file, timeout, resume, strict).run(paths))
 
 
 @cli.command()

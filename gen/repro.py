@@ -6,15 +6,15 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from .compiler.analyse import analyse
-from .compiler.api import compile_spec
-from .compiler.load import load
+from .compiler.api import Compiled, compile_file
 from .compiler.model import Spec
 from .compiler.repro import REPRO_SIGNATURE, render_repro
 from .console import complain
 from .errors import Fault, NothingMatched, UsageFault
 from .files import write_atomically
 from .results.reading import Record, label_of
+from .running.environments import Environment
+from .running.jobs import Planner
 from .running.selection import Selection
 from .running.supervise import ScriptRun
 
@@ -22,25 +22,23 @@ SHOWN_FIRST = ("fail", "error", "xfail", "pass")
 CHECKS = ("equivalence", "timing")
 
 
-def run_check(
-    path: Path, spec: Spec, selection: Selection, timeout: float
-) -> list[Record]:
+def run_check(compiled: Compiled, selection: Selection, timeout: float) -> list[Record]:
     records: list[Record] = []
+    name = compiled.spec.name
     with tempfile.TemporaryDirectory() as folder:
-        script = Path(folder, f"{spec.name}.py")
-        script.write_text(compile_spec(path), "utf-8")
-        args = (selection.shaping_args(spec) or []) + selection.case_args()
-        variants = [variant.name for variant in spec.variants]
+        script = Path(folder, f"{name}.py")
+        script.write_text(compiled.text, "utf-8")
         ScriptRun(
-            script,
-            args,
-            variants,
+            Planner(selection).launch(
+                name, script, compiled, list(selection.checks), Environment()
+            ),
             timeout,
-            lambda found: None,
-            lambda found, is_whole: records.extend(found),
+            lambda name, found: None,
+            lambda found, unit: records.extend(found),
             wants_facts=True,
+            is_quiet=True,
         ).run()
-    return [{"spec": spec.name} | record for record in records]
+    return [{"spec": name} | record for record in records]
 
 
 def choose_result(
@@ -109,7 +107,8 @@ def write_repro(
     out: Path | None,
     timeout: float,
 ) -> int:
-    spec = analyse(load(path))
+    compiled = compile_file(path)
+    spec = compiled.spec
     kind, _, part = (
         check or next((k for k in CHECKS if k in spec.checks), "")
     ).partition("/")
@@ -122,7 +121,7 @@ def write_repro(
     selection = replace(selection, checks=[kind])
     selection.check_against([spec])
     record = choose_result(
-        run_check(path, spec, selection, timeout), spec, selection, part
+        run_check(compiled, selection, timeout), spec, selection, part
     )
     text = render_repro(spec, record)
     if out:

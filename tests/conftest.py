@@ -1,8 +1,10 @@
 import os
+import subprocess
+from pathlib import Path
 
 import pytest
 
-from support import build_script, run_script
+from support import COMMAND, Run, build_script, read_results, run_script
 
 # Test processes share the cores, where threads that spin while they wait slow all down.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
@@ -28,3 +30,22 @@ def specgen(tmp_path, monkeypatch):
     return lambda *args: CliRunner().invoke(
         cli, list(map(str, args)), catch_exceptions=False
     )
+
+
+@pytest.fixture
+def run_suite(tmp_path, monkeypatch):
+    """`specgen run specs`, as a real process."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*args):
+        done = subprocess.run(
+            [*COMMAND, "specs", "--json", "r.json", *map(str, args)],
+            capture_output=True,
+            text=True,
+        )
+        print(done.stdout, done.stderr)
+        return Run(
+            done.returncode, done.stdout + done.stderr, read_results(Path("r.json"))
+        )
+
+    return run

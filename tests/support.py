@@ -6,11 +6,13 @@ import json
 import runpy
 import sys
 import textwrap
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
 ROOT = Path(__file__).parents[1]
+COMMAND = [sys.executable, "-m", "specgen", "run"]
 QUICK = ("--budget", "0.02")
 
 
@@ -102,3 +104,15 @@ def run_script(script, *args, folder):
             code = stop.code
     print(printed.getvalue())
     return Run(code, printed.getvalue(), read_results(saved))
+
+
+def is_running(pid):
+    stat = Path(f"/proc/{pid}/stat")
+    return stat.exists() and stat.read_text().split()[2] != "Z"
+
+
+def wait_for(condition):
+    end = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < end
+        time.sleep(0.05)

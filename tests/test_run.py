@@ -4,35 +4,15 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import time
 from pathlib import Path
 
 import pytest
 
 from result_files import result, save
-from support import Run, read_results, write_spec
+from support import COMMAND, is_running, read_results, wait_for, write_spec
 
-COMMAND = [sys.executable, "-m", "specgen", "run"]
 SMALL = "params: {n: 2}\ninputs: {x: [n]}\nvariants: {a: {call: x * 2}, b: {call: x + x}}\nchecks: {equivalence: }"
-
-
-@pytest.fixture
-def run_suite(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*args):
-        done = subprocess.run(
-            [*COMMAND, "specs", "--json", "r.json", *map(str, args)],
-            capture_output=True,
-            text=True,
-        )
-        print(done.stdout, done.stderr)
-        return Run(
-            done.returncode, done.stdout + done.stderr, read_results(Path("r.json"))
-        )
-
-    return run
 
 
 def test_a_suite_goes_into_one_file_and_each_spec_gets_what_it_knows(run_suite):
@@ -130,18 +110,6 @@ def test_a_death_in_shared_inputs_spoils_only_that_case(run_suite):
         "imports: [import os]\nsweep: {n: [0, 1]}\ninputs: {x: n or os.abort()}\ncall: x\nchecks: {equivalence: }",
     )
     assert [r["status"] for r in run_suite().results] == ["error", "pass"]
-
-
-def is_running(pid):
-    stat = Path(f"/proc/{pid}/stat")
-    return stat.exists() and stat.read_text().split()[2] != "Z"
-
-
-def wait_for(condition):
-    end = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < end
-        time.sleep(0.05)
 
 
 @pytest.mark.skipif(not os.path.exists("/proc"), reason="looks for processes in /proc")

@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+import statistics
 
 import pytest
 
@@ -218,6 +219,15 @@ def test_one_stalled_rebuild_does_not_end_the_rebuilding():
         Worker(machine, 1e-4), Stalling(machine, 1e-4, first_rebuild=0.5)
     )
     assert len(series[0].rebuilds) >= 16
+
+
+def test_a_neighbour_that_upsets_only_the_next_block_gets_a_lead_in():
+    for seed in range(20):
+        machine = Machine(seed)
+        _, upset = machine.measure(
+            Worker(machine, 1e-4), Worker(machine, 1e-4, cold=1e-4), budget=0.1
+        )
+        assert statistics.median(upset.samples) == pytest.approx(1e-4)
 
 
 def test_bursts_do_not_move_the_ratio_of_slow_work():

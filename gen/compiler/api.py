@@ -1,5 +1,6 @@
 """The compiler as one pure function."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from black.parsing import InvalidInput
@@ -7,14 +8,22 @@ from black.parsing import InvalidInput
 from .analyse import analyse
 from .errors import Problem, SpecError
 from .load import load
+from .model import Spec
 from .render import Origin, render
 
 
-def compile_spec(path: Path, origin: Origin | None = None) -> str:
-    """The script for a spec. Raises SpecError with all that is wrong in it."""
+@dataclass(frozen=True)
+class Compiled:
+    spec: Spec
+    text: str
+
+
+def compile_file(path: Path, origin: Origin | None = None) -> Compiled:
+    """Raises SpecError with all that is wrong in the spec."""
     document = load(path)
     try:
-        return render(analyse(document), origin or Origin(path.name))
+        spec = analyse(document)
+        return Compiled(spec, render(spec, origin or Origin(path.name)))
     except (InvalidInput, RecursionError) as error:
         cause = (
             "it is nested too deeply" if isinstance(error, RecursionError) else error
@@ -23,3 +32,8 @@ def compile_spec(path: Path, origin: Origin | None = None) -> str:
             document.source, 0, 0, f"cannot format the spec's Python: {cause}"
         )
         raise SpecError([problem]) from None
+
+
+def compile_spec(path: Path, origin: Origin | None = None) -> str:
+    """The script for a spec."""
+    return compile_file(path, origin).text

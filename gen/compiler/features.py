@@ -108,5 +108,14 @@ FEATURES = (
 )
 
 
-def features_of(spec: Spec) -> list[Feature]:
-    return [feature for feature in FEATURES if feature.is_needed(spec)]
+# Environments are compared for equivalence whether or not the spec has that check.
+ACROSS = (
+    Feature("leader", "across.leader", "lead_peers", lambda spec: True),
+    Feature("peer", "across.service", "serve_peer", lambda spec: True),
+    Feature("compare_training", "training.divergence", "compare_training", trainings),
+)
+
+
+def features_of(spec: Spec, across: bool = False) -> list[Feature]:
+    known = FEATURES + ACROSS * across
+    return list({f.name: f for f in known if f.is_needed(spec)}.values())

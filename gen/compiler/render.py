@@ -76,8 +76,9 @@ def users_imports(plan: Plan) -> set[tuple[str, str]]:
     }
 
 
-def render(spec: Spec, origin: Origin) -> str:
-    features = features_of(spec)
+def render(spec: Spec, origin: Origin, across: bool = False) -> str:
+    """With `across`, the script can also compare environments."""
+    features = features_of(spec, across)
     fragments = closure(["core.main", *(feature.fragment for feature in features)])
     imports = {pair for fragment in fragments for pair in fragment.imports}
     theirs = {name for code in spec.code for name in code.defines}

@@ -8,7 +8,7 @@ from typing import Any
 import altair as alt
 import vl_convert
 
-from ..templates.core.report import format_pairs
+from ..templates.core.report import format_pairs, subject_of
 from .reading import Record, run_device_of
 
 MOST_BARS = 60
@@ -43,7 +43,7 @@ def varied_names(records: list[Record]) -> list[str]:
 def series_of(record: Record, names: list[str]) -> str:
     case = format_pairs({name: record["case"].get(name) for name in names})
     return " ".join(
-        filter(None, [record["variant"], case, record["run"] and f"({record['run']})"])
+        filter(None, [subject_of(record), case, record["run"] and f"({record['run']})"])
     )
 
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..templates.core.report import format_ratio, format_seconds
+from ..templates.core.report import format_ratio, format_seconds, subject_of
 from .reading import Record, Results, device_of, label_of, run_device_of
 
 # Two processes differ steadily by up to this much even in a ratio.
@@ -29,7 +29,8 @@ def key_of(record: Record) -> tuple[str, ...]:
         record["spec"],
         case,
         device_of(record),
-        record["variant"],
+        subject_of(record),
+        record.get("against", ""),
         record["check"],
         record["part"],
     )
@@ -38,7 +39,16 @@ def key_of(record: Record) -> tuple[str, ...]:
 def round_of(record: Record) -> tuple[str, ...]:
     """What the variants that were timed together share."""
     spec, case, *_, check, part = key_of(record)
-    return spec, case, run_device_of(record), check, part
+    among = record["variant"] if "against" in record else record.get("environment", "")
+    return (
+        spec,
+        case,
+        run_device_of(record),
+        check,
+        part,
+        record.get("against", ""),
+        among,
+    )
 
 
 def baselines_of(results: Results) -> dict[tuple[str, ...], Record]:
@@ -87,6 +97,8 @@ class Comparison:
         self.limit = math.log1p(self.threshold)
         is_same_machine = all(
             self.old.environment.get(k) == self.new.environment.get(k) for k in HARDWARE
+        ) and not any(
+            side.environment.get("mixed_hardware") for side in (self.old, self.new)
         )
         self.sure = self.limit + math.log1p(self.drift) if is_same_machine else math.inf
 
@@ -94,7 +106,7 @@ class Comparison:
         """How much slower it got beside its baseline, as a log, and how far off that may be."""
         before, after = (side[round_of(new)] for side in self.baselines)
         sides = old["metrics"], new["metrics"]
-        if before["variant"] != after["variant"] or not all(
+        if subject_of(before) != subject_of(after) or not all(
             m.get("speedup_low", 0) > 0 and m.get("speedup_high") and m.get("speedup")
             for m in sides
         ):
@@ -177,10 +189,8 @@ class Comparison:
     def report(self, strict: bool) -> tuple[list[str], int]:
         """The lines to print, and the exit code."""
         changes, shared = self.changes()
-        lines = [
-            f"environment: {line}"
-            for line in environment_changes(self.old.environment, self.new.environment)
-        ]
+        old, new = (s.environments or s.environment for s in (self.old, self.new))
+        lines = [f"environment: {line}" for line in environment_changes(old, new)]
         lines += [
             f"{change.kind}: {label_of(change.record)}: {change.told}"
             for change in changes

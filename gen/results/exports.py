@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from typing import Any
 from xml.etree import ElementTree
 
-from ..templates.core.report import format_pairs
-from .reading import Record, Results, device_of, label_of, place_of
+from ..templates.core.report import format_pairs, subject_of
+from .reading import Record, Results, device_of, label_of, place_of, spec_of
+from .side_by_side import side_by_side
 
 GRAVITY = ("fail", "error", "inconclusive", "xfail", "skipped", "pass")
 COLUMNS = ("spec", "case", "device", "variant", "check", "status", "result", "reason")
@@ -42,30 +43,29 @@ def tally(records: list[Record]) -> str:
     )
 
 
-def spec_of(record: Record) -> str:
-    return str(record["spec"] + f" ({record['run']})" * bool(record["run"]))
-
-
 def cells_of(record: Record) -> list[str]:
     named = [
         spec_of(record),
         format_pairs(record["case"]),
         device_of(record),
-        record["variant"],
+        subject_of(record),
         place_of(record),
     ]
     return [*named, record["status"], record.get("summary", ""), record["reason"] or ""]
 
 
-def environment_line(run: Results) -> str:
-    shown = {
-        key: run.environment[key]
-        for key in ("torch", "python", "cpu", "threads", "gpus")
-        if run.environment.get(key)
-    }
-    return f"{run.path.name}: " + ", ".join(
-        f"{key} {value}" for key, value in shown.items()
-    )
+def environment_lines(runs: Sequence[Results]) -> list[str]:
+    lines = []
+    for run in runs:
+        for name, found in (run.environments or {"": run.environment}).items():
+            keys = ("torch", "python", "cpu", "threads", "gpus")
+            facts = [f"{key} {found[key]}" for key in keys if found.get(key)]
+            facts += filter(None, [format_pairs(found.get("given_variables", {}))])
+            facts += ["and other hardware"] * bool(found.get("mixed_hardware"))
+            lines.append(
+                f"{run.path.name}{f', {name}' * bool(name)}: {', '.join(facts)}"
+            )
+    return lines
 
 
 def to_markdown(runs: Sequence[Results]) -> bytes:
@@ -75,21 +75,22 @@ def to_markdown(runs: Sequence[Results]) -> bytes:
         )
         return "<br>".join(escaped.splitlines())
 
+    def table(head: Sequence[str], rows: list[list[str]]) -> list[str]:
+        cells = [
+            map(text, head),
+            ["---"] * len(head),
+            *(map(text, row) for row in rows),
+        ]
+        return [*(f"| {' | '.join(row)} |" for row in cells), ""]
+
     records = all_records(runs)
-    rows = [
-        COLUMNS,
-        ["---"] * len(COLUMNS),
-        *(map(text, cells_of(r)) for r in failures_first(records)),
-    ]
-    lines = [
-        f"# Results: {tally(records)}",
-        "",
-        *(f"- From {text(environment_line(run))}" for run in runs),
-        "",
-    ]
-    return "\n".join([*lines, *(f"| {' | '.join(row)} |" for row in rows), ""]).encode(
-        errors="replace"
-    )
+    lines = [f"# Results: {tally(records)}", ""]
+    lines += [*(f"- From {text(line)}" for line in environment_lines(runs)), ""]
+    if sides := side_by_side(records):
+        rows = [[cell.text for cell in row] for row in sides.rows]
+        lines += ["## Side by side", "", *table(sides.head, rows), "## All results", ""]
+    lines += table(COLUMNS, [cells_of(record) for record in failures_first(records)])
+    return "\n".join(lines).encode(errors="replace")
 
 
 def to_csv(runs: Sequence[Results]) -> bytes:
@@ -121,6 +122,7 @@ def to_csv(runs: Sequence[Results]) -> bytes:
                 "reason",
             )
         }
+        row |= {k: record[k] for k in ("environment", "against", "node") if k in record}
         row |= {f"case.{name}": value for name, value in record["case"].items()}
         rows.append(
             row

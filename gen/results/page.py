@@ -8,11 +8,12 @@ from .exports import (
     COLUMNS,
     all_records,
     cells_of,
-    environment_line,
+    environment_lines,
     failures_first,
     tally,
 )
 from .reading import Record, Results
+from .side_by_side import side_by_side
 
 
 def to_html(runs: Sequence[Results]) -> bytes:
@@ -30,12 +31,13 @@ def to_html(runs: Sequence[Results]) -> bytes:
     environment.globals |= {
         "cells_of": cells_of,
         "charts_for": charts_for,
+        "side_by_side": side_by_side,
         "tally": tally,
         "columns": COLUMNS,
     }
     page = environment.get_template("page.html.j2").render(
         records=records,
-        environments=[environment_line(run) for run in runs],
+        environments=environment_lines(runs),
         problems=[
             r
             for r in failures_first(records)

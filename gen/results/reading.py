@@ -11,7 +11,7 @@ from jsonschema.exceptions import best_match
 
 from ..compiler.validate import schema_text
 from ..errors import UsageFault
-from ..templates.core.report import format_pairs
+from ..templates.core.report import format_pairs, subject_of
 
 FORMAT = 1
 Record = dict[str, Any]
@@ -23,6 +23,7 @@ class Results:
     environment: Record
     records: list[Record]  # Each holds its `spec`.
     fingerprints: dict[str, str]
+    environments: dict[str, Record]  # By name, if the run compared some.
 
 
 def refuse_constant(name: str) -> None:
@@ -65,7 +66,17 @@ def read_results(path: Path) -> Results:
             f"{path} is not a valid result file: at {problem.json_path}, {problem.message:.200}"
         )
     records = [{"spec": data["spec"]} | record for record in data["results"]]
-    return Results(path, data["environment"], records, data.get("fingerprints", {}))
+    return Results(
+        path,
+        data["environment"],
+        records,
+        data.get("fingerprints", {}),
+        data.get("environments", {}),
+    )
+
+
+def spec_of(record: Record) -> str:
+    return str(record["spec"] + f" ({record['run']})" * bool(record["run"]))
 
 
 def place_of(record: Record) -> str:
@@ -89,7 +100,7 @@ def label_of(record: Record) -> str:
         record["spec"],
         format_pairs(record["case"]),
         device_of(record),
-        record["variant"],
+        subject_of(record),
         place_of(record),
     ]
     return " ".join(filter(None, words))

@@ -6,49 +6,78 @@ import os
 import select
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Generator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from ..templates.across.exits import describe_exit
 from . import worker
-
-# For Python and torch to load, before the spec's own code starts.
-START_SECONDS = 300
+from .environments import START_SECONDS, Environment
+from .launch import Launch
 
 
 @dataclass(frozen=True)
 class Death:
-    """How a child ended, and the index of the variant that it was running, if any."""
+    """How a child ended, and the variant and environment that were running, if any."""
 
     code: int | None  # None if it timed out.
-    variant: int | None
+    variant: str | None
+    environment: str
 
     def describe(self, timeout: float) -> str:
-        if self.code is None:
-            return f"it hung: no progress for {timeout:g} s (see --timeout)"
-        if self.code == -signal.SIGKILL:
-            return "the process was killed (SIGKILL), most likely for lack of memory"
-        if self.code < 0:
-            return f"the process crashed: {signal.strsignal(-self.code)} ({signal.Signals(-self.code).name})"
-        return f"the process exited with code {self.code}"
+        if self.code is not None:
+            return describe_exit(self.code)
+        where = f" in {self.environment}" * bool(self.environment)
+        return f"it hung{where}: no progress for {timeout:g} s (see --timeout)"
+
+
+def write_order(launch: Launch, folder: Path) -> dict[str, Any]:
+    """What the worker is told, and what it tells the workers of other environments."""
+    source, activity = folder / "source", folder / "activity"
+    source.write_text(launch.source, "utf-8")
+    activity.write_bytes(worker.ACTIVITY.pack(0, -1, 0))
+    shared = {
+        "script": str(launch.script),
+        "args": launch.args,
+        "source": str(source),
+        "activity": str(activity),
+        "store": str(folder / "store"),
+    }
+
+    def order_for(
+        place: int, environment: Environment, entry: str | None
+    ) -> dict[str, Any]:
+        return shared | {
+            "entry": entry,
+            "place": place,
+            "environment": environment.name,
+            "command": [environment.python, worker.__file__],
+            "variables": environment.all_variables(),
+        }
+
+    peers = [order_for(*pair, "peer") for pair in enumerate(launch.compared)]
+    order = order_for(0, launch.environment, "leader" if peers else None)
+    return order | {"peers": peers, "restarts": launch.restarts}
 
 
 def watch_child(
-    order: dict[str, Any], timeout: float, is_quiet: bool
+    launch: Launch, progress: dict[str, Any], timeout: float, is_quiet: bool
 ) -> Generator[dict[str, Any] | Death, None, None]:
     """The worker's events, and last its Death. Its whole process group ends with this."""
     reader, writer = os.pipe()
     with (
-        tempfile.NamedTemporaryFile() as activity,
+        tempfile.TemporaryDirectory(prefix="specgen-") as folder,
         open(reader, "rb", buffering=0) as events,
     ):
-        activity.write(b"%20d%20d" % (0, -1) + bytes(worker.ACTIVITY_BYTES))
-        activity.flush()
+        order = write_order(launch, Path(folder)) | progress
+        order["pipe"] = writer
+        activity = Path(order["activity"])
         child = subprocess.Popen(
-            [sys.executable, worker.__file__],
+            order["command"],
+            env=order["variables"],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL if is_quiet else None,
             pass_fds=[writer],
@@ -57,10 +86,7 @@ def watch_child(
         os.close(writer)
         assert child.stdin
         try:
-            child.stdin.write(
-                json.dumps(order | {"pipe": writer, "activity": activity.name}).encode()
-                + b"\n"
-            )
+            child.stdin.write(json.dumps(order).encode() + b"\n")
             child.stdin.flush()
             pending, ticks, deadline = b"", 0, time.monotonic() + START_SECONDS
             while time.monotonic() < deadline:
@@ -76,11 +102,15 @@ def watch_child(
                     break
                 if chunk == b"":
                     time.sleep(0.02)
-                now = int(os.pread(activity.fileno(), 20, 0))
+                now = worker.ACTIVITY.unpack(activity.read_bytes())[0]
                 if now != ticks:
                     ticks, deadline = now, time.monotonic() + timeout
-            variant = int(os.pread(activity.fileno(), 20, 20))
-            death = Death(child.poll(), None if variant < 0 else variant)
+            _, variant, place = worker.ACTIVITY.unpack(activity.read_bytes())
+            death = Death(
+                child.poll(),
+                None if variant < 0 else launch.variants[variant],
+                launch.compared[place].name if launch.compared else "",
+            )
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)

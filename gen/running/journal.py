@@ -1,5 +1,6 @@
 """The one result file of a run, which is also where --resume starts from."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,13 +8,24 @@ from ..errors import UsageFault
 from ..files import write_atomically
 from ..results.reading import Record, read_results, run_device_of
 from ..templates.core.results import ResultFile, strict_json
+from .launch import Launch
 from .worker import unit_key
 
-MUST_MATCH = ("torch", "python", "cpu", "gpus")
+SOFTWARE, HARDWARE = ("torch", "python"), ("cpu", "gpus")
 
 
-def unit_of(record: Record) -> tuple[str, str]:
-    return record["spec"], unit_key(record["case"], run_device_of(record))
+def unit_of(record: Record) -> str:
+    return unit_key(record["case"], run_device_of(record))
+
+
+def case_of(record: Record) -> tuple[str, ...]:
+    """What the results that are finished together share."""
+    where = (
+        ("against", record["against"])
+        if "against" in record
+        else ("in", record.get("environment", ""))
+    )
+    return record["spec"], *where, unit_of(record)
 
 
 class Journal:
@@ -22,7 +34,7 @@ class Journal:
     ) -> None:
         self.path, self.fingerprints = path, fingerprints
         self.records: list[Record] = []
-        self.environment: Record = {}
+        self.environments: dict[str, Record] = {}  # A run that compares none has "".
         # Opened once there is a case to run, so that a mistyped flag wipes out nothing.
         self.file: ResultFile | None = None
         if path and resume and path.exists():
@@ -39,17 +51,31 @@ class Journal:
                 raise UsageFault(
                     f"{name} or its flags have changed since {path} was written; use another file, or leave out --resume"
                 )
-        whole = {unit_of(record) for record in old.records if record.get("ends_case")}
+        whole = {case_of(record) for record in old.records if record.get("ends_case")}
         self.records = [
             r
             for r in old.records
-            if unit_of(r) in whole or r["spec"] not in self.fingerprints
+            if case_of(r) in whole or r["spec"] not in self.fingerprints
         ]
         self.fingerprints = old.fingerprints | self.fingerprints
-        self.environment = old.environment if self.records else {}
+        if self.records:
+            self.environments = old.environments or {"": old.environment}
 
-    def done(self, spec: str) -> set[str]:
-        return {unit for name, unit in map(unit_of, self.records) if name == spec}
+    def done(self, launch: Launch) -> set[str]:
+        whole = (record for record in self.records if record.get("ends_case"))
+        return set(map(unit_of, filter(launch.made, whole)))
+
+    def arrange(self, launches: Sequence[Launch], listed: list[list[str]]) -> None:
+        """Into the order of a run on one machine."""
+        places = [{unit: place for place, unit in enumerate(units)} for units in listed]
+
+        def rank(record: Record) -> tuple[int, int]:
+            for index, launch in enumerate(launches):
+                if launch.made(record):
+                    return index, places[index].get(unit_of(record), len(places[index]))
+            return -1, 0
+
+        self.records.sort(key=rank)
 
     def save(self, summary: list[Record] | None = None) -> None:
         """All of it anew. Between these, results are appended."""
@@ -58,32 +84,41 @@ class Journal:
         head: dict[str, Any] = {
             "format": 1,
             "spec": ", ".join(self.fingerprints),
-            "environment": {"torch": ""} | self.environment,
+            "environment": {"torch": ""} | next(iter(self.environments.values()), {}),
             "fingerprints": self.fingerprints,
         }
+        if named := {name: found for name, found in self.environments.items() if name}:
+            head["environments"] = named
         head |= {"summary": summary} if summary else {}
         write_atomically(self.path, ResultFile.text(head, self.records))
         self.close()
         self.file = ResultFile(str(self.path), has_results=bool(self.records))
 
-    def note_environment(self, found: Record) -> None:
-        for key in MUST_MATCH if self.environment else ():
-            if self.environment.get(key) != found[key]:
+    def note_environment(
+        self, name: str, found: Record, on_any_hardware: bool = False
+    ) -> None:
+        known = self.environments.get(name, found)
+        changed = [key for key in SOFTWARE + HARDWARE if known.get(key) != found[key]]
+        for key in changed:
+            if key in SOFTWARE or not on_any_hardware:
                 raise UsageFault(
-                    f"the earlier results have {key} {self.environment.get(key)}, not {found[key]}"
+                    f"the earlier results have {key} {known.get(key)}, not {found[key]}"
                 )
-        packages = self.environment.get("packages", {}) | found["packages"]
-        merged = found | self.environment | {"packages": packages}
-        if merged != self.environment or not self.file:
-            self.environment = merged
+        merged = (
+            found | known | {"packages": known.get("packages", {}) | found["packages"]}
+        )
+        merged |= {"mixed_hardware": True} if changed else {}
+        if merged != self.environments.get(name) or not self.file:
+            self.environments[name] = merged
             self.save()
 
-    def add(self, spec: str, results: list[Record], is_whole: bool) -> None:
+    def add(self, launch: Launch, results: list[Record], unit: str | None) -> None:
+        """With their unit, they are all of its results."""
         if results and not self.file:
             self.save()
         for result in results:
-            ending = {"ends_case": True} if is_whole and result is results[-1] else {}
-            self.records.append(strict_json({"spec": spec} | result | ending))
+            ending = {"ends_case": True} if unit and result is results[-1] else {}
+            self.records.append(strict_json(launch.labels | result | ending))
             if self.file:
                 self.file.add(self.records[-1])
 

@@ -54,20 +54,25 @@ class Selection:
     def checks_of(self, spec: Spec) -> list[str]:
         return [kind for kind in spec.checks if kind in (self.checks or spec.checks)]
 
-    def shaping_args(self, spec: Spec) -> list[str] | None:
-        """Those that shape a case's results; None if the filters leave nothing of this spec."""
-        variants = [
+    def variants_of(self, spec: Spec) -> list[str]:
+        return [
             variant.name for variant in spec.variants if variant.name in self.variants
         ]
-        if not self.checks_of(spec) or (self.variants and not variants):
-            return None
+
+    def keeps(self, spec: Spec) -> bool:
+        """Whether the filters leave anything of this spec."""
+        return bool(
+            self.checks_of(spec) and (self.variants_of(spec) or not self.variants)
+        )
+
+    def shaping_args(self, spec: Spec) -> list[str]:
+        """Those that shape a result."""
         args = [
             f"--set={text}"
             for text in self.sets
             if text.partition("=")[0] in settable(spec)
         ]
-        args += [f"--variant={name}" for name in variants]
-        args += [f"--check={kind}" for kind in self.checks_of(spec)]
+        args += [f"--variant={name}" for name in self.variants_of(spec)]
         numbers = {"seed": self.seed, "repeats": self.repeats, "budget": self.budget}
         return args + [
             f"--{name}={value}" for name, value in numbers.items() if value is not None

@@ -1,45 +1,71 @@
 """Running one script to its end, through crashes and hangs."""
 
 import contextlib
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from ..console import complain
 from ..errors import UsageFault
 from .child import Death, watch_child
+from .launch import Launch
 
 Record = dict[str, Any]
 
 
+def failure_of(culprit: str, reason: str, unit: str | None = None) -> Record:
+    """An error that belongs to no variant."""
+    case, device = json.loads(unit) if unit else ({}, "")
+    place: Record = {
+        "case": case,
+        "device": device,
+        "variant": culprit,
+        "check": "load",
+        "part": "load",
+    }
+    return place | {"status": "error", "reason": reason, "metrics": {}}
+
+
 @dataclass
 class ScriptRun:
-    script: Path
-    args: list[str]
-    variants: list[str]
+    launch: Launch
     timeout: float
-    on_environment: Callable[[Record], None]
-    # Gets the results of one case on one device, and whether they are all of them.
-    on_results: Callable[[list[Record], bool], None]
+    on_environment: Callable[[str, Record], None]
+    # Gets the results of one case on one device, and that unit if they are all of them.
+    on_results: Callable[[list[Record], str | None], None]
     done: set[str] = field(default_factory=set)
+    only: list[str] | None = None
     wants_facts: bool = False
+    is_quiet: bool = False
     units: list[str] | None = None  # All that the filters match, once a child has told.
     barred: list[tuple[str | None, str | None, str | None, str]] = field(
         default_factory=list
     )
 
+    def is_finished(self) -> bool:
+        if self.units is None:
+            return False
+        return self.done >= set(self.units).intersection(
+            self.units if self.only is None else self.only
+        )
+
     def run(self) -> None:
-        while self.units is None or not self.done >= set(self.units):
-            if not self.run_child():
-                return
+        while not self.is_finished() and self.run_child():
+            pass
+
+    def note_environment(self, name: str, found: Record) -> None:
+        for environment in self.launch.compared or [self.launch.environment]:
+            if environment.name == name:
+                self.on_environment(
+                    name, found | (environment.record() if name else {})
+                )
 
     def run_child(self) -> bool:
         """Whether another child could get further."""
-        order = {
-            "script": str(self.script),
-            "args": self.args,
+        progress = {
             "done": list(self.done),
+            "only": self.only,
             "barred": self.barred,
             "wants_facts": self.wants_facts,
         }
@@ -47,26 +73,26 @@ class ScriptRun:
         results: list[Record] = []
         try:
             with contextlib.closing(
-                watch_child(order, self.timeout, is_quiet=self.wants_facts)
+                watch_child(self.launch, progress, self.timeout, self.is_quiet)
             ) as events:
                 for event in events:
                     if isinstance(event, Death):
                         death = event
                     elif "units" in event:
                         self.units, has_started = event["units"], True
-                        if self.units:
-                            self.on_environment(event["environment"])
+                    elif "environment" in event:
+                        self.note_environment(event["name"], event["environment"])
                     elif "unit" in event:
                         unit, check = event["unit"], event["check"]
                     elif "result" in event:
                         results.append(event["result"])
                     elif unit:
                         whole, results = results, []
-                        self.on_results(whole, True)
+                        self.on_results(whole, unit)
                         self.done.add(unit)
                         unit = None
         except KeyboardInterrupt:
-            self.on_results(results, False)
+            self.on_results(results, None)
             raise
         if (
             has_started
@@ -75,29 +101,18 @@ class ScriptRun:
         ):
             return len(self.done) > finished
         if not has_started and death.code == 2 and death.variant is None:
-            raise UsageFault(f"{self.script.name} refused its arguments")
+            raise UsageFault(f"{self.launch.script.name} refused its arguments")
         return self.bar(death, unit, check, results)
 
     def bar(
         self, death: Death, unit: str | None, check: str | None, results: list[Record]
     ) -> bool:
         """Keep the culprit out of the next attempt, in which it gets an `error`."""
-        culprit = None if death.variant is None else self.variants[death.variant]
-        reason = death.describe(self.timeout)
-        complain(f"\n{self.script.stem}: {culprit or 'shared code'}: {reason}")
+        culprit, reason = death.variant, death.describe(self.timeout)
+        complain(f"\n{self.launch.title}: {culprit or 'shared code'}: {reason}")
         is_new = (unit, check, culprit) not in [entry[:3] for entry in self.barred]
         if is_new and (unit or culprit):
             self.barred.append((unit, check, culprit, reason))
             return True
-        failure = {
-            "case": {},
-            "device": "",
-            "variant": "(script)",
-            "check": "load",
-            "part": "load",
-        }
-        self.on_results(
-            [*results, failure | {"status": "error", "reason": reason, "metrics": {}}],
-            False,
-        )
+        self.on_results([*results, failure_of("(script)", reason)], None)
         return False

@@ -791,10 +791,12 @@ class Draw:
     model: Any
     keep_dtype: list[str]
     requires_grad: dict[str, bool]
-    before_model: (
-        torch.Tensor
-    )  # The generator's state, from which own models start too.
+    # The generator's state, from which own models start too.
+    before_model: torch.Tensor
     make_inputs: Callable[[Table], Table]
+    stored: Callable[
+        [Any, Any], Any
+    ]  # All that is drawn passes through it, with a key.
 
     def reseeded(self, offset: int) -> "Draw":
         """Other inputs for the same weights."""
@@ -821,11 +823,12 @@ def differentiable(output: Any) -> dict[str, torch.Tensor]:
     return {path: tensor for path, tensor in found.items() if tensor.requires_grad}
 
 
-def upstream_gradient(path: str, output: torch.Tensor, seed: int) -> torch.Tensor:
+def upstream_gradient(path: str, output: torch.Tensor, draw: Draw) -> torch.Tensor:
     """Random, since sum() hides mistakes; rounded, so that every dtype gets the same."""
-    generator = torch.Generator().manual_seed(upstream_seed(seed, path))
+    generator = torch.Generator().manual_seed(upstream_seed(draw.seed, path))
     values = torch.randn(2, *output.shape, generator=generator, dtype=torch.float32)
-    real, imaginary = values.bfloat16().float()
+    key = "upstream", draw.seed, path, tuple(output.shape)
+    real, imaginary = draw.stored(key, values.bfloat16()).float()
     gradient = torch.complex(real, imaginary) if output.is_complex() else real
     return torch.empty_like(output).copy_(gradient)
 
@@ -834,6 +837,7 @@ class Prepared:
     """One variant on one device, with its own weights and inputs."""
 
     trains = False
+    is_elsewhere = False  # Whether it only stands for one in another environment.
 
     def __init__(
         self,
@@ -843,7 +847,10 @@ class Prepared:
         draw: Draw,
         features: Table,
         baseline: Callable[[], "Prepared"] | None,
+        announce: Callable[[], None],
     ) -> None:
+        self.announce = announce  # Tells a supervisor that this variant's code is next.
+        announce()
         self.variant, self.settings, self.device = variant, settings, device
         self.features, self.draw = features, draw
         self.first_seconds: dict[str, float] = {}
@@ -879,6 +886,13 @@ class Prepared:
             settings.get("widen", False),
         )
 
+    def build(self, make: Any) -> Any:
+        """Modules with weights of their own, the same in every environment."""
+        if not callable(make):
+            return make
+        key = make.__code__.co_firstlineno, str(self.dtype), str(self.device)
+        return self.draw.stored(key, evaluate(make, self.scope))
+
     def weights(self) -> Any:
         """All that the work may change and keep."""
         return self.model
@@ -910,7 +924,7 @@ class Prepared:
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
-        self.variant["enter"]()
+        self.announce()
         elsewhere = self.device.type != "cpu" and self.device.index is not None
         select: Any = (
             torch.accelerator.device_index if elsewhere else contextlib.nullcontext
@@ -942,7 +956,7 @@ class Prepared:
         self, draw: Draw, with_backward: bool = False, is_compared: bool = False
     ) -> None:
         """Go back to the first weights and random state, with fresh copies of inputs."""
-        self.variant["enter"]()
+        self.announce()
         self.with_backward, self.is_compared = with_backward, is_compared
         if with_backward and self.grad_mode() != "enabled":
             raise Skip(f"there is no backward with grad: {self.grad_mode()}")
@@ -1020,7 +1034,7 @@ class Prepared:
         """Run backward from an output, and give the upstream gradients that it took."""
         ends = differentiable(output)
         self.upstream_paths = list(ends)
-        upstream = [upstream_gradient(k, v, self.draw.seed) for k, v in ends.items()]
+        upstream = [upstream_gradient(k, v, self.draw) for k, v in ends.items()]
         if ends:
             self.run("backward", torch.autograd.backward, list(ends.values()), upstream)
         return upstream
@@ -1087,6 +1101,7 @@ class Result:
     samples: list[float] = field(default_factory=list)
     details: list[str] = field(default_factory=list)  # Lines to print below the table.
     files: list[str] = field(default_factory=list)
+    environment: str = ""  # Set where several are compared.
 
     def mark(self, status: str, reason: str) -> "Result":
         self.status, self.reason = status, reason
@@ -1139,6 +1154,7 @@ class ResultFile:
 def is_proof(record: Table, variants: list[str]) -> bool:
     """The baseline alone cannot satisfy equivalence, unless there is no other variant."""
     is_alone = record["check"] == "equivalence" and record["variant"] == variants[0]
+    is_alone &= "against" not in record
     return record["status"] in ("pass", "xfail") and not (is_alone and variants[1:])
 
 
@@ -1204,10 +1220,14 @@ class Session:
     scenario: Table
     features: Table
     flags: argparse.Namespace
-    variants: list[str]
     loaded: Outcomes = dataclasses.field(default_factory=Outcomes)
 
-    @property
+    @functools.cached_property
+    def variants(self) -> list[str]:
+        baseline, *others = self.scenario["variants"]
+        return [baseline, *(k for k in others if k in (self.flags.variant or others))]
+
+    @functools.cached_property
     def supervisor(self) -> Supervisor:
         found: Supervisor = self.features.get("supervisor", Supervisor())
         return found
@@ -1267,33 +1287,48 @@ class Lineup:
         usual = self.scenario.get("params", {})
         return {k: v for k, v in self.case.items() if k not in usual or usual[k] != v}
 
+    def stored(self, key: Any, drawn: Any) -> Any:
+        """Where environments are compared, all get the numbers that the first one drew."""
+        if "store" in self.features:
+            self.features["store"].share(key, drawn)
+        return drawn
+
     def first_draw(self) -> Draw:
         self.session.enter(None)
-        values = self.derive()
+        values = self.stored("let", self.derive())
         make = self.scenario.get("inputs", {})
 
         usual = torch.get_default_dtype()
 
-        def make_inputs(values: Table) -> Table:
+        def make_inputs(values: Table) -> Any:
             # A referee asks for batches under float64, which would draw other numbers.
             current = torch.get_default_dtype()
             torch.set_default_dtype(usual)
             try:
-                return dict(evaluate(make, SHARED_SCOPE | values))
+                key = "inputs", torch.initial_seed()
+                return self.stored(key, dict(evaluate(make, SHARED_SCOPE | values)))
             finally:
                 torch.set_default_dtype(current)
 
         inputs = make_inputs(values)
         scope = SHARED_SCOPE | values | inputs
         state = torch.get_rng_state()
-        model = evaluate(self.scenario.get("model"), scope)
+        model = self.stored("model", evaluate(self.scenario.get("model"), scope))
         choices = self.scenario.get("requires_grad", {})
         tracked = {
             name: bool(evaluate(choice, scope)) for name, choice in choices.items()
         }
         keep_dtype = self.scenario.get("keep_dtype", [])
         return Draw(
-            self.seed, values, inputs, model, keep_dtype, tracked, state, make_inputs
+            self.seed,
+            values,
+            inputs,
+            model,
+            keep_dtype,
+            tracked,
+            state,
+            make_inputs,
+            self.stored,
         )
 
     def draw(self, trial: int = 0) -> Draw:
@@ -1337,10 +1372,10 @@ class Lineup:
             kind = self.features[
                 "functional" if "style" in variant["train"] else "optimizers"
             ]
-        draw = self.draw()
-        variant = variant | {"enter": functools.partial(self.session.enter, name)}
-        variant["enter"]()
-        return kind(variant, settings, device, draw, self.features, baseline)
+        announce = functools.partial(self.session.enter, name)
+        return kind(
+            variant, settings, device, self.draw(), self.features, baseline, announce
+        )
 
     def prepared(self, name: str) -> Prepared:
         prepared: Prepared = self.outcomes.get(
@@ -1405,6 +1440,13 @@ def format_pairs(values: Table) -> str:
     return " ".join(f"{name}={value}" for name, value in values.items())
 
 
+def subject_of(record: Table) -> str:
+    """The variant, and where environments are compared, which ones."""
+    here, first = record.get("environment"), record.get("against")
+    against = f" against {first}" * (first not in (None, here))
+    return f"{record['variant']}{f' in {here}' * bool(here)}{against}"
+
+
 def show_progress(text: str) -> None:
     if sys.stderr.isatty():
         print(f"\r\x1b[K{text[:79]}", end="", file=sys.stderr, flush=True)
@@ -1421,7 +1463,7 @@ def print_table(title: str, results: list[Result]) -> None:
         for name, value in (ran[0] if ran else {}).items()
         if all(settings.get(name) == value for settings in ran)
     }
-    rows = [["variant", "check", "status", "result", "settings"]]
+    rows = [["variant", "in", "check", "status", "result", "settings"]]
     notes: dict[str, int] = {}
     for result in results:
         status = result.status
@@ -1433,7 +1475,7 @@ def print_table(title: str, results: list[Result]) -> None:
             {k: v for k, v in result.settings.items() if k not in common}
         )
         where = "/".join(dict.fromkeys([result.check, result.part]))
-        row = [result.variant, where, status, result.summary, own]
+        row = [result.variant, result.environment, where, status, result.summary, own]
         rows.append([" ".join(cell.replace("|", "\\|").split()) for cell in row])
     columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
     widths = [max(map(len, column)) for column in columns]
@@ -1497,6 +1539,22 @@ def run_checks(lineup: Lineup, checks: list[str], title: str) -> Iterator[Result
             yield result
 
 
+def record_of(lineup: Lineup, result: Result) -> Table:
+    record: Table = {"case": lineup.case, "device": lineup.device_of(result.variant)}
+    if record["device"] != lineup.device:
+        record["requested_device"] = lineup.device
+        result.settings["device"] = record["device"]
+    left_out = ["details", *["environment"] * (not result.environment)]
+    return record | {k: v for k, v in vars(result).items() if k not in left_out}
+
+
+def forget_case() -> None:
+    if "torch._dynamo" in sys.modules:
+        # Or a later case would meet Dynamo's recompile limit, and run eagerly.
+        torch.compiler.reset()
+    gc.collect()
+
+
 def run_cases(
     session: Session, cases: list[tuple[int, Table, list[str]]], file: ResultFile | None
 ) -> int:
@@ -1517,16 +1575,7 @@ def run_cases(
             for result in run_checks(
                 lineup, checks, f"case {done + 1} of {len(cases)}"
             ):
-                record: Table = {
-                    "case": case,
-                    "device": lineup.device_of(result.variant),
-                }
-                if record["device"] != device:
-                    result.settings["device"], record["requested_device"] = (
-                        record["device"],
-                        device,
-                    )
-                record |= {k: v for k, v in vars(result).items() if k != "details"}
+                record = record_of(lineup, result)
                 for keeper in filter(None, (file, summary, session.supervisor)):
                     keeper.add(record)
                 results.append(result)
@@ -1537,10 +1586,7 @@ def run_cases(
                 print_table(f"{format_pairs(case)} on {device}".strip(), results)
             session.supervisor.begin(lineup, None)
             del lineup
-            if "torch._dynamo" in sys.modules:
-                # Or a later case would meet Dynamo's recompile limit, and run eagerly.
-                torch.compiler.reset()
-            gc.collect()
+            forget_case()
     if session.supervisor.is_present:
         show_progress("")
         return 0
@@ -1590,9 +1636,7 @@ def main(scenario: Table, features: Table, words: list[str]) -> int:
     except (OSError, ValueError) as error:
         parser.error(f"cannot read an @FILE: {error}")
     flags = parser.parse_args(words)
-    baseline, *others = scenario["variants"]
-    chosen = [name for name in others if name in (flags.variant or others)]
-    session = Session(scenario, features, flags, [baseline, *chosen])
+    session = Session(scenario, features, flags)
     try:
         check_overrides(scenario, flags.overrides)
         cases = select_cases(session)

@@ -761,10 +761,12 @@ class Draw:
     model: Any
     keep_dtype: list[str]
     requires_grad: dict[str, bool]
-    before_model: (
-        torch.Tensor
-    )  # The generator's state, from which own models start too.
+    # The generator's state, from which own models start too.
+    before_model: torch.Tensor
     make_inputs: Callable[[Table], Table]
+    stored: Callable[
+        [Any, Any], Any
+    ]  # All that is drawn passes through it, with a key.
 
     def reseeded(self, offset: int) -> "Draw":
         """Other inputs for the same weights."""
@@ -791,11 +793,12 @@ def differentiable(output: Any) -> dict[str, torch.Tensor]:
     return {path: tensor for path, tensor in found.items() if tensor.requires_grad}
 
 
-def upstream_gradient(path: str, output: torch.Tensor, seed: int) -> torch.Tensor:
+def upstream_gradient(path: str, output: torch.Tensor, draw: Draw) -> torch.Tensor:
     """Random, since sum() hides mistakes; rounded, so that every dtype gets the same."""
-    generator = torch.Generator().manual_seed(upstream_seed(seed, path))
+    generator = torch.Generator().manual_seed(upstream_seed(draw.seed, path))
     values = torch.randn(2, *output.shape, generator=generator, dtype=torch.float32)
-    real, imaginary = values.bfloat16().float()
+    key = "upstream", draw.seed, path, tuple(output.shape)
+    real, imaginary = draw.stored(key, values.bfloat16()).float()
     gradient = torch.complex(real, imaginary) if output.is_complex() else real
     return torch.empty_like(output).copy_(gradient)
 
@@ -804,6 +807,7 @@ class Prepared:
     """One variant on one device, with its own weights and inputs."""
 
     trains = False
+    is_elsewhere = False  # Whether it only stands for one in another environment.
 
     def __init__(
         self,
@@ -813,7 +817,10 @@ class Prepared:
         draw: Draw,
         features: Table,
         baseline: Callable[[], "Prepared"] | None,
+        announce: Callable[[], None],
     ) -> None:
+        self.announce = announce  # Tells a supervisor that this variant's code is next.
+        announce()
         self.variant, self.settings, self.device = variant, settings, device
         self.features, self.draw = features, draw
         self.first_seconds: dict[str, float] = {}
@@ -849,6 +856,13 @@ class Prepared:
             settings.get("widen", False),
         )
 
+    def build(self, make: Any) -> Any:
+        """Modules with weights of their own, the same in every environment."""
+        if not callable(make):
+            return make
+        key = make.__code__.co_firstlineno, str(self.dtype), str(self.device)
+        return self.draw.stored(key, evaluate(make, self.scope))
+
     def weights(self) -> Any:
         """All that the work may change and keep."""
         return self.model
@@ -880,7 +894,7 @@ class Prepared:
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
-        self.variant["enter"]()
+        self.announce()
         elsewhere = self.device.type != "cpu" and self.device.index is not None
         select: Any = (
             torch.accelerator.device_index if elsewhere else contextlib.nullcontext
@@ -912,7 +926,7 @@ class Prepared:
         self, draw: Draw, with_backward: bool = False, is_compared: bool = False
     ) -> None:
         """Go back to the first weights and random state, with fresh copies of inputs."""
-        self.variant["enter"]()
+        self.announce()
         self.with_backward, self.is_compared = with_backward, is_compared
         if with_backward and self.grad_mode() != "enabled":
             raise Skip(f"there is no backward with grad: {self.grad_mode()}")
@@ -990,7 +1004,7 @@ class Prepared:
         """Run backward from an output, and give the upstream gradients that it took."""
         ends = differentiable(output)
         self.upstream_paths = list(ends)
-        upstream = [upstream_gradient(k, v, self.draw.seed) for k, v in ends.items()]
+        upstream = [upstream_gradient(k, v, self.draw) for k, v in ends.items()]
         if ends:
             self.run("backward", torch.autograd.backward, list(ends.values()), upstream)
         return upstream
@@ -1057,6 +1071,7 @@ class Result:
     samples: list[float] = field(default_factory=list)
     details: list[str] = field(default_factory=list)  # Lines to print below the table.
     files: list[str] = field(default_factory=list)
+    environment: str = ""  # Set where several are compared.
 
     def mark(self, status: str, reason: str) -> "Result":
         self.status, self.reason = status, reason
@@ -1109,6 +1124,7 @@ class ResultFile:
 def is_proof(record: Table, variants: list[str]) -> bool:
     """The baseline alone cannot satisfy equivalence, unless there is no other variant."""
     is_alone = record["check"] == "equivalence" and record["variant"] == variants[0]
+    is_alone &= "against" not in record
     return record["status"] in ("pass", "xfail") and not (is_alone and variants[1:])
 
 
@@ -1174,10 +1190,14 @@ class Session:
     scenario: Table
     features: Table
     flags: argparse.Namespace
-    variants: list[str]
     loaded: Outcomes = dataclasses.field(default_factory=Outcomes)
 
-    @property
+    @functools.cached_property
+    def variants(self) -> list[str]:
+        baseline, *others = self.scenario["variants"]
+        return [baseline, *(k for k in others if k in (self.flags.variant or others))]
+
+    @functools.cached_property
     def supervisor(self) -> Supervisor:
         found: Supervisor = self.features.get("supervisor", Supervisor())
         return found
@@ -1237,33 +1257,48 @@ class Lineup:
         usual = self.scenario.get("params", {})
         return {k: v for k, v in self.case.items() if k not in usual or usual[k] != v}
 
+    def stored(self, key: Any, drawn: Any) -> Any:
+        """Where environments are compared, all get the numbers that the first one drew."""
+        if "store" in self.features:
+            self.features["store"].share(key, drawn)
+        return drawn
+
     def first_draw(self) -> Draw:
         self.session.enter(None)
-        values = self.derive()
+        values = self.stored("let", self.derive())
         make = self.scenario.get("inputs", {})
 
         usual = torch.get_default_dtype()
 
-        def make_inputs(values: Table) -> Table:
+        def make_inputs(values: Table) -> Any:
             # A referee asks for batches under float64, which would draw other numbers.
             current = torch.get_default_dtype()
             torch.set_default_dtype(usual)
             try:
-                return dict(evaluate(make, SHARED_SCOPE | values))
+                key = "inputs", torch.initial_seed()
+                return self.stored(key, dict(evaluate(make, SHARED_SCOPE | values)))
             finally:
                 torch.set_default_dtype(current)
 
         inputs = make_inputs(values)
         scope = SHARED_SCOPE | values | inputs
         state = torch.get_rng_state()
-        model = evaluate(self.scenario.get("model"), scope)
+        model = self.stored("model", evaluate(self.scenario.get("model"), scope))
         choices = self.scenario.get("requires_grad", {})
         tracked = {
             name: bool(evaluate(choice, scope)) for name, choice in choices.items()
         }
         keep_dtype = self.scenario.get("keep_dtype", [])
         return Draw(
-            self.seed, values, inputs, model, keep_dtype, tracked, state, make_inputs
+            self.seed,
+            values,
+            inputs,
+            model,
+            keep_dtype,
+            tracked,
+            state,
+            make_inputs,
+            self.stored,
         )
 
     def draw(self, trial: int = 0) -> Draw:
@@ -1307,10 +1342,10 @@ class Lineup:
             kind = self.features[
                 "functional" if "style" in variant["train"] else "optimizers"
             ]
-        draw = self.draw()
-        variant = variant | {"enter": functools.partial(self.session.enter, name)}
-        variant["enter"]()
-        return kind(variant, settings, device, draw, self.features, baseline)
+        announce = functools.partial(self.session.enter, name)
+        return kind(
+            variant, settings, device, self.draw(), self.features, baseline, announce
+        )
 
     def prepared(self, name: str) -> Prepared:
         prepared: Prepared = self.outcomes.get(
@@ -1375,6 +1410,13 @@ def format_pairs(values: Table) -> str:
     return " ".join(f"{name}={value}" for name, value in values.items())
 
 
+def subject_of(record: Table) -> str:
+    """The variant, and where environments are compared, which ones."""
+    here, first = record.get("environment"), record.get("against")
+    against = f" against {first}" * (first not in (None, here))
+    return f"{record['variant']}{f' in {here}' * bool(here)}{against}"
+
+
 def show_progress(text: str) -> None:
     if sys.stderr.isatty():
         print(f"\r\x1b[K{text[:79]}", end="", file=sys.stderr, flush=True)
@@ -1391,7 +1433,7 @@ def print_table(title: str, results: list[Result]) -> None:
         for name, value in (ran[0] if ran else {}).items()
         if all(settings.get(name) == value for settings in ran)
     }
-    rows = [["variant", "check", "status", "result", "settings"]]
+    rows = [["variant", "in", "check", "status", "result", "settings"]]
     notes: dict[str, int] = {}
     for result in results:
         status = result.status
@@ -1403,7 +1445,7 @@ def print_table(title: str, results: list[Result]) -> None:
             {k: v for k, v in result.settings.items() if k not in common}
         )
         where = "/".join(dict.fromkeys([result.check, result.part]))
-        row = [result.variant, where, status, result.summary, own]
+        row = [result.variant, result.environment, where, status, result.summary, own]
         rows.append([" ".join(cell.replace("|", "\\|").split()) for cell in row])
     columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
     widths = [max(map(len, column)) for column in columns]
@@ -1467,6 +1509,22 @@ def run_checks(lineup: Lineup, checks: list[str], title: str) -> Iterator[Result
             yield result
 
 
+def record_of(lineup: Lineup, result: Result) -> Table:
+    record: Table = {"case": lineup.case, "device": lineup.device_of(result.variant)}
+    if record["device"] != lineup.device:
+        record["requested_device"] = lineup.device
+        result.settings["device"] = record["device"]
+    left_out = ["details", *["environment"] * (not result.environment)]
+    return record | {k: v for k, v in vars(result).items() if k not in left_out}
+
+
+def forget_case() -> None:
+    if "torch._dynamo" in sys.modules:
+        # Or a later case would meet Dynamo's recompile limit, and run eagerly.
+        torch.compiler.reset()
+    gc.collect()
+
+
 def run_cases(
     session: Session, cases: list[tuple[int, Table, list[str]]], file: ResultFile | None
 ) -> int:
@@ -1487,16 +1545,7 @@ def run_cases(
             for result in run_checks(
                 lineup, checks, f"case {done + 1} of {len(cases)}"
             ):
-                record: Table = {
-                    "case": case,
-                    "device": lineup.device_of(result.variant),
-                }
-                if record["device"] != device:
-                    result.settings["device"], record["requested_device"] = (
-                        record["device"],
-                        device,
-                    )
-                record |= {k: v for k, v in vars(result).items() if k != "details"}
+                record = record_of(lineup, result)
                 for keeper in filter(None, (file, summary, session.supervisor)):
                     keeper.add(record)
                 results.append(result)
@@ -1507,10 +1556,7 @@ def run_cases(
                 print_table(f"{format_pairs(case)} on {device}".strip(), results)
             session.supervisor.begin(lineup, None)
             del lineup
-            if "torch._dynamo" in sys.modules:
-                # Or a later case would meet Dynamo's recompile limit, and run eagerly.
-                torch.compiler.reset()
-            gc.collect()
+            forget_case()
     if session.supervisor.is_present:
         show_progress("")
         return 0
@@ -1560,9 +1606,7 @@ def main(scenario: Table, features: Table, words: list[str]) -> int:
     except (OSError, ValueError) as error:
         parser.error(f"cannot read an @FILE: {error}")
     flags = parser.parse_args(words)
-    baseline, *others = scenario["variants"]
-    chosen = [name for name in others if name in (flags.variant or others)]
-    session = Session(scenario, features, flags, [baseline, *chosen])
+    session = Session(scenario, features, flags)
     try:
         check_overrides(scenario, flags.overrides)
         cases = select_cases(session)
@@ -1628,6 +1672,7 @@ class Rule:
     rounding: float = 0  # Of the less precise side's settings.
     asked_dtypes: frozenset[torch.dtype] = frozenset()  # By one side only.
     always_referee: bool = False  # To report the error against float64.
+    is_mutual: bool = False  # Whether the baseline is as much in doubt as the variant.
 
 
 @dataclass
@@ -1756,8 +1801,11 @@ def compare_tensors(
         if not is_noise and rms(exact):
             found.float64_error = rms(v - exact) / rms(exact)
         slack = NOISE_SLACK if is_noise else HALF_SLACK if r >= 1e-3 else SLACK
-        found.refereed = may_appeal and is_within_rounding(
-            v, exact, rough, scale, r, slack
+        # A broken baseline is far from the exact result, and would excuse anything.
+        appeals = [(v, rough), (rough, v)][: 1 + rule.is_mutual]
+        found.refereed = may_appeal and all(
+            is_within_rounding(ours, exact, theirs, scale, r, slack)
+            for ours, theirs in appeals
         )
     found.tolerance = (
         (rule.rtol or 0, rule.atol or 0)
@@ -2190,6 +2238,7 @@ def make_rule(baseline: Prepared, variant: Prepared, options: Table) -> Rule:
             "float64_error" in wanted(test)
             for test in options.get("assert", {}).values()
         ),
+        is_mutual=variant.is_elsewhere,
     )
 
 
@@ -2247,6 +2296,8 @@ class Judge:
     def why_draws_differ(self, path: str, expected: Any, actual: Any) -> str | None:
         """What, other than a fault, explains a mismatch in work that draws random numbers."""
         baseline, variant = self.reference.baseline, self.variant
+        if variant.is_elsewhere:
+            return "the environment"
         if baseline.device.type != variant.device.type:
             return "the device"
         if baseline.backend.is_foreign or variant.backend.is_foreign:
@@ -2358,11 +2409,15 @@ def usual_trials(lineup: Lineup) -> int:
     )
 
 
+def look_at_variant(name: str, reference: Reference) -> Observation:
+    return reference.look_at(reference.lineup.prepared(name))
+
+
 def compare_once(name: str, reference: Reference) -> dict[str, Verdict]:
     lineup = reference.lineup
     prepared, options = lineup.prepared(name), lineup.options("equivalence", name)
-    is_baseline = name == lineup.baseline
-    seen = reference.observed() if is_baseline else reference.look_at(prepared)
+    look = lineup.features.get("look_at_variant", look_at_variant)
+    seen = reference.observed() if name == lineup.baseline else look(name, reference)
     try:
         reference.observed()
     except FAILURES as error:
@@ -2632,6 +2687,8 @@ MIN_REBUILDS = 5
 SMALLEST_EFFECT = 1.005
 TIGHT = 0.002
 UNEVEN = 0.03
+# For a verdict. At 99%, it would be false 1 time in 100 even on an ideal machine.
+SURE = 0.995
 # Two copies of one model can differ steadily by this much, which rounds cannot show.
 PLACEMENT_BIAS = math.log(1.01)
 # And by this much through rebuilds, which move tensors but not Python's objects.
@@ -2687,7 +2744,10 @@ class Speedup:
             )
             logs = [math.log(x / y) for x, y in zip(b, v, strict=True)]
             total = cls(logs, "rounds", max(bias, PLACEMENT_BIAS))
-            calm = replace(total, centre=calm_log(b) - calm_log(v))
+            centre = calm_log(b) - calm_log(v)
+            # Its interval holds that of the rounds' own ratios.
+            shift = abs(centre - math.log(total.value))
+            calm = replace(total, centre=centre, bias=total.bias + shift)
         else:
             total = cls([math.log(sum(b) / sum(v)) for b, v in pairs], "rebuilds", bias)
             calm = replace(total, logs=[calm_log(b) - calm_log(v) for b, v in pairs])
@@ -2742,7 +2802,7 @@ class Speedup:
 def verdict_of(
     value: float, likely: tuple[float, float], sure: tuple[float, float]
 ) -> str:
-    """From the speed-up and its 95% and 99% intervals."""
+    """From the speed-up and its 95% and its sure interval."""
     if sure[0] > 1 and value > SMALLEST_EFFECT:
         return "faster"
     if sure[1] < 1 and value < 1 / SMALLEST_EFFECT:
@@ -2834,9 +2894,9 @@ class Schedule:
             if one.solo > 0.97 * before:
                 break
 
-    def round(self, calls: int | None = None) -> list[float]:
-        times = [0.0] * len(self.series)
-        for index in self.shuffler.sample(range(len(times)), len(times)):
+    def round(self, calls: int | None = None, in_turn: bool = False) -> list[float]:
+        times, order = [0.0] * len(self.series), range(len(self.series))
+        for index in order if in_turn else self.shuffler.sample(order, len(order)):
             one = self.series[index]
             if self.lead_in:
                 one.runner.run(one.calls)
@@ -2845,7 +2905,8 @@ class Schedule:
 
     def is_disturbed(self, block: float, rounds: int) -> bool:
         """Whether a variant is slower in rounds than alone, both before and after them."""
-        times = zip(*(self.round() for _ in range(rounds)), strict=True)
+        # In random order, the blocks that follow their own kind would hide it.
+        times = zip(*(self.round(in_turn=True) for _ in range(rounds)), strict=True)
         for paired, one in zip(map(typical, times), self.series, strict=True):
             if paired > DISTURBED * one.solo:
                 one.solo = self.stretch(one, self.budget / 25, block)
@@ -2928,10 +2989,13 @@ class Schedule:
             if done >= EARLIEST_STOP and self.is_settled():
                 return
 
+    def rebuilds_in(self, rounds: int) -> int:
+        return min(rounds // 2, MAX_REBUILDS) if rounds >= 2 * MIN_REBUILDS else 1
+
     def repeat(self, repeats: int) -> None:
         """Exactly this many timed calls of each variant."""
         rounds = max(min(repeats, 20), repeats // max(one.calls for one in self.series))
-        count = min(rounds // 2, MAX_REBUILDS) if rounds >= 2 * MIN_REBUILDS else 1
+        count = self.rebuilds_in(rounds)
         for done in range(rounds):
             if len(self.series[0].rebuilds) <= done * count // rounds:
                 self.rebuild()
@@ -2952,7 +3016,7 @@ class Schedule:
                 one.solo = max(one.solo, self.stretch(one, self.budget / 25, block))
 
 
-# ---- The timing check.
+# ---- From the times of one phase to its results.
 
 
 # A rebuild keeps what a backend built, and two builds of one model differ steadily.
@@ -2963,6 +3027,151 @@ def cache_of(lineup: Lineup, name: str) -> str:
     cache = lineup.scenario["checks"]["timing"].get("cache", "warm")
     kind = lineup.prepared(name).device.type
     return str(cache.get(kind, "warm") if isinstance(cache, dict) else cache)
+
+
+def compare_times(baseline: Series, variant: Series, bias: float) -> Table:
+    speedup = Speedup.of(baseline.rebuilds, variant.rebuilds, bias)
+    likely, sure = speedup.interval(0.95), speedup.interval(SURE)
+    p_value = speedup.p_value()
+    if max(baseline.disturbance, variant.disturbance) > DISTURBED:
+        # Pairing itself may have made the difference, so allow for the solo ratio too.
+        solo = baseline.solo / variant.solo
+        likely, sure = (
+            (min(low, solo), max(high, solo)) for low, high in (likely, sure)
+        )
+        p_value = 1.0 if sure[0] <= 1 <= sure[1] else p_value
+    metrics = {
+        "speedup": speedup.value,
+        "verdict": verdict_of(speedup.value, likely, sure),
+    }
+    if math.isfinite(likely[1]):
+        metrics |= {"speedup_low": likely[0], "speedup_high": likely[1]}
+    return metrics | {
+        "p_value": p_value,
+        "interval_over": speedup.over,
+        "uneven": speedup.is_uneven,
+    }
+
+
+def describe_work(lineup: Lineup, result: Result) -> None:
+    """Add what only the process that did the work can know."""
+    prepared = lineup.prepared(result.variant)
+    result.metrics["first_call_seconds"] = prepared.first_seconds[result.part]
+    result.metrics |= prepared.backend.metrics()
+    if built := result.metrics.get("compile_seconds"):
+        cache = result.metrics["compile_cache"]
+        result.summary += (
+            f", compiled in {format_seconds(built)}"
+            + f" ({cache} cache)" * (cache != "none")
+        )
+    if "rates" in lineup.features:
+        lineup.features["rates"](lineup, result)
+    result.settings = {"grad": prepared.grad_mode("backward" in result.part)}
+    result.settings["cache"] = cache_of(lineup, result.variant)
+    if lineup.options("timing", result.variant).get("cuda_graph"):
+        result.settings["cuda_graph"] = True
+
+
+@dataclass
+class Findings:
+    lineup: Lineup
+    phase: str
+    series: dict[str, Series] = field(default_factory=dict)
+    errors: dict[str, BaseException | None] = field(default_factory=dict)
+    skipping: dict[str, float] = field(default_factory=dict)  # Shares of the steps.
+    doubts: dict[str, tuple[str, str]] = field(default_factory=dict)
+
+    def statuses(self, name: str, phase: str) -> dict[str, str]:
+        """What equivalence found on the parts that a phase depends on."""
+        found = self.lineup.equivalence.get(name, {})
+        if phase == "forward":
+            return {k: status for k, status in found.items() if k != "gradients"}
+        return found if phase == "step" else {"gradients": "skipped"} | found
+
+    def bias(self, name: str) -> float:
+        sides = self.lineup.baseline, name
+        if all(self.lineup.prepared(side).backend.name == "eager" for side in sides):
+            return OBJECT_BIAS
+        shortest = min(self.series[side].solo for side in sides)
+        return PLACEMENT_BIAS + min(0.05, BUILT_BIAS_SECONDS / shortest)
+
+    def describe(self, result: Result) -> None:
+        describe_work(self.lineup, result)
+
+    def look_again(self, name: str) -> None:
+        if self.skipping[name] > 0.1:
+            doubt = f"the loss scaler skipped {self.skipping[name]:.0%} of the steps"
+            self.doubts[name] = "inconclusive", doubt
+        agreed = set(self.statuses(name, "forward").values()) == {"pass"}
+        if agreed and (problem := self.lineup.recheck(name)):
+            self.doubts[name] = "fail", f"after timing, {problem}"
+
+    def add_speedup(self, result: Result, wanted: float | None) -> None:
+        name, baseline = result.variant, self.lineup.baseline
+        found = compare_times(self.series[baseline], self.series[name], self.bias(name))
+        found["checked"] = set(self.statuses(name, self.phase).values()) == {"pass"}
+        result.metrics |= found
+        low, high = found.get("speedup_low", 0), found.get("speedup_high", math.inf)
+        told = "{}x [{}, {}]".format(*map(format_ratio, (found["speedup"], low, high)))
+        result.summary += f", {told} {found['verdict']}"
+        result.summary += ", unchecked" * (not found["checked"])
+        result.summary += ", by the means of uneven calls" * found["uneven"]
+        if found["interval_over"] == "rounds":
+            result.summary += f", from only {len(result.samples)} rounds"
+        if wanted and high < wanted:
+            result.mark("fail", f"the speed-up {told} is below min_speedup {wanted}")
+        elif wanted and low <= wanted:
+            doubt = f"the interval of {told} holds min_speedup {wanted}"
+            result.mark("inconclusive", doubt)
+
+    def judge_speed(self, result: Result) -> None:
+        name, baseline = result.variant, self.lineup.baseline
+        statuses = self.statuses(name, self.phase)
+        wanted = self.lineup.options("timing", name).get("min_speedup")
+        if name in self.doubts:
+            result.mark(*self.doubts[name])
+        elif name == baseline:
+            result.summary += ", baseline" * (len(self.lineup.variants) > 1)
+        elif wrong := [k for k in statuses if statuses[k] in ("fail", "error")]:
+            doubt = f"no speed-up is given: equivalence/{wrong[0]} did not hold"
+            result.mark("inconclusive", doubt)
+        elif baseline not in self.series or baseline in self.doubts:
+            result.summary += ", no baseline to compare with"
+            if wanted:
+                result.mark("inconclusive", "min_speedup needs the baseline's time")
+        else:
+            self.add_speedup(result, wanted)
+
+    def fill(self, result: Result) -> None:
+        one = self.series[result.variant]
+        result.samples = [float(f"{seconds:.5g}") for seconds in one.samples]
+        result.metrics = {
+            "seconds": statistics.median(one.samples),
+            "solo_seconds": one.solo,
+            "calls": one.timed_calls,
+            "rebuilds": len(one.rebuilds),
+            "disturbed": len(self.series) > 1 and one.disturbance > DISTURBED,
+        }
+        result.summary = format_seconds(result.metrics["seconds"])
+        if result.metrics["disturbed"]:
+            result.summary += f" (alone {format_seconds(one.solo)})"
+        self.judge_speed(result)
+        self.describe(result)
+
+    def results(self) -> Iterator[Result]:
+        for name in self.series:
+            try:
+                self.look_again(name)
+            except FAILURES as error:
+                self.errors[name] = error
+        for name in self.lineup.variants:
+            if failure := self.errors.get(name):
+                yield Result(name, "timing", self.phase).blame(failure)
+            else:
+                yield self.lineup.attempt(name, "timing", self.phase, self.fill)
+
+
+# ---- The timing check.
 
 
 def make_runner(lineup: Lineup, name: str, phase: str) -> BlockRunner:
@@ -2987,15 +3196,29 @@ def make_runner(lineup: Lineup, name: str, phase: str) -> BlockRunner:
     return runner
 
 
-def measure_together(
-    lineup: Lineup, runners: dict[str, BlockRunner], share: float
-) -> dict[str, Series]:
-    """A variant that raises is dropped, and the rest start again."""
-    flags = lineup.session.flags
-    while alive := {name: r for name, r in runners.items() if not r.error}:
-        options = lineup.options("timing", next(iter(alive)))
-        repeats = flags.repeats or (None if flags.budget else options.get("repeats"))
-        budget = (flags.budget or options.get("budget", 1.0)) * share
+def effort_of(lineup: Lineup, name: str) -> tuple[float, int | None]:
+    """The seconds for each variant in one phase, and the number of calls if it is fixed."""
+    flags, options = lineup.session.flags, lineup.options("timing", name)
+    repeats = flags.repeats or (None if flags.budget else options.get("repeats"))
+    budget = flags.budget or options.get("budget", 1.0)
+    return budget / len(lineup.phases("timing")), repeats and math.ceil(repeats)
+
+
+def measure_survivors(
+    runners: dict[Any, Any], measure: Callable[[dict[Any, Any]], dict[Any, Series]]
+) -> dict[Any, Series]:
+    """A runner that raises is dropped, and the rest start again."""
+    while alive := {key: r for key, r in runners.items() if not r.error}:
+        try:
+            return measure(alive)
+        except FAILURES:
+            if not any(runner.error for runner in alive.values()):
+                raise
+    return {}
+
+
+def time_phase(lineup: Lineup, phase: str) -> Findings:
+    def measure(alive: dict[str, BlockRunner]) -> dict[str, Series]:
         # A tight loop and single calls are not alike, so all are timed the same way.
         one_by_one = any(runner.one_by_one for runner in alive.values())
         for runner in alive.values():
@@ -3004,164 +3227,25 @@ def measure_together(
             name: Series(runner, lineup.options("timing", name).get("min_speedup"))
             for name, runner in alive.items()
         }
-        try:
-            Schedule(list(series.values()), budget).measure(
-                repeats and math.ceil(repeats)
-            )
-            return series
-        except FAILURES:
-            if not any(runner.error for runner in alive.values()):
-                raise
-    return {}
+        budget, repeats = effort_of(lineup, next(iter(alive)))
+        Schedule(list(series.values()), budget).measure(repeats)
+        return series
 
-
-def compare_times(baseline: Series, variant: Series, bias: float) -> Table:
-    speedup = Speedup.of(baseline.rebuilds, variant.rebuilds, bias)
-    likely, sure = speedup.interval(0.95), speedup.interval(0.99)
-    p_value = speedup.p_value()
-    if max(baseline.disturbance, variant.disturbance) > DISTURBED:
-        # Pairing itself may have made the difference, so allow for the solo ratio too.
-        solo = baseline.solo / variant.solo
-        likely, sure = (
-            (min(low, solo), max(high, solo)) for low, high in (likely, sure)
-        )
-        p_value = 1.0 if sure[0] <= 1 <= sure[1] else p_value
-    metrics = {
-        "speedup": speedup.value,
-        "verdict": verdict_of(speedup.value, likely, sure),
-    }
-    if math.isfinite(likely[1]):
-        metrics |= {"speedup_low": likely[0], "speedup_high": likely[1]}
-    return metrics | {
-        "p_value": p_value,
-        "interval_over": speedup.over,
-        "uneven": speedup.is_uneven,
-    }
-
-
-def statuses_for(lineup: Lineup, name: str, phase: str) -> dict[str, str]:
-    """What equivalence found on the parts that this phase depends on."""
-    found = lineup.equivalence.get(name, {})
-    if phase == "forward":
-        return {part: status for part, status in found.items() if part != "gradients"}
-    return found if phase == "step" else {"gradients": "skipped"} | found
-
-
-def judge_speed(
-    lineup: Lineup, series: dict[str, Series], doubts: Table, result: Result
-) -> None:
-    name, baseline = result.variant, lineup.baseline
-    statuses = statuses_for(lineup, name, result.part)
-    wanted = lineup.options("timing", name).get("min_speedup")
-    if doubts.get(name):
-        result.mark(*doubts[name])
-    elif name == baseline:
-        result.summary += ", baseline" * (len(lineup.variants) > 1)
-    elif wrong := [
-        part for part, status in statuses.items() if status in ("fail", "error")
-    ]:
-        result.mark(
-            "inconclusive", f"no speed-up is given: equivalence/{wrong[0]} did not hold"
-        )
-    elif baseline not in series or doubts.get(baseline):
-        result.summary += ", no baseline to compare with"
-        if wanted:
-            result.mark("inconclusive", "min_speedup needs the baseline's time")
-    else:
-        sides = [lineup.prepared(side) for side in (baseline, name)]
-        bias = OBJECT_BIAS
-        if any(side.backend.name != "eager" for side in sides):
-            shortest = min(series[side].solo for side in (baseline, name))
-            bias = PLACEMENT_BIAS + min(0.05, BUILT_BIAS_SECONDS / shortest)
-        found = compare_times(series[baseline], series[name], bias)
-        found["checked"] = set(statuses.values()) == {"pass"}
-        result.metrics |= found
-        low, high = found.get("speedup_low", 0), found.get("speedup_high", math.inf)
-        told = "{}x [{}, {}]".format(*map(format_ratio, (found["speedup"], low, high)))
-        result.summary += f", {told} {found['verdict']}" + ", unchecked" * (
-            not found["checked"]
-        )
-        result.summary += ", by the means of uneven calls" * found["uneven"]
-        if found["interval_over"] == "rounds":
-            result.summary += f", from only {len(result.samples)} rounds"
-        if wanted and high < wanted:
-            result.mark("fail", f"the speed-up {told} is below min_speedup {wanted}")
-        elif wanted and low <= wanted:
-            result.mark(
-                "inconclusive", f"the interval of {told} holds min_speedup {wanted}"
-            )
-
-
-def fill_times(
-    lineup: Lineup, series: dict[str, Series], doubts: Table, result: Result
-) -> None:
-    one, prepared = series[result.variant], lineup.prepared(result.variant)
-    result.samples = [float(f"{seconds:.5g}") for seconds in one.samples]
-    result.metrics = {
-        "seconds": statistics.median(one.samples),
-        "first_call_seconds": prepared.first_seconds[result.part],
-        "solo_seconds": one.solo,
-        "calls": one.timed_calls,
-        "rebuilds": len(one.rebuilds),
-        "disturbed": len(series) > 1 and one.disturbance > DISTURBED,
-    }
-    result.summary = format_seconds(result.metrics["seconds"])
-    if result.metrics["disturbed"]:
-        result.summary += f" (alone {format_seconds(one.solo)})"
-    judge_speed(lineup, series, doubts, result)
-    result.metrics |= prepared.backend.metrics()
-    if built := result.metrics.get("compile_seconds"):
-        cache = result.metrics["compile_cache"]
-        result.summary += (
-            f", compiled in {format_seconds(built)}"
-            + f" ({cache} cache)" * (cache != "none")
-        )
-    if "rates" in lineup.features:
-        lineup.features["rates"](lineup, result)
-    result.settings = {"grad": prepared.grad_mode("backward" in result.part)}
-    result.settings["cache"] = cache_of(lineup, result.variant)
-    if lineup.options("timing", result.variant).get("cuda_graph"):
-        result.settings["cuda_graph"] = True
-
-
-def time_phase(lineup: Lineup, phase: str, share: float) -> Iterator[Result]:
-    runners: dict[str, BlockRunner] = {}
-    errors: dict[str, BaseException | None] = {}
+    found, runners = Findings(lineup, phase), {}
     for name in lineup.variants:
         try:
             runners[name] = make_runner(lineup, name, phase)
         except FAILURES as error:
-            errors[name] = error
-    series = measure_together(lineup, runners, share)
-    errors |= {name: runner.error for name, runner in runners.items()}
-    skipping = {name: runners[name].skipped_share() for name in series}
-    runners.clear()
-    doubts: dict[str, tuple[str, str]] = {}
-    for name in series:
-        if skipping[name] > 0.1:
-            doubts[name] = (
-                "inconclusive",
-                f"the loss scaler skipped {skipping[name]:.0%} of the steps",
-            )
-        try:
-            agreed = set(statuses_for(lineup, name, "forward").values()) == {"pass"}
-            if agreed and (problem := lineup.recheck(name)):
-                doubts[name] = "fail", f"after timing, {problem}"
-        except FAILURES as error:
-            errors[name] = error
-    for name in lineup.variants:
-        if failure := errors[name]:
-            yield Result(name, "timing", phase).blame(failure)
-        else:
-            yield lineup.attempt(
-                name, "timing", phase, partial(fill_times, lineup, series, doubts)
-            )
+            found.errors[name] = error
+    found.series = measure_survivors(runners, measure)
+    found.errors |= {name: runner.error for name, runner in runners.items()}
+    found.skipping = {name: runners[name].skipped_share() for name in found.series}
+    return found
 
 
 def check_timing(lineup: Lineup) -> Iterator[Result]:
-    phases = lineup.phases("timing")
-    for phase in phases:
-        yield from time_phase(lineup, phase, 1 / len(phases))
+    for phase in lineup.phases("timing"):
+        yield from time_phase(lineup, phase).results()
 
 
 # ---- The summary of a sweep. Needs no torch.
@@ -3172,22 +3256,19 @@ FAMILY_ERROR = 0.01
 
 
 class SweepSummary:
+    GROUPED_BY = ("variant", "part", "device", "environment", "against")
+
     def __init__(self) -> None:
-        self.ratios: dict[tuple[str, str, str], list[tuple[float, float]]] = {}
-        self.cases: dict[tuple[str, str, str], int] = {}
+        self.ratios: dict[tuple[str, ...], list[tuple[float, float]]] = {}
+        self.cases: dict[tuple[str, ...], int] = {}
 
     def add(self, record: Table) -> None:
         if record["check"] == "timing":
-            key, metrics = (
-                record["variant"],
-                record["part"],
-                record["device"],
-            ), record["metrics"]
-            self.cases[key] = self.cases.get(key, 0) + 1
+            key = tuple(record.get(name, "") for name in self.GROUPED_BY)
+            self.cases[key], metrics = self.cases.get(key, 0) + 1, record["metrics"]
             if "speedup" in metrics:
-                self.ratios.setdefault(key, []).append(
-                    (metrics["speedup"], metrics["p_value"])
-                )
+                ratio = metrics["speedup"], metrics["p_value"]
+                self.ratios.setdefault(key, []).append(ratio)
 
     def threshold(self) -> float:
         """Holm's step-down: only a p-value below this one counts."""
@@ -3203,7 +3284,7 @@ class SweepSummary:
         threshold, rows = self.threshold(), []
         for key, ratios in self.ratios.items():
             sure = [ratio for ratio, p in ratios if p < threshold]
-            row: Table = dict(zip(("variant", "part", "device"), key, strict=True))
+            row: Table = {k: v for k, v in zip(self.GROUPED_BY, key, strict=True) if v}
             row["geometric_mean"] = statistics.geometric_mean(
                 ratio for ratio, _ in ratios
             )
@@ -3219,7 +3300,7 @@ class SweepSummary:
     def lines(self) -> list[str]:
         count = sum(map(len, self.ratios.values()))
         lines = [
-            f"- {row['variant']}, {row['part']} on {row['device']}: geometric mean"
+            f"- {subject_of(row)}, {row['part']} on {row['device']}: geometric mean"
             f" {format_ratio(row['geometric_mean'])}x over {row['cases']} case(s),"
             f" {row['faster']} faster and {row['slower']} slower"
             + f"; {row['cases_without_speedup']} more have no speed-up"

@@ -45,10 +45,14 @@ class Session:
     scenario: Table
     features: Table
     flags: argparse.Namespace
-    variants: list[str]
     loaded: Outcomes = dataclasses.field(default_factory=Outcomes)
 
-    @property
+    @functools.cached_property
+    def variants(self) -> list[str]:
+        baseline, *others = self.scenario["variants"]
+        return [baseline, *(k for k in others if k in (self.flags.variant or others))]
+
+    @functools.cached_property
     def supervisor(self) -> Supervisor:
         found: Supervisor = self.features.get("supervisor", Supervisor())
         return found
@@ -108,33 +112,48 @@ class Lineup:
         usual = self.scenario.get("params", {})
         return {k: v for k, v in self.case.items() if k not in usual or usual[k] != v}
 
+    def stored(self, key: Any, drawn: Any) -> Any:
+        """Where environments are compared, all get the numbers that the first one drew."""
+        if "store" in self.features:
+            self.features["store"].share(key, drawn)
+        return drawn
+
     def first_draw(self) -> Draw:
         self.session.enter(None)
-        values = self.derive()
+        values = self.stored("let", self.derive())
         make = self.scenario.get("inputs", {})
 
         usual = torch.get_default_dtype()
 
-        def make_inputs(values: Table) -> Table:
+        def make_inputs(values: Table) -> Any:
             # A referee asks for batches under float64, which would draw other numbers.
             current = torch.get_default_dtype()
             torch.set_default_dtype(usual)
             try:
-                return dict(evaluate(make, SHARED_SCOPE | values))
+                key = "inputs", torch.initial_seed()
+                return self.stored(key, dict(evaluate(make, SHARED_SCOPE | values)))
             finally:
                 torch.set_default_dtype(current)
 
         inputs = make_inputs(values)
         scope = SHARED_SCOPE | values | inputs
         state = torch.get_rng_state()
-        model = evaluate(self.scenario.get("model"), scope)
+        model = self.stored("model", evaluate(self.scenario.get("model"), scope))
         choices = self.scenario.get("requires_grad", {})
         tracked = {
             name: bool(evaluate(choice, scope)) for name, choice in choices.items()
         }
         keep_dtype = self.scenario.get("keep_dtype", [])
         return Draw(
-            self.seed, values, inputs, model, keep_dtype, tracked, state, make_inputs
+            self.seed,
+            values,
+            inputs,
+            model,
+            keep_dtype,
+            tracked,
+            state,
+            make_inputs,
+            self.stored,
         )
 
     def draw(self, trial: int = 0) -> Draw:
@@ -178,10 +197,10 @@ class Lineup:
             kind = self.features[
                 "functional" if "style" in variant["train"] else "optimizers"
             ]
-        draw = self.draw()
-        variant = variant | {"enter": functools.partial(self.session.enter, name)}
-        variant["enter"]()
-        return kind(variant, settings, device, draw, self.features, baseline)
+        announce = functools.partial(self.session.enter, name)
+        return kind(
+            variant, settings, device, self.draw(), self.features, baseline, announce
+        )
 
     def prepared(self, name: str) -> Prepared:
         prepared: Prepared = self.outcomes.get(

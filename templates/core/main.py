@@ -66,6 +66,22 @@ def run_checks(lineup: Lineup, checks: list[str], title: str) -> Iterator[Result
             yield result
 
 
+def record_of(lineup: Lineup, result: Result) -> Table:
+    record: Table = {"case": lineup.case, "device": lineup.device_of(result.variant)}
+    if record["device"] != lineup.device:
+        record["requested_device"] = lineup.device
+        result.settings["device"] = record["device"]
+    left_out = ["details", *["environment"] * (not result.environment)]
+    return record | {k: v for k, v in vars(result).items() if k not in left_out}
+
+
+def forget_case() -> None:
+    if "torch._dynamo" in sys.modules:
+        # Or a later case would meet Dynamo's recompile limit, and run eagerly.
+        torch.compiler.reset()
+    gc.collect()
+
+
 def run_cases(
     session: Session, cases: list[tuple[int, Table, list[str]]], file: ResultFile | None
 ) -> int:
@@ -86,16 +102,7 @@ def run_cases(
             for result in run_checks(
                 lineup, checks, f"case {done + 1} of {len(cases)}"
             ):
-                record: Table = {
-                    "case": case,
-                    "device": lineup.device_of(result.variant),
-                }
-                if record["device"] != device:
-                    result.settings["device"], record["requested_device"] = (
-                        record["device"],
-                        device,
-                    )
-                record |= {k: v for k, v in vars(result).items() if k != "details"}
+                record = record_of(lineup, result)
                 for keeper in filter(None, (file, summary, session.supervisor)):
                     keeper.add(record)
                 results.append(result)
@@ -106,10 +113,7 @@ def run_cases(
                 print_table(f"{format_pairs(case)} on {device}".strip(), results)
             session.supervisor.begin(lineup, None)
             del lineup
-            if "torch._dynamo" in sys.modules:
-                # Or a later case would meet Dynamo's recompile limit, and run eagerly.
-                torch.compiler.reset()
-            gc.collect()
+            forget_case()
     if session.supervisor.is_present:
         show_progress("")
         return 0
@@ -159,9 +163,7 @@ def main(scenario: Table, features: Table, words: list[str]) -> int:
     except (OSError, ValueError) as error:
         parser.error(f"cannot read an @FILE: {error}")
     flags = parser.parse_args(words)
-    baseline, *others = scenario["variants"]
-    chosen = [name for name in others if name in (flags.variant or others)]
-    session = Session(scenario, features, flags, [baseline, *chosen])
+    session = Session(scenario, features, flags)
     try:
         check_overrides(scenario, flags.overrides)
         cases = select_cases(session)

@@ -28,10 +28,12 @@ class Draw:
     model: Any
     keep_dtype: list[str]
     requires_grad: dict[str, bool]
-    before_model: (
-        torch.Tensor
-    )  # The generator's state, from which own models start too.
+    # The generator's state, from which own models start too.
+    before_model: torch.Tensor
     make_inputs: Callable[[Table], Table]
+    stored: Callable[
+        [Any, Any], Any
+    ]  # All that is drawn passes through it, with a key.
 
     def reseeded(self, offset: int) -> "Draw":
         """Other inputs for the same weights."""
@@ -58,11 +60,12 @@ def differentiable(output: Any) -> dict[str, torch.Tensor]:
     return {path: tensor for path, tensor in found.items() if tensor.requires_grad}
 
 
-def upstream_gradient(path: str, output: torch.Tensor, seed: int) -> torch.Tensor:
+def upstream_gradient(path: str, output: torch.Tensor, draw: Draw) -> torch.Tensor:
     """Random, since sum() hides mistakes; rounded, so that every dtype gets the same."""
-    generator = torch.Generator().manual_seed(upstream_seed(seed, path))
+    generator = torch.Generator().manual_seed(upstream_seed(draw.seed, path))
     values = torch.randn(2, *output.shape, generator=generator, dtype=torch.float32)
-    real, imaginary = values.bfloat16().float()
+    key = "upstream", draw.seed, path, tuple(output.shape)
+    real, imaginary = draw.stored(key, values.bfloat16()).float()
     gradient = torch.complex(real, imaginary) if output.is_complex() else real
     return torch.empty_like(output).copy_(gradient)
 
@@ -71,6 +74,7 @@ class Prepared:
     """One variant on one device, with its own weights and inputs."""
 
     trains = False
+    is_elsewhere = False  # Whether it only stands for one in another environment.
 
     def __init__(
         self,
@@ -80,7 +84,10 @@ class Prepared:
         draw: Draw,
         features: Table,
         baseline: Callable[[], "Prepared"] | None,
+        announce: Callable[[], None],
     ) -> None:
+        self.announce = announce  # Tells a supervisor that this variant's code is next.
+        announce()
         self.variant, self.settings, self.device = variant, settings, device
         self.features, self.draw = features, draw
         self.first_seconds: dict[str, float] = {}
@@ -116,6 +123,13 @@ class Prepared:
             settings.get("widen", False),
         )
 
+    def build(self, make: Any) -> Any:
+        """Modules with weights of their own, the same in every environment."""
+        if not callable(make):
+            return make
+        key = make.__code__.co_firstlineno, str(self.dtype), str(self.device)
+        return self.draw.stored(key, evaluate(make, self.scope))
+
     def weights(self) -> Any:
         """All that the work may change and keep."""
         return self.model
@@ -147,7 +161,7 @@ class Prepared:
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
-        self.variant["enter"]()
+        self.announce()
         elsewhere = self.device.type != "cpu" and self.device.index is not None
         select: Any = (
             torch.accelerator.device_index if elsewhere else contextlib.nullcontext
@@ -179,7 +193,7 @@ class Prepared:
         self, draw: Draw, with_backward: bool = False, is_compared: bool = False
     ) -> None:
         """Go back to the first weights and random state, with fresh copies of inputs."""
-        self.variant["enter"]()
+        self.announce()
         self.with_backward, self.is_compared = with_backward, is_compared
         if with_backward and self.grad_mode() != "enabled":
             raise Skip(f"there is no backward with grad: {self.grad_mode()}")
@@ -257,7 +271,7 @@ class Prepared:
         """Run backward from an output, and give the upstream gradients that it took."""
         ends = differentiable(output)
         self.upstream_paths = list(ends)
-        upstream = [upstream_gradient(k, v, self.draw.seed) for k, v in ends.items()]
+        upstream = [upstream_gradient(k, v, self.draw) for k, v in ends.items()]
         if ends:
             self.run("backward", torch.autograd.backward, list(ends.values()), upstream)
         return upstream

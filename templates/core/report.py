@@ -24,6 +24,13 @@ def format_pairs(values: Table) -> str:
     return " ".join(f"{name}={value}" for name, value in values.items())
 
 
+def subject_of(record: Table) -> str:
+    """The variant, and where environments are compared, which ones."""
+    here, first = record.get("environment"), record.get("against")
+    against = f" against {first}" * (first not in (None, here))
+    return f"{record['variant']}{f' in {here}' * bool(here)}{against}"
+
+
 def show_progress(text: str) -> None:
     if sys.stderr.isatty():
         print(f"\r\x1b[K{text[:79]}", end="", file=sys.stderr, flush=True)
@@ -40,7 +47,7 @@ def print_table(title: str, results: list[Result]) -> None:
         for name, value in (ran[0] if ran else {}).items()
         if all(settings.get(name) == value for settings in ran)
     }
-    rows = [["variant", "check", "status", "result", "settings"]]
+    rows = [["variant", "in", "check", "status", "result", "settings"]]
     notes: dict[str, int] = {}
     for result in results:
         status = result.status
@@ -52,7 +59,7 @@ def print_table(title: str, results: list[Result]) -> None:
             {k: v for k, v in result.settings.items() if k not in common}
         )
         where = "/".join(dict.fromkeys([result.check, result.part]))
-        row = [result.variant, where, status, result.summary, own]
+        row = [result.variant, result.environment, where, status, result.summary, own]
         rows.append([" ".join(cell.replace("|", "\\|").split()) for cell in row])
     columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
     widths = [max(map(len, column)) for column in columns]

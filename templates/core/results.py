@@ -21,6 +21,7 @@ class Result:
     samples: list[float] = field(default_factory=list)
     details: list[str] = field(default_factory=list)  # Lines to print below the table.
     files: list[str] = field(default_factory=list)
+    environment: str = ""  # Set where several are compared.
 
     def mark(self, status: str, reason: str) -> "Result":
         self.status, self.reason = status, reason
@@ -73,6 +74,7 @@ class ResultFile:
 def is_proof(record: Table, variants: list[str]) -> bool:
     """The baseline alone cannot satisfy equivalence, unless there is no other variant."""
     is_alone = record["check"] == "equivalence" and record["variant"] == variants[0]
+    is_alone &= "against" not in record
     return record["status"] in ("pass", "xfail") and not (is_alone and variants[1:])
 
 

@@ -8,6 +8,7 @@ from ..core.results import Result
 from ..core.scope import FAILURES, Refusal, Skip, evaluate, wanted
 from .comparison import Verdict
 from .judge import Judge
+from .observation import Observation
 from .reference import Reference
 
 GRAVITY = ["pass", "skipped", "inconclusive", "error", "fail"]
@@ -39,11 +40,15 @@ def usual_trials(lineup: Lineup) -> int:
     )
 
 
+def look_at_variant(name: str, reference: Reference) -> Observation:
+    return reference.look_at(reference.lineup.prepared(name))
+
+
 def compare_once(name: str, reference: Reference) -> dict[str, Verdict]:
     lineup = reference.lineup
     prepared, options = lineup.prepared(name), lineup.options("equivalence", name)
-    is_baseline = name == lineup.baseline
-    seen = reference.observed() if is_baseline else reference.look_at(prepared)
+    look = lineup.features.get("look_at_variant", look_at_variant)
+    seen = reference.observed() if name == lineup.baseline else look(name, reference)
     try:
         reference.observed()
     except FAILURES as error:

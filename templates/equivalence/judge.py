@@ -37,6 +37,7 @@ def make_rule(baseline: Prepared, variant: Prepared, options: Table) -> Rule:
             "float64_error" in wanted(test)
             for test in options.get("assert", {}).values()
         ),
+        is_mutual=variant.is_elsewhere,
     )
 
 
@@ -94,6 +95,8 @@ class Judge:
     def why_draws_differ(self, path: str, expected: Any, actual: Any) -> str | None:
         """What, other than a fault, explains a mismatch in work that draws random numbers."""
         baseline, variant = self.reference.baseline, self.variant
+        if variant.is_elsewhere:
+            return "the environment"
         if baseline.device.type != variant.device.type:
             return "the device"
         if baseline.backend.is_foreign or variant.backend.is_foreign:

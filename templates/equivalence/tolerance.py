@@ -27,6 +27,7 @@ class Rule:
     rounding: float = 0  # Of the less precise side's settings.
     asked_dtypes: frozenset[torch.dtype] = frozenset()  # By one side only.
     always_referee: bool = False  # To report the error against float64.
+    is_mutual: bool = False  # Whether the baseline is as much in doubt as the variant.
 
 
 @dataclass
@@ -155,8 +156,11 @@ def compare_tensors(
         if not is_noise and rms(exact):
             found.float64_error = rms(v - exact) / rms(exact)
         slack = NOISE_SLACK if is_noise else HALF_SLACK if r >= 1e-3 else SLACK
-        found.refereed = may_appeal and is_within_rounding(
-            v, exact, rough, scale, r, slack
+        # A broken baseline is far from the exact result, and would excuse anything.
+        appeals = [(v, rough), (rough, v)][: 1 + rule.is_mutual]
+        found.refereed = may_appeal and all(
+            is_within_rounding(ours, exact, theirs, scale, r, slack)
+            for ours, theirs in appeals
         )
     found.tolerance = (
         (rule.rtol or 0, rule.atol or 0)

@@ -22,7 +22,9 @@ def build_model(prepared: Prepared) -> None:
     # Weights made in inference mode could never be given the baseline's values.
     grad = "enabled" if prepared.grad_mode() == "enabled" else "disabled"
     with holding(prepared.settings | {"widen": False}, grad, prepared.scope):
-        model = evaluate(make, prepared.scope)
+        # What is made from the shared model is each environment's own work.
+        is_fresh = has_fresh_model(prepared.variant)
+        model = prepared.build(make) if is_fresh else evaluate(make, prepared.scope)
     # A wrapper renames what it wraps; the tensors still answer to their first names.
     prepared.aliases = {tensor: name for name, tensor in before.items()}
     prepared.copier().settle(model, spare=frozenset(map(id, before.values())))
@@ -137,7 +139,7 @@ def prepare_weights(
         source = baseline()
     except FAILURES:
         return  # Its own results say so, and nothing is compared with it.
-    prepared.variant["enter"]()
+    prepared.announce()
     if "weights" in prepared.variant or any(
         has_fresh_model(side.variant) for side in (prepared, source)
     ):

@@ -9,6 +9,8 @@ MIN_REBUILDS = 5
 SMALLEST_EFFECT = 1.005
 TIGHT = 0.002
 UNEVEN = 0.03
+# For a verdict. At 99%, it would be false 1 time in 100 even on an ideal machine.
+SURE = 0.995
 # Two copies of one model can differ steadily by this much, which rounds cannot show.
 PLACEMENT_BIAS = math.log(1.01)
 # And by this much through rebuilds, which move tensors but not Python's objects.
@@ -64,7 +66,10 @@ class Speedup:
             )
             logs = [math.log(x / y) for x, y in zip(b, v, strict=True)]
             total = cls(logs, "rounds", max(bias, PLACEMENT_BIAS))
-            calm = replace(total, centre=calm_log(b) - calm_log(v))
+            centre = calm_log(b) - calm_log(v)
+            # Its interval holds that of the rounds' own ratios.
+            shift = abs(centre - math.log(total.value))
+            calm = replace(total, centre=centre, bias=total.bias + shift)
         else:
             total = cls([math.log(sum(b) / sum(v)) for b, v in pairs], "rebuilds", bias)
             calm = replace(total, logs=[calm_log(b) - calm_log(v) for b, v in pairs])
@@ -119,7 +124,7 @@ class Speedup:
 def verdict_of(
     value: float, likely: tuple[float, float], sure: tuple[float, float]
 ) -> str:
-    """From the speed-up and its 95% and 99% intervals."""
+    """From the speed-up and its 95% and its sure interval."""
     if sure[0] > 1 and value > SMALLEST_EFFECT:
         return "faster"
     if sure[1] < 1 and value < 1 / SMALLEST_EFFECT:

@@ -90,9 +90,9 @@ class Schedule:
             if one.solo > 0.97 * before:
                 break
 
-    def round(self, calls: int | None = None) -> list[float]:
-        times = [0.0] * len(self.series)
-        for index in self.shuffler.sample(range(len(times)), len(times)):
+    def round(self, calls: int | None = None, in_turn: bool = False) -> list[float]:
+        times, order = [0.0] * len(self.series), range(len(self.series))
+        for index in order if in_turn else self.shuffler.sample(order, len(order)):
             one = self.series[index]
             if self.lead_in:
                 one.runner.run(one.calls)
@@ -101,7 +101,8 @@ class Schedule:
 
     def is_disturbed(self, block: float, rounds: int) -> bool:
         """Whether a variant is slower in rounds than alone, both before and after them."""
-        times = zip(*(self.round() for _ in range(rounds)), strict=True)
+        # In random order, the blocks that follow their own kind would hide it.
+        times = zip(*(self.round(in_turn=True) for _ in range(rounds)), strict=True)
         for paired, one in zip(map(typical, times), self.series, strict=True):
             if paired > DISTURBED * one.solo:
                 one.solo = self.stretch(one, self.budget / 25, block)
@@ -184,10 +185,13 @@ class Schedule:
             if done >= EARLIEST_STOP and self.is_settled():
                 return
 
+    def rebuilds_in(self, rounds: int) -> int:
+        return min(rounds // 2, MAX_REBUILDS) if rounds >= 2 * MIN_REBUILDS else 1
+
     def repeat(self, repeats: int) -> None:
         """Exactly this many timed calls of each variant."""
         rounds = max(min(repeats, 20), repeats // max(one.calls for one in self.series))
-        count = min(rounds // 2, MAX_REBUILDS) if rounds >= 2 * MIN_REBUILDS else 1
+        count = self.rebuilds_in(rounds)
         for done in range(rounds):
             if len(self.series[0].rebuilds) <= done * count // rounds:
                 self.rebuild()

@@ -3,7 +3,7 @@
 import math
 import statistics
 
-from ..core.report import format_ratio
+from ..core.report import format_ratio, subject_of
 from ..core.scope import Table
 from .ratios import SMALLEST_EFFECT
 
@@ -12,22 +12,19 @@ FAMILY_ERROR = 0.01
 
 
 class SweepSummary:
+    GROUPED_BY = ("variant", "part", "device", "environment", "against")
+
     def __init__(self) -> None:
-        self.ratios: dict[tuple[str, str, str], list[tuple[float, float]]] = {}
-        self.cases: dict[tuple[str, str, str], int] = {}
+        self.ratios: dict[tuple[str, ...], list[tuple[float, float]]] = {}
+        self.cases: dict[tuple[str, ...], int] = {}
 
     def add(self, record: Table) -> None:
         if record["check"] == "timing":
-            key, metrics = (
-                record["variant"],
-                record["part"],
-                record["device"],
-            ), record["metrics"]
-            self.cases[key] = self.cases.get(key, 0) + 1
+            key = tuple(record.get(name, "") for name in self.GROUPED_BY)
+            self.cases[key], metrics = self.cases.get(key, 0) + 1, record["metrics"]
             if "speedup" in metrics:
-                self.ratios.setdefault(key, []).append(
-                    (metrics["speedup"], metrics["p_value"])
-                )
+                ratio = metrics["speedup"], metrics["p_value"]
+                self.ratios.setdefault(key, []).append(ratio)
 
     def threshold(self) -> float:
         """Holm's step-down: only a p-value below this one counts."""
@@ -43,7 +40,7 @@ class SweepSummary:
         threshold, rows = self.threshold(), []
         for key, ratios in self.ratios.items():
             sure = [ratio for ratio, p in ratios if p < threshold]
-            row: Table = dict(zip(("variant", "part", "device"), key, strict=True))
+            row: Table = {k: v for k, v in zip(self.GROUPED_BY, key, strict=True) if v}
             row["geometric_mean"] = statistics.geometric_mean(
                 ratio for ratio, _ in ratios
             )
@@ -59,7 +56,7 @@ class SweepSummary:
     def lines(self) -> list[str]:
         count = sum(map(len, self.ratios.values()))
         lines = [
-            f"- {row['variant']}, {row['part']} on {row['device']}: geometric mean"
+            f"- {subject_of(row)}, {row['part']} on {row['device']}: geometric mean"
             f" {format_ratio(row['geometric_mean'])}x over {row['cases']} case(s),"
             f" {row['faster']} faster and {row['slower']} slower"
             + f"; {row['cases_without_speedup']} more have no speed-up"

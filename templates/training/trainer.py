@@ -26,7 +26,7 @@ class Trainer(Prepared):
         if self.grad_mode() != "enabled":
             raise Refusal(f"training cannot honour grad: {self.grad_mode()}")
         seed_all(self.draw.seed + 4)
-        self.modules = evaluate(self.train.get("modules", {}), self.scope)
+        self.modules = self.build(self.train.get("modules", {}))
         Copier(
             self.device,
             (
@@ -87,7 +87,7 @@ class Trainer(Prepared):
             self.bind_step()
             seed_all(self.draw.seed + 2)
         self.steps_done += 1
-        self.variant["enter"]()  # A long run of steps is no hang.
+        self.announce()  # A long run of steps is no hang.
         return ()
 
     def take_step(self) -> torch.Tensor:

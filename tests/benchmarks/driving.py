@@ -27,8 +27,6 @@ def load_script(path):
 def lineup_of(script, *args):
     """The first case that the script would run with these arguments."""
     flags = script.make_parser(script.SCENARIO).parse_args(list(map(str, args)))
-    session = script.Session(
-        script.SCENARIO, script.FEATURES, flags, list(script.SCENARIO["variants"])
-    )
+    session = script.Session(script.SCENARIO, script.FEATURES, flags)
     number, case, devices = script.select_cases(session)[0]
     return script.Lineup(session, number, case, devices[0])

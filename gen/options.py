@@ -1,0 +1,108 @@
+"""The command line's arguments and groups of options."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .templates.timing.ratios import MIN_REBUILDS
+
+
+def group(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda command: functools.reduce(
+        lambda made, add: add(made), options[::-1], command
+    )
+
+
+def repeated(flag: str, name: str, metavar: str, text: str) -> Callable[[Any], Any]:
+    return click.option(flag, name, multiple=True, metavar=metavar, help=text)
+
+
+spec_paths = click.argument(
+    "paths",
+    metavar="PATH...",
+    nargs=-1,
+    required=True,
+    type=click.Path(exists=True, path_type=Path),
+)
+
+
+existing_file = click.Path(exists=True, dir_okay=False, path_type=Path)
+new_file = click.Path(dir_okay=False, path_type=Path)
+timeout_option = click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    default=600,
+    show_default=True,
+    help="Seconds without progress after which a variant counts as hung.",
+)
+selection_options = group(
+    repeated("--set", "sets", "NAME=VALUE", "Set a param or setting."),
+    repeated(
+        "--variant", "variants", "NAME", "Only this variant, beside the baseline."
+    ),
+    repeated("--case", "cases", "N|NAME=VALUE", "Only this case."),
+    repeated("--device", "devices", "DEVICE", "This device, in place of the spec's."),
+    click.option("--seed", type=click.IntRange(0), help="Draw from this seed."),
+    click.option("--repeats", type=click.IntRange(1), help="Time this many calls."),
+    click.option(
+        "--budget",
+        type=click.FloatRange(0, min_open=True),
+        help="Seconds of timing for each variant.",
+    ),
+)
+environment_options = group(
+    repeated(
+        "--python",
+        "pythons",
+        "NAME=PATH",
+        "Compare this interpreter with the first one named.",
+    ),
+    repeated(
+        "--env",
+        "variables",
+        "NAME:VAR=VALUE",
+        "Set a variable in one of the compared environments.",
+    ),
+    click.option(
+        "--restarts",
+        type=click.IntRange(MIN_REBUILDS, 100),
+        default=20,
+        show_default=True,
+        help="The most processes of each compared environment to time.",
+    ),
+)
+executor_options = group(
+    click.option(
+        "--executor",
+        type=click.Choice(["local", "slurm"]),
+        default="local",
+        show_default=True,
+        help="Where the cases run.",
+    ),
+    repeated(
+        "--slurm",
+        "sbatch_options",
+        "OPTION[=VALUE]",
+        "An sbatch option, such as partition=gpu.",
+    ),
+    click.option(
+        "--jobs",
+        type=click.IntRange(1),
+        help="The most Slurm jobs to spread the cases over.  [default: 100]",
+    ),
+)
+
+
+def share(context: click.Context, parameter: click.Parameter, text: str) -> float:
+    try:
+        value = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        value = -1
+    if not 0 <= value < (1e6 if text.endswith("%") else 1.000001):
+        raise click.BadParameter(
+            "write a percentage such as 10%, or a fraction such as 0.1"
+        )
+    return value

@@ -1,0 +1,31 @@
+"""Running launches on this machine, one after the other."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from ..console import say
+from .journal import Journal
+from .launch import Launch
+from .supervise import ScriptRun
+
+# Runs what the journal lacks, and gives the specs in which the filters match a case.
+Executor = Callable[[Sequence[Launch], Journal, float], set[str]]
+
+
+def run_here(launches: Sequence[Launch], journal: Journal, timeout: float) -> set[str]:
+    matched = set()
+    for index, launch in enumerate(launches, start=1):
+        done = journal.done(launch)
+        resuming = f", resuming after {len(done)} case(s)" * bool(done)
+        say(f"\n[{index}/{len(launches)}] {launch.title}{resuming}")
+        run = ScriptRun(
+            launch,
+            timeout,
+            journal.note_environment,
+            partial(journal.add, launch),
+            done,
+        )
+        run.run()
+        if run.units != []:
+            matched.add(launch.spec)
+    return matched

@@ -1,0 +1,1 @@
+"""Comparing environments. Only `specgen run` links these into a script."""

@@ -1,0 +1,158 @@
+"""Timing in blocks that alternate between processes, whose restarts are the rebuilds."""
+
+import contextlib
+import dataclasses
+import math
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from ..core.results import Result
+from ..core.scope import FAILURES
+from ..timing.check import effort_of, measure_survivors
+from ..timing.findings import Findings
+from ..timing.ratios import MIN_REBUILDS, Speedup
+from ..timing.schedule import Schedule, Series
+from .mirror import Mirror
+from .peer import Peer
+
+# What two installations may differ by through all restarts, and two processes without.
+INSTALLATION_BIAS, PROCESS_BIAS = math.log(1.005), math.log(1.05)
+# Each process gets this share of the budget, and with fewer of them timing never stops early.
+FEWEST_RESTARTS = 8
+NARROW = 0.015
+
+
+class RemoteRunner:
+    def __init__(self, mirror: Mirror, environment: str, phase: str) -> None:
+        self.mirror, self.environment, self.phase = mirror, environment, phase
+        self.peer = mirror.peers[environment]
+        self.error: BaseException | None = None
+        self.warm_in = 0  # Which of the peer's starts.
+        self.core: int | None = None
+
+    def ask(self, request: str, *args: Any) -> Any:
+        try:
+            self.peer.start()
+            if self.warm_in != self.peer.starts:
+                self.mirror.options("timing", self.environment)
+                self.mirror.ask(self.environment, "warm_up", self.phase)
+                self.warm_in = self.peer.starts
+            return self.mirror.ask(self.environment, request, *args)
+        except FAILURES as error:
+            self.error = error
+            raise
+
+    def run(self, calls: int) -> float:
+        return float(self.ask("run", calls, self.core))
+
+    def rebuild(self) -> None:
+        self.ask("rebuild")
+
+
+def restart_all(peers: list[Peer]) -> None:
+    for peer in peers:
+        peer.dismiss()
+    for peer in peers:
+        peer.stop()
+        peer.start()
+    for peer in peers:
+        with contextlib.suppress(*FAILURES):  # The next request meets it again.
+            peer.ask("load")
+
+
+@dataclasses.dataclass
+class RestartSchedule(Schedule):
+    runners: list[RemoteRunner] = dataclasses.field(default_factory=list)
+    restarts: int = MIN_REBUILDS
+
+    def restart(self) -> None:
+        restart_all(list(dict.fromkeys(runner.peer for runner in self.runners)))
+        self.move()
+
+    def move(self) -> None:
+        """All to fresh memory, and to one core."""
+        cores = getattr(os, "sched_getaffinity", lambda pid: [None])(0)
+        core = self.shuffler.choice(list(cores))
+        for runner in self.shuffler.sample(self.runners, len(self.runners)):
+            runner.core = core
+            runner.rebuild()
+
+    def rebuild(self) -> None:
+        if self.series[0].rebuilds:
+            self.restart()
+        for one in self.series:
+            one.rebuilds.append([])
+
+    def rebuilds_in(self, rounds: int) -> int:
+        return min(rounds, self.restarts)
+
+    def is_settled(self) -> bool:
+        firsts: dict[Mirror, Series] = {}
+        for runner, one in zip(self.runners, self.series, strict=True):
+            first = firsts.setdefault(runner.mirror, one)
+            found = Speedup.of(first.rebuilds, one.rebuilds)
+            if found.half_width(0.95) > max(NARROW, abs(math.log(found.value)) / 4):
+                return False
+        return True
+
+    def spend(self, seconds: float) -> None:
+        """Starting a process is no part of the budget."""
+        for done in range(1, self.restarts + 1):
+            self.rebuild()
+            end = self.clock() + seconds / FEWEST_RESTARTS
+            self.record()
+            self.record()
+            self.record_until(end)
+            if done >= FEWEST_RESTARTS and self.is_settled():
+                return
+
+
+class FindingsAcross(Findings):
+    lineup: Mirror
+
+    def bias(self, name: str) -> float:
+        has_restarts = len(self.series[name].rebuilds) >= MIN_REBUILDS
+        return INSTALLATION_BIAS if has_restarts else PROCESS_BIAS
+
+    def describe(self, result: Result) -> None:
+        runner: Any = self.series[result.variant].runner
+        vars(result).update(
+            vars(runner.ask("describe", result)), variant=result.variant
+        )
+        result.settings = runner.ask("settings") | result.settings
+
+
+def time_across(mirrors: list[Mirror], phase: str, restarts: int) -> Iterator[Result]:
+    """All variants at once, so that they share the restarts."""
+
+    def measure(alive: dict[Any, RemoteRunner]) -> dict[Any, Series]:
+        series = {key: Series(runner) for key, runner in alive.items()}
+        budget, repeats = 1.0, None
+        first = next(iter(alive.values()))
+        with contextlib.suppress(
+            *FAILURES
+        ):  # Its runner meets the same, and is dropped.
+            budget, repeats = effort_of(first.mirror, first.environment)
+        schedule = RestartSchedule(list(series.values()), budget)
+        schedule.runners, schedule.restarts = list(alive.values()), restarts
+        schedule.move()
+        schedule.measure(repeats)
+        return series
+
+    restart_all(list(mirrors[0].peers.values()))
+    runners = {
+        (mirror, name): RemoteRunner(mirror, name, phase)
+        for mirror in mirrors
+        for name in mirror.variants
+    }
+    series = measure_survivors(runners, measure)
+    findings = {mirror: FindingsAcross(mirror, phase) for mirror in mirrors}
+    for (mirror, name), runner in runners.items():
+        if not runner.error:
+            with contextlib.suppress(*FAILURES):
+                findings[mirror].skipping[name] = runner.ask("skipped_share")
+                findings[mirror].series[name] = series[mirror, name]
+        findings[mirror].errors[name] = runner.error
+    for mirror, found in findings.items():
+        yield from map(mirror.relabelled, found.results())
