@@ -41,8 +41,9 @@ WITH_2.14.1 := fbgemm-gpu-cpu==1.9.0
 
 test-compat: $(INSTALLED) .compat/2.8.0/installed .compat/2.14.1/installed
 	$(BIN)/python tests/compat.py .compat/2.8.0/bin/python $(BIN)/python .compat/2.14.1/bin/python
+	$(BIN)/pytest -q tests/test_environments.py -k real_versions
 
-# About 40 minutes, on a machine that is doing nothing else.
+# About an hour, on a machine that is doing nothing else.
 bench: export PYTHONPATH := tests
 bench: $(INSTALLED)
 	mkdir -p build/bench

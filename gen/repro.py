@@ -7,7 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from .compiler.api import Compiled, compile_file
+from .compiler.features import FACTS
 from .compiler.model import Spec
+from .compiler.render import Origin, render
 from .compiler.repro import REPRO_SIGNATURE, render_repro
 from .console import complain
 from .errors import Fault, NothingMatched, UsageFault
@@ -25,6 +27,7 @@ CHECKS = ("equivalence", "timing")
 def run_check(compiled: Compiled, selection: Selection, timeout: float) -> list[Record]:
     records: list[Record] = []
     name = compiled.spec.name
+    compiled = replace(compiled, text=render(compiled.spec, Origin(name), FACTS))
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, f"{name}.py")
         script.write_text(compiled.text, "utf-8")
@@ -35,7 +38,6 @@ def run_check(compiled: Compiled, selection: Selection, timeout: float) -> list[
             timeout,
             lambda name, found: None,
             lambda found, unit: records.extend(found),
-            wants_facts=True,
             is_quiet=True,
         ).run()
     return [{"spec": name} | record for record in records]

@@ -1,8 +1,12 @@
+import importlib
 import importlib.util
+import sys
 
 import pytest
 import torch
 
+from specgen.compiler.backends import BACKENDS
+from specgen.compiler.validate import spec_schema
 from support import QUICK
 
 AOT_EAGER = "compile, options: {backend: aot_eager}"
@@ -238,3 +242,22 @@ def test_a_wrapped_model_that_never_runs_is_an_error(run, backend):
         )
     )
     assert done.status("other") == "error"
+
+
+def test_the_schema_the_compiler_and_the_harness_name_the_same_backends():
+    choices = spec_schema()["definitions"]["backend"]["enum"]
+    assert set(choices) == {"eager", *BACKENDS}
+    for name in BACKENDS:
+        harness = importlib.import_module(f"specgen.templates.backends.{name}")
+        assert getattr(harness, f"{name.title()}Backend").name == name
+
+
+def test_a_backend_whose_package_is_absent_is_skipped(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    done = run(
+        "inputs: {x: [4]}\ncall: -x\nbackends: [eager, onnxruntime]\nchecks: {equivalence: }"
+    )
+    assert done.code == 3
+    assert done.reason("onnxruntime").endswith(
+        "pip install onnx onnxruntime onnxscript"
+    )

@@ -48,6 +48,7 @@ MISTAKES = {
     "misspelt backend": VALID + "backends: [eagre]\n",
     "misspelt device": VALID + "devices: [gpu, cdua, 'CUDA 0']\n",
     "one device without a list": VALID + "devices: cpu\n",
+    "setting under params": VALID + "params: {dtype: bfloat16}\n",
     "swept device": VALID + "sweep: {device: [cpu, cuda]}\n",
     "empty sweep": VALID + "sweep: {n: []}\n",
     "name missing from a sweep": VALID + "sweep: [{n: [1]}, {m: [1], n: [2]}]\n",

@@ -83,9 +83,15 @@ def read_swept_settings(
     return found
 
 
-def check_swept_names(reader: Reader, data: dict[str, Any], spec: Spec) -> None:
+def check_unused_names(reader: Reader, data: dict[str, Any], spec: Spec) -> None:
     """An unused name may only repeat the cases, but one beside a known name is a slip."""
     used = {name for e in parts_of(spec, Expression) for name in e.arguments}
+    for name in spec.params:
+        if name in setting_schemas() and name not in used and not reader.is_partial:
+            help = f"as a param it sets nothing; move `{name}` to the top level, or only sweep it"
+            reader.document.report(
+                ("params", name), f"nothing uses `{name}`", help, at_key=True
+            )
     for path, grid in grids_of(data.get("sweep")):
         for name in grid:
             is_idle = reader.declared.get(name) == "sweep" and name not in used
@@ -173,7 +179,7 @@ def analyse(document: Document) -> Spec:
             "dtype",
         ),
     )
-    check_swept_names(reader, data, spec)
+    check_unused_names(reader, data, spec)
     if document.problems:
         raise SpecError(document.problems)
     return spec

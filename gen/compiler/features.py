@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from .backends import BACKENDS
 from .model import Spec, Train
 
 
@@ -34,12 +35,16 @@ def check(kind: str, fragment: str) -> Feature:
     return Feature(kind, fragment, f"check_{kind}", lambda spec: kind in spec.checks)
 
 
-def backend(name: str, *modules: str) -> Feature:
+def backend(name: str) -> Feature:
     def is_needed(spec: Spec) -> bool:
         return any(variant.backend == name for variant in spec.variants)
 
     return Feature(
-        name, f"backends.{name}", f"{name.title()}Backend", is_needed, modules
+        name,
+        f"backends.{name}",
+        f"{name.title()}Backend",
+        is_needed,
+        BACKENDS[name].packages,
     )
 
 
@@ -79,15 +84,7 @@ FEATURES = (
         "compare_training",
         lambda spec: trainings(spec) and "equivalence" in spec.checks,
     ),
-    backend("script"),
-    backend("trace"),
-    backend("compile"),
-    backend("export"),
-    backend("aoti"),
-    backend("fx"),
-    backend("nnc"),
-    backend("onnxruntime", "onnx", "onnxruntime", "onnxscript"),
-    backend("ipex", "intel_extension_for_pytorch"),
+    *map(backend, BACKENDS),
     Feature(
         "summary",
         "timing.summary",
@@ -114,8 +111,8 @@ ACROSS = (
     Feature("peer", "across.service", "serve_peer", lambda spec: True),
     Feature("compare_training", "training.divergence", "compare_training", trainings),
 )
+FACTS = (Feature("facts", "extras.facts", "gather_facts", lambda spec: True),)
 
 
-def features_of(spec: Spec, across: bool = False) -> list[Feature]:
-    known = FEATURES + ACROSS * across
-    return list({f.name: f for f in known if f.is_needed(spec)}.values())
+def features_of(spec: Spec, extra: tuple[Feature, ...] = ()) -> list[Feature]:
+    return list({f.name: f for f in FEATURES + extra if f.is_needed(spec)}.values())

@@ -14,6 +14,7 @@ TIED_TO_TORCH = {
     "torch_npu": "pip install torch-npu, in the version for this torch",
     "apex": "install it from github.com/NVIDIA/apex; the PyPI package of that name is another",
 }
+ONNX = ("onnx", "onnxruntime", "onnxscript")
 ALWAYS_THERE = sys.stdlib_module_names | {"torch", "functorch"}
 
 
@@ -22,6 +23,8 @@ def third_party(modules: Iterable[str]) -> list[str]:
 
 
 def install_hint(module: str) -> str:
+    if module in ONNX:
+        return f"pip install {' '.join(ONNX)}"
     if module in DISTRIBUTIONS:
         return f"pip install {DISTRIBUTIONS[module]}"
     return TIED_TO_TORCH.get(

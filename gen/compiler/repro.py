@@ -7,9 +7,11 @@ from typing import Any
 
 from ..errors import Fault
 from ..templates.core.seeds import BATCH_STRIDE, TRIAL_STRIDE, upstream_seed
+from .backends import BACKENDS, Recipe
 from .literals import without_blank_lines
 from .model import Code, Expression, Spec, Variant, parts_of
-from .plan import Names, Plan
+from .names import Names
+from .plan import Plan
 from .render import environment, formatted
 
 OWN_CODE_ENDS = "# The own code of the spec ends here."
@@ -29,6 +31,19 @@ class Side:
     def is_derived(self) -> bool:
         return any(
             "model" in e.arguments for e in parts_of(self.variant.model, Expression)
+        )
+
+    @property
+    def recipe(self) -> Recipe:
+        return (
+            BACKENDS[self.variant.backend].recipe if self.variant.backend else Recipe()
+        )
+
+    @property
+    def wraps_model(self) -> bool:
+        has_others = self.recipe.of_module or self.recipe.of_function
+        return bool(
+            self.recipe.of_model and (self.variant.wrap == "model" or not has_others)
         )
 
     @property
@@ -53,6 +68,8 @@ def side_of(spec: Spec, name: str, record: dict[str, Any]) -> Side:
     settings = facts.get("settings", {"mode": "eval"})
     unsupported = {
         "a functional style": variant.train and variant.train.style,
+        f"the {variant.backend} backend": variant.backend
+        and BACKENDS[variant.backend].recipe == Recipe(),
         "amp O2 or O3": settings.get("amp") in ("O2", "O3"),
         "the in-place fx pass, which is specgen's own": variant.backend == "fx"
         and variant.options,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..building import for_each
 from ..compiler.api import Compiled
+from ..compiler.features import ACROSS
 from ..compiler.layout import Target, find_targets
 from ..compiler.model import Spec
 from ..compiler.render import render
@@ -70,7 +71,7 @@ class Planner:
         ]
         across = [kind for kind in checks if kind in CHECKED_ACROSS]
         if across or not self.selection.checks:
-            linked = replace(compiled, text=render(spec, target.origin, across=True))
+            linked = replace(compiled, text=render(spec, target.origin, ACROSS))
             leader = self.launch(
                 name,
                 target.script,

@@ -36,7 +36,6 @@ class ScriptRun:
     on_results: Callable[[list[Record], str | None], None]
     done: set[str] = field(default_factory=set)
     only: list[str] | None = None
-    wants_facts: bool = False
     is_quiet: bool = False
     units: list[str] | None = None  # All that the filters match, once a child has told.
     barred: list[tuple[str | None, str | None, str | None, str]] = field(
@@ -67,7 +66,6 @@ class ScriptRun:
             "done": list(self.done),
             "only": self.only,
             "barred": self.barred,
-            "wants_facts": self.wants_facts,
         }
         unit, check, finished, has_started = None, None, len(self.done), False
         results: list[Record] = []

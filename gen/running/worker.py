@@ -26,56 +26,6 @@ def unit_key(case: Any, device: str) -> str:
     return json.dumps([stored, device], sort_keys=True)
 
 
-def describe_value(value: Any) -> dict[str, Any]:
-    torch = sys.modules["torch"]
-    if torch.is_tensor(value):
-        return {
-            "kind": "float" if value.is_floating_point() else "tensor",
-            "dim": value.dim(),
-        }
-    if isinstance(value, torch.nn.Module):
-        return {"kind": "module"}
-    leaves = torch.utils._pytree.tree_leaves(value)
-    return {
-        "kind": "nested" if any(map(torch.is_tensor, leaves)) else type(value).__name__
-    }
-
-
-def gather_facts(lineup: Any, check: str) -> dict[str, Any]:
-    """What a repro must know that only a run can tell."""
-    facts: dict[str, Any] = {
-        "seed": lineup.seed,
-        "params": lineup.params,
-        "sides": {},
-        "values": {},
-    }
-    facts["threads"] = sys.modules["torch"].get_num_threads()
-    facts["draws_random"] = lineup.draws_random
-    for name in lineup.variants:
-        try:
-            draw = lineup.draw()
-            named = draw.values | draw.inputs | {"model": draw.model}
-            facts["values"] = {
-                key: describe_value(value) for key, value in named.items()
-            }
-            settings = {
-                k: v for k, v in lineup.settings(name).items() if k != "context"
-            }
-            side = facts["sides"][name] = {
-                "settings": settings,
-                "device": lineup.device_of(name),
-            }
-            prepared = lineup.prepared(name)
-            side["model"] = describe_value(prepared.model)
-            side["options"] = {
-                k: v for k, v in lineup.options(check, name).items() if k != "assert"
-            }
-            side["upstream"] = prepared.upstream_paths
-        except (Exception, SystemExit):
-            continue  # The result tells of it, and the repro will raise it too.
-    return facts
-
-
 class Heartbeat:
     """All that a process in another environment reports."""
 
@@ -148,12 +98,9 @@ class Reporter(Heartbeat):
 
     def add(self, record: dict[str, Any]) -> None:
         self.saw_error |= record["status"] == "error"
-        facts = (
-            {"facts": gather_facts(self.lineup, record["check"])}
-            if self.order["wants_facts"]
-            else {}
-        )
-        self.send(result=record | facts)
+        if gather := self.lineup.features.get("facts"):
+            record = record | {"facts": gather(self.lineup, record["check"])}
+        self.send(result=record)
 
 
 def die_with_parent() -> None:

@@ -450,6 +450,56 @@ def describe_environment(modules: list[str]) -> Table:
     }
 
 
+# ---- Seeds that are derived from a case's own.
+
+
+TRIAL_STRIDE = 1_000_003
+# Keeps each batch's seed clear of those that its step derives from it.
+BATCH_STRIDE = 4096
+
+
+def upstream_seed(seed: int, path: str) -> int:
+    return zlib.crc32(f"{seed}{path}".encode())
+
+
+# ---- The random values that all variants of a case start from.
+
+
+@dataclass(frozen=True)
+class Draw:
+    """What the variants share, as drawn on the CPU."""
+
+    seed: int
+    values: Table  # Params and let names.
+    inputs: Table
+    model: Any
+    keep_dtype: list[str]
+    requires_grad: dict[str, bool]
+    # The generator's state, from which own models start too.
+    before_model: torch.Tensor
+    make_inputs: Callable[[Table], Table]
+    stored: Callable[
+        [Any, Any], Any
+    ]  # All that is drawn passes through it, with a key.
+
+    def reseeded(self, offset: int) -> "Draw":
+        """Other inputs for the same weights."""
+        seed_all(self.seed + offset)
+        return replace(
+            self, seed=self.seed + offset, inputs=self.make_inputs(self.values)
+        )
+
+
+def upstream_gradient(path: str, output: torch.Tensor, draw: Draw) -> torch.Tensor:
+    """Random, since sum() hides mistakes; rounded, so that every dtype gets the same."""
+    generator = torch.Generator().manual_seed(upstream_seed(draw.seed, path))
+    values = torch.randn(2, *output.shape, generator=generator, dtype=torch.float32)
+    key = "upstream", draw.seed, path, tuple(output.shape)
+    real, imaginary = draw.stored(key, values.bfloat16()).float()
+    gradient = torch.complex(real, imaginary) if output.is_complex() else real
+    return torch.empty_like(output).copy_(gradient)
+
+
 # ---- How a variant is run. This one is eager; the others build on it.
 
 
@@ -643,18 +693,6 @@ class Copier:
         return self.lay_out(self.cast(tensor, keep_dtype=is_wide))
 
 
-# ---- Seeds that are derived from a case's own.
-
-
-TRIAL_STRIDE = 1_000_003
-# Keeps each batch's seed clear of those that its step derives from it.
-BATCH_STRIDE = 4096
-
-
-def upstream_seed(seed: int, path: str) -> int:
-    return zlib.crc32(f"{seed}{path}".encode())
-
-
 # ---- Noticing, by value, what a call changed, and putting it back.
 
 
@@ -734,31 +772,6 @@ class Snapshot:
 # ---- A prepared variant: the one thing that checks see.
 
 
-@dataclass(frozen=True)
-class Draw:
-    """What the variants share, as drawn on the CPU."""
-
-    seed: int
-    values: Table  # Params and let names.
-    inputs: Table
-    model: Any
-    keep_dtype: list[str]
-    requires_grad: dict[str, bool]
-    # The generator's state, from which own models start too.
-    before_model: torch.Tensor
-    make_inputs: Callable[[Table], Table]
-    stored: Callable[
-        [Any, Any], Any
-    ]  # All that is drawn passes through it, with a key.
-
-    def reseeded(self, offset: int) -> "Draw":
-        """Other inputs for the same weights."""
-        seed_all(self.seed + offset)
-        return replace(
-            self, seed=self.seed + offset, inputs=self.make_inputs(self.values)
-        )
-
-
 @dataclass
 class Work:
     """What one phase times. `setup` runs untimed before each call, and gives its args."""
@@ -774,16 +787,6 @@ class Work:
 def differentiable(output: Any) -> dict[str, torch.Tensor]:
     found = {"": output} if isinstance(output, torch.Tensor) else tensors_in(output)
     return {path: tensor for path, tensor in found.items() if tensor.requires_grad}
-
-
-def upstream_gradient(path: str, output: torch.Tensor, draw: Draw) -> torch.Tensor:
-    """Random, since sum() hides mistakes; rounded, so that every dtype gets the same."""
-    generator = torch.Generator().manual_seed(upstream_seed(draw.seed, path))
-    values = torch.randn(2, *output.shape, generator=generator, dtype=torch.float32)
-    key = "upstream", draw.seed, path, tuple(output.shape)
-    real, imaginary = draw.stored(key, values.bfloat16()).float()
-    gradient = torch.complex(real, imaginary) if output.is_complex() else real
-    return torch.empty_like(output).copy_(gradient)
 
 
 class Prepared:
@@ -1142,10 +1145,7 @@ class Supervisor:
         """Each finished result."""
 
 
-# ---- One case on one device: its variants, each prepared when a check first needs it.
-
-
-SHARED_SCOPE = {"device": torch.device("cpu"), "dtype": torch.float32}
+# ---- One run of the script.
 
 
 class Outcomes:
@@ -1199,6 +1199,12 @@ class Session:
             return table | self.loaded.get(name, table.get("load", dict))  # type: ignore[no-any-return]
         except ModuleNotFoundError as error:
             raise skip_if_absent(error, self.scenario.get("modules", {})) from None
+
+
+# ---- One case on one device: its variants, each prepared when a check first needs it.
+
+
+SHARED_SCOPE = {"device": torch.device("cpu"), "dtype": torch.float32}
 
 
 class Lineup:
@@ -1326,9 +1332,13 @@ class Lineup:
                 "functional" if "style" in variant["train"] else "optimizers"
             ]
         announce = functools.partial(self.session.enter, name)
-        return kind(
-            variant, settings, device, self.draw(), self.features, baseline, announce
-        )
+        draw = self.draw()
+        try:
+            return kind(
+                variant, settings, device, draw, self.features, baseline, announce
+            )
+        except ModuleNotFoundError as error:
+            raise skip_if_absent(error, self.scenario.get("modules", {})) from None
 
     def prepared(self, name: str) -> Prepared:
         prepared: Prepared = self.outcomes.get(
@@ -2556,13 +2566,6 @@ class BuildingBackend(Backend):
         if not isinstance(options, dict):
             raise Refusal(f"options must give a dict, not {type(options).__name__}")
         return dict(options)
-
-    @contextlib.contextmanager
-    def importing(self, hint: str, *modules: str) -> Iterator[None]:
-        try:
-            yield
-        except ModuleNotFoundError as error:
-            raise skip_if_absent(error, dict.fromkeys(modules, hint)) from None
 
     @contextlib.contextmanager
     def rehearsal(self) -> Iterator[tuple[Snapshot, Snapshot]]:

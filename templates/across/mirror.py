@@ -8,8 +8,9 @@ from typing import Any
 
 import torch
 
+from ..core.draw import Draw
 from ..core.lineup import Lineup
-from ..core.prepared import Draw, Prepared
+from ..core.prepared import Prepared
 from ..core.results import Result
 from ..core.scope import FAILURES, Skip, Table, explain
 from ..equivalence.check import usual_trials

@@ -12,10 +12,11 @@ from typing import Any
 import torch
 
 from ..core.arguments import make_parser
-from ..core.lineup import Lineup, Session
+from ..core.lineup import Lineup
 from ..core.main import forget_case, open_results
 from ..core.results import Result
 from ..core.scope import FAILURES, Table
+from ..core.session import Session
 from ..equivalence.reference import Reference
 from ..timing.blocks import BlockRunner
 from ..timing.check import effort_of, make_runner

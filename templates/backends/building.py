@@ -10,7 +10,7 @@ from ..core.backend import Backend, Bound
 from ..core.copying import Copier
 from ..core.devices import random_state
 from ..core.prepared import Prepared
-from ..core.scope import Refusal, Table, evaluate, skip_if_absent, wanted
+from ..core.scope import Refusal, Table, evaluate, wanted
 from ..core.settings import autocast_for
 from ..core.snapshot import Snapshot
 
@@ -62,13 +62,6 @@ class BuildingBackend(Backend):
         if not isinstance(options, dict):
             raise Refusal(f"options must give a dict, not {type(options).__name__}")
         return dict(options)
-
-    @contextlib.contextmanager
-    def importing(self, hint: str, *modules: str) -> Iterator[None]:
-        try:
-            yield
-        except ModuleNotFoundError as error:
-            raise skip_if_absent(error, dict.fromkeys(modules, hint)) from None
 
     @contextlib.contextmanager
     def rehearsal(self) -> Iterator[tuple[Snapshot, Snapshot]]:

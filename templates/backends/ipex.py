@@ -18,11 +18,8 @@ class IpexBackend(BuildingBackend):
 
     def __init__(self, prepared: Prepared) -> None:
         super().__init__(prepared)
-        self.wraps_model, module = True, "intel_extension_for_pytorch"
-        with self.importing(
-            "pip install intel-extension-for-pytorch==2.8.0 torch==2.8.0", module
-        ):
-            self.ipex = import_module(module)
+        self.wraps_model = True
+        self.ipex = import_module("intel_extension_for_pytorch")
         if prepared.settings["mode"] == "train" and not prepared.trains:
             raise Refusal("ipex cannot honour mode: train")
 

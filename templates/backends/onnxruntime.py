@@ -27,15 +27,8 @@ class OnnxruntimeBackend(ExportingBackend):
 
     def __init__(self, prepared: Prepared) -> None:
         super().__init__(prepared)
-        with self.importing(
-            "pip install onnx onnxruntime onnxscript",
-            "onnx",
-            "onnxruntime",
-            "onnxscript",
-        ):
-            self.ort, self.onnx, _ = map(
-                import_module, ("onnxruntime", "onnx", "onnxscript")
-            )
+        self.ort, self.onnx = import_module("onnxruntime"), import_module("onnx")
+        import_module("onnxscript")  # The exporter needs it.
         self.provider = PROVIDERS.get(prepared.device.type)
         if self.provider not in self.ort.get_available_providers():
             raise Skip(

@@ -1,8 +1,6 @@
 """One case on one device: its variants, each prepared when a check first needs it."""
 
-import argparse
 import copy
-import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,67 +8,15 @@ from typing import Any
 import torch
 
 from .devices import open_device, seed_all
-from .prepared import Draw, Prepared
+from .draw import Draw
+from .prepared import Prepared
 from .results import Result
-from .scope import FAILURES, Refusal, Table, evaluate, skip_if_absent
+from .scope import FAILURES, Table, evaluate, skip_if_absent
 from .seeds import TRIAL_STRIDE
+from .session import Outcomes, Session
 from .settings import SETTING_NAMES, check_setting, dtype_of, with_amp
-from .supervisor import Supervisor
 
 SHARED_SCOPE = {"device": torch.device("cpu"), "dtype": torch.float32}
-
-
-class Outcomes:
-    """Does each thing once, and remembers its value or its error."""
-
-    def __init__(self) -> None:
-        self.known: dict[Any, tuple[Any, BaseException | None]] = {}
-
-    def get(self, key: Any, make: Callable[[], Any]) -> Any:
-        if key not in self.known:
-            try:
-                self.known[key] = make(), None
-            except FAILURES as error:
-                self.known[key] = None, error
-        value, failure = self.known[key]
-        if failure:
-            raise failure
-        return value
-
-
-@dataclasses.dataclass
-class Session:
-    """What all cases share."""
-
-    scenario: Table
-    features: Table
-    flags: argparse.Namespace
-    loaded: Outcomes = dataclasses.field(default_factory=Outcomes)
-
-    @functools.cached_property
-    def variants(self) -> list[str]:
-        baseline, *others = self.scenario["variants"]
-        return [baseline, *(k for k in others if k in (self.flags.variant or others))]
-
-    @functools.cached_property
-    def supervisor(self) -> Supervisor:
-        found: Supervisor = self.features.get("supervisor", Supervisor())
-        return found
-
-    def enter(self, name: str | None) -> None:
-        if reason := self.supervisor.enter(name):
-            raise Refusal(reason)
-
-    def variant(self, name: str) -> Table:
-        """Its table, once the spec's imports and code and its own have run."""
-        table: Table = self.scenario["variants"][name]
-        self.enter(name)
-        try:
-            if self.scenario.get("load_error"):
-                raise self.scenario["load_error"]
-            return table | self.loaded.get(name, table.get("load", dict))  # type: ignore[no-any-return]
-        except ModuleNotFoundError as error:
-            raise skip_if_absent(error, self.scenario.get("modules", {})) from None
 
 
 class Lineup:
@@ -198,9 +144,13 @@ class Lineup:
                 "functional" if "style" in variant["train"] else "optimizers"
             ]
         announce = functools.partial(self.session.enter, name)
-        return kind(
-            variant, settings, device, self.draw(), self.features, baseline, announce
-        )
+        draw = self.draw()
+        try:
+            return kind(
+                variant, settings, device, draw, self.features, baseline, announce
+            )
+        except ModuleNotFoundError as error:
+            raise skip_if_absent(error, self.scenario.get("modules", {})) from None
 
     def prepared(self, name: str) -> Prepared:
         prepared: Prepared = self.outcomes.get(

@@ -13,10 +13,11 @@ import torch
 from .arguments import check_overrides, expand_files, make_parser
 from .cases import case_matches, expand_cases
 from .devices import describe_environment, open_device
-from .lineup import Lineup, Session
+from .lineup import Lineup
 from .report import format_pairs, print_table, show_progress
 from .results import Result, ResultFile, conclude, is_proof
 from .scope import FAILURES, Refusal, Skip, Table, evaluate, explain, wanted
+from .session import Session
 from .settings import dtype_of
 
 

@@ -5,7 +5,7 @@ import dataclasses
 import torch
 
 from ..core.copying import Copier
-from ..core.prepared import Draw
+from ..core.draw import Draw
 from ..core.scope import Table
 from ..core.trees import tensors_in
 from .tolerance import ROUNDING, rms, widened

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from ..core.devices import random_state
-from ..core.prepared import Draw, Prepared
+from ..core.draw import Draw
+from ..core.prepared import Prepared
 from ..core.scope import Table
 from ..core.snapshot import identical
 from ..core.trees import leaves, tensors_in

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import torch
 
+from ..core.draw import Draw
 from ..core.lineup import Lineup
-from ..core.prepared import Draw, Prepared
+from ..core.prepared import Prepared
 from ..core.scope import FAILURES, Table, explain
 from ..core.settings import dtype_of
 from .kinks import nudged

@@ -7,8 +7,9 @@ from functools import partial
 import torch
 
 from ..core.devices import random_state
+from ..core.draw import Draw
 from ..core.lineup import Lineup
-from ..core.prepared import Draw, Prepared
+from ..core.prepared import Prepared
 from ..core.report import format_pairs
 from ..core.results import Result
 from ..core.scope import Skip

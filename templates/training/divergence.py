@@ -4,7 +4,8 @@ import dataclasses
 
 import torch
 
-from ..core.prepared import Draw, Prepared
+from ..core.draw import Draw
+from ..core.prepared import Prepared
 from ..core.scope import Table
 from ..equivalence.check import compare_once
 from ..equivalence.comparison import Verdict

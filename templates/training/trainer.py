@@ -7,7 +7,8 @@ import torch
 
 from ..core.copying import Copier
 from ..core.devices import seed_all
-from ..core.prepared import Draw, Prepared, Work
+from ..core.draw import Draw
+from ..core.prepared import Prepared, Work
 from ..core.scope import Refusal, Skip, Table, evaluate
 from ..core.seeds import BATCH_STRIDE
 from ..core.snapshot import Snapshot
