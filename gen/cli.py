@@ -134,7 +134,7 @@ def run(
     strict: bool,
     pythons: tuple[str, ...],
     variables: tuple[str, ...],
-    restarts: int,
+    restarts: int | None,
     executor: str,
     sbatch_options: tuple[str, ...],
     jobs: int | None,
@@ -146,6 +146,8 @@ def run(
     """
     if executor != "slurm" and (sbatch_options or jobs):
         raise click.UsageError("--slurm and --jobs need --executor slurm")
+    if restarts and not (pythons or variables):
+        raise click.UsageError("--restarts needs --python or --env")
     if resume and not json_file:
         raise click.UsageError("--resume needs --json")
     if (
@@ -162,7 +164,7 @@ def run(
         execute = Cluster(read_options(sbatch_options), jobs or 100, out)
         check_slurm()
     environments = read_environments(pythons, variables)
-    planner = Planner(Selection(**chosen), out, environments, restarts)
+    planner = Planner(Selection(**chosen), out, environments, restarts or 20)
     sys.exit(Suite(planner, execute, json_file, timeout, resume, strict).run(paths))
 
 

@@ -69,9 +69,7 @@ environment_options = group(
     click.option(
         "--restarts",
         type=click.IntRange(MIN_REBUILDS, 100),
-        default=20,
-        show_default=True,
-        help="The most processes of each compared environment to time.",
+        help="The most processes of each compared environment to time.  [default: 20]",
     ),
 )
 executor_options = group(

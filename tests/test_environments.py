@@ -50,7 +50,9 @@ variants:
     call: calls.append(1) or (os.abort() if IS_NEW and len(calls) > 50 else x + 1)
 checks: {timing: }
 """)
-    done = run_suite(*SIDES, "--env", "new:MY_TOKEN=hush", *QUICK)
+    done = run_suite(
+        *SIDES, "--env", "new:MY_TOKEN=hush", "--env", "new:TOKENIZERS=off", *QUICK
+    )
     assert done.code == 1
     assert statuses(across(done)) == {
         ("slowed", "output"): "pass",
@@ -68,7 +70,7 @@ checks: {timing: }
 
     saved = json.loads(Path("r.json").read_text())["environments"]
     assert list(saved) == ["old", "new"] and "hush" not in json.dumps(saved)
-    assert saved["new"]["given_variables"]["SIDE"] == "new"
+    assert saved["new"]["given_variables"]["TOKENIZERS"] == "off"
     table = specgen("report", "r.json").output
     assert "| check | old | new |" in table
     assert "| changed | equivalence/output against old | reference | fail" in table
@@ -133,6 +135,23 @@ checks: {equivalence: }
     done = run_suite(*SIDES)
     assert done.code == 0
     assert [r["metrics"]["max_error"] for r in across(done).values()] == [0, 0]
+
+
+def test_like_environments_draw_alike_and_variants_need_nothing_in_common(run_suite):
+    write("""
+code: TABLE = torch.randn(8, 8)
+inputs: {x: [4, 8]}
+variants:
+  small: {model: "nn.Linear(8, 8)", call: model(x) @ TABLE}
+  wide: {model: "nn.Linear(8, 32)", code: BIAS = torch.randn(32), call: model(x) + BIAS}
+  wrong:
+    call: F.dropout(x * (1 + IS_NEW))
+  draws_more:
+    call: F.dropout(x + 0 * torch.rand(1 + IS_NEW)[0])
+checks: {memory: }
+""")
+    found = statuses(across(run_suite(*SIDES)))
+    assert list(found.values()) == ["pass", "pass", "fail", "inconclusive"]
 
 
 def test_inputs_that_cannot_be_shared_are_an_error(run_suite):

@@ -308,3 +308,23 @@ def test_a_gradient_that_jumps_at_a_kink_is_no_failure(run, call, status):
     top = "inputs: {x: 'torch.tensor([0.5, 1.0, 2.0])'}"
     done = run(pair("(x - 1).relu()", call, "{gradients: true}", top))
     assert done.status("b", "equivalence/gradients") == status
+
+
+def test_a_plain_object_cannot_hide_its_cache_but_may_keep_state(run):
+    top = """
+code: |
+  class Remembers:
+      def __init__(self):
+          self.first, self.calls = None, 0
+      def cached(self, x):
+          self.first = x * 2 if self.first is None else self.first
+          return self.first
+      def counted(self, x):
+          self.calls += 1
+          return x * self.calls
+inputs: {x: [4]}
+model: Remembers()"""
+    assert "in trial 2" in run(pair("x * 2", "model.cached(x)", "", top)).reason("b")
+    assert (
+        run(pair("model.counted(x)", "model.counted(x)", "", top)).status("b") == "pass"
+    )

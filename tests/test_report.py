@@ -137,3 +137,12 @@ def test_the_page_in_a_browser(report, tmp_path):
     assert NASTY in map(
         html.unescape, re.findall('<td class="variant">(.*?)</td>', dom)
     )
+
+
+@pytest.mark.parametrize("kind", ["markdown", "html"])
+def test_a_sweep_gets_its_summary(specgen, kind):
+    sweep = [
+        result(case={"n": n}, seconds=1.0, speedup=n, p_value=1e-9) for n in (2, 8)
+    ]
+    page = specgen("report", save("r.json", sweep), "--format", kind).output
+    assert "geometric mean 4.00x over 2 case(s), 2 faster" in page

@@ -7,7 +7,7 @@ import statistics
 
 import pytest
 
-from specgen.templates.timing.ratios import Speedup, t_quantile, verdict_of
+from specgen.templates.timing.ratios import SURE, Speedup, t_quantile, verdict_of
 from specgen.templates.timing.schedule import DISTURBED, Schedule, Series
 from specgen.templates.timing.summary import SweepSummary
 
@@ -233,3 +233,22 @@ def test_a_neighbour_that_upsets_only_the_next_block_gets_a_lead_in():
 def test_bursts_do_not_move_the_ratio_of_slow_work():
     found = Speedup.of([[1.0] * 8], [[1.0, 1.6, 1.0, 1.9, 1.0, 1.0, 1.3, 1.0]])
     assert found.value == 1 and found.interval(0.95)[0] < 0.9
+
+
+@pytest.mark.parametrize("start", [0.0, 0.03, 0.07, 0.11, 0.15])
+def test_like_variants_get_like_blocks_whatever_the_warm_up_met(start):
+    machine = Machine()
+    series = machine.measure(
+        Worker(machine, 2e-6), Stalling(machine, 2.2e-6, (start, start + 0.08))
+    )
+    assert [one.calls for one in series] == [50, 50]
+
+
+@pytest.mark.parametrize("every", [10, 100, 1000, 3000])
+def test_a_rare_cost_gives_no_false_speed_up(every):
+    machine = Machine(noise=0.01)
+    spiky = Worker(machine, 5e-5)
+    steady_run, costs = spiky.run, itertools.cycle([1] * (every - 1) + [2 * every + 1])
+    spiky.run = lambda calls: sum(steady_run(next(costs)) for _ in range(calls))
+    low, _ = speedup(*machine.measure(Worker(machine, 1e-4), spiky)).interval(SURE)
+    assert low < 1

@@ -110,7 +110,8 @@ def find_task(job):
 
 
 @needs_slurm
-def test_ctrl_c_cancels_the_jobs_and_keeps_what_is_finished(run_suite):
+def test_ctrl_c_cancels_the_jobs_and_keeps_what_is_finished(run_suite, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(Path.cwd()))
     write_spec("specs", SPEC)
     Path("hold 2").touch()
     parent = start("--jobs", "1")
@@ -122,6 +123,7 @@ def test_ctrl_c_cancels_the_jobs_and_keeps_what_is_finished(run_suite):
         lambda: job
         not in subprocess.check_output(["squeue", "-ho", "%A"], text=True).split()
     )
+    assert list(Path().glob("specgen-*")) == [Path("specgen-out")]
 
 
 @needs_slurm
@@ -148,9 +150,8 @@ def test_where_is_decided_on_the_node_and_environments_go_along(run_suite):
 def test_slurms_refusal_is_passed_on(run_suite):
     write_spec("specs", SPEC)
     done = run_suite(*SLURM, "--slurm", "partition=nowhere")
-    assert (
-        done.code == 1 and "nowhere" in done.printed and "Traceback" not in done.printed
-    )
+    assert done.code == 2 and "nowhere" in done.printed
+    assert not list(Path("specgen-out/slurm").iterdir())
 
 
 @pytest.mark.parametrize(
@@ -159,6 +160,7 @@ def test_slurms_refusal_is_passed_on(run_suite):
         ([*SLURM, "--slurm", "comment=a\ntouch b"], "takes a long sbatch option"),
         ([*SLURM, "--slurm", "array=0-3"], "cannot set array"),
         (["--slurm", "time=5"], "need --executor slurm"),
+        (["--restarts", "5"], "needs --python or --env"),
         (SLURM, "needs sbatch on PATH"),
     ],
 )

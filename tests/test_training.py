@@ -241,3 +241,13 @@ def test_dropout_does_not_excuse_a_fault_under_amp(run):
         )
         == "fail"
     )
+
+
+@pytest.mark.parametrize(
+    ("rate", "scale", "status"),
+    [(1e-7, 1.3, "fail"), (1e-7, 1.0001, "pass"), (1e-8, 1.3, "inconclusive")],
+)
+def test_the_rounding_of_small_updates_excuses_no_wrong_one(run, rate, scale, status):
+    top = f"inputs: {{x: [1, 64]}}\nmodel: nn.Linear(64, 64, bias=False)\ntrain:\n  loss: output.sum()\n  optimizer: torch.optim.SGD(model.parameters(), {rate})"
+    done = run(against_plain(sgd(rate * scale), top=top))
+    assert done.status("other", "equivalence/state") == status

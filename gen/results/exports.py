@@ -10,6 +10,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from ..templates.core.report import format_pairs, subject_of
+from ..templates.timing.summary import SweepSummary
 from .reading import Record, Results, device_of, label_of, place_of, spec_of
 from .side_by_side import side_by_side
 
@@ -68,6 +69,19 @@ def environment_lines(runs: Sequence[Results]) -> list[str]:
     return lines
 
 
+def sweep_lines(records: list[Record]) -> list[str]:
+    """The summary of each spec's sweep."""
+    summaries: dict[str, SweepSummary] = collections.defaultdict(SweepSummary)
+    for record in records:
+        if "p_value" in record["metrics"] or "speedup" not in record["metrics"]:
+            summaries[spec_of(record)].add(record)
+    return [
+        f"{spec}: {line.removeprefix('- ')}"
+        for spec, summary in summaries.items()
+        for line in summary.lines()[1:]
+    ]
+
+
 def to_markdown(runs: Sequence[Results]) -> bytes:
     def text(value: str) -> str:
         escaped = re.sub(
@@ -86,6 +100,9 @@ def to_markdown(runs: Sequence[Results]) -> bytes:
     records = all_records(runs)
     lines = [f"# Results: {tally(records)}", ""]
     lines += [*(f"- From {text(line)}" for line in environment_lines(runs)), ""]
+    if sweeps := sweep_lines(records):
+        lines += ["Over each sweep, corrected for its comparisons:", ""]
+        lines += [*(f"- {text(line)}" for line in sweeps), ""]
     if sides := side_by_side(records):
         rows = [[cell.text for cell in row] for row in sides.rows]
         lines += ["## Side by side", "", *table(sides.head, rows), "## All results", ""]

@@ -10,6 +10,7 @@ from .exports import (
     cells_of,
     environment_lines,
     failures_first,
+    sweep_lines,
     tally,
 )
 from .reading import Record, Results
@@ -32,6 +33,7 @@ def to_html(runs: Sequence[Results]) -> bytes:
         "cells_of": cells_of,
         "charts_for": charts_for,
         "side_by_side": side_by_side,
+        "sweep_lines": sweep_lines,
         "tally": tally,
         "columns": COLUMNS,
     }

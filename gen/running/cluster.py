@@ -93,7 +93,7 @@ class Merge:
             where = (
                 f"see {log}"
                 if log.exists()
-                else f"it wrote no log; the nodes must see {log.parent}"
+                else f"it never started, or the nodes cannot see {log.parent.parent}"
             )
             reason = f"Slurm job {job} was lost ({array.states[job].lower()}), and --resume retries it; {where}"
             for launch, unit in self.missing(task):
@@ -182,5 +182,5 @@ def tidy(folder: Path) -> None:
     shutil.rmtree(folder / "inbox", ignore_errors=True)
     for path in folder.glob("*.pkl"):
         path.unlink()
-    if not any(folder.iterdir()):
-        folder.rmdir()
+    if not any(folder.glob("*.out")):
+        shutil.rmtree(folder, ignore_errors=True)

@@ -33,7 +33,7 @@ class Environment:
         shown = {
             name: (
                 "(hidden)"
-                if re.search("KEY|TOKEN|SECRET|PASSWORD", name.upper())
+                if re.search("(KEY|TOKEN|SECRET|PASSWORD)S?(_|$)", name.upper())
                 else value
             )
             for name, value in self.variables.items()

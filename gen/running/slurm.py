@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..errors import Fault, UsageFault
+from ..errors import UsageFault
 
 USUAL_OPTIONS = {"time": "60", "job-name": "specgen"}
 OUR_OPTIONS = (
@@ -63,6 +63,7 @@ class JobArray:
         tasks: list[Any],
     ) -> None:
         import submitit
+        from submitit.core.utils import FailedJobError, FailedSubmissionError
 
         executor = submitit.SlurmExecutor(folder)
         # Without srun, which would not pass cpus-per-task on in some Slurm versions.
@@ -75,8 +76,9 @@ class JobArray:
         )
         try:
             jobs = executor.map_array(work, tasks)
-        except submitit.core.utils.FailedJobError as error:
-            raise Fault(f"Slurm refused the jobs: {str(error).strip()}") from None
+        except (FailedJobError, FailedSubmissionError):
+            # submitit has already printed what sbatch said.
+            raise UsageFault("sbatch did not take the jobs; check --slurm") from None
         self.logs = {job.job_id: job.paths.stdout for job in jobs}
         self.id = jobs[0].job_id.partition("_")[0]
         self.states = dict.fromkeys(self.logs, "PENDING")

@@ -60,6 +60,6 @@ def run_share(task: Task, share: Share) -> None:
 
 def run_task(task: Task) -> None:
     # submitit would outlive it, and blame the end of the job on the variant that ran.
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     for share in task.shares:
         run_share(task, share)

@@ -8,6 +8,7 @@ import json
 import linecache
 import mmap
 import os
+import random
 import signal
 import struct
 import sys
@@ -134,8 +135,14 @@ def main() -> None:
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [path for path in sys.path if os.path.realpath(path) != here]
     reporter = (Heartbeat if is_peer else Reporter)(order)
-    import torch  # noqa: F401
+    import torch
 
+    # What the spec's code draws as it loads must be the same in every process.
+    for library in filter(
+        None, (random, getattr(sys.modules.get("numpy"), "random", None))
+    ):
+        library.seed(0)
+    torch.manual_seed(0)
     Heartbeat.enter(reporter, None)
     sys.argv = [order["script"], *order["args"]]
     run, scenario, features = load_script(order["script"], order["source"])

@@ -413,7 +413,8 @@ def random_state(device: torch.device) -> int:
     states = [torch.get_rng_state()]
     if hasattr(device_module(device), "get_rng_state"):
         states.append(device_module(device).get_rng_state(device))
-    return hash((random.getstate(), *(bytes(state.tolist()) for state in states)))
+    numbers = [random.getstate(), *(bytes(state.tolist()) for state in states)]
+    return 1 + zlib.crc32(repr(numbers).encode())
 
 
 def cpu_model() -> str:
@@ -864,6 +865,11 @@ class Prepared:
         """All that the work may change and keep."""
         return self.model
 
+    def forgets_at_start(self) -> bool:
+        """A plain object's attributes are put back, and a cache among them with them."""
+        is_plain_object = not isinstance(self.model, torch.nn.Module)
+        return is_plain_object and bool(self.initial.containers) and not self.trains
+
     def movable(self) -> Any:
         return [self.weights(), self.arguments]
 
@@ -928,6 +934,9 @@ class Prepared:
         if with_backward and self.grad_mode() != "enabled":
             raise Skip(f"there is no backward with grad: {self.grad_mode()}")
         self.initial.restore()
+        self.feed(draw)
+
+    def feed(self, draw: Draw) -> None:
         self.load(draw)
         self.clear_gradients()
         # Not the seed itself: noise drawn by the work would equal the first input.
@@ -1204,10 +1213,15 @@ class Session:
         """Its table, once the spec's imports and code and its own have run."""
         table: Table = self.scenario["variants"][name]
         self.enter(name)
+
+        def load() -> Any:
+            seed_all(0)  # What its code draws is then the same in every process.
+            return table["load"]()
+
         try:
             if self.scenario.get("load_error"):
                 raise self.scenario["load_error"]
-            return table | self.loaded.get(name, table.get("load", dict))  # type: ignore[no-any-return]
+            return table | (self.loaded.get(name, load) if "load" in table else {})
         except ModuleNotFoundError as error:
             raise skip_if_absent(error, self.scenario.get("modules", {})) from None
 
@@ -1663,6 +1677,9 @@ ROUNDING = {
 }
 # How many times the baseline's own error against float64 a variant may have.
 SLACK, HALF_SLACK, NOISE_SLACK = 16, 4, 64
+# In float32, an error that shows gets less slack. Small updates of weights have one
+# by their rounding alone, which would otherwise excuse nearly any update.
+VISIBLE_ERROR, VISIBLE_SLACK, VISIBLE_COUNT = 0.01, 3, 32
 
 # The baseline's tensor in float64 and at the lower precision, or why they cannot be had.
 Opinion = tuple[torch.Tensor, torch.Tensor] | str
@@ -1686,6 +1703,9 @@ class Finding:
     max_error: float = 0
     float64_error: float | None = None
     refereed: bool = False
+    excused: float = (
+        0  # The relative difference, if only the referee let it pass in float32.
+    )
     tolerance: tuple[float, float] | None = (
         None  # The same verdict as assert_close's rtol and atol.
     )
@@ -1805,12 +1825,20 @@ def compare_tensors(
         if not is_noise and rms(exact):
             found.float64_error = rms(v - exact) / rms(exact)
         slack = NOISE_SLACK if is_noise else HALF_SLACK if r >= 1e-3 else SLACK
+        is_fine = slack == SLACK and found.float64_error is not None
+        if (
+            is_fine
+            and len(v) >= VISIBLE_COUNT
+            and rms(v - exact) > VISIBLE_ERROR * rms(exact)
+        ):
+            slack = VISIBLE_SLACK
         # A broken baseline is far from the exact result, and would excuse anything.
         appeals = [(v, rough), (rough, v)][: 1 + rule.is_mutual]
         found.refereed = may_appeal and all(
             is_within_rounding(ours, exact, theirs, scale, r, slack)
             for ours, theirs in appeals
         )
+        found.excused = rms(v - b) / rms(exact) if is_fine and found.refereed else 0
     found.tolerance = (
         (rule.rtol or 0, rule.atol or 0)
         if is_given
@@ -1829,6 +1857,7 @@ def compare_tensors(
 
 
 MOSTLY_ERROR = 0.5
+MOST_EXCUSED = 0.05
 
 
 @dataclass
@@ -1938,6 +1967,9 @@ def compare_part(
     elif lost := [path for path, error in errors.items() if error > MOSTLY_ERROR]:
         verdict.status = "inconclusive"
         verdict.reason = f"{lost[0]} is mostly error: {errors[lost[0]]:.0%} off float64"
+    elif wide := [path for path in findings if findings[path].excused > MOST_EXCUSED]:
+        verdict.status = "inconclusive"
+        verdict.reason = f"{wide[0]} differs by {findings[wide[0]].excused:.0%}, but rounding alone moves it about as much"
     if findings:
         largest = max(tensors or findings, key=lambda path: findings[path].max_error)
         if tolerance := findings[verdict.metrics.setdefault("path", largest)].tolerance:
@@ -1987,6 +2019,9 @@ class Observation:
     replaced: set[str] = field(default_factory=set)
     skipped_steps: int = 0
     random_state: int | None = None  # Set if the work drew random numbers.
+    draws_apart: bool = (
+        False  # Whether its environment draws others than the baseline's.
+    )
 
 
 def save_leaves(found: Table) -> Table:
@@ -2043,8 +2078,15 @@ def collect_gradients(prepared: Prepared) -> Table:
     return {k: v.grad for k, v in named.items() if v.is_leaf and v.grad is not None}
 
 
-def observe(prepared: Prepared, draw: Draw, with_backward: bool) -> Observation:
-    prepared.start(draw, with_backward, is_compared=True)
+def observe(
+    prepared: Prepared, draw: Draw, with_backward: bool, after: Draw | None = None
+) -> Observation:
+    """With `after`, it first runs on that, and keeps what it remembers."""
+    prepared.start(after or draw, with_backward, is_compared=True)
+    if after:
+        with prepared.entered():
+            prepared.forward()
+        prepared.feed(draw)
     seen = Observation(replaced=prepared.replaced)
 
     def mutable_parts() -> dict[str, Table]:
@@ -2175,6 +2217,7 @@ class Reference:
     lineup: Lineup
     trial: int
     with_backward: bool
+    is_primed: bool = False  # Whether a call on the first inputs goes before.
 
     @property
     def baseline(self) -> Prepared:
@@ -2184,7 +2227,8 @@ class Reference:
         return self.observe(prepared, self.lineup.draw(self.trial))
 
     def observe(self, prepared: Prepared, draw: Draw) -> Observation:
-        return observe(prepared, draw, self.with_backward)
+        after = self.lineup.draw() if self.is_primed else None
+        return observe(prepared, draw, self.with_backward, after)
 
     def observed(
         self, changes: Table | None = None, again: bool = False, nudge: int = 0
@@ -2300,8 +2344,6 @@ class Judge:
     def why_draws_differ(self, path: str, expected: Any, actual: Any) -> str | None:
         """What, other than a fault, explains a mismatch in work that draws random numbers."""
         baseline, variant = self.reference.baseline, self.variant
-        if variant.is_elsewhere:
-            return "the environment"
         if baseline.device.type != variant.device.type:
             return "the device"
         if baseline.backend.is_foreign or variant.backend.is_foreign:
@@ -2360,6 +2402,8 @@ class Judge:
         both_draw = failed and first.random_state and (seen.random_state or is_foreign)
         if unsteady := self.unsteadiness(expected):
             doubt = f"the baseline does not repeat itself: {unsteady}"
+        elif failed and seen.draws_apart:
+            doubt = f"the work draws random numbers, which differ with the environment; {verdict.reason}"
         elif both_draw and (
             cause := self.why_draws_differ(
                 path := verdict.metrics["path"], expected[path], actual[path]
@@ -2413,6 +2457,13 @@ def usual_trials(lineup: Lineup) -> int:
     )
 
 
+def needs_priming(lineup: Lineup, name: str) -> bool:
+    with contextlib.suppress(*FAILURES):
+        sides = map(lineup.prepared, (name, lineup.baseline))
+        return any(side.forgets_at_start() for side in sides)
+    return False
+
+
 def look_at_variant(name: str, reference: Reference) -> Observation:
     return reference.look_at(reference.lineup.prepared(name))
 
@@ -2461,9 +2512,9 @@ def compare_variant(lineup: Lineup, name: str) -> dict[str, Verdict]:
             if trials < 1:
                 raise Refusal(f"trials must be at least 1, not {trials}")
             for trial in range(trials):
-                for part, verdict in compare(
-                    name, Reference(lineup, trial, with_backward)
-                ).items():
+                is_primed = trial > 0 and needs_priming(lineup, name)
+                reference = Reference(lineup, trial, with_backward, is_primed)
+                for part, verdict in compare(name, reference).items():
                     verdict.metrics |= {"trial": trial + 1} if trial else {}
                     if trial and verdict.reason:
                         verdict.reason = f"in trial {trial + 1}, {verdict.reason}"

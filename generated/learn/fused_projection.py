@@ -432,7 +432,8 @@ def random_state(device: torch.device) -> int:
     states = [torch.get_rng_state()]
     if hasattr(device_module(device), "get_rng_state"):
         states.append(device_module(device).get_rng_state(device))
-    return hash((random.getstate(), *(bytes(state.tolist()) for state in states)))
+    numbers = [random.getstate(), *(bytes(state.tolist()) for state in states)]
+    return 1 + zlib.crc32(repr(numbers).encode())
 
 
 def cpu_model() -> str:
@@ -883,6 +884,11 @@ class Prepared:
         """All that the work may change and keep."""
         return self.model
 
+    def forgets_at_start(self) -> bool:
+        """A plain object's attributes are put back, and a cache among them with them."""
+        is_plain_object = not isinstance(self.model, torch.nn.Module)
+        return is_plain_object and bool(self.initial.containers) and not self.trains
+
     def movable(self) -> Any:
         return [self.weights(), self.arguments]
 
@@ -947,6 +953,9 @@ class Prepared:
         if with_backward and self.grad_mode() != "enabled":
             raise Skip(f"there is no backward with grad: {self.grad_mode()}")
         self.initial.restore()
+        self.feed(draw)
+
+    def feed(self, draw: Draw) -> None:
         self.load(draw)
         self.clear_gradients()
         # Not the seed itself: noise drawn by the work would equal the first input.
@@ -1223,10 +1232,15 @@ class Session:
         """Its table, once the spec's imports and code and its own have run."""
         table: Table = self.scenario["variants"][name]
         self.enter(name)
+
+        def load() -> Any:
+            seed_all(0)  # What its code draws is then the same in every process.
+            return table["load"]()
+
         try:
             if self.scenario.get("load_error"):
                 raise self.scenario["load_error"]
-            return table | self.loaded.get(name, table.get("load", dict))  # type: ignore[no-any-return]
+            return table | (self.loaded.get(name, load) if "load" in table else {})
         except ModuleNotFoundError as error:
             raise skip_if_absent(error, self.scenario.get("modules", {})) from None
 
@@ -1682,6 +1696,9 @@ ROUNDING = {
 }
 # How many times the baseline's own error against float64 a variant may have.
 SLACK, HALF_SLACK, NOISE_SLACK = 16, 4, 64
+# In float32, an error that shows gets less slack. Small updates of weights have one
+# by their rounding alone, which would otherwise excuse nearly any update.
+VISIBLE_ERROR, VISIBLE_SLACK, VISIBLE_COUNT = 0.01, 3, 32
 
 # The baseline's tensor in float64 and at the lower precision, or why they cannot be had.
 Opinion = tuple[torch.Tensor, torch.Tensor] | str
@@ -1705,6 +1722,9 @@ class Finding:
     max_error: float = 0
     float64_error: float | None = None
     refereed: bool = False
+    excused: float = (
+        0  # The relative difference, if only the referee let it pass in float32.
+    )
     tolerance: tuple[float, float] | None = (
         None  # The same verdict as assert_close's rtol and atol.
     )
@@ -1824,12 +1844,20 @@ def compare_tensors(
         if not is_noise and rms(exact):
             found.float64_error = rms(v - exact) / rms(exact)
         slack = NOISE_SLACK if is_noise else HALF_SLACK if r >= 1e-3 else SLACK
+        is_fine = slack == SLACK and found.float64_error is not None
+        if (
+            is_fine
+            and len(v) >= VISIBLE_COUNT
+            and rms(v - exact) > VISIBLE_ERROR * rms(exact)
+        ):
+            slack = VISIBLE_SLACK
         # A broken baseline is far from the exact result, and would excuse anything.
         appeals = [(v, rough), (rough, v)][: 1 + rule.is_mutual]
         found.refereed = may_appeal and all(
             is_within_rounding(ours, exact, theirs, scale, r, slack)
             for ours, theirs in appeals
         )
+        found.excused = rms(v - b) / rms(exact) if is_fine and found.refereed else 0
     found.tolerance = (
         (rule.rtol or 0, rule.atol or 0)
         if is_given
@@ -1848,6 +1876,7 @@ def compare_tensors(
 
 
 MOSTLY_ERROR = 0.5
+MOST_EXCUSED = 0.05
 
 
 @dataclass
@@ -1957,6 +1986,9 @@ def compare_part(
     elif lost := [path for path, error in errors.items() if error > MOSTLY_ERROR]:
         verdict.status = "inconclusive"
         verdict.reason = f"{lost[0]} is mostly error: {errors[lost[0]]:.0%} off float64"
+    elif wide := [path for path in findings if findings[path].excused > MOST_EXCUSED]:
+        verdict.status = "inconclusive"
+        verdict.reason = f"{wide[0]} differs by {findings[wide[0]].excused:.0%}, but rounding alone moves it about as much"
     if findings:
         largest = max(tensors or findings, key=lambda path: findings[path].max_error)
         if tolerance := findings[verdict.metrics.setdefault("path", largest)].tolerance:
@@ -2006,6 +2038,9 @@ class Observation:
     replaced: set[str] = field(default_factory=set)
     skipped_steps: int = 0
     random_state: int | None = None  # Set if the work drew random numbers.
+    draws_apart: bool = (
+        False  # Whether its environment draws others than the baseline's.
+    )
 
 
 def save_leaves(found: Table) -> Table:
@@ -2062,8 +2097,15 @@ def collect_gradients(prepared: Prepared) -> Table:
     return {k: v.grad for k, v in named.items() if v.is_leaf and v.grad is not None}
 
 
-def observe(prepared: Prepared, draw: Draw, with_backward: bool) -> Observation:
-    prepared.start(draw, with_backward, is_compared=True)
+def observe(
+    prepared: Prepared, draw: Draw, with_backward: bool, after: Draw | None = None
+) -> Observation:
+    """With `after`, it first runs on that, and keeps what it remembers."""
+    prepared.start(after or draw, with_backward, is_compared=True)
+    if after:
+        with prepared.entered():
+            prepared.forward()
+        prepared.feed(draw)
     seen = Observation(replaced=prepared.replaced)
 
     def mutable_parts() -> dict[str, Table]:
@@ -2194,6 +2236,7 @@ class Reference:
     lineup: Lineup
     trial: int
     with_backward: bool
+    is_primed: bool = False  # Whether a call on the first inputs goes before.
 
     @property
     def baseline(self) -> Prepared:
@@ -2203,7 +2246,8 @@ class Reference:
         return self.observe(prepared, self.lineup.draw(self.trial))
 
     def observe(self, prepared: Prepared, draw: Draw) -> Observation:
-        return observe(prepared, draw, self.with_backward)
+        after = self.lineup.draw() if self.is_primed else None
+        return observe(prepared, draw, self.with_backward, after)
 
     def observed(
         self, changes: Table | None = None, again: bool = False, nudge: int = 0
@@ -2319,8 +2363,6 @@ class Judge:
     def why_draws_differ(self, path: str, expected: Any, actual: Any) -> str | None:
         """What, other than a fault, explains a mismatch in work that draws random numbers."""
         baseline, variant = self.reference.baseline, self.variant
-        if variant.is_elsewhere:
-            return "the environment"
         if baseline.device.type != variant.device.type:
             return "the device"
         if baseline.backend.is_foreign or variant.backend.is_foreign:
@@ -2379,6 +2421,8 @@ class Judge:
         both_draw = failed and first.random_state and (seen.random_state or is_foreign)
         if unsteady := self.unsteadiness(expected):
             doubt = f"the baseline does not repeat itself: {unsteady}"
+        elif failed and seen.draws_apart:
+            doubt = f"the work draws random numbers, which differ with the environment; {verdict.reason}"
         elif both_draw and (
             cause := self.why_draws_differ(
                 path := verdict.metrics["path"], expected[path], actual[path]
@@ -2432,6 +2476,13 @@ def usual_trials(lineup: Lineup) -> int:
     )
 
 
+def needs_priming(lineup: Lineup, name: str) -> bool:
+    with contextlib.suppress(*FAILURES):
+        sides = map(lineup.prepared, (name, lineup.baseline))
+        return any(side.forgets_at_start() for side in sides)
+    return False
+
+
 def look_at_variant(name: str, reference: Reference) -> Observation:
     return reference.look_at(reference.lineup.prepared(name))
 
@@ -2480,9 +2531,9 @@ def compare_variant(lineup: Lineup, name: str) -> dict[str, Verdict]:
             if trials < 1:
                 raise Refusal(f"trials must be at least 1, not {trials}")
             for trial in range(trials):
-                for part, verdict in compare(
-                    name, Reference(lineup, trial, with_backward)
-                ).items():
+                is_primed = trial > 0 and needs_priming(lineup, name)
+                reference = Reference(lineup, trial, with_backward, is_primed)
+                for part, verdict in compare(name, reference).items():
                     verdict.metrics |= {"trial": trial + 1} if trial else {}
                     if trial and verdict.reason:
                         verdict.reason = f"in trial {trial + 1}, {verdict.reason}"
@@ -2709,7 +2760,8 @@ class BlockRunner:
 MIN_REBUILDS = 5
 SMALLEST_EFFECT = 1.005
 TIGHT = 0.002
-UNEVEN = 0.03
+# How far mean times may be from calm ones: if that is sure, if it is likely, and to stop early.
+UNEVEN, SUSPECT, EVEN = 0.03, 0.2, 0.1
 # For a verdict. At 99%, it would be false 1 time in 100 even on an ideal machine.
 SURE = 0.995
 # Two copies of one model can differ steadily by this much, which rounds cannot show.
@@ -2754,34 +2806,48 @@ class Speedup:
     bias: float = 0  # What may stay the same in all of them, as a log.
     is_uneven: bool = False
     centre: float | None = None  # The log of the speed-up, if not their trimmed mean.
+    gap: float = 0  # To the ratio of the mean times, as a log.
+
+    @classmethod
+    def of_means(
+        cls, baseline: list[float], variant: list[float], over: str, bias: float
+    ) -> "Speedup":
+        """The ratio of two sums, made linear so that each pair has its share in the error."""
+        b, v = statistics.fmean(baseline), statistics.fmean(variant)
+        shares = (x / b - y / v for x, y in zip(baseline, variant, strict=True))
+        return cls([math.log(b / v) + share for share in shares], over, bias, True)
 
     @classmethod
     def of(
         cls, baseline: list[list[float]], variant: list[list[float]], bias: float = 0
     ) -> "Speedup":
         """Both hold seconds per call, by rebuild and then by round."""
-        pairs = list(zip(baseline, variant, strict=True))
-        if len(pairs) < MIN_REBUILDS:
+        if len(baseline) < MIN_REBUILDS:
             b, v = (
                 [t for rounds in side for t in rounds] for side in (baseline, variant)
             )
-            logs = [math.log(x / y) for x, y in zip(b, v, strict=True)]
-            total = cls(logs, "rounds", max(bias, PLACEMENT_BIAS))
+            bias = max(bias, PLACEMENT_BIAS)
+            calm = cls([math.log(x / y) for x, y in zip(b, v, strict=True)], "rounds")
             centre = calm_log(b) - calm_log(v)
             # Its interval holds that of the rounds' own ratios.
-            shift = abs(centre - math.log(total.value))
-            calm = replace(total, centre=centre, bias=total.bias + shift)
+            shift = abs(centre - math.log(calm.value))
+            calm = replace(calm, centre=centre, bias=bias + shift)
         else:
-            total = cls([math.log(sum(b) / sum(v)) for b, v in pairs], "rebuilds", bias)
-            calm = replace(total, logs=[calm_log(b) - calm_log(v) for b, v in pairs])
+            b, v = ([sum(rounds) for rounds in side] for side in (baseline, variant))
+            pairs = zip(baseline, variant, strict=True)
+            calm = cls([calm_log(x) - calm_log(y) for x, y in pairs], "rebuilds", bias)
         # The fastest calls would flatter work that is slow only on some of them.
-        gap = abs(math.log(total.value / calm.value))
-        is_uneven = gap > total.half_width(0.99) + UNEVEN
-        return replace(total, is_uneven=True) if is_uneven else calm
+        means = cls.of_means(b, v, calm.over, bias)
+        gap = abs(math.log(means.value / calm.value))
+        if gap > means.half_width(0.99) + UNEVEN:
+            return means
+        is_suspect = gap > max(means.half_width(0.8), SUSPECT)
+        return replace(calm, gap=gap, bias=calm.bias + gap * is_suspect)
 
     def kept(self) -> list[float]:
         """Without the outer fifths, where bursts of other load end up."""
-        cut = len(self.logs) // 5 if len(self.logs) > 7 else 0
+        is_trimmed = len(self.logs) > 7 and not self.is_uneven
+        cut = len(self.logs) // 5 * is_trimmed
         return sorted(self.logs)[cut : len(self.logs) - cut]
 
     @property
@@ -2819,7 +2885,8 @@ class Speedup:
     def is_tight(self, wanted: float | None) -> bool:
         """Whether more samples would tell nothing new, also about a wanted speed-up."""
         effect = min(abs(math.log(self.value / mark)) for mark in (1, wanted or 1))
-        return self.half_width(0.95) < min(max(TIGHT, effect / 10), 5 * TIGHT)
+        wanted_width = min(max(TIGHT, effect / 10), 5 * TIGHT)
+        return self.half_width(0.95) < wanted_width and self.gap < EVEN
 
 
 def verdict_of(
@@ -2845,6 +2912,8 @@ QUICK_REBUILD = 0.1
 EARLIEST_STOP = 16
 # Paired times above this multiple of the solo time mean that a neighbour interferes.
 DISTURBED = 1.1
+# Variants whose times are within this factor get the same number of calls in a block.
+ALIKE = 2.5
 
 
 class Runner(Protocol):
@@ -2866,7 +2935,7 @@ class Series:
     min_speedup: float | None = None
     calls: int = 1  # In a block.
     seconds: float = 0  # Of one call.
-    cost: float = 0  # Of one call with the untimed work around it.
+    cost: float = math.inf  # Of one call with the untimed work around it.
     solo: float = 0
     timed_calls: int = 0
     rebuilds: list[list[float]] = field(default_factory=list)
@@ -2890,32 +2959,40 @@ class Schedule:
     clock: Callable[[], float] = time.perf_counter
     shuffler: random.Random = field(default_factory=random.Random)
     lead_in: bool = False  # Whether an untimed block goes before each timed one.
+    block: float = SHORTEST_BLOCK  # The least that a block lasts.
 
-    def stretch(self, one: Series, seconds: float, block: float) -> float:
+    def stretch(self, one: Series) -> float:
         """Run one variant alone, and give its time once the others have faded."""
         times: list[float] = []
-        end = self.clock() + seconds
+        end = self.clock() + self.budget / 25
         while not times or self.clock() < end:
             began = self.clock()
             one.seconds = one.runner.run(one.calls) / one.calls
-            one.cost = (self.clock() - began) / one.calls
+            one.cost = min(one.cost, (self.clock() - began) / one.calls)
             times.append(one.seconds)
-            one.fit(block)
-        one.seconds = typical(times[len(times) // 2 :])
-        one.cost = max(one.cost, one.seconds)
-        one.fit(block)
-        return one.seconds
+            one.fit(self.block)
+        return typical(times[len(times) // 2 :])
 
     def warm_up(self, one: Series) -> None:
         """Until a stretch is no faster than the one before it."""
         end = self.clock() + self.budget
-        one.solo = self.stretch(one, self.budget / 25, SHORTEST_BLOCK)
+        one.solo = self.stretch(one)
         while self.clock() < end:
-            before, one.solo = one.solo, self.stretch(
-                one, self.budget / 25, SHORTEST_BLOCK
-            )
+            before, one.solo = one.solo, min(one.solo, self.stretch(one))
             if one.solo > 0.97 * before:
                 break
+        one.seconds = one.solo
+
+    def fit_blocks(self) -> float:
+        """Gives how long they last. Each starts cold, so unlike counts would favour one."""
+        slowest = max(one.seconds for one in self.series)
+        block = max(self.block, min(slowest / 4, self.budget / 50))
+        for index, one in enumerate(self.series):
+            one.fit(block)
+            counts = (other.calls for other in self.series[:index])
+            alike = (n for n in counts if 1 / ALIKE < n / one.calls < ALIKE)
+            one.calls = next(alike, one.calls)
+        return block
 
     def round(self, calls: int | None = None, in_turn: bool = False) -> list[float]:
         times, order = [0.0] * len(self.series), range(len(self.series))
@@ -2926,39 +3003,42 @@ class Schedule:
             times[index] = one.runner.run(calls or one.calls) / (calls or one.calls)
         return times
 
-    def is_disturbed(self, block: float, rounds: int) -> bool:
+    def is_disturbed(self) -> bool:
         """Whether a variant is slower in rounds than alone, both before and after them."""
+        longest = max(self.fit_blocks(), *(one.seconds for one in self.series))
+        rounds = max(2, min(20, int(self.budget / 50 / longest)))
         # In random order, the blocks that follow their own kind would hide it.
         times = zip(*(self.round(in_turn=True) for _ in range(rounds)), strict=True)
         for paired, one in zip(map(typical, times), self.series, strict=True):
             if paired > DISTURBED * one.solo:
-                one.solo = self.stretch(one, self.budget / 25, block)
+                one.seconds = one.solo = self.stretch(one)
                 if paired > DISTURBED * one.solo:
                     return True
         return False
 
-    def size_blocks(self) -> float:
+    def size_blocks(self) -> None:
         """Lengthen the blocks until paired times agree with solo times."""
-        longest = max(self.budget / 50, SHORTEST_BLOCK)
-        slowest = max(one.seconds for one in self.series)
-        block = min(max(SHORTEST_BLOCK, slowest / 4), longest)
-        while True:
-            for one in self.series:
-                one.fit(block)
-            if len(self.series) < 2 or block >= longest or slowest > self.budget / 10:
-                return block
-            rounds = max(2, min(20, int(longest / max(block, slowest))))
+        longest = self.budget / 50
+        while (block := self.fit_blocks()) < longest and len(self.series) > 1:
             # A burst of load looks like a neighbour, and long blocks cost much precision.
-            looks = 1 if self.lead_in else 3
-            if not all(self.is_disturbed(block, rounds) for _ in range(looks)):
-                return block
-            block = min(block * 4, longest) if self.lead_in else block
+            if not all(self.is_disturbed() for _ in range(1 if self.lead_in else 3)):
+                break
+            self.block = min(block * 4, longest) if self.lead_in else self.block
             self.lead_in = True
+        self.fit_blocks()
+
+    def begin_rounds(self) -> None:
+        """With blocks that fit the times so far: the warm-up may have met a burst of load."""
+        for one in self.series:
+            if recent := [t for rounds in one.rebuilds[-3:] for t in rounds]:
+                one.seconds = typical(recent)
+            one.rebuilds.append([])
+        self.fit_blocks()
 
     def rebuild(self) -> None:
         for one in self.shuffler.sample(self.series, len(self.series)):
             one.runner.rebuild()
-            one.rebuilds.append([])
+        self.begin_rounds()
         self.round()
 
     def record(self, calls: int | None = None) -> None:
@@ -2991,7 +3071,10 @@ class Schedule:
         """As many rebuilds as leave most of the time to the rounds."""
         end, cheapest = self.clock() + seconds, math.inf
         too_slow = max(QUICK_REBUILD, seconds / MIN_REBUILDS)
-        if 2 * sum(one.cost * one.calls for one in self.series) > too_slow:
+        if (
+            2 * sum(max(one.cost, one.seconds) * one.calls for one in self.series)
+            > too_slow
+        ):
             return self.only_rounds(end)
         for done in range(1, MAX_REBUILDS + 1):
             began = self.clock()
@@ -3028,7 +3111,7 @@ class Schedule:
         began, total = self.clock(), self.budget * len(self.series)
         for one in self.series:
             self.warm_up(one)
-        block = self.size_blocks()
+        self.size_blocks()
         if repeats:
             self.repeat(repeats)
         else:
@@ -3036,7 +3119,7 @@ class Schedule:
         for one in self.series:
             # The machine may have slowed since the first stretch, so ask again.
             if len(self.series) > 1 and one.disturbance > DISTURBED:
-                one.solo = max(one.solo, self.stretch(one, self.budget / 25, block))
+                one.solo = max(one.solo, self.stretch(one))
 
 
 # ---- From the times of one phase to its results.
@@ -3447,7 +3530,7 @@ def share_weights(prepared: Prepared, baseline: Prepared) -> None:
         if value is not None and value.shape == tensor.shape:
             tensor.detach().copy_(value)
         elif isinstance(tensor, torch.nn.Parameter) and tensor.numel():
-            if "equivalence" in prepared.features:
+            if prepared.features.get("must_share", "equivalence" in prepared.features):
                 found = "none" if value is None else f"shape {tuple(value.shape)}"
                 raise Refusal(
                     f"parameter {name} {tuple(tensor.shape)} needs a value, and the"

@@ -606,7 +606,8 @@ def random_state(device: torch.device) -> int:
     states = [torch.get_rng_state()]
     if hasattr(device_module(device), "get_rng_state"):
         states.append(device_module(device).get_rng_state(device))
-    return hash((random.getstate(), *(bytes(state.tolist()) for state in states)))
+    numbers = [random.getstate(), *(bytes(state.tolist()) for state in states)]
+    return 1 + zlib.crc32(repr(numbers).encode())
 
 
 def cpu_model() -> str:
@@ -1057,6 +1058,11 @@ class Prepared:
         """All that the work may change and keep."""
         return self.model
 
+    def forgets_at_start(self) -> bool:
+        """A plain object's attributes are put back, and a cache among them with them."""
+        is_plain_object = not isinstance(self.model, torch.nn.Module)
+        return is_plain_object and bool(self.initial.containers) and not self.trains
+
     def movable(self) -> Any:
         return [self.weights(), self.arguments]
 
@@ -1121,6 +1127,9 @@ class Prepared:
         if with_backward and self.grad_mode() != "enabled":
             raise Skip(f"there is no backward with grad: {self.grad_mode()}")
         self.initial.restore()
+        self.feed(draw)
+
+    def feed(self, draw: Draw) -> None:
         self.load(draw)
         self.clear_gradients()
         # Not the seed itself: noise drawn by the work would equal the first input.
@@ -1397,10 +1406,15 @@ class Session:
         """Its table, once the spec's imports and code and its own have run."""
         table: Table = self.scenario["variants"][name]
         self.enter(name)
+
+        def load() -> Any:
+            seed_all(0)  # What its code draws is then the same in every process.
+            return table["load"]()
+
         try:
             if self.scenario.get("load_error"):
                 raise self.scenario["load_error"]
-            return table | self.loaded.get(name, table.get("load", dict))  # type: ignore[no-any-return]
+            return table | (self.loaded.get(name, load) if "load" in table else {})
         except ModuleNotFoundError as error:
             raise skip_if_absent(error, self.scenario.get("modules", {})) from None
 

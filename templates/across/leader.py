@@ -61,6 +61,8 @@ def lead_peers(scenario: Table, features: Table, words: list[str]) -> int:
         k: getattr(leader, k)
         for k in ("equivalence", "timing", "known_failures", "store")
     }
+    # Variants that are compared only with themselves need no weights in common.
+    own["must_share"] = "equivalence" in features
     try:
         return main(
             scenario_across(scenario, leader.order["environment"]),

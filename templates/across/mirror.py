@@ -17,6 +17,7 @@ from ..equivalence.check import usual_trials
 from ..equivalence.observation import Observation
 from ..equivalence.reference import Reference
 from .peer import Peer
+from .service import sample_draws
 
 
 def without_demands(options: Table) -> Table:
@@ -70,11 +71,16 @@ class Mirror(Lineup):
         return stand_in  # type: ignore[no-any-return]
 
     def look_elsewhere(self, name: str, reference: Reference) -> Observation:
+        drawn = None
         with contextlib.suppress(*FAILURES):
-            reference.observed()  # First, so that all that it draws is in the store.
+            # First, so that all that it draws is in the store.
+            drawn = reference.observed().random_state
         bare = dataclasses.replace(reference, lineup=None)  # type: ignore[arg-type]
         saved = io.BytesIO(self.ask(name, "observe", bare))
         seen: Observation = torch.load(saved, weights_only=False)
+        if drawn and seen.random_state:
+            ours = drawn, sample_draws(reference.baseline.device)
+            seen.draws_apart = ours != (seen.random_state, self.ask(name, "draws"))
         return seen
 
     def relabelled(self, result: Result) -> Result:

@@ -81,8 +81,7 @@ class RestartSchedule(Schedule):
     def rebuild(self) -> None:
         if self.series[0].rebuilds:
             self.restart()
-        for one in self.series:
-            one.rebuilds.append([])
+        self.begin_rounds()
 
     def rebuilds_in(self, rounds: int) -> int:
         return min(rounds, self.restarts)

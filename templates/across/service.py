@@ -39,6 +39,17 @@ def scenario_across(scenario: Table, environment: str) -> Table:
     return scenario | {"name": name, "checks": {"equivalence": {}} | given}
 
 
+def sample_draws(device: torch.device) -> list[float]:
+    torch.manual_seed(0)
+    ones = torch.ones(64, device=device)
+    drawn = [
+        torch.dropout(ones, 0.5, True),
+        torch.rand_like(ones),
+        torch.randn_like(ones),
+    ]
+    return torch.cat(drawn).tolist()
+
+
 def move_to(core: int | None) -> None:
     """Cores differ in speed for seconds on end. It is not pinned: threads would inherit that."""
     if core is not None and core in (allowed := os.sched_getaffinity(0)):
@@ -67,6 +78,9 @@ class Service:
     def settings(self, name: str) -> Table:
         return self.lineup.prepared(name).describe()
 
+    def draws(self, name: str) -> list[float]:
+        return sample_draws(self.lineup.prepared(name).device)
+
     def observe(self, name: str, reference: Reference) -> bytes:
         reference = dataclasses.replace(reference, lineup=self.lineup)
         saved = io.BytesIO()
@@ -78,7 +92,7 @@ class Service:
         runner.rebuild()
         one = Series(runner)
         Schedule([one], effort_of(self.lineup, name)[0]).warm_up(one)
-        self.timed[name] = runner, one.cost
+        self.timed[name] = runner, max(one.cost, one.seconds)
 
     def rebuild(self, name: str) -> None:
         self.timed[name][0].rebuild()

@@ -5,6 +5,7 @@ import platform
 import random
 import re
 import sys
+import zlib
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -57,7 +58,8 @@ def random_state(device: torch.device) -> int:
     states = [torch.get_rng_state()]
     if hasattr(device_module(device), "get_rng_state"):
         states.append(device_module(device).get_rng_state(device))
-    return hash((random.getstate(), *(bytes(state.tolist()) for state in states)))
+    numbers = [random.getstate(), *(bytes(state.tolist()) for state in states)]
+    return 1 + zlib.crc32(repr(numbers).encode())
 
 
 def cpu_model() -> str:

@@ -99,6 +99,11 @@ class Prepared:
         """All that the work may change and keep."""
         return self.model
 
+    def forgets_at_start(self) -> bool:
+        """A plain object's attributes are put back, and a cache among them with them."""
+        is_plain_object = not isinstance(self.model, torch.nn.Module)
+        return is_plain_object and bool(self.initial.containers) and not self.trains
+
     def movable(self) -> Any:
         return [self.weights(), self.arguments]
 
@@ -163,6 +168,9 @@ class Prepared:
         if with_backward and self.grad_mode() != "enabled":
             raise Skip(f"there is no backward with grad: {self.grad_mode()}")
         self.initial.restore()
+        self.feed(draw)
+
+    def feed(self, draw: Draw) -> None:
         self.load(draw)
         self.clear_gradients()
         # Not the seed itself: noise drawn by the work would equal the first input.

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from .devices import seed_all
 from .scope import FAILURES, Refusal, Table, skip_if_absent
 from .supervisor import Supervisor
 
@@ -55,9 +56,14 @@ class Session:
         """Its table, once the spec's imports and code and its own have run."""
         table: Table = self.scenario["variants"][name]
         self.enter(name)
+
+        def load() -> Any:
+            seed_all(0)  # What its code draws is then the same in every process.
+            return table["load"]()
+
         try:
             if self.scenario.get("load_error"):
                 raise self.scenario["load_error"]
-            return table | self.loaded.get(name, table.get("load", dict))  # type: ignore[no-any-return]
+            return table | (self.loaded.get(name, load) if "load" in table else {})
         except ModuleNotFoundError as error:
             raise skip_if_absent(error, self.scenario.get("modules", {})) from None

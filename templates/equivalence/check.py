@@ -40,6 +40,13 @@ def usual_trials(lineup: Lineup) -> int:
     )
 
 
+def needs_priming(lineup: Lineup, name: str) -> bool:
+    with contextlib.suppress(*FAILURES):
+        sides = map(lineup.prepared, (name, lineup.baseline))
+        return any(side.forgets_at_start() for side in sides)
+    return False
+
+
 def look_at_variant(name: str, reference: Reference) -> Observation:
     return reference.look_at(reference.lineup.prepared(name))
 
@@ -88,9 +95,9 @@ def compare_variant(lineup: Lineup, name: str) -> dict[str, Verdict]:
             if trials < 1:
                 raise Refusal(f"trials must be at least 1, not {trials}")
             for trial in range(trials):
-                for part, verdict in compare(
-                    name, Reference(lineup, trial, with_backward)
-                ).items():
+                is_primed = trial > 0 and needs_priming(lineup, name)
+                reference = Reference(lineup, trial, with_backward, is_primed)
+                for part, verdict in compare(name, reference).items():
                     verdict.metrics |= {"trial": trial + 1} if trial else {}
                     if trial and verdict.reason:
                         verdict.reason = f"in trial {trial + 1}, {verdict.reason}"

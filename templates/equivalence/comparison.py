@@ -11,6 +11,7 @@ from ..core.scope import Table
 from .tolerance import ROUNDING, Finding, Opinion, Rule, compare_tensors
 
 MOSTLY_ERROR = 0.5
+MOST_EXCUSED = 0.05
 
 
 @dataclass
@@ -120,6 +121,9 @@ def compare_part(
     elif lost := [path for path, error in errors.items() if error > MOSTLY_ERROR]:
         verdict.status = "inconclusive"
         verdict.reason = f"{lost[0]} is mostly error: {errors[lost[0]]:.0%} off float64"
+    elif wide := [path for path in findings if findings[path].excused > MOST_EXCUSED]:
+        verdict.status = "inconclusive"
+        verdict.reason = f"{wide[0]} differs by {findings[wide[0]].excused:.0%}, but rounding alone moves it about as much"
     if findings:
         largest = max(tensors or findings, key=lambda path: findings[path].max_error)
         if tolerance := findings[verdict.metrics.setdefault("path", largest)].tolerance:

@@ -95,8 +95,6 @@ class Judge:
     def why_draws_differ(self, path: str, expected: Any, actual: Any) -> str | None:
         """What, other than a fault, explains a mismatch in work that draws random numbers."""
         baseline, variant = self.reference.baseline, self.variant
-        if variant.is_elsewhere:
-            return "the environment"
         if baseline.device.type != variant.device.type:
             return "the device"
         if baseline.backend.is_foreign or variant.backend.is_foreign:
@@ -155,6 +153,8 @@ class Judge:
         both_draw = failed and first.random_state and (seen.random_state or is_foreign)
         if unsteady := self.unsteadiness(expected):
             doubt = f"the baseline does not repeat itself: {unsteady}"
+        elif failed and seen.draws_apart:
+            doubt = f"the work draws random numbers, which differ with the environment; {verdict.reason}"
         elif both_draw and (
             cause := self.why_draws_differ(
                 path := verdict.metrics["path"], expected[path], actual[path]

@@ -25,6 +25,9 @@ class Observation:
     replaced: set[str] = field(default_factory=set)
     skipped_steps: int = 0
     random_state: int | None = None  # Set if the work drew random numbers.
+    draws_apart: bool = (
+        False  # Whether its environment draws others than the baseline's.
+    )
 
 
 def save_leaves(found: Table) -> Table:
@@ -81,8 +84,15 @@ def collect_gradients(prepared: Prepared) -> Table:
     return {k: v.grad for k, v in named.items() if v.is_leaf and v.grad is not None}
 
 
-def observe(prepared: Prepared, draw: Draw, with_backward: bool) -> Observation:
-    prepared.start(draw, with_backward, is_compared=True)
+def observe(
+    prepared: Prepared, draw: Draw, with_backward: bool, after: Draw | None = None
+) -> Observation:
+    """With `after`, it first runs on that, and keeps what it remembers."""
+    prepared.start(after or draw, with_backward, is_compared=True)
+    if after:
+        with prepared.entered():
+            prepared.forward()
+        prepared.feed(draw)
     seen = Observation(replaced=prepared.replaced)
 
     def mutable_parts() -> dict[str, Table]:

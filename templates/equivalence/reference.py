@@ -39,6 +39,7 @@ class Reference:
     lineup: Lineup
     trial: int
     with_backward: bool
+    is_primed: bool = False  # Whether a call on the first inputs goes before.
 
     @property
     def baseline(self) -> Prepared:
@@ -48,7 +49,8 @@ class Reference:
         return self.observe(prepared, self.lineup.draw(self.trial))
 
     def observe(self, prepared: Prepared, draw: Draw) -> Observation:
-        return observe(prepared, draw, self.with_backward)
+        after = self.lineup.draw() if self.is_primed else None
+        return observe(prepared, draw, self.with_backward, after)
 
     def observed(
         self, changes: Table | None = None, again: bool = False, nudge: int = 0

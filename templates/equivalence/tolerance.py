@@ -14,6 +14,9 @@ ROUNDING = {
 }
 # How many times the baseline's own error against float64 a variant may have.
 SLACK, HALF_SLACK, NOISE_SLACK = 16, 4, 64
+# In float32, an error that shows gets less slack. Small updates of weights have one
+# by their rounding alone, which would otherwise excuse nearly any update.
+VISIBLE_ERROR, VISIBLE_SLACK, VISIBLE_COUNT = 0.01, 3, 32
 
 # The baseline's tensor in float64 and at the lower precision, or why they cannot be had.
 Opinion = tuple[torch.Tensor, torch.Tensor] | str
@@ -37,6 +40,9 @@ class Finding:
     max_error: float = 0
     float64_error: float | None = None
     refereed: bool = False
+    excused: float = (
+        0  # The relative difference, if only the referee let it pass in float32.
+    )
     tolerance: tuple[float, float] | None = (
         None  # The same verdict as assert_close's rtol and atol.
     )
@@ -156,12 +162,20 @@ def compare_tensors(
         if not is_noise and rms(exact):
             found.float64_error = rms(v - exact) / rms(exact)
         slack = NOISE_SLACK if is_noise else HALF_SLACK if r >= 1e-3 else SLACK
+        is_fine = slack == SLACK and found.float64_error is not None
+        if (
+            is_fine
+            and len(v) >= VISIBLE_COUNT
+            and rms(v - exact) > VISIBLE_ERROR * rms(exact)
+        ):
+            slack = VISIBLE_SLACK
         # A broken baseline is far from the exact result, and would excuse anything.
         appeals = [(v, rough), (rough, v)][: 1 + rule.is_mutual]
         found.refereed = may_appeal and all(
             is_within_rounding(ours, exact, theirs, scale, r, slack)
             for ours, theirs in appeals
         )
+        found.excused = rms(v - b) / rms(exact) if is_fine and found.refereed else 0
     found.tolerance = (
         (rule.rtol or 0, rule.atol or 0)
         if is_given

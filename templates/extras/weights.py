@@ -119,7 +119,7 @@ def share_weights(prepared: Prepared, baseline: Prepared) -> None:
         if value is not None and value.shape == tensor.shape:
             tensor.detach().copy_(value)
         elif isinstance(tensor, torch.nn.Parameter) and tensor.numel():
-            if "equivalence" in prepared.features:
+            if prepared.features.get("must_share", "equivalence" in prepared.features):
                 found = "none" if value is None else f"shape {tuple(value.shape)}"
                 raise Refusal(
                     f"parameter {name} {tuple(tensor.shape)} needs a value, and the"

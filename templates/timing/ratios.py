@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 MIN_REBUILDS = 5
 SMALLEST_EFFECT = 1.005
 TIGHT = 0.002
-UNEVEN = 0.03
+# How far mean times may be from calm ones: if that is sure, if it is likely, and to stop early.
+UNEVEN, SUSPECT, EVEN = 0.03, 0.2, 0.1
 # For a verdict. At 99%, it would be false 1 time in 100 even on an ideal machine.
 SURE = 0.995
 # Two copies of one model can differ steadily by this much, which rounds cannot show.
@@ -53,34 +54,48 @@ class Speedup:
     bias: float = 0  # What may stay the same in all of them, as a log.
     is_uneven: bool = False
     centre: float | None = None  # The log of the speed-up, if not their trimmed mean.
+    gap: float = 0  # To the ratio of the mean times, as a log.
+
+    @classmethod
+    def of_means(
+        cls, baseline: list[float], variant: list[float], over: str, bias: float
+    ) -> "Speedup":
+        """The ratio of two sums, made linear so that each pair has its share in the error."""
+        b, v = statistics.fmean(baseline), statistics.fmean(variant)
+        shares = (x / b - y / v for x, y in zip(baseline, variant, strict=True))
+        return cls([math.log(b / v) + share for share in shares], over, bias, True)
 
     @classmethod
     def of(
         cls, baseline: list[list[float]], variant: list[list[float]], bias: float = 0
     ) -> "Speedup":
         """Both hold seconds per call, by rebuild and then by round."""
-        pairs = list(zip(baseline, variant, strict=True))
-        if len(pairs) < MIN_REBUILDS:
+        if len(baseline) < MIN_REBUILDS:
             b, v = (
                 [t for rounds in side for t in rounds] for side in (baseline, variant)
             )
-            logs = [math.log(x / y) for x, y in zip(b, v, strict=True)]
-            total = cls(logs, "rounds", max(bias, PLACEMENT_BIAS))
+            bias = max(bias, PLACEMENT_BIAS)
+            calm = cls([math.log(x / y) for x, y in zip(b, v, strict=True)], "rounds")
             centre = calm_log(b) - calm_log(v)
             # Its interval holds that of the rounds' own ratios.
-            shift = abs(centre - math.log(total.value))
-            calm = replace(total, centre=centre, bias=total.bias + shift)
+            shift = abs(centre - math.log(calm.value))
+            calm = replace(calm, centre=centre, bias=bias + shift)
         else:
-            total = cls([math.log(sum(b) / sum(v)) for b, v in pairs], "rebuilds", bias)
-            calm = replace(total, logs=[calm_log(b) - calm_log(v) for b, v in pairs])
+            b, v = ([sum(rounds) for rounds in side] for side in (baseline, variant))
+            pairs = zip(baseline, variant, strict=True)
+            calm = cls([calm_log(x) - calm_log(y) for x, y in pairs], "rebuilds", bias)
         # The fastest calls would flatter work that is slow only on some of them.
-        gap = abs(math.log(total.value / calm.value))
-        is_uneven = gap > total.half_width(0.99) + UNEVEN
-        return replace(total, is_uneven=True) if is_uneven else calm
+        means = cls.of_means(b, v, calm.over, bias)
+        gap = abs(math.log(means.value / calm.value))
+        if gap > means.half_width(0.99) + UNEVEN:
+            return means
+        is_suspect = gap > max(means.half_width(0.8), SUSPECT)
+        return replace(calm, gap=gap, bias=calm.bias + gap * is_suspect)
 
     def kept(self) -> list[float]:
         """Without the outer fifths, where bursts of other load end up."""
-        cut = len(self.logs) // 5 if len(self.logs) > 7 else 0
+        is_trimmed = len(self.logs) > 7 and not self.is_uneven
+        cut = len(self.logs) // 5 * is_trimmed
         return sorted(self.logs)[cut : len(self.logs) - cut]
 
     @property
@@ -118,7 +133,8 @@ class Speedup:
     def is_tight(self, wanted: float | None) -> bool:
         """Whether more samples would tell nothing new, also about a wanted speed-up."""
         effect = min(abs(math.log(self.value / mark)) for mark in (1, wanted or 1))
-        return self.half_width(0.95) < min(max(TIGHT, effect / 10), 5 * TIGHT)
+        wanted_width = min(max(TIGHT, effect / 10), 5 * TIGHT)
+        return self.half_width(0.95) < wanted_width and self.gap < EVEN
 
 
 def verdict_of(

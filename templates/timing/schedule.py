@@ -18,6 +18,8 @@ QUICK_REBUILD = 0.1
 EARLIEST_STOP = 16
 # Paired times above this multiple of the solo time mean that a neighbour interferes.
 DISTURBED = 1.1
+# Variants whose times are within this factor get the same number of calls in a block.
+ALIKE = 2.5
 
 
 class Runner(Protocol):
@@ -39,7 +41,7 @@ class Series:
     min_speedup: float | None = None
     calls: int = 1  # In a block.
     seconds: float = 0  # Of one call.
-    cost: float = 0  # Of one call with the untimed work around it.
+    cost: float = math.inf  # Of one call with the untimed work around it.
     solo: float = 0
     timed_calls: int = 0
     rebuilds: list[list[float]] = field(default_factory=list)
@@ -63,32 +65,40 @@ class Schedule:
     clock: Callable[[], float] = time.perf_counter
     shuffler: random.Random = field(default_factory=random.Random)
     lead_in: bool = False  # Whether an untimed block goes before each timed one.
+    block: float = SHORTEST_BLOCK  # The least that a block lasts.
 
-    def stretch(self, one: Series, seconds: float, block: float) -> float:
+    def stretch(self, one: Series) -> float:
         """Run one variant alone, and give its time once the others have faded."""
         times: list[float] = []
-        end = self.clock() + seconds
+        end = self.clock() + self.budget / 25
         while not times or self.clock() < end:
             began = self.clock()
             one.seconds = one.runner.run(one.calls) / one.calls
-            one.cost = (self.clock() - began) / one.calls
+            one.cost = min(one.cost, (self.clock() - began) / one.calls)
             times.append(one.seconds)
-            one.fit(block)
-        one.seconds = typical(times[len(times) // 2 :])
-        one.cost = max(one.cost, one.seconds)
-        one.fit(block)
-        return one.seconds
+            one.fit(self.block)
+        return typical(times[len(times) // 2 :])
 
     def warm_up(self, one: Series) -> None:
         """Until a stretch is no faster than the one before it."""
         end = self.clock() + self.budget
-        one.solo = self.stretch(one, self.budget / 25, SHORTEST_BLOCK)
+        one.solo = self.stretch(one)
         while self.clock() < end:
-            before, one.solo = one.solo, self.stretch(
-                one, self.budget / 25, SHORTEST_BLOCK
-            )
+            before, one.solo = one.solo, min(one.solo, self.stretch(one))
             if one.solo > 0.97 * before:
                 break
+        one.seconds = one.solo
+
+    def fit_blocks(self) -> float:
+        """Gives how long they last. Each starts cold, so unlike counts would favour one."""
+        slowest = max(one.seconds for one in self.series)
+        block = max(self.block, min(slowest / 4, self.budget / 50))
+        for index, one in enumerate(self.series):
+            one.fit(block)
+            counts = (other.calls for other in self.series[:index])
+            alike = (n for n in counts if 1 / ALIKE < n / one.calls < ALIKE)
+            one.calls = next(alike, one.calls)
+        return block
 
     def round(self, calls: int | None = None, in_turn: bool = False) -> list[float]:
         times, order = [0.0] * len(self.series), range(len(self.series))
@@ -99,39 +109,42 @@ class Schedule:
             times[index] = one.runner.run(calls or one.calls) / (calls or one.calls)
         return times
 
-    def is_disturbed(self, block: float, rounds: int) -> bool:
+    def is_disturbed(self) -> bool:
         """Whether a variant is slower in rounds than alone, both before and after them."""
+        longest = max(self.fit_blocks(), *(one.seconds for one in self.series))
+        rounds = max(2, min(20, int(self.budget / 50 / longest)))
         # In random order, the blocks that follow their own kind would hide it.
         times = zip(*(self.round(in_turn=True) for _ in range(rounds)), strict=True)
         for paired, one in zip(map(typical, times), self.series, strict=True):
             if paired > DISTURBED * one.solo:
-                one.solo = self.stretch(one, self.budget / 25, block)
+                one.seconds = one.solo = self.stretch(one)
                 if paired > DISTURBED * one.solo:
                     return True
         return False
 
-    def size_blocks(self) -> float:
+    def size_blocks(self) -> None:
         """Lengthen the blocks until paired times agree with solo times."""
-        longest = max(self.budget / 50, SHORTEST_BLOCK)
-        slowest = max(one.seconds for one in self.series)
-        block = min(max(SHORTEST_BLOCK, slowest / 4), longest)
-        while True:
-            for one in self.series:
-                one.fit(block)
-            if len(self.series) < 2 or block >= longest or slowest > self.budget / 10:
-                return block
-            rounds = max(2, min(20, int(longest / max(block, slowest))))
+        longest = self.budget / 50
+        while (block := self.fit_blocks()) < longest and len(self.series) > 1:
             # A burst of load looks like a neighbour, and long blocks cost much precision.
-            looks = 1 if self.lead_in else 3
-            if not all(self.is_disturbed(block, rounds) for _ in range(looks)):
-                return block
-            block = min(block * 4, longest) if self.lead_in else block
+            if not all(self.is_disturbed() for _ in range(1 if self.lead_in else 3)):
+                break
+            self.block = min(block * 4, longest) if self.lead_in else self.block
             self.lead_in = True
+        self.fit_blocks()
+
+    def begin_rounds(self) -> None:
+        """With blocks that fit the times so far: the warm-up may have met a burst of load."""
+        for one in self.series:
+            if recent := [t for rounds in one.rebuilds[-3:] for t in rounds]:
+                one.seconds = typical(recent)
+            one.rebuilds.append([])
+        self.fit_blocks()
 
     def rebuild(self) -> None:
         for one in self.shuffler.sample(self.series, len(self.series)):
             one.runner.rebuild()
-            one.rebuilds.append([])
+        self.begin_rounds()
         self.round()
 
     def record(self, calls: int | None = None) -> None:
@@ -164,7 +177,10 @@ class Schedule:
         """As many rebuilds as leave most of the time to the rounds."""
         end, cheapest = self.clock() + seconds, math.inf
         too_slow = max(QUICK_REBUILD, seconds / MIN_REBUILDS)
-        if 2 * sum(one.cost * one.calls for one in self.series) > too_slow:
+        if (
+            2 * sum(max(one.cost, one.seconds) * one.calls for one in self.series)
+            > too_slow
+        ):
             return self.only_rounds(end)
         for done in range(1, MAX_REBUILDS + 1):
             began = self.clock()
@@ -201,7 +217,7 @@ class Schedule:
         began, total = self.clock(), self.budget * len(self.series)
         for one in self.series:
             self.warm_up(one)
-        block = self.size_blocks()
+        self.size_blocks()
         if repeats:
             self.repeat(repeats)
         else:
@@ -209,4 +225,4 @@ class Schedule:
         for one in self.series:
             # The machine may have slowed since the first stretch, so ask again.
             if len(self.series) > 1 and one.disturbance > DISTURBED:
-                one.solo = max(one.solo, self.stretch(one, self.budget / 25, block))
+                one.solo = max(one.solo, self.stretch(one))

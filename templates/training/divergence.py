@@ -77,7 +77,7 @@ def first_failure(
 def compare_training(name: str, plain: Reference) -> dict[str, Verdict]:
     steps = plain.lineup.options("equivalence", name).get("steps", USUAL_STEPS)
     reference = TrainingReference(
-        plain.lineup, plain.trial, plain.with_backward, max(1, steps)
+        plain.lineup, plain.trial, plain.with_backward, steps=max(1, steps)
     )
     verdicts = compare_once(name, reference)
     if not plain.with_backward and "state" not in verdicts and "output" in verdicts:

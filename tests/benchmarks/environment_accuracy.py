@@ -12,7 +12,7 @@ from pathlib import Path
 
 from load import bursty_load
 from support import COMMAND, write_spec
-from timing_accuracy import MLP, STRETCHED, rate
+from timing_accuracy import MLP, STRETCHED, ninetieth, rate
 
 SLOWDOWN = 1.05
 # Both variants are timed in one run, in processes that differ only in FACTOR.
@@ -62,7 +62,7 @@ def main():
         for condition, trials in runs.items():
             hits = sum(t[name]["verdict"] in called.split() for t in trials)
             errors = [abs(math.log(t[name]["speedup"] / truth)) for t in trials]
-            error = statistics.quantiles(errors, n=10, method="inclusive")[-1]
+            error = ninetieth(errors)
             wall = statistics.median(t["wall"] for t in trials)
             print(
                 f"| {name}, {condition} | {wall:.0f} | {called} | {target} | {rate(hits, len(trials))} | {error:.2%} |"

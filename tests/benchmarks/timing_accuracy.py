@@ -10,6 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import torch
+
 from driving import lineup_of, load_script
 from load import bursty_load
 from peers import peers_for
@@ -27,7 +29,7 @@ BIG = {
 PEER_TRIALS = 14
 # The spec's keys, the keys of both variants, and the budget of each.
 WORKLOADS = {
-    "1 µs operator": ({"inputs": {"x": [4]}, "call": "x.neg()"}, {}, 0.2),
+    "1 µs operator": ({"inputs": {"x": [4]}}, {"call": "x.neg()"}, 0.2),
     "small MLP": (MLP, {}, 0.2),
     "memory-bound operator": ({"inputs": {"x": [2**22]}, "call": "x + 1"}, {}, 0.2),
     "2-thread matmul": (
@@ -113,12 +115,16 @@ def rate(hits, count):
     return f"{hits} of {count}: {hits / count:.1%} [{max(0, centre - half) / scale:.1%}, {(centre + half) / scale:.1%}]"
 
 
+def ninetieth(values):
+    return float(torch.tensor(values).quantile(0.9))
+
+
 def ninetieth_error(trials, tool):
     errors = [
         abs(math.log(trial["ratios"][tool] / trial["truth"]))
         for trial in trials[:PEER_TRIALS]
     ]
-    return statistics.quantiles(errors, n=10, method="inclusive")[-1]
+    return ninetieth(errors)
 
 
 def print_rates(runs, slowdowns):
