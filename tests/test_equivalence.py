@@ -328,3 +328,11 @@ model: Remembers()"""
     assert (
         run(pair("model.counted(x)", "model.counted(x)", "", top)).status("b") == "pass"
     )
+
+
+def test_a_small_gradient_error_far_from_any_kink_fails(run):
+    top = "dtype: float64\ninputs: {x: [64]}"
+    done = run(
+        pair("x.sin()", "x.sin() + 1e-6 * (x - x.detach())", "{gradients: true}", top)
+    )
+    assert done.status("b", "equivalence/gradients") == "fail"

@@ -1934,6 +1934,7 @@ class Verdict:
     reason: str | None = None
     in_values: bool = False
     metrics: Table = field(default_factory=dict)
+    wrong: list[str] = field(default_factory=list)  # The paths that failed.
 
 
 def floats_as_tensors(ours: Table, theirs: Table, rule: Rule) -> Table:
@@ -2023,6 +2024,7 @@ def compare_part(
             f"{path}{more}: {findings[path].problem}",
         )
         verdict.in_values, verdict.metrics["path"] = findings[path].in_values, path
+        verdict.wrong = wrong
         if not verdict.in_values:
             del verdict.metrics["max_error"]
     elif all(
@@ -2066,9 +2068,8 @@ def jumps_as_much(expected: Table, actual: Table, up: Table, down: Table) -> boo
     for path, leaf in expected.items():
         b, v, high, low = map(widened, (leaf, actual[path], up[path], down[path]))
         # What is smooth cancels, and a jump on either side remains.
-        error, jump = (v - b).abs(), (high + low - 2 * b).abs()
-        allowed = 2 * jump + ROUNDING[torch.float32] * b.abs()
-        if len(b) and not (error.max() <= allowed.max() and rms(error) <= rms(allowed)):
+        error, allowed = (v - b).abs(), 2 * (high + low - 2 * b).abs()
+        if not (error.max() <= allowed.max() and rms(error) <= rms(allowed)):
             return False
     return True
 
@@ -2478,7 +2479,9 @@ class Judge:
             )
         ):
             doubt = f"the work draws random numbers, which differ with {cause}; {verdict.reason}"
-        elif failed and self.is_at_kink(expected, actual):
+        elif failed and self.is_at_kink(
+            {k: expected[k] for k in verdict.wrong}, actual
+        ):
             doubt = f"the baseline's gradients jump as much on these inputs, as at a ReLU's kink; try another --seed; {verdict.reason}"
         elif not failed and pair.unmatched:
             doubt = (

@@ -20,6 +20,7 @@ class Verdict:
     reason: str | None = None
     in_values: bool = False
     metrics: Table = field(default_factory=dict)
+    wrong: list[str] = field(default_factory=list)  # The paths that failed.
 
 
 def floats_as_tensors(ours: Table, theirs: Table, rule: Rule) -> Table:
@@ -109,6 +110,7 @@ def compare_part(
             f"{path}{more}: {findings[path].problem}",
         )
         verdict.in_values, verdict.metrics["path"] = findings[path].in_values, path
+        verdict.wrong = wrong
         if not verdict.in_values:
             del verdict.metrics["max_error"]
     elif all(

@@ -161,7 +161,9 @@ class Judge:
             )
         ):
             doubt = f"the work draws random numbers, which differ with {cause}; {verdict.reason}"
-        elif failed and self.is_at_kink(expected, actual):
+        elif failed and self.is_at_kink(
+            {k: expected[k] for k in verdict.wrong}, actual
+        ):
             doubt = f"the baseline's gradients jump as much on these inputs, as at a ReLU's kink; try another --seed; {verdict.reason}"
         elif not failed and pair.unmatched:
             doubt = (

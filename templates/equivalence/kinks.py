@@ -8,7 +8,7 @@ from ..core.copying import Copier
 from ..core.draw import Draw
 from ..core.scope import Table
 from ..core.trees import tensors_in
-from .tolerance import ROUNDING, rms, widened
+from .tolerance import rms, widened
 
 # Some tens of float32's last digit: enough to cross a kink that rounding can cross.
 NUDGE = 4e-6
@@ -28,8 +28,7 @@ def jumps_as_much(expected: Table, actual: Table, up: Table, down: Table) -> boo
     for path, leaf in expected.items():
         b, v, high, low = map(widened, (leaf, actual[path], up[path], down[path]))
         # What is smooth cancels, and a jump on either side remains.
-        error, jump = (v - b).abs(), (high + low - 2 * b).abs()
-        allowed = 2 * jump + ROUNDING[torch.float32] * b.abs()
-        if len(b) and not (error.max() <= allowed.max() and rms(error) <= rms(allowed)):
+        error, allowed = (v - b).abs(), 2 * (high + low - 2 * b).abs()
+        if not (error.max() <= allowed.max() and rms(error) <= rms(allowed)):
             return False
     return True
