@@ -7,7 +7,7 @@
 # requires-python = ">=3.10"
 # dependencies = ["torch>=2.8"]
 # ///
-"""Does SGD's fused kernel take the same steps as its plain loop? In torch 2.13 it leaves
+"""Does SGD's fused kernel take the same steps as its plain loop? In torch 2.8 and 2.13 it leaves
 bfloat16 weights on the CPU unchanged (pytorch/pytorch#191763), and in 2.14.1 it does not.
 Compare the two with `specgen run --python old=PATH --python new=PATH`.
 """
@@ -69,7 +69,7 @@ SCENARIO = {
             "known_failures": [
                 {
                     "when": lambda dtype: dtype == torch.bfloat16
-                    and (2, 13) <= torch.__version__ < (2, 14),
+                    and torch.__version__ < (2, 14),
                     "reason": "the fused kernel skips bfloat16 weights",
                 }
             ],
