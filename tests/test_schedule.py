@@ -252,3 +252,9 @@ def test_a_rare_cost_gives_no_false_speed_up(every):
     spiky.run = lambda calls: sum(steady_run(next(costs)) for _ in range(calls))
     low, _ = speedup(*machine.measure(Worker(machine, 1e-4), spiky)).interval(SURE)
     assert low < 1
+
+
+def test_a_tiny_variant_beside_a_large_one_always_gets_a_lead_in():
+    machine = Machine()
+    tiny, _ = machine.measure(Worker(machine, 1e-5, cold=2e-4), Worker(machine, 8e-3))
+    assert statistics.median(tiny.samples) == pytest.approx(1e-5)

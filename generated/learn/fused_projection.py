@@ -2917,6 +2917,8 @@ EARLIEST_STOP = 16
 DISTURBED = 1.1
 # Variants whose times are within this factor get the same number of calls in a block.
 ALIKE = 2.5
+# Beside one this much slower, a lead-in costs little and the caches are surely cold.
+DWARFED = 20
 
 
 class Runner(Protocol):
@@ -2941,6 +2943,7 @@ class Series:
     cost: float = math.inf  # Of one call with the untimed work around it.
     solo: float = 0
     timed_calls: int = 0
+    is_dwarfed: bool = False
     rebuilds: list[list[float]] = field(default_factory=list)
 
     @property
@@ -2995,13 +2998,14 @@ class Schedule:
             counts = (other.calls for other in self.series[:index])
             alike = (n for n in counts if 1 / ALIKE < n / one.calls < ALIKE)
             one.calls = next(alike, one.calls)
+            one.is_dwarfed = one.seconds * DWARFED < slowest
         return block
 
     def round(self, calls: int | None = None, in_turn: bool = False) -> list[float]:
         times, order = [0.0] * len(self.series), range(len(self.series))
         for index in order if in_turn else self.shuffler.sample(order, len(order)):
             one = self.series[index]
-            if self.lead_in:
+            if self.lead_in or one.is_dwarfed:
                 one.runner.run(one.calls)
             times[index] = one.runner.run(calls or one.calls) / (calls or one.calls)
         return times
