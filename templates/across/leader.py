@@ -31,7 +31,7 @@ class Leader:
         for name in list(self.undescribed):
             with contextlib.suppress(*FAILURES):  # Each variant will meet it again.
                 found = self.peers[name].ask("environment")
-                lineup.session.features["supervisor"].describe(name, found)
+                self.features["supervisor"].describe(name, found)
                 self.undescribed.remove(name)
         return [Mirror(lineup, name, self.peers) for name in lineup.variants]
 

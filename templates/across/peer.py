@@ -15,7 +15,7 @@ from .exits import describe_exit
 
 class Peer:
     def __init__(self, order: Table) -> None:
-        self.order, self.name = order, order["environment"]
+        self.order = order
         self.process: subprocess.Popen[bytes] | None = None
         self.starts = 0
         self.unit: Any = None  # The case and device that requests are about.

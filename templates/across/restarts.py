@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import math
 import os
+import random
 from collections.abc import Iterator
 from typing import Any
 
@@ -61,26 +62,28 @@ def restart_all(peers: list[Peer]) -> None:
             peer.ask("load")
 
 
+def move_all(runners: list[RemoteRunner]) -> None:
+    """To fresh memory, and to one core."""
+    cores = getattr(os, "sched_getaffinity", lambda pid: [None])(0)
+    shuffler = random.Random()  # The module's own generator is seeded for each case.
+    core = shuffler.choice(list(cores))
+    for runner in shuffler.sample(runners, len(runners)):
+        runner.core = core
+        runner.rebuild()
+
+
 @dataclasses.dataclass
 class RestartSchedule(Schedule):
-    runners: list[RemoteRunner] = dataclasses.field(default_factory=list)
     restarts: int = MIN_REBUILDS
 
-    def restart(self) -> None:
-        restart_all(list(dict.fromkeys(runner.peer for runner in self.runners)))
-        self.move()
-
-    def move(self) -> None:
-        """All to fresh memory, and to one core."""
-        cores = getattr(os, "sched_getaffinity", lambda pid: [None])(0)
-        core = self.shuffler.choice(list(cores))
-        for runner in self.shuffler.sample(self.runners, len(self.runners)):
-            runner.core = core
-            runner.rebuild()
+    @property
+    def runners(self) -> list[Any]:
+        return [one.runner for one in self.series]
 
     def rebuild(self) -> None:
         if self.series[0].rebuilds:
-            self.restart()
+            restart_all(list(dict.fromkeys(runner.peer for runner in self.runners)))
+            move_all(self.runners)
         self.begin_rounds()
 
     def rebuilds_in(self, rounds: int) -> int:
@@ -119,7 +122,6 @@ class FindingsAcross(Findings):
         vars(result).update(
             vars(runner.ask("describe", result)), variant=result.variant
         )
-        result.settings = runner.ask("settings") | result.settings
 
 
 def time_across(mirrors: list[Mirror], phase: str, restarts: int) -> Iterator[Result]:
@@ -127,16 +129,12 @@ def time_across(mirrors: list[Mirror], phase: str, restarts: int) -> Iterator[Re
 
     def measure(alive: dict[Any, RemoteRunner]) -> dict[Any, Series]:
         series = {key: Series(runner) for key, runner in alive.items()}
-        budget, repeats = 1.0, None
+        move_all(list(alive.values()))
         first = next(iter(alive.values()))
-        with contextlib.suppress(
-            *FAILURES
-        ):  # Its runner meets the same, and is dropped.
-            budget, repeats = effort_of(first.mirror, first.environment)
-        schedule = RestartSchedule(list(series.values()), budget)
-        schedule.runners, schedule.restarts = list(alive.values()), restarts
-        schedule.move()
-        schedule.measure(repeats)
+        budget, repeats = effort_of(first.mirror, first.environment)
+        RestartSchedule(list(series.values()), budget, restarts=restarts).measure(
+            repeats
+        )
         return series
 
     restart_all(list(mirrors[0].peers.values()))
