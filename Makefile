@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint format test-compat bench
+.PHONY: demo quick test lint format test-compat bench
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
@@ -15,19 +15,21 @@ demo: $(INSTALLED)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
-	$(BIN)/black --check --quiet gen templates tests generated
-	@# mypy follows imports between the folders only where they lie as in the wheel.
-	rm -rf .mypy_cache/tree && mkdir -p .mypy_cache/tree && cp -r gen .mypy_cache/tree/specgen
-	cp -r templates schema .mypy_cache/tree/specgen
-	MYPYPATH=.mypy_cache/tree $(BIN)/mypy -p specgen
+	$(BIN)/black --check --quiet gen tests
+	$(BIN)/black --check --quiet --line-length 88 generated
+	$(BIN)/mypy gen
 	$(BIN)/specgen build --check specs
 
+quick: $(INSTALLED)
+	$(BIN)/ruff check gen tests
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow"
+
 test: lint
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 format: $(INSTALLED)
-	$(BIN)/ruff check --fix-only --quiet gen templates tests
-	$(BIN)/black --quiet gen templates tests
+	$(BIN)/ruff check --fix-only --quiet gen tests
+	$(BIN)/black --quiet gen tests
 	$(BIN)/specgen build specs
 
 # About 12 GB. IPEX needs torch 2.8.0, and each fbgemm needs its own torch.
@@ -41,7 +43,7 @@ WITH_2.14.1 := fbgemm-gpu-cpu==1.9.0
 
 test-compat: $(INSTALLED) .compat/2.8.0/installed .compat/2.14.1/installed
 	$(BIN)/python tests/compat.py .compat/2.8.0/bin/python $(BIN)/python .compat/2.14.1/bin/python
-	$(BIN)/pytest -q tests/test_environments.py -k real_versions
+	$(BIN)/pytest -q tests/runtime/across -k real_versions
 
 # About an hour, on a machine that is doing nothing else.
 bench: export PYTHONPATH := tests

@@ -7,10 +7,12 @@ from typing import Any
 
 import click
 
-from . import __version__, building
+from . import __version__
+from .building import commands as building
+from .building.layout import SUFFIXES
+from .compiler.analysis.model import Harness
 from .compiler.errors import SpecError
-from .compiler.layout import SUFFIXES
-from .compiler.validate import schema_text
+from .compiler.reading.validate import schema_text
 from .console import complain, say
 from .errors import Fault, UsageFault
 from .files import write_atomically
@@ -18,6 +20,7 @@ from .options import (
     environment_options,
     executor_options,
     existing_file,
+    harness_option,
     new_file,
     repeated,
     selection_options,
@@ -74,13 +77,12 @@ def cli() -> None:
     help="Put the scripts in this folder.",
 )
 @click.option(
-    "--check",
-    is_flag=True,
-    help="Write nothing; exit 1 if a script is stale, missing or orphaned.",
+    "--check", is_flag=True, help="Write nothing; exit 1 if a script is stale, missing or orphaned."
 )
-def build(paths: tuple[Path, ...], out: Path | None, check: bool) -> None:
+@harness_option
+def build(paths: tuple[Path, ...], out: Path | None, check: bool, harness: Harness | None) -> None:
     """Write the script of each spec, or of each spec in a folder."""
-    sys.exit(0 if (building.check if check else building.build)(paths, out) else 1)
+    sys.exit(0 if (building.check if check else building.build)(paths, out, harness) else 1)
 
 
 @cli.command()
@@ -109,9 +111,7 @@ def new(name: str) -> None:
 @spec_paths
 @selection_options
 @repeated("--check", "checks", "KIND", "Only this check.")
-@click.option(
-    "--json", "json_file", type=new_file, help="Save all results in this file."
-)
+@click.option("--json", "json_file", type=new_file, help="Save all results in this file.")
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
@@ -119,10 +119,9 @@ def new(name: str) -> None:
     help="The folder for traces and logs.",
 )
 @timeout_option
-@click.option(
-    "--resume", is_flag=True, help="Keep the finished cases in the --json file."
-)
+@click.option("--resume", is_flag=True, help="Keep the finished cases in the --json file.")
 @click.option("--strict", is_flag=True, help="Fail on skipped and inconclusive too.")
+@harness_option
 @environment_options
 @executor_options
 def run(
@@ -132,6 +131,7 @@ def run(
     timeout: float,
     resume: bool,
     strict: bool,
+    harness: Harness | None,
     pythons: tuple[str, ...],
     variables: tuple[str, ...],
     restarts: int | None,
@@ -156,15 +156,13 @@ def run(
         and json_file.stat().st_size
         and not looks_like_results(json_file)
     ):
-        raise UsageFault(
-            f"{json_file} is not a result file, so --json will not replace it"
-        )
+        raise UsageFault(f"{json_file} is not a result file, so --json will not replace it")
     execute: Executor = run_here
     if executor == "slurm":
         execute = Cluster(read_options(sbatch_options), jobs or 100, out)
         check_slurm()
     environments = read_environments(pythons, variables)
-    planner = Planner(Selection(**chosen), out, environments, restarts or 20)
+    planner = Planner(Selection(**chosen), out, environments, restarts or 20, harness)
     sys.exit(Suite(planner, execute, json_file, timeout, resume, strict).run(paths))
 
 
@@ -185,14 +183,10 @@ def run(
     show_default=True,
     help="How far separate runs' times differ on this machine with nothing changed.",
 )
-@click.option(
-    "--strict", is_flag=True, help="Fail on missing, unproven and unclear results too."
-)
+@click.option("--strict", is_flag=True, help="Fail on missing, unproven and unclear results too.")
 def compare(old: Path, new: Path, threshold: float, drift: float, strict: bool) -> None:
     """Tell what changed between two result files; exit 1 on a regression."""
-    lines, code = Comparison(
-        read_results(old), read_results(new), threshold, drift
-    ).report(strict)
+    lines, code = Comparison(read_results(old), read_results(new), threshold, drift).report(strict)
     say("\n".join(lines))
     sys.exit(code)
 
@@ -214,9 +208,7 @@ def report(results: tuple[Path, ...], kind: str | None, out: Path | None) -> Non
             or looks_like_results(out)
             or any(map(out.samefile, results))
         ):
-            raise UsageFault(
-                f"{out} is a spec or a result file, so -o will not replace it"
-            )
+            raise UsageFault(f"{out} is a spec or a result file, so -o will not replace it")
     if out and not kind and out.suffix.lower() not in FORMATS:
         raise UsageFault(f"give --format, or end {out} in one of {', '.join(FORMATS)}")
     writers = [
@@ -243,8 +235,6 @@ def report(results: tuple[Path, ...], kind: str | None, out: Path | None) -> Non
 @click.option("--check", metavar="KIND[/PART]", help="equivalence (default) or timing.")
 @click.option("-o", "--out", type=new_file, help="Default: standard output.")
 @timeout_option
-def repro(
-    spec: Path, check: str | None, out: Path | None, timeout: float, **chosen: Any
-) -> None:
+def repro(spec: Path, check: str | None, out: Path | None, timeout: float, **chosen: Any) -> None:
     """Write a short plain torch script that shows one result: the first that fails."""
     sys.exit(write_repro(spec, Selection(**chosen), check, out, timeout))

@@ -21,6 +21,4 @@ def complain(error: object) -> None:
 
 def show_diff(lines: list[str]) -> None:
     if lines:
-        say(
-            Text("\n").join(Text(line, DIFF_STYLES.get(line[:1], "")) for line in lines)
-        )
+        say(Text("\n").join(Text(line, DIFF_STYLES.get(line[:1], "")) for line in lines))

@@ -1,10 +1,18 @@
-"""Replacing a file in one step, so that a failure leaves the old one whole."""
+"""Reading specgen's own files, and replacing a user's."""
 
 import os
+from importlib import resources
 from pathlib import Path
 
 
+def read_template(name: str) -> str:
+    """templates/ is no package, but lies beside one, in a clone as in a wheel."""
+    beside = Path(str(resources.files("specgen.schema")))
+    return (beside.with_name("templates") / name).read_text("utf-8")
+
+
 def write_atomically(path: Path, content: bytes) -> None:
+    """In one step, so that a failure leaves the old file whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists() and not path.is_file():
         path.write_bytes(content)  # Such as /dev/stdout, which must not be replaced.

@@ -3,17 +3,16 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
-from .templates.timing.ratios import MIN_REBUILDS
+from .compiler.analysis.model import Harness
+from .runtime.checks.timing.ratios import MIN_REBUILDS
 
 
 def group(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda command: functools.reduce(
-        lambda made, add: add(made), options[::-1], command
-    )
+    return lambda command: functools.reduce(lambda made, add: add(made), options[::-1], command)
 
 
 def repeated(flag: str, name: str, metavar: str, text: str) -> Callable[[Any], Any]:
@@ -38,11 +37,14 @@ timeout_option = click.option(
     show_default=True,
     help="Seconds without progress after which a variant counts as hung.",
 )
+harness_option = click.option(
+    "--harness",
+    type=click.Choice(get_args(Harness)),
+    help="Put it in each script, or in one _harness.py that they share.",
+)
 selection_options = group(
     repeated("--set", "sets", "NAME=VALUE", "Set a param or setting."),
-    repeated(
-        "--variant", "variants", "NAME", "Only this variant, beside the baseline."
-    ),
+    repeated("--variant", "variants", "NAME", "Only this variant, beside the baseline."),
     repeated("--case", "cases", "N|NAME=VALUE", "Only this case."),
     repeated("--device", "devices", "DEVICE", "This device, in place of the spec's."),
     click.option("--seed", type=click.IntRange(0), help="Draw from this seed."),
@@ -55,10 +57,7 @@ selection_options = group(
 )
 environment_options = group(
     repeated(
-        "--python",
-        "pythons",
-        "NAME=PATH",
-        "Compare this interpreter with the first one named.",
+        "--python", "pythons", "NAME=PATH", "Compare this interpreter with the first one named."
     ),
     repeated(
         "--env",
@@ -81,10 +80,7 @@ executor_options = group(
         help="Where the cases run.",
     ),
     repeated(
-        "--slurm",
-        "sbatch_options",
-        "OPTION[=VALUE]",
-        "An sbatch option, such as partition=gpu.",
+        "--slurm", "sbatch_options", "OPTION[=VALUE]", "An sbatch option, such as partition=gpu."
     ),
     click.option(
         "--jobs",
@@ -100,7 +96,5 @@ def share(context: click.Context, parameter: click.Parameter, text: str) -> floa
     except ValueError:
         value = -1
     if not 0 <= value < (1e6 if text.endswith("%") else 1.000001):
-        raise click.BadParameter(
-            "write a percentage such as 10%, or a fraction such as 0.1"
-        )
+        raise click.BadParameter("write a percentage such as 10%, or a fraction such as 0.1")
     return value

@@ -6,46 +6,39 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from .compiler.analysis.model import Spec
 from .compiler.api import Compiled, compile_file
-from .compiler.features import FACTS
-from .compiler.model import Spec
-from .compiler.render import Origin, render
-from .compiler.repro import REPRO_SIGNATURE, render_repro
+from .compiler.emitting.repro import REPRO_SIGNATURE, render_repro
 from .console import complain
 from .errors import Fault, NothingMatched, UsageFault
 from .files import write_atomically
-from .results.reading import Record, label_of
+from .results.reading import label_of
 from .running.environments import Environment
 from .running.jobs import Planner
 from .running.selection import Selection
 from .running.supervise import ScriptRun
+from .runtime.core.results import Record, Status
 
-SHOWN_FIRST = ("fail", "error", "xfail", "pass")
+SHOWN_FIRST = (Status.FAIL, Status.ERROR, Status.XFAIL, Status.PASS)
 CHECKS = ("equivalence", "timing")
 
 
 def run_check(compiled: Compiled, selection: Selection, timeout: float) -> list[Record]:
     records: list[Record] = []
     name = compiled.spec.name
-    compiled = replace(compiled, text=render(compiled.spec, Origin(name), FACTS))
-    with tempfile.TemporaryDirectory() as folder:
-        script = Path(folder, f"{name}.py")
-        script.write_text(compiled.text, "utf-8")
-        ScriptRun(
-            Planner(selection).launch(
-                name, script, compiled, list(selection.checks), Environment()
-            ),
-            timeout,
-            lambda name, found: None,
-            lambda found, unit: records.extend(found),
-            is_quiet=True,
-        ).run()
-    return [{"spec": name} | record for record in records]
+    checks, script = list(selection.checks), Path(f"{name}.py").absolute()
+    launch = Planner(selection).launch(name, script, compiled, checks, Environment())
+    ScriptRun(
+        replace(launch, wants_facts=True),
+        timeout,
+        lambda name, found: None,
+        lambda found, unit: records.extend(found),
+        is_quiet=True,
+    ).run()
+    return [launch.labels | record for record in records]
 
 
-def choose_result(
-    records: list[Record], spec: Spec, selection: Selection, part: str
-) -> Record:
+def choose_result(records: list[Record], spec: Spec, selection: Selection, part: str) -> Record:
     if broken := [record for record in records if record["check"] == "load"]:
         raise Fault(f"the script did not run: {broken[0]['reason']}")
     matching = [
@@ -65,11 +58,7 @@ def choose_result(
             f"there is nothing to show: {label_of(matching[0])} is {matching[0]['status']}: {matching[0]['reason']}"
         )
     return min(
-        shown,
-        key=lambda r: (
-            SHOWN_FIRST.index(r["status"]),
-            r["variant"] == spec.variants[0].name,
-        ),
+        shown, key=lambda r: (SHOWN_FIRST.index(r["status"]), r["variant"] == spec.variants[0].name)
     )
 
 
@@ -88,43 +77,31 @@ def confirm(text: str, record: Record, timeout: float) -> bool:
             )
         except subprocess.TimeoutExpired:
             return "hung" in (record["reason"] or "")
-    if record["status"] == "pass" or (
-        record["check"] == "timing" and record["status"] == "fail"
+    if record["status"] == Status.PASS or (
+        record["check"] == "timing" and record["status"] == Status.FAIL
     ):
         agrees = done.returncode == 0
     else:
         raised_by_check = "torch/testing/_comparison.py" in done.stderr
-        agrees = done.returncode != 0 and (
-            raised_by_check or record["status"] != "fail"
-        )
+        agrees = done.returncode != 0 and (raised_by_check or record["status"] != Status.FAIL)
     if not agrees:
         complain(done.stderr[-1500:])
     return agrees
 
 
 def write_repro(
-    path: Path,
-    selection: Selection,
-    check: str | None,
-    out: Path | None,
-    timeout: float,
+    path: Path, selection: Selection, check: str | None, out: Path | None, timeout: float
 ) -> int:
     compiled = compile_file(path)
     spec = compiled.spec
-    kind, _, part = (
-        check or next((k for k in CHECKS if k in spec.checks), "")
-    ).partition("/")
+    kind, _, part = (check or next((k for k in CHECKS if k in spec.checks), "")).partition("/")
     if kind not in CHECKS:
         raise UsageFault(f"a repro shows a result of {' or '.join(CHECKS)}")
     if out and out.is_file() and REPRO_SIGNATURE.encode() not in out.read_bytes()[:400]:
-        raise Fault(
-            f"{out} was not written by `specgen repro`; move it away, or use another -o"
-        )
+        raise Fault(f"{out} was not written by `specgen repro`; move it away, or use another -o")
     selection = replace(selection, checks=[kind])
     selection.check_against([spec])
-    record = choose_result(
-        run_check(compiled, selection, timeout), spec, selection, part
-    )
+    record = choose_result(run_check(compiled, selection, timeout), spec, selection, part)
     text = render_repro(spec, record)
     if out:
         write_atomically(out, text.encode())
@@ -134,7 +111,5 @@ def write_repro(
         f"{f'wrote {out}, which' if out else 'this'} shows {record['status']}: {label_of(record)}"
     )
     if not confirm(text, record, timeout):
-        raise Fault(
-            "the repro does not behave as the check did; look it over before you share it"
-        )
+        raise Fault("the repro does not behave as the check did; look it over before you share it")
     return 0

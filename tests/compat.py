@@ -26,37 +26,26 @@ def run(python, script):
             "r.json",
             *SMALLER.get(script.stem, "").split(),
         ]
-        done = subprocess.run(
-            [python, script, *args], cwd=folder, capture_output=True, text=True
-        )
+        done = subprocess.run([python, script, *args], cwd=folder, capture_output=True, text=True)
         saved = Path(folder, "r.json")
         results = json.loads(saved.read_text())["results"] if saved.exists() else []
     counts = collections.Counter(result["status"] for result in results)
     ran = {result["variant"] for result in results if result["status"] != "skipped"}
-    absent = sorted(
-        {r["variant"] for r in results if "not installed" in (r["reason"] or "")} - ran
-    )
+    absent = sorted({r["variant"] for r in results if "not installed" in (r["reason"] or "")} - ran)
     # Without a package, a script may have nothing left to prove.
-    held = (
-        done.returncode in ((0, 3) if absent else (0,)) and not counts["inconclusive"]
-    )
+    held = done.returncode in ((0, 3) if absent else (0,)) and not counts["inconclusive"]
     if not held:
         print(done.stdout, done.stderr[-2000:], file=sys.stderr)
-    cell = f"{counts['pass']} pass" + (
-        f"; without {', '.join(absent)}" if absent else ""
-    )
+    cell = f"{counts['pass']} pass" + (f"; without {', '.join(absent)}" if absent else "")
     return held, cell if held else f"**failed** ({cell})"
 
 
 def main(pythons):
     ask = "import torch; print('torch', torch.__version__.partition('+')[0])"
-    names = [
-        subprocess.check_output([python, "-c", ask], text=True).strip()
-        for python in pythons
-    ]
+    names = [subprocess.check_output([python, "-c", ask], text=True).strip() for python in pythons]
     print(f"| Script | {' | '.join(names)} |\n|---|{'---|' * len(names)}")
     failed = False
-    for script in sorted(GENERATED.rglob("*.py")):
+    for script in sorted(GENERATED.rglob("[!_]*.py")):
         held, cells = zip(*(run(python, script) for python in pythons), strict=True)
         failed |= not all(held)
         print(

@@ -4,19 +4,30 @@ from pathlib import Path
 
 import pytest
 
+import forking
 from support import COMMAND, Run, build_script, read_results, run_script
 
 # Test processes share the cores, where threads that spin while they wait slow all down.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def fork_server():
+    with forking.server():
+        yield
+
+
+@pytest.fixture(autouse=True)
+def real_start(request, monkeypatch):
+    if request.node.get_closest_marker("real_start"):
+        monkeypatch.setattr(subprocess, "Popen", forking.RealPopen)
+
+
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Builds a spec from its text, and runs the script with arguments."""
     monkeypatch.chdir(tmp_path)
-    return lambda text, *args: run_script(
-        build_script(tmp_path, text), *args, folder=tmp_path
-    )
+    return lambda text, *args: run_script(build_script(tmp_path, text), *args, folder=tmp_path)
 
 
 @pytest.fixture
@@ -27,9 +38,7 @@ def specgen(tmp_path, monkeypatch):
     from specgen.cli import cli
 
     monkeypatch.chdir(tmp_path)
-    return lambda *args: CliRunner().invoke(
-        cli, list(map(str, args)), catch_exceptions=False
-    )
+    return lambda *args: CliRunner().invoke(cli, list(map(str, args)), catch_exceptions=False)
 
 
 @pytest.fixture
@@ -39,13 +48,9 @@ def run_suite(tmp_path, monkeypatch):
 
     def run(*args):
         done = subprocess.run(
-            [*COMMAND, "specs", "--json", "r.json", *map(str, args)],
-            capture_output=True,
-            text=True,
+            [*COMMAND, "specs", "--json", "r.json", *map(str, args)], capture_output=True, text=True
         )
         print(done.stdout, done.stderr)
-        return Run(
-            done.returncode, done.stdout + done.stderr, read_results(Path("r.json"))
-        )
+        return Run(done.returncode, done.stdout + done.stderr, read_results(Path("r.json")))
 
     return run

@@ -88,9 +88,7 @@ class Pair:
 
     def spec(self):
         top = dict(self.top)
-        checks = {
-            "equivalence": {"gradients": top.pop("gradients", False), "trials": 1}
-        }
+        checks = {"equivalence": {"gradients": top.pop("gradients", False), "trials": 1}}
         used = compile(f"{self.baseline}, {self.variant}", "", "eval")
         names = {
             *used.co_names,
@@ -102,8 +100,7 @@ class Pair:
             "b": {"call": self.variant} | self.own,
         }
         return json.dumps(
-            {"code": CODE, "inputs": inputs, "variants": variants, "checks": checks}
-            | top
+            {"code": CODE, "inputs": inputs, "variants": variants, "checks": checks} | top
         )
 
     def __str__(self):

@@ -28,33 +28,21 @@ def functional_losses(steps):
 
 
 def triplet(features, labels):
-    distances = torch.cdist(
-        features, features, compute_mode="donot_use_mm_for_euclid_dist"
-    )
+    distances = torch.cdist(features, features, compute_mode="donot_use_mm_for_euclid_dist")
     positive = torch.stack(
-        [
-            row[labels == label].max()
-            for row, label in zip(distances, labels, strict=True)
-        ]
+        [row[labels == label].max() for row, label in zip(distances, labels, strict=True)]
     )
     negative = torch.stack(
-        [
-            row[labels != label].min()
-            for row, label in zip(distances, labels, strict=True)
-        ]
+        [row[labels != label].min() for row, label in zip(distances, labels, strict=True)]
     )
-    return F.margin_ranking_loss(
-        negative, positive, torch.ones_like(positive), margin=0.3
-    )
+    return F.margin_ranking_loss(negative, positive, torch.ones_like(positive), margin=0.3)
 
 
 def reid_step(shape, labels, optimizer="Adam", rate=3.5e-4, bias_rate_factor=1):
     """A function that takes one step, and gives the loss and its triplet term."""
     torch.manual_seed(0)
     images = torch.randn(shape)
-    model = runpy.run_path(ROOT / "specs/training/reid_model.py")["ReidNet"](
-        751, 1, True, None
-    )
+    model = runpy.run_path(ROOT / "specs/training/reid_model.py")["ReidNet"](751, 1, True, None)
     torch.manual_seed(4)
     centers = torch.randn(751, 2048, requires_grad=True)
     groups = [
@@ -73,11 +61,7 @@ def reid_step(shape, labels, optimizer="Adam", rate=3.5e-4, bias_rate_factor=1):
         logs = scores.log_softmax(1)
         identity = -(0.9 * logs[range(len(labels)), labels] + 0.1 * logs.mean(1)).mean()
         ranking = triplet(features, labels)
-        loss = (
-            identity
-            + ranking
-            + 0.0005 * ((features - centers[labels]) ** 2).sum() / len(labels)
-        )
+        loss = identity + ranking + 0.0005 * ((features - centers[labels]) ** 2).sum() / len(labels)
         loss.backward()
         centers.grad *= 2000
         first.step()

@@ -42,12 +42,7 @@ class Toy(torch.Tensor):
 
     def __new__(cls, data):
         made = cls._make_wrapper_subclass(
-            cls,
-            data.shape,
-            data.stride(),
-            data.storage_offset(),
-            dtype=data.dtype,
-            device="toy:0",
+            cls, data.shape, data.stride(), data.storage_offset(), dtype=data.dtype, device="toy:0"
         )
         made.held = data
         module.account(data.nbytes)
@@ -60,9 +55,7 @@ class Toy(torch.Tensor):
     @classmethod
     def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
         kwargs = dict(kwargs or {})
-        leaves_device = (
-            kwargs.get("device") is not None and kwargs["device"].type == "cpu"
-        )
+        leaves_device = kwargs.get("device") is not None and kwargs["device"].type == "cpu"
         if "device" in kwargs:
             kwargs["device"] = torch.device("cpu")
         real_args, real_kwargs = tree_map_only(Toy, lambda t: t.held, (args, kwargs))

@@ -4,9 +4,7 @@ import json
 from pathlib import Path
 
 
-def result(
-    variant="b", check="timing", status="pass", case=None, reason=None, **metrics
-):
+def result(variant="b", check="timing", status="pass", case=None, reason=None, **metrics):
     if "speedup" in metrics:
         spread = 1 + metrics.pop("spread", 0.005)
         metrics |= {

@@ -41,9 +41,7 @@ class Run:
         return found[0]
 
     def status(self, variant, where="equivalence/output", **case):
-        return "+".join(
-            sorted({r["status"] for r in self.find(variant, where, **case)})
-        )
+        return "+".join(sorted({r["status"] for r in self.find(variant, where, **case)}))
 
     def reason(self, variant, where="equivalence/output", **case):
         return self.one(variant, where, **case)["reason"]
@@ -84,14 +82,7 @@ def read_results(path):
 def run_script(script, *args, folder):
     saved, printed = Path(folder, "results.json"), io.StringIO()
     saved.unlink(missing_ok=True)
-    words = [
-        str(script),
-        "--json",
-        str(saved),
-        "--out",
-        str(Path(folder, "out")),
-        *map(str, args),
-    ]
+    words = [str(script), "--json", str(saved), "--out", str(Path(folder, "out")), *map(str, args)]
     with (
         mock.patch.object(sys, "argv", words),
         mock.patch.object(sys, "path", list(sys.path)),

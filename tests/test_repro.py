@@ -22,11 +22,7 @@ FAILING = {
         "not close",
     ),
     "changed input": (
-        spec(
-            "inputs: {x: [8]}",
-            "call: x.mul_(2).resize_(8) is None",
-            "call: x.mul_(4) is None",
-        ),
+        spec("inputs: {x: [8]}", "call: x.mul_(2).resize_(8) is None", "call: x.mul_(4) is None"),
         "8 / 8",
     ),
     "wrong gradient": (
@@ -39,9 +35,7 @@ FAILING = {
         "not close",
     ),
     "no gradient": (
-        spec(
-            "inputs: {x: [4]}", "call: x * 2", "call: x.detach() * 2", "gradients: true"
-        ),
+        spec("inputs: {x: [4]}", "call: x * 2", "call: x.detach() * 2", "gradients: true"),
         "None",
     ),
     "grad mode": (
@@ -82,10 +76,7 @@ FAILING = {
         ),
         "not close",
     ),
-    "error": (
-        spec("inputs: {x: [2, 3]}", "call: x", "call: x @ x"),
-        "cannot be multiplied",
-    ),
+    "error": (spec("inputs: {x: [2, 3]}", "call: x", "call: x @ x"), "cannot be multiplied"),
 }
 if torch.__version__.startswith("2.13"):
     FAILING["fused SGD"] = (
@@ -96,6 +87,26 @@ if torch.__version__.startswith("2.13"):
         ),
         "not close",
     )
+FAILING["strides of a cast view"] = (
+    spec(
+        "dtype: float64\ninputs: {base: [4, 6], x: 'base[:, :3]'}",
+        "call: x.reshape(-1)",
+        "call: x.view(-1)",
+    ),
+    "not compatible with input tensor's size and stride",
+)
+FAILING["aliasing through a cast"] = (
+    spec(
+        "dtype: float64\ninputs: {base: [4], x: 'base[1:]'}",
+        "call: '(base.mul_(2), x + 0)[1]'",
+        "call: '(x + 0, base.mul_(2))[0]'",
+    ),
+    "3 / 3",
+)
+FAILING["cached result"] = (
+    spec("code: memo = {}\ninputs: {x: [4]}", "call: x + 1", "call: 'memo.setdefault(0, x + 1)'"),
+    "4 / 4",
+)
 PASSING = {
     "refereed": spec(
         "inputs: {x: 'torch.randn(64, 4096) * 100'}\n",
@@ -107,22 +118,53 @@ PASSING = {
         "",
         "dtype: float16, threads: 1",
     ),
-    "script": spec(
-        LINEAR + "params: {k: 2}\ncall: model(x) * k", "", "backend: script"
-    ),
+    "script": spec(LINEAR + "params: {k: 2}\ncall: model(x) * k", "", "backend: script"),
     "export": spec(LINEAR, "", "backend: export"),
     "onnxruntime": spec(LINEAR, "", "backend: onnxruntime"),
     "amp": spec(TRAIN, "", "amp: O1, loss_scale: 128"),
 }
 
 
-def repro(specgen, path, *args):
+NORMED = TRAIN.replace(
+    "nn.Linear(64, 64)", "['nn.Linear(64, 64, False)', nn.Tanh(), nn.BatchNorm1d(64)]"
+)
+STYLE = "train: {style: %s, update: weight - %s * grad}"
+HALF = "amp: %s, train: {before_step: 'for p in model.parameters(): p.grad *= %s'}"
+# Each needs some of the harness, and has a right and a wrong form.
+LINKED = {
+    "func": (TRAIN + "  fresh_inputs: true", STYLE % ("func", "%s"), 0.5, 0.6),
+    "functorch": (NORMED, STYLE % ("functorch", "%s"), 0.5, 0.6),
+    "compiled func": (
+        TRAIN,
+        STYLE % ("func", "%s") + ", backend: compile, options: {backend: eager}",
+        0.5,
+        0.6,
+    ),
+    "nnc func": (TRAIN, STYLE % ("func", "%s") + ", backend: nnc", 0.5, 0.6),
+    "O2": (TRAIN, HALF % ("O2", "%s"), 1, 2),
+    "O2 with BatchNorm": (
+        NORMED.replace("output.square()", "(output - x).square()"),
+        HALF % ("O2", "%s"),
+        1,
+        2,
+    ),
+    "O3": (TRAIN, HALF % ("O3", "%s"), 1, 2),
+    "in place": (
+        LINEAR + "call: model(x).relu()",
+        "call: model(x).relu() * %s, backend: fx, options: {inplace: true}",
+        1,
+        2,
+    ),
+}
+
+
+def repro(specgen, path, *args, most_lines=40):
     """The command itself runs the repro, and fails unless it behaves as the check did."""
     done = specgen("repro", path, "-o", "repro.py", *args)
     text = Path("repro.py").read_text("utf-8") if Path("repro.py").exists() else ""
     assert done.exit_code == 0, done.output + text
     own_lines = len(Path(path).read_text("utf-8").partition("code: |")[2].split("\n  "))
-    assert len([line for line in text.splitlines() if line]) <= 40 + own_lines, text
+    assert len([line for line in text.splitlines() if line]) <= most_lines + own_lines, text
     return text
 
 
@@ -130,17 +172,29 @@ def repro(specgen, path, *args):
 def test_a_failure_fails_for_the_same_reason(specgen, name):
     text, told = FAILING[name]
     assert repro(specgen, write_spec(".", text)).count("assert_close") == (
-        name != "error"
+        name not in ("error", "strides of a cast view")
     )
     done = subprocess.run([sys.executable, "repro.py"], capture_output=True, text=True)
     assert done.returncode == 1 and told in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PASSING)
 def test_a_pass_exits_0(specgen, name):
     assert "# pass: " in repro(specgen, write_spec(".", PASSING[name]))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", LINKED)
+def test_work_that_needs_some_of_the_harness(specgen, name):
+    top, variant, right, wrong = LINKED[name]
+    for value, status in ((right, "pass"), (wrong, "fail")):
+        path = write_spec(".", spec(top, "", variant % value))
+        text = repro(specgen, path, most_lines=300)
+        assert f"# {status}: " in text and "import specgen" not in text
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "args",
     [
@@ -158,7 +212,4 @@ def test_what_cannot_be_shown_or_written(specgen):
     path = write_spec(".", spec("inputs: {x: [4]}", "call: x * 0", "call: x - x"))
     assert "inconclusive" in specgen("repro", path).output
     assert specgen("repro", path, "--check", "memory").exit_code == 2
-    assert (
-        specgen("repro", path, "-o", path).exit_code == 1
-        and "variants" in path.read_text()
-    )
+    assert specgen("repro", path, "-o", path).exit_code == 1 and "variants" in path.read_text()

@@ -3,9 +3,14 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from support import ROOT, write_spec
 
+pytestmark = pytest.mark.slow
 
+
+@pytest.mark.real_start
 def test_an_installed_wheel_builds_and_runs_a_spec(tmp_path):
     source, site, work = (tmp_path / name for name in ("source", "site", "work"))
     for folder in ("gen", "templates", "schema"):
@@ -15,18 +20,12 @@ def test_an_installed_wheel_builds_and_runs_a_spec(tmp_path):
     for file in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / file, source)
     shipped = sorted(p.name for p in source.glob("*/**/*") if p.is_file())
-    write_spec(
-        work, "inputs: {x: [4]}\ncall: x + 1\nchecks: {equivalence: }", "specs/a.yaml"
-    )
+    write_spec(work, "inputs: {x: [4]}\ncall: x + 1\nchecks: {equivalence: }", "specs/a.yaml")
 
     def python(*args):
         environment = os.environ | {"PYTHONPATH": str(site)}
         done = subprocess.run(
-            [sys.executable, *args],
-            cwd=work,
-            env=environment,
-            capture_output=True,
-            text=True,
+            [sys.executable, *args], cwd=work, env=environment, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
@@ -42,11 +41,7 @@ def test_an_installed_wheel_builds_and_runs_a_spec(tmp_path):
         site,
         *tmp_path.glob("*.whl"),
     )
-    assert (
-        sorted(p.name for p in (site / "specgen").rglob("*") if p.is_file()) == shipped
-    )
-    assert python("-c", "import specgen.templates as t; print(t.__file__)").startswith(
-        str(site)
-    )
+    assert sorted(p.name for p in (site / "specgen").rglob("*") if p.is_file()) == shipped
+    assert python("-c", "import specgen.runtime as t; print(t.__file__)").startswith(str(site))
     python(site / "bin/specgen", "build", "specs")
     assert "OK: 1 pass" in python("generated/a.py")

@@ -1,4 +1,4 @@
-"""From a spec to a script: load, validate, analyse, plan, render, link.
+"""From a spec to a script: reading, analysis, emitting.
 
 None of it runs the spec's code or imports torch.
 """

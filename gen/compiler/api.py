@@ -5,17 +5,21 @@ from pathlib import Path
 
 from black.parsing import InvalidInput
 
-from .analyse import analyse
+from .analysis.analyse import analyse
+from .analysis.model import Spec
+from .emitting.render import Origin, Script, render
 from .errors import Problem, SpecError
-from .load import load
-from .model import Spec
-from .render import Origin, render
+from .reading.load import load
 
 
 @dataclass(frozen=True)
 class Compiled:
     spec: Spec
-    text: str
+    script: Script
+
+    @property
+    def text(self) -> str:
+        return self.script.text
 
 
 def compile_file(path: Path, origin: Origin | None = None) -> Compiled:
@@ -25,12 +29,8 @@ def compile_file(path: Path, origin: Origin | None = None) -> Compiled:
         spec = analyse(document)
         return Compiled(spec, render(spec, origin or Origin(path.name)))
     except (InvalidInput, RecursionError) as error:
-        cause = (
-            "it is nested too deeply" if isinstance(error, RecursionError) else error
-        )
-        problem = Problem(
-            document.source, 0, 0, f"cannot format the spec's Python: {cause}"
-        )
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
+        problem = Problem(document.source, 0, 0, f"cannot format the spec's Python: {cause}")
         raise SpecError([problem]) from None
 
 

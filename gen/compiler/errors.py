@@ -32,17 +32,17 @@ class Problem:
         lines = self.source.lines()
         text = lines[self.line] if self.line < len(lines) else ""
         start = max(0, self.column - SNIPPET_WIDTH + 20)
-        shown = "".join(
-            c if c.isprintable() else " " for c in text[start:][:SNIPPET_WIDTH]
-        )
+        shown = "".join(c if c.isprintable() else " " for c in text[start:][:SNIPPET_WIDTH])
         before = shown[: self.column - start]
-        width = sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in before)
+        width = sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in before)
         told = [
             f"{self.source.path}:{self.line + 1}:{self.column + 1}: {self.message}",
             f"    {shown}".rstrip(),
             f"    {' ' * width}^",
         ]
-        return "\n".join(told + [f"help: {self.help}"] * bool(self.help))
+        if self.help:
+            told.append(f"help: {self.help}")
+        return "\n".join(told)
 
 
 class SpecError(Exception):
@@ -54,14 +54,13 @@ class SpecError(Exception):
 
     def __str__(self) -> str:
         shown = [problem.render() for problem in self.problems[: self.MOST_SHOWN]]
-        more = len(self.problems) - len(shown)
-        return "\n\n".join(shown + [f"... and {more} more"] * bool(more))
+        if more := len(self.problems) - len(shown):
+            shown.append(f"... and {more} more")
+        return "\n\n".join(shown)
 
 
 def nearest(word: object, known: Iterable[str], cutoff: float = 0.6) -> str | None:
-    found = difflib.get_close_matches(
-        str(word)[:80].lower(), map(str, known), 1, cutoff
-    )
+    found = difflib.get_close_matches(str(word)[:80].lower(), map(str, known), 1, cutoff)
     return found[0] if found else None
 
 

@@ -8,20 +8,17 @@ from typing import Any
 import altair as alt
 import vl_convert
 
-from ..templates.core.report import format_pairs, subject_of
-from .reading import Record, run_device_of
+from ..runtime.core.results import Record, Status
+from ..runtime.core.scope import Scope
+from ..runtime.script.report import format_pairs, subject_of
+from .reading import metrics_of, run_device_of
 
 MOST_BARS = 60
 MOST_POINTS = 500
-VERDICTS = {
-    "faster": "#1a7f37",
-    "slower": "#cf222e",
-    "same": "#57606a",
-    "unclear": "#bf8700",
-}
+VERDICTS = {"faster": "#1a7f37", "slower": "#cf222e", "same": "#57606a", "unclear": "#bf8700"}
 
 
-def chart_of(rows: list[Record]) -> Any:
+def chart_of(rows: list[Scope]) -> Any:
     """Users' text is only ever a value in these rows, never a field or an expression."""
     return alt.Chart({"values": rows}, width=560)
 
@@ -33,11 +30,7 @@ def to_svg(chart: Any) -> str:
 
 def varied_names(records: list[Record]) -> list[str]:
     names = dict.fromkeys(name for record in records for name in record["case"])
-    return [
-        name
-        for name in names
-        if len({json.dumps(r["case"].get(name)) for r in records}) > 1
-    ]
+    return [name for name in names if len({json.dumps(r["case"].get(name)) for r in records}) > 1]
 
 
 def series_of(record: Record, names: list[str]) -> str:
@@ -48,23 +41,19 @@ def series_of(record: Record, names: list[str]) -> str:
 
 
 def speedup_chart(records: list[Record]) -> Any:
-    names, rows = varied_names(records), []
+    names, rows = varied_names(records), list[Scope]()
     for record in records:
-        found = record["metrics"]
+        found = metrics_of(record)
         if "speedup" in found:
-            label = series_of(record, names) + ", unchecked" * (
-                not found.get("checked")
-            )
+            label = series_of(record, names)
+            if not found.get("checked"):
+                label += ", unchecked"
             bounds = {
-                key: found.get(f"speedup_{key}") or found["speedup"]
-                for key in ("low", "high")
+                "low": found.get("speedup_low") or found["speedup"],
+                "high": found.get("speedup_high") or found["speedup"],
             }
             rows.append(
-                {
-                    "label": label,
-                    "speedup": found["speedup"],
-                    "verdict": found.get("verdict"),
-                }
+                {"label": label, "speedup": found["speedup"], "verdict": found.get("verdict")}
                 | bounds
             )
     if not 0 < len(rows) <= MOST_BARS:
@@ -77,9 +66,7 @@ def speedup_chart(records: list[Record]) -> Any:
         title=None,
         scale=alt.Scale(domain=list(VERDICTS), range=list(VERDICTS.values())),
     )
-    base = chart_of(rows).encode(
-        y=alt.Y("label:N", sort=None, title=None), color=colour
-    )
+    base = chart_of(rows).encode(y=alt.Y("label:N", sort=None, title=None), color=colour)
     points = base.mark_point(filled=True, size=40, opacity=1).encode(
         x=alt.X("speedup:Q", scale=scale, title=title)
     )
@@ -89,18 +76,16 @@ def speedup_chart(records: list[Record]) -> Any:
 
 def sweep_chart(records: list[Record], name: str) -> Any:
     timed = [
-        r
-        for r in records
-        if r["status"] == "pass" and r["metrics"].get("seconds", 0) > 0
+        r for r in records if r["status"] == Status.PASS and metrics_of(r).get("seconds", 0) > 0
     ]
-    values = [record["case"].get(name) for record in timed]
+    values: list[Any] = [record["case"].get(name) for record in timed]
     if not values or not all(type(value) in (int, float) for value in values):
         return None
     others = [other for other in varied_names(records) if other != name]
     rows = [
         {
             "x": value,
-            "seconds": r["metrics"]["seconds"],
+            "seconds": metrics_of(r)["seconds"],
             "variant": series_of(r, []),
             "line": series_of(r, others),
         }
@@ -112,9 +97,7 @@ def sweep_chart(records: list[Record], name: str) -> Any:
         .mark_line(point=True)
         .encode(
             x=alt.X(
-                "x:Q",
-                title=name,
-                scale=alt.Scale(type="log" if is_wide else "linear", zero=False),
+                "x:Q", title=name, scale=alt.Scale(type="log" if is_wide else "linear", zero=False)
             ),
             y=alt.Y(
                 "seconds:Q",
@@ -129,9 +112,9 @@ def sweep_chart(records: list[Record], name: str) -> Any:
 
 
 def loss_chart(records: list[Record]) -> Any:
-    names, rows = varied_names(records), list[Record]()
+    names, rows = varied_names(records), list[Scope]()
     for record in records:
-        losses = record["metrics"].get("losses", [])
+        losses = metrics_of(record).get("losses", [])
         stride = max(1, math.ceil(len(losses) / MOST_POINTS))
         kept = [
             (i, loss)
@@ -139,8 +122,7 @@ def loss_chart(records: list[Record]) -> Any:
             if i % stride == 0 and isinstance(loss, (int, float))
         ]
         rows += [
-            {"step": i + 1, "loss": loss, "variant": series_of(record, names)}
-            for i, loss in kept
+            {"step": i + 1, "loss": loss, "variant": series_of(record, names)} for i, loss in kept
         ]
     if not rows:
         return None

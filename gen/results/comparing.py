@@ -6,8 +6,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..templates.core.report import format_ratio, format_seconds, subject_of
-from .reading import Record, Results, device_of, label_of, run_device_of
+from ..runtime.core.results import Record, Status
+from ..runtime.core.scope import Scope
+from ..runtime.script.report import format_ratio, format_seconds, subject_of
+from .reading import Results, device_of, headline_of, label_of, metrics_of, run_device_of
 
 # Two processes differ steadily by up to this much even in a ratio.
 PROCESS_BIAS = math.log(1.02)
@@ -40,15 +42,7 @@ def round_of(record: Record) -> tuple[str, ...]:
     """What the variants that were timed together share."""
     spec, case, *_, check, part = key_of(record)
     among = record["variant"] if "against" in record else record.get("environment", "")
-    return (
-        spec,
-        case,
-        run_device_of(record),
-        check,
-        part,
-        record.get("against", ""),
-        among,
-    )
+    return (spec, case, run_device_of(record), check, part, record.get("against", ""), among)
 
 
 def baselines_of(results: Results) -> dict[tuple[str, ...], Record]:
@@ -56,13 +50,11 @@ def baselines_of(results: Results) -> dict[tuple[str, ...], Record]:
 
 
 def seconds_of(record: Record) -> float | None:
-    seconds = record["metrics"].get("seconds") or record["metrics"].get(
-        "latency_seconds"
-    )
+    seconds = metrics_of(record).get("seconds") or metrics_of(record).get("latency_seconds")
     return float(seconds) if seconds and seconds > 0 else None
 
 
-def environment_changes(old: Record, new: Record, prefix: str = "") -> Iterator[str]:
+def environment_changes(old: Scope, new: Scope, prefix: str = "") -> Iterator[str]:
     for key in dict.fromkeys([*old, *new]):
         before, after = old.get(key), new.get(key)
         if isinstance(before, dict) and isinstance(after, dict):
@@ -75,14 +67,13 @@ def status_change(old: Record, new: Record) -> Change | None:
     before, after = old["status"], new["status"]
     if before == after:
         return None
-    if after in ("fail", "error") and before not in ("fail", "error"):
+    if after.is_failure and not before.is_failure:
         kind = "regression"
-    elif before == "pass":
+    elif before == Status.PASS:
         kind = "unproven"
     else:
-        kind = "improved" if after == "pass" else "changed"
-    reason = (new["reason"] or "").partition("\n")[0]
-    return Change(kind, new, f"{before} -> {after}" + f": {reason}" * bool(reason))
+        kind = "improved" if after == Status.PASS else "changed"
+    return Change(kind, new, ": ".join(filter(None, [f"{before} -> {after}", headline_of(new)])))
 
 
 @dataclass
@@ -97,15 +88,13 @@ class Comparison:
         self.limit = math.log1p(self.threshold)
         is_same_machine = all(
             self.old.environment.get(k) == self.new.environment.get(k) for k in HARDWARE
-        ) and not any(
-            side.environment.get("mixed_hardware") for side in (self.old, self.new)
-        )
+        ) and not any(side.environment.get("mixed_hardware") for side in (self.old, self.new))
         self.sure = self.limit + math.log1p(self.drift) if is_same_machine else math.inf
 
     def ratio_shift(self, old: Record, new: Record) -> tuple[float, float] | None:
         """How much slower it got beside its baseline, as a log, and how far off that may be."""
         before, after = (side[round_of(new)] for side in self.baselines)
-        sides = old["metrics"], new["metrics"]
+        sides = metrics_of(old), metrics_of(new)
         if subject_of(before) != subject_of(after) or not all(
             m.get("speedup_low", 0) > 0 and m.get("speedup_high") and m.get("speedup")
             for m in sides
@@ -129,7 +118,7 @@ class Comparison:
         relative, doubt = self.ratio_shift(old, new) or (0, 0)
         if doubt:
             told += ", speed-up {}x -> {}x".format(
-                *(format_ratio(r["metrics"]["speedup"]) for r in (old, new))
+                *(format_ratio(metrics_of(r)["speedup"]) for r in (old, new))
             )
         if shift > self.sure:
             return Change("regression", new, f"{told}: more than drift explains")
@@ -145,15 +134,13 @@ class Comparison:
             return Change("unclear", new, f"{told}: the intervals are too wide")
         if abs(shift) > self.limit:
             cause = (
-                "another machine"
-                if math.isinf(self.sure)
-                else "within what separate runs drift"
+                "another machine" if math.isinf(self.sure) else "within what separate runs drift"
             )
             return Change("unclear", new, f"{told}: {cause}")
         return None
 
     def memory_change(self, old: Record, new: Record) -> Change | None:
-        before, after = (record["metrics"].get("peak_bytes") for record in (old, new))
+        before, after = (metrics_of(record).get("peak_bytes") for record in (old, new))
         if before is None or after is None or before == after:
             return None
         kind = (
@@ -165,9 +152,7 @@ class Comparison:
 
     def changes(self) -> tuple[list[Change], int]:
         """Gravest first, and how many results both runs have."""
-        old, new = (
-            {key_of(r): r for r in side.records} for side in (self.old, self.new)
-        )
+        old, new = ({key_of(r): r for r in side.records} for side in (self.old, self.new))
         found = [
             Change("missing", record, f"was {record['status']}")
             for key, record in old.items()
@@ -175,10 +160,8 @@ class Comparison:
         ]
         for key, record in new.items():
             if key not in old:
-                kind = "regression" if record["status"] in ("fail", "error") else "new"
-                found.append(
-                    Change(kind, record, f"{record['status']}, only in the new run")
-                )
+                kind = "regression" if record["status"].is_failure else "new"
+                found.append(Change(kind, record, f"{record['status']}, only in the new run"))
                 continue
             judges = status_change, self.time_change, self.memory_change
             found += filter(None, (judge(old[key], record) for judge in judges))
@@ -191,26 +174,13 @@ class Comparison:
         changes, shared = self.changes()
         old, new = (s.environments or s.environment for s in (self.old, self.new))
         lines = [f"environment: {line}" for line in environment_changes(old, new)]
-        lines += [
-            f"{change.kind}: {label_of(change.record)}: {change.told}"
-            for change in changes
-        ]
+        lines += [f"{change.kind}: {label_of(change.record)}: {change.told}" for change in changes]
         counts = collections.Counter(change.kind for change in changes)
         tally = ", ".join(
-            [
-                f"{shared} compared",
-                *(f"{count} {kind}" for kind, count in counts.items()),
-            ]
+            [f"{shared} compared", *(f"{count} {kind}" for kind, count in counts.items())]
         )
         if counts["regression"] or (strict and counts.keys() & set(KINDS[:4])):
-            meaning, code = (
-                "REGRESSED" if counts["regression"] else "FAILED under --strict"
-            ), 1
+            meaning, code = ("REGRESSED" if counts["regression"] else "FAILED under --strict"), 1
         else:
-            meaning, code = (
-                ("NO REGRESSION SHOWN", 0) if shared else ("NOTHING TO COMPARE", 3)
-            )
-        return [
-            *lines,
-            f"{meaning} at a threshold of {self.threshold * 100:g}%: {tally}",
-        ], code
+            meaning, code = ("NO REGRESSION SHOWN", 0) if shared else ("NOTHING TO COMPARE", 3)
+        return [*lines, f"{meaning} at a threshold of {self.threshold * 100:g}%: {tally}"], code

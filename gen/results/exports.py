@@ -6,23 +6,29 @@ import io
 import json
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 from xml.etree import ElementTree
 
-from ..templates.core.report import format_pairs, subject_of
-from ..templates.timing.summary import SweepSummary
-from .reading import Record, Results, device_of, label_of, place_of, spec_of
+from ..runtime.core.results import Record, Status
+from ..runtime.script.report import format_pairs, subject_of
+from ..runtime.script.summary import SweepSummary
+from .reading import Results, device_of, headline_of, label_of, metrics_of, place_of, spec_of
 from .side_by_side import side_by_side
 
-GRAVITY = ("fail", "error", "inconclusive", "xfail", "skipped", "pass")
+GRAVITY = (
+    Status.FAIL,
+    Status.ERROR,
+    Status.INCONCLUSIVE,
+    Status.XFAIL,
+    Status.SKIPPED,
+    Status.PASS,
+)
 COLUMNS = ("spec", "case", "device", "variant", "check", "status", "result", "reason")
 
 
 def all_records(runs: Sequence[Results]) -> list[Record]:
     """Each with `run`: its file's name, if another file has the same spec."""
-    holders = collections.Counter(
-        name for run in runs for name in {r["spec"] for r in run.records}
-    )
+    holders = collections.Counter(name for run in runs for name in {r["spec"] for r in run.records})
     stems = [run.path.stem for run in runs]
     names = stems if len(set(stems)) == len(stems) else [str(run.path) for run in runs]
     return [
@@ -38,10 +44,7 @@ def failures_first(records: list[Record]) -> list[Record]:
 
 def tally(records: list[Record]) -> str:
     counts = collections.Counter(record["status"] for record in failures_first(records))
-    return (
-        ", ".join(f"{count} {status}" for status, count in counts.items())
-        or "no results"
-    )
+    return ", ".join(f"{count} {status}" for status, count in counts.items()) or "no results"
 
 
 def cells_of(record: Record) -> list[str]:
@@ -62,10 +65,10 @@ def environment_lines(runs: Sequence[Results]) -> list[str]:
             keys = ("torch", "python", "cpu", "threads", "gpus")
             facts = [f"{key} {found[key]}" for key in keys if found.get(key)]
             facts += filter(None, [format_pairs(found.get("given_variables", {}))])
-            facts += ["and other hardware"] * bool(found.get("mixed_hardware"))
-            lines.append(
-                f"{run.path.name}{f', {name}' * bool(name)}: {', '.join(facts)}"
-            )
+            if found.get("mixed_hardware"):
+                facts.append("and other hardware")
+            source = f"{run.path.name}, {name}" if name else run.path.name
+            lines.append(f"{source}: {', '.join(facts)}")
     return lines
 
 
@@ -73,7 +76,7 @@ def sweep_lines(records: list[Record]) -> list[str]:
     """The summary of each spec's sweep."""
     summaries: dict[str, SweepSummary] = collections.defaultdict(SweepSummary)
     for record in records:
-        if "p_value" in record["metrics"] or "speedup" not in record["metrics"]:
+        if "p_value" in metrics_of(record) or "speedup" not in metrics_of(record):
             summaries[spec_of(record)].add(record)
     return [
         f"{spec}: {line.removeprefix('- ')}"
@@ -84,17 +87,11 @@ def sweep_lines(records: list[Record]) -> list[str]:
 
 def to_markdown(runs: Sequence[Results]) -> bytes:
     def text(value: str) -> str:
-        escaped = re.sub(
-            r"[\\`*\[\]<>|&~$@#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)", r"\\\g<0>", value
-        )
+        escaped = re.sub(r"[\\`*\[\]<>|&~$@#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)", r"\\\g<0>", value)
         return "<br>".join(escaped.splitlines())
 
     def table(head: Sequence[str], rows: list[list[str]]) -> list[str]:
-        cells = [
-            map(text, head),
-            ["---"] * len(head),
-            *(map(text, row) for row in rows),
-        ]
+        cells = [map(text, head), ["---"] * len(head), *(map(text, row) for row in rows)]
         return [*(f"| {' | '.join(row)} |" for row in cells), ""]
 
     records = all_records(runs)
@@ -111,7 +108,7 @@ def to_markdown(runs: Sequence[Results]) -> bytes:
 
 
 def to_csv(runs: Sequence[Results]) -> bytes:
-    def cell(value: Any) -> Any:
+    def cell(value: object) -> object:
         value = (
             json.dumps(value, ensure_ascii=False)
             if isinstance(value, (list, dict, bool))
@@ -127,25 +124,16 @@ def to_csv(runs: Sequence[Results]) -> bytes:
     rows = []
     for record in all_records(runs):
         row = {
-            key: record[key]
-            for key in (
-                "spec",
-                "run",
-                "device",
-                "variant",
-                "check",
-                "part",
-                "status",
-                "reason",
-            )
+            key: record.get(key)
+            for key in ("spec", "run", "device", "variant", "check", "part", "status", "reason")
         }
-        row |= {k: record[k] for k in ("environment", "against", "node") if k in record}
+        row |= {k: record.get(k) for k in ("environment", "against", "node") if k in record}
         row |= {f"case.{name}": value for name, value in record["case"].items()}
         rows.append(
             row
             | {
                 k: v
-                for k, v in record["metrics"].items()
+                for k, v in metrics_of(record).items()
                 if not isinstance(v, (list, dict)) and k != "code"
             }
         )
@@ -160,18 +148,16 @@ def to_csv(runs: Sequence[Results]) -> bytes:
 
 def to_junit(runs: Sequence[Results]) -> bytes:
     def add(
-        parent: ElementTree.Element, tag: str, text: str = "", /, **attributes: Any
+        parent: ElementTree.Element, tag: str, text: str = "", /, **attributes: object
     ) -> ElementTree.Element:
-        def legal(value: Any) -> str:
+        def legal(value: object) -> str:
             return re.sub(
                 "[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]",
                 lambda found: ascii(found[0])[1:-1],
                 str(value),
             )
 
-        made = ElementTree.SubElement(
-            parent, tag, {k: legal(v) for k, v in attributes.items()}
-        )
+        made = ElementTree.SubElement(parent, tag, {k: legal(v) for k, v in attributes.items()})
         made.text = legal(text) or None
         return made
 
@@ -180,7 +166,7 @@ def to_junit(runs: Sequence[Results]) -> bytes:
         suites[spec_of(record)].append(record)
     for name, records in suites.items():
         tags = [
-            {"pass": "", "fail": "failure", "error": "error"}.get(
+            {Status.PASS: "", Status.FAIL: "failure", Status.ERROR: "error"}.get(
                 r["status"], "skipped"
             )
             for r in records
@@ -192,41 +178,32 @@ def to_junit(runs: Sequence[Results]) -> bytes:
         }
         suite = add(root, "testsuite", name=name, tests=len(records), **counts)
         for tag, record in zip(tags, records, strict=True):
-            case = add(
-                suite, "testcase", classname=name, name=label_of(record | {"spec": ""})
-            )
+            case = add(suite, "testcase", classname=name, name=label_of(record | {"spec": ""}))
             if tag:
                 add(
                     case,
                     tag,
-                    record["reason"],
-                    message=f"{record['status']}: {record['reason'].splitlines()[0]}",
+                    record["reason"] or "",
+                    message=f"{record['status']}: {headline_of(record)}",
                 )
             if record.get("summary"):
                 add(case, "system-out", record["summary"])
     ElementTree.indent(root)
-    return (
-        bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
-        + b"\n"
-    )
+    return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
 
 
 def to_github_action(runs: Sequence[Results]) -> bytes:
     """For its customSmallerIsBetter tool. The time of a wrong variant is left out."""
-    units = {
-        "seconds": ("us", 1e6),
-        "latency_seconds": ("us", 1e6),
-        "peak_bytes": ("bytes", 1),
-    }
+    units = {"seconds": ("us", 1e6), "latency_seconds": ("us", 1e6), "peak_bytes": ("bytes", 1)}
     entries = [
         {
             "name": label_of(record | {"spec": spec_of(record)}),
             "unit": unit,
-            "value": record["metrics"][metric] * scale,
+            "value": cast(float, record["metrics"][metric]) * scale,
             "extra": record.get("summary", ""),
         }
         for record in all_records(runs)
         for metric, (unit, scale) in units.items()
-        if metric in record["metrics"] and record["status"] == "pass"
+        if metric in metrics_of(record) and record["status"] == Status.PASS
     ]
     return json.dumps(entries, indent=2).encode() + b"\n"

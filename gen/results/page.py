@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import jinja2
 
+from ..files import read_template
+from ..runtime.core.results import Record, Status
 from .exports import (
     COLUMNS,
     all_records,
@@ -13,7 +15,7 @@ from .exports import (
     sweep_lines,
     tally,
 )
-from .reading import Record, Results
+from .reading import Results
 from .side_by_side import side_by_side
 
 
@@ -25,7 +27,7 @@ def to_html(runs: Sequence[Results]) -> bytes:
     for record in records:
         specs.setdefault(record["spec"], []).append(record)
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("specgen.results", ""),
+        loader=jinja2.FunctionLoader(read_template),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
@@ -43,7 +45,7 @@ def to_html(runs: Sequence[Results]) -> bytes:
         problems=[
             r
             for r in failures_first(records)
-            if r["status"] in ("fail", "error", "inconclusive")
+            if r["status"] in (Status.FAIL, Status.ERROR, Status.INCONCLUSIVE)
         ],
         specs=specs,
     )

@@ -4,26 +4,36 @@ import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from jsonschema import Draft7Validator
 from jsonschema.exceptions import best_match
 
-from ..compiler.validate import schema_text
+from ..compiler.reading.validate import schema_text
 from ..errors import UsageFault
-from ..templates.core.report import format_pairs, subject_of
+from ..runtime.checks.timing.metrics import TimingMetrics
+from ..runtime.core.results import Record, Status
+from ..runtime.core.scope import Scope
+from ..runtime.script.report import format_pairs, subject_of
 
 FORMAT = 1
-Record = dict[str, Any]
+
+
+class Metrics(TimingMetrics, total=False):
+    """Those that comparisons and reports read."""
+
+    latency_seconds: float
+    peak_bytes: int
+    losses: list[float | str]
 
 
 @dataclass(frozen=True)
 class Results:
     path: Path
-    environment: Record
+    environment: Scope
     records: list[Record]  # Each holds its `spec`.
     fingerprints: dict[str, str]
-    environments: dict[str, Record]  # By name, if the run compared some.
+    environments: dict[str, Scope]  # By name, if the run compared some.
 
 
 def refuse_constant(name: str) -> None:
@@ -33,11 +43,7 @@ def refuse_constant(name: str) -> None:
 def looks_like_results(path: Path) -> bool:
     """Also true of one that is cut short."""
     with path.open("rb") as file:
-        return bool(
-            re.match(
-                rb'\W*format":\s*\d+,\s*"spec"', file.read(256).replace(b"\0", b"")
-            )
-        )
+        return bool(re.match(rb'\W*format":\s*\d+,\s*"spec"', file.read(256).replace(b"\0", b"")))
 
 
 def read_results(path: Path) -> Results:
@@ -46,11 +52,7 @@ def read_results(path: Path) -> Results:
         data = json.loads(content, parse_constant=refuse_constant)
     except (ValueError, RecursionError) as error:
         is_cut = not content.strip() or b'"format"' in content[:64]
-        cause = (
-            "is cut short or damaged"
-            if is_cut
-            else "is not JSON, so it is no result file"
-        )
+        cause = "is cut short or damaged" if is_cut else "is not JSON, so it is no result file"
         raise UsageFault(f"{path} {cause} ({error})") from None
     if not isinstance(data, dict) or not {"format", "results"} <= data.keys():
         raise UsageFault(f"{path} is not a specgen result file; save one with --json")
@@ -65,7 +67,10 @@ def read_results(path: Path) -> Results:
         raise UsageFault(
             f"{path} is not a valid result file: at {problem.json_path}, {problem.message:.200}"
         )
-    records = [{"spec": data["spec"]} | record for record in data["results"]]
+    records: list[Record] = data["results"]
+    for record in records:
+        record.setdefault("spec", data["spec"])
+        record["status"] = Status(record["status"])
     return Results(
         path,
         data["environment"],
@@ -75,8 +80,16 @@ def read_results(path: Path) -> Results:
     )
 
 
+def metrics_of(record: Record) -> Metrics:
+    return cast(Metrics, record["metrics"])
+
+
+def headline_of(record: Record) -> str:
+    return (record["reason"] or "").partition("\n")[0]
+
+
 def spec_of(record: Record) -> str:
-    return str(record["spec"] + f" ({record['run']})" * bool(record["run"]))
+    return f"{record['spec']} ({record['run']})" if record.get("run") else record["spec"]
 
 
 def place_of(record: Record) -> str:
@@ -84,15 +97,13 @@ def place_of(record: Record) -> str:
 
 
 def device_of(record: Record) -> str:
-    beside = (
-        f" beside {record['requested_device']}" if "requested_device" in record else ""
-    )
+    beside = f" beside {record['requested_device']}" if "requested_device" in record else ""
     return f"{record['device']}{beside}"
 
 
 def run_device_of(record: Record) -> str:
     """The device that the case ran on, whatever its variant was pinned to."""
-    return str(record.get("requested_device", record["device"]))
+    return record.get("requested_device", record["device"])
 
 
 def label_of(record: Record) -> str:

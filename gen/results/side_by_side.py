@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from ..templates.core.report import format_pairs
-from .reading import Record, device_of, place_of, spec_of
+from ..runtime.core.results import Record
+from ..runtime.script.report import format_pairs
+from .reading import device_of, place_of, spec_of
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ def side_by_side(records: list[Record]) -> Sides | None:
     for record in records:
         if "environment" in record:
             first = record.get("against")
-            check = place_of(record) + f" against {first}" * bool(first)
+            check = f"{place_of(record)} against {first}" if first else place_of(record)
             key = (
                 spec_of(record),
                 format_pairs(record["case"]),
@@ -46,8 +47,4 @@ def side_by_side(records: list[Record]) -> Sides | None:
         [*map(Cell, key), *(rows[key].get(name, Cell("")) for name in names)]
         for key in sorted(rows, key=lambda key: places[key[:3]])
     ]
-    return (
-        Sides(["spec", "case", "device", "variant", "check", *names], body)
-        if body
-        else None
-    )
+    return Sides(["spec", "case", "device", "variant", "check", *names], body) if body else None

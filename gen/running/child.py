@@ -11,12 +11,12 @@ import time
 from collections.abc import Generator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from ..templates.across.exits import describe_exit
+from ..runtime.across.exits import describe_exit
 from . import worker
 from .environments import START_SECONDS, Environment
 from .launch import Launch
+from .orders import ACTIVITY, Event, Order, Progress
 
 
 @dataclass(frozen=True)
@@ -30,50 +30,47 @@ class Death:
     def describe(self, timeout: float) -> str:
         if self.code is not None:
             return describe_exit(self.code)
-        where = f" in {self.environment}" * bool(self.environment)
+        where = f" in {self.environment}" if self.environment else ""
         return f"it hung{where}: no progress for {timeout:g} s (see --timeout)"
 
 
-def write_order(launch: Launch, folder: Path) -> dict[str, Any]:
+def write_order(launch: Launch, folder: Path) -> Order:
     """What the worker is told, and what it tells the workers of other environments."""
-    source, activity = folder / "source", folder / "activity"
-    source.write_text(launch.source, "utf-8")
-    activity.write_bytes(worker.ACTIVITY.pack(0, -1, 0))
-    shared = {
-        "script": str(launch.script),
-        "args": launch.args,
-        "source": str(source),
-        "activity": str(activity),
-        "store": str(folder / "store"),
-    }
+    (folder / "activity").write_bytes(ACTIVITY.pack(0, -1, 0))
 
-    def order_for(
-        place: int, environment: Environment, entry: str | None
-    ) -> dict[str, Any]:
-        return shared | {
-            "entry": entry,
-            "place": place,
-            "environment": environment.name,
-            "command": [environment.python, worker.__file__],
-            "variables": environment.all_variables(),
-        }
+    def order_for(place: int, environment: Environment, is_peer: bool) -> Order:
+        return Order(
+            script=str(launch.script),
+            source=launch.scenario.text,
+            entry=launch.scenario.entry,
+            needs=launch.scenario.needs,
+            args=launch.args,
+            activity=str(folder / "activity"),
+            store=str(folder / "store"),
+            place=place,
+            environment=environment.name,
+            command=[environment.python, worker.__file__],
+            variables=environment.all_variables(),
+            is_peer=is_peer,
+            restarts=launch.restarts,
+            wants_facts=launch.wants_facts,
+        )
 
-    peers = [order_for(*pair, "peer") for pair in enumerate(launch.compared)]
-    order = order_for(0, launch.environment, "leader" if peers else None)
-    return order | {"peers": peers, "restarts": launch.restarts}
+    order = order_for(0, launch.environment, is_peer=False)
+    order["peers"] = [order_for(*pair, is_peer=True) for pair in enumerate(launch.compared)]
+    return order
 
 
 def watch_child(
-    launch: Launch, progress: dict[str, Any], timeout: float, is_quiet: bool
-) -> Generator[dict[str, Any] | Death, None, None]:
+    launch: Launch, progress: Progress, timeout: float, is_quiet: bool
+) -> Generator[Event | Death, None, None]:
     """The worker's events, and last its Death. Its whole process group ends with this."""
     reader, writer = os.pipe()
     with (
         tempfile.TemporaryDirectory(prefix="specgen-") as folder,
         open(reader, "rb", buffering=0) as events,
     ):
-        order = write_order(launch, Path(folder)) | progress
-        order["pipe"] = writer
+        order = write_order(launch, Path(folder))
         activity = Path(order["activity"])
         child = subprocess.Popen(
             order["command"],
@@ -86,26 +83,22 @@ def watch_child(
         os.close(writer)
         assert child.stdin
         try:
-            child.stdin.write(json.dumps(order).encode() + b"\n")
+            child.stdin.write(json.dumps({**order, **progress, "pipe": writer}).encode() + b"\n")
             child.stdin.flush()
             pending, ticks, deadline = b"", 0, time.monotonic() + START_SECONDS
             while time.monotonic() < deadline:
                 has_ended = child.poll() is not None
-                chunk = (
-                    events.read(2**20)
-                    if select.select([events], [], [], 0.2)[0]
-                    else None
-                )
+                chunk = events.read(2**20) if select.select([events], [], [], 0.2)[0] else None
                 *lines, pending = (pending + (chunk or b"")).split(b"\n")
                 yield from map(json.loads, lines)
                 if has_ended and not chunk:
                     break
                 if chunk == b"":
                     time.sleep(0.02)
-                now = worker.ACTIVITY.unpack(activity.read_bytes())[0]
+                now = ACTIVITY.unpack(activity.read_bytes())[0]
                 if now != ticks:
                     ticks, deadline = now, time.monotonic() + timeout
-            _, variant, place = worker.ACTIVITY.unpack(activity.read_bytes())
+            _, variant, place = ACTIVITY.unpack(activity.read_bytes())
             death = Death(
                 child.poll(),
                 None if variant < 0 else launch.variants[variant],

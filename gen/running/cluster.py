@@ -10,15 +10,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from ..console import say
-from ..results.reading import Record
-from ..templates.core.report import format_pairs, print_table
-from ..templates.core.results import Result
+from ..runtime.core.results import Record, Result, Status
+from ..runtime.core.scope import Scope
+from ..runtime.script.report import format_pairs, print_table
 from .journal import Journal
 from .launch import Launch
-from .slurm import JobArray
+from .slurm import JobArray, SbatchOptions
 from .supervise import ScriptRun, failure_of
 from .task import Share, Task, run_task
 
@@ -30,7 +30,8 @@ LAG_SECONDS = 10
 def print_case(launch: Launch, unit: str, records: list[Record]) -> None:
     case, device = json.loads(unit)
     names = {known.name for known in dataclasses.fields(Result)}
-    results = [Result(**{k: v for k, v in r.items() if k in names}) for r in records]
+    shown = [record for record in records if not record.get("absent_device")]
+    results = [Result(**cast(Scope, {k: v for k, v in r.items() if k in names})) for r in shown]
     title = f"{launch.title}: {format_pairs(case)}".strip()
     print_table(f"{title} on {device} of {records[0]['node']}", results)
 
@@ -50,17 +51,16 @@ class Merge:
         paths = sorted(self.inbox.glob("[0-9]*.json"))
         for path in paths:
             message = json.loads(path.read_bytes())
-            index, unit, results = (
-                message["launch"],
-                message["unit"],
-                message["results"],
-            )
+            index, unit, results = (message["launch"], message["unit"], message["results"])
+            for record in results:
+                record["status"] = Status(record["status"])
             for name, found in message["environments"].items():
                 self.journal.note_environment(name, found, on_any_hardware=True)
             # A job that Slurm has requeued starts from its first case again.
             if unit not in self.done[index]:
                 self.journal.add(self.launches[index], results, unit)
-                self.done[index].update([unit] * bool(unit))
+                if unit:
+                    self.done[index].add(unit)
                 if unit and results:
                     print_case(self.launches[index], unit, results)
             path.unlink()
@@ -81,9 +81,7 @@ class Merge:
             array.look()
             self.collect()
             counts = collections.Counter(array.states.values())
-            now = ", ".join(
-                f"{count} {state.lower()}" for state, count in sorted(counts.items())
-            )
+            now = ", ".join(f"{count} {state.lower()}" for state, count in sorted(counts.items()))
             if now != told:
                 say(f"jobs: {(told := now)}", stderr=True)
         if any(map(self.missing, tasks)):
@@ -102,7 +100,7 @@ class Merge:
 
 @dataclass(frozen=True)
 class Cluster:
-    options: dict[str, Any]
+    options: SbatchOptions
     most_jobs: int
     out: Path
 
@@ -114,10 +112,7 @@ class Cluster:
             for unit in units
             if unit not in merge.done[index]
         ]
-        tasks = [
-            Task(merge.inbox, n, timeout)
-            for n in range(min(len(waiting), self.most_jobs))
-        ]
+        tasks = [Task(merge.inbox, n, timeout) for n in range(min(len(waiting), self.most_jobs))]
         firsts: dict[int, Share] = {}
         for turn, (index, unit) in enumerate(waiting):
             shares = tasks[turn % len(tasks)].shares
@@ -129,9 +124,7 @@ class Cluster:
             share.elsewhere = merge.done[index].union(listed[index]) - set(share.units)
         return tasks
 
-    def __call__(
-        self, launches: Sequence[Launch], journal: Journal, timeout: float
-    ) -> set[str]:
+    def __call__(self, launches: Sequence[Launch], journal: Journal, timeout: float) -> set[str]:
         listings = [
             ScriptRun(
                 launch,
@@ -148,9 +141,7 @@ class Cluster:
         listed = [listing.units or [] for listing in listings]
         (self.out / "slurm").mkdir(parents=True, exist_ok=True)
         folder = Path(
-            tempfile.mkdtemp(
-                prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=self.out / "slurm"
-            )
+            tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=self.out / "slurm")
         ).absolute()
         merge = Merge(launches, journal, folder / "inbox")
         merge.inbox.mkdir()

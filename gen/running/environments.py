@@ -60,11 +60,7 @@ class Environment:
         for what, oldest in OLDEST.items():
             found = re.search(rf"specgen found {what} (\d+)\.(\d+)", done.stdout)
             if not found:
-                fault = (
-                    "cannot import torch"
-                    if what == "torch"
-                    else "does not run as Python 3"
-                )
+                fault = "cannot import torch" if what == "torch" else "does not run as Python 3"
                 raise refuse(f"{fault} ({last_words})")
             if (int(found[1]), int(found[2])) < oldest:
                 raise refuse(
@@ -86,9 +82,7 @@ def find_interpreter(name: str, text: str) -> str:
     raise UsageFault(f"environment {name}: {text} {cause}")
 
 
-def read_environments(
-    pythons: Sequence[str], variables: Sequence[str]
-) -> list[Environment]:
+def read_environments(pythons: Sequence[str], variables: Sequence[str]) -> list[Environment]:
     """None or at least two, each checked. The first is the reference."""
     found: dict[str, Environment] = {}
     naming = "a NAME holds letters, digits and ._+-"
@@ -102,15 +96,11 @@ def read_environments(
         if not (match := re.fullmatch(r"(\w[\w.+-]*):(\w+)=(.*)", text, re.S)):
             raise UsageFault(f"--env takes NAME:VAR=VALUE, not {text!r}; {naming}")
         if pythons and match[1] not in found:
-            raise UsageFault(
-                f"--env names {match[1]}, but --python names only {', '.join(found)}"
-            )
+            raise UsageFault(f"--env names {match[1]}, but --python names only {', '.join(found)}")
         found.setdefault(match[1], Environment(match[1])).variables[match[2]] = match[3]
     if len(found) == 1:
         if "current" in found:
-            raise UsageFault(
-                "a lone environment is compared with `current`; give it another name"
-            )
+            raise UsageFault("a lone environment is compared with `current`; give it another name")
         found = {"current": Environment("current")} | found
     for environment in found.values():
         environment.check()

@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..building import for_each
+from ..building.commands import for_each
+from ..building.layout import Target, find_targets
+from ..building.write import files_of, write_script
+from ..compiler.analysis.model import Harness, Spec
 from ..compiler.api import Compiled
-from ..compiler.features import ACROSS
-from ..compiler.layout import Target, find_targets
-from ..compiler.model import Spec
-from ..compiler.render import render
-from ..compiler.write import write_script
 from .environments import Environment
 from .launch import Launch
 from .selection import Selection
@@ -29,10 +27,7 @@ class Job:
 
 def has_speed_demands(spec: Spec) -> bool:
     holders = [spec.checks, *(variant.checks for variant in spec.variants)]
-    return any(
-        checks.get("timing", {}).keys() & {"min_speedup", "assert"}
-        for checks in holders
-    )
+    return any(checks.get("timing", {}).keys() & {"min_speedup", "assert"} for checks in holders)
 
 
 @dataclass(frozen=True)
@@ -41,6 +36,7 @@ class Planner:
     out: Path = Path("specgen-out")
     environments: list[Environment] = field(default_factory=list)
     restarts: int = 0
+    harness: Harness | None = None
 
     def launch(
         self,
@@ -51,12 +47,9 @@ class Planner:
         environment: Environment,
     ) -> Launch:
         args = self.selection.shaping_args(compiled.spec) + self.selection.case_args()
-        args += [
-            f"--out={self.out / environment.name}",
-            *(f"--check={kind}" for kind in checks),
-        ]
+        args += [f"--out={self.out / environment.name}", *(f"--check={kind}" for kind in checks)]
         variants = [variant.name for variant in compiled.spec.variants]
-        return Launch(name, script, compiled.text, args, variants, checks, environment)
+        return Launch(name, script, compiled.script.scenario, args, variants, checks, environment)
 
     def launches(self, name: str, target: Target, compiled: Compiled) -> list[Launch]:
         spec, checks = compiled.spec, self.selection.checks_of(compiled.spec)
@@ -71,20 +64,12 @@ class Planner:
         ]
         across = [kind for kind in checks if kind in CHECKED_ACROSS]
         if across or not self.selection.checks:
-            linked = replace(compiled, text=render(spec, target.origin, ACROSS))
             leader = self.launch(
-                name,
-                target.script,
-                linked,
-                across or ["equivalence"],
-                self.environments[0],
+                name, target.script, compiled, across or ["equivalence"], self.environments[0]
             )
             launches.append(
                 replace(
-                    leader,
-                    checks=across,
-                    compared=tuple(self.environments),
-                    restarts=self.restarts,
+                    leader, checks=across, compared=tuple(self.environments), restarts=self.restarts
                 )
             )
         return launches
@@ -95,7 +80,8 @@ class Planner:
             self.selection.shaping_args(compiled.spec),
             self.selection.checks_of(compiled.spec),
         ]
-        shaping += [repr((self.environments, self.restarts))] * bool(self.environments)
+        if self.environments:
+            shaping.append(repr((self.environments, self.restarts)))
         fingerprint = hashlib.sha256(repr(shaping).encode()).hexdigest()[:16]
         return Job(name, self.launches(name, target, compiled), fingerprint)
 
@@ -104,11 +90,12 @@ class Planner:
         built: dict[Target, Compiled] = {}
 
         def keep(target: Target, compiled: Compiled) -> bool:
-            write_script(target.script, compiled.text)
+            for path, text in files_of(target, compiled).items():
+                write_script(path, text)
             built[target] = compiled
             return True
 
-        are_built = for_each(find_targets(paths), keep)
+        are_built = for_each(find_targets(paths, None, self.harness), keep)
         if are_built:
             self.selection.check_against([compiled.spec for compiled in built.values()])
         stems = collections.Counter(compiled.spec.name for compiled in built.values())
@@ -116,7 +103,5 @@ class Planner:
         for target, compiled in built.items():
             if self.selection.keeps(compiled.spec):
                 name, path = compiled.spec.name, target.spec.with_suffix("").as_posix()
-                jobs.append(
-                    self.job(name if stems[name] == 1 else path, target, compiled)
-                )
+                jobs.append(self.job(name if stems[name] == 1 else path, target, compiled))
         return jobs, are_built

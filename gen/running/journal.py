@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from ..errors import UsageFault
 from ..files import write_atomically
-from ..results.reading import Record, read_results, run_device_of
-from ..templates.core.results import ResultFile, strict_json
+from ..results.reading import read_results, run_device_of
+from ..runtime.core.results import Record
+from ..runtime.core.scope import Scope
+from ..runtime.script.result_file import ResultFile, strict_json
 from .launch import Launch
-from .worker import unit_key
+from .orders import unit_key
 
 SOFTWARE, HARDWARE = ("torch", "python"), ("cpu", "gpus")
 
@@ -29,12 +30,10 @@ def case_of(record: Record) -> tuple[str, ...]:
 
 
 class Journal:
-    def __init__(
-        self, path: Path | None, fingerprints: dict[str, str], resume: bool
-    ) -> None:
+    def __init__(self, path: Path | None, fingerprints: dict[str, str], resume: bool) -> None:
         self.path, self.fingerprints = path, fingerprints
         self.records: list[Record] = []
-        self.environments: dict[str, Record] = {}  # A run that compares none has "".
+        self.environments: dict[str, Scope] = {}  # A run that compares none has "".
         # Opened once there is a case to run, so that a mistyped flag wipes out nothing.
         self.file: ResultFile | None = None
         if path and resume and path.exists():
@@ -43,9 +42,7 @@ class Journal:
     def reopen(self, path: Path) -> None:
         old = read_results(path)
         if not old.fingerprints:
-            raise UsageFault(
-                f"{path} was not written by `specgen run`, so it cannot be resumed"
-            )
+            raise UsageFault(f"{path} was not written by `specgen run`, so it cannot be resumed")
         for name in old.fingerprints.keys() & self.fingerprints.keys():
             if old.fingerprints[name] != self.fingerprints[name]:
                 raise UsageFault(
@@ -53,9 +50,7 @@ class Journal:
                 )
         whole = {case_of(record) for record in old.records if record.get("ends_case")}
         self.records = [
-            r
-            for r in old.records
-            if case_of(r) in whole or r["spec"] not in self.fingerprints
+            r for r in old.records if case_of(r) in whole or r["spec"] not in self.fingerprints
         ]
         self.fingerprints = old.fingerprints | self.fingerprints
         if self.records:
@@ -77,11 +72,11 @@ class Journal:
 
         self.records.sort(key=rank)
 
-    def save(self, summary: list[Record] | None = None) -> None:
+    def save(self, summary: list[Scope] | None = None) -> None:
         """All of it anew. Between these, results are appended."""
         if self.path is None:
             return
-        head: dict[str, Any] = {
+        head: Scope = {
             "format": 1,
             "spec": ", ".join(self.fingerprints),
             "environment": {"torch": ""} | next(iter(self.environments.values()), {}),
@@ -94,9 +89,7 @@ class Journal:
         self.close()
         self.file = ResultFile(str(self.path), has_results=bool(self.records))
 
-    def note_environment(
-        self, name: str, found: Record, on_any_hardware: bool = False
-    ) -> None:
+    def note_environment(self, name: str, found: Scope, on_any_hardware: bool = False) -> None:
         known = self.environments.get(name, found)
         changed = [key for key in SOFTWARE + HARDWARE if known.get(key) != found[key]]
         for key in changed:
@@ -104,9 +97,7 @@ class Journal:
                 raise UsageFault(
                     f"the earlier results have {key} {known.get(key)}, not {found[key]}"
                 )
-        merged = (
-            found | known | {"packages": known.get("packages", {}) | found["packages"]}
-        )
+        merged = found | known | {"packages": known.get("packages", {}) | found["packages"]}
         merged |= {"mixed_hardware": True} if changed else {}
         if merged != self.environments.get(name) or not self.file:
             self.environments[name] = merged
@@ -117,7 +108,7 @@ class Journal:
         if results and not self.file:
             self.save()
         for result in results:
-            ending = {"ends_case": True} if unit and result is results[-1] else {}
+            ending = Record(ends_case=True) if unit and result is results[-1] else Record()
             self.records.append(strict_json(launch.labels | result | ending))
             if self.file:
                 self.file.add(self.records[-1])

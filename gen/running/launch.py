@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from ..compiler.emitting.render import ScenarioText
+from ..runtime.core.results import Record
 from .environments import Environment
 
 
@@ -11,20 +12,23 @@ from .environments import Environment
 class Launch:
     spec: str
     script: Path  # Where it seems to be.
-    source: str  # What runs, even if the file is rebuilt meanwhile.
+    scenario: ScenarioText  # What runs, even if the file is rebuilt meanwhile.
     args: list[str]
     variants: list[str]
     checks: list[str]  # Each of these must have a pass.
     environment: Environment = Environment()
     compared: tuple[Environment, ...] = ()  # All, its own first, if it compares them.
     restarts: int = 0
+    wants_facts: bool = False  # For a repro.
 
     @property
-    def labels(self) -> dict[str, Any]:
+    def labels(self) -> Record:
         """What each of its results gets."""
-        labels = {"spec": self.spec}
-        if name := self.environment.name:
-            labels["against" if self.compared else "environment"] = name
+        labels = Record(spec=self.spec)
+        if self.compared:
+            labels["against"] = self.environment.name
+        elif self.environment.name:
+            labels["environment"] = self.environment.name
         return labels
 
     @property
@@ -32,10 +36,8 @@ class Launch:
         name = self.environment.name
         if others := [other.name for other in self.compared[1:]]:
             return f"{self.spec}, {' and '.join(others)} against {name}"
-        return self.spec + f" in {name}" * bool(name)
+        return f"{self.spec} in {name}" if name else self.spec
 
-    def made(self, record: dict[str, Any]) -> bool:
+    def made(self, record: Record) -> bool:
         is_across = "against" in record
-        return (
-            is_across == bool(self.compared) and self.labels.items() <= record.items()
-        )
+        return is_across == bool(self.compared) and self.labels.items() <= record.items()

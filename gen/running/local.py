@@ -16,14 +16,10 @@ def run_here(launches: Sequence[Launch], journal: Journal, timeout: float) -> se
     matched = set()
     for index, launch in enumerate(launches, start=1):
         done = journal.done(launch)
-        resuming = f", resuming after {len(done)} case(s)" * bool(done)
+        resuming = f", resuming after {len(done)} case(s)" if done else ""
         say(f"\n[{index}/{len(launches)}] {launch.title}{resuming}")
         run = ScriptRun(
-            launch,
-            timeout,
-            journal.note_environment,
-            partial(journal.add, launch),
-            done,
+            launch, timeout, journal.note_environment, partial(journal.add, launch), done
         )
         run.run()
         if run.units != []:

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..compiler.model import Spec
-from ..compiler.training import TRAINING_SETTINGS
-from ..compiler.validate import setting_schemas
+from ..compiler.analysis.model import Spec
+from ..compiler.analysis.training import TRAINING_SETTINGS
+from ..compiler.reading.validate import setting_schemas
 from ..errors import NothingMatched, UsageFault
 
 
 def settable(spec: Spec) -> set[str]:
-    barred = {"context", *(() if spec.variants[0].train else TRAINING_SETTINGS)}
+    barred = {"context", *(() if spec.trains else TRAINING_SETTINGS)}
     return {
         *spec.params,
         *(name for grid in spec.sweep for name in grid),
@@ -34,12 +34,8 @@ class Selection:
             if "=" not in text:
                 raise UsageFault(f"--set takes NAME=VALUE, not {text!r}")
             if not any(text.partition("=")[0] in settable(spec) for spec in specs):
-                raise UsageFault(
-                    f"no spec has a param or setting named {text.partition('=')[0]!r}"
-                )
-        variants = dict.fromkeys(
-            variant.name for spec in specs for variant in spec.variants
-        )
+                raise UsageFault(f"no spec has a param or setting named {text.partition('=')[0]!r}")
+        variants = dict.fromkeys(variant.name for spec in specs for variant in spec.variants)
         checks = dict.fromkeys(kind for spec in specs for kind in spec.checks)
         for kind, names, known in (
             ("variant", self.variants, variants),
@@ -55,31 +51,19 @@ class Selection:
         return [kind for kind in spec.checks if kind in (self.checks or spec.checks)]
 
     def variants_of(self, spec: Spec) -> list[str]:
-        return [
-            variant.name for variant in spec.variants if variant.name in self.variants
-        ]
+        return [variant.name for variant in spec.variants if variant.name in self.variants]
 
     def keeps(self, spec: Spec) -> bool:
         """Whether the filters leave anything of this spec."""
-        return bool(
-            self.checks_of(spec) and (self.variants_of(spec) or not self.variants)
-        )
+        return bool(self.checks_of(spec) and (self.variants_of(spec) or not self.variants))
 
     def shaping_args(self, spec: Spec) -> list[str]:
         """Those that shape a result."""
-        args = [
-            f"--set={text}"
-            for text in self.sets
-            if text.partition("=")[0] in settable(spec)
-        ]
+        args = [f"--set={text}" for text in self.sets if text.partition("=")[0] in settable(spec)]
         args += [f"--variant={name}" for name in self.variants_of(spec)]
         numbers = {"seed": self.seed, "repeats": self.repeats, "budget": self.budget}
-        return args + [
-            f"--{name}={value}" for name, value in numbers.items() if value is not None
-        ]
+        return args + [f"--{name}={value}" for name, value in numbers.items() if value is not None]
 
     def case_args(self) -> list[str]:
-        return [f"--case={case}" for case in self.cases] + [
-            "--device",
-            *self.devices,
-        ] * bool(self.devices)
+        cases = [f"--case={case}" for case in self.cases]
+        return [*cases, "--device", *self.devices] if self.devices else cases

@@ -5,27 +5,19 @@ import shutil
 import subprocess
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 from ..errors import UsageFault
+from .task import Task
 
-USUAL_OPTIONS = {"time": "60", "job-name": "specgen"}
-OUR_OPTIONS = (
-    "array",
-    "output",
-    "error",
-    "wrap",
-    "wait",
-    "nodes",
-    "ntasks",
-    "ntasks-per-node",
-)
+SbatchOptions = dict[str, str | bool]
+USUAL_OPTIONS: SbatchOptions = {"time": "60", "job-name": "specgen"}
+OUR_OPTIONS = ("array", "output", "error", "wrap", "wait", "nodes", "ntasks", "ntasks-per-node")
 ENDED = "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED TIMEOUT".split()
 
 
-def read_options(texts: Sequence[str]) -> dict[str, Any]:
+def read_options(texts: Sequence[str]) -> SbatchOptions:
     """As sbatch spells them. Each becomes a line of a shell script, so none may hold two."""
-    options: dict[str, Any] = dict(USUAL_OPTIONS)
+    options = dict(USUAL_OPTIONS)
     for text in texts:
         if not (match := re.fullmatch(r"(?:--)?([a-z][\w-]+)(?:=([^\r\n]+))?", text)):
             raise UsageFault(
@@ -49,18 +41,12 @@ def check_slurm() -> None:
         ) from None
     for command in ("sbatch", "squeue", "scancel", "srun"):
         if not shutil.which(command):
-            raise UsageFault(
-                f"--executor slurm needs {command} on PATH; run it on a login node"
-            )
+            raise UsageFault(f"--executor slurm needs {command} on PATH; run it on a login node")
 
 
 class JobArray:
     def __init__(
-        self,
-        folder: Path,
-        options: dict[str, Any],
-        work: Callable[[Any], None],
-        tasks: list[Any],
+        self, folder: Path, options: SbatchOptions, work: Callable[[Task], None], tasks: list[Task]
     ) -> None:
         import submitit
         from submitit.core.utils import FailedJobError, FailedSubmissionError
@@ -86,16 +72,8 @@ class JobArray:
 
     def look(self) -> None:
         """submitit would ask sacct, which a cluster without accounting lacks."""
-        command = [
-            "squeue",
-            "--noheader",
-            "--array",
-            "--states=all",
-            f"--jobs={self.id}",
-        ]
-        done = subprocess.run(
-            [*command, "--format=%i|%T|%r"], capture_output=True, text=True
-        )
+        command = ["squeue", "--noheader", "--array", "--states=all", f"--jobs={self.id}"]
+        done = subprocess.run([*command, "--format=%i|%T|%r"], capture_output=True, text=True)
         if done.returncode and "Invalid job id" not in done.stderr:
             unknown = f"unknown (squeue: {done.stderr.strip():.100})"
             self.states |= dict.fromkeys(self.active, unknown)
@@ -104,9 +82,8 @@ class JobArray:
         listed = {row[0]: row[1:] for row in rows if len(row) == 3}
         for job in list(self.active):
             state, why = listed.get(job, ["gone", ""])
-            self.states[job] = state + f" ({why})" * (
-                state == "PENDING" and why != "None"
-            )
+            is_held = state == "PENDING" and why != "None"
+            self.states[job] = f"{state} ({why})" if is_held else state
             if state in (*ENDED, "gone"):
                 self.active.remove(job)
 

@@ -1,6 +1,5 @@
 """`specgen run`: many specs into one result file, and one verdict."""
 
-import collections
 import signal
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,16 +7,18 @@ from pathlib import Path
 
 from ..console import complain, say
 from ..errors import NothingMatched
-from ..results.reading import Record, label_of
-from ..templates.core.results import conclude, is_proof
-from ..templates.timing.summary import SweepSummary
+from ..results.reading import headline_of, label_of
+from ..runtime.core.results import Record, Status
+from ..runtime.core.scope import Scope
+from ..runtime.script.outcome import Tally, is_proof
+from ..runtime.script.summary import SweepSummary
 from .jobs import Job, Planner
 from .journal import Journal
 from .launch import Launch
 from .local import Executor
 
 
-def summarise(job: Job, records: list[Record]) -> list[Record]:
+def summarise(job: Job, records: list[Record]) -> list[Scope]:
     """Prints the summary of its sweep, and gives the rows."""
     summary = SweepSummary()
     for record in records:
@@ -61,20 +62,14 @@ class Suite:
             launches = [launch for job in jobs for launch in job.launches]
             if not (matched := self.executor(launches, journal, self.timeout)):
                 raise NothingMatched("the filters match no case")
-            journal.save(
-                [row for job in jobs for row in summarise(job, journal.records)]
-            )
+            journal.save([row for job in jobs for row in summarise(job, journal.records)])
         except KeyboardInterrupt:
-            complain(
-                "\ninterrupted"
-                + "; add --resume to go on from here" * bool(self.json_file)
-            )
+            hint = "; add --resume to go on from here" if self.json_file else ""
+            complain(f"\ninterrupted{hint}")
             return 130
         finally:
             journal.close()
-        records = [
-            record for record in journal.records if record["spec"] in fingerprints
-        ]
+        records = [record for record in journal.records if record["spec"] in fingerprints]
         if others := len(journal.records) - len(records):
             say(
                 f"\n{self.json_file} also keeps {others} result(s) of other specs, not counted here"
@@ -87,21 +82,17 @@ class Suite:
         }
         return self.conclude(records, unproven, are_built)
 
-    def conclude(
-        self, records: list[Record], unproven: set[str], are_built: bool
-    ) -> int:
-        if failures := [r for r in records if r["status"] in ("fail", "error")]:
+    def conclude(self, records: list[Record], unproven: set[str], are_built: bool) -> int:
+        tally = Tally()
+        for record in records:
+            tally.add(record)
+        if failures := [record for record in records if record["status"].is_failure]:
             say("")
         for record in failures:
-            say(
-                f"{record['status']}: {label_of(record)}: {record['reason'].splitlines()[0]}"
-            )
-        counts = collections.Counter(record["status"] for record in records)
-        code, meaning = conclude(
-            {*counts, *["error"] * (not are_built)}, unproven, self.strict
-        )
-        tally = [f"{count} {status}" for status, count in counts.most_common()]
-        say(
-            f"\n{meaning}: {', '.join(tally + ['a spec did not build'] * (not are_built))}"
-        )
+            say(f"{record['status']}: {label_of(record)}: {headline_of(record)}")
+        if not are_built:
+            say("\nerror: a spec did not build")
+            tally.counts[Status.ERROR] += 1
+        code, told = tally.conclude(unproven, self.strict)
+        say(told)
         return code

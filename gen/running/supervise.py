@@ -4,43 +4,43 @@ import contextlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 from ..console import complain
 from ..errors import UsageFault
+from ..runtime.core.results import Record, Status
+from ..runtime.core.scope import Scope
 from .child import Death, watch_child
 from .launch import Launch
-
-Record = dict[str, Any]
+from .orders import Barred, Progress
 
 
 def failure_of(culprit: str, reason: str, unit: str | None = None) -> Record:
     """An error that belongs to no variant."""
     case, device = json.loads(unit) if unit else ({}, "")
-    place: Record = {
-        "case": case,
-        "device": device,
-        "variant": culprit,
-        "check": "load",
-        "part": "load",
-    }
-    return place | {"status": "error", "reason": reason, "metrics": {}}
+    return Record(
+        case=case,
+        device=device,
+        variant=culprit,
+        check="load",
+        part="load",
+        status=Status.ERROR,
+        reason=reason,
+        metrics={},
+    )
 
 
 @dataclass
 class ScriptRun:
     launch: Launch
     timeout: float
-    on_environment: Callable[[str, Record], None]
+    on_environment: Callable[[str, Scope], None]
     # Gets the results of one case on one device, and that unit if they are all of them.
     on_results: Callable[[list[Record], str | None], None]
     done: set[str] = field(default_factory=set)
     only: list[str] | None = None
     is_quiet: bool = False
     units: list[str] | None = None  # All that the filters match, once a child has told.
-    barred: list[tuple[str | None, str | None, str | None, str]] = field(
-        default_factory=list
-    )
+    barred: list[Barred] = field(default_factory=list)
 
     def is_finished(self) -> bool:
         if self.units is None:
@@ -53,20 +53,14 @@ class ScriptRun:
         while not self.is_finished() and self.run_child():
             pass
 
-    def note_environment(self, name: str, found: Record) -> None:
+    def note_environment(self, name: str, found: Scope) -> None:
         for environment in self.launch.compared or [self.launch.environment]:
             if environment.name == name:
-                self.on_environment(
-                    name, found | (environment.record() if name else {})
-                )
+                self.on_environment(name, found | (environment.record() if name else {}))
 
     def run_child(self) -> bool:
         """Whether another child could get further."""
-        progress = {
-            "done": list(self.done),
-            "only": self.only,
-            "barred": self.barred,
-        }
+        progress = Progress(done=list(self.done), only=self.only, barred=self.barred)
         unit, check, finished, has_started = None, None, len(self.done), False
         results: list[Record] = []
         try:
@@ -83,6 +77,7 @@ class ScriptRun:
                     elif "unit" in event:
                         unit, check = event["unit"], event["check"]
                     elif "result" in event:
+                        event["result"]["status"] = Status(event["result"]["status"])
                         results.append(event["result"])
                     elif unit:
                         whole, results = results, []
@@ -92,19 +87,13 @@ class ScriptRun:
         except KeyboardInterrupt:
             self.on_results(results, None)
             raise
-        if (
-            has_started
-            and unit is None
-            and (len(self.done) > finished or death.code in (0, 3))
-        ):
+        if has_started and unit is None and (len(self.done) > finished or death.code in (0, 3)):
             return len(self.done) > finished
         if not has_started and death.code == 2 and death.variant is None:
             raise UsageFault(f"{self.launch.script.name} refused its arguments")
         return self.bar(death, unit, check, results)
 
-    def bar(
-        self, death: Death, unit: str | None, check: str | None, results: list[Record]
-    ) -> bool:
+    def bar(self, death: Death, unit: str | None, check: str | None, results: list[Record]) -> bool:
         """Keep the culprit out of the next attempt, in which it gets an `error`."""
         culprit, reason = death.variant, death.describe(self.timeout)
         complain(f"\n{self.launch.title}: {culprit or 'shared code'}: {reason}")

@@ -6,13 +6,12 @@ import signal
 import socket
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from ..files import write_atomically
+from ..runtime.core.results import Record
+from ..runtime.core.scope import Scope
 from .launch import Launch
 from .supervise import ScriptRun
-
-Record = dict[str, Any]
 
 
 @dataclass
@@ -35,7 +34,7 @@ class Task:
 
 
 def run_share(task: Task, share: Share) -> None:
-    environments: dict[str, Record] = {}
+    environments: dict[str, Scope] = {}
     posts = itertools.count()
 
     def post(results: list[Record], unit: str | None) -> None:

@@ -13,11 +13,8 @@ import os
 import sys
 
 # A neighbour such as random.py must not be taken for the module of that name.
-sys.path[:] = [
-    p
-    for p in sys.path
-    if os.path.realpath(p) != os.path.dirname(os.path.realpath(__file__))
-]
+HERE = os.path.dirname(os.path.realpath(__file__))
+sys.path[:] = [path for path in sys.path if os.path.realpath(path) != HERE]
 
 import torch
 from torch import nn
@@ -41,39 +38,45 @@ def call_model(model, x):
     return model(x)
 
 
-SCENARIO = {
-    "name": "inplace",
-    "description": __doc__,
-    "inputs": make_inputs,
-    "model": make_model,
-    "variants": {
-        "eager": {"call": call_model},
-        "inplace": {"call": call_model, "backend": "fx", "options": {"inplace": True}},
-    },
-    "checks": {
-        "equivalence": {"rtol": 0, "atol": 0, "strides": True},
-        "graph": {
-            "assert": {
-                '"inplace=True" in code.replace(" ", "")': lambda code: "inplace=True"
-                in code.replace(" ", ""),
-                '"out=" in code.replace(" ", "")': lambda code: "out="
-                in code.replace(" ", ""),
-            }
+def scenario():
+    return Scenario(
+        name="inplace",
+        description=__doc__,
+        inputs=make_inputs,
+        model=make_model,
+        variants={
+            "eager": Variant(call=call_model),
+            "inplace": Variant(
+                call=call_model, backend=FxBackend, options={"inplace": True}
+            ),
         },
-    },
-}
+        checks=[
+            Equivalence(rtol=0, atol=0, strides=True),
+            Graph(
+                asserts=Assertions(
+                    {
+                        '"inplace=True" in code.replace(" ", "")': lambda code: "inplace=True"
+                        in code.replace(" ", ""),
+                        '"out=" in code.replace(" ", "")': lambda code: "out="
+                        in code.replace(" ", ""),
+                    }
+                )
+            ),
+        ],
+    )
 
 
 # ======== The scenario ends here. Below is the harness that runs it. ========
+# fmt: off
 
 import argparse
 import collections
 import contextlib
 import copy
-import dataclasses
 import enum
 import functools
 import gc
+import inspect
 import io
 import itertools
 import json
@@ -83,28 +86,28 @@ import platform
 import random
 import re
 import shlex
+import site
+import statistics
 import textwrap
 import time
 import traceback
 import types
+import warnings
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, ClassVar, Protocol, TypeVar, TypedDict, cast
 from torch.fx import GraphModule, Interpreter, Node, Tracer
 from torch.nn import functional
 
-# ---- Calling the scenario's functions, and explaining what they raise.
-
-
+# ---- What a variant may raise, and how that is told.
 HARNESS_LINE = sys._getframe().f_lineno
+LIBRARIES = os.path.dirname(os.__file__), *site.getsitepackages(), "<"
 # A stray sys.exit(0) in a variant must not end the run as a success.
 FAILURES = (Exception, SystemExit)
-
-Table = dict[str, Any]
 
 
 class Skip(Exception):
@@ -115,23 +118,26 @@ class Refusal(Exception):
     """An error whose message says it all."""
 
 
-def wanted(function: Callable[..., Any]) -> tuple[str, ...]:
-    return function.__code__.co_varnames[: function.__code__.co_argcount]
-
-
-def evaluate(value: Any, scope: Table) -> Any:
-    """Data is itself; a function is called with the names that it asks for."""
-    return value(*[scope[name] for name in wanted(value)]) if callable(value) else value
+def is_users(frame: types.FrameType, line: int) -> bool:
+    if frame.f_globals is globals():
+        return line < HARNESS_LINE
+    home = frame.f_globals.get("__package__") or ""
+    if __package__ and home.startswith(__package__.removesuffix("core")):
+        return False
+    return not frame.f_code.co_filename.startswith(LIBRARIES)
 
 
 def explain(error: BaseException) -> str:
-    """The error, and the last line of the scenario that it passed through."""
+    """The error, and the last line that it passed in the file that was called."""
     if isinstance(error, (Skip, Refusal)):
         return str(error)
     text = "\n".join(f"{type(error).__name__}: {error}".strip().splitlines()[:12])
-    for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if frame.filename == __file__ and (frame.lineno or 0) < HARNESS_LINE:
-            return f"{text}\n{os.path.basename(__file__)}:{frame.lineno}: {frame.line}"
+    steps = traceback.walk_tb(error.__traceback__)
+    own = traceback.StackSummary.extract(step for step in steps if is_users(*step))
+    for frame in reversed(own):
+        if frame.filename == own[0].filename:
+            name = os.path.basename(frame.filename)
+            return f"{text}\n{name}:{frame.lineno}: {frame.line}"
     return text
 
 
@@ -142,240 +148,7 @@ def skip_if_absent(error: BaseException, modules: dict[str, str]) -> BaseExcepti
     return error
 
 
-# ---- From params, sweep and overrides to the list of cases.
-
-
-MAX_CASES = 100_000
-
-
-def read_value(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError:
-        return text
-
-
-def expand_cases(params: Table, sweep: list[Table], overrides: Table) -> list[Table]:
-    grids = [grid | overrides for grid in sweep or [{}]]
-    if sum(math.prod(map(len, grid.values())) for grid in grids) > MAX_CASES:
-        raise Refusal(f"the sweep has more than {MAX_CASES:,} cases")
-    cases: dict[str, Table] = {}
-    for grid in grids:
-        for values in itertools.product(*grid.values()):
-            case = params | dict(zip(grid, values, strict=True))
-            cases.setdefault(repr(sorted(case.items())), case)
-    return list(cases.values())
-
-
-def case_matches(number: int, case: Table, filters: list[str]) -> bool:
-    """Filters on one name, or on the number, are alternatives; all names must hold."""
-    held: dict[str, bool] = {}
-    for text in filters:
-        name, _, value = text.partition("=") if "=" in text else ("", "", text)
-        actual = [case[name]] if name in case else [] if name else [number]
-        held[name] = held.get(name, False) or read_value(value) in actual
-    return all(held.values())
-
-
-# ---- A variant's settings, and holding them without a leak.
-
-
-SETTING_VALUES: dict[str, tuple[Any, ...]] = {
-    "dtype": ("float64", "float32", "float16", "bfloat16", None),
-    "memory_format": ("contiguous", "channels_last", None),
-    "mode": ("eval", "train"),
-    "grad": ("enabled", "disabled", "inference"),
-    "autocast": ("float16", "bfloat16", "off", False, None),
-    "amp": ("O0", "O1", "O2", "O3"),
-    "tf32": (True, False, None),
-}
-SETTING_NAMES = (*SETTING_VALUES, "loss_scale", "threads", "context")
-
-
-def check_setting(name: str, value: Any) -> None:
-    if name == "threads" and value is not None:
-        if type(value) is not int or value < 1:
-            raise Refusal(f"threads must be a whole number from 1, not {value!r}")
-    elif name == "loss_scale" and value not in (None, "dynamic"):
-        if type(value) not in (int, float) or not 0 < value < math.inf:
-            raise Refusal(
-                f"loss_scale must be dynamic or a number above 0, not {value!r}"
-            )
-    elif name in SETTING_VALUES and value not in SETTING_VALUES[name]:
-        known = ", ".join(str(v).lower() for v in SETTING_VALUES[name] if v is not None)
-        raise Refusal(f"{name} must be one of {known}, not {value!r}")
-
-
-def dtype_of(settings: Table, name: str) -> torch.dtype | None:
-    value = settings.get(name)
-    return getattr(torch, value) if value and value != "off" else None
-
-
-def with_amp(settings: Table) -> Table:
-    """An amp level in terms of the other settings, and `half`."""
-    level = settings.get("amp", "O0")
-    if level == "O0":
-        return settings
-    half = settings["autocast"] if dtype_of(settings, "autocast") else "float16"
-    scale = settings.get("loss_scale") or ("dynamic" if half == "float16" else None)
-    return settings | {
-        "half": half,
-        "loss_scale": scale,
-        "autocast": half if level == "O1" else None,
-    }
-
-
-def autocast_for(settings: Table, device: torch.device) -> Any:
-    dtype = dtype_of(settings, "autocast")
-    return torch.autocast(device.type, dtype) if dtype else contextlib.nullcontext()
-
-
-@contextlib.contextmanager
-def holding(settings: Table, grad: str, scope: Table) -> Iterator[None]:
-    """All but autocast, which would hide its casts if it stayed open across calls."""
-    with contextlib.ExitStack() as stack:
-
-        def swap(setter: Callable[[Any], Any], old: Any, new: Any) -> None:
-            if new is not None and new != old:
-                setter(new)
-                stack.callback(setter, old)
-
-        swap(torch.set_num_threads, torch.get_num_threads(), settings.get("threads"))
-        if settings.get("tf32") is not None:
-            flags: Any
-            for flags in (torch.backends.cuda.matmul, torch.backends.cudnn):
-                stack.callback(setattr, flags, "allow_tf32", flags.allow_tf32)
-                flags.allow_tf32 = settings["tf32"]
-        if settings.get("widen"):
-            swap(torch.set_default_dtype, torch.get_default_dtype(), torch.float64)
-        if grad == "inference":
-            stack.enter_context(torch.inference_mode())
-        stack.enter_context(torch.set_grad_enabled(grad == "enabled"))
-        for context in settings.get("context", ()):
-            # One that needs the model has to wait until there is a model.
-            if scope.keys() >= set(wanted(context)):
-                manager = evaluate(context, scope)
-                if not hasattr(type(manager), "__enter__"):
-                    raise Refusal(f"context gives {manager!r}, not a context manager")
-                stack.enter_context(manager)
-        yield
-
-
-# ---- The command line.
-
-
-class Override(argparse.Action):
-    """Param flags and --set share one table, so that the later one wins."""
-
-    def __call__(self, parser: Any, options: Any, texts: Any, flag: Any = None) -> None:
-        given: dict[str, list[Any]] = {}
-        for text in texts:
-            name, equals, value = text.partition("=")
-            if self.const:
-                name, value = self.const, text
-            elif not equals:
-                parser.error(f"--set takes NAME=VALUE, not {text!r}")
-            given.setdefault(name, []).append(read_value(value))
-        options.overrides = options.overrides | given
-
-
-def bounded(kind: type, low: float) -> Callable[[str], Any]:
-    def number(text: str) -> Any:
-        if not low < kind(text) < math.inf:
-            raise argparse.ArgumentTypeError(f"must be above {low}, not {text}")
-        return kind(text)
-
-    return number
-
-
-def expand_files(words: list[str]) -> list[str]:
-    """An @FILE is split as a shell would, with # comments and literal backslashes."""
-    expanded = []
-    for word in words:
-        if not word.startswith("@"):
-            expanded.append(word)
-            continue
-        with open(word[1:], encoding="utf-8-sig") as file:
-            lexer = shlex.shlex(file.read(), posix=True)
-        lexer.whitespace_split, lexer.escape = True, ""
-        expanded += lexer
-    return expanded
-
-
-def make_parser(scenario: Table) -> argparse.ArgumentParser:
-    text = scenario.get("description") or ""
-    parser = argparse.ArgumentParser(
-        description=text.replace("%", "%%") if "%(prog)" in text else text,
-        epilog="A value is read as JSON, else as text. @FILE reads more arguments.\n"
-        "Exit code: 0 nothing failed, 1 a failure, 2 bad usage, 3 nothing proven.",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    parser.set_defaults(overrides={})
-    add = parser.add_argument
-    override: Table = {"nargs": "+", "action": Override, "dest": "overrides"}
-    several: Table = {"nargs": "+", "action": "extend", "default": []}
-    add("--set", metavar="NAME=VALUE", help="set any param or setting", **override)
-    add("--device", nargs="+", help="run on these devices instead")
-    add("--variant", help="beside the baseline, run only these variants", **several)
-    add("--check", help=f"run only these of: {' '.join(scenario['checks'])}", **several)
-    add("--case", help="run only these cases: a number, or NAME=VALUE", **several)
-    add("--list", action="store_true", help="list the cases and variants, and stop")
-    add("--seed", type=bounded(int, -1), help="draw from this seed instead")
-    add("--repeats", type=bounded(int, 0), help="time this many calls of each variant")
-    add("--budget", type=bounded(float, 0), help="seconds of timing for each variant")
-    add("--json", metavar="FILE", help="save the results")
-    add(
-        "--out", metavar="DIR", default="specgen-out", help="folder for traces and logs"
-    )
-    add("--strict", action="store_true", help="fail on skipped and inconclusive too")
-    group = parser.add_argument_group("params (several values sweep)")
-    for name, default in param_defaults(scenario).items():
-        flags = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])
-        shown = f"default: {default}".replace("%", "%%")
-        try:
-            group.add_argument(*flags, const=name, metavar="V", help=shown, **override)
-        except argparse.ArgumentError:
-            parser.epilog = f"Set {name} with --set {name}=V.\n{parser.epilog}"
-    return parser
-
-
-def param_defaults(scenario: Table) -> Table:
-    params = dict(scenario.get("params", {}))
-    for grid in scenario.get("sweep", []):
-        for name, values in grid.items():
-            if name in params or name not in SETTING_NAMES:
-                params[name] = " ".join(map(str, values[:8])) + " ..." * (
-                    len(values) > 8
-                )
-    return params
-
-
-def check_overrides(scenario: Table, overrides: Table) -> None:
-    params = param_defaults(scenario)
-    trains = scenario.get("trains")
-    barred = ("context",) if trains else ("context", "amp", "loss_scale")
-    known = [*params, *(name for name in SETTING_NAMES if name not in barred)]
-    for name, values in overrides.items():
-        if name not in known:
-            raise Refusal(f"cannot set {name!r}; choose from {', '.join(known)}")
-        is_flag = isinstance(scenario.get("params", {}).get(name), bool)
-        if is_flag and any(isinstance(value, str) for value in values):
-            raise Refusal(f"{name} takes true or false, in lower case")
-        for value in [] if name in params else values:
-            check_setting(name, value)
-
-
-# ---- Devices, their random state, and the record of the machine.
-
-
-RECORDED_VARIABLES = re.compile(
-    r"(OMP|GOMP|KMP|MKL|DNNL|ONEDNN|OPENBLAS|ATEN|MALLOC|CUBLAS|CUDNN|PYTORCH|TORCH"
-    r"|TORCHINDUCTOR|TORCHDYNAMO)_(?!.*(KEY|TOKEN|SECRET|PASSWORD))"
-    r"|LD_PRELOAD|NVIDIA_TF32_OVERRIDE|CUDA_VISIBLE_DEVICES|CUDA_LAUNCH_BLOCKING"
-)
-
-
+# ---- Devices and their random state.
 def device_module(device: torch.device) -> Any:
     return torch.get_device_module(device.type)
 
@@ -396,10 +169,8 @@ def open_device(name: str) -> torch.device:
 def synchronize(device: torch.device) -> None:
     if device.type != "cpu":
         # A device that is registered in Python has no hook behind torch.accelerator's.
-        wait = getattr(
-            device_module(device), "synchronize", torch.accelerator.synchronize
-        )
-        wait(*[device] * (device.index is not None and device.type != "mps"))
+        wait = getattr(device_module(device), "synchronize", torch.accelerator.synchronize)
+        wait(*([] if device.index is None or device.type == "mps" else [device]))
 
 
 def seed_all(seed: int) -> None:
@@ -417,105 +188,29 @@ def random_state(device: torch.device) -> int:
     return 1 + zlib.crc32(repr(numbers).encode())
 
 
-def cpu_model() -> str:
-    if os.path.exists("/proc/cpuinfo"):
-        with open("/proc/cpuinfo", encoding="utf-8") as file:
-            if found := re.search(r"^model name\s*: (.+)", file.read(), re.M):
-                return found[1]
-    return platform.processor() or platform.machine()
+# ---- The user's values by name, and the functions that ask for them.
+Scope = dict[str, Any]
+Formula = Callable[..., Any]  # It takes the names in scope that it needs.
 
 
-def describe_environment(modules: list[str]) -> Table:
-    versions = {}
-    for name in ["numpy", *modules]:
-        if version := getattr(sys.modules.get(name), "__version__", None):
-            versions[name] = str(version)
-    # Reading allow_tf32 raises once the newer fp32_precision flags have been set.
-    tf32 = {
-        name: (
-            flags.fp32_precision == "tf32"
-            if hasattr(torch.backends, "fp32_precision")
-            else flags.allow_tf32
-        )
-        for name, flags in {
-            "matmul": torch.backends.cuda.matmul,
-            "cudnn": getattr(torch.backends.cudnn, "conv", torch.backends.cudnn),
-        }.items()
-    }
-    return {
-        "torch": str(torch.__version__),
-        "python": platform.python_version(),
-        "platform": platform.platform(),
-        "packages": versions,
-        "cpu": cpu_model(),
-        "instruction_set": torch.backends.cpu.get_cpu_capability(),
-        "cores": os.cpu_count(),
-        "threads": torch.get_num_threads(),
-        "cuda": torch.version.cuda,
-        "gpus": [
-            torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())
-        ],
-        "tf32": tf32,
-        "variables": {
-            k: v for k, v in os.environ.items() if RECORDED_VARIABLES.match(k)
-        },
-    }
+def wanted(formula: Formula) -> tuple[str, ...]:
+    return tuple(inspect.signature(formula).parameters)
 
 
-# ---- Seeds that are derived from a case's own.
-
-
-TRIAL_STRIDE = 1_000_003
-# Keeps each batch's seed clear of those that its step derives from it.
-BATCH_STRIDE = 4096
-
-
-def upstream_seed(seed: int, path: str) -> int:
-    return zlib.crc32(f"{seed}{path}".encode())
-
-
-# ---- The random values that all variants of a case start from.
-
-
-@dataclass(frozen=True)
-class Draw:
-    """What the variants share, as drawn on the CPU."""
-
-    seed: int
-    values: Table  # Params and let names.
-    inputs: Table
-    model: Any
-    keep_dtype: list[str]
-    requires_grad: dict[str, bool]
-    # The generator's state, from which own models start too.
-    before_model: torch.Tensor
-    make_inputs: Callable[[Table], Table]
-    stored: Callable[
-        [Any, Any], Any
-    ]  # All that is drawn passes through it, with a key.
-
-    def reseeded(self, offset: int) -> "Draw":
-        """Other inputs for the same weights."""
-        seed_all(self.seed + offset)
-        return replace(
-            self, seed=self.seed + offset, inputs=self.make_inputs(self.values)
-        )
-
-
-def upstream_gradient(path: str, output: torch.Tensor, draw: Draw) -> torch.Tensor:
-    """Random, since sum() hides mistakes; rounded, so that every dtype gets the same."""
-    generator = torch.Generator().manual_seed(upstream_seed(draw.seed, path))
-    values = torch.randn(2, *output.shape, generator=generator, dtype=torch.float32)
-    key = "upstream", draw.seed, path, tuple(output.shape)
-    real, imaginary = draw.stored(key, values.bfloat16()).float()
-    gradient = torch.complex(real, imaginary) if output.is_complex() else real
-    return torch.empty_like(output).copy_(gradient)
+def evaluate(value: object, scope: Scope) -> Any:
+    """Data is itself; a function is called with the names that it asks for."""
+    return value(*[scope[name] for name in wanted(value)]) if callable(value) else value
 
 
 # ---- How a variant is run. This one is eager; the others build on it.
+Bound = tuple[Formula, tuple[Any, ...]]
 
 
-Bound = tuple[Callable[..., Any], tuple[Any, ...]]
+class BackendMetrics(TypedDict, total=False):
+    compile_seconds: float
+    compile_cache: str
+    graph_breaks: int
+    provider: str
 
 
 class Backend:
@@ -525,66 +220,545 @@ class Backend:
     uses_torch_memory = True
     is_foreign = False  # Whether it has weights and random numbers of its own.
 
-    def __init__(self, prepared: Any) -> None:
+    def __init__(self, prepared: "Prepared") -> None:
         self.prepared = prepared
 
-    def bind(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Bound:
+    def bind(self, function: Formula, named: Scope) -> Bound:
         """What to call in place of the function, and with what."""
-        return function, args
+        return function, tuple(named.values())
 
     def restructure(self, output: Any) -> Any:
         """Bring what was returned to the function's own form. Untimed."""
         return output
 
-    def entered(self) -> contextlib.AbstractContextManager[Any]:
+    def entered(self) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
 
-    def watching(self) -> contextlib.AbstractContextManager[Any]:
+    def watching(self) -> contextlib.AbstractContextManager[None]:
         """Around each untimed call, in which it may compile."""
         return contextlib.nullcontext()
 
-    def metrics(self) -> Table:
+    def metrics(self) -> BackendMetrics:
         return {}
 
-    def graph(self) -> Table | None:
-        return None
+
+# ---- A result, and the form in which it is stored. Needs no torch.
+class Status(str, enum.Enum):
+    PASS = "pass"
+    FAIL = "fail"
+    ERROR = "error"
+    SKIPPED = "skipped"
+    INCONCLUSIVE = "inconclusive"
+    XFAIL = "xfail"
+
+    __str__ = str.__str__
+
+    @property
+    def is_failure(self) -> bool:
+        return self in (Status.FAIL, Status.ERROR)
+
+    @staticmethod
+    def of(error: BaseException) -> "Status":
+        return Status.SKIPPED if isinstance(error, Skip) else Status.ERROR
+
+
+@dataclass
+class Result:
+    variant: str
+    check: str
+    part: str
+    status: Status = Status.PASS
+    reason: str | None = None
+    summary: str = ""
+    metrics: Mapping[str, object] = field(default_factory=dict)
+    settings: Scope = field(default_factory=dict)
+    samples: list[float] = field(default_factory=list)
+    details: list[str] = field(default_factory=list)  # Lines to print below the table.
+    files: list[str] = field(default_factory=list)
+    environment: str = ""  # Set where several are compared.
+
+    def mark(self, status: Status, reason: str) -> "Result":
+        self.status, self.reason = status, reason
+        return self
+
+    def blame(self, error: BaseException) -> "Result":
+        return self.mark(Status.of(error), explain(error))
+
+
+class Record(TypedDict, total=False):
+    """A result in its file; results.schema.json describes each field."""
+
+    case: Scope
+    device: str
+    requested_device: str
+    absent_device: bool
+    variant: str
+    environment: str
+    against: str
+    check: str
+    part: str
+    status: Status
+    reason: str | None
+    summary: str
+    metrics: Mapping[str, object]
+    settings: Scope
+    samples: list[float]
+    files: list[str]
+    spec: str
+    node: str
+    ends_case: bool
+    run: str  # In a report on several files of one spec, which it came from.
+
+
+# ---- What to run. A script builds this, and so can any program from its own objects.
+class Review(Protocol):
+    def needs(self) -> set[str]: ...
+    def apply(self, lineup: "Lineup", result: Result) -> None:
+        """It may change a finished result."""
+
+
+class Preparation(Protocol):
+    def needs(self) -> set[str]: ...
+    def apply(self, prepared: "Prepared") -> None:
+        """Give the variant its own model, weights or inputs."""
+
+
+@dataclass
+class Check:
+    """Its fields are its options."""
+
+    name: ClassVar[str]
+    needs_agreement: ClassVar[bool] = False  # Whether it brings equivalence along.
+    asserts: Review | None = None
+
+    def needs_backward(self) -> bool:
+        return False
+
+    def is_excusable(self, result: Result) -> bool:
+        """Whether known failures speak of this result."""
+        return True
+
+    def run(self, lineup: "Lineup") -> Iterator[Result]:
+        raise NotImplementedError
+
+
+@dataclass
+class Variant:
+    call: Formula = lambda: None
+    takes: Sequence[str] | None = None  # The call's arguments, if not as it names them.
+    load: Callable[[], Scope] | None = None  # Runs its code, and gives more fields.
+    model: Preparation | None = None
+    weights: Preparation | None = None
+    inputs: Preparation | None = None
+    output: Formula | None = None
+    train: "Callable[..., Prepared] | None" = None  # Called in place of Prepared.
+    backend: type[Backend] = Backend
+    options: Scope | Formula = field(default_factory=dict)
+    wrap: str = "call"
+    device: str | None = None
+    settings: Scope = field(default_factory=dict)
+    checks: dict[str, Scope] = field(default_factory=dict)  # Options of its own.
+    known_failures: Review | None = None
+
+    def arguments(self) -> Sequence[str]:
+        return wanted(self.call) if self.takes is None else self.takes
+
+
+@dataclass
+class Scenario:
+    name: str
+    variants: dict[str, Variant]  # The first is the baseline.
+    checks: Sequence[Check]
+    description: str = ""
+    modules: dict[str, str] = field(default_factory=dict)  # With how to install each.
+    load_error: BaseException | None = None
+    seed: int | Formula = 0
+    params: Scope = field(default_factory=dict)
+    sweep: Sequence[Scope] = ()
+    swept_expressions: dict[str, Scope] = field(default_factory=dict)
+    where: bool | Formula = True
+    devices: Sequence[str] = ("cpu",)
+    let: Scope | Formula = field(default_factory=dict)
+    inputs: Scope | Formula = field(default_factory=dict)
+    keep_dtype: Sequence[str] = ()
+    requires_grad: Scope = field(default_factory=dict)
+    model: Formula | None = None
+    settings: Scope = field(default_factory=dict)
+    trains: bool = False
+
+
+# ---- Seeds that are derived from a case's own.
+TRIAL_STRIDE = 1_000_003
+# Keeps each batch's seed clear of those that its step derives from it.
+BATCH_STRIDE = 4096
+
+
+def upstream_seed(seed: int, path: str) -> int:
+    return zlib.crc32(f"{seed}{path}".encode())
+
+
+# ---- Where `specgen run` listens in. Alone, a script has this silent one.
+Drawn = TypeVar("Drawn")
+
+
+class Supervisor:
+    def enter(self, variant: str | None) -> None:
+        """Before a variant's code runs, or with None what all share. It may refuse."""
+
+    def share(self, key: object, drawn: Drawn) -> Drawn:
+        """Where environments are compared, all get the numbers that the first drew."""
+        return drawn
+
+
+# ---- The random values that all variants of a case start from.
+SHARED_SCOPE = {"device": torch.device("cpu"), "dtype": torch.float32}
+
+
+@dataclass
+class Draw:
+    """As drawn on the CPU."""
+
+    scenario: Scenario
+    supervisor: Supervisor  # All that is drawn passes through it.
+    seed: int
+    values: Scope  # Params and let names.
+    default_dtype: torch.dtype
+    inputs: Scope = field(default_factory=dict)
+    requires_grad: dict[str, bool] = field(default_factory=dict)
+    model: Any = None
+    # The generator's state, from which own models start too.
+    before_model: torch.Tensor = field(default_factory=torch.get_rng_state)
+
+    def complete(self) -> "Draw":
+        self.inputs = self.fresh_inputs()
+        scope = SHARED_SCOPE | self.values | self.inputs
+        self.before_model = torch.get_rng_state()
+        self.model = self.supervisor.share("model", evaluate(self.scenario.model, scope))
+        for name, choice in self.scenario.requires_grad.items():
+            self.requires_grad[name] = bool(evaluate(choice, scope))
+        return self
+
+    def fresh_inputs(self) -> Scope:
+        # A referee asks for batches under float64, which would draw other numbers.
+        current, key = torch.get_default_dtype(), ("inputs", torch.initial_seed())
+        torch.set_default_dtype(self.default_dtype)
+        try:
+            inputs = evaluate(self.scenario.inputs, SHARED_SCOPE | self.values)
+            return self.supervisor.share(key, dict(inputs))
+        finally:
+            torch.set_default_dtype(current)
+
+    def reseeded(self, offset: int) -> "Draw":
+        """Other inputs for the same weights."""
+        seed_all(self.seed + offset)
+        return replace(self, seed=self.seed + offset, inputs=self.fresh_inputs())
+
+    def upstream_gradient(self, path: str, output: torch.Tensor) -> torch.Tensor:
+        key = "upstream", self.seed, path, tuple(output.shape)
+        noise = self.supervisor.share(key, upstream_noise(output, upstream_seed(self.seed, path)))
+        return torch.empty_like(output).copy_(noise)
+
+
+def upstream_noise(output: torch.Tensor, seed: int) -> torch.Tensor:
+    """Random, since sum() hides mistakes; rounded, so that every dtype gets the same."""
+    drawn = torch.Generator().manual_seed(seed)
+    noise = torch.randn(2, *output.shape, generator=drawn, dtype=torch.float)
+    real, imaginary = noise.bfloat16().float()
+    return torch.complex(real, imaginary) if output.is_complex() else real
+
+
+# ---- One run of a scenario.
+Made = TypeVar("Made")
+
+
+class Outcomes:
+    """Does each thing once, and remembers its value or its error."""
+
+    def __init__(self) -> None:
+        self.known: dict[object, tuple[Any, BaseException | None]] = {}
+
+    def get(self, key: object, make: Callable[[], Made]) -> Made:
+        if key not in self.known:
+            try:
+                self.known[key] = make(), None
+            except FAILURES as error:
+                self.known[key] = None, error
+        value, failure = self.known[key]
+        if failure:
+            raise failure
+        return cast(Made, value)
+
+
+@dataclass
+class Flags:
+    """What a run may choose, named as on a script's command line."""
+
+    overrides: dict[str, list[Any]] = field(default_factory=dict)
+    device: Sequence[str] = ()
+    variant: Sequence[str] = ()
+    check: Sequence[str] = ()
+    case: Sequence[str] = ()
+    seed: int | None = None
+    repeats: int | None = None
+    budget: float | None = None
+    json: str | None = None
+    out: str = "specgen-out"
+    strict: bool = False
+    listing: bool = False
+
+
+@dataclass
+class Session:
+    """What all cases share."""
+
+    scenario: Scenario
+    flags: Flags = field(default_factory=Flags)
+    supervisor: Supervisor = field(default_factory=Supervisor)
+    loaded: Outcomes = field(default_factory=Outcomes)
+
+    def __post_init__(self) -> None:
+        first, *others = self.scenario.variants
+        self.names = [first, *(k for k in others if k in (self.flags.variant or others))]
+
+    def chosen(self, checks: Sequence[Check]) -> list[Check]:
+        """No time is reported without the spec's own proof that the variants agree."""
+        names = set(self.flags.check or [check.name for check in checks])
+        if any(check.needs_agreement for check in checks if check.name in names):
+            names.add("equivalence")
+        return [check for check in checks if check.name in names]
+
+    def variant(self, name: str) -> Variant:
+        """All of it, once the spec's imports and code and its own have run."""
+        variant = self.scenario.variants[name]
+        self.supervisor.enter(name)
+
+        def load() -> Scope:
+            if self.scenario.load_error:
+                raise self.scenario.load_error
+            if not variant.load:
+                return {}
+            seed_all(0)  # What its code draws is then the same in every process.
+            return variant.load()
+
+        try:
+            return replace(variant, **self.loaded.get(name, load))
+        except ModuleNotFoundError as error:
+            raise skip_if_absent(error, self.scenario.modules) from None
+
+
+# ---- A variant's settings, and the values that each may take.
+SETTING_VALUES: dict[str, tuple[object, ...]] = {
+    "dtype": ("float64", "float32", "float16", "bfloat16", None),
+    "memory_format": ("contiguous", "channels_last", None),
+    "mode": ("eval", "train"),
+    "grad": ("enabled", "disabled", "inference"),
+    "autocast": ("float16", "bfloat16", "off", False, None),
+    "amp": ("O0", "O1", "O2", "O3"),
+    "tf32": (True, False, None),
+}
+SETTING_NAMES = (*SETTING_VALUES, "loss_scale", "threads", "context")
+
+
+def check_setting(name: str, value: object) -> None:
+    if name == "threads" and value is not None:
+        if type(value) is not int or value < 1:
+            raise Refusal(f"threads must be a whole number from 1, not {value!r}")
+    elif name == "loss_scale" and value not in (None, "dynamic"):
+        if not ((type(value) is int or type(value) is float) and 0 < value < math.inf):
+            wish = "dynamic or a number above 0"
+            raise Refusal(f"loss_scale must be {wish}, not {value!r}")
+    elif name in SETTING_VALUES and value not in SETTING_VALUES[name]:
+        known = ", ".join(str(v).lower() for v in SETTING_VALUES[name] if v is not None)
+        raise Refusal(f"{name} must be one of {known}, not {value!r}")
+
+
+def dtype_of(name: str | bool | None) -> torch.dtype | None:
+    return getattr(torch, name) if isinstance(name, str) and name != "off" else None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None where the spec is silent."""
+
+    threads: int | None = None
+    mode: str = "eval"
+    dtype: str | None = None
+    memory_format: str | None = None
+    grad: str | None = None
+    autocast: str | bool | None = None
+    amp: str | None = None
+    half: str | bool | None = None  # Under amp, the 16-bit dtype.
+    loss_scale: str | float | None = None
+    tf32: bool | None = None
+    context: Sequence[Formula] = ()
+    widen: bool | None = None  # A referee goes on to float64, after rounding to dtype.
+
+    def with_amp(self) -> "Settings":
+        """An amp level in terms of the other settings."""
+        if self.amp in (None, "O0"):
+            return self
+        half = self.autocast if dtype_of(self.autocast) else "float16"
+        scale = self.loss_scale or ("dynamic" if half == "float16" else None)
+        autocast = half if self.amp == "O1" else None
+        return replace(self, half=half, loss_scale=scale, autocast=autocast)
+
+    def dtypes(self) -> set[torch.dtype]:
+        """All that they ask for."""
+        return set(filter(None, map(dtype_of, (self.dtype, self.autocast, self.half))))
+
+
+# ---- From params, sweep and overrides to the values of each case. Needs no torch.
+MAX_CASES = 100_000
+
+
+def read_value(text: str) -> object:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def expand_cases(params: Scope, sweep: Sequence[Scope], overrides: Scope) -> list[Scope]:
+    grids = [grid | overrides for grid in sweep or [{}]]
+    if sum(math.prod(map(len, grid.values())) for grid in grids) > MAX_CASES:
+        raise Refusal(f"the sweep has more than {MAX_CASES:,} cases")
+    cases: dict[str, Scope] = {}
+    for grid in grids:
+        for values in itertools.product(*grid.values()):
+            case = params | dict(zip(grid, values, strict=True))
+            cases.setdefault(repr(sorted(case.items())), case)
+    return list(cases.values())
+
+
+def case_matches(number: int, case: Scope, filters: Sequence[str]) -> bool:
+    """Filters on one name, or on the number, are alternatives; all names must hold."""
+    held: dict[str, bool] = {}
+    known = case | {"": number}
+    for text in filters:
+        name, _, value = text.partition("=") if "=" in text else ("", "", text)
+        is_met = name in known and read_value(value) in [known[name]]
+        held[name] = held.get(name, False) or is_met
+    return all(held.values())
+
+
+# ---- One set of params on one device: what is drawn for it, and each variant's settings.
+class Case:
+    def __init__(self, session: Session, number: int, values: Scope, device: str) -> None:
+        self.session, self.scenario = session, session.scenario
+        self.number, self.values, self.device = number, values, device
+        swept = set(SETTING_NAMES) - self.scenario.params.keys()
+        self.params = {k: v for k, v in values.items() if k not in swept}
+        self.swept = {k: v for k, v in values.items() if k in swept}
+        self.outcomes = Outcomes()
+
+    @functools.cached_property
+    def seed(self) -> int:
+        given = self.session.flags.seed
+        return int(evaluate(self.scenario.seed, self.params) if given is None else given)
+
+    def derive(self) -> Scope:
+        seed_all(self.seed)
+        params = copy.deepcopy(self.params)
+        return params | dict(evaluate(self.scenario.let, SHARED_SCOPE | params))
+
+    def is_kept(self) -> bool:
+        where = self.scenario.where
+        if not callable(where) or self.scenario.load_error:
+            return bool(where)
+        with contextlib.suppress(Skip):
+            open_device(self.device)
+        try:
+            device = torch.device(self.device)
+        except RuntimeError:
+            return True  # To be reported as skipped.
+        dtype = dtype_of((self.scenario.settings | self.swept).get("dtype"))
+        scope = self.swept | {"device": device, "dtype": dtype or torch.float32}
+        scope |= self.params
+        if not scope.keys() >= set(wanted(where)):
+            scope |= self.derive()
+        return bool(evaluate(where, scope))
+
+    def first_draw(self) -> Draw:
+        supervisor, dtype = self.session.supervisor, torch.get_default_dtype()
+        supervisor.enter(None)
+        values = supervisor.share("let", self.derive())
+        return Draw(self.scenario, supervisor, self.seed, values, dtype).complete()
+
+    def draw(self, trial: int = 0) -> Draw:
+        """Later trials have other inputs, and the same weights."""
+        first = self.outcomes.get("draw", self.first_draw)
+        return first.reseeded(TRIAL_STRIDE * trial) if trial else first
+
+    def device_of(self, name: str) -> str:
+        return self.scenario.variants[name].device or self.device
+
+    def scope(self, name: str) -> Scope:
+        """What the variant's expressions see before it is prepared."""
+        given = self.scenario.settings | self.swept | self.scenario.variants[name].settings
+        dtype = dtype_of(given.get("dtype")) or torch.float32
+        own = {"device": torch.device(self.device_of(name)), "dtype": dtype}
+        return self.swept | own | self.draw().values | self.draw().inputs
+
+    def settings(self, name: str) -> Settings:
+        spelled = self.scenario.swept_expressions
+        given = {"mode": "train" if self.scenario.trains else "eval"} | self.scenario.settings
+        given |= {k: spelled.get(k, {}).get(str(v), v) for k, v in self.swept.items()}
+        given |= self.session.variant(name).settings
+        found = {k: evaluate(v, self.scope(name)) for k, v in given.items()}
+        for key, value in found.items():
+            check_setting(key, value)
+        return Settings(**found)
+
+
+def select_cases(session: Session) -> list[Case]:
+    """Those that `where` and --case keep, on each device."""
+    scenario, flags = session.scenario, session.flags
+    devices = list(dict.fromkeys(flags.device or scenario.devices))
+    if all(pins := [scenario.variants[name].device or "" for name in session.names]):
+        devices = pins[:1]
+    cases: list[Case] = []
+    number = 0
+    for values in expand_cases(scenario.params, scenario.sweep, flags.overrides):
+        kept = [d for d in devices if Case(session, number, values, d).is_kept()]
+        if case_matches(number, values, flags.case):
+            cases += [Case(session, number, values, device) for device in kept]
+        number += bool(kept)
+    return cases
 
 
 # ---- Finding the tensors in nested values.
-
-
+Leaves = dict[str, Any]  # The user's values, by the path to each.
+Tensors = dict[str, torch.Tensor]
 OPAQUE = (torch.Tensor, type, enum.Enum, types.ModuleType, types.FunctionType)
 
 
-def branches(value: Any) -> Table:
+def branches(value: object) -> Leaves:
     """What a value holds, by the suffix that reaches it."""
     if isinstance(value, OPAQUE):
         return {}
     if isinstance(value, Mapping):
-        return {
-            f"[{id(k) if torch.is_tensor(k) else k!r}]": v for k, v in value.items()
-        }
+        return {f"[{id(k) if torch.is_tensor(k) else k!r}]": v for k, v in value.items()}
     if isinstance(value, (list, tuple)):
         return {f"[{index}]": item for index, item in enumerate(value)}
     if isinstance(value, types.MethodType):
         return {"": value.__self__}
     if isinstance(value, functools.partial):
-        held = {"func": value.func, "args": value.args, "keywords": value.keywords}
+        held: Leaves = {"func": value.func, "args": value.args, "keywords": value.keywords}
     elif isinstance(value, torch.nn.Module):
         held = dict(value.named_parameters()) | dict(value.named_buffers())
         for prefix, module in value.named_modules():
             for name, item in vars(module).items():
                 if isinstance(item, torch.Tensor):
                     held[f"{prefix}.{name}".lstrip(".")] = item
-    elif dataclasses.is_dataclass(value):
-        held = {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
+    elif is_dataclass(value):
+        held = {f.name: getattr(value, f.name) for f in fields(value)}
     else:
         held = getattr(value, "__dict__", {})
     return {f".{name}": item for name, item in held.items()}
 
 
 def walk(
-    value: Any, path: str = "", above: tuple[int, ...] = ()
+    value: object, path: str = "", above: tuple[int, ...] = ()
 ) -> Iterator[tuple[str, Any, bool]]:
     """Every value inside, with its path and whether it is a leaf."""
     if id(value) not in above:
@@ -594,15 +768,15 @@ def walk(
             yield from walk(item, path + suffix, (*above, id(value)))
 
 
-def leaves(value: Any, path: str = "") -> Table:
+def leaves(value: object, path: str = "") -> Leaves:
     return {where: item for where, item, is_leaf in walk(value, path) if is_leaf}
 
 
-def tensors_in(value: Any, path: str = "") -> dict[str, torch.Tensor]:
+def tensors_in(value: object, path: str = "") -> Tensors:
     return {k: v for k, v in leaves(value, path).items() if isinstance(v, torch.Tensor)}
 
 
-def named_state(model: Any) -> dict[str, torch.Tensor]:
+def named_state(model: object) -> Tensors:
     """Parameters and buffers, or whatever tensors another callable holds."""
     if isinstance(model, torch.nn.Module):
         return dict(model.named_parameters()) | dict(model.named_buffers())
@@ -610,8 +784,6 @@ def named_state(model: Any) -> dict[str, torch.Tensor]:
 
 
 # ---- Copies that keep strides, storage offsets and aliasing, through a move and a cast.
-
-
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
@@ -627,14 +799,30 @@ def is_plain(tensor: torch.Tensor) -> bool:
     )
 
 
+def converted(
+    view: torch.Tensor,
+    convert: Callable[[torch.Tensor], torch.Tensor],
+    storages: dict[object, tuple[torch.Tensor, torch.Tensor]],
+    kind: object = None,
+) -> torch.Tensor:
+    """Converts its whole storage, once, so that strides, offsets and aliasing stay."""
+    if (key := (view.untyped_storage()._cdata, kind)) not in storages:
+        # The source is held, so that no later storage takes its address as a key.
+        whole = view.new_empty(0).set_(view.untyped_storage())
+        storages[key] = convert(whole), whole
+    flat, whole = storages[key]
+    flat = flat.view(view.dtype) if flat.dtype == whole.dtype else flat
+    return flat.as_strided(view.shape, view.stride(), view.storage_offset()).detach()
+
+
 @dataclass
 class Copier:
     device: torch.device | None = None
     dtype: torch.dtype | None = None
     memory_format: str | None = None
     widen: bool = False  # Go on to float64, after rounding to dtype.
-    storages: dict[Any, tuple[torch.Tensor, torch.Tensor]] = field(default_factory=dict)
-    memo: dict[int, Any] = field(default_factory=dict)
+    storages: dict[object, tuple[torch.Tensor, torch.Tensor]] = field(default_factory=dict)
+    memo: dict[int, object] = field(default_factory=dict)
 
     def cast(self, tensor: torch.Tensor, keep_dtype: bool = False) -> torch.Tensor:
         if self.dtype and tensor.is_floating_point() and not keep_dtype:
@@ -648,11 +836,8 @@ class Copier:
             return tensor
         if self.memory_format == "contiguous":
             return tensor.contiguous()
-        return (
-            tensor.to(memory_format=CHANNELS_LAST[tensor.dim()])
-            if tensor.dim() in CHANNELS_LAST
-            else tensor
-        )
+        layout = CHANNELS_LAST.get(tensor.dim())
+        return tensor.to(memory_format=layout) if layout else tensor
 
     def tensor(self, source: torch.Tensor, keep_dtype: bool = False) -> torch.Tensor:
         if torch.nn.parameter.is_lazy(source):
@@ -661,21 +846,13 @@ class Copier:
         if not is_plain(source):
             return self.cast(source.clone(), keep_dtype)
         dtype = self.cast(source.new_empty(0), keep_dtype).dtype
-        storage = source.untyped_storage()
-        is_cast = dtype != source.dtype or self.widen
-        key = (storage._cdata, (source.dtype, keep_dtype) if is_cast else None)
-        if key not in self.storages:
-            whole = source.new_empty(0).set_(storage)
+        kind = (source.dtype, keep_dtype) if dtype != source.dtype or self.widen else None
+
+        def convert(whole: torch.Tensor) -> torch.Tensor:
             moved = self.cast(whole, keep_dtype)
-            # The source is held, so that no later storage takes its address as a key.
-            self.storages[key] = whole.clone() if moved is whole else moved, whole
-        flat = self.storages[key][0]
-        flat = flat if flat.dtype == dtype else flat.view(dtype)
-        return self.lay_out(
-            flat.as_strided(
-                source.shape, source.stride(), source.storage_offset()
-            ).detach()
-        )
+            return whole.clone() if moved is whole else moved
+
+        return self.lay_out(converted(source, convert, self.storages, kind))
 
     def tree(
         self, value: Any, keep_dtype: bool = False, spare: frozenset[int] = frozenset()
@@ -694,7 +871,7 @@ class Copier:
             self.settle(copied, spare)
         return copied
 
-    def settle(self, value: Any, spare: frozenset[int] = frozenset()) -> None:
+    def settle(self, value: object, spare: frozenset[int] = frozenset()) -> None:
         """Convert the modules in a value where they stand, as Module.to does."""
         for _, item, _ in walk(value):
             if isinstance(item, torch.nn.Module):
@@ -705,10 +882,58 @@ class Copier:
         return self.lay_out(self.cast(tensor, keep_dtype=is_wide))
 
 
+# ---- Settings on a device, and holding them without a leak.
+@dataclass(frozen=True)
+class Conditions:
+    settings: Settings
+    device: torch.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        given = dtype_of(self.settings.dtype) or torch.float32
+        return torch.float64 if self.settings.widen else given
+
+    def copier(self, dtype: str | bool | None) -> Copier:
+        layout, widen = self.settings.memory_format, bool(self.settings.widen)
+        return Copier(self.device, dtype_of(dtype), layout, widen)
+
+    def autocast(self) -> contextlib.AbstractContextManager[object]:
+        if dtype := dtype_of(self.settings.autocast):
+            return torch.autocast(self.device.type, dtype)
+        return contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def held(self, grad: str, scope: Scope) -> Iterator[None]:
+        """All but autocast, which would hide its casts if it stayed open across calls."""
+        settings = self.settings
+        with contextlib.ExitStack() as stack:
+            if self.device.type != "cpu" and self.device.index is not None:
+                stack.enter_context(torch.accelerator.device_index(self.device.index))
+            if settings.threads and settings.threads != torch.get_num_threads():
+                stack.callback(torch.set_num_threads, torch.get_num_threads())
+                torch.set_num_threads(settings.threads)
+            if settings.tf32 is not None:
+                for flags in (torch.backends.cuda.matmul, torch.backends.cudnn):
+                    stack.callback(setattr, flags, "allow_tf32", flags.allow_tf32)
+                    flags.allow_tf32 = settings.tf32  # type: ignore[union-attr]
+            if settings.widen:
+                stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+                torch.set_default_dtype(torch.float64)
+            if grad == "inference":
+                stack.enter_context(torch.inference_mode())
+            stack.enter_context(torch.set_grad_enabled(grad == "enabled"))
+            for context in settings.context:
+                # One that needs the model has to wait until there is a model.
+                if scope.keys() >= set(wanted(context)):
+                    made = evaluate(context, scope)
+                    if not hasattr(type(made), "__enter__"):
+                        raise Refusal(f"context gives {made!r}, not a context manager")
+                    stack.enter_context(made)
+            yield
+
+
 # ---- Noticing, by value, what a call changed, and putting it back.
-
-
-def identical(old: Any, new: Any) -> bool:
+def identical(old: object, new: object) -> bool:
     if not (isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor)):
         return old is new or (type(old) is type(new) and repr(old) == repr(new))
     if old.is_nested:
@@ -716,24 +941,21 @@ def identical(old: Any, new: Any) -> bool:
     if (old.shape, old.dtype, old.device) != (new.shape, new.dtype, new.device):
         return False
     old, new = old.to_dense(), new.to_dense()
-    return torch.equal(old, new) or bool(
-        ((old == new) | (old != old) & (new != new)).all()
-    )
+    return torch.equal(old, new) or bool(((old == new) | (old != old) & (new != new)).all())
 
 
-def placement(tensor: torch.Tensor) -> tuple[Any, ...]:
+def placement(tensor: torch.Tensor) -> tuple[object, ...]:
     return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
 
 
 def point_at(tensor: torch.Tensor, data: torch.Tensor) -> None:
+    place = data.untyped_storage(), data.storage_offset(), data.shape, data.stride()
     with torch.inference_mode(tensor.is_inference()):
-        tensor.data = data.new_empty(0).set_(
-            data.untyped_storage(), data.storage_offset(), data.shape, data.stride()
-        )
+        tensor.data = data.new_empty(0).set_(*place)
 
 
 class Snapshot:
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.value = value
         self.saved = leaves(value)
         self.tensors: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []
@@ -746,18 +968,17 @@ class Snapshot:
             elif isinstance(item, torch.nn.Module):
                 tables = [module._buffers for module in item.modules()]
                 self.containers += [(t, dict(t)) for t in tables if isinstance(t, dict)]
-            elif isinstance(item, (list, dict)):
-                self.containers.append(
-                    (item, (list if isinstance(item, list) else dict)(item))
-                )
+            elif isinstance(item, list):
+                self.containers.append((item, list(item)))
+            elif isinstance(item, dict):
+                self.containers.append((item, dict(item)))
             elif hasattr(item, "__dict__") and not is_leaf:
                 self.containers.append((vars(item), dict(vars(item))))
 
     def changed(self) -> bool:
         now = leaves(self.value)
-        return now.keys() != self.saved.keys() or not all(
-            identical(self.saved[path], item) for path, item in now.items()
-        )
+        is_same = now.keys() == self.saved.keys()
+        return not (is_same and all(identical(self.saved[path], now[path]) for path in now))
 
     def restore(self) -> None:
         for container, content in self.containers:
@@ -781,132 +1002,125 @@ class Snapshot:
             storage.copy_(content)
 
 
-# ---- A prepared variant: the one thing that checks see.
+# ---- A variant's own copies of the weights and of the inputs.
+class Weights:
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.modules: Scope = {}  # Others that are trained beside it.
+        self.twin: torch.nn.Module | None = None  # Under amp O2, it does the work.
+        # Between the baseline's names for tensors and this variant's.
+        self.aliases: dict[torch.Tensor, str] = {}
+        self.translate: Callable[[Leaves], Leaves] = dict
+
+    def everything(self) -> object:
+        """All that the work may change and keep."""
+        return [self.model, self.twin, *self.modules.values()]
+
+    def state(self) -> Tensors:
+        found = {self.aliases.get(v, k): v for k, v in named_state(self.model).items()}
+        for name, module in self.modules.items():
+            for key, tensor in named_state(module).items():
+                found[f"module {name}.{key}".rstrip(".")] = tensor
+        return found if self.twin is None else found | dict(self.twin.named_buffers())
 
 
+class Inputs:
+    def __init__(self, draw: Draw, copier: Copier) -> None:
+        kept = draw.scenario.keep_dtype
+        self.shared = {k: copier.tree(v, k in kept) for k, v in draw.inputs.items()}
+        own = {k: v for k, v in draw.values.items() if isinstance(v, (list, dict)) or tensors_in(v)}
+        self.values = draw.values | {k: copier.tree(v) for k, v in own.items()}
+        self.derived = {k: v for k, v in self.values.items() if tensors_in(v)}
+        self.arguments: Scope = {}  # What the call gets, beside the model.
+        self.replaced: set[str] = set()  # By inputs of the variant's own.
+        self.links: list[tuple[torch.Tensor, torch.Tensor]] = []  # From those, back.
+
+    def track(self, choices: dict[str, bool], by_default: bool) -> None:
+        for name, value in self.shared.items():
+            for tensor in tensors_in(value).values():
+                is_floating = tensor.is_floating_point() or tensor.is_complex()
+                if is_floating and (by_default or name in choices):
+                    tensor.requires_grad_(choices.get(name, True))
+
+
+# ---- A prepared variant: its conditions, copies and backend, ready to be run.
 @dataclass
 class Work:
     """What one phase times. `setup` runs untimed before each call, and gives its args."""
 
-    call: Callable[..., Any]
-    args: tuple[Any, ...] = ()
-    setup: Callable[[], tuple[Any, ...]] | None = None
+    call: Formula
+    args: tuple[object, ...] = ()
+    setup: Callable[[], tuple[object, ...]] | None = None
 
-    def arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[object, ...]:
         return self.setup() if self.setup else self.args
 
 
-def differentiable(output: Any) -> dict[str, torch.Tensor]:
+def differentiable(output: object) -> Tensors:
     found = {"": output} if isinstance(output, torch.Tensor) else tensors_in(output)
     return {path: tensor for path, tensor in found.items() if tensor.requires_grad}
 
 
 class Prepared:
-    """One variant on one device, with its own weights and inputs."""
-
-    trains = False
-    is_elsewhere = False  # Whether it only stands for one in another environment.
+    trains = has_fresh_inputs = False
 
     def __init__(
         self,
-        variant: Table,
-        settings: Table,
-        device: torch.device,
+        name: str,
+        variant: Variant,
+        conditions: Conditions,
         draw: Draw,
-        features: Table,
         baseline: Callable[[], "Prepared"] | None,
-        announce: Callable[[], None],
     ) -> None:
-        self.announce = announce  # Tells a supervisor that this variant's code is next.
-        announce()
-        self.variant, self.settings, self.device = variant, settings, device
-        self.features, self.draw = features, draw
+        self.name, self.variant, self.baseline = name, variant, baseline
+        self.conditions, self.draw = conditions, draw
+        self.settings, self.device = conditions.settings, conditions.device
+        self.announce()
         self.first_seconds: dict[str, float] = {}
-        self.upstream_paths: list[str] = []
         self.with_backward = self.is_compared = False
-        dtype = torch.float64 if settings.get("widen") else dtype_of(settings, "dtype")
-        self.dtype = dtype or torch.float32
-        self.scope: Table = {"device": device, "dtype": self.dtype}
-        self.backend: Backend = features.get(variant.get("backend", ""), Backend)(self)
-        self.copy_inputs(draw)
-        self.model = self.copier().tree(draw.model)
-        if isinstance(self.model, torch.nn.Module):
-            self.model.train(settings["mode"] == "train")
-        if self.model is not None:
-            self.scope["model"] = self.model
-        # Between the baseline's names for tensors and this variant's.
-        self.aliases: dict[torch.Tensor, str] = {}
-        self.translate: Callable[[Table], Table] = dict
-        if "weights" in features:
-            features["weights"](self, baseline)
-        if isinstance(self.model, type):
-            raise Refusal(f"model is a class; write {self.model.__name__}(...)")
-        self.initial = Snapshot(self.model)
+        self.scope: Scope = {"device": self.device, "dtype": conditions.dtype}
+        self.backend = variant.backend(self)
+        self.copy_inputs()
+        self.weights = Weights(model := self.weight_copier().tree(draw.model))
+        if isinstance(model, torch.nn.Module):
+            model.train(self.settings.mode == "train")
+        if model is not None:
+            self.scope["model"] = model
+        for preparation in filter(None, (variant.model, variant.weights)):
+            preparation.apply(self)
+        if isinstance(model := self.weights.model, type):
+            raise Refusal(f"model is a class; write {model.__name__}(...)")
+        self.complete_weights()
+        self.initial = Snapshot(self.weights.everything())
 
-    def copier(self) -> Copier:
-        settings = self.settings
+    def announce(self) -> None:
+        """Tell a supervisor that this variant's code is next."""
+        self.draw.supervisor.enter(self.name)
+
+    def weight_copier(self) -> Copier:
         # Under O2 this is the master model, of which training makes a half-precision twin.
-        dtype = dtype_of(settings, "half" if settings.get("amp") == "O3" else "dtype")
-        return Copier(
-            self.device,
-            dtype,
-            settings.get("memory_format"),
-            settings.get("widen", False),
-        )
+        is_half = self.settings.amp == "O3"
+        return self.conditions.copier(self.settings.half if is_half else self.settings.dtype)
 
-    def build(self, make: Any) -> Any:
-        """Modules with weights of their own, the same in every environment."""
-        if not callable(make):
-            return make
-        key = make.__code__.co_firstlineno, str(self.dtype), str(self.device)
-        return self.draw.stored(key, evaluate(make, self.scope))
+    def complete_weights(self) -> None:
+        """Training has more than the model."""
 
-    def weights(self) -> Any:
-        """All that the work may change and keep."""
-        return self.model
+    def copy_inputs(self) -> None:
+        self.inputs = Inputs(self.draw, self.conditions.copier(self.settings.dtype))
+        self.scope |= self.inputs.values | self.inputs.shared
 
-    def forgets_at_start(self) -> bool:
-        """A plain object's attributes are put back, and a cache among them with them."""
-        is_plain_object = not isinstance(self.model, torch.nn.Module)
-        return is_plain_object and bool(self.initial.containers) and not self.trains
-
-    def movable(self) -> Any:
-        return [self.weights(), self.arguments]
-
-    def inputs_take_gradients(self) -> bool:
-        return self.with_backward
-
-    def copy_inputs(self, draw: Draw) -> None:
-        copier = replace(self.copier(), dtype=dtype_of(self.settings, "dtype"))
-        self.inputs = {
-            name: copier.tree(value, keep_dtype=name in draw.keep_dtype)
-            for name, value in draw.inputs.items()
-        }
-        for name, value in draw.values.items():
-            is_mutable = isinstance(value, (list, dict)) or tensors_in(value)
-            self.scope[name] = copier.tree(value) if is_mutable else value
-        self.derived = {
-            k: self.scope[k] for k, v in draw.values.items() if tensors_in(v)
-        }
-        self.scope |= self.inputs
+    def movable(self) -> object:
+        return [self.weights.everything(), self.inputs.arguments]
 
     def grad_mode(self, with_backward: bool | None = None) -> str:
         needed = self.with_backward if with_backward is None else with_backward
-        needed = needed or any(self.draw.requires_grad.values())
-        return self.settings.get("grad") or ("enabled" if needed else "disabled")
+        needed = needed or self.trains or any(self.draw.requires_grad.values())
+        return self.settings.grad or ("enabled" if needed else "disabled")
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
         self.announce()
-        elsewhere = self.device.type != "cpu" and self.device.index is not None
-        select: Any = (
-            torch.accelerator.device_index if elsewhere else contextlib.nullcontext
-        )
-        with (
-            select(self.device.index),
-            holding(self.settings, self.grad_mode(), self.scope),
-            self.backend.entered(),
-        ):
+        with self.conditions.held(self.grad_mode(), self.scope), self.backend.entered():
             yield
 
     @contextlib.contextmanager
@@ -915,23 +1129,20 @@ class Prepared:
         graphs = self.backend.graphs
         yield
         if self.backend.graphs != graphs:
-            raise Refusal(
-                "it recompiled while it was timed; TORCH_LOGS=recompiles tells why"
-            )
+            hint = "TORCH_LOGS=recompiles tells why"
+            raise Refusal(f"it recompiled while it was timed; {hint}")
 
-    def describe(self) -> Table:
+    def describe(self) -> Scope:
         """The settings that shape a result."""
-        given = {k: v for k, v in self.settings.items() if v is not None}
-        given.pop("context", None)
+        given = {k: v for k, v in vars(self.settings).items() if v is not None}
+        del given["context"]
         return {"threads": torch.get_num_threads()} | given | {"grad": self.grad_mode()}
 
-    def start(
-        self, draw: Draw, with_backward: bool = False, is_compared: bool = False
-    ) -> None:
+    def start(self, draw: Draw, backward: bool = False, compared: bool = False) -> None:
         """Go back to the first weights and random state, with fresh copies of inputs."""
         self.announce()
-        self.with_backward, self.is_compared = with_backward, is_compared
-        if with_backward and self.grad_mode() != "enabled":
+        self.with_backward, self.is_compared = backward, compared
+        if backward and self.grad_mode() != "enabled":
             raise Skip(f"there is no backward with grad: {self.grad_mode()}")
         self.initial.restore()
         self.feed(draw)
@@ -944,48 +1155,31 @@ class Prepared:
 
     def load(self, draw: Draw) -> None:
         self.draw = draw
-        self.copy_inputs(draw)
-        for name, value in self.inputs.items():
-            choice = draw.requires_grad.get(name, self.inputs_take_gradients() or None)
-            for tensor in tensors_in(value).values() if choice is not None else ():
-                if tensor.is_floating_point() or tensor.is_complex():
-                    tensor.requires_grad_(bool(choice))
-        self.replaced: set[str] = set()
-        self.links: list[tuple[torch.Tensor, torch.Tensor]] = []
-        if "inputs" in self.variant:
+        self.copy_inputs()
+        inputs, names = self.inputs, self.variant.arguments()
+        inputs.track(draw.requires_grad, self.with_backward and not self.trains)
+        if self.variant.inputs:
             seed_all(draw.seed + 1)
-            self.features["own_inputs"](self)
-        names = [name for name in wanted(self.variant["call"]) if name != "model"]
-        self.arguments = {name: self.as_argument(name) for name in names}
-        held = [*self.state().values(), *tensors_in(self.inputs).values()]
-        held += tensors_in([self.arguments, self.derived]).values()
-        self.trainable = [tensor for tensor in held if tensor.requires_grad]
-        self.bind()
+            self.variant.inputs.apply(self)
+        inputs.arguments = {k: self.as_argument(k) for k in names if k != "model"}
+        held = [self.weights.state(), inputs.shared, inputs.arguments, inputs.derived]
+        self.trainable = list(differentiable(held).values())
+        self.bind({name: (self.scope | inputs.arguments)[name] for name in names})
 
-    def as_argument(self, name: str) -> Any:
+    def as_argument(self, name: str) -> object:
         return self.scope[name]
 
-    def bind(self) -> None:
-        function = self.variant["call"]
-        args = tuple((self.scope | self.arguments)[name] for name in wanted(function))
-        function, self.args = self.backend.bind(function, args)
-        self.call: Callable[..., Any] = function
-        self.plain_call = function  # Without autocast.
-        if dtype_of(self.settings, "autocast"):
+    def bind(self, named: Scope) -> None:
+        function, self.args = self.backend.bind(self.variant.call, named)
 
-            def call(*args: Any) -> Any:
-                with autocast_for(self.settings, self.device):
-                    return function(*args)
+        def with_autocast(*args: object) -> object:
+            with self.conditions.autocast():
+                return function(*args)
 
-            self.call = call
+        self.plain_call = function
+        self.call: Formula = with_autocast if dtype_of(self.settings.autocast) else function
 
-    def state(self) -> dict[str, torch.Tensor]:
-        named = named_state(self.model)
-        return {
-            self.aliases.get(tensor, name): tensor for name, tensor in named.items()
-        }
-
-    def run(self, phase: str, call: Callable[..., Any], *args: Any) -> Any:
+    def run(self, phase: str, call: Formula, *args: object) -> Any:
         """One call, of which the first is remembered: it pays for all that is lazy."""
         synchronize(self.device)
         began = time.perf_counter()
@@ -994,23 +1188,20 @@ class Prepared:
         synchronize(self.device)
         self.first_seconds.setdefault(phase, time.perf_counter() - began)
         if isinstance(output, Iterator):
-            raise Refusal(
-                "the call gives an iterator, whose work is not done; use list()"
-            )
+            raise Refusal("the call gives an iterator, whose work is not done; use list()")
         return output
 
-    def forward(self) -> Any:
+    def forward(self) -> object:
         """The output, in the baseline's form."""
         output = self.backend.restructure(self.run("forward", self.call, *self.args))
-        if "output" in self.variant:
-            return evaluate(self.variant["output"], self.scope | {"output": output})
+        if self.variant.output:
+            return evaluate(self.variant.output, self.scope | {"output": output})
         return output
 
     def backward(self, output: Any) -> list[torch.Tensor]:
         """Run backward from an output, and give the upstream gradients that it took."""
         ends = differentiable(output)
-        self.upstream_paths = list(ends)
-        upstream = [upstream_gradient(k, v, self.draw) for k, v in ends.items()]
+        upstream = [self.draw.upstream_gradient(*end) for end in ends.items()]
         if ends:
             self.run("backward", torch.autograd.backward, list(ends.values()), upstream)
         return upstream
@@ -1025,69 +1216,371 @@ class Prepared:
         output = self.run("forward", self.call, *self.args)
         if phase == "forward":
             return Work(self.call, self.args)
-        upstream = self.backward(output)
+        upstream, backward = self.backward(output), torch.autograd.backward
         if all(tensor.grad is None for tensor in self.trainable):
             raise Skip("backward yields no gradient")
-        self.first_seconds["forward_backward"] = sum(
-            self.first_seconds[half] for half in ("forward", "backward")
-        )
 
         def forward_half() -> tuple[Any, ...]:
             return list(differentiable(self.call(*self.args)).values()), upstream
 
         if phase == "backward":
-            return Work(
-                torch.autograd.backward,
-                setup=lambda: self.clear_gradients() + forward_half(),
-            )
-        return Work(
-            lambda: torch.autograd.backward(*forward_half()), setup=self.clear_gradients
-        )
+            return Work(backward, setup=lambda: self.clear_gradients() + forward_half())
+        return Work(lambda: backward(*forward_half()), setup=self.clear_gradients)
 
     def skipped_steps(self) -> int:
         """Since the start, by a loss scaler."""
         return 0
 
-    def reallocate(self) -> list[torch.UntypedStorage]:
-        """Move weights and inputs to fresh memory, and give the old memory."""
-        copier = Copier()
-        held = tensors_in(self.movable()).values()
-        tensors = [
-            tensor for tensor in {id(t): t for t in held}.values() if is_plain(tensor)
-        ]
-        old = [tensor.untyped_storage() for tensor in tensors]
-        for tensor, fresh in [(tensor, copier.tensor(tensor)) for tensor in tensors]:
-            point_at(tensor, fresh)
-        return old
 
-
-# ---- Results, their file and the exit code.
+# ---- The variants of one case, each prepared when a check first needs it.
+AnyCheck = TypeVar("AnyCheck", bound=Check)
+Fill = Callable[[Result], None]
 
 
 @dataclass
-class Result:
-    variant: str
-    check: str
-    part: str
-    status: str = "pass"
-    reason: str | None = None
-    summary: str = ""
-    metrics: Table = field(default_factory=dict)
-    settings: Table = field(default_factory=dict)
-    samples: list[float] = field(default_factory=list)
-    details: list[str] = field(default_factory=list)  # Lines to print below the table.
-    files: list[str] = field(default_factory=list)
-    environment: str = ""  # Set where several are compared.
+class Agreement:
+    """What equivalence found, by name and part, and a way to look again."""
 
-    def mark(self, status: str, reason: str) -> "Result":
-        self.status, self.reason = status, reason
-        return self
-
-    def blame(self, error: BaseException) -> "Result":
-        status = "skipped" if isinstance(error, Skip) else "error"
-        return self.mark(status, explain(error))
+    statuses: dict[str, dict[str, Status]] = field(default_factory=dict)
+    recheck: Callable[[str], str | None] = lambda name: None
 
 
+class Contest(Protocol):
+    """What is held against the first of its names: variants, or environments."""
+
+    names: list[str]
+    agreement: Agreement
+
+    def result(self, name: str, check: str, part: str) -> Result: ...
+    def attempt(self, name: str, check: Check, part: str, fill: Fill) -> Result:
+        """A result that `fill` completes, or that tells why it could not."""
+
+
+class Lineup:
+    def __init__(self, case: Case) -> None:
+        self.case, self.session, self.scenario = case, case.session, case.scenario
+        self.names, self.baseline = case.session.names, case.session.names[0]
+        self.agreement = Agreement()
+
+    def prepare(self, name: str, settings: Settings | None = None) -> Prepared:
+        """A new one. With other settings, it is a referee, and eager."""
+        device = open_device(self.case.device_of(name))
+        variant = self.session.variant(name)
+        conditions = Conditions((settings or self.case.settings(name)).with_amp(), device)
+        variant, draw = replace(variant, backend=Backend) if settings else variant, self.case.draw()
+        is_first = name == self.baseline and not settings
+        baseline = None if is_first else partial(self.prepared, self.baseline)
+        try:
+            return (variant.train or Prepared)(name, variant, conditions, draw, baseline)
+        except ModuleNotFoundError as error:
+            raise skip_if_absent(error, self.scenario.modules) from None
+
+    def prepared(self, name: str) -> Prepared:
+        return self.case.outcomes.get(("variant", name), partial(self.prepare, name))
+
+    def scope(self, name: str) -> Scope:
+        return self.case.scope(name) | self.prepared(name).scope
+
+    def options(self, check: AnyCheck, name: str) -> AnyCheck:
+        """With the variant's own, and with values in place of formulas."""
+        given = vars(check) | self.prepared(name).variant.checks.get(check.name, {})
+        scope = self.scope(name)
+        return replace(check, **{k: evaluate(v, scope) for k, v in given.items()})
+
+    def phases(self, given: Sequence[str]) -> Sequence[str]:
+        return given or ["step" if self.scenario.trains else "forward"]
+
+    def result(self, name: str, check: str, part: str) -> Result:
+        return Result(name, check, part)
+
+    def attempt(self, name: str, check: Check, part: str, fill: Fill) -> Result:
+        result = Result(name, check.name, part)
+        try:
+            fill(result)
+            result.settings = self.prepared(name).describe() | result.settings
+            asserts = self.options(check, name).asserts
+            if asserts and result.status in (Status.PASS, Status.INCONCLUSIVE):
+                asserts.apply(self, result)
+            return result
+        except FAILURES as error:
+            return Result(name, check.name, part).blame(error)
+
+    def results(self, check: Check) -> Iterator[Result]:
+        """Those of one check, held to each variant's known failures."""
+        for result in check.run(self):
+            variant = self.scenario.variants[result.variant]
+            if variant.load:
+                with contextlib.suppress(*FAILURES):
+                    variant = self.session.variant(result.variant)
+            if variant.known_failures and check.is_excusable(result):
+                variant.known_failures.apply(self, result)
+            yield result
+
+
+# ---- The command line.
+class Override(argparse.Action):
+    """Param flags and --set share one table, so that the later one wins."""
+
+    def __call__(self, parser: Any, options: Any, texts: Any, flag: Any = None) -> None:
+        given: dict[str, list[object]] = {}
+        for text in texts:
+            name, equals, value = text.partition("=")
+            if self.const:
+                name, value = self.const, text
+            elif not equals:
+                parser.error(f"--set takes NAME=VALUE, not {text!r}")
+            given.setdefault(name, []).append(read_value(value))
+        options.overrides = options.overrides | given
+
+
+def bounded(kind: Callable[[str], float], low: float) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not low < kind(text) < math.inf:
+            raise argparse.ArgumentTypeError(f"must be above {low}, not {text}")
+        return kind(text)
+
+    return number
+
+
+def expand_files(words: Sequence[str]) -> list[str]:
+    """An @FILE is split as a shell would, with # comments and literal backslashes."""
+    expanded = []
+    for word in words:
+        if not word.startswith("@"):
+            expanded.append(word)
+            continue
+        with open(word[1:], encoding="utf-8-sig") as file:
+            lexer = shlex.shlex(file.read(), posix=True)
+        lexer.whitespace_split, lexer.escape = True, ""
+        expanded += lexer
+    return expanded
+
+
+def make_parser(scenario: Scenario) -> argparse.ArgumentParser:
+    text = scenario.description
+    parser = argparse.ArgumentParser(
+        description=text.replace("%", "%%") if "%(prog)" in text else text,
+        epilog="A value is read as JSON, else as text. @FILE reads more arguments.\n"
+        "Exit code: 0 nothing failed, 1 a failure, 2 bad usage, 3 nothing proven.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.set_defaults(overrides={})
+    add = parser.add_argument
+    override: Scope = {"nargs": "+", "action": Override, "dest": "overrides"}
+    several: Scope = {"nargs": "+", "action": "extend", "default": []}
+    add("--set", metavar="NAME=VALUE", help="set any param or setting", **override)
+    add("--device", nargs="+", default=[], help="run on these devices instead")
+    add("--variant", help="beside the baseline, run only these variants", **several)
+    checks = " ".join(check.name for check in scenario.checks)
+    add("--check", help=f"run only these of: {checks}", **several)
+    add("--case", help="run only these cases: a number, or NAME=VALUE", **several)
+    add("--list", dest="listing", action="store_true", help="list the cases, and stop")
+    add("--seed", type=bounded(int, -1), help="draw from this seed instead")
+    add("--repeats", type=bounded(int, 0), help="time this many calls of each variant")
+    add("--budget", type=bounded(float, 0), help="seconds of timing for each variant")
+    add("--json", metavar="FILE", help="save the results")
+    add("--out", metavar="DIR", default=Flags.out, help="folder for traces and logs")
+    add("--strict", action="store_true", help="fail on skipped and inconclusive too")
+    group = parser.add_argument_group("params (several values sweep)")
+    for name, default in param_defaults(scenario).items():
+        flags = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])
+        shown = f"default: {default}".replace("%", "%%")
+        try:
+            group.add_argument(*flags, const=name, metavar="V", help=shown, **override)
+        except argparse.ArgumentError:
+            parser.epilog = f"Set {name} with --set {name}=V.\n{parser.epilog}"
+    return parser
+
+
+def read_flags(scenario: Scenario, words: Sequence[str]) -> Flags:
+    parser = make_parser(scenario)
+    try:
+        words = expand_files(words)
+    except (OSError, ValueError) as error:
+        parser.error(f"cannot read an @FILE: {error}")
+    return Flags(**vars(parser.parse_args(words)))
+
+
+def param_defaults(scenario: Scenario) -> Scope:
+    params = dict(scenario.params)
+    for grid in scenario.sweep:
+        for name, values in grid.items():
+            if name in params or name not in SETTING_NAMES:
+                shown = values if len(values) <= 8 else [*values[:8], "..."]
+                params[name] = " ".join(map(str, shown))
+    return params
+
+
+def check_overrides(scenario: Scenario, overrides: Scope) -> None:
+    params = param_defaults(scenario)
+    barred = ("context",) if scenario.trains else ("context", "amp", "loss_scale")
+    known = [*params, *(name for name in SETTING_NAMES if name not in barred)]
+    for name, values in overrides.items():
+        if name not in known:
+            raise Refusal(f"cannot set {name!r}; choose from {', '.join(known)}")
+        is_flag = isinstance(scenario.params.get(name), bool)
+        if is_flag and any(isinstance(value, str) for value in values):
+            raise Refusal(f"{name} takes true or false, in lower case")
+        for value in [] if name in params else values:
+            check_setting(name, value)
+
+
+# ---- The record of what a run ran on.
+RECORDED_VARIABLES = re.compile(
+    r"(OMP|GOMP|KMP|MKL|DNNL|ONEDNN|OPENBLAS|ATEN|MALLOC|CUBLAS|CUDNN|PYTORCH|TORCH"
+    r"|TORCHINDUCTOR|TORCHDYNAMO)_(?!.*(KEY|TOKEN|SECRET|PASSWORD))"
+    r"|LD_PRELOAD|NVIDIA_TF32_OVERRIDE|CUDA_VISIBLE_DEVICES|CUDA_LAUNCH_BLOCKING"
+)
+
+
+def cpu_model() -> str:
+    if os.path.exists("/proc/cpuinfo"):
+        with open("/proc/cpuinfo", encoding="utf-8") as file:
+            if found := re.search(r"^model name\s*: (.+)", file.read(), re.M):
+                return found[1]
+    return platform.processor() or platform.machine()
+
+
+def uses_tf32(flags: Any) -> bool:
+    # Reading allow_tf32 raises once the newer fp32_precision flags have been set.
+    is_newer = hasattr(torch.backends, "fp32_precision")
+    return bool(flags.fp32_precision == "tf32" if is_newer else flags.allow_tf32)
+
+
+def describe_machine(modules: list[str]) -> Scope:
+    found = {k: getattr(sys.modules.get(k), "__version__", None) for k in ["numpy", *modules]}
+    cudnn = getattr(torch.backends.cudnn, "conv", torch.backends.cudnn)
+    variables = {k: v for k, v in os.environ.items() if RECORDED_VARIABLES.match(k)}
+    return {
+        "torch": str(torch.__version__),
+        "python": platform.python_version(),
+        "platform": platform.platform(),
+        "packages": {name: str(version) for name, version in found.items() if version},
+        "cpu": cpu_model(),
+        "instruction_set": torch.backends.cpu.get_cpu_capability(),
+        "cores": os.cpu_count(),
+        "threads": torch.get_num_threads(),
+        "cuda": torch.version.cuda,
+        "gpus": list(map(torch.cuda.get_device_name, range(torch.cuda.device_count()))),
+        "tf32": {"matmul": uses_tf32(torch.backends.cuda.matmul), "cudnn": uses_tf32(cudnn)},
+        "variables": variables,
+    }
+
+
+# ---- From all results to the last line and the exit code. Needs no torch.
+def is_proof(record: Record, variants: Sequence[str]) -> bool:
+    """The baseline alone cannot satisfy equivalence, unless there is no other variant."""
+    is_alone = record["check"] == "equivalence" and record["variant"] == variants[0]
+    is_alone = is_alone and "against" not in record and len(variants) > 1
+    return record["status"] in (Status.PASS, Status.XFAIL) and not is_alone
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.counts: collections.Counter[Status] = collections.Counter()
+        self.absences: dict[str, str | None] = {}  # Each is told once, and not counted.
+        self.is_unchecked = False
+
+    def add(self, record: Record) -> None:
+        if record.get("absent_device"):
+            self.absences.setdefault(record["device"], record["reason"])
+        else:
+            self.counts[record["status"]] += 1
+        self.is_unchecked |= record["metrics"].get("checked") is False
+
+    def conclude(self, unproven: set[str], strict: bool) -> tuple[int, str]:
+        """The exit code, and the lines that end a run."""
+        doubts = self.absences or self.counts.keys() & {Status.SKIPPED, Status.INCONCLUSIVE}
+        code, meaning = 0, "OK"
+        if any(status.is_failure for status in self.counts):
+            code, meaning = 1, "FAILED"
+        elif strict and doubts:
+            code, meaning = 1, "FAILED under --strict"
+        elif unproven:
+            code, meaning = (3, f"NOT PROVEN (nothing passed {', '.join(sorted(unproven))})")
+        lines = [f"skipped {device}: {why}" for device, why in self.absences.items()]
+        if self.is_unchecked:
+            lines.append("unchecked: no `equivalence` check showed that these agree")
+        counted = ", ".join(f"{n} {status}" for status, n in self.counts.most_common())
+        return code, "\n".join(["", *lines, f"{meaning}: {counted or 'no results'}"])
+
+
+# ---- The printed report: Markdown tables that also read well as plain text.
+def format_seconds(seconds: float) -> str:
+    for unit, size in (("s", 1), ("ms", 1e-3), ("us", 1e-6)):
+        if seconds >= size * 0.9995:
+            return f"{seconds / size:.{3 if seconds < 999.5 else 6}g} {unit}"
+    return f"{seconds * 1e9:.3g} ns"
+
+
+def format_ratio(ratio: float) -> str:
+    if ratio < 0.1:
+        return f"{ratio:.3g}"
+    return f"{ratio:.{(ratio < 2) + (ratio < 20) + (ratio < 200)}f}"
+
+
+def format_pairs(values: Scope) -> str:
+    return " ".join(f"{name}={value}" for name, value in values.items())
+
+
+def subject_of(record: Record) -> str:
+    """The variant, and where environments are compared, which ones."""
+    subject, here = record["variant"], record.get("environment")
+    if here:
+        subject += f" in {here}"
+    if record.get("against", here) != here:
+        subject += f" against {record['against']}"
+    return subject
+
+
+def show_warning(shown: set[str], message: Warning | str, *origin: object) -> None:
+    """Once, and in one line, so that it does not bury the table."""
+    if (line := textwrap.shorten(str(message), 140, placeholder=" ...")) not in shown:
+        shown.add(line)
+        show_progress("")
+        print(f"warning: {line}", file=sys.stderr)
+
+
+def show_progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{text[:79]}", end="", file=sys.stderr, flush=True)
+
+
+def print_table(title: str, results: list[Result]) -> None:
+    show_progress("")
+    if not results:
+        return
+    if {(r.status, r.reason) for r in results} == {(Status.SKIPPED, results[0].reason)}:
+        print(f"\n{title}: all skipped, {results[0].reason}", flush=True)
+        return
+    ran = [result.settings for result in results if result.settings]
+    common = dict(ran[0]) if ran else {}
+    common = {k: v for k, v in common.items() if all(other.get(k) == v for other in ran)}
+    rows = [["variant", "in", "check", "status", "result", "settings"]]
+    notes: dict[str, int] = {}
+    for result in results:
+        status, remarks = str(result.status), [result.reason, *result.files, *result.details]
+        if remark := "\n".join(filter(None, remarks)):
+            status += f" [{notes.setdefault(remark, len(notes) + 1)}]"
+        own = format_pairs({k: v for k, v in result.settings.items() if k not in common})
+        where = "/".join(dict.fromkeys([result.check, result.part]))
+        row = [result.variant, result.environment, where, status, result.summary, own]
+        rows.append([" ".join(cell.replace("|", "\\|").split()) for cell in row])
+    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    widths = [max(map(len, column)) for column in columns]
+    lines = [list(row) for row in zip(*columns, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+
+    print(f"\n{title}" + (f" ({format_pairs(common)})" if common else ""), end="\n\n")
+    for line in lines:
+        print("| " + " | ".join(map(str.ljust, line, widths)) + " |")
+    for remark, number in notes.items():
+        print(f"\n[{number}] {textwrap.indent(remark, '    ').lstrip()}")
+    sys.stdout.flush()
+
+
+# ---- The file that --json names. Needs no torch.
 def strict_json(value: Any) -> Any:
     """JSON has no NaN or infinity, so they are stored as text."""
     if isinstance(value, dict):
@@ -1110,571 +1603,288 @@ class ResultFile:
         self.separator = b",\n" if has_results else b"\n"
 
     @classmethod
-    def text(cls, head: Table, records: list[Table]) -> bytes:
+    def text(cls, head: Mapping[str, object], records: Sequence[Record]) -> bytes:
         lines = ",".join(f"\n{json.dumps(record)}" for record in records)
         return f'{json.dumps(head)[:-1]}, "results": [{lines}'.encode() + cls.CLOSING
 
-    def add(self, record: Table) -> None:
+    def add(self, record: Record) -> None:
         text = json.dumps(strict_json(record), allow_nan=False, default=str)
         self.file.seek(-len(self.CLOSING), 2)
         self.file.write(self.separator + text.encode() + self.CLOSING)
         self.separator = b",\n"
 
-    def finish(self, summary: list[Table]) -> None:
+    def finish(self, summary: Sequence[object]) -> None:
         if summary:
             self.file.seek(-len(self.CLOSING), 2)
             self.file.write(f'\n], "summary": {json.dumps(summary)}}}\n'.encode())
         self.file.close()
 
 
-def is_proof(record: Table, variants: list[str]) -> bool:
-    """The baseline alone cannot satisfy equivalence, unless there is no other variant."""
-    is_alone = record["check"] == "equivalence" and record["variant"] == variants[0]
-    is_alone &= "against" not in record
-    return record["status"] in ("pass", "xfail") and not (is_alone and variants[1:])
+# ---- The summary of a sweep's speed-ups. Needs no torch.
+SMALLEST_EFFECT = 1.005
+# The chance that any case at all is wrongly counted as faster or slower.
+FAMILY_ERROR = 0.01
 
 
-def conclude(statuses: set[str], unproven: set[str], strict: bool) -> tuple[int, str]:
-    """The exit code and its meaning."""
-    if statuses & {"fail", "error"}:
-        return 1, "FAILED"
-    if strict and statuses & {"skipped", "inconclusive"}:
-        return 1, "FAILED under --strict"
-    if unproven:
-        return 3, f"NOT PROVEN (nothing passed {', '.join(sorted(unproven))})"
-    return 0, "OK"
-
-
-# ---- Where `specgen run` listens in. Alone, a script has this silent one.
-
-
-class Supervisor:
-    is_present = False
-
-    def choose(self, session: Any, environment: Table, cases: list[Any]) -> list[Any]:
-        return cases
-
-    def begin(self, lineup: Any, check: str | None) -> None:
-        """Before each check of a case, and with None after the last."""
-
-    def enter(self, variant: str | None) -> str | None:
-        """Before a variant's code runs, or with None what all share. Gives why it must not."""
-        return None
-
-    def add(self, record: Table) -> None:
-        """Each finished result."""
-
-
-# ---- One run of the script.
-
-
-class Outcomes:
-    """Does each thing once, and remembers its value or its error."""
+class SweepSummary:
+    GROUPED_BY = ("variant", "part", "device", "environment", "against")
 
     def __init__(self) -> None:
-        self.known: dict[Any, tuple[Any, BaseException | None]] = {}
+        self.ratios: dict[tuple[object, ...], list[tuple[float, float]]] = {}
+        self.cases: collections.Counter[tuple[object, ...]] = collections.Counter()
 
-    def get(self, key: Any, make: Callable[[], Any]) -> Any:
-        if key not in self.known:
-            try:
-                self.known[key] = make(), None
-            except FAILURES as error:
-                self.known[key] = None, error
-        value, failure = self.known[key]
-        if failure:
-            raise failure
-        return value
+    def add(self, record: Record) -> None:
+        if record["check"] == "timing":
+            key = tuple(map(record.get, self.GROUPED_BY))
+            self.cases[key] += 1
+            if "speedup" in (metrics := cast(dict[str, float], record["metrics"])):
+                ratio = metrics["speedup"], metrics["p_value"]
+                self.ratios.setdefault(key, []).append(ratio)
 
+    def threshold(self) -> float:
+        """Holm's step-down: only a p-value below this one counts."""
+        ordered = sorted(p for ratios in self.ratios.values() for _, p in ratios)
+        for rank, p in enumerate(ordered):
+            if p > FAMILY_ERROR / (len(ordered) - rank):
+                return p
+        return math.inf
 
-@dataclasses.dataclass
-class Session:
-    """What all cases share."""
+    def rows(self) -> list[Scope]:
+        threshold, rows = self.threshold(), []
+        for key, ratios in self.ratios.items():
+            sure = [ratio for ratio, p in ratios if p < threshold]
+            row: Scope = {k: v for k, v in zip(self.GROUPED_BY, key, strict=True) if v}
+            row["geometric_mean"] = statistics.geometric_mean(r for r, _ in ratios)
+            row["cases"] = len(ratios)
+            row["cases_without_speedup"] = self.cases[key] - len(ratios)
+            row["faster"] = sum(ratio > SMALLEST_EFFECT for ratio in sure)
+            row["slower"] = sum(ratio < 1 / SMALLEST_EFFECT for ratio in sure)
+            if self.cases[key] > 1:
+                rows.append(row)
+        return rows
 
-    scenario: Table
-    features: Table
-    flags: argparse.Namespace
-    loaded: Outcomes = dataclasses.field(default_factory=Outcomes)
-
-    @functools.cached_property
-    def variants(self) -> list[str]:
-        baseline, *others = self.scenario["variants"]
-        return [baseline, *(k for k in others if k in (self.flags.variant or others))]
-
-    @functools.cached_property
-    def supervisor(self) -> Supervisor:
-        found: Supervisor = self.features.get("supervisor", Supervisor())
-        return found
-
-    def enter(self, name: str | None) -> None:
-        if reason := self.supervisor.enter(name):
-            raise Refusal(reason)
-
-    def variant(self, name: str) -> Table:
-        """Its table, once the spec's imports and code and its own have run."""
-        table: Table = self.scenario["variants"][name]
-        self.enter(name)
-
-        def load() -> Any:
-            seed_all(0)  # What its code draws is then the same in every process.
-            return table["load"]()
-
-        try:
-            if self.scenario.get("load_error"):
-                raise self.scenario["load_error"]
-            return table | (self.loaded.get(name, load) if "load" in table else {})
-        except ModuleNotFoundError as error:
-            raise skip_if_absent(error, self.scenario.get("modules", {})) from None
-
-
-# ---- One case on one device: its variants, each prepared when a check first needs it.
-
-
-SHARED_SCOPE = {"device": torch.device("cpu"), "dtype": torch.float32}
-
-
-class Lineup:
-    def __init__(self, session: Session, number: int, case: Table, device: str) -> None:
-        self.session, self.number, self.case, self.device = (
-            session,
-            number,
-            case,
-            device,
-        )
-        self.scenario, self.features = session.scenario, session.features
-        self.variants, self.baseline = session.variants, session.variants[0]
-        declared = self.scenario.get("params", {})
-        self.params = {
-            k: v for k, v in case.items() if k in declared or k not in SETTING_NAMES
-        }
-        self.swept = {k: v for k, v in case.items() if k not in self.params}
-        self.outcomes = Outcomes()
-        self.draws_random = False
-        # Left by the equivalence check: statuses by variant and part, and a second look.
-        self.equivalence: dict[str, dict[str, str]] = {}
-        self.recheck: Callable[[str], str | None] = lambda name: None
-
-    @functools.cached_property
-    def seed(self) -> int:
-        given = self.session.flags.seed
-        spec_seed = self.scenario.get("seed", 0)
-        return int(evaluate(spec_seed, self.params) if given is None else given)
-
-    def derive(self) -> Table:
-        seed_all(self.seed)
-        params = copy.deepcopy(self.params)
-        return params | dict(
-            evaluate(self.scenario.get("let", {}), SHARED_SCOPE | params)
-        )
-
-    def varied(self) -> Table:
-        """What sets this case apart from the spec's defaults."""
-        usual = self.scenario.get("params", {})
-        return {k: v for k, v in self.case.items() if k not in usual or usual[k] != v}
-
-    def stored(self, key: Any, drawn: Any) -> Any:
-        """Where environments are compared, all get the numbers that the first one drew."""
-        if "store" in self.features:
-            self.features["store"].share(key, drawn)
-        return drawn
-
-    def first_draw(self) -> Draw:
-        self.session.enter(None)
-        values = self.stored("let", self.derive())
-        make = self.scenario.get("inputs", {})
-
-        usual = torch.get_default_dtype()
-
-        def make_inputs(values: Table) -> Any:
-            # A referee asks for batches under float64, which would draw other numbers.
-            current = torch.get_default_dtype()
-            torch.set_default_dtype(usual)
-            try:
-                key = "inputs", torch.initial_seed()
-                return self.stored(key, dict(evaluate(make, SHARED_SCOPE | values)))
-            finally:
-                torch.set_default_dtype(current)
-
-        inputs = make_inputs(values)
-        scope = SHARED_SCOPE | values | inputs
-        state = torch.get_rng_state()
-        model = self.stored("model", evaluate(self.scenario.get("model"), scope))
-        choices = self.scenario.get("requires_grad", {})
-        tracked = {
-            name: bool(evaluate(choice, scope)) for name, choice in choices.items()
-        }
-        keep_dtype = self.scenario.get("keep_dtype", [])
-        return Draw(
-            self.seed,
-            values,
-            inputs,
-            model,
-            keep_dtype,
-            tracked,
-            state,
-            make_inputs,
-            self.stored,
-        )
-
-    def draw(self, trial: int = 0) -> Draw:
-        """Later trials have other inputs, and the same weights."""
-        first: Draw = self.outcomes.get("draw", self.first_draw)
-        return first.reseeded(TRIAL_STRIDE * trial) if trial else first
-
-    def device_of(self, name: str) -> str:
-        return str(self.scenario["variants"][name].get("device", self.device))
-
-    def scope(self, name: str) -> Table:
-        """What the variant's expressions see before it is prepared."""
-        settings = self.scenario.get("settings", {}) | self.swept
-        settings |= self.scenario["variants"][name].get("settings", {})
-        dtype = dtype_of(settings, "dtype") or torch.float32
-        own = {"device": torch.device(self.device_of(name)), "dtype": dtype}
-        return self.swept | own | self.draw().values | self.draw().inputs
-
-    def settings(self, name: str) -> Table:
-        spelled = self.scenario.get("swept_expressions", {})
-        swept = {k: spelled.get(k, {}).get(str(v), v) for k, v in self.swept.items()}
-        mode = "train" if self.scenario.get("trains") else "eval"
-        settings = {"mode": mode} | self.scenario.get("settings", {}) | swept
-        settings |= self.session.variant(name).get("settings", {})
-        settings = {k: evaluate(v, self.scope(name)) for k, v in settings.items()}
-        for key, value in settings.items():
-            check_setting(key, value)
-        return settings
-
-    def prepare(self, name: str, changes: Table | None = None) -> Prepared:
-        """A new one. With `changes` to its settings, it is a referee, and eager."""
-        device = open_device(self.device_of(name))
-        variant = self.session.variant(name)
-        settings = with_amp(self.settings(name) | (changes or {}))
-        if changes is not None:
-            variant = {key: value for key, value in variant.items() if key != "backend"}
-        is_baseline = name == self.baseline and changes is None
-        baseline = None if is_baseline else lambda: self.prepared(self.baseline)
-        kind: type[Prepared] = Prepared
-        if "train" in variant:
-            kind = self.features[
-                "functional" if "style" in variant["train"] else "optimizers"
-            ]
-        announce = functools.partial(self.session.enter, name)
-        draw = self.draw()
-        try:
-            return kind(
-                variant, settings, device, draw, self.features, baseline, announce
+    def lines(self) -> list[str]:
+        count, lines = sum(map(len, self.ratios.values())), []
+        for row in self.rows():
+            lines.append(
+                f"- {subject_of(cast(Record, row))}, {row['part']} on {row['device']}:"
+                f" geometric mean {format_ratio(row['geometric_mean'])}x over"
+                f" {row['cases']} case(s), {row['faster']} faster and {row['slower']} slower"
             )
-        except ModuleNotFoundError as error:
-            raise skip_if_absent(error, self.scenario.get("modules", {})) from None
-
-    def prepared(self, name: str) -> Prepared:
-        prepared: Prepared = self.outcomes.get(
-            ("variant", name), lambda: self.prepare(name)
-        )
-        return prepared
-
-    def phases(self, check: str) -> list[str]:
-        usual = "step" if self.scenario.get("trains") else "forward"
-        return list(self.scenario["checks"][check].get("phases", [usual]))
-
-    def spelled_options(self, check: str, name: str) -> Table:
-        own = self.session.variant(name).get("checks", {}).get(check, {})
-        return dict(self.scenario["checks"][check] | own)
-
-    def options(self, check: str, name: str) -> Table:
-        prepared = self.prepared(name)
-        scope = self.scope(name) | prepared.scope
-        return {
-            k: evaluate(v, scope) for k, v in self.spelled_options(check, name).items()
-        }
-
-    def review(self, result: Result) -> Result:
-        """Add the settings to a result, and hold it to the spec's assertions."""
-        result.settings = self.prepared(result.variant).describe() | result.settings
-        if "assert" in self.features and result.status in ("pass", "inconclusive"):
-            self.features["assert"](self, result)
-        return result
-
-    def attempt(
-        self, name: str, check: str, part: str, fill: Callable[[Result], Any]
-    ) -> Result:
-        """A result that `fill` completes, or that tells why it could not."""
-        result = Result(name, check, part)
-        try:
-            fill(result)
-            return self.review(result)
-        except FAILURES as error:
-            return Result(name, check, part).blame(error)
+            if without := row["cases_without_speedup"]:
+                lines[-1] += f"; {without} more have no speed-up"
+        title = f"\nOver the sweep, corrected for {count} comparisons:\n"
+        return [title, *lines] if lines else []
 
 
-Check = Callable[[Lineup], Iterator[Result]]
-
-
-# ---- The printed report: Markdown tables that also read well as plain text.
-
-
-def format_seconds(seconds: float) -> str:
-    for unit, size in (("s", 1), ("ms", 1e-3), ("us", 1e-6)):
-        if seconds >= size * 0.9995:
-            return f"{seconds / size:.{3 if seconds < 999.5 else 6}g} {unit}"
-    return f"{seconds * 1e9:.3g} ns"
-
-
-def format_ratio(ratio: float) -> str:
-    if ratio < 0.1:
-        return f"{ratio:.3g}"
-    return f"{ratio:.{(ratio < 2) + (ratio < 20) + (ratio < 200)}f}"
-
-
-def format_pairs(values: Table) -> str:
-    return " ".join(f"{name}={value}" for name, value in values.items())
-
-
-def subject_of(record: Table) -> str:
-    """The variant, and where environments are compared, which ones."""
-    here, first = record.get("environment"), record.get("against")
-    against = f" against {first}" * (first not in (None, here))
-    return f"{record['variant']}{f' in {here}' * bool(here)}{against}"
-
-
-def show_progress(text: str) -> None:
-    if sys.stderr.isatty():
-        print(f"\r\x1b[K{text[:79]}", end="", file=sys.stderr, flush=True)
-
-
-def print_table(title: str, results: list[Result]) -> None:
-    show_progress("")
-    if {(r.status, r.reason) for r in results} == {("skipped", results[0].reason)}:
-        print(f"\n{title}: all skipped, {results[0].reason}", flush=True)
-        return
-    ran = [result.settings for result in results if result.settings]
-    common = {
-        name: value
-        for name, value in (ran[0] if ran else {}).items()
-        if all(settings.get(name) == value for settings in ran)
-    }
-    rows = [["variant", "in", "check", "status", "result", "settings"]]
-    notes: dict[str, int] = {}
-    for result in results:
-        status = result.status
-        if remark := "\n".join(
-            filter(None, [result.reason, *result.files, *result.details])
-        ):
-            status += f" [{notes.setdefault(remark, len(notes) + 1)}]"
-        own = format_pairs(
-            {k: v for k, v in result.settings.items() if k not in common}
-        )
-        where = "/".join(dict.fromkeys([result.check, result.part]))
-        row = [result.variant, result.environment, where, status, result.summary, own]
-        rows.append([" ".join(cell.replace("|", "\\|").split()) for cell in row])
-    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
-    widths = [max(map(len, column)) for column in columns]
-    lines = [list(row) for row in zip(*columns, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-
-    print(f"\n{title}" + (f" ({format_pairs(common)})" if common else ""), end="\n\n")
-    for line in lines:
-        print("| " + " | ".join(map(str.ljust, line, widths)) + " |")
-    for remark, number in notes.items():
-        print(f"\n[{number}] {textwrap.indent(remark, '    ').lstrip()}")
-    sys.stdout.flush()
-
-
-# ---- Running every case, and the exit code.
-
-
-def is_kept(lineup: Lineup) -> bool:
-    where = lineup.scenario.get("where")
-    if where is None or lineup.scenario.get("load_error"):
-        return True
-    with contextlib.suppress(Skip):
-        open_device(lineup.device)
-    try:
-        device = torch.device(lineup.device)
-    except RuntimeError:
-        return True  # To be reported as skipped.
-    settings = lineup.scenario.get("settings", {}) | lineup.swept
-    scope = lineup.swept | {"device": device}
-    scope |= {"dtype": dtype_of(settings, "dtype") or torch.float32} | lineup.params
-    if not scope.keys() >= set(wanted(where)):
-        scope |= lineup.derive()
-    return bool(evaluate(where, scope))
-
-
-def select_cases(session: Session) -> list[tuple[int, Table, list[str]]]:
-    """The number, values and devices of each case that `where` and --case keep."""
-    scenario, flags = session.scenario, session.flags
-    devices = list(dict.fromkeys(flags.device or scenario.get("devices", ["cpu"])))
-    pins = [scenario["variants"][name].get("device") for name in session.variants]
-    devices = pins[:1] if all(pins) else devices
-    cases = expand_cases(
-        scenario.get("params", {}), scenario.get("sweep", []), flags.overrides
-    )
-    kept = [
-        (c, [d for d in devices if is_kept(Lineup(session, 0, c, d))]) for c in cases
-    ]
-    numbered = enumerate(entry for entry in kept if entry[1])
-    return [
-        (n, case, on) for n, (case, on) in numbered if case_matches(n, case, flags.case)
-    ]
-
-
-def run_checks(lineup: Lineup, checks: list[str], title: str) -> Iterator[Result]:
-    for check in checks:
-        show_progress(f"{title}: {check}")
-        lineup.session.supervisor.begin(lineup, check)
-        for result in lineup.features[check](lineup):
-            if "known_failures" in lineup.features:
-                lineup.features["known_failures"](lineup, result)
-            yield result
-
-
-def record_of(lineup: Lineup, result: Result) -> Table:
-    record: Table = {"case": lineup.case, "device": lineup.device_of(result.variant)}
-    if record["device"] != lineup.device:
-        record["requested_device"] = lineup.device
+# ---- Running every case.
+def record_of(case: Case, result: Result) -> Record:
+    record: Scope = {"case": case.values, "device": case.device_of(result.variant)}
+    if record["device"] != case.device:
+        record["requested_device"] = case.device
         result.settings["device"] = record["device"]
-    left_out = ["details", *["environment"] * (not result.environment)]
-    return record | {k: v for k, v in vars(result).items() if k not in left_out}
+    if result.status == Status.SKIPPED:
+        try:
+            open_device(record["device"])
+        except Skip as absence:
+            record["absent_device"], result.reason = True, str(absence)
+    left_out = ["details"] if result.environment else ["details", "environment"]
+    record |= {k: v for k, v in vars(result).items() if k not in left_out}
+    return cast(Record, record)
 
 
-def forget_case() -> None:
+def forget_case(case: Case) -> None:
+    case.outcomes.known.clear()
     if "torch._dynamo" in sys.modules:
         # Or a later case would meet Dynamo's recompile limit, and run eagerly.
         torch.compiler.reset()
     gc.collect()
 
 
-def run_cases(
-    session: Session, cases: list[tuple[int, Table, list[str]]], file: ResultFile | None
-) -> int:
-    scenario, flags = session.scenario, session.flags
-    unproven = set(flags.check or scenario["checks"])
-    # No time is reported without the spec's own proof that the variants agree.
-    needed = unproven | (
-        {"equivalence"} if unproven & {"timing", "throughput"} else set()
-    )
-    checks = [check for check in scenario["checks"] if check in needed]
-    counts: collections.Counter[str] = collections.Counter()
-    # Keeps the collection after each case from walking through all of torch.
-    gc.freeze()
-    summary = session.features["summary"]() if "timing" in checks else None
-    for done, (number, case, devices) in enumerate(cases):
-        for device in devices:
-            lineup, results = Lineup(session, number, case, device), []
-            for result in run_checks(
-                lineup, checks, f"case {done + 1} of {len(cases)}"
-            ):
-                record = record_of(lineup, result)
-                for keeper in filter(None, (file, summary, session.supervisor)):
-                    keeper.add(record)
-                results.append(result)
-                counts[result.status] += 1
-                if is_proof(record, list(scenario["variants"])):
-                    unproven.discard(result.check)
-            if results:
-                print_table(f"{format_pairs(case)} on {device}".strip(), results)
-            session.supervisor.begin(lineup, None)
-            del lineup
-            forget_case()
-    if session.supervisor.is_present:
-        show_progress("")
-        return 0
-    if file:
-        file.finish(summary.rows() if summary else [])
-    for line in summary.lines() if summary else ():
-        print(line)
-    code, meaning = conclude(set(counts), unproven, flags.strict)
-    tally = ", ".join(f"{count} {status}" for status, count in counts.most_common())
-    show_progress("")
-    print(f"\n{meaning}: {tally or 'no results'}")
-    return code
-
-
-def open_results(session: Session) -> tuple[Table, ResultFile | None]:
-    """Print what this runs on, and start the result file with it."""
-    scenario, path = session.scenario, session.flags.json
-    for name in session.variants:
+def load_and_describe(session: Session) -> Scope:
+    """Prints what this runs on."""
+    for name in session.names:
         # Loaded now so that versions are known; a failure comes with the results.
         with contextlib.suppress(*FAILURES):
             session.variant(name)
-    found = describe_environment(list(scenario.get("modules", {})))
-    seed = scenario.get("seed", 0) if session.flags.seed is None else session.flags.seed
+    found = describe_machine(list(session.scenario.modules))
+    seed = session.scenario.seed if session.flags.seed is None else session.flags.seed
     found["seed"] = None if callable(seed) else seed
-    if path:
-        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-        with open(path, "wb") as file:
-            file.write(
-                ResultFile.text(
-                    {"format": 1, "spec": scenario["name"], "environment": found}, []
-                )
-            )
     versions = {"torch": found["torch"], "Python": found["python"]} | found["packages"]
     facts = [f"{name} {version}" for name, version in versions.items()]
     facts += [f"{found['cpu']} ({found['instruction_set']})", *found["gpus"]]
-    facts += [f"seed {seed}"] * (not callable(seed))
-    print(f"{scenario['name']}: {', '.join(facts)}", flush=True)
-    return found, ResultFile(path) if path else None
+    if not callable(seed):
+        facts.append(f"seed {seed}")
+    print(f"{session.scenario.name}: {', '.join(facts)}", flush=True)
+    return found
 
 
-def main(scenario: Table, features: Table, words: list[str]) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    parser = make_parser(scenario)
-    try:
-        words = expand_files(words)
-    except (OSError, ValueError) as error:
-        parser.error(f"cannot read an @FILE: {error}")
-    flags = parser.parse_args(words)
-    session = Session(scenario, features, flags)
+class Run:
+    """Prints and saves the results. `specgen run` has a subclass that sends them on."""
+
+    def __init__(self, session: Session, checks: Sequence[Check]) -> None:
+        self.session, self.checks = session, checks
+        self.unproven = set(session.flags.check or [check.name for check in checks])
+        self.tally, self.summary = Tally(), SweepSummary()
+        self.file: ResultFile | None = None
+
+    def open(self, cases: list[Case]) -> list[Case]:
+        """Gives the cases that are to be run."""
+        found = load_and_describe(self.session)
+        if path := self.session.flags.json:
+            os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+            head = {"format": 1, "spec": self.session.scenario.name, "environment": found}
+            with open(path, "wb") as file:
+                file.write(ResultFile.text(head, []))
+            self.file = ResultFile(path)
+        return cases
+
+    def results(self, lineup: Lineup, check: Check) -> Iterator[Result]:
+        return lineup.results(check)
+
+    def keep(self, lineup: Lineup, record: Record) -> None:
+        if self.file:
+            self.file.add(record)
+        self.summary.add(record)
+        self.tally.add(record)
+        if is_proof(record, list(self.session.scenario.variants)):
+            self.unproven.discard(record["check"])
+
+    def run_case(self, case: Case, title: str) -> None:
+        lineup, shown = Lineup(case), []
+        for check in self.session.chosen(self.checks):
+            show_progress(f"{title}: {check.name}")
+            for result in self.results(lineup, check):
+                self.keep(lineup, record := record_of(case, result))
+                if not record.get("absent_device"):
+                    shown.append(result)
+        print_table(f"{format_pairs(case.values)} on {case.device}".strip(), shown)
+
+    def close(self) -> int:
+        if self.file:
+            self.file.finish(self.summary.rows())
+        code, told = self.tally.conclude(self.unproven, self.session.flags.strict)
+        print(*self.summary.lines(), told, sep="\n")
+        return code
+
+
+def list_cases(session: Session, cases: list[Case], checks: list[str]) -> None:
+    for number, (first, *rest) in (
+        (k, list(v)) for k, v in itertools.groupby(cases, lambda c: c.number)
+    ):
+        devices = ", ".join(case.device for case in (first, *rest))
+        print(f"case {number}: {format_pairs(first.values) or '-'} on {devices}")
+    print("variants:", ", ".join(session.names))
+    print("checks:", ", ".join(session.flags.check or checks))
+
+
+def run_cases(run: Run) -> int:
+    session, flags, scenario = run.session, run.session.flags, run.session.scenario
     try:
         check_overrides(scenario, flags.overrides)
         cases = select_cases(session)
     except Refusal as error:
-        parser.error(str(error))
+        make_parser(scenario).error(str(error))
     except FAILURES as error:
         print(f"error in `where`: {explain(error)}", file=sys.stderr)
         return 1
+    known = {"variant": list(scenario.variants), "check": [c.name for c in run.checks]}
     unmatched = [
-        f"no {kind} is named {name!r}; choose from {', '.join(scenario[kind + 's'])}"
-        for kind in ("variant", "check")
-        for name in getattr(flags, kind)
-        if name not in scenario[kind + "s"]
+        f"no {kind} is named {name!r}; choose from {', '.join(known[kind])}"
+        for kind, names in {"variant": flags.variant, "check": flags.check}.items()
+        for name in names
+        if name not in known[kind]
     ]
     if not cases:
         unmatched.append("no case is left by `where` and --case")
     if unmatched:
-        flags.json = None  # A mistyped filter must not wipe out earlier results.
-    if flags.list and not unmatched:
-        for number, case, devices in cases:
-            print(
-                f"case {number}:", format_pairs(case) or "-", "on", ", ".join(devices)
-            )
-        print("variants:", ", ".join(session.variants))
-        print("checks:", ", ".join(flags.check or scenario["checks"]))
-        return 0
-    try:
-        environment, file = ({}, None) if flags.list else open_results(session)
-    except OSError as error:
-        parser.error(f"cannot write the results: {error}")
-    cases = session.supervisor.choose(session, environment, cases)
-    if unmatched:
         print(*unmatched, sep="\n", file=sys.stderr)
         return 3
+    if flags.listing:
+        list_cases(session, cases, known["check"])
+        return 0
     try:
-        return run_cases(session, cases, file)
+        cases = run.open(cases)
+    except OSError as error:
+        make_parser(scenario).error(f"cannot write the results: {error}")
+    gc.freeze()  # Keeps the collection after each case from walking through all of torch.
+    for done, case in enumerate(cases, start=1):
+        run.run_case(case, f"case {done} of {len(cases)}")
+        forget_case(case)
+    return run.close()
+
+
+@contextlib.contextmanager
+def tidy_output() -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    with warnings.catch_warnings():
+        if not sys.warnoptions:
+            warnings.showwarning = partial(show_warning, set())
+        yield
+
+
+def main(scenario: Scenario, words: Sequence[str]) -> int:
+    session = Session(scenario, read_flags(scenario, words))
+    try:
+        with tidy_output():
+            return run_cases(Run(session, scenario.checks))
     except KeyboardInterrupt:
         print("\ninterrupted", file=sys.stderr)
         return 130
 
 
+# ---- The `assert` option of a check.
+RATIO_METRICS = ("speedup", "verdict", "p_value", "checked")
+
+
+def sample_output(lineup: Lineup, name: str) -> object:
+    """Also leaves the variant's model and inputs as one call on the first inputs does."""
+    prepared = lineup.prepared(name)
+    prepared.start(lineup.case.draw(), compared=True)
+    with prepared.entered():
+        return Copier().tree(prepared.forward())
+
+
+@dataclass
+class Assertions:
+    tests: dict[str, Formula]  # By their text.
+
+    def needs(self) -> set[str]:
+        return {name for test in self.tests.values() for name in wanted(test)}
+
+    def scope(self, lineup: Lineup, result: Result) -> Scope:
+        found = dict(result.metrics)
+        if "expected" in self.needs():
+            with contextlib.suppress(*FAILURES):
+                found["expected"] = sample_output(lineup, lineup.baseline)
+        if self.needs() & {"output", "model", *lineup.case.draw().inputs}:
+            found["output"] = sample_output(lineup, result.variant)
+        return lineup.scope(result.variant) | found
+
+    def apply(self, lineup: Lineup, result: Result) -> None:
+        scope = self.scope(lineup, result)
+        for text, test in self.tests.items():
+            if missing := [need for need in wanted(test) if need not in scope]:
+                # The baseline has no ratio to itself, so such an assertion is for the others.
+                is_ratio = all(need.startswith(RATIO_METRICS) for need in missing)
+                is_excused = is_ratio and result.variant == lineup.baseline
+                if result.status == Status.PASS and not is_excused:
+                    result.mark(Status.INCONCLUSIVE, f"assert {text}: there is no {missing[0]}")
+                continue
+            try:
+                held = bool(evaluate(test, scope))
+            except FAILURES as error:
+                result.mark(Status.ERROR, f"assert {text}: {explain(error)}")
+                return
+            if not held:
+                shown = [f"{k} is {scope[k]!r:.200}" for k in wanted(test) if k in result.metrics]
+                result.mark(Status.FAIL, "; ".join([f"assert {text} does not hold", *shown]))
+                return
+
+
 # ---- Whether two tensors agree.
-
-
-ROUNDING = {
-    torch.float64: 1e-7,
-    torch.float32: 1e-5,
-    torch.float16: 1e-3,
-    torch.bfloat16: 1.6e-2,
-}
+ROUNDING = {torch.float64: 1e-7, torch.float32: 1e-5, torch.float16: 1e-3, torch.bfloat16: 1.6e-2}
 # How many times the baseline's own error against float64 a variant may have.
 SLACK, HALF_SLACK, NOISE_SLACK = 16, 4, 64
 # In float32, an error that shows gets less slack. Small updates of weights have one
@@ -1683,6 +1893,7 @@ VISIBLE_ERROR, VISIBLE_SLACK, VISIBLE_COUNT = 0.01, 3, 32
 
 # The baseline's tensor in float64 and at the lower precision, or why they cannot be had.
 Opinion = tuple[torch.Tensor, torch.Tensor] | str
+Referee = Callable[[], Opinion]
 
 
 @dataclass(frozen=True)
@@ -1694,6 +1905,7 @@ class Rule:
     asked_dtypes: frozenset[torch.dtype] = frozenset()  # By one side only.
     always_referee: bool = False  # To report the error against float64.
     is_mutual: bool = False  # Whether the baseline is as much in doubt as the variant.
+    against: str = "the baseline"  # How messages name it.
 
 
 @dataclass
@@ -1703,12 +1915,10 @@ class Finding:
     max_error: float = 0
     float64_error: float | None = None
     refereed: bool = False
-    excused: float = (
-        0  # The relative difference, if only the referee let it pass in float32.
-    )
-    tolerance: tuple[float, float] | None = (
-        None  # The same verdict as assert_close's rtol and atol.
-    )
+    # The relative difference, if only the referee let it pass in float32.
+    excused: float = 0
+    # The same verdict as assert_close's rtol and atol.
+    tolerance: tuple[float, float] | None = None
 
 
 def rounding_of(dtype: torch.dtype | None) -> float:
@@ -1726,37 +1936,29 @@ def rms(values: torch.Tensor) -> float:
     return largest and largest * float((values.abs() / largest).square().mean().sqrt())
 
 
-def describe_worst(
-    expected: torch.Tensor,
-    actual: torch.Tensor,
-    wrong: torch.Tensor,
-    badness: torch.Tensor,
-) -> str:
-    worst = badness.nan_to_num().where(wrong, -1).argmax()
-    index = tuple(int(i) for i in torch.unravel_index(worst, expected.shape))
-    got, want = actual[index].item(), expected[index].item()
+def describe_worst(b: torch.Tensor, v: torch.Tensor, badness: torch.Tensor, rule: Rule) -> str:
+    """The badness is negative where they agree."""
+    worst, wrong = badness.argmax(), badness >= 0
+    index = tuple(int(i) for i in torch.unravel_index(worst, b.shape))
+    got, want = v[index].item(), b[index].item()
     if not isinstance(got, int):
         got, want = f"{got:.9g}", f"{want:.9g}"  # type: ignore[assignment]
     count = f"{int(wrong.sum()):,} of {wrong.numel():,} elements differ"
-    return f"{count}; the worst, at {list(index)}, is {got} for the baseline's {want}"
+    return f"{count}; the worst, at {list(index)}, is {got} for {rule.against}'s {want}"
 
 
-def compare_form(
-    expected: torch.Tensor, actual: torch.Tensor, rule: Rule
-) -> str | None:
+def compare_form(expected: torch.Tensor, actual: torch.Tensor, rule: Rule) -> str | None:
     if expected.shape != actual.shape:
-        return f"shape {tuple(actual.shape)} for the baseline's {tuple(expected.shape)}"
+        return f"shape {tuple(actual.shape)} for {rule.against}'s {tuple(expected.shape)}"
     kinds = {(t.is_floating_point(), t.is_complex()) for t in (expected, actual)}
     is_asked = rule.asked_dtypes & {expected.dtype.to_real(), actual.dtype.to_real()}
     if expected.dtype != actual.dtype and not (is_asked and len(kinds) == 1):
-        return f"dtype {actual.dtype} for the baseline's {expected.dtype}"
+        return f"dtype {actual.dtype} for {rule.against}'s {expected.dtype}"
     b, v = widened(expected), widened(actual)
     both_nan = b.isnan() & v.isnan()
     wrong = ~(b.isfinite() & v.isfinite()) & (b != v) & ~both_nan
     if wrong.any():
-        return "in NaN or infinity, " + describe_worst(
-            expected, actual, wrong, wrong.double()
-        )
+        return f"in NaN or infinity, {describe_worst(expected, actual, wrong.double() - 1, rule)}"
     if both_nan.any() and not rule.equal_nan:
         return f"{int(both_nan.sum()):,} elements are NaN on both sides (see equal_nan)"
     return None
@@ -1787,16 +1989,11 @@ def is_within_rounding(
     """Whether `v` is about as near the exact result as the baseline can get."""
     ours, theirs = ((x - exact).abs() / scale for x in (v, rough))
     largest, typical = max(r, slack * float(theirs.max())), max(r, slack * rms(theirs))
-    return (
-        math.isfinite(largest) and float(ours.max()) <= largest and rms(ours) <= typical
-    )
+    return math.isfinite(largest) and float(ours.max()) <= largest and rms(ours) <= typical
 
 
 def compare_tensors(
-    expected: torch.Tensor,
-    actual: torch.Tensor,
-    rule: Rule,
-    referee: Callable[[], Opinion],
+    expected: torch.Tensor, actual: torch.Tensor, rule: Rule, referee: Referee
 ) -> Finding:
     if problem := compare_form(expected, actual, rule):
         return Finding(problem)
@@ -1826,162 +2023,137 @@ def compare_tensors(
             found.float64_error = rms(v - exact) / rms(exact)
         slack = NOISE_SLACK if is_noise else HALF_SLACK if r >= 1e-3 else SLACK
         is_fine = slack == SLACK and found.float64_error is not None
-        if (
-            is_fine
-            and len(v) >= VISIBLE_COUNT
-            and rms(v - exact) > VISIBLE_ERROR * rms(exact)
-        ):
+        if is_fine and len(v) >= VISIBLE_COUNT and rms(v - exact) > VISIBLE_ERROR * rms(exact):
             slack = VISIBLE_SLACK
         # A broken baseline is far from the exact result, and would excuse anything.
-        appeals = [(v, rough), (rough, v)][: 1 + rule.is_mutual]
+        appeals = [(v, rough), (rough, v)] if rule.is_mutual else [(v, rough)]
         found.refereed = may_appeal and all(
-            is_within_rounding(ours, exact, theirs, scale, r, slack)
-            for ours, theirs in appeals
+            is_within_rounding(ours, exact, theirs, scale, r, slack) for ours, theirs in appeals
         )
         found.excused = rms(v - b) / rms(exact) if is_fine and found.refereed else 0
-    found.tolerance = (
-        (rule.rtol or 0, rule.atol or 0)
-        if is_given
-        else (r, max(r * floor, 2 * found.max_error * found.refereed))
-    )
+    refereed_error = 2 * found.max_error if found.refereed else 0
+    found.tolerance = r, max(r * floor, refereed_error)
+    if is_given:
+        found.tolerance = rule.rtol or 0, rule.atol or 0
     if wrong.any() and not found.refereed:
-        found.problem = describe_worst(
-            expected, actual, wrong, error / (allowed + 1e-150)
-        )
+        badness = (error / (allowed + 1e-150)).nan_to_num().where(wrong, -1)
+        found.problem = describe_worst(expected, actual, badness, rule)
         if may_appeal and opinion and isinstance(opinion, str):
             found.problem += f" (no float64 referee: {opinion})"
     return found
 
 
 # ---- The verdict on one part, from two sets of saved values.
-
-
 MOSTLY_ERROR = 0.5
 MOST_EXCUSED = 0.05
+ByPath = Callable[[str, Any], Opinion]
+
+
+class EquivalenceMetrics(TypedDict, total=False):
+    max_error: float
+    float64_error: float
+    path: str
+    rtol: float
+    atol: float
+    trial: int
+    step: int
+    skipped_steps: int
 
 
 @dataclass
 class Verdict:
-    status: str = "pass"
+    status: Status = Status.PASS
     reason: str | None = None
     in_values: bool = False
-    metrics: Table = field(default_factory=dict)
+    metrics: EquivalenceMetrics = field(default_factory=lambda: EquivalenceMetrics())
     wrong: list[str] = field(default_factory=list)  # The paths that failed.
 
+    def mark(self, status: Status, reason: str) -> "Verdict":
+        self.status, self.reason = status, reason
+        return self
 
-def floats_as_tensors(ours: Table, theirs: Table, rule: Rule) -> Table:
+
+def floats_as_tensors(ours: Leaves, theirs: Leaves, rule: Rule) -> Leaves:
     """A Python float most likely came from float32 work, unless settings say float64."""
     converted = dict(ours)
     for path, value in ours.items():
         if type(value) is type(theirs[path]) is float:
             size = max(abs(value), abs(theirs[path]))
             is_wide = rule.rounding == ROUNDING[torch.double] or not 1e-37 < size < 1e38
-            converted[path] = torch.tensor(
-                value, dtype=torch.double if is_wide else torch.float
-            )
+            dtype = torch.double if is_wide else torch.float
+            converted[path] = torch.tensor(value, dtype=dtype)
     return converted
 
 
-def compare_leaves(
-    expected: Any, actual: Any, rule: Rule, referee: Callable[[], Opinion]
-) -> Finding:
+def compare_leaves(expected: Any, actual: Any, rule: Rule, referee: Referee) -> Finding:
     if isinstance(expected, torch.Tensor) and isinstance(actual, torch.Tensor):
         return compare_tensors(expected, actual, rule, referee)
     kinds = [tuple if type(leaf) is list else type(leaf) for leaf in (actual, expected)]
     if kinds[0] is not kinds[1]:
-        return Finding(
-            f"{type(actual).__name__} for the baseline's {type(expected).__name__}"
-        )
+        got, want = type(actual).__name__, type(expected).__name__
+        return Finding(f"{got} for {rule.against}'s {want}")
     if kinds[0] is tuple or expected == actual:
         return Finding()
-    return Finding(
-        f"{actual!r:.80} for the baseline's {expected!r:.80}", in_values=True
-    )
+    return Finding(f"{actual!r:.80} for {rule.against}'s {expected!r:.80}", True)
 
 
-def zeros_would_pass(
-    expected: Any, found: Finding, rule: Rule, referee: Callable[[], Opinion]
-) -> bool:
+def zeros_would_pass(expected: Any, found: Finding, rule: Rule, referee: Referee) -> bool:
     if not isinstance(expected, torch.Tensor):
         return expected is None or expected in (0, "", [], (), {})
     ask = referee if found.refereed else lambda: ""
     return not compare_tensors(expected, torch.zeros_like(expected), rule, ask).problem
 
 
-def compare_part(
-    expected: Table, actual: Table, rule: Rule, referee: Callable[[str, Any], Opinion]
-) -> Verdict:
+def compare_structure(expected: Leaves, actual: Leaves, rule: Rule) -> Verdict:
+    sides = {"lacks": [path for path in expected if path not in actual]}
+    sides["adds"] = [path for path in actual if path not in expected]
+    told = " and ".join(
+        f"{verb} {', '.join(paths if len(paths) <= 4 else [*paths[:4], '...'])}"
+        for verb, paths in sides.items()
+        if paths
+    )
+    path = (sides["lacks"] + sides["adds"])[0]
+    verdict = Verdict(metrics={"path": "output" if path.startswith("output") else path})
+    return verdict.mark(Status.FAIL, f"beside {rule.against}, it {told}")
+
+
+def compare_part(expected: Leaves, actual: Leaves, rule: Rule, referee: ByPath) -> Verdict:
     if expected.keys() != actual.keys():
-        sides = {"lacks": [k for k in expected if k not in actual]}
-        sides["adds"] = [k for k in actual if k not in expected]
-        told = [
-            f"{verb} {', '.join(k[:4])}{', ...' * (len(k) > 4)}"
-            for verb, k in sides.items()
-            if k
-        ]
-        path = next(k for side in sides.values() for k in side)
-        path = "output" if path.startswith("output") else path
-        return Verdict(
-            "fail",
-            f"beside the baseline, it {' and '.join(told)}",
-            metrics={"path": path},
-        )
-    expected, actual = floats_as_tensors(expected, actual, rule), floats_as_tensors(
-        actual, expected, rule
-    )
-    findings = {
-        path: compare_leaves(
-            expected[path], actual[path], rule, partial(referee, path, expected[path])
-        )
-        for path in expected
-    }
-    verdict = Verdict(
-        metrics={
-            "max_error": max((f.max_error for f in findings.values()), default=0.0)
-        }
-    )
-    errors = {
-        k: f.float64_error for k, f in findings.items() if f.float64_error is not None
-    }
+        return compare_structure(expected, actual, rule)
+    pairs = (expected, actual), (actual, expected)
+    expected, actual = (floats_as_tensors(*pair, rule) for pair in pairs)
+    ask = {path: partial(referee, path, leaf) for path, leaf in expected.items()}
+    found = {k: compare_leaves(expected[k], actual[k], rule, ask[k]) for k in expected}
+    verdict = Verdict()
+    verdict.metrics["max_error"] = max((f.max_error for f in found.values()), default=0.0)
+    errors = {k: f.float64_error for k, f in found.items() if f.float64_error is not None}
     if errors:
         verdict.metrics["float64_error"] = max(errors.values())
-    tensors = [
-        path for path, leaf in expected.items() if isinstance(leaf, torch.Tensor)
-    ]
-    if wrong := [path for path, found in findings.items() if found.problem]:
-        path = min(wrong, key=lambda path: findings[path].in_values)
+    judged = [k for k, leaf in expected.items() if torch.is_tensor(leaf)] or list(found)
+    if wrong := [path for path in found if found[path].problem]:
+        path = min(wrong, key=lambda path: found[path].in_values)
         more = f" (and {len(wrong) - 1} more)" if len(wrong) > 1 else ""
-        verdict.status, verdict.reason = (
-            "fail",
-            f"{path}{more}: {findings[path].problem}",
-        )
-        verdict.in_values, verdict.metrics["path"] = findings[path].in_values, path
-        verdict.wrong = wrong
+        verdict.mark(Status.FAIL, f"{path}{more}: {found[path].problem}")
+        verdict.in_values, verdict.wrong = found[path].in_values, wrong
+        verdict.metrics["path"] = path
         if not verdict.in_values:
             del verdict.metrics["max_error"]
-    elif all(
-        zeros_would_pass(
-            expected[path], findings[path], rule, partial(referee, path, expected[path])
-        )
-        for path in tensors or expected
-    ):
-        verdict.status, verdict.reason = "inconclusive", "zeros would have passed too"
+    elif all(zeros_would_pass(expected[k], found[k], rule, ask[k]) for k in judged):
+        verdict.mark(Status.INCONCLUSIVE, "zeros would have passed too")
     elif lost := [path for path, error in errors.items() if error > MOSTLY_ERROR]:
-        verdict.status = "inconclusive"
-        verdict.reason = f"{lost[0]} is mostly error: {errors[lost[0]]:.0%} off float64"
-    elif wide := [path for path in findings if findings[path].excused > MOST_EXCUSED]:
-        verdict.status = "inconclusive"
-        verdict.reason = f"{wide[0]} differs by {findings[wide[0]].excused:.0%}, but rounding alone moves it about as much"
-    if findings:
-        largest = max(tensors or findings, key=lambda path: findings[path].max_error)
-        if tolerance := findings[verdict.metrics.setdefault("path", largest)].tolerance:
+        doubt = f"{lost[0]} is mostly error: {errors[lost[0]]:.0%} off float64"
+        verdict.mark(Status.INCONCLUSIVE, doubt)
+    elif wide := [path for path in found if found[path].excused > MOST_EXCUSED]:
+        doubt = f"{wide[0]} differs by {found[wide[0]].excused:.0%}, but rounding alone"
+        verdict.mark(Status.INCONCLUSIVE, f"{doubt} moves it about as much")
+    if found:
+        largest = max(judged, key=lambda path: found[path].max_error)
+        if tolerance := found[verdict.metrics.setdefault("path", largest)].tolerance:
             verdict.metrics["rtol"], verdict.metrics["atol"] = tolerance
     return verdict
 
 
 # ---- Telling a wrong gradient from one that jumped, as at a ReLU that rounding flipped.
-
-
 # Some tens of float32's last digit: enough to cross a kink that rounding can cross.
 NUDGE = 4e-6
 
@@ -1992,10 +2164,10 @@ def nudged(draw: Draw, direction: int) -> Draw:
         if tensor.is_floating_point():
             noise = torch.randn(tensor.shape, generator=generator)
             tensor.detach().mul_(1 + direction * NUDGE * noise)
-    return dataclasses.replace(draw, inputs=inputs)
+    return replace(draw, inputs=inputs)
 
 
-def jumps_as_much(expected: Table, actual: Table, up: Table, down: Table) -> bool:
+def jumps_as_much(expected: Leaves, actual: Leaves, up: Leaves, down: Leaves) -> bool:
     """Whether every error is within what the baseline does under opposite nudges."""
     for path, leaf in expected.items():
         b, v, high, low = map(widened, (leaf, actual[path], up[path], down[path]))
@@ -2007,114 +2179,97 @@ def jumps_as_much(expected: Table, actual: Table, up: Table, down: Table) -> boo
 
 
 # ---- Running a variant once, and saving all that it gave and changed.
-
-
 @dataclass
 class Observation:
     """By part, then by path. All of it is copied to the CPU: a later call may reuse memory."""
 
-    values: dict[str, Table] = field(default_factory=dict)
-    before: dict[str, Table] = field(default_factory=dict)  # Kept only in training.
+    values: dict[str, Leaves] = field(default_factory=dict)
+    before: dict[str, Leaves] = field(default_factory=dict)  # Kept only in training.
     changed: dict[str, set[str]] = field(default_factory=dict)
     strides: dict[str, tuple[int, ...]] = field(default_factory=dict)
     replaced: set[str] = field(default_factory=set)
     skipped_steps: int = 0
     random_state: int | None = None  # Set if the work drew random numbers.
-    draws_apart: bool = (
-        False  # Whether its environment draws others than the baseline's.
-    )
+    draws_apart: bool = False  # Whether its environment draws other numbers.
 
 
-def save_leaves(found: Table) -> Table:
-    saved: Table = {}
+def save_leaves(found: Leaves) -> Leaves:
+    saved: Leaves = {}
     for path, leaf in found.items():
         if isinstance(leaf, torch.Tensor) and leaf.is_nested:
             saved |= save_leaves(leaves(leaf.unbind(), path))
         elif isinstance(leaf, torch.Tensor):
-            tensor = (
-                leaf.dequantize() if leaf.is_quantized else leaf.detach().to_dense()
-            )
+            tensor = leaf.dequantize() if leaf.is_quantized else leaf.detach().to_dense()
             saved[path] = tensor.to("cpu", copy=True).resolve_conj()
         elif hasattr(leaf, "__array__") and leaf.__array__().dtype.kind in "biufc":
             saved[path] = torch.from_numpy(leaf.__array__().copy())
+        elif isinstance(leaf, (set, list, dict)):
+            saved[path] = copy.copy(leaf)
         else:
-            saved[path] = (
-                copy.copy(leaf) if isinstance(leaf, (set, list, dict)) else leaf
-            )
+            saved[path] = leaf
     return saved
 
 
-def input_leaves(prepared: Prepared) -> Table:
-    found: Table = {}
-    for name, value in prepared.inputs.items():
-        found |= leaves(value, name)
+def input_leaves(prepared: Prepared) -> Leaves:
+    found: Leaves = {}
+    # Fresh inputs differ from the first ones without any call having changed them.
+    if not prepared.has_fresh_inputs:
+        for name, value in prepared.inputs.shared.items():
+            found |= leaves(value, name)
     return found
 
 
-def state_leaves(prepared: Prepared) -> Table:
+def state_leaves(prepared: Prepared) -> Leaves:
     """Parameters and buffers. A name with a space is anything else that a call can change."""
-    named = prepared.state()
-    found, registered = dict[str, Any](named), set(named.values())
-    for name, tensor in tensors_in(prepared.model).items():
+    named = prepared.weights.state()
+    found, registered = Leaves(named), set(named.values())
+    for name, tensor in tensors_in(prepared.weights.model).items():
         if tensor not in registered:
             found[f"attribute {name[1:]}"] = tensor
-    for name, value in prepared.derived.items():
+    for name, value in prepared.inputs.derived.items():
         found |= tensors_in(value, f"let {name}")
-    for name, value in prepared.inputs.items():
+    for name, value in prepared.inputs.shared.items():
         named |= tensors_in(value, name)
-    return found | {
-        f"gradient of {k}": v.grad
-        for k, v in named.items()
-        if v.is_leaf and v.requires_grad
-    }
+    ends = {k: v for k, v in named.items() if v.is_leaf and v.requires_grad}
+    return found | {f"gradient of {k}": v.grad for k, v in ends.items()}
 
 
-def collect_gradients(prepared: Prepared) -> Table:
-    for made, cut in prepared.links:
+def collect_gradients(prepared: Prepared) -> Leaves:
+    for made, cut in prepared.inputs.links:
         if cut.grad is not None:
             made.backward(cut.grad, retain_graph=True)
-    named = prepared.state()
-    for name, value in (prepared.derived | prepared.inputs).items():
+    named = prepared.weights.state()
+    for name, value in (prepared.inputs.derived | prepared.inputs.shared).items():
         named |= tensors_in(value, f"input {name}")
     return {k: v.grad for k, v in named.items() if v.is_leaf and v.grad is not None}
 
 
 def observe(
-    prepared: Prepared, draw: Draw, with_backward: bool, after: Draw | None = None
+    prepared: Prepared, draw: Draw, backward: bool, after: Draw | None = None
 ) -> Observation:
     """With `after`, it first runs on that, and keeps what it remembers."""
-    prepared.start(after or draw, with_backward, is_compared=True)
+    prepared.start(after or draw, backward, compared=True)
     if after:
         with prepared.entered():
             prepared.forward()
         prepared.feed(draw)
-    seen = Observation(replaced=prepared.replaced)
+    seen = Observation(replaced=prepared.inputs.replaced)
 
-    def mutable_parts() -> dict[str, Table]:
-        if with_backward:
+    def mutable_parts() -> dict[str, Leaves]:
+        if backward:
             return {}
-        # Fresh inputs differ from the first ones without any call having changed them.
-        is_fresh = getattr(prepared, "has_fresh_inputs", False)
-        return {
-            "inputs": {} if is_fresh else input_leaves(prepared),
-            "state": state_leaves(prepared),
-        }
+        return {"inputs": input_leaves(prepared), "state": state_leaves(prepared)}
 
     before = {part: save_leaves(found) for part, found in mutable_parts().items()}
     seen.before = before if prepared.trains else {}
     drawn = random_state(prepared.device)
     with prepared.entered():
-        output: Any = prepared.forward()
-        found = (
-            {}
-            if output is None
-            else leaves(output, "loss" if prepared.trains else "output")
-        )
-        seen.values["output"] = save_leaves(found)
+        output, root = prepared.forward(), "loss" if prepared.trains else "output"
+        seen.values["output"] = save_leaves({} if output is None else leaves(output, root))
         for path, tensor in tensors_in(output, "output").items():
             if tensor.layout == torch.strided and not tensor.is_nested:
                 seen.strides[path] = tensor.stride()
-        if with_backward:
+        if backward:
             prepared.backward(output)
             seen.values["gradients"] = save_leaves(collect_gradients(prepared))
     if (state := random_state(prepared.device)) != drawn:
@@ -2122,142 +2277,75 @@ def observe(
     for part, found in mutable_parts().items():
         old, new = before[part], save_leaves(found)
         seen.values[part] = new
-        seen.changed[part] = old.keys() ^ new.keys()
-        seen.changed[part] |= {
-            k for k in old.keys() & new if not identical(old[k], new[k])
-        }
+        moved = {k for k in old.keys() & new if not identical(old[k], new[k])}
+        seen.changed[part] = moved | old.keys() ^ new.keys()
     return seen
 
 
-# ---- Which of the baseline's values are held against which of a variant's.
-
-
-@dataclass
-class Pairing:
-    expected: Table
-    actual: Table
-    unmatched: set[str] = field(default_factory=set)  # Changed, with no match.
-    stale: set[str] = field(default_factory=set)  # Changed by the baseline alone.
-
-
-def in_names_of(variant: Prepared, part: str, values: Table) -> Table:
-    if part not in ("state", "gradients"):
-        return values
-    others = {k: v for k, v in values.items() if " " in k}
-    return (
-        variant.translate({k: v for k, v in values.items() if k not in others}) | others
-    )
-
-
-def is_replaced(path: str, *sides: Observation) -> bool:
-    name = path.removeprefix("input ").partition("[")[0].partition(".")[0]
-    return any(name in side.replaced for side in sides)
-
-
-def pair_values(
-    part: str,
-    first: Observation,
-    seen: Observation,
-    baseline: Prepared,
-    variant: Prepared,
-) -> Pairing:
-    expected, actual = in_names_of(variant, part, first.values[part]), seen.values[part]
-    paths, unmatched = expected.keys() | actual.keys(), set()
-    if part == "inputs":
-        changed = first.changed[part] | seen.changed[part]
-        paths = {path for path in changed if not is_replaced(path, first, seen)}
-    elif part == "state":
-        changed = first.changed[part] & first.values[part].keys()
-        moved = in_names_of(variant, part, {k: first.values[part][k] for k in changed})
-        unmatched = moved.keys() - actual.keys() if moved else changed
-        # A variant may use a let value or an attribute as its scratch space.
-        own = {
-            k for k in seen.changed[part] if not k.startswith(("let ", "attribute "))
-        }
-        paths = (moved.keys() | own) & expected.keys() & actual.keys()
-    elif part == "gradients":
-        shared = variant.translate(baseline.state())
-        for path in expected.keys() ^ actual.keys():
-            is_input = path.startswith("input ")
-            # A variant's form of an input may have no path back to the shared one.
-            is_cut = is_input and is_replaced(path, first, seen)
-            is_idle = path in actual and not actual[path].any()
-            if is_cut or is_idle or not (is_input or path in shared):
-                paths.remove(path)
-    kept = [
-        {k: v for k, v in side.items() if k in paths} for side in (expected, actual)
-    ]
-    return Pairing(kept[0], kept[1], unmatched, paths - seen.changed.get(part, paths))
-
-
 # ---- The baseline's observations, at its own precision and at the referees'.
-
-
 def settings_rounding(prepared: Prepared) -> float:
-    dtypes = [
-        prepared.dtype,
-        *(dtype_of(prepared.settings, k) for k in ("autocast", "half")),
-    ]
-    if prepared.settings.get("tf32") and prepared.device.type == "cuda":
-        dtypes.append(torch.float16)
+    settings = prepared.settings
+    dtypes = {prepared.conditions.dtype, *settings.dtypes()}
+    if settings.tf32 and prepared.device.type == "cuda":
+        dtypes.add(torch.float16)
     return max(map(rounding_of, dtypes))
 
 
-def precision_of(prepared: Prepared) -> Table:
-    """As changes to the baseline's settings."""
-    settings = prepared.settings
-    found = {name: settings.get(name) for name in ("dtype", "tf32", "loss_scale")}
-    half = settings.get("half") or settings.get("autocast")
-    return found | {"autocast": half, "amp": settings.get("amp", "O0")}
+def at_precision_of(prepared: Prepared, settings: Settings) -> Settings:
+    theirs = prepared.settings
+    settings = replace(settings, dtype=theirs.dtype, tf32=theirs.tf32, amp=theirs.amp)
+    half = theirs.half or theirs.autocast
+    return replace(settings, autocast=half, loss_scale=theirs.loss_scale)
 
 
-@dataclass(frozen=True)
-class Reference:
-    """For one set of inputs, with or without a backward."""
+@dataclass
+class Trial:
+    """One set of inputs, and how a side is run on it."""
 
-    lineup: Lineup
-    trial: int
-    with_backward: bool
+    number: int = 0
+    with_backward: bool = False
     is_primed: bool = False  # Whether a call on the first inputs goes before.
 
-    @property
-    def baseline(self) -> Prepared:
-        return self.lineup.prepared(self.lineup.baseline)
-
-    def look_at(self, prepared: Prepared) -> Observation:
-        return self.observe(prepared, self.lineup.draw(self.trial))
-
-    def observe(self, prepared: Prepared, draw: Draw) -> Observation:
-        after = self.lineup.draw() if self.is_primed else None
+    def observe(self, case: Case, prepared: Prepared, nudge: int = 0) -> Observation:
+        draw = nudged(case.draw(self.number), nudge) if nudge else case.draw(self.number)
+        after = case.draw() if self.is_primed else None
         return observe(prepared, draw, self.with_backward, after)
 
+
+@dataclass
+class Reference:
+    lineup: Lineup
+    name: str
+    trial: Trial
+
+    @property
+    def settings(self) -> Settings:
+        return self.lineup.case.settings(self.name)
+
     def observed(
-        self, changes: Table | None = None, again: bool = False, nudge: int = 0
+        self, settings: Settings | None = None, again: bool = False, nudge: int = 0
     ) -> Observation:
-        """The baseline; with `changes`, under other settings, or on nudged inputs."""
+        """As it is, under other settings, a second time, or on nudged inputs."""
+        lineup, name = self.lineup, self.name
 
         def look() -> Observation:
-            if changes:
-                return self.look_at(self.lineup.prepare(self.lineup.baseline, changes))
-            draw = self.lineup.draw(self.trial)
-            return self.observe(self.baseline, nudged(draw, nudge) if nudge else draw)
+            side = lineup.prepare(name, settings) if settings else lineup.prepared(name)
+            return self.trial.observe(lineup.case, side, nudge)
 
-        # Not self: a dataclass's __hash__ would call a `hash` that the spec's code defines.
-        key = repr(({**vars(self), "lineup": None}, changes, again, nudge))
-        seen: Observation = self.lineup.outcomes.get(key, look)
-        self.lineup.draws_random |= bool(seen.random_state)
-        return seen
+        # As text: a dataclass's __hash__ would call a `hash` that the spec's code defines.
+        key = repr((name, self.trial, settings, again, nudge))
+        return lineup.case.outcomes.get(key, look)
 
     def referees(self, variant: Prepared) -> tuple[Observation, Observation] | str:
         """The baseline in float64, and at the precision of the less precise side."""
+        baseline, own = self.lineup.prepared(self.name), self.settings
         # Rounding that both sides' inputs went through is no error of either.
-        casts = {side.settings.get("dtype") for side in (self.baseline, variant)}
-        exact: Table = {"dtype": casts.pop() if len(casts) == 1 else None}
-        exact |= {"autocast": None, "amp": "O0", "loss_scale": None, "widen": True}
-        is_rougher = settings_rounding(variant) > settings_rounding(self.baseline)
-        rough = precision_of(variant) if is_rougher else None
+        dtype = own.dtype if own.dtype == variant.settings.dtype else None
+        exact = replace(own, dtype=dtype, autocast=None, amp=None, loss_scale=None)
+        is_rougher = settings_rounding(variant) > settings_rounding(baseline)
+        rough = at_precision_of(variant, own) if is_rougher else None
         try:
-            opinions = self.observed(exact), self.observed(rough)
+            opinions = self.observed(replace(exact, widen=True)), self.observed(rough)
         except FAILURES as error:
             return f"{explain(error).splitlines()[0]:.100}"
         if any(seen.random_state != self.observed().random_state for seen in opinions):
@@ -2265,423 +2353,357 @@ class Reference:
         return opinions
 
 
+# ---- The two sides of a comparison.
+@dataclass
+class Sides:
+    """Two variants in this process. A subclass has the second in another one."""
+
+    lineup: Lineup
+    first: str
+    second: str
+    against: str = "the baseline"  # How messages name the first.
+    is_mutual: bool = False  # Whether the first is as much in doubt as the second.
+
+    @property
+    def baseline(self) -> Prepared:
+        return self.lineup.prepared(self.first)
+
+    @property
+    def variant(self) -> Prepared:
+        return self.lineup.prepared(self.second)
+
+    def translate(self, values: Leaves) -> Leaves:
+        """From the first's names for weights to the second's."""
+        return self.variant.weights.translate(values)
+
+    def observe_second(self, reference: Reference) -> Observation:
+        if self.first == self.second:
+            return reference.observed()
+        return reference.trial.observe(self.lineup.case, self.variant)
+
+
+# ---- Which of the baseline's values are held against which of a variant's.
+@dataclass
+class Pairing:
+    expected: Leaves
+    actual: Leaves
+    unmatched: set[str] = field(default_factory=set)  # Changed, with no match.
+    stale: set[str] = field(default_factory=set)  # Changed by the baseline alone.
+
+
+def in_names_of(sides: Sides, part: str, values: Leaves) -> Leaves:
+    if part not in ("state", "gradients"):
+        return values
+    others = {k: v for k, v in values.items() if " " in k}
+    return sides.translate({k: v for k, v in values.items() if k not in others}) | others
+
+
+def is_replaced(path: str, *sides: Observation) -> bool:
+    name = path.removeprefix("input ").partition("[")[0].partition(".")[0]
+    return any(name in side.replaced for side in sides)
+
+
+def pair_values(part: str, first: Observation, seen: Observation, sides: Sides) -> Pairing:
+    expected, actual = in_names_of(sides, part, first.values[part]), seen.values[part]
+    paths, unmatched = expected.keys() | actual.keys(), set()
+    if part == "inputs":
+        changed = first.changed[part] | seen.changed[part]
+        paths = {path for path in changed if not is_replaced(path, first, seen)}
+    elif part == "state":
+        changed = first.changed[part] & first.values[part].keys()
+        moved = in_names_of(sides, part, {k: first.values[part][k] for k in changed})
+        unmatched = moved.keys() - actual.keys() if moved else changed
+        # A variant may use a let value or an attribute as its scratch space.
+        scratch = "let ", "attribute "
+        own = {k for k in seen.changed[part] if not k.startswith(scratch)}
+        paths = (moved.keys() | own) & expected.keys() & actual.keys()
+    elif part == "gradients":
+        shared = sides.translate(sides.baseline.weights.state())
+        for path in expected.keys() ^ actual.keys():
+            is_input = path.startswith("input ")
+            # A variant's form of an input may have no path back to the shared one.
+            is_cut = is_input and is_replaced(path, first, seen)
+            is_idle = path in actual and not actual[path].any()
+            if is_cut or is_idle or not (is_input or path in shared):
+                paths.remove(path)
+    kept = [{k: side[k] for k in side if k in paths} for side in (expected, actual)]
+    return Pairing(kept[0], kept[1], unmatched, paths - seen.changed.get(part, paths))
+
+
 # ---- Holding a variant's observation against the baseline's.
-
-
-def make_rule(baseline: Prepared, variant: Prepared, options: Table) -> Rule:
-    sides = baseline, variant
-    asked = [
-        {dtype_of(s.settings, name) for name in ("dtype", "autocast", "half")}
-        for s in sides
-    ]
-    roundings = {settings_rounding(side) for side in sides}
-    is_set = any(asked[0] | asked[1]) or any(s.settings.get("tf32") for s in sides)
+def make_rule(sides: Sides, options: "Equivalence") -> Rule:
+    first, second = sides.baseline.settings, sides.variant.settings
+    roundings = {settings_rounding(side) for side in (sides.baseline, sides.variant)}
+    is_set = first.dtypes() or second.dtypes() or first.tf32 or second.tf32
+    is_asked = bool(options.asserts and "float64_error" in options.asserts.needs())
     return Rule(
-        rtol=options.get("rtol"),
-        atol=options.get("atol"),
-        equal_nan=bool(options.get("equal_nan")),
+        rtol=options.rtol,
+        atol=options.atol,
+        equal_nan=bool(options.equal_nan),
         rounding=max(roundings) if is_set else 0,
-        asked_dtypes=frozenset(dtype for dtype in asked[0] ^ asked[1] if dtype),
-        always_referee=len(roundings) > 1
-        or any(
-            "float64_error" in wanted(test)
-            for test in options.get("assert", {}).values()
-        ),
-        is_mutual=variant.is_elsewhere,
+        asked_dtypes=frozenset(first.dtypes() ^ second.dtypes()),
+        always_referee=len(roundings) > 1 or is_asked,
+        is_mutual=sides.is_mutual,
+        against=sides.against,
     )
 
 
-@dataclasses.dataclass
+@dataclass
 class Judge:
+    sides: Sides
     reference: Reference
-    variant: Prepared
     part: str
-    options: Table
+    options: "Equivalence"
 
     @functools.cached_property
     def rule(self) -> Rule:
-        return make_rule(self.reference.baseline, self.variant, self.options)
+        return make_rule(self.sides, self.options)
 
-    def view(self, seen: Observation) -> Table:
-        return in_names_of(self.variant, self.part, seen.values[self.part])
+    def view(self, seen: Observation) -> Leaves:
+        return in_names_of(self.sides, self.part, seen.values[self.part])
 
     @functools.cached_property
-    def opinions(self) -> list[Table] | str:
-        found = self.reference.referees(self.variant)
+    def opinions(self) -> list[Leaves] | str:
+        found = self.reference.referees(self.sides.variant)
         return found if isinstance(found, str) else [self.view(seen) for seen in found]
 
     def ask_referee(self, path: str, expected: torch.Tensor) -> Opinion:
         if isinstance(self.opinions, str):
             return self.opinions
         found = [opinion[path] for opinion in self.opinions if path in opinion]
-        tensors = [
-            (
-                torch.as_tensor(value, dtype=torch.double)
-                if type(value) is float
-                else value
-            )
-            for value in found
-        ]
-        if [getattr(tensor, "shape", None) for tensor in tensors] != [
-            expected.shape
-        ] * 2:
+        found = [torch.tensor(v, dtype=torch.double) if type(v) is float else v for v in found]
+        if [getattr(value, "shape", None) for value in found] != [expected.shape] * 2:
             return "its result has another form"
-        exact, rough = tensors
+        exact, rough = found
         # Equal generator states do not prove equal draws; a far-off result disproves them.
         is_far = rms(exact - expected) > rms(exact) / 2 > rms(expected) / 1000
         if is_far and self.reference.observed().random_state:
             return "it draws other random numbers"
         return exact, rough
 
-    def unsteadiness(self, expected: Table) -> str | None:
+    def unsteadiness(self, expected: Leaves) -> str | None:
         """No referee here: noise in the baseline would be in the referee too."""
         again = self.view(self.reference.observed(again=True))
         rounding = max(self.rule.rounding, SLACK * ROUNDING[torch.float32])
-        rule = dataclasses.replace(self.rule, rounding=rounding, always_referee=False)
+        rule = replace(self.rule, rounding=rounding, always_referee=False)
         again = {path: value for path, value in again.items() if path in expected}
         verdict = compare_part(expected, again, rule, lambda path, tensor: "")
-        return verdict.reason if verdict.status == "fail" else None
+        return verdict.reason if verdict.status == Status.FAIL else None
 
-    def why_draws_differ(self, path: str, expected: Any, actual: Any) -> str | None:
+    def why_draws_differ(self, path: str, pair: Pairing) -> str | None:
         """What, other than a fault, explains a mismatch in work that draws random numbers."""
-        baseline, variant = self.reference.baseline, self.variant
+        baseline, variant = self.sides.baseline, self.sides.variant
         if baseline.device.type != variant.device.type:
             return "the device"
         if baseline.backend.is_foreign or variant.backend.is_foreign:
             return "the backend"
-        names = [
-            k
-            for k in ("memory_format", "dtype", "autocast", "half")
-            if baseline.settings.get(k) != variant.settings.get(k)
-        ]
-        if not names:
+        first, second = vars(baseline.settings), vars(variant.settings)
+        names = ["memory_format", "dtype", "autocast", "half"]
+        if not (names := [k for k in names if first[k] != second[k]]):
             return None
         # The baseline under these settings shows how much they alone can change.
         with contextlib.suppress(*FAILURES):
-            changes = precision_of(variant) | {
-                "memory_format": variant.settings.get("memory_format")
-            }
-            twin = self.view(self.reference.observed(changes))[path]
-            if rms(actual - expected) > 2 * rms(twin - expected):
+            settings = at_precision_of(variant, self.reference.settings)
+            settings = replace(settings, memory_format=variant.settings.memory_format)
+            twin, expected = self.view(self.reference.observed(settings)), pair.expected
+            if rms(pair.actual[path] - expected[path]) > 2 * rms(twin[path] - expected[path]):
                 return None
         return names[0]
 
-    def is_at_kink(self, expected: Table, actual: Table) -> bool:
-        has_gradients = self.part == "gradients" or self.variant.trains
+    def is_at_kink(self, wrong: list[str], pair: Pairing) -> bool:
+        has_gradients = self.part == "gradients" or self.sides.variant.trains
         if has_gradients and self.rule.rtol is None and self.rule.atol is None:
             with contextlib.suppress(*FAILURES):
-                up, down = (self.reference.observed(nudge=way) for way in (1, -1))
-                return jumps_as_much(expected, actual, self.view(up), self.view(down))
+                up, down = (self.view(self.reference.observed(nudge=n)) for n in (1, -1))
+                expected = {path: pair.expected[path] for path in wrong}
+                return jumps_as_much(expected, pair.actual, up, down)
         return False
+
+    def doubt_in_failure(self, found: Verdict, pair: Pairing, seen: Observation) -> str | None:
+        random = "the work draws random numbers, which differ with"
+        if seen.draws_apart:
+            return f"{random} the environment; {found.reason}"
+        may_draw = seen.random_state or self.sides.variant.backend.is_foreign
+        if may_draw and self.reference.observed().random_state:
+            if cause := self.why_draws_differ(found.metrics["path"], pair):
+                return f"{random} {cause}; {found.reason}"
+        if self.is_at_kink(found.wrong, pair):
+            return (
+                f"{self.rule.against}'s gradients jump as much on these inputs, as at a"
+                f" ReLU's kink; try another --seed; {found.reason}"
+            )
+        return None
+
+    def doubt_in_pass(self, pair: Pairing) -> str | None:
+        changes = f"{self.rule.against} changes"
+        if pair.unmatched:
+            return f"{changes} {min(pair.unmatched)}, which has no match here"
+        if pair.stale and not self.sides.baseline.trains:  # There, changes are compared.
+            return f"{changes} {min(pair.stale)}, by too little to judge, and this does not"
+        return None
 
     def verdict(self, seen: Observation) -> Verdict | None:
         """None if the part is empty on both sides."""
-        first, baseline = self.reference.observed(), self.reference.baseline
-        pair = pair_values(self.part, first, seen, baseline, self.variant)
+        first, against = self.reference.observed(), self.rule.against
+        pair = pair_values(self.part, first, seen, self.sides)
         if self.part == "gradients" and not (pair.expected or pair.actual):
-            return Verdict("skipped", "the baseline has no gradient to compare")
+            return Verdict(Status.SKIPPED, f"{against} has no gradient to compare")
         if not (pair.expected or pair.actual or pair.unmatched):
             return None
-        expected, actual = pair.expected, pair.actual
-        verdict = compare_part(expected, actual, self.rule, self.ask_referee)
-        failed = verdict.status == "fail"
+        found = compare_part(pair.expected, pair.actual, self.rule, self.ask_referee)
         if skipped := max(seen.skipped_steps, first.skipped_steps):
-            doubt = f"the loss scaler skipped {skipped} step(s)"
-            return Verdict("inconclusive", doubt, metrics={"skipped_steps": skipped})
-        if failed and not verdict.in_values:
-            return verdict
-        for path in (
-            expected if self.options.get("strides") and self.part == "output" else ()
-        ):
+            found.metrics = {"skipped_steps": skipped}
+            return found.mark(Status.INCONCLUSIVE, f"the loss scaler skipped {skipped} step(s)")
+        if found.status == Status.FAIL and not found.in_values:
+            return found
+        for path in (pair.expected if self.options.strides and self.part == "output" else ()):
             if (got := seen.strides.get(path)) != (want := first.strides.get(path)):
-                return Verdict(
-                    "fail",
-                    f"{path}: strides {got} for the baseline's {want}",
-                    metrics=verdict.metrics | {"path": path},
-                )
-        is_foreign = self.variant.backend.is_foreign
-        both_draw = failed and first.random_state and (seen.random_state or is_foreign)
-        if unsteady := self.unsteadiness(expected):
-            doubt = f"the baseline does not repeat itself: {unsteady}"
-        elif failed and seen.draws_apart:
-            doubt = f"the work draws random numbers, which differ with the environment; {verdict.reason}"
-        elif both_draw and (
-            cause := self.why_draws_differ(
-                path := verdict.metrics["path"], expected[path], actual[path]
-            )
-        ):
-            doubt = f"the work draws random numbers, which differ with {cause}; {verdict.reason}"
-        elif failed and self.is_at_kink(
-            {k: expected[k] for k in verdict.wrong}, actual
-        ):
-            doubt = f"the baseline's gradients jump as much on these inputs, as at a ReLU's kink; try another --seed; {verdict.reason}"
-        elif not failed and pair.unmatched:
-            doubt = (
-                f"the baseline changes {min(pair.unmatched)}, which has no match here"
-            )
-        elif (
-            not failed and pair.stale and not baseline.trains
-        ):  # There, changes are compared.
-            doubt = f"the baseline changes {min(pair.stale)}, by too little to judge, and this does not"
+                found.metrics["path"] = path
+                return found.mark(Status.FAIL, f"{path}: strides {got} for {against}'s {want}")
+        if doubt := self.unsteadiness(pair.expected):
+            doubt = f"{against} does not repeat itself: {doubt}"
+        elif found.status == Status.FAIL:
+            doubt = self.doubt_in_failure(found, pair, seen)
         else:
-            return verdict
-        return Verdict("inconclusive", doubt, metrics=verdict.metrics)
+            doubt = self.doubt_in_pass(pair)
+        return found.mark(Status.INCONCLUSIVE, doubt) if doubt else found
 
 
 # ---- The equivalence check.
+Verdicts = dict[str, Verdict]  # By part.
+GRAVITY = [Status.PASS, Status.SKIPPED, Status.INCONCLUSIVE, Status.ERROR, Status.FAIL]
 
 
-GRAVITY = ["pass", "skipped", "inconclusive", "error", "fail"]
-
-
-def wants_gradients(lineup: Lineup) -> bool:
-    checks = lineup.scenario["checks"]
-    default = any("backward" in p for p in checks.get("timing", {}).get("phases", []))
-    choice = checks["equivalence"].get("gradients", default)
-    try:
-        return bool(
-            evaluate(choice, lineup.scope(lineup.baseline))
-            if callable(choice)
-            else choice
-        )
-    except FAILURES:
-        return True  # Whatever raised here raises again where it can be reported.
+def gravity(verdict: Verdict) -> tuple[int, float]:
+    """Of failures the first counts, so that "in trial 2" means that trial 1 passed."""
+    error = verdict.metrics.get("max_error", 0) if verdict.status == Status.PASS else 0
+    return GRAVITY.index(verdict.status), error
 
 
 def usual_trials(lineup: Lineup) -> int:
     """Second inputs expose a cached result, unless a model was built from the first."""
-    makers = [lineup.scenario.get("model")]
-    for name in lineup.variants:
+    taken = set(wanted(lineup.scenario.model)) if lineup.scenario.model else set()
+    for name in lineup.names:
         with contextlib.suppress(*FAILURES):
-            makers += map(lineup.session.variant(name).get, ("model", "weights"))
-    taken = {name for make in makers if callable(make) for name in wanted(make)}
-    return (
-        1 if lineup.scenario.get("trains") or taken & lineup.draw().inputs.keys() else 2
-    )
+            variant = lineup.session.variant(name)
+            for preparation in filter(None, (variant.model, variant.weights)):
+                taken |= preparation.needs()
+    return 1 if lineup.scenario.trains or taken & lineup.case.draw().inputs.keys() else 2
 
 
-def needs_priming(lineup: Lineup, name: str) -> bool:
+def needs_priming(sides: Sides) -> bool:
+    """A plain object's attributes are put back, and a cache among them with them."""
     with contextlib.suppress(*FAILURES):
-        sides = map(lineup.prepared, (name, lineup.baseline))
-        return any(side.forgets_at_start() for side in sides)
+        models = [side.weights.model for side in (sides.variant, sides.baseline)]
+        plain = [model for model in models if not isinstance(model, torch.nn.Module)]
+        return any(isinstance(model, (list, dict)) or branches(model) for model in plain)
     return False
 
 
-def look_at_variant(name: str, reference: Reference) -> Observation:
-    return reference.look_at(reference.lineup.prepared(name))
+@dataclass
+class Equivalence(Check):
+    name = "equivalence"
+    rtol: float | None = None
+    atol: float | None = None
+    strides: bool = False
+    equal_nan: bool = False
+    gradients: bool | None = None
+    trials: int | None = None
 
-
-def compare_once(name: str, reference: Reference) -> dict[str, Verdict]:
-    lineup = reference.lineup
-    prepared, options = lineup.prepared(name), lineup.options("equivalence", name)
-    look = lineup.features.get("look_at_variant", look_at_variant)
-    seen = reference.observed() if name == lineup.baseline else look(name, reference)
-    try:
-        reference.observed()
-    except FAILURES as error:
-        status = "skipped" if isinstance(error, Skip) else "inconclusive"
-        part = "gradients" if reference.with_backward else "output"
-        return {
-            part: Verdict(status, f"the baseline, {lineup.baseline}, gave no {part}")
-        }
-    verdicts = {
-        part: Judge(reference, prepared, part, options).verdict(seen)
-        for part in seen.values
-    }
-    return {part: verdict for part, verdict in verdicts.items() if verdict}
-
-
-def compare(name: str, reference: Reference) -> dict[str, Verdict]:
-    how = reference.lineup.features.get("compare_training", compare_once)
-    verdicts: dict[str, Verdict] = how(name, reference)
-    return verdicts
-
-
-def compare_variant(lineup: Lineup, name: str) -> dict[str, Verdict]:
-    """The gravest verdict on each part, over all trials."""
-    worst: dict[str, Verdict] = {}
-
-    def gravity(verdict: Verdict) -> tuple[int, float]:
-        # Of failures the first counts, so that "in trial 2" means that trial 1 passed.
-        error = verdict.metrics.get("max_error", 0) if verdict.status == "pass" else 0
-        return GRAVITY.index(verdict.status), error
-
-    # Outputs are compared in each grad mode that is timed, as they can differ by it.
-    for with_backward in [False, True][: 1 + wants_gradients(lineup)]:
-        found: list[tuple[str, Verdict]] = []
+    def wants_gradients(self, sides: Sides) -> bool:
+        if self.gradients is None:
+            return any(check.needs_backward() for check in sides.lineup.scenario.checks)
         try:
-            options = lineup.options("equivalence", name)
-            trials = options.get("trials", usual_trials(lineup))
-            if trials < 1:
-                raise Refusal(f"trials must be at least 1, not {trials}")
-            for trial in range(trials):
-                is_primed = trial > 0 and needs_priming(lineup, name)
-                reference = Reference(lineup, trial, with_backward, is_primed)
-                for part, verdict in compare(name, reference).items():
-                    verdict.metrics |= {"trial": trial + 1} if trial else {}
-                    if trial and verdict.reason:
-                        verdict.reason = f"in trial {trial + 1}, {verdict.reason}"
-                    found.append((part, verdict))
+            return bool(evaluate(self.gradients, sides.lineup.case.scope(sides.first)))
+        except FAILURES:  # It raises again where that can be reported.
+            return bool(self.gradients)
+
+    def compare(self, sides: Sides, trial: Trial) -> Verdicts:
+        reference = Reference(sides.lineup, sides.first, trial)
+        options = sides.lineup.options(self, sides.variant.name)
+        seen = sides.observe_second(reference)
+        try:
+            reference.observed()
         except FAILURES as error:
-            blamed = Result(name, "", "").blame(error)
-            part = "gradients" if with_backward else "output"
-            found.append((part, Verdict(blamed.status, blamed.reason)))
-        for part, verdict in found:
-            worst[part] = max(worst.get(part, verdict), verdict, key=gravity)
-    if not worst:
-        worst["output"] = Verdict(
-            "inconclusive", "neither side returned or changed anything"
-        )
-    return worst
+            status = Status.SKIPPED if isinstance(error, Skip) else Status.INCONCLUSIVE
+            part = "gradients" if trial.with_backward else "output"
+            title = sides.against if sides.is_mutual else f"the baseline, {sides.first},"
+            return {part: Verdict(status, f"{title} gave no {part}")}
+        found = {k: Judge(sides, reference, k, options).verdict(seen) for k in seen.values}
+        return {part: verdict for part, verdict in found.items() if verdict}
 
+    def each_trial(self, sides: Sides, backward: bool) -> Iterator[tuple[str, Verdict]]:
+        try:
+            trials = sides.lineup.options(self, sides.variant.name).trials
+            if trials is not None and trials < 1:
+                raise Refusal(f"trials must be at least 1, not {trials}")
+            for number in range(trials or usual_trials(sides.lineup)):
+                trial = Trial(number, backward, number > 0 and needs_priming(sides))
+                for part, verdict in self.compare(sides, trial).items():
+                    if number:
+                        verdict.metrics["trial"] = number + 1
+                    if number and verdict.reason:
+                        verdict.reason = f"in trial {number + 1}, {verdict.reason}"
+                    yield part, verdict
+        except FAILURES as error:
+            part = "gradients" if backward else "output"
+            yield part, Verdict(Status.of(error), explain(error))
 
-def to_result(lineup: Lineup, name: str, part: str, verdict: Verdict) -> Result:
-    def fill(result: Result) -> None:
-        result.status, result.reason, result.metrics = (
-            verdict.status,
-            verdict.reason,
-            verdict.metrics,
-        )
-        labels = {
-            "max_error": "max error {:.3g}",
-            "float64_error": "{:.2g} off float64",
-        }
-        shown = [
-            text.format(result.metrics[k])
-            for k, text in labels.items()
-            if k in result.metrics
-        ]
-        result.summary = ", ".join(shown)
+    def gravest(self, sides: Sides) -> Verdicts:
+        worst: Verdicts = {}
+        # Outputs are compared in each grad mode that is timed, as they can differ by it.
+        for backward in [False, True] if self.wants_gradients(sides) else [False]:
+            for part, verdict in self.each_trial(sides, backward):
+                worst[part] = max(worst.get(part, verdict), verdict, key=gravity)
+        doubt = Verdict(Status.INCONCLUSIVE, "neither side returned or changed anything")
+        return worst or {"output": doubt}
 
-    if verdict.status in ("error", "skipped"):
-        return Result(name, "equivalence", part, verdict.status, verdict.reason)
-    result = lineup.attempt(name, "equivalence", part, fill)
-    result.settings.pop("grad", None)
-    return result
+    def to_result(self, contest: Contest, name: str, part: str, found: Verdict) -> Result:
+        def fill(result: Result) -> None:
+            result.status, result.reason = found.status, found.reason
+            result.metrics, shown = found.metrics, []
+            if "max_error" in found.metrics:
+                shown.append(f"max error {found.metrics['max_error']:.3g}")
+            if "float64_error" in found.metrics:
+                shown.append(f"{found.metrics['float64_error']:.2g} off float64")
+            result.summary = ", ".join(shown)
 
+        if found.status in (Status.ERROR, Status.SKIPPED):
+            return contest.result(name, self.name, part).mark(found.status, found.reason or "")
+        result = contest.attempt(name, self, part, fill)
+        result.settings.pop("grad", None)
+        return result
 
-def check_equivalence(lineup: Lineup) -> Iterator[Result]:
-    def recheck(name: str) -> str | None:
-        verdicts = compare(name, Reference(lineup, 0, False)).values()
-        return next((v.reason for v in verdicts if v.status == "fail"), None)
+    def judge(
+        self, contest: Contest, sides_of: Callable[[str], Sides], shows_first: bool
+    ) -> Iterator[Result]:
+        def recheck(name: str) -> str | None:
+            verdicts = self.compare(sides_of(name), Trial()).values()
+            return next((v.reason for v in verdicts if v.status == Status.FAIL), None)
 
-    lineup.recheck = recheck
-    for name in lineup.variants:
-        verdicts = compare_variant(lineup, name)
-        results = [to_result(lineup, name, *item) for item in verdicts.items()]
-        lineup.equivalence[name] = {result.part: result.status for result in results}
-        if name == lineup.baseline and len(lineup.scenario["variants"]) > 1:
-            own = (
-                lineup.scenario["variants"][name]
-                .get("checks", {})
-                .get("equivalence", {})
-            )
-            if not (lineup.scenario["checks"]["equivalence"] | own).get("assert"):
-                results = [result for result in results if result.status == "error"]
-        yield from results
+        contest.agreement.recheck = recheck
+        for name in contest.names:
+            verdicts = self.gravest(sides_of(name)).items()
+            results = [self.to_result(contest, name, *item) for item in verdicts]
+            contest.agreement.statuses[name] = {r.part: r.status for r in results}
+            is_shown = shows_first or name != contest.names[0]
+            yield from (r for r in results if is_shown or r.status == Status.ERROR)
 
-
-# ---- Naming the traces and logs that checks write.
-
-
-def output_file(lineup: Lineup, result: Result, ending: str) -> str:
-    """A path in --out, which is then listed in the result."""
-    settings = lineup.prepared(result.variant).settings
-    precision = [settings.get(name) for name in ("dtype", "amp", "autocast")]
-    words = [lineup.scenario["name"], result.variant, lineup.device_of(result.variant)]
-    words += [word for word in precision if word not in (None, False, "off")] or [
-        "float32"
-    ]
-    words += [f"case{lineup.number}", *dict.fromkeys([result.check, result.part])]
-    name = "-".join(
-        re.sub(r"[^\w.]", "_", word).encode()[:48].decode(errors="ignore")
-        for word in words
-    )
-    # Names that were cut or cleaned, and the cases of other runs, stay apart.
-    mark = zlib.crc32(ascii((words, lineup.device, format_pairs(lineup.case))).encode())
-    os.makedirs(lineup.session.flags.out, exist_ok=True)
-    result.files.append(
-        os.path.join(lineup.session.flags.out, f"{name}-{mark:08x}{ending}")
-    )
-    return result.files[-1]
-
-
-# ---- The graph check: what a backend made of the work, and how often.
-
-
-def gross_difference(eager: Prepared, built: Prepared, draw: Draw) -> str | None:
-    """A trace can hold a size as a constant, and so never recompile but be wrong."""
-    outputs = []
-    for side in (eager, built):
-        side.start(draw)
-        drawn = random_state(side.device)
-        with side.entered():
-            outputs.append(tensors_in(side.forward(), "output"))
-    is_random = drawn != random_state(built.device)
-    for (path, want), got in zip(outputs[0].items(), outputs[1].values(), strict=True):
-        if want.shape != got.shape:
-            return (
-                f"{path} has shape {tuple(got.shape)} for eager's {tuple(want.shape)}"
-            )
-        want, got = (
-            t.detach().cpu().to(torch.cdouble).nan_to_num(0, 0, 0) for t in (want, got)
-        )
-        if not is_random and (got - want).norm() > 0.05 * want.norm():
-            return f"{path} is far from eager's"
-    return None
-
-
-def inspect_graph(lineup: Lineup, result: Result) -> None:
-    if "backend" not in lineup.session.variant(result.variant):
-        lineup.prepared(result.variant)
-        raise Skip("eager has no graph")
-    # A fresh start, so that no earlier check's graphs or shapes are counted.
-    torch.compiler.reset()
-    prepared = lineup.prepare(result.variant)
-    over = lineup.scenario["checks"]["graph"].get("over", {})
-    counts, draws = [], {}
-    for values in itertools.product(*over.values()):
-        case = lineup.case | dict(zip(over, values, strict=True))
-        draw = Lineup(lineup.session, lineup.number, case, lineup.device).draw()
-        draws[format_pairs(dict(zip(over, values, strict=True)))] = draw
-        # TorchScript optimises on its second and third call.
-        for _ in range(3):
-            prepared.start(draw)
-            with prepared.entered():
-                prepared.work(lineup.phases("graph")[0])
-        counts.append(prepared.backend.graphs)
-    found = prepared.backend.graph()
-    if found is None:
-        raise Skip(f"{prepared.backend.name} makes no graph")
-    result.metrics = (
-        {"graph_breaks": 0, "break_reasons": []} | prepared.backend.metrics() | found
-    )
-    result.metrics |= {"graphs": counts[-1], "recompiles": counts[-1] - counts[0]}
-    result.summary = "{graphs} graph(s), {graph_breaks} break(s), {recompiles} recompile(s)".format_map(
-        result.metrics
-    )
-    if "fused" in found:
-        result.summary += ", fused" if found["fused"] else ", nothing fused"
-    result.details = [
-        f"break: {reason:.200}" for reason in found.get("break_reasons", [])
-    ]
-    with open(output_file(lineup, result, ".txt"), "w", encoding="utf-8") as file:
-        print(found["code"], file=file)
-    result.settings["grad"] = prepared.grad_mode()
-    for label, draw in draws.items() if over else ():
-        if problem := gross_difference(
-            lineup.prepare(result.variant, {}), prepared, draw
-        ):
-            result.mark("fail", f"at {label}, {problem}")
-            return
-
-
-def check_graph(lineup: Lineup) -> Iterator[Result]:
-    for name in lineup.variants:
-        yield lineup.attempt(name, "graph", "graph", partial(inspect_graph, lineup))
+    def run(self, lineup: Lineup) -> Iterator[Result]:
+        variants, first = lineup.scenario.variants, lineup.baseline
+        asserts = variants[first].checks.get(self.name, {}).get("asserts", self.asserts)
+        shows_first = len(variants) == 1 or bool(asserts)
+        return self.judge(lineup, lambda name: Sides(lineup, first, name), shows_first)
 
 
 # ---- What all backends share: options, `wrap`, an example run, and building once.
+CallWith = Callable[[Any], Any]  # Does the work with another model.
+
+
+class GraphFacts(TypedDict, total=False):
+    code: str
+    break_reasons: list[str]
+    fused: bool
 
 
 @dataclass
@@ -2697,7 +2719,7 @@ class Example:
 class StandIn:
     """The model with another forward."""
 
-    def __init__(self, model: Any, forward: Callable[..., Any]) -> None:
+    def __init__(self, model: Any, forward: Formula) -> None:
         self._model, self.forward = model, forward
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -2711,23 +2733,20 @@ class StandIn:
 
 
 class BuildingBackend(Backend):
-    prepared: Prepared
     cache = "none"  # Whether compiling found its caches warm or cold, if it has any.
 
     def __init__(self, prepared: Prepared) -> None:
         super().__init__(prepared)
-        self.wraps_model = prepared.variant.get("wrap") == "model"
-        self.built: dict[Any, Any] = {}
+        self.wraps_model = prepared.variant.wrap == "model"
+        self.built: dict[object, Any] = {}
         self.compile_seconds = 0.0
 
     @property
     def needs_backward(self) -> bool:
         return self.prepared.with_backward or self.prepared.trains
 
-    def options(self) -> Table:
-        options = evaluate(
-            self.prepared.variant.get("options", {}), self.prepared.scope
-        )
+    def options(self) -> Scope:
+        options = evaluate(self.prepared.variant.options, self.prepared.scope)
         if not isinstance(options, dict):
             raise Refusal(f"options must give a dict, not {type(options).__name__}")
         return dict(options)
@@ -2736,26 +2755,24 @@ class BuildingBackend(Backend):
     def rehearsal(self) -> Iterator[tuple[Snapshot, Snapshot]]:
         """Under the variant's settings; what the work changes is then put back."""
         prepared = self.prepared
-        snapshots = Snapshot(prepared.arguments), Snapshot(prepared.weights())
+        snapshots = Snapshot(prepared.inputs.arguments), Snapshot(prepared.weights.everything())
         try:
-            with prepared.entered(), autocast_for(prepared.settings, prepared.device):
+            with prepared.entered(), prepared.conditions.autocast():
                 yield snapshots
         finally:
             for snapshot in snapshots:
                 snapshot.restore()
 
-    def example(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Example:
+    def example(self, function: Formula, args: tuple[Any, ...]) -> Example:
         with self.rehearsal() as (inputs, state):
             drawn = random_state(self.prepared.device)
             output = function(*args)
             draws_random = drawn != random_state(self.prepared.device)
-            return Example(
-                Copier().tree(output), draws_random, inputs.changed(), state.changed()
-            )
+            return Example(Copier().tree(output), draws_random, inputs.changed(), state.changed())
 
-    def calls_to(self, model: Any, call_with: Callable[[Any], Any]) -> list[Table]:
+    def calls_to(self, model: Any, call_with: CallWith) -> list[Scope]:
         """The arguments of each. With none, the wrapped model would never run."""
-        calls: list[Table] = []
+        calls: list[Scope] = []
 
         def record(*args: Any, **kwargs: Any) -> Any:
             calls.append(Copier().tree({"args": args, "kwargs": kwargs}))
@@ -2763,12 +2780,10 @@ class BuildingBackend(Backend):
 
         self.example(call_with, (StandIn(model, record),))
         if not calls:
-            raise Refusal(
-                f"{self.name} wraps the model here, but the call never calls it"
-            )
+            raise Refusal(f"{self.name} wraps the model here, but the call never calls it")
         return calls
 
-    def once(self, key: Any, build: Callable[[], Any]) -> Any:
+    def once(self, key: object, build: Callable[[], Any]) -> Any:
         """Built anew for each grad mode, as torch may take another path in each."""
         key = (self.prepared.grad_mode(), key)
         if key not in self.built:
@@ -2779,33 +2794,33 @@ class BuildingBackend(Backend):
             self.graphs += 1
         return self.built[key]
 
-    def bind(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Bound:
+    def bind(self, function: Formula, named: Scope) -> Bound:
         if not self.wraps_model:
-            return self.wrap_call(function, args)
-        if "model" not in wanted(function):
+            return self.wrap_call(function, named)
+        if "model" not in named:
             raise Refusal(f"{self.name} wraps the model here, but the call uses none")
-        place = wanted(function).index("model")
 
-        def given(model: Any) -> tuple[Any, ...]:
-            return (*args[:place], model, *args[place + 1 :])
+        def given(model: object) -> tuple[object, ...]:
+            return tuple((named | {"model": model}).values())
 
-        return function, given(
-            self.wrap_model(args[place], lambda model: function(*given(model)))
-        )
+        wrapped = self.wrap_model(named["model"], lambda model: function(*given(model)))
+        return function, given(wrapped)
 
-    def wrap_call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Bound:
+    def wrap_call(self, function: Formula, named: Scope) -> Bound:
         raise NotImplementedError
 
-    def wrap_model(self, model: Any, call_with: Callable[[Any], Any]) -> Any:
+    def wrap_model(self, model: Any, call_with: CallWith) -> Any:
         raise NotImplementedError
 
-    def metrics(self) -> Table:
+    def graph(self) -> GraphFacts | None:
+        return None
+
+    def metrics(self) -> BackendMetrics:
         return {"compile_seconds": self.compile_seconds, "compile_cache": self.cache}
 
 
 # ---- For backends that take a module from plain tensors to plain tensors.
-
-
+FlatTensors = tuple[torch.Tensor, ...]
 Assemble = Callable[[Sequence[Any]], Any]
 
 
@@ -2832,21 +2847,17 @@ def flatten_like(example: Any, value: Any) -> list[Any]:
     if isinstance(example, torch.Tensor):
         return [value]
     held = branches(value)
-    return [
-        t
-        for key, item in branches(example).items()
-        for t in flatten_like(item, held[key])
-    ]
+    return [t for key, item in branches(example).items() for t in flatten_like(item, held[key])]
 
 
-def is_held(value: Any) -> bool:
+def is_held(value: object) -> bool:
     """Modules and other callables keep their tensors, which are weights."""
     return callable(value) and not isinstance(value, torch.Tensor)
 
 
-def split_arguments(named: Table) -> tuple[dict[str, torch.Tensor], str]:
+def split_arguments(named: Scope) -> tuple[dict[str, torch.Tensor], str]:
     """The tensors, and a key for all else, which a graph holds as constants."""
-    found: Table = {}
+    found: Scope = {}
     for name, value in named.items():
         found |= {} if is_held(value) else leaves(value, name)
     tensors = {k: v for k, v in found.items() if isinstance(v, torch.Tensor)}
@@ -2854,9 +2865,7 @@ def split_arguments(named: Table) -> tuple[dict[str, torch.Tensor], str]:
 
 
 class FlatModule(torch.nn.Module):
-    def __init__(
-        self, function: Callable[..., Any], named: Table, example: Example
-    ) -> None:
+    def __init__(self, function: Formula, named: Scope, example: Example) -> None:
         super().__init__()
         self.function, self.example = function, example
         self.inputs = split_arguments(named)[0]
@@ -2865,8 +2874,7 @@ class FlatModule(torch.nn.Module):
                 self.add_module(f"held_{name}", value)
         places = itertools.count()
         self.arguments = [
-            (name, assembler(None if is_held(v) else v, places), v)
-            for name, v in named.items()
+            (name, assembler(None if is_held(v) else v, places), v) for name, v in named.items()
         ]
 
     def structured(self, *tensors: Any) -> Any:
@@ -2882,11 +2890,11 @@ class FlatModule(torch.nn.Module):
 
 
 class FlatBackend(BuildingBackend):
-    def build(self, module: FlatModule, tensors: tuple[torch.Tensor, ...]) -> Any:
+    def build(self, module: FlatModule, tensors: FlatTensors) -> Any:
         """Something to call with the tensors."""
         raise NotImplementedError
 
-    def to_native(self, tensors: tuple[torch.Tensor, ...]) -> tuple[Any, ...]:
+    def to_native(self, tensors: FlatTensors) -> tuple[Any, ...]:
         return tensors
 
     def from_native(self, outputs: Any) -> Sequence[torch.Tensor]:
@@ -2895,13 +2903,11 @@ class FlatBackend(BuildingBackend):
     def output_assembler(self, example: Any) -> Assemble:
         return assembler(example, itertools.count())
 
-    def layout_key(self, tensors: tuple[torch.Tensor, ...]) -> Any:
+    def layout_key(self, tensors: FlatTensors) -> object:
         """What about the tensors calls for another build."""
         return None
 
-    def flattened(
-        self, function: Callable[..., Any], named: Table
-    ) -> tuple[Any, Assemble]:
+    def flattened(self, function: Formula, named: Scope) -> tuple[Any, Assemble]:
         if self.is_foreign and self.needs_backward:
             raise Skip(f"{self.name} has no backward")
         found, constants = split_arguments(named)
@@ -2909,11 +2915,9 @@ class FlatBackend(BuildingBackend):
 
         def build() -> tuple[Any, Assemble]:
             if self.is_foreign and example.changes_state:
-                raise Skip(
-                    f"the work changes weights or buffers, and {self.name} keeps its own"
-                )
+                raise Skip(f"the work changes weights or buffers, and {self.name} keeps its own")
             module = FlatModule(function, named, example)
-            module.training = self.prepared.settings["mode"] == "train"
+            module.training = self.prepared.settings.mode == "train"
             return self.build(module, tensors), self.output_assembler(example.output)
 
         key = (constants, self.layout_key(tensors))
@@ -2922,20 +2926,18 @@ class FlatBackend(BuildingBackend):
         self.current, assemble = self.once(key, build)
         return self.current, assemble
 
-    def wrap_call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Bound:
-        named = dict(zip(wanted(function), args, strict=True))
+    def wrap_call(self, function: Formula, named: Scope) -> Bound:
         call, self.assemble = self.flattened(function, named)
         return call, self.to_native(tuple(split_arguments(named)[0].values()))
 
     def restructure(self, output: Any) -> Any:
         return output if self.wraps_model else self.assemble(self.from_native(output))
 
-    def wrap_model(self, model: Any, call_with: Callable[[Any], Any]) -> Any:
+    def wrap_model(self, model: Any, call_with: CallWith) -> Any:
         calls = self.calls_to(model, call_with)
         built = {
             split_arguments(named)[1]: self.flattened(
-                lambda model, args, kwargs: model(*args, **kwargs),
-                {"model": model} | named,
+                lambda model, args, kwargs: model(*args, **kwargs), {"model": model} | named
             )
             for named in calls
         }
@@ -2944,16 +2946,12 @@ class FlatBackend(BuildingBackend):
             tensors, constants = split_arguments({"args": args, "kwargs": kwargs})
             call, assemble = built[constants]
             self.current = call
-            return assemble(
-                self.from_native(call(*self.to_native(tuple(tensors.values()))))
-            )
+            return assemble(self.from_native(call(*self.to_native(tuple(tensors.values())))))
 
         return StandIn(model, forward)
 
 
 # ---- Rewriting an FX graph to reuse its dead intermediates.
-
-
 TAKE_OUT = {
     name: getattr(torch, name)
     for name in (
@@ -2976,6 +2974,12 @@ PLAIN_MODULES = tuple(
 METADATA = {"shape", "size", "dim", "ndim", "dtype", "device", "numel"}
 
 
+class PlainTracer(Tracer):
+    def is_leaf_module(self, m: torch.nn.Module, module_qualified_name: str) -> bool:
+        is_leaf = super().is_leaf_module(m, module_qualified_name)
+        return is_leaf and type(m) not in PLAIN_MODULES
+
+
 def name_of(node: Node) -> str:
     name = node.args[1] if node.target is getattr else node.target
     return str(getattr(name, "__name__", name))
@@ -2985,31 +2989,24 @@ def functional_form(node: Node) -> Any:
     """The function that an operator, a method or a torch function stands for."""
     name = name_of(node)
     spellings = [getattr(home, name, None) for home in (operator, torch, functional)]
-    if node.op == "call_method" or (
-        node.op == "call_function" and node.target in spellings
-    ):
+    if node.op == "call_method" or (node.op == "call_function" and node.target in spellings):
         return (TAKE_OUT | TAKE_INPLACE).get(name)
     return None
 
 
-def storages_of(value: Any) -> set[int]:
+def storages_of(value: object) -> set[int]:
     tensors = tensors_in(value).values()
-    return {
-        t.untyped_storage()._cdata if t.layout == torch.strided else id(t)
-        for t in tensors
-    }
+    return {t.untyped_storage()._cdata if t.layout == torch.strided else id(t) for t in tensors}
 
 
-def form_of(tensor: torch.Tensor) -> tuple[Any, ...]:
+def form_of(tensor: torch.Tensor) -> tuple[object, ...]:
     return tensor.shape, tensor.stride(), tensor.dtype, tensor.device, tensor.is_conj()
 
 
 def is_torchs(node: Node) -> bool:
     """Other code could keep what it is given, or return what it has kept."""
     home = getattr(node.target, "__module__", None) or ""
-    return node.op != "call_function" or home.startswith(
-        ("torch", "_operator", "builtins")
-    )
+    return node.op != "call_function" or home.startswith(("torch", "_operator", "builtins"))
 
 
 class Rehearsal(Interpreter):
@@ -3029,24 +3026,16 @@ class Rehearsal(Interpreter):
         if node.op in ("placeholder", "get_attr", "output") or not is_torchs(node):
             self.kept |= read | storages_of(value)
         function = functional_form(node)
-        if (
-            function
-            and isinstance(value, torch.Tensor)
-            and not read & storages_of(value)
-        ):
-            operands = node.all_input_nodes[
-                : 1 if function in TAKE_INPLACE.values() else None
-            ]
+        if function and isinstance(value, torch.Tensor) and not read & storages_of(value):
+            operands = node.all_input_nodes
+            if function in TAKE_INPLACE.values():
+                operands = operands[:1]
             self.candidates += [
-                (node, function, o)
-                for o in operands
-                if self.fits(node, function, o, value)
+                (node, function, o) for o in operands if self.fits(node, function, o, value)
             ]
         return value
 
-    def fits(
-        self, node: Node, function: Any, operand: Node, result: torch.Tensor
-    ) -> bool:
+    def fits(self, node: Node, function: Any, operand: Node, result: torch.Tensor) -> bool:
         """Whether writing the result over this operand gives the very same result."""
         target = self.env[operand]
         if (
@@ -3061,9 +3050,7 @@ class Rehearsal(Interpreter):
         for other in node.all_input_nodes:
             value = values[other] = self.env[other]
             if storages_of(value) & storages_of(target):
-                is_same = isinstance(value, torch.Tensor) and form_of(value) == form_of(
-                    target
-                )
+                is_same = isinstance(value, torch.Tensor) and form_of(value) == form_of(target)
                 if not is_same or value.data_ptr() != target.data_ptr():
                     return False
                 values[other] = scratch
@@ -3084,21 +3071,14 @@ def reuse_intermediates(module: GraphModule, inputs: Sequence[Any]) -> None:
     rehearsal = Rehearsal(module)
     rehearsal.run(*inputs)
     sees_offsets = any(
-        name_of(n).startswith(("as_strided", "storage_offset"))
-        for n in module.graph.nodes
+        name_of(n).startswith(("as_strided", "storage_offset")) for n in module.graph.nodes
     )
     rewritten = set()
     for node, function, operand in rehearsal.candidates:
         target = rehearsal.env[operand]
         (storage,) = storages_of(target)
-        is_dead = (
-            storage not in rehearsal.kept and rehearsal.last_reader[storage] is node
-        )
-        if (
-            is_dead
-            and node not in rewritten
-            and not (sees_offsets and target.storage_offset())
-        ):
+        is_dead = storage not in rehearsal.kept and rehearsal.last_reader[storage] is node
+        if is_dead and node not in rewritten and not (sees_offsets and target.storage_offset()):
             node.op, node.target = "call_function", function
             node.kwargs = {**node.kwargs, **destination(function, operand)}
             rewritten.add(node)
@@ -3106,27 +3086,23 @@ def reuse_intermediates(module: GraphModule, inputs: Sequence[Any]) -> None:
     module.recompile()
 
 
+def traced_in_place(module: torch.nn.Module, inputs: Sequence[Any], inplace: bool) -> GraphModule:
+    """For a repro, which has a module of its own to trace."""
+    traced = GraphModule(module, PlainTracer().trace(module))
+    if inplace:
+        reuse_intermediates(traced, copy.deepcopy(inputs))
+    return traced
+
+
 # ---- The fx backend: symbolic tracing, and on request the in-place rewrite.
-
-
-class FlatTracer(Tracer):
-    def create_args_for_root(
-        self, root_fn: Any, is_module: bool, concrete_args: Any = None
-    ) -> Any:
+class FlatTracer(PlainTracer):
+    def create_args_for_root(self, root_fn: Any, is_module: bool, concrete_args: Any = None) -> Any:
         root: Any = self.root
-        names = (
-            "".join(c if c.isalnum() else "_" for c in path) for path in root.inputs
-        )
+        names = ("".join(c if c.isalnum() else "_" for c in path) for path in root.inputs)
         proxies = [
-            self.create_proxy("placeholder", f"{name}_{i}", (), {})
-            for i, name in enumerate(names)
+            self.create_proxy("placeholder", f"{name}_{i}", (), {}) for i, name in enumerate(names)
         ]
         return FlatModule.structured, [root, *proxies]
-
-    def is_leaf_module(self, m: torch.nn.Module, module_qualified_name: str) -> bool:
-        return type(m) not in PLAIN_MODULES and super().is_leaf_module(
-            m, module_qualified_name
-        )
 
 
 class FxBackend(FlatBackend):
@@ -3135,18 +3111,14 @@ class FxBackend(FlatBackend):
     def is_in_place(self) -> bool:
         options = self.options()
         if strangers := options.keys() - {"inplace"}:
-            raise Refusal(
-                f"fx has no option {min(strangers)}; its one option is inplace"
-            )
+            raise Refusal(f"fx has no option {min(strangers)}; its one option is inplace")
         return bool(options.get("inplace"))
 
-    def layout_key(self, tensors: tuple[torch.Tensor, ...]) -> Any:
+    def layout_key(self, tensors: FlatTensors) -> object:
         # What is a view, and so what may be overwritten, depends on these.
-        return self.is_in_place() and tuple(
-            (t.shape, t.stride(), t.dtype) for t in tensors
-        )
+        return self.is_in_place() and tuple((t.shape, t.stride(), t.dtype) for t in tensors)
 
-    def build(self, module: FlatModule, tensors: tuple[torch.Tensor, ...]) -> Any:
+    def build(self, module: FlatModule, tensors: FlatTensors) -> Any:
         graph, attributes = FlatTracer().trace(module), {}
         for node in graph.nodes:
             if node.op in ("get_attr", "call_module"):
@@ -3170,65 +3142,135 @@ class FxBackend(FlatBackend):
         """An FX graph returns the whole structure itself."""
         return lambda flat: flat[0]
 
-    def graph(self) -> Table:
+    def graph(self) -> GraphFacts:
         return {"code": self.current.code.strip()}
 
 
-# ---- The `assert` option of a check.
+# ---- Naming the traces and logs that checks write.
+def output_file(lineup: Lineup, result: Result, ending: str) -> str:
+    """A path in --out, which is then listed in the result."""
+    case, settings = lineup.case, lineup.prepared(result.variant).settings
+    precision = [settings.dtype, settings.amp, settings.autocast]
+    words = [lineup.scenario.name, result.variant, case.device_of(result.variant)]
+    words += [str(word) for word in precision if word and word != "off"] or ["float32"]
+    words += [f"case{case.number}", *dict.fromkeys([result.check, result.part])]
+    cut = (re.sub(r"[^\w.]", "_", word).encode()[:48] for word in words)
+    name = "-".join(word.decode(errors="ignore") for word in cut)
+    # Names that were cut or cleaned, and the cases of other runs, stay apart.
+    mark = zlib.crc32(ascii((words, case.device, format_pairs(case.values))).encode())
+    os.makedirs(out := lineup.session.flags.out, exist_ok=True)
+    result.files.append(os.path.join(out, f"{name}-{mark:08x}{ending}"))
+    return result.files[-1]
 
 
-def sample_output(lineup: Lineup, name: str) -> Any:
-    """Also leaves the variant's model and inputs as one call on the first inputs does."""
-    prepared = lineup.prepared(name)
-    prepared.start(lineup.draw(), is_compared=True)
-    with prepared.entered():
-        return Copier().tree(prepared.forward())
+# ---- Checks that look at one variant at a time.
+class VariantCheck(Check):
+    """Its one part is named like itself."""
+
+    def fill(self, lineup: Lineup, result: Result) -> None:
+        raise NotImplementedError
+
+    def parts(self, lineup: Lineup) -> Sequence[str]:
+        return [self.name]
+
+    def run(self, lineup: Lineup) -> Iterator[Result]:
+        for part in self.parts(lineup):
+            for name in lineup.names:
+                yield lineup.attempt(name, self, part, partial(self.fill, lineup))
 
 
-def assertion_scope(lineup: Lineup, result: Result, needs: set[str]) -> Table:
-    found = dict(result.metrics)
-    if "expected" in needs:
-        with contextlib.suppress(*FAILURES):
-            found["expected"] = sample_output(lineup, lineup.baseline)
-    if needs & {"output", "model", *lineup.draw().inputs}:
-        found["output"] = sample_output(lineup, result.variant)
-    return lineup.scope(result.variant) | lineup.prepared(result.variant).scope | found
+@dataclass
+class PhaseCheck(VariantCheck):
+    """It looks at each phase, warmed up."""
+
+    phases: Sequence[str] = ()
+
+    def look_at(self, lineup: Lineup, result: Result, work: Work) -> None:
+        raise NotImplementedError
+
+    def parts(self, lineup: Lineup) -> Sequence[str]:
+        return lineup.phases(self.phases)
+
+    def fill(self, lineup: Lineup, result: Result) -> None:
+        prepared = lineup.prepared(result.variant)
+        prepared.start(lineup.case.draw(), backward="backward" in result.part)
+        inputs = Snapshot(prepared.inputs.arguments)
+        with prepared.entered():
+            work = prepared.work(result.part)
+
+            def setup() -> tuple[object, ...]:
+                if inputs.changed():
+                    inputs.restore()
+                return work.arguments()
+
+            # TorchScript optimises on its second and third call.
+            for _ in range(2 if prepared.backend.graphs else 0):
+                work.call(*setup())
+            self.look_at(lineup, result, Work(work.call, setup=setup))
 
 
-def apply_assertions(lineup: Lineup, result: Result) -> None:
-    name = result.variant
-    tests = lineup.spelled_options(result.check, name).get("assert", {})
-    scope = assertion_scope(
-        lineup, result, {k for test in tests.values() for k in wanted(test)}
-    )
-    for text, test in tests.items():
-        needs = wanted(test)
-        if missing := [need for need in needs if need not in scope]:
-            # The baseline has no ratio to itself, so such an assertion is for the others.
-            is_ratio = all(
-                need.startswith(("speedup", "verdict", "p_value", "checked"))
-                for need in missing
-            )
-            if result.status == "pass" and not (is_ratio and name == lineup.baseline):
-                result.mark("inconclusive", f"assert {text}: there is no {missing[0]}")
-            continue
-        try:
-            held = bool(evaluate(test, scope))
-        except FAILURES as error:
-            result.mark("error", f"assert {text}: {explain(error)}")
-            return
-        if not held:
-            shown = [f"{k} is {scope[k]!r:.200}" for k in needs if k in result.metrics]
-            result.mark("fail", "; ".join([f"assert {text} does not hold", *shown]))
-            return
+# ---- The graph check: what a backend made of the work, and how often.
+def gross_difference(eager: Prepared, built: Prepared, draw: Draw) -> str | None:
+    """A trace can hold a size as a constant, and so never recompile but be wrong."""
+    outputs = []
+    for side in (eager, built):
+        side.start(draw)
+        drawn = random_state(side.device)
+        with side.entered():
+            outputs.append(tensors_in(side.forward(), "output"))
+    is_random = drawn != random_state(built.device)
+    for (path, want), got in zip(outputs[0].items(), outputs[1].values(), strict=True):
+        if want.shape != got.shape:
+            return f"{path} has shape {tuple(got.shape)} for eager's {tuple(want.shape)}"
+        want, got = (t.detach().cpu().to(torch.cdouble).nan_to_num(0, 0, 0) for t in (want, got))
+        if not is_random and (got - want).norm() > 0.05 * want.norm():
+            return f"{path} is far from eager's"
+    return None
 
 
-FEATURES = {
-    "equivalence": check_equivalence,
-    "graph": check_graph,
-    "fx": FxBackend,
-    "assert": apply_assertions,
-}
+@dataclass
+class Graph(VariantCheck):
+    name = "graph"
+    over: Scope = field(default_factory=dict)
+
+    def fill(self, lineup: Lineup, result: Result) -> None:
+        if not isinstance(lineup.prepared(result.variant).backend, BuildingBackend):
+            raise Skip("eager has no graph")
+        # A fresh start, so that no earlier check's graphs or shapes are counted.
+        torch.compiler.reset()
+        prepared = lineup.prepare(result.variant)
+        assert isinstance(backend := prepared.backend, BuildingBackend)
+        counts, draws, case = [], {}, lineup.case
+        for values in itertools.product(*self.over.values()):
+            fed = dict(zip(self.over, values, strict=True))
+            draw = Case(case.session, case.number, case.values | fed, case.device).draw()
+            draws[format_pairs(fed)] = draw
+            # TorchScript optimises on its second and third call.
+            for _ in range(3):
+                prepared.start(draw)
+                with prepared.entered():
+                    prepared.work(lineup.phases(())[0])
+            counts.append(backend.graphs)
+        found = backend.graph()
+        if found is None:
+            raise Skip(f"{backend.name} makes no graph")
+        found = GraphFacts(break_reasons=[]) | found
+        counted = {"graphs": counts[-1], "recompiles": counts[-1] - counts[0]}
+        result.metrics = {"graph_breaks": 0, **backend.metrics(), **found, **counted}
+        told = "{graphs} graph(s), {graph_breaks} break(s), {recompiles} recompile(s)"
+        result.summary = told.format_map(result.metrics)
+        if "fused" in found:
+            result.summary += ", fused" if found["fused"] else ", nothing fused"
+        result.details = [f"break: {reason:.200}" for reason in found["break_reasons"]]
+        with open(output_file(lineup, result, ".txt"), "w", encoding="utf-8") as file:
+            print(found["code"], file=file)
+        result.settings["grad"] = prepared.grad_mode()
+        for label, draw in draws.items() if self.over else ():
+            eager = lineup.prepare(result.variant, case.settings(result.variant))
+            if problem := gross_difference(eager, prepared, draw):
+                result.mark(Status.FAIL, f"at {label}, {problem}")
+                return
+
 
 if __name__ == "__main__":
-    sys.exit(main(SCENARIO, FEATURES, sys.argv[1:]))
+    sys.exit(main(scenario(), sys.argv[1:]))

@@ -26,16 +26,10 @@ def main():
     seconds = statistics.median(run["unary"][0] for run in runs)
     megabytes = max(run["unary"][1] for run in runs)
     ratio = statistics.median(run["many"][0] / run["one"][0] for run in runs)
-    script = statistics.median(
-        measure_process(ROOT / "generated/unary.py")[0] for _ in range(3)
-    )
+    script = statistics.median(measure_process(ROOT / "generated/unary.py")[0] for _ in range(3))
     print("| Measure | Target | Measured |\n|---|---|---|")
-    print(
-        f"| Building `specs/unary.yaml` | 1 s, 100 MB | {seconds:.2f} s, {megabytes:.0f} MB |"
-    )
-    print(
-        f"| Building a 100 × 100 sweep, over one case | 2 times | {ratio:.2f} times |"
-    )
+    print(f"| Building `specs/unary.yaml` | 1 s, 100 MB | {seconds:.2f} s, {megabytes:.0f} MB |")
+    print(f"| Building a 100 × 100 sweep, over one case | 2 times | {ratio:.2f} times |")
     print(f"| Running `generated/unary.py` | 15 s | {script:.1f} s |")
 
 

@@ -26,7 +26,11 @@ def load_script(path):
 
 def lineup_of(script, *args):
     """The first case that the script would run with these arguments."""
-    flags = script.make_parser(script.SCENARIO).parse_args(list(map(str, args)))
-    session = script.Session(script.SCENARIO, script.FEATURES, flags)
-    number, case, devices = script.select_cases(session)[0]
-    return script.Lineup(session, number, case, devices[0])
+    scenario = script.scenario()
+    session = script.Session(scenario, script.read_flags(scenario, list(map(str, args))))
+    return script.Lineup(script.select_cases(session)[0])
+
+
+def results_of(lineup, name):
+    (check,) = [check for check in lineup.scenario.checks if check.name == name]
+    return list(lineup.results(check))

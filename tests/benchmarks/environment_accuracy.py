@@ -23,10 +23,7 @@ SPEC = MLP | {
     "variants": {"same": {}, "slowed": {"call": "stretched(model, x, factor)"}},
     "checks": {"timing": None},
 }
-TRUTHS = {
-    "same": (1, "faster or slower", "5%"),
-    "slowed": (1 / SLOWDOWN, "slower", "90%"),
-}
+TRUTHS = {"same": (1, "faster or slower", "5%"), "slowed": (1 / SLOWDOWN, "slower", "90%")}
 
 
 def trial(folder):
@@ -46,10 +43,7 @@ def main():
     flags, runs = parser.parse_args(), {}
     with tempfile.TemporaryDirectory() as folder:
         write_spec(folder, json.dumps(SPEC))
-        for condition, enter in (
-            ("quiet", contextlib.nullcontext),
-            ("load", bursty_load),
-        ):
+        for condition, enter in (("quiet", contextlib.nullcontext), ("load", bursty_load)):
             with enter():
                 runs[condition] = [trial(folder) for _ in range(flags.trials)]
     if flags.out:

@@ -5,6 +5,7 @@ Usage: equivalence_accuracy.py [OUT.json] [--tuning]
 
 import collections
 import contextlib
+import dataclasses
 import io
 import json
 import logging
@@ -17,7 +18,7 @@ import torch
 from torch._dynamo.utils import same
 
 from corpus import BUGS, CORRECT, SIZED_BUGS, TUNING, Pair, verdict_of
-from driving import lineup_of, load_script
+from driving import lineup_of, load_script, results_of
 from support import build_script
 
 SEEDS = range(5)
@@ -27,13 +28,13 @@ SIZES = [step * 10.0**power for power in range(-8, 0) for step in (1, 3)] + [1.0
 def peers_agree(script, lineup, pair):
     """Both get what a careful user would compare: outputs, gradients, and final weights."""
     with_backward = pair.top.get("gradients", False)
-    wide = {"dtype": None, "autocast": None, "widen": True}
+    wide = dataclasses.replace(lineup.case.settings("a"), dtype=None, autocast=None, widen=True)
     found = {"assert_close": True, "same": True}
     for backward in {False, with_backward}:
         sides = [lineup.prepared("a"), lineup.prepared("b"), lineup.prepare("a", wide)]
         for side in sides:
             side.steps = 3
-        seen = [script.observe(side, lineup.draw(), backward).values for side in sides]
+        seen = [script.observe(side, lineup.case.draw(), backward).values for side in sides]
         for part in seen[0].keys() - {"inputs"}:
             for path, expected in seen[0][part].items():
                 actual, exact = (values[part].get(path) for values in seen[1:])
@@ -45,35 +46,24 @@ def peers_agree(script, lineup, pair):
                     torch.testing.assert_close(actual, expected.to(actual.dtype))
                 except AssertionError:
                     found["assert_close"] = False
-                found["same"] &= bool(
-                    same(expected.to(actual.dtype), actual, fp64_ref=exact)
-                )
+                found["same"] &= bool(same(expected.to(actual.dtype), actual, fp64_ref=exact))
     return found
 
 
 def judge(pair, seeds, with_peers=True):
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        contextlib.redirect_stdout(io.StringIO()),
-    ):
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         script = load_script(build_script(folder, pair.spec()))
         for seed in seeds:
             lineup = lineup_of(script, "--seed", seed)
-            results = list(script.check_equivalence(lineup))
-            row = {
-                "family": pair.family,
-                "pair": str(pair),
-                "is_bug": pair.is_bug,
-                "seed": seed,
-            }
+            results = results_of(lineup, "equivalence")
+            row = {"family": pair.family, "pair": str(pair), "is_bug": pair.is_bug, "seed": seed}
             row |= {
                 "specgen": verdict_of(r.status for r in results),
                 "reasons": [r.reason for r in results],
             }
             if with_peers:
                 row |= {
-                    k: "pass" if v else "fail"
-                    for k, v in peers_agree(script, lineup, pair).items()
+                    k: "pass" if v else "fail" for k, v in peers_agree(script, lineup, pair).items()
                 }
             torch.compiler.reset()
             yield row
@@ -92,11 +82,9 @@ def smallest_caught(baseline, variant, top, dtype):
     with tempfile.TemporaryDirectory() as folder:
         script, smallest = load_script(build_script(folder, pair.spec())), None
         for size in reversed(SIZES):
-            lineups = (
-                lineup_of(script, "--seed", seed, "--size", size) for seed in SEEDS
-            )
+            lineups = (lineup_of(script, "--seed", seed, "--size", size) for seed in SEEDS)
             if any(
-                verdict_of(r.status for r in script.check_equivalence(lineup)) != "fail"
+                verdict_of(r.status for r in results_of(lineup, "equivalence")) != "fail"
                 for lineup in lineups
             ):
                 break
@@ -114,9 +102,7 @@ def print_rates(rows):
             (True, "bugs that pass", "pass"),
         ):
             chosen = [
-                r
-                for r in rows
-                if (r["family"] in TUNING, r["is_bug"]) == (is_tuning, is_bug)
+                r for r in rows if (r["family"] in TUNING, r["is_bug"]) == (is_tuning, is_bug)
             ]
             counts = [
                 collections.Counter(r[tool] for r in chosen)
@@ -124,7 +110,7 @@ def print_rates(rows):
             ]
             cells = [
                 f"{c[wrong]}"
-                + f" ({c['inconclusive']} inconclusive)" * bool(c["inconclusive"])
+                + (f" ({c['inconclusive']} inconclusive)" if c["inconclusive"] else "")
                 for c in counts
             ]
             print(f"| {half}: {label} | {len(chosen)} | {' | '.join(cells)} |")
@@ -133,11 +119,7 @@ def print_rates(rows):
 def main(args):
     warnings.simplefilter("ignore")
     logging.disable(logging.ERROR)
-    pairs = [
-        pair
-        for pair in CORRECT + BUGS
-        if pair.family in TUNING or "--tuning" not in args
-    ]
+    pairs = [pair for pair in CORRECT + BUGS if pair.family in TUNING or "--tuning" not in args]
     rows = [row for pair in pairs for row in judge(pair, SEEDS)]
     for row in rows:
         if row["specgen"] != ("fail" if row["is_bug"] else "pass"):
@@ -148,14 +130,10 @@ def main(args):
                 *filter(None, row["reasons"]),
                 file=sys.stderr,
             )
-    print(
-        f"{len(CORRECT)} correct pairs and {len(BUGS)} bugs, {len(SEEDS)} seeds each.\n"
-    )
+    print(f"{len(CORRECT)} correct pairs and {len(BUGS)} bugs, {len(SEEDS)} seeds each.\n")
     print_rates(rows)
     dtypes, sizes = ("float64", "float32", "float16", "bfloat16"), {}
-    print(
-        f"\n| Smallest bug caught on all seeds | {' | '.join(dtypes)} |\n|---|---|---|---|---|"
-    )
+    print(f"\n| Smallest bug caught on all seeds | {' | '.join(dtypes)} |\n|---|---|---|---|---|")
     for name, bug in SIZED_BUGS.items() if "--tuning" not in args else ():
         sizes[name] = {dtype: smallest_caught(*bug, dtype) for dtype in dtypes}
         print(

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import torch
 
-from driving import lineup_of, load_script, measure_process
+from driving import lineup_of, load_script, measure_process, results_of
 from support import build_script
 
 TINY = "inputs: {x: [4]}\ncall: x.neg()\nchecks: {timing: }"
@@ -35,8 +35,8 @@ def script_of(text):
     return build_script(tempfile.mkdtemp(), text)
 
 
-def first_time(script, lineup):
-    return next(iter(script.check_timing(lineup))).metrics
+def first_time(lineup):
+    return results_of(lineup, "timing")[0].metrics
 
 
 def against_timeit():
@@ -44,7 +44,7 @@ def against_timeit():
     script, ratios = load_script(script_of(TINY)), []
     timer = timeit.Timer("x.neg()", "x = make(4)", globals={"make": torch.randn})
     for _ in range(30):
-        ours = first_time(script, lineup_of(script, "--budget", 0.05))["seconds"]
+        ours = first_time(lineup_of(script, "--budget", 0.05))["seconds"]
         with torch.no_grad():
             ratios.append(ours / (statistics.median(timer.repeat(50, 300)) / 300))
     yield "A 1 µs operator's time, over `timeit`'s", "0.95 to 1.05", f"{statistics.median(ratios):.3f}"
@@ -58,10 +58,10 @@ def beside_neighbours():
         }
         script, ratios, flagged = load_script(script_of(json.dumps(spec))), [], 0
         paired, alone = lineup_of(script), lineup_of(script, "--budget", 0.3)
-        alone.variants = ["small"]
+        alone.names = ["small"]
         for _ in range(7):
-            found = first_time(script, paired)
-            ratios.append(found["seconds"] / first_time(script, alone)["seconds"])
+            found = first_time(paired)
+            ratios.append(found["seconds"] / first_time(alone)["seconds"])
             flagged += found["disturbed"]
         shown = f"{statistics.median(ratios):.2f} (worst {max(ratios):.2f}; {flagged} of 7 flagged)"
         yield f"The time of {name}, over its time alone", "1.10, or flagged", shown
@@ -83,11 +83,7 @@ def long_sweeps():
     script = script_of(spec)
     runs = [
         measure_process(
-            script,
-            "--json",
-            script.with_suffix(".json"),
-            "--n",
-            *map(str, range(count)),
+            script, "--json", script.with_suffix(".json"), "--n", *map(str, range(count))
         )
         for count in (1, 100, 1000)
     ]

@@ -32,19 +32,14 @@ def timer_blocked(call, seconds):
 
 def timer_adaptive(call, seconds):
     return (
-        torch_timer(call)
-        .adaptive_autorange(min_run_time=seconds / 2, max_run_time=seconds)
-        .median
+        torch_timer(call).adaptive_autorange(min_run_time=seconds / 2, max_run_time=seconds).median
     )
 
 
 def do_bench(call, seconds):
     from triton.testing import do_bench
 
-    return (
-        do_bench(call, warmup=seconds * 200, rep=seconds * 800, return_mode="median")
-        / 1e3
-    )
+    return do_bench(call, warmup=seconds * 200, rep=seconds * 800, return_mode="median") / 1e3
 
 
 def peers_for(device):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import torch
 
-from driving import lineup_of, load_script
+from driving import lineup_of, load_script, results_of
 from load import bursty_load
 from peers import peers_for
 from support import build_script
@@ -32,11 +32,7 @@ WORKLOADS = {
     "1 µs operator": ({"inputs": {"x": [4]}}, {"call": "x.neg()"}, 0.2),
     "small MLP": (MLP, {}, 0.2),
     "memory-bound operator": ({"inputs": {"x": [2**22]}, "call": "x + 1"}, {}, 0.2),
-    "2-thread matmul": (
-        {"inputs": {"x": [256, 256]}, "call": "x @ x", "threads": 2},
-        {},
-        0.2,
-    ),
+    "2-thread matmul": ({"inputs": {"x": [256, 256]}, "call": "x @ x", "threads": 2}, {}, 0.2),
     "50 ms model": (BIG, {}, 0.5),
     "backward pass": (MLP | {"checks": {"timing": {"phases": ["backward"]}}}, {}, 0.2),
     "compiled MLP": (MLP, {"backend": "compile"}, 0.2),
@@ -55,17 +51,13 @@ def stretched(model, x, factor):
 
 
 def script_for(top, first, second):
-    spec = {
-        "threads": 1,
-        "checks": {"timing": None},
-        "variants": {"a": first, "b": second},
-    } | top
+    spec = {"threads": 1, "checks": {"timing": None}, "variants": {"a": first, "b": second}} | top
     return load_script(build_script(tempfile.mkdtemp(), json.dumps(spec)))
 
 
-def our_trial(script, lineup):
+def our_trial(lineup):
     began = time.perf_counter()
-    result = list(script.check_timing(lineup))[-1]
+    result = results_of(lineup, "timing")[-1]
     assert result.status == "pass", result.reason
     return result.metrics | {"wall": time.perf_counter() - began}
 
@@ -73,14 +65,12 @@ def our_trial(script, lineup):
 def peer_ratio(lineup, peer, seconds):
     times = []
     for name in ("a", "b"):
-        prepared, phase = lineup.prepared(name), lineup.phases("timing")[0]
-        prepared.start(lineup.draw(), with_backward=phase == "backward")
+        prepared, phase = lineup.prepared(name), lineup.phases(lineup.scenario.checks[0].phases)[0]
+        prepared.start(lineup.case.draw(), backward=phase == "backward")
         with prepared.entered():
             if phase == "backward":
                 # They have no untimed set-up, so they keep one graph.
-                call = functools.partial(
-                    prepared.forward().sum().backward, retain_graph=True
-                )
+                call = functools.partial(prepared.forward().sum().backward, retain_graph=True)
             else:
                 call = functools.partial(prepared.call, *prepared.args)
             times.append(peer(call, seconds / 2))
@@ -91,21 +81,17 @@ def trials_of(script, budget, count, device, peers, truth=1.0):
     lineup = None
     for trial in range(count):
         # Compiling anew for each trial would take too long; the timing itself starts afresh.
-        if lineup is None or "compile" not in script.FEATURES:
+        if lineup is None or not hasattr(script, "CompileBackend"):
             lineup = lineup_of(script, "--budget", budget, "--device", device)
-        if "compile" in script.FEATURES and not lineup.outcomes.known:
-            our_trial(script, lineup)
-        ours = our_trial(script, lineup)
+        if hasattr(script, "CompileBackend") and not lineup.case.outcomes.known:
+            our_trial(lineup)
+        ours = our_trial(lineup)
         ratios = {
             name: peer_ratio(lineup, peer, ours["wall"])
             for name, peer in peers.items()
             if trial < PEER_TRIALS
         }
-        yield {
-            "truth": truth,
-            "metrics": ours,
-            "ratios": {"specgen": ours["speedup"]} | ratios,
-        }
+        yield {"truth": truth, "metrics": ours, "ratios": {"specgen": ours["speedup"]} | ratios}
 
 
 def rate(hits, count):
@@ -121,16 +107,13 @@ def ninetieth(values):
 
 def ninetieth_error(trials, tool):
     errors = [
-        abs(math.log(trial["ratios"][tool] / trial["truth"]))
-        for trial in trials[:PEER_TRIALS]
+        abs(math.log(trial["ratios"][tool] / trial["truth"])) for trial in trials[:PEER_TRIALS]
     ]
     return ninetieth(errors)
 
 
 def print_rates(runs, slowdowns):
-    equal = [
-        t["metrics"] for trials in runs.values() for t in trials if t["truth"] == 1
-    ]
+    equal = [t["metrics"] for trials in runs.values() for t in trials if t["truth"] == 1]
     every = [t for trials in runs.values() for t in trials]
     print("\n| Rate | Target | Measured [95% interval] |\n|---|---|---|")
     print(
@@ -167,12 +150,8 @@ def print_rates(runs, slowdowns):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", nargs="?", type=Path, help="a JSON file for every trial")
-    parser.add_argument(
-        "--trials", type=int, default=22, help="for each workload and condition"
-    )
-    parser.add_argument(
-        "--slowdown-trials", type=int, default=150, help="for each condition"
-    )
+    parser.add_argument("--trials", type=int, default=22, help="for each workload and condition")
+    parser.add_argument("--slowdown-trials", type=int, default=150, help="for each condition")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--alone", action="store_true", help="without the other tools")
     flags = parser.parse_args()
@@ -204,15 +183,11 @@ def main():
     for condition, enter in conditions.items():
         with enter():
             slowdowns[condition] = list(
-                trials_of(
-                    slowed, 0.5, flags.slowdown_trials, flags.device, {}, 1 / 1.01
-                )
+                trials_of(slowed, 0.5, flags.slowdown_trials, flags.device, {}, 1 / 1.01)
             )
     slowdowns["pooled"] = slowdowns["quiet"] + slowdowns["load"]
     if flags.out:
-        flags.out.write_text(
-            json.dumps({"ratios": runs, "slowdowns": slowdowns["pooled"]})
-        )
+        flags.out.write_text(json.dumps({"ratios": runs, "slowdowns": slowdowns["pooled"]}))
     print_rates(runs, slowdowns)
 
 

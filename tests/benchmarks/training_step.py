@@ -31,11 +31,7 @@ class PlainLoop:
 
     def rebuild(self):
         self.model = nn.Sequential(
-            *(
-                m
-                for _ in range(4)
-                for m in (nn.Linear(self.width, self.width), nn.ReLU())
-            )
+            *(m for _ in range(4) for m in (nn.Linear(self.width, self.width), nn.ReLU()))
         )
         self.batch = torch.randn(16, self.width), torch.randn(16, self.width)
 
@@ -56,9 +52,7 @@ def step_times():
     for width in (64, 512):
         with tempfile.TemporaryDirectory() as folder:
             script = load_script(build_script(folder, SPEC % {"width": width}))
-        runners = script.make_runner(lineup_of(script), "eager", "step"), PlainLoop(
-            width
-        )
+        runners = script.Timing().make_runner(lineup_of(script), "eager", "step"), PlainLoop(width)
         ours, plain = series = [script.Series(runner) for runner in runners]
         script.Schedule(series, 3.0).measure()
         ratio = script.Speedup.of(ours.rebuilds, plain.rebuilds).value
@@ -69,11 +63,7 @@ def step_times():
 
 def full_size_memory():
     ours = measure_process(
-        ROOT / "generated/training/reid.py",
-        "--device",
-        "cpu",
-        "--out",
-        tempfile.mkdtemp(),
+        ROOT / "generated/training/reid.py", "--device", "cpu", "--out", tempfile.mkdtemp()
     )
     plain = measure_process(Path(__file__), "--plain")
     print(

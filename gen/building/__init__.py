@@ -1,0 +1,1 @@
+"""Where scripts go, and writing or checking them there."""

@@ -1,0 +1,1 @@
+"""From the model to text: planning functions, laying them out, linking the harness."""

@@ -1,0 +1,111 @@
+"""From the model to a script's text."""
+
+import shlex
+import zlib
+from dataclasses import dataclass
+
+from ..analysis.model import Code, Harness, Spec, parts_of
+from .formatting import SCENARIO_WIDTH, formatted, laid_out
+from .fragments import homes, parse_fragment
+from .link import (
+    HANDS_OFF,
+    SHARED_FILE,
+    fragments_for,
+    import_lines,
+    names_in,
+    sections,
+    shared_harness,
+)
+from .names import Names
+from .plan import Plan, make_plan
+from .rename import rename_globals
+
+MARKER = "# ======== The scenario ends here. Below is the harness that runs it. ========"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What the header says. All paths are relative, so that output is the same anywhere."""
+
+    spec: str
+    out: str | None = None
+    harness: Harness | None = None  # From --harness.
+    usual_harness: Harness = "inline"  # The project's.
+    depth: int = 0  # How many folders lie between the script and the output's root.
+    tree: tuple[str, str | None] | None = None  # The PATH and -o that give that root.
+
+    def form(self, spec: Spec) -> Harness:
+        return self.harness or spec.harness or self.usual_harness
+
+    def command(self, form: Harness) -> str:
+        path, out = self.tree if self.tree and form == "shared" else (self.spec, self.out)
+        words = ["specgen", "build", f"./{path}" if path.startswith("-") else path]
+        if out:
+            words += ["-o", out]
+        if self.harness:
+            words += ["--harness", self.harness]
+        return shlex.join(words)
+
+
+@dataclass(frozen=True)
+class ScenarioText:
+    """A script's upper half. `specgen run` runs it on the harness as a package."""
+
+    text: str
+    entry: str  # The function that gives the Scenario.
+    needs: dict[str, tuple[str, str]]  # Its name for each of the harness's, and which.
+
+
+@dataclass(frozen=True)
+class Script:
+    text: str
+    scenario: ScenarioText
+    is_shared: bool
+
+
+def users_imports(plan: Plan) -> set[tuple[str, str]]:
+    """Names that the spec's code binds, but only ever to the same import."""
+    pieces = plan.spec.code
+    return {
+        pair
+        for code in pieces
+        for pair in code.imports
+        if all(pair in other.imports for other in pieces if pair[0] in other.defines)
+    }
+
+
+def render(spec: Spec, origin: Origin) -> Script:
+    form, all_code = origin.form(spec), parts_of(spec, Code)
+    defined = {name for code in all_code for name in code.defines}
+    # Which names are free depends on the fragments, and those on the plan.
+    symbols = ["main", *make_plan(spec, Names(defined)).symbols]
+    fragments = fragments_for(symbols) if form == "inline" else []
+    values = {"is_shared": not fragments, "command": origin.command(form)}
+    if not fragments:
+        stamp = zlib.crc32(shared_harness().encode())
+        values |= {"file": SHARED_FILE, "stamp": stamp, "depth": origin.depth}
+    ending = parse_fragment("", laid_out("ending.py.j2", entry="main", members=["main"], **values))
+    ours = names_in([*fragments, ending]) | set(symbols)
+    names = Names(ours | defined)
+    plan, entry = make_plan(spec, names), names.fresh("scenario")
+
+    theirs = {name for code in spec.code for name in code.defines} | defined & set(symbols)
+    same = users_imports(plan) & {pair for f in (*fragments, ending) for pair in f.imports}
+    clashes = sorted(theirs & ours - {name for name, _ in same})
+    renames = {name: names.fresh(name) for name in clashes}
+    present = {(name, name) for name in ("os", "sys", *plan.provided) if name not in renames}
+
+    local = {symbol: renames.get(symbol, symbol) for symbol in symbols}
+    members = [k if k == v else f"{k} as {v}" for k, v in sorted(local.items())]
+    last = parse_fragment("", laid_out("ending.py.j2", entry=entry, members=members, **values))
+    text = laid_out(
+        "script.py.j2", plan=plan, spec=spec, origin=origin, entry=entry, local=local, **values
+    )
+    scenario = ScenarioText(
+        formatted(text, SCENARIO_WIDTH), entry, {local[k]: (homes()[k], k) for k in plan.symbols}
+    )
+    below = [f"{MARKER}\n{HANDS_OFF}\n", import_lines([*fragments, ending], present, renames)]
+    if fragments:
+        below.append(sections(fragments, renames) + "\n")
+    below.append(formatted(rename_globals(last.body, renames)))
+    return Script("\n".join([scenario.text, "", *below]), scenario, not fragments)

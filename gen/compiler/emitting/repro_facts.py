@@ -1,0 +1,36 @@
+"""What a repro must know that only a run can tell. The harness decides, and is asked."""
+
+from typing import Any, TypedDict
+
+
+class ValueFacts(TypedDict):
+    """How a drawn value became one side's copy."""
+
+    kind: str  # tensor, nested, module, or the name of its type.
+    dtype: str | None  # What its floating tensors were cast to, if they were.
+    layout: str | None  # The memory format that it was given, if that changed it.
+    is_view: bool  # Whether Tensor.to would lose its strides, offset or aliasing.
+    tracks: bool  # Whether its floating tensors take gradients.
+    is_halved: bool  # Whether the call gets it in half precision, and the loss whole.
+
+
+class SideFacts(TypedDict, total=False):
+    device: str
+    settings: dict[str, Any]  # With amp spelled out.
+    values: dict[str, ValueFacts]
+    grad: str
+    is_module: bool
+    upstream: list[str]  # The outputs that backward starts from.
+    loss_scale: float
+    draws_random: bool
+
+
+class Facts(TypedDict, total=False):
+    seed: int
+    params: dict[str, Any]
+    threads: int
+    model_is_module: bool
+    sides: dict[str, SideFacts]
+    steps: int
+    equal_nan: bool
+    strides: bool

@@ -1,0 +1,120 @@
+"""Inside a worker: asking the harness what it did, for `specgen repro`."""
+
+import collections
+import contextlib
+
+import torch
+
+from ..compiler.emitting.repro_facts import Facts, SideFacts, ValueFacts
+from ..runtime.across.service import find_check
+from ..runtime.checks.equivalence.check import Equivalence
+from ..runtime.checks.equivalence.reference import Trial
+from ..runtime.checks.equivalence.training import TrainingEquivalence, TrainingTrial
+from ..runtime.core.conditions import Conditions
+from ..runtime.core.devices import open_device
+from ..runtime.core.errors import FAILURES
+from ..runtime.core.holdings import Inputs
+from ..runtime.core.lineup import Lineup
+from ..runtime.core.prepared import differentiable
+from ..runtime.core.results import Record
+from ..runtime.training.optimizers import OptimizerTrainer
+from ..runtime.training.trainer import Trainer
+from ..runtime.values.copying import is_plain
+from ..runtime.values.trees import tensors_in
+
+
+def describe_values(
+    lineup: Lineup, conditions: Conditions, backward: bool
+) -> dict[str, ValueFacts]:
+    draw, settings = lineup.case.draw(), conditions.settings
+    inputs = Inputs(draw, conditions.copier(settings.dtype))
+    inputs.track(draw.requires_grad, backward and not lineup.scenario.trains)
+    drawn = draw.values | draw.inputs
+    plain = filter(is_plain, tensors_in(drawn).values())
+    users = collections.Counter(tensor.untyped_storage().data_ptr() for tensor in plain)
+
+    def is_view(tensor: torch.Tensor) -> bool:
+        is_shared = users[tensor.untyped_storage().data_ptr()] > 1
+        return (
+            is_shared or bool(tensor.storage_offset()) or tensor.clone().stride() != tensor.stride()
+        )
+
+    found = {}
+    for name, copy in (inputs.values | inputs.shared).items():
+        pairs = list(zip(tensors_in(drawn[name]).values(), tensors_in(copy).values(), strict=True))
+        strided = [(old, new) for old, new in pairs if is_plain(old)]
+        kind = "nested" if pairs else type(copy).__name__
+        if isinstance(copy, (torch.Tensor, torch.nn.Module)):
+            kind = "tensor" if torch.is_tensor(copy) else "module"
+        is_cast = any(old.dtype != new.dtype for old, new in pairs)
+        layouts = [
+            (
+                "channels_last_3d"
+                if old.dim() == 5 and not new.is_contiguous()
+                else settings.memory_format
+            )
+            for old, new in strided
+            if old.stride() != new.stride()
+        ]
+        found[name] = ValueFacts(
+            kind=kind,
+            dtype=settings.dtype if is_cast else None,
+            layout=layouts[0] if layouts else None,
+            is_view=any(is_view(old) for old, _ in strided),
+            tracks=any(new.requires_grad and not old.requires_grad for old, new in pairs),
+            is_halved=False,
+        )
+    return found
+
+
+def describe_side(lineup: Lineup, name: str, backward: bool, found: SideFacts) -> None:
+    """As far as it gets: the repro will raise where this does."""
+    settings = lineup.case.settings(name).with_amp()
+    found["settings"] = {k: v for k, v in vars(settings).items() if k != "context"}
+    conditions = Conditions(settings, open_device(found["device"]))
+    found["values"] = values = describe_values(lineup, conditions, backward)
+    prepared = lineup.prepared(name)
+    found["is_module"] = isinstance(prepared.weights.model, torch.nn.Module)
+    found["grad"] = prepared.grad_mode(backward)
+    if isinstance(prepared, Trainer):
+        prepared.steps = 1  # Or fresh batches would count as its own draws.
+    found["draws_random"] = bool(Trial(0, backward).observe(lineup.case, prepared).random_state)
+    if isinstance(prepared, OptimizerTrainer):
+        if check := find_check(lineup.scenario, TrainingEquivalence):
+            # It ends on the scale that lets no step be skipped.
+            steps = lineup.options(check, name).steps
+            TrainingTrial(0, backward, steps=steps).observe(lineup.case, prepared)
+        if prepared.scaler:
+            found["loss_scale"] = prepared.scaler.first
+        for key, argument in prepared.inputs.arguments.items():
+            if argument is not prepared.scope[key]:
+                values.setdefault(key, plain_value(argument))["is_halved"] = True
+    elif backward:
+        prepared.start(lineup.case.draw(), backward=True, compared=True)
+        with prepared.entered():
+            ends = differentiable(prepared.forward())
+        found["upstream"] = list(ends)
+
+
+def plain_value(value: object) -> ValueFacts:
+    kind = "tensor" if torch.is_tensor(value) else "nested"
+    return ValueFacts(
+        kind=kind, dtype=None, layout=None, is_view=False, tracks=False, is_halved=False
+    )
+
+
+def gather_facts(lineup: Lineup, record: Record) -> Facts:
+    case, backward = (lineup.case, record["part"] == "gradients" or "backward" in record["part"])
+    facts = Facts(seed=case.seed, params=case.params, threads=torch.get_num_threads(), sides={})
+    for name in dict.fromkeys([lineup.baseline, record["variant"]]):
+        facts["sides"][name] = SideFacts(device=case.device_of(name))
+        with contextlib.suppress(*FAILURES):
+            facts["model_is_module"] = isinstance(case.draw().model, torch.nn.Module)
+            describe_side(lineup, name, backward, facts["sides"][name])
+    if check := find_check(lineup.scenario, Equivalence):
+        with contextlib.suppress(*FAILURES):
+            options = lineup.options(check, record["variant"])
+            facts["equal_nan"], facts["strides"] = bool(options.equal_nan), bool(options.strides)
+            if isinstance(options, TrainingEquivalence):
+                facts["steps"] = options.steps
+    return facts

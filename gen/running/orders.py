@@ -1,0 +1,58 @@
+"""What passes between `specgen run` and its workers. Needs no torch."""
+
+import json
+import struct
+from typing import TypedDict
+
+from ..runtime.core.results import Record
+from ..runtime.core.scope import Scope
+
+# When code last began, the index of its variant or -1, and that of its environment.
+ACTIVITY = struct.Struct("qqq")
+# A unit, a check and a variant, each None for all, and why that must not run again.
+Barred = tuple[str | None, str | None, str | None, str]
+
+
+class Progress(TypedDict, total=False):
+    done: list[str]
+    only: list[str] | None
+    barred: list[Barred]
+
+
+class Order(Progress, total=False):
+    """A worker reads it from its standard input."""
+
+    script: str  # Where it seems to be.
+    source: str  # Its scenario.
+    entry: str
+    needs: dict[str, tuple[str, str]]
+    args: list[str]
+    activity: str  # The file that holds ACTIVITY.
+    store: str
+    pipe: int
+    place: int  # Among the compared environments.
+    environment: str
+    command: list[str]
+    variables: dict[str, str]
+    is_peer: bool
+    peers: list["Order"]
+    restarts: int
+    wants_facts: bool
+
+
+class Event(TypedDict, total=False):
+    """One line from a worker."""
+
+    units: list[str]  # All that the filters match.
+    name: str  # With `environment`.
+    environment: Scope
+    unit: str  # With `check`, which begins.
+    check: str
+    result: Record
+    finished: bool  # The unit is.
+
+
+def unit_key(case: Scope, device: str) -> str:
+    """One case on one device, as it reads after a trip through a result file."""
+    stored = json.loads(json.dumps(case), parse_constant=lambda name: str(float(name)))
+    return json.dumps([stored, device], sort_keys=True)

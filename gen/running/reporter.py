@@ -1,0 +1,152 @@
+"""Inside a worker: running one scenario, and telling the parent what it does."""
+
+import json
+import linecache
+import mmap
+import os
+import sys
+import time
+import types
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from importlib import import_module
+
+from ..runtime.across.leader import Leader
+from ..runtime.across.peer import Peer
+from ..runtime.across.service import serve
+from ..runtime.across.store import Store
+from ..runtime.core.case import Case
+from ..runtime.core.errors import Refusal
+from ..runtime.core.lineup import Lineup
+from ..runtime.core.results import Record, Result, Status
+from ..runtime.core.scenario import Check, Scenario
+from ..runtime.core.scope import Scope
+from ..runtime.core.session import Session
+from ..runtime.core.supervisor import Drawn, Supervisor
+from ..runtime.script.arguments import read_flags
+from ..runtime.script.main import Run, load_and_describe, run_cases, tidy_output
+from .facts import gather_facts
+from .orders import ACTIVITY, Event, Order, unit_key
+
+
+class Heartbeat(Supervisor):
+    """Tells which variant runs, and keeps out those that killed an earlier worker."""
+
+    def __init__(self, order: Order) -> None:
+        self.order = order
+        with open(order["activity"], "r+b") as file:
+            self.activity = mmap.mmap(file.fileno(), ACTIVITY.size)
+        self.variants: list[str] = []
+        self.unit: str | None = None
+        self.checks: list[str] = []  # Those of the unit that have begun.
+        self.store = Store(order["store"], is_source=not order["is_peer"])
+
+    def beat(self, variant: str | None) -> None:
+        """In shared memory, which costs no system call and outlives a crash."""
+        index = -1 if variant is None else self.variants.index(variant)
+        self.activity[:] = ACTIVITY.pack(time.monotonic_ns(), index, self.order["place"])
+
+    def enter(self, variant: str | None) -> None:
+        for unit, check, culprit, reason in self.order.get("barred", ()):
+            is_now = unit is None or (unit == self.unit and check in self.checks)
+            if is_now and culprit in (variant, None):
+                raise Refusal(reason)
+        self.beat(variant)
+
+    def share(self, key: object, drawn: Drawn) -> Drawn:
+        if self.order["is_peer"] or self.order["peers"]:
+            self.store.share(key, drawn)
+        return drawn
+
+
+class Reporter(Run):
+    def __init__(self, session: Session, heartbeat: Heartbeat) -> None:
+        super().__init__(session, session.scenario.checks)
+        self.heartbeat, self.order = heartbeat, heartbeat.order
+        self.pipe = os.fdopen(self.order["pipe"], "w", encoding="utf-8")
+        self.has_opened = self.saw_error = False
+
+    def send(self, event: Event) -> None:
+        print(json.dumps(event, default=str), file=self.pipe, flush=True)
+
+    def describe(self, name: str, environment: Scope) -> None:
+        self.send({"name": name, "environment": environment})
+
+    def open(self, cases: list[Case]) -> list[Case]:
+        found, self.has_opened = load_and_describe(self.session), True
+        units = {unit_key(case.values, case.device): case for case in cases}
+        self.send({"units": list(units)})
+        self.describe(self.order["environment"], found)
+        only = self.order["only"]
+        wanted = set(units if only is None else only) - set(self.order["done"])
+        return [case for unit, case in units.items() if unit in wanted]
+
+    def results(self, lineup: Lineup, check: Check) -> Iterator[Result]:
+        self.heartbeat.unit = unit = unit_key(lineup.case.values, lineup.case.device)
+        self.heartbeat.checks.append(check.name)
+        self.send({"unit": unit, "check": check.name})
+        self.heartbeat.beat(None)
+        return super().results(lineup, check)
+
+    def keep(self, lineup: Lineup, record: Record) -> None:
+        self.saw_error |= record["status"] == Status.ERROR
+        if self.order["wants_facts"]:
+            record["metrics"] = {**record["metrics"], "facts": gather_facts(lineup, record)}
+        self.send({"result": record})
+
+    def run_case(self, case: Case, title: str) -> None:
+        super().run_case(case, title)
+        self.heartbeat.unit, self.heartbeat.checks = None, []
+        self.send({"finished": True})
+        if self.saw_error:
+            # An error can leave a device unusable, so later cases get a new process.
+            sys.exit(0)
+
+    def close(self) -> int:
+        return 0
+
+
+def load_scenario(order: Order) -> Scenario:
+    path, source = order["script"], order["source"]
+    # Tracebacks and compilers must read the text that runs, not the file of that name.
+    linecache.cache[path] = 0, None, [f"{line}\n" for line in source.split("\n")], path
+    # As a real module, which pickle, dataclasses and TorchScript all expect to find.
+    module = sys.modules["specgen_script"] = types.ModuleType("specgen_script")
+    module.__file__, sys.argv = path, [path, *order["args"]]
+    exec(compile(source, path, "exec"), vars(module))
+    for name, (home, symbol) in order["needs"].items():
+        setattr(module, name, getattr(import_module(f"specgen.runtime.{home}"), symbol))
+    scenario: Scenario = getattr(module, order["entry"])()
+    if order["is_peer"] or order["peers"]:
+        return replace(scenario, name=f"{scenario.name} in {order['environment']}")
+    return scenario
+
+
+def report(reporter: Reporter, peers: Sequence[Order]) -> int:
+    named = {
+        order["environment"]: Peer(order["command"], order["variables"], order) for order in peers
+    }
+    leader = Leader(named, reporter.heartbeat.store, reporter.order["restarts"], reporter.describe)
+    if peers:
+        reporter.checks = leader.checks(reporter.session.scenario)
+    try:
+        code = run_cases(reporter)
+    finally:
+        leader.stop()
+    if code == 3 and not reporter.has_opened:
+        reporter.send({"units": []})
+    return code
+
+
+def work(order: Order) -> int:
+    os.set_inheritable(order["pipe"], False)
+    heartbeat = Heartbeat(order)
+    heartbeat.beat(None)
+    scenario = load_scenario(order)
+    heartbeat.variants = list(scenario.variants)
+    session = Session(scenario, read_flags(scenario, order["args"]), heartbeat)
+    with tidy_output():
+        if order["is_peer"]:
+            serve(session, order["pipe"])
+            return 0
+        return report(Reporter(session, heartbeat), order["peers"])

@@ -1,0 +1,1 @@
+"""Comparing environments, which only `specgen run` does."""

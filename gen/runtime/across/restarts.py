@@ -1,0 +1,156 @@
+"""Timing in blocks that alternate between processes, whose restarts are the rebuilds."""
+
+import contextlib
+import dataclasses
+import math
+import os
+import random
+from collections.abc import Iterator
+from typing import Any, cast
+
+from ..checks.timing.check import Timing, measure_survivors
+from ..checks.timing.findings import Findings
+from ..checks.timing.ratios import MIN_REBUILDS, Speedup
+from ..checks.timing.schedule import Schedule, Series
+from ..core.errors import FAILURES
+from ..core.results import Result
+from .mirror import Mirror
+from .peer import Peer
+
+# What two installations may differ by through all restarts, and two processes without.
+INSTALLATION_BIAS, PROCESS_BIAS = math.log(1.005), math.log(1.05)
+# Each process gets this share of the budget, and with fewer of them timing never stops early.
+FEWEST_RESTARTS = 8
+NARROW = 0.015
+
+Seat = tuple[Mirror, str]  # A variant in one environment.
+
+
+class RemoteRunner:
+    def __init__(self, mirror: Mirror, environment: str, phase: str) -> None:
+        self.mirror, self.environment, self.phase = mirror, environment, phase
+        self.peer = mirror.peers[environment]
+        self.error: BaseException | None = None
+        self.warm_in = 0  # Which of the peer's starts.
+        self.core: int | None = None
+
+    def ask(self, request: str, *args: object) -> Any:
+        try:
+            self.peer.start()
+            if self.warm_in != self.peer.starts:
+                self.mirror.sides(self.environment).variant.announce()
+                self.mirror.ask(self.environment, "warm_up", self.phase)
+                self.warm_in = self.peer.starts
+            return self.mirror.ask(self.environment, request, *args)
+        except FAILURES as error:
+            self.error = error
+            raise
+
+    def run(self, calls: int) -> float:
+        return float(self.ask("run", calls, self.core))
+
+    def rebuild(self) -> None:
+        self.ask("rebuild")
+
+
+def restart_all(peers: list[Peer]) -> None:
+    for peer in peers:
+        peer.dismiss()
+    for peer in peers:
+        peer.stop()
+        peer.start()
+    for peer in peers:
+        with contextlib.suppress(*FAILURES):  # The next request meets it again.
+            peer.ask("load")
+
+
+def move_all(runners: list[RemoteRunner]) -> None:
+    """To fresh memory, and to one core."""
+    cores = getattr(os, "sched_getaffinity", lambda pid: [None])(0)
+    shuffler = random.Random()  # The module's own generator is seeded for each case.
+    core = shuffler.choice(list(cores))
+    for runner in shuffler.sample(runners, len(runners)):
+        runner.core = core
+        runner.rebuild()
+
+
+@dataclasses.dataclass
+class RestartSchedule(Schedule):
+    restarts: int = MIN_REBUILDS
+
+    @property
+    def runners(self) -> list[RemoteRunner]:
+        return [cast(RemoteRunner, one.runner) for one in self.series]
+
+    def rebuild(self) -> None:
+        if self.series[0].rebuilds:
+            restart_all(list(dict.fromkeys(runner.peer for runner in self.runners)))
+            move_all(self.runners)
+        self.begin_rounds()
+
+    def rebuilds_in(self, rounds: int) -> int:
+        return min(rounds, self.restarts)
+
+    def is_settled(self) -> bool:
+        firsts: dict[Mirror, Series] = {}
+        for runner, one in zip(self.runners, self.series, strict=True):
+            first = firsts.setdefault(runner.mirror, one)
+            found = Speedup.of(first.rebuilds, one.rebuilds)
+            if found.half_width(0.95) > max(NARROW, abs(math.log(found.value)) / 4):
+                return False
+        return True
+
+    def spend(self, seconds: float) -> None:
+        """Starting a process is no part of the budget."""
+        for done in range(1, self.restarts + 1):
+            self.rebuild()
+            end = self.clock() + seconds / FEWEST_RESTARTS
+            self.record()
+            self.record()
+            self.record_until(end)
+            if done >= FEWEST_RESTARTS and self.is_settled():
+                return
+
+
+def findings_for(mirror: Mirror, phase: str) -> Findings:
+    def bias(name: str) -> float:
+        has_restarts = len(found.series[name].rebuilds) >= MIN_REBUILDS
+        return INSTALLATION_BIAS if has_restarts else PROCESS_BIAS
+
+    def describe(name: str, result: Result) -> None:
+        runner = cast(RemoteRunner, found.series[name].runner)
+        vars(result).update(vars(runner.ask("describe", result)))
+
+    found = Findings(mirror, phase, bias, describe)
+    return found
+
+
+def time_across(
+    timing: Timing, mirrors: list[Mirror], phase: str, restarts: int
+) -> Iterator[Result]:
+    """All variants at once, so that they share the restarts."""
+
+    def measure(alive: dict[Seat, RemoteRunner]) -> dict[Seat, Series]:
+        series = {key: Series(runner) for key, runner in alive.items()}
+        move_all(list(alive.values()))
+        first = next(iter(alive.values())).mirror
+        budget, repeats = timing.effort(first.lineup, first.variant)
+        RestartSchedule(list(series.values()), budget, restarts=restarts).measure(repeats)
+        return series
+
+    restart_all(list(mirrors[0].peers.values()))
+    runners = {
+        (mirror, name): RemoteRunner(mirror, name, phase)
+        for mirror in mirrors
+        for name in mirror.names
+    }
+    series = measure_survivors(runners, measure)
+    findings = {mirror: findings_for(mirror, phase) for mirror in mirrors}
+    for (mirror, name), runner in runners.items():
+        if not runner.error:
+            with contextlib.suppress(*FAILURES):
+                findings[mirror].skipping[name] = runner.ask("skipped_share")
+                findings[mirror].series[name] = series[mirror, name]
+        findings[mirror].errors[name] = runner.error
+    for found in findings.values():
+        yield from found.results(timing)

@@ -1,0 +1,120 @@
+"""What a process in one environment does for the process that leads."""
+
+import contextlib
+import gc
+import io
+import os
+import pickle
+import socket
+
+import torch
+
+from ..checks.equivalence.reference import Trial
+from ..checks.timing.blocks import BlockRunner
+from ..checks.timing.check import Timing
+from ..checks.timing.schedule import Schedule, Series
+from ..core.case import Case
+from ..core.errors import FAILURES, explain
+from ..core.lineup import AnyCheck, Lineup
+from ..core.results import Result, Status
+from ..core.scenario import Scenario
+from ..core.scope import Scope
+from ..core.session import Session
+from ..script.main import forget_case, load_and_describe
+from .peer import Unit
+
+# Untimed work before each block, as a process wakes with cold caches and parked threads.
+WAKING_SECONDS = 3e-4
+# A longer call hardly notices that.
+LONG_CALL = 0.02
+
+
+def find_check(scenario: Scenario, kind: type[AnyCheck]) -> AnyCheck | None:
+    return next((check for check in scenario.checks if isinstance(check, kind)), None)
+
+
+def sample_draws(device: torch.device) -> list[float]:
+    torch.manual_seed(0)
+    ones = torch.ones(64, device=device)
+    drawn = [torch.dropout(ones, 0.5, True), torch.rand_like(ones), torch.randn_like(ones)]
+    return torch.cat(drawn).tolist()
+
+
+def move_to(core: int | None) -> None:
+    """Cores differ in speed for seconds on end. It is not pinned: threads would inherit that."""
+    if core is not None and core in (allowed := os.sched_getaffinity(0)):
+        os.sched_setaffinity(0, {core})
+        os.sched_setaffinity(0, allowed)
+
+
+class Service:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.lineup: Lineup
+        self.timing = find_check(session.scenario, Timing) or Timing()
+        self.unit: tuple[int, str] | None = None
+        self.timed: dict[str, tuple[BlockRunner, float]] = {}
+
+    def turn_to(self, unit: Unit) -> None:
+        if unit[::2] != self.unit:
+            self.timed = {}
+            if self.unit:
+                forget_case(self.lineup.case)
+            self.unit, self.lineup = unit[::2], Lineup(Case(self.session, *unit))
+
+    def environment(self) -> Scope:
+        return load_and_describe(self.session)
+
+    def load(self) -> None:
+        """Answered once torch and the spec's code have loaded."""
+
+    def settings(self, name: str) -> Scope:
+        return self.lineup.prepared(name).describe()
+
+    def draws(self, name: str) -> list[float]:
+        return sample_draws(self.lineup.prepared(name).device)
+
+    def observe(self, name: str, trial: Trial) -> bytes:
+        saved = io.BytesIO()
+        torch.save(trial.observe(self.lineup.case, self.lineup.prepared(name)), saved)
+        return saved.getvalue()
+
+    def warm_up(self, name: str, phase: str) -> None:
+        runner = self.timing.make_runner(self.lineup, name, phase)
+        runner.rebuild()
+        one = Series(runner)
+        Schedule([one], self.timing.effort(self.lineup, name)[0]).warm_up(one)
+        self.timed[name] = runner, max(one.cost, one.seconds)
+
+    def rebuild(self, name: str) -> None:
+        self.timed[name][0].rebuild()
+
+    def run(self, name: str, calls: int, core: int | None) -> float:
+        runner, seconds = self.timed[name]
+        move_to(core)
+        if seconds < LONG_CALL:
+            runner.run(1 + int(WAKING_SECONDS / seconds))
+        return runner.run(calls)
+
+    def skipped_share(self, name: str) -> float:
+        return self.timed[name][0].skipped_share()
+
+    def describe(self, name: str, result: Result) -> Result:
+        self.timing.describe(self.lineup, self.timed[name][0], result)
+        return result
+
+
+def serve(session: Session, pipe: int) -> None:
+    service = Service(session)
+    gc.freeze()
+    channel = socket.socket(fileno=pipe).makefile("rwb")
+    with contextlib.suppress(EOFError):
+        while True:
+            request, unit, args = pickle.load(channel)
+            try:
+                service.turn_to(unit)
+                answer = Status.PASS, getattr(service, request)(*args)
+            except FAILURES as error:
+                answer = Status.of(error), explain(error)
+            pickle.dump(answer, channel, protocol=4)
+            channel.flush()

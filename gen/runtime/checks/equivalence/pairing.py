@@ -1,0 +1,54 @@
+"""Which of the baseline's values are held against which of a variant's."""
+
+from dataclasses import dataclass, field
+
+from ...values.trees import Leaves
+from .observation import Observation
+from .sides import Sides
+
+
+@dataclass
+class Pairing:
+    expected: Leaves
+    actual: Leaves
+    unmatched: set[str] = field(default_factory=set)  # Changed, with no match.
+    stale: set[str] = field(default_factory=set)  # Changed by the baseline alone.
+
+
+def in_names_of(sides: Sides, part: str, values: Leaves) -> Leaves:
+    if part not in ("state", "gradients"):
+        return values
+    others = {k: v for k, v in values.items() if " " in k}
+    return sides.translate({k: v for k, v in values.items() if k not in others}) | others
+
+
+def is_replaced(path: str, *sides: Observation) -> bool:
+    name = path.removeprefix("input ").partition("[")[0].partition(".")[0]
+    return any(name in side.replaced for side in sides)
+
+
+def pair_values(part: str, first: Observation, seen: Observation, sides: Sides) -> Pairing:
+    expected, actual = in_names_of(sides, part, first.values[part]), seen.values[part]
+    paths, unmatched = expected.keys() | actual.keys(), set()
+    if part == "inputs":
+        changed = first.changed[part] | seen.changed[part]
+        paths = {path for path in changed if not is_replaced(path, first, seen)}
+    elif part == "state":
+        changed = first.changed[part] & first.values[part].keys()
+        moved = in_names_of(sides, part, {k: first.values[part][k] for k in changed})
+        unmatched = moved.keys() - actual.keys() if moved else changed
+        # A variant may use a let value or an attribute as its scratch space.
+        scratch = "let ", "attribute "
+        own = {k for k in seen.changed[part] if not k.startswith(scratch)}
+        paths = (moved.keys() | own) & expected.keys() & actual.keys()
+    elif part == "gradients":
+        shared = sides.translate(sides.baseline.weights.state())
+        for path in expected.keys() ^ actual.keys():
+            is_input = path.startswith("input ")
+            # A variant's form of an input may have no path back to the shared one.
+            is_cut = is_input and is_replaced(path, first, seen)
+            is_idle = path in actual and not actual[path].any()
+            if is_cut or is_idle or not (is_input or path in shared):
+                paths.remove(path)
+    kept = [{k: side[k] for k in side if k in paths} for side in (expected, actual)]
+    return Pairing(kept[0], kept[1], unmatched, paths - seen.changed.get(part, paths))

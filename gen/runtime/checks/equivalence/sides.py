@@ -1,0 +1,37 @@
+"""The two sides of a comparison."""
+
+from dataclasses import dataclass
+
+from ...core.lineup import Lineup
+from ...core.prepared import Prepared
+from ...values.trees import Leaves
+from .observation import Observation
+from .reference import Reference
+
+
+@dataclass
+class Sides:
+    """Two variants in this process. A subclass has the second in another one."""
+
+    lineup: Lineup
+    first: str
+    second: str
+    against: str = "the baseline"  # How messages name the first.
+    is_mutual: bool = False  # Whether the first is as much in doubt as the second.
+
+    @property
+    def baseline(self) -> Prepared:
+        return self.lineup.prepared(self.first)
+
+    @property
+    def variant(self) -> Prepared:
+        return self.lineup.prepared(self.second)
+
+    def translate(self, values: Leaves) -> Leaves:
+        """From the first's names for weights to the second's."""
+        return self.variant.weights.translate(values)
+
+    def observe_second(self, reference: Reference) -> Observation:
+        if self.first == self.second:
+            return reference.observed()
+        return reference.trial.observe(self.lineup.case, self.variant)

@@ -1,0 +1,86 @@
+"""Equivalence over training steps."""
+
+from dataclasses import dataclass, replace
+
+import torch
+
+from ...core.case import Case
+from ...core.prepared import Prepared
+from ...core.results import Status
+from ...training.trainer import Trainer
+from ...values.trees import Leaves
+from .check import Equivalence, Verdicts
+from .comparison import Verdict
+from .observation import Observation
+from .reference import Trial
+from .sides import Sides
+
+
+def changes_since(before: Leaves, after: Leaves) -> Leaves:
+    """A weight that hardly moves is close to any other, so its change is what is compared."""
+    found = {k: v for k, v in after.items() if not k.startswith("gradient of ")}
+    for name, new in found.items():
+        old = before.get(name)
+        if torch.is_tensor(old) and torch.is_tensor(new) and old.shape == new.shape:
+            if new.is_floating_point():
+                wide = torch.promote_types(new.dtype, torch.float32)
+                found[name] = (new.double() - old.double()).to(wide)
+    return found
+
+
+@dataclass
+class TrainingTrial(Trial):
+    steps: int = 1
+
+    def observe(self, case: Case, prepared: Prepared, nudge: int = 0) -> Observation:
+        assert isinstance(prepared, Trainer)
+        prepared.steps, usual_steps = self.steps, prepared.steps
+        # A dynamic scale first has to come down; that is no difference between variants.
+        while True:
+            seen = super().observe(case, prepared, nudge)
+            seen.skipped_steps = prepared.skipped_steps()
+            if not (seen.skipped_steps and prepared.lower_first_scale()):
+                break
+        prepared.first_scale = None
+        prepared.steps = max(usual_steps, self.steps)  # For an assertion's `output`.
+        if "state" in seen.values:
+            seen.values["state"] = changes_since(seen.before["state"], seen.values["state"])
+            seen.changed["state"] &= seen.values["state"].keys()
+        seen.before.clear()
+        return seen
+
+
+@dataclass
+class TrainingEquivalence(Equivalence):
+    steps: int = 3
+
+    def first_failure(
+        self, sides: Sides, trial: TrainingTrial, part: str, last: Verdict
+    ) -> Verdict:
+        """By bisection over shorter runs, as keeping every step's weights would cost too much."""
+        passed, failed = 0, trial.steps
+        while failed - passed > 1:
+            # Most faults show at once, so start from the near end.
+            steps = min(2 * passed + 1, (passed + failed) // 2)
+            verdict = super().compare(sides, replace(trial, steps=steps)).get(part)
+            if verdict and verdict.status == Status.FAIL:
+                failed, last = steps, verdict
+            else:
+                passed = steps
+        what = {"output": "the losses", "state": "the changes"}.get(part, part)
+        last.metrics["step"] = failed
+        return last.mark(Status.FAIL, f"{what} first diverge at step {failed}, in {last.reason}")
+
+    def compare(self, sides: Sides, trial: Trial) -> Verdicts:
+        steps = sides.lineup.options(self, sides.variant.name).steps
+        trial = TrainingTrial(trial.number, trial.with_backward, steps=max(1, steps))
+        verdicts = super().compare(sides, trial)
+        if trial.with_backward:
+            return verdicts
+        if "output" in verdicts and "max_error" in verdicts["output"].metrics:
+            doubt = Verdict(Status.INCONCLUSIVE, "no weight changed on either side")
+            verdicts.setdefault("state", doubt)
+        for part, verdict in verdicts.items():
+            if verdict.status == Status.FAIL:
+                verdicts[part] = self.first_failure(sides, trial, part, verdict)
+        return verdicts

@@ -1,0 +1,56 @@
+"""Checks that look at one variant at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from ..core.lineup import Lineup
+from ..core.prepared import Work
+from ..core.results import Result
+from ..core.scenario import Check
+from ..values.snapshot import Snapshot
+
+
+class VariantCheck(Check):
+    """Its one part is named like itself."""
+
+    def fill(self, lineup: Lineup, result: Result) -> None:
+        raise NotImplementedError
+
+    def parts(self, lineup: Lineup) -> Sequence[str]:
+        return [self.name]
+
+    def run(self, lineup: Lineup) -> Iterator[Result]:
+        for part in self.parts(lineup):
+            for name in lineup.names:
+                yield lineup.attempt(name, self, part, partial(self.fill, lineup))
+
+
+@dataclass
+class PhaseCheck(VariantCheck):
+    """It looks at each phase, warmed up."""
+
+    phases: Sequence[str] = ()
+
+    def look_at(self, lineup: Lineup, result: Result, work: Work) -> None:
+        raise NotImplementedError
+
+    def parts(self, lineup: Lineup) -> Sequence[str]:
+        return lineup.phases(self.phases)
+
+    def fill(self, lineup: Lineup, result: Result) -> None:
+        prepared = lineup.prepared(result.variant)
+        prepared.start(lineup.case.draw(), backward="backward" in result.part)
+        inputs = Snapshot(prepared.inputs.arguments)
+        with prepared.entered():
+            work = prepared.work(result.part)
+
+            def setup() -> tuple[object, ...]:
+                if inputs.changed():
+                    inputs.restore()
+                return work.arguments()
+
+            # TorchScript optimises on its second and third call.
+            for _ in range(2 if prepared.backend.graphs else 0):
+                work.call(*setup())
+            self.look_at(lineup, result, Work(work.call, setup=setup))

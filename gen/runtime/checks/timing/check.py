@@ -1,0 +1,125 @@
+"""The timing check."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...core.errors import FAILURES, Refusal
+from ...core.lineup import Lineup
+from ...core.results import Result
+from ...core.scenario import Check
+from ...core.scope import Formula, Scope
+from ...script.report import format_seconds
+from .blocks import BlockRunner
+from .findings import Findings
+from .ratios import OBJECT_BIAS, PLACEMENT_BIAS
+from .schedule import Schedule, Series
+
+# A rebuild keeps what a backend built, and two builds of one model differ steadily.
+BUILT_BIAS_SECONDS = 5e-6
+
+
+class TimingOption:
+    """One that needs code of its own, which is then linked only where it is used."""
+
+    def apply(self, runner: BlockRunner, scope: Scope) -> None:
+        """Before the work is timed."""
+
+    def describe(self, lineup: Lineup, key: str, result: Result) -> None:
+        """After it is."""
+
+
+def measure_survivors(runners: dict[Any, Any], measure: Formula) -> dict[Any, Series]:
+    """A runner that raises is dropped, and the rest start again."""
+    while alive := {key: r for key, r in runners.items() if not r.error}:
+        try:
+            return dict(measure(alive))
+        except FAILURES:
+            if not any(runner.error for runner in alive.values()):
+                raise
+    return {}
+
+
+@dataclass
+class Timing(Check):
+    name, needs_agreement = "timing", True
+    phases: Sequence[str] = ()
+    budget: float = 1.0
+    repeats: int | None = None
+    min_speedup: float | None = None
+    cache: TimingOption | None = None
+    cuda_graph: TimingOption | None = None
+    flops: TimingOption | None = None
+    bytes: TimingOption | None = None
+    items: TimingOption | None = None
+
+    def needs_backward(self) -> bool:
+        return any("backward" in phase for phase in self.phases)
+
+    def extras(self) -> dict[str, TimingOption]:
+        return {k: v for k, v in vars(self).items() if isinstance(v, TimingOption)}
+
+    def make_runner(self, lineup: Lineup, name: str, phase: str) -> BlockRunner:
+        prepared, options = lineup.prepared(name), vars(lineup.options(self, name))
+        for key in ("budget", "repeats", "min_speedup"):
+            if options[key] is not None and not 0 < options[key] < math.inf:
+                raise Refusal(f"{key} must be above 0, not {options[key]}")
+        prepared.start(lineup.case.draw(), backward="backward" in phase)
+        runner = BlockRunner(prepared, phase)
+        for extra in self.extras().values():
+            extra.apply(runner, lineup.scope(name))
+        return runner
+
+    def effort(self, lineup: Lineup, name: str) -> tuple[float, int | None]:
+        """The seconds for each variant in one phase, and the number of calls if fixed."""
+        flags, options = lineup.session.flags, lineup.options(self, name)
+        repeats = flags.repeats or (None if flags.budget else options.repeats)
+        budget = (flags.budget or options.budget) / len(lineup.phases(self.phases))
+        return budget, repeats and math.ceil(repeats)
+
+    def describe(self, lineup: Lineup, runner: BlockRunner, result: Result) -> None:
+        halves, built = runner.prepared.first_seconds, runner.prepared.backend.metrics()
+        first = sum(halves[half] for half in result.part.split("_"))
+        result.metrics = {**result.metrics, "first_call_seconds": first, **built}
+        if seconds := built.get("compile_seconds"):
+            result.summary += f", compiled in {format_seconds(seconds)}"
+            if built["compile_cache"] != "none":
+                result.summary += f" ({built['compile_cache']} cache)"
+        for key, extra in self.extras().items():
+            extra.describe(lineup, key, result)
+        result.settings = runner.settings
+
+    def time_phase(self, lineup: Lineup, phase: str) -> Findings:
+        def measure(alive: dict[str, BlockRunner]) -> dict[str, Series]:
+            # A tight loop and single calls are not alike, so all are timed the same way.
+            one_by_one, series = any(r.one_by_one for r in alive.values()), {}
+            for name, runner in alive.items():
+                runner.one_by_one = one_by_one
+                series[name] = Series(runner, lineup.options(self, name).min_speedup)
+            budget, repeats = self.effort(lineup, next(iter(alive)))
+            Schedule(list(series.values()), budget).measure(repeats)
+            return series
+
+        def bias(name: str) -> float:
+            sides = lineup.baseline, name
+            if all(lineup.prepared(side).backend.name == "eager" for side in sides):
+                return OBJECT_BIAS
+            shortest = min(found.series[side].solo for side in sides)
+            return PLACEMENT_BIAS + min(0.05, BUILT_BIAS_SECONDS / shortest)
+
+        runners: dict[str, BlockRunner] = {}
+        found = Findings(lineup, phase, bias, lambda k, r: self.describe(lineup, runners[k], r))
+        for name in lineup.names:
+            try:
+                runners[name] = self.make_runner(lineup, name, phase)
+            except FAILURES as error:
+                found.errors[name] = error
+        found.series = measure_survivors(runners, measure)
+        found.errors |= {name: runner.error for name, runner in runners.items()}
+        found.skipping = {name: runners[name].skipped_share() for name in found.series}
+        return found
+
+    def run(self, lineup: Lineup) -> Iterator[Result]:
+        for phase in lineup.phases(self.phases):
+            yield from self.time_phase(lineup, phase).results(self)

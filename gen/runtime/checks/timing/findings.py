@@ -1,0 +1,129 @@
+"""From the times of one phase to its results."""
+
+import math
+import statistics
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+from ...core.errors import FAILURES
+from ...core.lineup import Contest
+from ...core.results import Result, Status
+from ...core.scenario import Check
+from ...script.report import format_ratio, format_seconds
+from .metrics import TimingMetrics
+from .ratios import SURE, Speedup, verdict_of
+from .schedule import DISTURBED, Series
+
+
+def compare_times(baseline: Series, variant: Series, bias: float) -> TimingMetrics:
+    speedup = Speedup.of(baseline.rebuilds, variant.rebuilds, bias)
+    likely, sure = speedup.interval(0.95), speedup.interval(SURE)
+    p_value = speedup.p_value()
+    if max(baseline.disturbance, variant.disturbance) > DISTURBED:
+        # Pairing itself may have made the difference, so allow for the solo ratio too.
+        solo = baseline.solo / variant.solo
+        likely, sure = ((min(a, solo), max(b, solo)) for a, b in (likely, sure))
+        p_value = 1.0 if sure[0] <= 1 <= sure[1] else p_value
+    found = TimingMetrics(speedup=speedup.value)
+    found["verdict"] = verdict_of(speedup.value, likely, sure)
+    if math.isfinite(likely[1]):
+        found["speedup_low"], found["speedup_high"] = likely
+    found["p_value"], found["interval_over"] = p_value, speedup.over
+    found["uneven"] = speedup.is_uneven
+    return found
+
+
+@dataclass
+class Findings:
+    contest: Contest
+    phase: str
+    bias: Callable[[str], float]  # What may stay the same through all rebuilds, as a log.
+    describe: Callable[[str, Result], None]  # Adds what only the work's process knows.
+    series: dict[str, Series] = field(default_factory=dict)
+    errors: dict[str, BaseException | None] = field(default_factory=dict)
+    skipping: dict[str, float] = field(default_factory=dict)  # Shares of the steps.
+    doubts: dict[str, tuple[Status, str]] = field(default_factory=dict)
+
+    def statuses(self, name: str, phase: str) -> dict[str, Status]:
+        """What equivalence found on the parts that a phase depends on."""
+        found = self.contest.agreement.statuses.get(name, {})
+        if phase == "forward":
+            return {k: status for k, status in found.items() if k != "gradients"}
+        return found if phase == "step" else {"gradients": Status.SKIPPED} | found
+
+    def is_checked(self, name: str, phase: str) -> bool:
+        return set(self.statuses(name, phase).values()) == {Status.PASS}
+
+    def look_again(self, name: str) -> None:
+        if self.skipping[name] > 0.1:
+            doubt = f"the loss scaler skipped {self.skipping[name]:.0%} of the steps"
+            self.doubts[name] = Status.INCONCLUSIVE, doubt
+        if self.is_checked(name, "forward"):
+            if problem := self.contest.agreement.recheck(name):
+                self.doubts[name] = Status.FAIL, f"after timing, {problem}"
+
+    def add_speedup(self, name: str, result: Result) -> None:
+        first, one = self.series[self.contest.names[0]], self.series[name]
+        found = compare_times(first, one, self.bias(name))
+        found["checked"] = self.is_checked(name, self.phase)
+        result.metrics = {**result.metrics, **found}
+        low, high = found.get("speedup_low", 0), found.get("speedup_high", math.inf)
+        told = "{}x [{}, {}]".format(*map(format_ratio, (found["speedup"], low, high)))
+        result.summary += f", {told} {found['verdict']}"
+        if not found["checked"]:
+            result.summary += ", unchecked"
+        if found["uneven"]:
+            result.summary += ", by the means of uneven calls"
+        if found["interval_over"] == "rounds":
+            result.summary += f", from only {len(result.samples)} rounds"
+        if (least := one.min_speedup) and high < least:
+            result.mark(Status.FAIL, f"the speed-up {told} is below min_speedup {least}")
+        elif least and low <= least:
+            doubt = f"the interval of {told} holds min_speedup {least}"
+            result.mark(Status.INCONCLUSIVE, doubt)
+
+    def judge_speed(self, name: str, result: Result) -> None:
+        baseline, *others = self.contest.names
+        statuses = self.statuses(name, self.phase)
+        if name in self.doubts:
+            result.mark(*self.doubts[name])
+        elif name == baseline:
+            result.summary += ", baseline" if others else ""
+        elif wrong := [part for part, status in statuses.items() if status.is_failure]:
+            doubt = f"no speed-up is given: equivalence/{wrong[0]} did not hold"
+            result.mark(Status.INCONCLUSIVE, doubt)
+        elif baseline not in self.series or baseline in self.doubts:
+            result.summary += ", no baseline to compare with"
+            if self.series[name].min_speedup:
+                result.mark(Status.INCONCLUSIVE, "min_speedup needs the baseline's time")
+        else:
+            self.add_speedup(name, result)
+
+    def fill(self, name: str, result: Result) -> None:
+        one = self.series[name]
+        result.samples = [float(f"{seconds:.5g}") for seconds in one.samples]
+        result.metrics = found = TimingMetrics(
+            seconds=statistics.median(one.samples),
+            solo_seconds=one.solo,
+            calls=one.timed_calls,
+            rebuilds=len(one.rebuilds),
+            disturbed=len(self.series) > 1 and one.disturbance > DISTURBED,
+        )
+        result.summary = format_seconds(found["seconds"])
+        if found["disturbed"]:
+            result.summary += f" (alone {format_seconds(one.solo)})"
+        self.judge_speed(name, result)
+        self.describe(name, result)
+
+    def results(self, check: Check) -> Iterator[Result]:
+        for name in self.series:
+            try:
+                self.look_again(name)
+            except FAILURES as error:
+                self.errors[name] = error
+        for name in self.contest.names:
+            if failure := self.errors.get(name):
+                yield self.contest.result(name, check.name, self.phase).blame(failure)
+            else:
+                yield self.contest.attempt(name, check, self.phase, partial(self.fill, name))

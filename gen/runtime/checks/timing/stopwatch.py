@@ -1,0 +1,58 @@
+"""Timing a loop of calls on a device."""
+
+import functools
+import itertools
+import statistics
+import time
+import types
+from collections.abc import Callable
+
+import torch
+
+from ...core.devices import synchronize
+from ...core.scope import Formula, Scope
+
+Stopwatch = Callable[[Formula, tuple[object, ...], int], float]
+
+
+def time_on_host(call: Formula, args: tuple[object, ...], calls: int) -> float:
+    loop, clock = itertools.repeat(None, calls), time.perf_counter
+    began = clock()
+    for _ in loop:
+        call(*args)
+    return clock() - began
+
+
+def time_with_events(call: Formula, args: tuple[object, ...], calls: int) -> float:
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    time_on_host(call, args, calls)
+    end.record()
+    end.synchronize()
+    # Events miss work that was left running on another stream.
+    began = time.perf_counter()
+    torch.cuda.synchronize()
+    straggling = time.perf_counter() - began
+    seconds = float(start.elapsed_time(end)) / 1e3
+    return seconds + straggling if straggling > 50e-6 else seconds
+
+
+def stopwatch_for(device: torch.device) -> Stopwatch:
+    def time_on_accelerator(call: Formula, args: tuple[object, ...], calls: int) -> float:
+        synchronize(device)
+        began = time.perf_counter()
+        time_on_host(call, args, calls)
+        synchronize(device)
+        return time.perf_counter() - began
+
+    return {"cpu": time_on_host, "cuda": time_with_events}.get(device.type, time_on_accelerator)
+
+
+@functools.cache
+def loop_overhead(arguments: int) -> tuple[float, float]:
+    """Seconds that the host's stopwatch adds to a block, and to each call in it."""
+    names = tuple(f"a{index}" for index in range(arguments))
+    shape: Scope = {"co_argcount": arguments, "co_nlocals": arguments, "co_varnames": names}
+    empty = types.FunctionType((lambda: None).__code__.replace(**shape), {})
+    per_block = statistics.median(time_on_host(empty, names, 0) for _ in range(101))
+    return per_block, min(time_on_host(empty, names, 500) for _ in range(10)) / 500

@@ -1,0 +1,1 @@
+"""A scenario, its cases and its prepared variants."""

@@ -1,0 +1,100 @@
+"""One set of params on one device: what is drawn for it, and each variant's settings."""
+
+import contextlib
+import copy
+import functools
+
+import torch
+
+from .devices import open_device, seed_all
+from .draw import SHARED_SCOPE, Draw
+from .errors import Skip
+from .scope import Scope, evaluate, wanted
+from .seeds import TRIAL_STRIDE
+from .session import Outcomes, Session
+from .settings import SETTING_NAMES, Settings, check_setting, dtype_of
+from .sweep import case_matches, expand_cases
+
+
+class Case:
+    def __init__(self, session: Session, number: int, values: Scope, device: str) -> None:
+        self.session, self.scenario = session, session.scenario
+        self.number, self.values, self.device = number, values, device
+        swept = set(SETTING_NAMES) - self.scenario.params.keys()
+        self.params = {k: v for k, v in values.items() if k not in swept}
+        self.swept = {k: v for k, v in values.items() if k in swept}
+        self.outcomes = Outcomes()
+
+    @functools.cached_property
+    def seed(self) -> int:
+        given = self.session.flags.seed
+        return int(evaluate(self.scenario.seed, self.params) if given is None else given)
+
+    def derive(self) -> Scope:
+        seed_all(self.seed)
+        params = copy.deepcopy(self.params)
+        return params | dict(evaluate(self.scenario.let, SHARED_SCOPE | params))
+
+    def is_kept(self) -> bool:
+        where = self.scenario.where
+        if not callable(where) or self.scenario.load_error:
+            return bool(where)
+        with contextlib.suppress(Skip):
+            open_device(self.device)
+        try:
+            device = torch.device(self.device)
+        except RuntimeError:
+            return True  # To be reported as skipped.
+        dtype = dtype_of((self.scenario.settings | self.swept).get("dtype"))
+        scope = self.swept | {"device": device, "dtype": dtype or torch.float32}
+        scope |= self.params
+        if not scope.keys() >= set(wanted(where)):
+            scope |= self.derive()
+        return bool(evaluate(where, scope))
+
+    def first_draw(self) -> Draw:
+        supervisor, dtype = self.session.supervisor, torch.get_default_dtype()
+        supervisor.enter(None)
+        values = supervisor.share("let", self.derive())
+        return Draw(self.scenario, supervisor, self.seed, values, dtype).complete()
+
+    def draw(self, trial: int = 0) -> Draw:
+        """Later trials have other inputs, and the same weights."""
+        first = self.outcomes.get("draw", self.first_draw)
+        return first.reseeded(TRIAL_STRIDE * trial) if trial else first
+
+    def device_of(self, name: str) -> str:
+        return self.scenario.variants[name].device or self.device
+
+    def scope(self, name: str) -> Scope:
+        """What the variant's expressions see before it is prepared."""
+        given = self.scenario.settings | self.swept | self.scenario.variants[name].settings
+        dtype = dtype_of(given.get("dtype")) or torch.float32
+        own = {"device": torch.device(self.device_of(name)), "dtype": dtype}
+        return self.swept | own | self.draw().values | self.draw().inputs
+
+    def settings(self, name: str) -> Settings:
+        spelled = self.scenario.swept_expressions
+        given = {"mode": "train" if self.scenario.trains else "eval"} | self.scenario.settings
+        given |= {k: spelled.get(k, {}).get(str(v), v) for k, v in self.swept.items()}
+        given |= self.session.variant(name).settings
+        found = {k: evaluate(v, self.scope(name)) for k, v in given.items()}
+        for key, value in found.items():
+            check_setting(key, value)
+        return Settings(**found)
+
+
+def select_cases(session: Session) -> list[Case]:
+    """Those that `where` and --case keep, on each device."""
+    scenario, flags = session.scenario, session.flags
+    devices = list(dict.fromkeys(flags.device or scenario.devices))
+    if all(pins := [scenario.variants[name].device or "" for name in session.names]):
+        devices = pins[:1]
+    cases: list[Case] = []
+    number = 0
+    for values in expand_cases(scenario.params, scenario.sweep, flags.overrides):
+        kept = [d for d in devices if Case(session, number, values, d).is_kept()]
+        if case_matches(number, values, flags.case):
+            cases += [Case(session, number, values, device) for device in kept]
+        number += bool(kept)
+    return cases

@@ -1,0 +1,61 @@
+"""Settings on a device, and holding them without a leak."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+
+from ..values.copying import Copier
+from .errors import Refusal
+from .scope import Scope, evaluate, wanted
+from .settings import Settings, dtype_of
+
+
+@dataclass(frozen=True)
+class Conditions:
+    settings: Settings
+    device: torch.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        given = dtype_of(self.settings.dtype) or torch.float32
+        return torch.float64 if self.settings.widen else given
+
+    def copier(self, dtype: str | bool | None) -> Copier:
+        layout, widen = self.settings.memory_format, bool(self.settings.widen)
+        return Copier(self.device, dtype_of(dtype), layout, widen)
+
+    def autocast(self) -> contextlib.AbstractContextManager[object]:
+        if dtype := dtype_of(self.settings.autocast):
+            return torch.autocast(self.device.type, dtype)
+        return contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def held(self, grad: str, scope: Scope) -> Iterator[None]:
+        """All but autocast, which would hide its casts if it stayed open across calls."""
+        settings = self.settings
+        with contextlib.ExitStack() as stack:
+            if self.device.type != "cpu" and self.device.index is not None:
+                stack.enter_context(torch.accelerator.device_index(self.device.index))
+            if settings.threads and settings.threads != torch.get_num_threads():
+                stack.callback(torch.set_num_threads, torch.get_num_threads())
+                torch.set_num_threads(settings.threads)
+            if settings.tf32 is not None:
+                for flags in (torch.backends.cuda.matmul, torch.backends.cudnn):
+                    stack.callback(setattr, flags, "allow_tf32", flags.allow_tf32)
+                    flags.allow_tf32 = settings.tf32  # type: ignore[union-attr]
+            if settings.widen:
+                stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+                torch.set_default_dtype(torch.float64)
+            if grad == "inference":
+                stack.enter_context(torch.inference_mode())
+            stack.enter_context(torch.set_grad_enabled(grad == "enabled"))
+            for context in settings.context:
+                # One that needs the model has to wait until there is a model.
+                if scope.keys() >= set(wanted(context)):
+                    made = evaluate(context, scope)
+                    if not hasattr(type(made), "__enter__"):
+                        raise Refusal(f"context gives {made!r}, not a context manager")
+                    stack.enter_context(made)
+            yield

@@ -1,0 +1,51 @@
+"""Devices and their random state."""
+
+import random
+import sys
+import zlib
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+
+from .errors import Skip
+
+
+def device_module(device: torch.device) -> Any:
+    return torch.get_device_module(device.type)
+
+
+def open_device(name: str) -> torch.device:
+    if name.partition(":")[0] == "npu" and find_spec("torch_npu"):
+        import_module("torch_npu")
+    try:
+        device = torch.device(name)
+        module = device_module(device)
+    except RuntimeError:
+        raise Skip(f"this torch has no device {name}") from None
+    if not module.is_available() or (device.index or 0) >= module.device_count():
+        raise Skip(f"device {name} is not available")
+    return device
+
+
+def synchronize(device: torch.device) -> None:
+    if device.type != "cpu":
+        # A device that is registered in Python has no hook behind torch.accelerator's.
+        wait = getattr(device_module(device), "synchronize", torch.accelerator.synchronize)
+        wait(*([] if device.index is None or device.type == "mps" else [device]))
+
+
+def seed_all(seed: int) -> None:
+    torch.manual_seed(seed)
+    random.seed(seed)
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.seed(seed % 2**32)
+
+
+def random_state(device: torch.device) -> int:
+    states = [torch.get_rng_state()]
+    if hasattr(device_module(device), "get_rng_state"):
+        states.append(device_module(device).get_rng_state(device))
+    numbers = [random.getstate(), *(bytes(state.tolist()) for state in states)]
+    return 1 + zlib.crc32(repr(numbers).encode())

@@ -1,0 +1,50 @@
+"""What a variant may raise, and how that is told."""
+
+import os
+import site
+import sys
+import traceback
+import types
+
+HARNESS_LINE = sys._getframe().f_lineno
+LIBRARIES = os.path.dirname(os.__file__), *site.getsitepackages(), "<"
+# A stray sys.exit(0) in a variant must not end the run as a success.
+FAILURES = (Exception, SystemExit)
+
+
+class Skip(Exception):
+    """A device or package is absent, or the part does not apply."""
+
+
+class Refusal(Exception):
+    """An error whose message says it all."""
+
+
+def is_users(frame: types.FrameType, line: int) -> bool:
+    if frame.f_globals is globals():
+        return line < HARNESS_LINE
+    home = frame.f_globals.get("__package__") or ""
+    if __package__ and home.startswith(__package__.removesuffix("core")):
+        return False
+    return not frame.f_code.co_filename.startswith(LIBRARIES)
+
+
+def explain(error: BaseException) -> str:
+    """The error, and the last line that it passed in the file that was called."""
+    if isinstance(error, (Skip, Refusal)):
+        return str(error)
+    text = "\n".join(f"{type(error).__name__}: {error}".strip().splitlines()[:12])
+    steps = traceback.walk_tb(error.__traceback__)
+    own = traceback.StackSummary.extract(step for step in steps if is_users(*step))
+    for frame in reversed(own):
+        if frame.filename == own[0].filename:
+            name = os.path.basename(frame.filename)
+            return f"{text}\n{name}:{frame.lineno}: {frame.line}"
+    return text
+
+
+def skip_if_absent(error: BaseException, modules: dict[str, str]) -> BaseException:
+    """A module that the spec imports may be absent; one that fails to load is broken."""
+    if isinstance(error, ModuleNotFoundError) and error.name in modules:
+        return Skip(f"{error.name} is not installed: {modules[error.name]}")
+    return error

@@ -1,0 +1,101 @@
+"""The variants of one case, each prepared when a check first needs it."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Protocol, TypeVar
+
+from .backend import Backend
+from .case import Case
+from .conditions import Conditions
+from .devices import open_device
+from .errors import FAILURES, skip_if_absent
+from .prepared import Prepared
+from .results import Result, Status
+from .scenario import Check
+from .scope import Scope, evaluate
+from .settings import Settings
+
+AnyCheck = TypeVar("AnyCheck", bound=Check)
+Fill = Callable[[Result], None]
+
+
+@dataclass
+class Agreement:
+    """What equivalence found, by name and part, and a way to look again."""
+
+    statuses: dict[str, dict[str, Status]] = field(default_factory=dict)
+    recheck: Callable[[str], str | None] = lambda name: None
+
+
+class Contest(Protocol):
+    """What is held against the first of its names: variants, or environments."""
+
+    names: list[str]
+    agreement: Agreement
+
+    def result(self, name: str, check: str, part: str) -> Result: ...
+    def attempt(self, name: str, check: Check, part: str, fill: Fill) -> Result:
+        """A result that `fill` completes, or that tells why it could not."""
+
+
+class Lineup:
+    def __init__(self, case: Case) -> None:
+        self.case, self.session, self.scenario = case, case.session, case.scenario
+        self.names, self.baseline = case.session.names, case.session.names[0]
+        self.agreement = Agreement()
+
+    def prepare(self, name: str, settings: Settings | None = None) -> Prepared:
+        """A new one. With other settings, it is a referee, and eager."""
+        device = open_device(self.case.device_of(name))
+        variant = self.session.variant(name)
+        conditions = Conditions((settings or self.case.settings(name)).with_amp(), device)
+        variant, draw = replace(variant, backend=Backend) if settings else variant, self.case.draw()
+        is_first = name == self.baseline and not settings
+        baseline = None if is_first else partial(self.prepared, self.baseline)
+        try:
+            return (variant.train or Prepared)(name, variant, conditions, draw, baseline)
+        except ModuleNotFoundError as error:
+            raise skip_if_absent(error, self.scenario.modules) from None
+
+    def prepared(self, name: str) -> Prepared:
+        return self.case.outcomes.get(("variant", name), partial(self.prepare, name))
+
+    def scope(self, name: str) -> Scope:
+        return self.case.scope(name) | self.prepared(name).scope
+
+    def options(self, check: AnyCheck, name: str) -> AnyCheck:
+        """With the variant's own, and with values in place of formulas."""
+        given = vars(check) | self.prepared(name).variant.checks.get(check.name, {})
+        scope = self.scope(name)
+        return replace(check, **{k: evaluate(v, scope) for k, v in given.items()})
+
+    def phases(self, given: Sequence[str]) -> Sequence[str]:
+        return given or ["step" if self.scenario.trains else "forward"]
+
+    def result(self, name: str, check: str, part: str) -> Result:
+        return Result(name, check, part)
+
+    def attempt(self, name: str, check: Check, part: str, fill: Fill) -> Result:
+        result = Result(name, check.name, part)
+        try:
+            fill(result)
+            result.settings = self.prepared(name).describe() | result.settings
+            asserts = self.options(check, name).asserts
+            if asserts and result.status in (Status.PASS, Status.INCONCLUSIVE):
+                asserts.apply(self, result)
+            return result
+        except FAILURES as error:
+            return Result(name, check.name, part).blame(error)
+
+    def results(self, check: Check) -> Iterator[Result]:
+        """Those of one check, held to each variant's known failures."""
+        for result in check.run(self):
+            variant = self.scenario.variants[result.variant]
+            if variant.load:
+                with contextlib.suppress(*FAILURES):
+                    variant = self.session.variant(result.variant)
+            if variant.known_failures and check.is_excusable(result):
+                variant.known_failures.apply(self, result)
+            yield result

@@ -1,0 +1,209 @@
+"""A prepared variant: its conditions, copies and backend, ready to be run."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from ..values.copying import Copier
+from ..values.snapshot import Snapshot
+from ..values.trees import Tensors, tensors_in
+from .conditions import Conditions
+from .devices import seed_all, synchronize
+from .draw import Draw
+from .errors import Refusal, Skip
+from .holdings import Inputs, Weights
+from .scenario import Variant
+from .scope import Formula, Scope, evaluate
+from .settings import dtype_of
+
+
+@dataclass
+class Work:
+    """What one phase times. `setup` runs untimed before each call, and gives its args."""
+
+    call: Formula
+    args: tuple[object, ...] = ()
+    setup: Callable[[], tuple[object, ...]] | None = None
+
+    def arguments(self) -> tuple[object, ...]:
+        return self.setup() if self.setup else self.args
+
+
+def differentiable(output: object) -> Tensors:
+    found = {"": output} if isinstance(output, torch.Tensor) else tensors_in(output)
+    return {path: tensor for path, tensor in found.items() if tensor.requires_grad}
+
+
+class Prepared:
+    trains = has_fresh_inputs = False
+
+    def __init__(
+        self,
+        name: str,
+        variant: Variant,
+        conditions: Conditions,
+        draw: Draw,
+        baseline: Callable[[], "Prepared"] | None,
+    ) -> None:
+        self.name, self.variant, self.baseline = name, variant, baseline
+        self.conditions, self.draw = conditions, draw
+        self.settings, self.device = conditions.settings, conditions.device
+        self.announce()
+        self.first_seconds: dict[str, float] = {}
+        self.with_backward = self.is_compared = False
+        self.scope: Scope = {"device": self.device, "dtype": conditions.dtype}
+        self.backend = variant.backend(self)
+        self.copy_inputs()
+        self.weights = Weights(model := self.weight_copier().tree(draw.model))
+        if isinstance(model, torch.nn.Module):
+            model.train(self.settings.mode == "train")
+        if model is not None:
+            self.scope["model"] = model
+        for preparation in filter(None, (variant.model, variant.weights)):
+            preparation.apply(self)
+        if isinstance(model := self.weights.model, type):
+            raise Refusal(f"model is a class; write {model.__name__}(...)")
+        self.complete_weights()
+        self.initial = Snapshot(self.weights.everything())
+
+    def announce(self) -> None:
+        """Tell a supervisor that this variant's code is next."""
+        self.draw.supervisor.enter(self.name)
+
+    def weight_copier(self) -> Copier:
+        # Under O2 this is the master model, of which training makes a half-precision twin.
+        is_half = self.settings.amp == "O3"
+        return self.conditions.copier(self.settings.half if is_half else self.settings.dtype)
+
+    def complete_weights(self) -> None:
+        """Training has more than the model."""
+
+    def copy_inputs(self) -> None:
+        self.inputs = Inputs(self.draw, self.conditions.copier(self.settings.dtype))
+        self.scope |= self.inputs.values | self.inputs.shared
+
+    def movable(self) -> object:
+        return [self.weights.everything(), self.inputs.arguments]
+
+    def grad_mode(self, with_backward: bool | None = None) -> str:
+        needed = self.with_backward if with_backward is None else with_backward
+        needed = needed or self.trains or any(self.draw.requires_grad.values())
+        return self.settings.grad or ("enabled" if needed else "disabled")
+
+    @contextlib.contextmanager
+    def entered(self) -> Iterator[None]:
+        self.announce()
+        with self.conditions.held(self.grad_mode(), self.scope), self.backend.entered():
+            yield
+
+    @contextlib.contextmanager
+    def steady(self) -> Iterator[None]:
+        """Around what is timed."""
+        graphs = self.backend.graphs
+        yield
+        if self.backend.graphs != graphs:
+            hint = "TORCH_LOGS=recompiles tells why"
+            raise Refusal(f"it recompiled while it was timed; {hint}")
+
+    def describe(self) -> Scope:
+        """The settings that shape a result."""
+        given = {k: v for k, v in vars(self.settings).items() if v is not None}
+        del given["context"]
+        return {"threads": torch.get_num_threads()} | given | {"grad": self.grad_mode()}
+
+    def start(self, draw: Draw, backward: bool = False, compared: bool = False) -> None:
+        """Go back to the first weights and random state, with fresh copies of inputs."""
+        self.announce()
+        self.with_backward, self.is_compared = backward, compared
+        if backward and self.grad_mode() != "enabled":
+            raise Skip(f"there is no backward with grad: {self.grad_mode()}")
+        self.initial.restore()
+        self.feed(draw)
+
+    def feed(self, draw: Draw) -> None:
+        self.load(draw)
+        self.clear_gradients()
+        # Not the seed itself: noise drawn by the work would equal the first input.
+        seed_all(draw.seed + 2)
+
+    def load(self, draw: Draw) -> None:
+        self.draw = draw
+        self.copy_inputs()
+        inputs, names = self.inputs, self.variant.arguments()
+        inputs.track(draw.requires_grad, self.with_backward and not self.trains)
+        if self.variant.inputs:
+            seed_all(draw.seed + 1)
+            self.variant.inputs.apply(self)
+        inputs.arguments = {k: self.as_argument(k) for k in names if k != "model"}
+        held = [self.weights.state(), inputs.shared, inputs.arguments, inputs.derived]
+        self.trainable = list(differentiable(held).values())
+        self.bind({name: (self.scope | inputs.arguments)[name] for name in names})
+
+    def as_argument(self, name: str) -> object:
+        return self.scope[name]
+
+    def bind(self, named: Scope) -> None:
+        function, self.args = self.backend.bind(self.variant.call, named)
+
+        def with_autocast(*args: object) -> object:
+            with self.conditions.autocast():
+                return function(*args)
+
+        self.plain_call = function
+        self.call: Formula = with_autocast if dtype_of(self.settings.autocast) else function
+
+    def run(self, phase: str, call: Formula, *args: object) -> Any:
+        """One call, of which the first is remembered: it pays for all that is lazy."""
+        synchronize(self.device)
+        began = time.perf_counter()
+        with self.backend.watching():
+            output = call(*args)
+        synchronize(self.device)
+        self.first_seconds.setdefault(phase, time.perf_counter() - began)
+        if isinstance(output, Iterator):
+            raise Refusal("the call gives an iterator, whose work is not done; use list()")
+        return output
+
+    def forward(self) -> object:
+        """The output, in the baseline's form."""
+        output = self.backend.restructure(self.run("forward", self.call, *self.args))
+        if self.variant.output:
+            return evaluate(self.variant.output, self.scope | {"output": output})
+        return output
+
+    def backward(self, output: Any) -> list[torch.Tensor]:
+        """Run backward from an output, and give the upstream gradients that it took."""
+        ends = differentiable(output)
+        upstream = [self.draw.upstream_gradient(*end) for end in ends.items()]
+        if ends:
+            self.run("backward", torch.autograd.backward, list(ends.values()), upstream)
+        return upstream
+
+    def clear_gradients(self) -> tuple[()]:
+        for tensor in self.trainable:
+            tensor.grad = None
+        return ()
+
+    def work(self, phase: str) -> Work:
+        """Run the phase once, and give what repeats it."""
+        output = self.run("forward", self.call, *self.args)
+        if phase == "forward":
+            return Work(self.call, self.args)
+        upstream, backward = self.backward(output), torch.autograd.backward
+        if all(tensor.grad is None for tensor in self.trainable):
+            raise Skip("backward yields no gradient")
+
+        def forward_half() -> tuple[Any, ...]:
+            return list(differentiable(self.call(*self.args)).values()), upstream
+
+        if phase == "backward":
+            return Work(backward, setup=lambda: self.clear_gradients() + forward_half())
+        return Work(lambda: backward(*forward_half()), setup=self.clear_gradients)
+
+    def skipped_steps(self) -> int:
+        """Since the start, by a loss scaler."""
+        return 0

@@ -1,0 +1,88 @@
+"""One run of a scenario."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar, cast
+
+from .devices import seed_all
+from .errors import FAILURES, skip_if_absent
+from .scenario import Check, Scenario, Variant
+from .scope import Scope
+from .supervisor import Supervisor
+
+Made = TypeVar("Made")
+
+
+class Outcomes:
+    """Does each thing once, and remembers its value or its error."""
+
+    def __init__(self) -> None:
+        self.known: dict[object, tuple[Any, BaseException | None]] = {}
+
+    def get(self, key: object, make: Callable[[], Made]) -> Made:
+        if key not in self.known:
+            try:
+                self.known[key] = make(), None
+            except FAILURES as error:
+                self.known[key] = None, error
+        value, failure = self.known[key]
+        if failure:
+            raise failure
+        return cast(Made, value)
+
+
+@dataclass
+class Flags:
+    """What a run may choose, named as on a script's command line."""
+
+    overrides: dict[str, list[Any]] = field(default_factory=dict)
+    device: Sequence[str] = ()
+    variant: Sequence[str] = ()
+    check: Sequence[str] = ()
+    case: Sequence[str] = ()
+    seed: int | None = None
+    repeats: int | None = None
+    budget: float | None = None
+    json: str | None = None
+    out: str = "specgen-out"
+    strict: bool = False
+    listing: bool = False
+
+
+@dataclass
+class Session:
+    """What all cases share."""
+
+    scenario: Scenario
+    flags: Flags = field(default_factory=Flags)
+    supervisor: Supervisor = field(default_factory=Supervisor)
+    loaded: Outcomes = field(default_factory=Outcomes)
+
+    def __post_init__(self) -> None:
+        first, *others = self.scenario.variants
+        self.names = [first, *(k for k in others if k in (self.flags.variant or others))]
+
+    def chosen(self, checks: Sequence[Check]) -> list[Check]:
+        """No time is reported without the spec's own proof that the variants agree."""
+        names = set(self.flags.check or [check.name for check in checks])
+        if any(check.needs_agreement for check in checks if check.name in names):
+            names.add("equivalence")
+        return [check for check in checks if check.name in names]
+
+    def variant(self, name: str) -> Variant:
+        """All of it, once the spec's imports and code and its own have run."""
+        variant = self.scenario.variants[name]
+        self.supervisor.enter(name)
+
+        def load() -> Scope:
+            if self.scenario.load_error:
+                raise self.scenario.load_error
+            if not variant.load:
+                return {}
+            seed_all(0)  # What its code draws is then the same in every process.
+            return variant.load()
+
+        try:
+            return replace(variant, **self.loaded.get(name, load))
+        except ModuleNotFoundError as error:
+            raise skip_if_absent(error, self.scenario.modules) from None

@@ -1,0 +1,1 @@
+"""What only some specs ask for, whatever their checks."""

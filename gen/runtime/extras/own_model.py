@@ -1,0 +1,54 @@
+"""A variant's own model."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from ..core.devices import seed_all
+from ..core.prepared import Prepared
+from ..core.scope import Formula, evaluate, wanted
+from ..values.trees import named_state
+from .weights import ByName
+
+
+def build(prepared: Prepared, role: str, make: object) -> Any:
+    """Modules with weights of their own, the same in every environment."""
+    key = prepared.name, role, str(prepared.conditions.dtype), str(prepared.device)
+    return prepared.draw.supervisor.share(key, evaluate(make, prepared.scope))
+
+
+@dataclass
+class OwnModel:
+    make: Formula
+
+    def needs(self) -> set[str]:
+        return set(wanted(self.make))
+
+    def apply(self, prepared: Prepared) -> None:
+        weights, is_fresh = prepared.weights, "model" not in self.needs()
+        before = {} if is_fresh else named_state(weights.model)
+        is_module = isinstance(weights.model, torch.nn.Module)
+        old_modules = set(weights.model.modules()) if is_module else set()
+        seed_all(prepared.draw.seed + 3)
+        torch.set_rng_state(prepared.draw.before_model)
+        # Weights made in inference mode could never be given the baseline's values.
+        grad = "enabled" if prepared.grad_mode() == "enabled" else "disabled"
+        narrow = replace(prepared.conditions, settings=replace(prepared.settings, widen=None))
+        with narrow.held(grad, prepared.scope):
+            if is_fresh:
+                model = build(prepared, "model", self.make)
+            else:  # What is made from the shared model is each environment's own work.
+                model = evaluate(self.make, prepared.scope)
+        # A wrapper renames what it wraps; the tensors still answer to their first names.
+        weights.aliases = {tensor: name for name, tensor in before.items()}
+        prepared.weight_copier().settle(model, spare=frozenset(map(id, before.values())))
+        training = prepared.settings.mode == "train"
+        if isinstance(model, torch.nn.Module) and is_fresh:
+            model.train(training)
+        elif isinstance(model, torch.nn.Module):
+            for module in set(model.modules()) - old_modules:
+                module.training = training
+        weights.model = prepared.scope["model"] = model
+        if is_fresh and not prepared.variant.weights:
+            ByName().apply(prepared)

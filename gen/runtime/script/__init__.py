@@ -1,0 +1,1 @@
+"""A script's command line, printed report and exit code."""

@@ -1,0 +1,185 @@
+"""Running every case."""
+
+import contextlib
+import gc
+import io
+import itertools
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import cast
+
+import torch
+
+from ..core.case import Case, select_cases
+from ..core.devices import open_device
+from ..core.errors import FAILURES, Refusal, Skip, explain
+from ..core.lineup import Lineup
+from ..core.results import Record, Result, Status
+from ..core.scenario import Check, Scenario
+from ..core.scope import Scope
+from ..core.session import Session
+from .arguments import check_overrides, make_parser, read_flags
+from .machine import describe_machine
+from .outcome import Tally, is_proof
+from .report import format_pairs, print_table, show_progress, show_warning
+from .result_file import ResultFile
+from .summary import SweepSummary
+
+
+def record_of(case: Case, result: Result) -> Record:
+    record: Scope = {"case": case.values, "device": case.device_of(result.variant)}
+    if record["device"] != case.device:
+        record["requested_device"] = case.device
+        result.settings["device"] = record["device"]
+    if result.status == Status.SKIPPED:
+        try:
+            open_device(record["device"])
+        except Skip as absence:
+            record["absent_device"], result.reason = True, str(absence)
+    left_out = ["details"] if result.environment else ["details", "environment"]
+    record |= {k: v for k, v in vars(result).items() if k not in left_out}
+    return cast(Record, record)
+
+
+def forget_case(case: Case) -> None:
+    case.outcomes.known.clear()
+    if "torch._dynamo" in sys.modules:
+        # Or a later case would meet Dynamo's recompile limit, and run eagerly.
+        torch.compiler.reset()
+    gc.collect()
+
+
+def load_and_describe(session: Session) -> Scope:
+    """Prints what this runs on."""
+    for name in session.names:
+        # Loaded now so that versions are known; a failure comes with the results.
+        with contextlib.suppress(*FAILURES):
+            session.variant(name)
+    found = describe_machine(list(session.scenario.modules))
+    seed = session.scenario.seed if session.flags.seed is None else session.flags.seed
+    found["seed"] = None if callable(seed) else seed
+    versions = {"torch": found["torch"], "Python": found["python"]} | found["packages"]
+    facts = [f"{name} {version}" for name, version in versions.items()]
+    facts += [f"{found['cpu']} ({found['instruction_set']})", *found["gpus"]]
+    if not callable(seed):
+        facts.append(f"seed {seed}")
+    print(f"{session.scenario.name}: {', '.join(facts)}", flush=True)
+    return found
+
+
+class Run:
+    """Prints and saves the results. `specgen run` has a subclass that sends them on."""
+
+    def __init__(self, session: Session, checks: Sequence[Check]) -> None:
+        self.session, self.checks = session, checks
+        self.unproven = set(session.flags.check or [check.name for check in checks])
+        self.tally, self.summary = Tally(), SweepSummary()
+        self.file: ResultFile | None = None
+
+    def open(self, cases: list[Case]) -> list[Case]:
+        """Gives the cases that are to be run."""
+        found = load_and_describe(self.session)
+        if path := self.session.flags.json:
+            os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+            head = {"format": 1, "spec": self.session.scenario.name, "environment": found}
+            with open(path, "wb") as file:
+                file.write(ResultFile.text(head, []))
+            self.file = ResultFile(path)
+        return cases
+
+    def results(self, lineup: Lineup, check: Check) -> Iterator[Result]:
+        return lineup.results(check)
+
+    def keep(self, lineup: Lineup, record: Record) -> None:
+        if self.file:
+            self.file.add(record)
+        self.summary.add(record)
+        self.tally.add(record)
+        if is_proof(record, list(self.session.scenario.variants)):
+            self.unproven.discard(record["check"])
+
+    def run_case(self, case: Case, title: str) -> None:
+        lineup, shown = Lineup(case), []
+        for check in self.session.chosen(self.checks):
+            show_progress(f"{title}: {check.name}")
+            for result in self.results(lineup, check):
+                self.keep(lineup, record := record_of(case, result))
+                if not record.get("absent_device"):
+                    shown.append(result)
+        print_table(f"{format_pairs(case.values)} on {case.device}".strip(), shown)
+
+    def close(self) -> int:
+        if self.file:
+            self.file.finish(self.summary.rows())
+        code, told = self.tally.conclude(self.unproven, self.session.flags.strict)
+        print(*self.summary.lines(), told, sep="\n")
+        return code
+
+
+def list_cases(session: Session, cases: list[Case], checks: list[str]) -> None:
+    for number, (first, *rest) in (
+        (k, list(v)) for k, v in itertools.groupby(cases, lambda c: c.number)
+    ):
+        devices = ", ".join(case.device for case in (first, *rest))
+        print(f"case {number}: {format_pairs(first.values) or '-'} on {devices}")
+    print("variants:", ", ".join(session.names))
+    print("checks:", ", ".join(session.flags.check or checks))
+
+
+def run_cases(run: Run) -> int:
+    session, flags, scenario = run.session, run.session.flags, run.session.scenario
+    try:
+        check_overrides(scenario, flags.overrides)
+        cases = select_cases(session)
+    except Refusal as error:
+        make_parser(scenario).error(str(error))
+    except FAILURES as error:
+        print(f"error in `where`: {explain(error)}", file=sys.stderr)
+        return 1
+    known = {"variant": list(scenario.variants), "check": [c.name for c in run.checks]}
+    unmatched = [
+        f"no {kind} is named {name!r}; choose from {', '.join(known[kind])}"
+        for kind, names in {"variant": flags.variant, "check": flags.check}.items()
+        for name in names
+        if name not in known[kind]
+    ]
+    if not cases:
+        unmatched.append("no case is left by `where` and --case")
+    if unmatched:
+        print(*unmatched, sep="\n", file=sys.stderr)
+        return 3
+    if flags.listing:
+        list_cases(session, cases, known["check"])
+        return 0
+    try:
+        cases = run.open(cases)
+    except OSError as error:
+        make_parser(scenario).error(f"cannot write the results: {error}")
+    gc.freeze()  # Keeps the collection after each case from walking through all of torch.
+    for done, case in enumerate(cases, start=1):
+        run.run_case(case, f"case {done} of {len(cases)}")
+        forget_case(case)
+    return run.close()
+
+
+@contextlib.contextmanager
+def tidy_output() -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    with warnings.catch_warnings():
+        if not sys.warnoptions:
+            warnings.showwarning = partial(show_warning, set())
+        yield
+
+
+def main(scenario: Scenario, words: Sequence[str]) -> int:
+    session = Session(scenario, read_flags(scenario, words))
+    try:
+        with tidy_output():
+            return run_cases(Run(session, scenario.checks))
+    except KeyboardInterrupt:
+        print("\ninterrupted", file=sys.stderr)
+        return 130

@@ -1,0 +1,1 @@
+"""Walking, copying and restoring the user's values."""

@@ -1,0 +1,65 @@
+"""Finding the tensors in nested values."""
+
+import enum
+import functools
+import types
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import torch
+
+Leaves = dict[str, Any]  # The user's values, by the path to each.
+Tensors = dict[str, torch.Tensor]
+OPAQUE = (torch.Tensor, type, enum.Enum, types.ModuleType, types.FunctionType)
+
+
+def branches(value: object) -> Leaves:
+    """What a value holds, by the suffix that reaches it."""
+    if isinstance(value, OPAQUE):
+        return {}
+    if isinstance(value, Mapping):
+        return {f"[{id(k) if torch.is_tensor(k) else k!r}]": v for k, v in value.items()}
+    if isinstance(value, (list, tuple)):
+        return {f"[{index}]": item for index, item in enumerate(value)}
+    if isinstance(value, types.MethodType):
+        return {"": value.__self__}
+    if isinstance(value, functools.partial):
+        held: Leaves = {"func": value.func, "args": value.args, "keywords": value.keywords}
+    elif isinstance(value, torch.nn.Module):
+        held = dict(value.named_parameters()) | dict(value.named_buffers())
+        for prefix, module in value.named_modules():
+            for name, item in vars(module).items():
+                if isinstance(item, torch.Tensor):
+                    held[f"{prefix}.{name}".lstrip(".")] = item
+    elif is_dataclass(value):
+        held = {f.name: getattr(value, f.name) for f in fields(value)}
+    else:
+        held = getattr(value, "__dict__", {})
+    return {f".{name}": item for name, item in held.items()}
+
+
+def walk(
+    value: object, path: str = "", above: tuple[int, ...] = ()
+) -> Iterator[tuple[str, Any, bool]]:
+    """Every value inside, with its path and whether it is a leaf."""
+    if id(value) not in above:
+        held = branches(value)
+        yield path, value, not held
+        for suffix, item in held.items():
+            yield from walk(item, path + suffix, (*above, id(value)))
+
+
+def leaves(value: object, path: str = "") -> Leaves:
+    return {where: item for where, item, is_leaf in walk(value, path) if is_leaf}
+
+
+def tensors_in(value: object, path: str = "") -> Tensors:
+    return {k: v for k, v in leaves(value, path).items() if isinstance(v, torch.Tensor)}
+
+
+def named_state(model: object) -> Tensors:
+    """Parameters and buffers, or whatever tensors another callable holds."""
+    if isinstance(model, torch.nn.Module):
+        return dict(model.named_parameters()) | dict(model.named_buffers())
+    return {path.lstrip("."): tensor for path, tensor in tensors_in(model).items()}

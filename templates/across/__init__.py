@@ -1,1 +1,0 @@
-"""Comparing environments. Only `specgen run` links these into a script."""

@@ -1,1 +1,0 @@
-"""One fragment for each way to run a variant."""

@@ -1,1 +1,0 @@
-"""Fragments that every script holds."""

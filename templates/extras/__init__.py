@@ -1,1 +1,0 @@
-"""Fragments for spec keys that any check can meet."""

@@ -1,1 +1,0 @@
-"""Checks that look inside one variant at a time."""

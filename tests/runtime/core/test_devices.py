@@ -1,0 +1,64 @@
+"""The device-generic path. A registration lasts, so each run has a process of its own."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from support import ROOT, build_script, read_results
+
+pytestmark = pytest.mark.slow
+
+
+def run_on_toy(folder, spec):
+    script = build_script(folder, "imports: [import python_device]\n" + spec)
+    command = [sys.executable, script, "--json", "r.json", "--budget", "0.05"]
+    done = subprocess.run(
+        command,
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": str(ROOT / "tests")},
+        capture_output=True,
+        text=True,
+    )
+    print(done.stdout, done.stderr)
+    return read_results(folder / "r.json")
+
+
+def test_checks_on_a_registered_device(tmp_path):
+    results = run_on_toy(
+        tmp_path,
+        """
+devices: ["toy:0", "toy:1"]
+inputs: {base: [16, 16], x: "base[1:, ::2]"}
+variants: {cpu: {device: cpu, call: x.sin()}, same: {call: x.sin()}, wrong: {call: x.cos()}}
+checks:
+  equivalence: {assert: ["x.device.type == device.type and x.stride() == (16, 2)"]}
+  timing: {assert: ["python_device.calls['synchronize'] > 10"]}
+  memory: {assert: [peak_bytes == 15 * 8 * 4]}
+  profile:
+""",
+    )
+    on = {
+        device: [r["status"] for r in results if r["device"] == device]
+        for device in ("toy:0", "toy:1")
+    }
+    assert on["toy:0"] == ["pass", "fail", "pass", "inconclusive"] + ["pass"] * 4
+    assert set(on["toy:1"]) == {"skipped"}
+
+
+def test_training_on_a_registered_device(tmp_path):
+    results = run_on_toy(
+        tmp_path,
+        """
+inputs: {x: [8, 4]}
+model: nn.Linear(4, 2)
+train:
+  loss: output.square().mean()
+  optimizer: torch.optim.SGD(model.parameters(), 0.1, foreach=False)
+  fresh_inputs: true
+variants: {cpu: , toy: {device: toy}}
+checks: {equivalence: , timing: , loss_curve: {steps: 3}}
+""",
+    )
+    assert [r["status"] for r in results if r["device"] == "toy"] == ["pass"] * 4
