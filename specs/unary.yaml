@@ -2,6 +2,7 @@
 description: |
   Batched unary embeddings: one EmbeddingBag for each task and table, against
   fbgemm's fused operator and one gather in plain torch.
+harness: inline
 params:
   batch_size: 512
   num_tables: 2
