@@ -1,6 +1,7 @@
 """Runs every committed script at a small size. Needs only torch and pytest."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -39,6 +40,20 @@ def test_script_passes(script, tmp_path):
 def test_spec_points_editors_at_the_schema(spec):
     schema = os.path.relpath(ROOT / "schema/spec.schema.json", spec.parent)
     assert spec.read_text("utf-8").startswith(f"# yaml-language-server: $schema={schema}\n")
+
+
+GUIDE = re.findall(
+    r"```yaml\n(.*?)```\n\n```console\n(.*?)```", (ROOT / "docs/guide.md").read_text("utf-8"), re.S
+)
+
+
+@pytest.mark.parametrize("task", range(4))
+def test_the_guide_shows_what_its_specs_print(run, task):
+    def outline(printed):
+        return re.findall(r"^\| (\w+) +\| ([\w/]+) +\| (\w+)", printed, re.M)
+
+    spec, shown = GUIDE[task]
+    assert outline(run(spec, "--budget", 0.05).printed) == outline(shown) != []
 
 
 def run_unary(folder):
