@@ -22,6 +22,7 @@ from torch import nn
 # What the code draws as it loads is then the same in every run.
 torch.manual_seed(0)
 
+
 LOAD_ERROR = None
 try:
 

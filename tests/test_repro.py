@@ -103,6 +103,12 @@ FAILING["aliasing through a cast"] = (
     ),
     "3 / 3",
 )
+FAILING["a variant's own names"] = (
+    spec(
+        "code: 'f = lambda x: x + 1'\ninputs: {x: [4]}\ncall: f(x)", "code: 'f = lambda x: x'", ""
+    ),
+    "4 / 4",
+)
 FAILING["cached result"] = (
     spec("code: memo = {}\ninputs: {x: [4]}", "call: x + 1", "call: 'memo.setdefault(0, x + 1)'"),
     "4 / 4",
@@ -119,6 +125,12 @@ PASSING = {
         "dtype: float16, threads: 1",
     ),
     "script": spec(LINEAR + "params: {k: 2}\ncall: model(x) * k", "", "backend: script"),
+    "trace of scalars": spec(
+        LINEAR + "let: {eps: 0.5}\ncall: model(x) + eps", "", "backend: trace"
+    ),
+    "trace of a dict": spec(
+        "inputs: {d: 'dict(x=torch.randn(4), k=2)'}\ncall: d['x'] * d['k']", "", "backend: trace"
+    ),
     "export": spec(LINEAR, "", "backend: export"),
     "onnxruntime": spec(LINEAR, "", "backend: onnxruntime"),
     "amp": spec(TRAIN, "", "amp: O1, loss_scale: 128"),
@@ -206,6 +218,17 @@ def test_work_that_needs_some_of_the_harness(specgen, name):
 def test_example_specs(specgen, args):
     path, *flags = args.split()
     assert "# pass: " in repro(specgen, ROOT / "specs" / path, *flags)
+
+
+def test_code_draws_what_it_drew_in_the_check(specgen):
+    top = "imports: [import random, import numpy]\ncode: K = random.random() + numpy.random.rand()"
+    repro(
+        specgen,
+        write_spec(".", spec(top, "call: torch.tensor(K)", "call: torch.tensor(0.)")),
+        most_lines=50,
+    )
+    done = subprocess.run([sys.executable, "repro.py"], capture_output=True, text=True)
+    assert "Expected 1.393" in done.stderr
 
 
 def test_what_cannot_be_shown_or_written(specgen):

@@ -42,10 +42,11 @@ def build(paths: Sequence[Path], out: Path | None, harness: Harness | None) -> b
 
 
 def check(paths: Sequence[Path], out: Path | None, harness: Harness | None) -> bool:
-    differences, findings = Differences(), dict[Path, str]()
+    differences, findings, needed = Differences(), dict[Path, str](), set[Path]()
 
     def compare(target: Target, compiled: Compiled) -> bool:
         for path, text in files_of(target, compiled).items():
+            needed.add(path)
             if path not in findings and (old := current_text(path)) != text:
                 findings[path] = f"{'missing' if old is None else 'stale'}: {shown(path)}"
                 differences.add(shown(path), old or text, text)
@@ -53,7 +54,11 @@ def check(paths: Sequence[Path], out: Path | None, harness: Harness | None) -> b
 
     targets = find_targets(paths, out, harness)
     succeeded = for_each(targets, compare)
-    orphans = [f"orphaned: {shown(path)}" for path in find_orphans(paths, out, targets)]
+    orphans = [
+        f"orphaned: {shown(path)}"
+        for path in find_orphans(paths, out, targets)
+        if path not in needed
+    ]
     show_diff(differences.lines())
     if findings or orphans:
         advice = ["Build again without --check."] if findings else []

@@ -79,6 +79,8 @@ def describe_side(lineup: Lineup, name: str, backward: bool, found: SideFacts) -
     if isinstance(prepared, Trainer):
         prepared.steps = 1  # Or fresh batches would count as its own draws.
     found["draws_random"] = bool(Trial(0, backward).observe(lineup.case, prepared).random_state)
+    for key in prepared.inputs.arguments.keys() & prepared.inputs.replaced - values.keys():
+        values[key] = plain_value(prepared.scope[key])
     if isinstance(prepared, OptimizerTrainer):
         if check := find_check(lineup.scenario, TrainingEquivalence):
             # It ends on the scale that lets no step be skipped.
@@ -97,7 +99,8 @@ def describe_side(lineup: Lineup, name: str, backward: bool, found: SideFacts) -
 
 
 def plain_value(value: object) -> ValueFacts:
-    kind = "tensor" if torch.is_tensor(value) else "nested"
+    kind = "nested" if tensors_in(value) else type(value).__name__
+    kind = "tensor" if torch.is_tensor(value) else kind
     return ValueFacts(
         kind=kind, dtype=None, layout=None, is_view=False, tracks=False, is_halved=False
     )

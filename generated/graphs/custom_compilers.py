@@ -21,6 +21,7 @@ import torch
 # What the code draws as it loads is then the same in every run.
 torch.manual_seed(0)
 
+
 LOAD_ERROR = None
 try:
 

@@ -28,6 +28,7 @@ random.seed(0)
 if "numpy" in sys.modules:
     sys.modules["numpy"].random.seed(0)
 
+
 LOAD_ERROR = None
 try:
     from transformers import AutoModel

@@ -26,6 +26,7 @@ sys.path.append(os.getcwd())
 # What the code draws as it loads is then the same in every run.
 torch.manual_seed(0)
 
+
 LOAD_ERROR = None
 try:
 

@@ -116,6 +116,7 @@ def test_an_unused_one_is_an_orphan_and_a_strangers_is_kept(specgen):
     write_spec("specs", SHARED)
     specgen("build", "specs")
     assert "_harness.py" in specgen("build", "specs", "--harness", "inline").output
+    assert "orphaned" not in specgen("build", "--check", "specs").output
     Path("generated/_harness.py").write_text("mine = 1")
     before = Path("generated/spec.py").read_text()
     assert "not written by specgen" in specgen("build", "specs").output

@@ -18,6 +18,8 @@ class Recipe:
     of_model: str | None = None  # With `wrap: model`, or if it is the only one.
     imports: str | None = None
     links: tuple[str, ...] = ()  # Names in the harness, each a blank of its own.
+    takes_scalars: bool = False  # Otherwise they are constants of its graph.
+    takes_nested: bool = True
     is_flat: bool = False  # Whether it gives a list of tensors, whatever the call's form.
 
 
@@ -37,11 +39,13 @@ EXPORT = "torch.export.export(%(subject)s, %(example)s%(options)s)"
 IPEX = "intel_extension_for_pytorch"
 
 BACKENDS = {
-    "script": BackendFacts(Recipe(SCRIPT, of_model=SCRIPT)),
+    "script": BackendFacts(Recipe(SCRIPT, of_model=SCRIPT, takes_scalars=True)),
     "trace": BackendFacts(
-        Recipe("torch.jit.trace(%(subject)s, %(example)s, strict=False%(options)s)")
+        Recipe(
+            "torch.jit.trace(%(subject)s, %(example)s, strict=False%(options)s)", takes_nested=False
+        )
     ),
-    "compile": BackendFacts(Recipe(of_function=COMPILE, of_model=COMPILE)),
+    "compile": BackendFacts(Recipe(of_function=COMPILE, of_model=COMPILE, takes_scalars=True)),
     "export": BackendFacts(Recipe(f"{EXPORT}.module()")),
     "aoti": BackendFacts(
         Recipe(

@@ -23,7 +23,7 @@ from .repro_facts import Facts, SideFacts, ValueFacts
 OWN_CODE_ENDS = "# The own code of the spec ends here."
 LINKED_HERE = "# What is linked goes here."
 REPRO_SIGNATURE = "# Written by `specgen repro`"
-LOCALS = "expected actual work Work initial before losses step storages master masters pure weight ends upstream"
+LOCALS = "expected actual work Work initial before losses step storages master masters pure weight ends upstream example tensors"
 
 
 @dataclass
@@ -86,6 +86,15 @@ class Side:
         """The arguments of Tensor.to, if any."""
         moved = [] if self.device == "cpu" else [literal(self.device)]
         return ", ".join([*moved, f"torch.{dtype}"] if dtype else moved)
+
+    def holds_tensors(self, name: str) -> bool:
+        found = self.value(name)
+        return not found or found["kind"] in ("tensor", "nested")
+
+    @property
+    def is_taken_apart(self) -> bool:
+        kinds = [found["kind"] for found in self.facts.get("values", {}).values()]
+        return "nested" in kinds and not self.recipe.takes_nested
 
     def value(self, name: str) -> ValueFacts | None:
         return self.facts.get("values", {}).get(name)
@@ -164,6 +173,7 @@ def render_repro(spec: Spec, record: Record) -> str:
         sides=sides,
         used=used,
         has_raised=has_raised,
+        is_scoped=has_clashing_code(spec),
         differing=[k for k, v in sides[0].settings.items() if sides[-1].settings.get(k) != v],
         subject=Subject(record["part"], metrics.get("path", "output")),
         params={name: value for name, value in facts["params"].items() if name in used},
@@ -179,6 +189,17 @@ def render_repro(spec: Spec, record: Record) -> str:
     ours = plan.names.taken - Names(()).taken
     linked = repro.linked_text(users | ours) if repro.linked else ""
     return formatted(own + rest.replace(LINKED_HERE, linked, 1))
+
+
+def has_clashing_code(spec: Spec) -> bool:
+    """Then each side stands in a function, as a variant's names are its own."""
+    shared = {name for code in spec.code for name in code.defines | code.uses}
+    shared |= {
+        name for e in parts_of(spec, Expression) if not e.is_variants_own for name in e.globals
+    }
+    imported = {pair[0] for code in parts_of(spec, Code) for pair in code.imports}
+    own = {name for v in spec.variants for code in v.code for name in code.defines}
+    return bool(own & shared - imported)
 
 
 def most_optimizers(spec: Spec) -> int:
