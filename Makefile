@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+FBGEMM ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo fbgemm-cuda || echo fbgemm)
 
 .PHONY: demo quick test lint format test-compat bench
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev,fbgemm,onnx,slurm]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev,$(FBGEMM),onnx,slurm]'
 	touch $@
 
 demo: $(INSTALLED)
@@ -53,5 +54,6 @@ bench: $(INSTALLED)
 	$(BIN)/python tests/benchmarks/overheads.py build/bench/overheads.json
 	$(BIN)/python tests/benchmarks/environment_accuracy.py build/bench/environments.json
 	$(BIN)/python tests/benchmarks/equivalence_accuracy.py build/bench/equivalence.json
+	$(BIN)/python tests/benchmarks/large_tensors.py
 	$(BIN)/python tests/benchmarks/training_step.py
 	$(BIN)/python tests/benchmarks/build_speed.py

@@ -32,7 +32,7 @@ from .repro import write_repro
 from .results import exports
 from .results.comparing import Comparison
 from .results.page import to_html
-from .results.reading import looks_like_results, read_results
+from .results.reading import read_results
 from .running.cluster import Cluster
 from .running.environments import read_environments
 from .running.jobs import Planner
@@ -40,6 +40,7 @@ from .running.local import Executor, run_here
 from .running.selection import Selection
 from .running.slurm import check_slurm, read_options
 from .running.suite import Suite
+from .runtime.script.result_file import looks_like_results
 from .starter import write_starter
 
 FORMATS = {
@@ -150,13 +151,6 @@ def run(
         raise click.UsageError("--restarts needs --python or --env")
     if resume and not json_file:
         raise click.UsageError("--resume needs --json")
-    if (
-        json_file
-        and json_file.is_file()
-        and json_file.stat().st_size
-        and not looks_like_results(json_file)
-    ):
-        raise UsageFault(f"{json_file} is not a result file, so --json will not replace it")
     execute: Executor = run_here
     if executor == "slurm":
         execute = Cluster(read_options(sbatch_options), jobs or 100, out)
@@ -205,7 +199,7 @@ def report(results: tuple[Path, ...], kind: str | None, out: Path | None) -> Non
     if out and out.is_file():
         if (
             out.suffix.lower() in SUFFIXES
-            or looks_like_results(out)
+            or looks_like_results(str(out))
             or any(map(out.samefile, results))
         ):
             raise UsageFault(f"{out} is a spec or a result file, so -o will not replace it")
@@ -220,7 +214,7 @@ def report(results: tuple[Path, ...], kind: str | None, out: Path | None) -> Non
     ]
     kind = kind or FORMATS.get(out.suffix.lower() if out else "", "markdown")
     content = dict(zip(FORMATS.values(), writers, strict=True))[kind](
-        [read_results(path) for path in results]
+        [read_results(path).with_its_end() for path in results]
     )
     if out:
         write_atomically(out, content)

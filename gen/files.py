@@ -1,6 +1,6 @@
 """Reading specgen's own files, and replacing a user's."""
 
-import os
+import uuid
 from importlib import resources
 from pathlib import Path
 
@@ -18,7 +18,7 @@ def write_atomically(path: Path, content: bytes) -> None:
         path.write_bytes(content)  # Such as /dev/stdout, which must not be replaced.
         return
     path = path.resolve()
-    draft = path.with_name(f".specgen-{os.getpid()}.tmp")
+    draft = path.with_name(f".specgen-{uuid.uuid4().hex}.tmp")
     try:
         draft.write_bytes(content)
         if path.exists():

@@ -1,6 +1,7 @@
 """The command line's arguments and groups of options."""
 
 import functools
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
@@ -9,6 +10,16 @@ import click
 
 from .compiler.analysis.model import Harness
 from .runtime.checks.timing.ratios import MIN_REBUILDS
+
+
+class Seconds(click.FloatRange):
+    def __init__(self) -> None:
+        super().__init__(0, min_open=True)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if math.isnan(seconds := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a number of seconds", param, ctx)
+        return seconds
 
 
 def group(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -32,7 +43,7 @@ existing_file = click.Path(exists=True, dir_okay=False, path_type=Path)
 new_file = click.Path(dir_okay=False, path_type=Path)
 timeout_option = click.option(
     "--timeout",
-    type=click.FloatRange(0, min_open=True),
+    type=Seconds(),
     default=600,
     show_default=True,
     help="Seconds without progress after which a variant counts as hung.",
@@ -51,7 +62,7 @@ selection_options = group(
     click.option("--repeats", type=click.IntRange(1), help="Time this many calls."),
     click.option(
         "--budget",
-        type=click.FloatRange(0, min_open=True),
+        type=Seconds(),
         help="Seconds of timing for each variant.",
     ),
 )

@@ -1,5 +1,6 @@
 """`specgen repro`: the shortest plain torch script that shows one result."""
 
+import re
 import subprocess
 import sys
 import tempfile
@@ -21,6 +22,7 @@ from .runtime.core.results import Record, Status
 
 SHOWN_FIRST = (Status.FAIL, Status.ERROR, Status.XFAIL, Status.PASS)
 CHECKS = ("equivalence", "timing")
+RAISED_BY_CHECK = r"torch/testing/_comparison.py|AssertionError: the bits differ"
 
 
 def run_check(compiled: Compiled, selection: Selection, timeout: float) -> list[Record]:
@@ -82,7 +84,7 @@ def confirm(text: str, record: Record, timeout: float) -> bool:
     ):
         agrees = done.returncode == 0
     else:
-        raised_by_check = "torch/testing/_comparison.py" in done.stderr
+        raised_by_check = re.search(RAISED_BY_CHECK, done.stderr) is not None
         agrees = done.returncode != 0 and (raised_by_check or record["status"] != Status.FAIL)
     if not agrees:
         complain(done.stderr[-1500:])

@@ -25,12 +25,14 @@ import itertools
 import json
 import logging
 import math
+import numbers
 import operator
 import pathlib
 import platform
 import random
 import re
 import shlex
+import shutil
 import site
 import statistics
 import tempfile
@@ -39,6 +41,7 @@ import time
 import traceback
 import types
 import typing
+import uuid
 import warnings
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -46,7 +49,8 @@ from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, ClassVar, Protocol, TypeVar, TypedDict, cast
+from typing import Any, ClassVar, IO, Protocol, TypeVar, TypedDict, cast
+from weakref import WeakKeyDictionary
 import torch
 from torch.amp.grad_scaler import GradScaler
 from torch.fx import GraphModule, Interpreter, Node, Tracer
@@ -72,6 +76,10 @@ class Refusal(Exception):
     """An error whose message says it all."""
 
 
+class Limit(Refusal):
+    """The harness's own work failed, which tells nothing of the variant."""
+
+
 def is_users(frame: types.FrameType, line: int) -> bool:
     if frame.f_globals is globals():
         return line < HARNESS_LINE
@@ -95,11 +103,503 @@ def explain(error: BaseException) -> str:
     return text
 
 
+@contextlib.contextmanager
+def own_work(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (Skip, Refusal):
+        raise
+    except Exception as error:
+        if any(is_users(*step) for step in traceback.walk_tb(error.__traceback__)):
+            raise
+        cause = explain(error).splitlines()[0]
+        raise Limit(
+            f"specgen could not {what}, which is no fault of the variant: {cause}"
+        ) from None
+
+
+def released(error: BaseException) -> BaseException:
+    """One that is kept must not keep its frames' tensors: it may be for lack of memory."""
+    traceback.clear_frames(error.__traceback__)
+    if error.__context__:
+        released(error.__context__)
+    return error
+
+
 def skip_if_absent(error: BaseException, modules: dict[str, str]) -> BaseException:
     """A module that the spec imports may be absent; one that fails to load is broken."""
     if isinstance(error, ModuleNotFoundError) and error.name in modules:
         return Skip(f"{error.name} is not installed: {modules[error.name]}")
     return error
+
+
+# ---- Finding the tensors in nested values.
+Leaves = dict[str, Any]  # The user's values, by the path to each.
+Tensors = dict[str, torch.Tensor]
+ATOMS = {str, bytes, int, float, bool, type(None)}
+OPAQUE = (torch.Tensor, type, enum.Enum, types.ModuleType, types.FunctionType)
+
+
+def branches(value: object) -> Leaves:
+    """What a value holds, by the suffix that reaches it."""
+    if isinstance(value, OPAQUE):
+        return {}
+    if isinstance(value, Mapping):
+        return {f"[{id(k) if torch.is_tensor(k) else k!r}]": v for k, v in value.items()}
+    if isinstance(value, (list, tuple)):
+        return {f"[{index}]": item for index, item in enumerate(value)}
+    if isinstance(value, types.MethodType):
+        return {"": value.__self__}
+    if isinstance(value, functools.partial):
+        held: Leaves = {"func": value.func, "args": value.args, "keywords": value.keywords}
+    elif isinstance(value, torch.nn.Module):
+        held = dict(value.named_parameters()) | dict(value.named_buffers())
+        for prefix, module in value.named_modules():
+            for name, item in vars(module).items():
+                if isinstance(item, torch.Tensor):
+                    held[f"{prefix}.{name}".lstrip(".")] = item
+    elif is_dataclass(value):
+        held = {f.name: getattr(value, f.name) for f in fields(value)}
+    else:
+        held = getattr(value, "__dict__", {})
+    return {f".{name}": item for name, item in held.items()}
+
+
+def walk(
+    value: object, path: str = "", above: tuple[int, ...] = (), with_atoms: bool = True
+) -> Iterator[tuple[str, Any, bool]]:
+    """Every value inside, with its path and whether it is a leaf."""
+    if not with_atoms and isinstance(value, (list, tuple, dict)):
+        # Spares a vocabulary from being walked word by word.
+        if ATOMS.issuperset(map(type, value.values() if isinstance(value, dict) else value)):
+            yield path, value, True
+            return
+    if id(value) not in above:
+        held = branches(value)
+        yield path, value, not held
+        for suffix, item in held.items():
+            yield from walk(item, path + suffix, (*above, id(value)), with_atoms)
+
+
+def leaves(value: object, path: str = "") -> Leaves:
+    return {where: item for where, item, is_leaf in walk(value, path) if is_leaf}
+
+
+def tensors_in(value: object, path: str = "") -> Tensors:
+    found = walk(value, path, with_atoms=False)
+    return {where: item for where, item, _ in found if isinstance(item, torch.Tensor)}
+
+
+def named_state(model: object) -> Tensors:
+    """Parameters and buffers, or whatever tensors another callable holds."""
+    if isinstance(model, torch.nn.Module):
+        return dict(model.named_parameters()) | dict(model.named_buffers())
+    return {path.lstrip("."): tensor for path, tensor in tensors_in(model).items()}
+
+
+# ---- Each kind of tensor: how it is copied, saved, compared and differentiated.
+Convert = Callable[[torch.Tensor], torch.Tensor]
+Noise = Callable[[str, Sequence[int]], torch.Tensor]  # For a part, in a shape.
+INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+FLOAT4_VALUES = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
+MOST_NOISE = 2**22 - 3  # Larger sparse tensors share gradients between positions.
+
+
+def is_plain(tensor: torch.Tensor) -> bool:
+    """Whether a storage, an offset, a shape, strides and two flags tell all about it."""
+    return (
+        type(tensor) in (torch.Tensor, torch.nn.Parameter)
+        and tensor.layout == torch.strided
+        # Other devices may keep a tensor in a format of their own.
+        and tensor.device.type in ("cpu", "cuda", "mps", "xpu")
+        and not (tensor.is_quantized or tensor.is_nested)
+    )
+
+
+def flagged_like(tensor: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
+    """Toggles the lazy conjugation and negation that `like` has."""
+    tensor = tensor.conj() if like.is_conj() else tensor
+    return torch._neg_view(tensor) if like.is_neg() else tensor
+
+
+def bits_of(tensor: torch.Tensor) -> torch.Tensor:
+    tensor = tensor.detach().resolve_conj().resolve_neg()
+    tensor = torch.view_as_real(tensor) if tensor.is_complex() else tensor
+    return tensor.view(INTEGERS[tensor.element_size()])
+
+
+def cast_dtype(tensor: torch.Tensor, dtype: torch.dtype | None) -> torch.dtype:
+    """What the `dtype` setting makes of it. Packed and quantised types are data formats."""
+    if dtype and tensor.is_complex():
+        if dtype.itemsize < 4:
+            warnings.warn(f"complex tensors are complex64 under {dtype}", stacklevel=1)
+        return torch.cdouble if dtype == torch.double else torch.cfloat
+    is_cast = tensor.is_floating_point() and "float4" not in str(tensor.dtype)
+    return dtype if dtype and is_cast else tensor.dtype
+
+
+class Strided:
+    def copy(self, tensor: torch.Tensor, convert: Convert) -> torch.Tensor:
+        """One that `is_plain` is copied with its whole storage instead."""
+        return convert(tensor.clone())
+
+    def parts(self, tensor: torch.Tensor) -> Tensors:
+        """What is saved and compared in its place, by the suffix that names each."""
+        return {"": tensor.resolve_conj().resolve_neg()}
+
+    def is_same(self, old: torch.Tensor, new: torch.Tensor) -> bool:
+        """Of two such parts, of one shape and dtype."""
+        if is_plain(old) and is_plain(new):
+            return torch.equal(bits_of(old), bits_of(new))
+        return bool(((old == new) | (old != old) & (new != new)).all())
+
+    def numbers(self, tensor: torch.Tensor) -> torch.Tensor:
+        """Such a part's values, in a dtype that torch can cast."""
+        if "float4" in str(tensor.dtype):
+            table = torch.tensor([*FLOAT4_VALUES, *(-v for v in FLOAT4_VALUES)]).bfloat16()
+            return table[torch.stack([bits_of(tensor) % 16, bits_of(tensor) // 16], -1).int()]
+        is_shell = "bits" in str(tensor.dtype) or str(tensor.dtype)[-4:-1] == "int"
+        return (
+            bits_of(tensor)
+            if is_shell and tensor.dtype not in (torch.int8, torch.uint8)
+            else tensor
+        )
+
+    def grid(self, tensor: torch.Tensor) -> tuple[float, float] | None:
+        """The relative and the absolute step, if values are so few that any step shows."""
+        if "float4" in str(tensor.dtype):
+            return 0.5, 0.5
+        if tensor.is_floating_point() and tensor.element_size() == 1:
+            facts = torch.finfo(tensor.dtype)
+            return facts.eps, facts.eps * facts.tiny
+        return None
+
+    def gradient(self, output: torch.Tensor, noise: Noise) -> torch.Tensor:
+        return torch.empty_like(output).copy_(noise("", output.shape))
+
+
+class Sparse(Strided):
+    def parts(self, tensor: torch.Tensor) -> Tensors:
+        return {"": tensor.to_sparse_coo().coalesce()}
+
+    def is_same(self, old: torch.Tensor, new: torch.Tensor) -> bool:
+        return identical(old.indices(), new.indices()) and identical(old.values(), new.values())
+
+    def gradient(self, output: torch.Tensor, noise: Noise) -> torch.Tensor:
+        """At each position that it holds, what a dense output of that shape would get."""
+        whole = self.parts(output.detach())[""]
+        table = noise("", [min(whole.numel(), MOST_NOISE)]).to(whole.device, whole.dtype)
+        values = table[positions_of(whole) % max(len(table), 1)].view_as(whole.values())
+        found = torch.sparse_coo_tensor(
+            whole.indices(), values, whole.shape, check_invariants=False
+        )
+        if output.is_sparse:
+            return found.coalesce()
+        is_blocked = output.layout in (torch.sparse_bsr, torch.sparse_bsc)
+        blocks = tuple(output.detach().values().shape[-2:]) if is_blocked else None
+        return found.to_sparse(layout=output.layout, blocksize=blocks)
+
+
+class Nested(Strided):
+    def parts(self, tensor: torch.Tensor) -> Tensors:
+        return {f"[{index}]": part for index, part in enumerate(tensor.unbind())}
+
+    def gradient(self, output: torch.Tensor, noise: Noise) -> torch.Tensor:
+        found = torch.empty_like(output.detach())
+        for suffix, part in self.parts(found).items():
+            part.copy_(noise(suffix, part.shape))
+        return found
+
+
+class Quantised(Strided):
+    def is_same(self, old: torch.Tensor, new: torch.Tensor) -> bool:
+        return torch.equal(old, new)
+
+    def numbers(self, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.dequantize()
+
+    def grid(self, tensor: torch.Tensor) -> tuple[float, float] | None:
+        if tensor.qscheme() == torch.per_tensor_affine:
+            return 0, tensor.q_scale()
+        return 0, float(tensor.q_per_channel_scales().max())
+
+
+class Mkldnn(Strided):
+    def copy(self, tensor: torch.Tensor, convert: Convert) -> torch.Tensor:
+        return convert(tensor.to_dense()).to_mkldnn()
+
+    def parts(self, tensor: torch.Tensor) -> Tensors:
+        return {"": tensor.to_dense()}
+
+    def gradient(self, output: torch.Tensor, noise: Noise) -> torch.Tensor:
+        return noise("", output.shape).to(output.dtype).to_mkldnn()
+
+
+class Meta(Strided):
+    def copy(self, tensor: torch.Tensor, convert: Convert) -> torch.Tensor:
+        return tensor.to(convert(torch.empty(0, dtype=tensor.dtype)).dtype, copy=True)
+
+    def parts(self, tensor: torch.Tensor) -> Tensors:
+        return {"": torch.empty(*tensor.shape, 0, dtype=tensor.dtype)}
+
+
+def kind_of(tensor: torch.Tensor) -> Strided:
+    if tensor.is_meta or tensor.is_mkldnn:
+        return Meta() if tensor.is_meta else Mkldnn()
+    if tensor.is_nested or tensor.is_quantized:
+        return Nested() if tensor.is_nested else Quantised()
+    return Strided() if tensor.layout == torch.strided else Sparse()
+
+
+def positions_of(sparse: torch.Tensor) -> torch.Tensor:
+    """Where its values would lie in the flattened dense tensor, in rising order."""
+    strides = [math.prod(sparse.shape[dim + 1 :]) for dim in range(sparse.sparse_dim())]
+    indices = sparse.indices()
+    starts = (indices * indices.new_tensor(strides)[:, None]).sum(0)
+    within = torch.arange(math.prod(sparse.shape[len(strides) :]), device=starts.device)
+    return (starts[:, None] + within).flatten()
+
+
+def identical(old: object, new: object) -> bool:
+    """Bit for bit."""
+    if not (isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor)):
+        return old is new or (type(old) is type(new) and repr(old) == repr(new))
+    if (old.layout, old.dtype, old.device) != (new.layout, new.dtype, new.device):
+        return False
+    ours, theirs = (kind_of(side).parts(side.detach()) for side in (old, new))
+    return (
+        old is new
+        or ours.keys() == theirs.keys()
+        and all(
+            part.shape == theirs[k].shape and kind_of(part).is_same(part, theirs[k])
+            for k, part in ours.items()
+        )
+    )
+
+
+def upstream_noise(shape: Sequence[int], seed: int, is_complex: bool = False) -> torch.Tensor:
+    """Random, since sum() hides mistakes; rounded, so that every dtype gets the same."""
+    drawn = torch.Generator().manual_seed(seed)
+    real = torch.randn(shape, generator=drawn, dtype=torch.float).bfloat16()
+    return (
+        torch.complex(real.float(), upstream_noise(shape, seed + 1).float()) if is_complex else real
+    )
+
+
+# ---- Copies that keep strides, storage offsets and aliasing, through a move and a cast.
+CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+
+
+def converted(
+    view: torch.Tensor,
+    convert: Callable[[torch.Tensor], torch.Tensor],
+    storages: dict[object, tuple[torch.Tensor, torch.Tensor]],
+    kind: object = None,
+) -> torch.Tensor:
+    """Converts its whole storage, once, so that strides, offsets and aliasing stay."""
+    if (key := (view.untyped_storage()._cdata, kind)) not in storages:
+        # The source is held, so that no later storage takes its address as a key.
+        whole = view.new_empty(0).set_(view.untyped_storage())
+        storages[key] = convert(whole), whole
+    flat, whole = storages[key]
+    flat = flat.view(view.dtype) if flat.dtype == whole.dtype else flat
+    return flat.as_strided(view.shape, view.stride(), view.storage_offset()).detach()
+
+
+@dataclass
+class Copier:
+    device: torch.device | None = None
+    dtype: torch.dtype | None = None
+    memory_format: str | None = None
+    widen: bool = False  # Go on to float64, after rounding to dtype.
+    storages: dict[object, tuple[torch.Tensor, torch.Tensor]] = field(default_factory=dict)
+    memo: dict[int, object] = field(default_factory=dict)
+
+    def cast(self, tensor: torch.Tensor, keep_dtype: bool = False) -> torch.Tensor:
+        tensor = tensor.to(cast_dtype(tensor, None if keep_dtype else self.dtype))
+        return tensor.to(self.device, cast_dtype(tensor, torch.double if self.widen else None))
+
+    def lay_out(self, tensor: torch.Tensor) -> torch.Tensor:
+        if not self.memory_format or tensor.layout != torch.strided or tensor.is_nested:
+            return tensor
+        if self.memory_format == "contiguous":
+            return tensor.contiguous()
+        layout = CHANNELS_LAST.get(tensor.dim())
+        return tensor.to(memory_format=layout) if layout else tensor
+
+    def tensor(self, source: torch.Tensor, keep_dtype: bool = False) -> torch.Tensor:
+        if torch.nn.parameter.is_lazy(source):
+            raise Refusal("a lazy module has no weights yet: give it its sizes")
+        source = source.detach()
+        if not is_plain(source):
+            return kind_of(source).copy(source, lambda tensor: self.cast(tensor, keep_dtype))
+        dtype = self.cast(source.new_empty(0), keep_dtype).dtype
+        # As real numbers and without flags, so that z, z.conj() and z.imag stay views of one.
+        view = flagged_like(source, source)
+        if source.is_complex():
+            view, dtype = torch.view_as_real(view), dtype.to_real()
+        is_cast = dtype != view.dtype or self.widen
+        rounded = cast_dtype(source, None if keep_dtype else self.dtype)
+        rounded = rounded.to_real() if source.is_complex() else rounded
+
+        def convert(whole: torch.Tensor) -> torch.Tensor:
+            return (moved := whole.to(rounded)).to(self.device, dtype, copy=moved is whole)
+
+        fresh = converted(view, convert, self.storages, (view.dtype, rounded) if is_cast else None)
+        fresh = torch.view_as_complex(fresh) if source.is_complex() else fresh
+        return self.lay_out(flagged_like(fresh, source).detach())
+
+    def tree(
+        self, value: Any, keep_dtype: bool = False, spare: frozenset[int] = frozenset()
+    ) -> Any:
+        for source in tensors_in(value).values():
+            if id(source) not in self.memo:
+                fresh = self.tensor(source, keep_dtype)
+                if isinstance(source, torch.nn.Parameter):
+                    fresh = torch.nn.Parameter(fresh, requires_grad=False)
+                # Even an empty __dict__ would slow each method call on the tensor.
+                if is_plain(source) and vars(source):
+                    vars(fresh).update(vars(source))
+                self.memo[id(source)] = fresh.requires_grad_(source.requires_grad)
+        for _, item, is_leaf in walk(value, with_atoms=False):
+            if is_leaf and type(item) in (list, dict):  # Of atoms, which deepcopy is slow on.
+                self.memo.setdefault(id(item), item.copy())
+        copied = copy.deepcopy(value, self.memo)
+        if not keep_dtype:
+            self.settle(copied, spare)
+        return copied
+
+    def settle(self, value: object, spare: frozenset[int] = frozenset()) -> None:
+        """Convert the modules in a value where they stand, as Module.to does."""
+        for _, item, _ in walk(value, with_atoms=False):
+            if isinstance(item, torch.nn.Module):
+                item._apply(lambda t: t if id(t) in spare else self.convert(t))
+
+    def convert(self, tensor: torch.Tensor) -> torch.Tensor:
+        is_wide = self.widen and tensor.dtype in (torch.double, torch.cdouble)
+        return self.lay_out(self.cast(tensor, keep_dtype=is_wide))
+
+
+# ---- Random generators of the user's own: torch's, Python's and numpy's.
+def is_generator(value: object) -> bool:
+    name = f"{type(value).__module__.partition('.')[0]}.{type(value).__name__}"
+    return type(value) is random.Random or name in (
+        "torch.Generator",
+        "numpy.Generator",
+        "numpy.RandomState",
+    )
+
+
+def generators_in(value: object) -> list[Any]:
+    found: list[Any] = []
+    for _, item, _ in walk(value, with_atoms=False):
+        held = (
+            [vars(m).values() for m in item.modules()] if isinstance(item, torch.nn.Module) else []
+        )
+        found += filter(is_generator, [item, *(v for values in held for v in values)])
+    return found
+
+
+def state_of(generator: Any) -> Any:
+    if isinstance(generator, torch.Generator):
+        return generator.get_state().tolist()
+    return copy.deepcopy(getattr(generator, "bit_generator", generator).__getstate__())
+
+
+def set_state(generator: Any, state: Any) -> None:
+    if isinstance(generator, torch.Generator):
+        generator.set_state(torch.tensor(state, dtype=torch.uint8))
+    else:
+        getattr(generator, "bit_generator", generator).__setstate__(state)
+
+
+def reseeded_copy(generator: Any, seed: int) -> Any:
+    if hasattr(generator, "bit_generator"):
+        return type(generator)(type(generator.bit_generator)(seed))
+    if isinstance(generator, torch.Generator):
+        return torch.Generator(generator.device).manual_seed(seed)
+    return type(generator)(seed % 2**32)
+
+
+# ---- Noticing, by value, what a call changed, and putting it back.
+def placement(tensor: torch.Tensor) -> tuple[object, ...]:
+    return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
+
+
+def point_at(tensor: torch.Tensor, data: torch.Tensor) -> None:
+    place = data.untyped_storage(), data.storage_offset(), data.shape, data.stride()
+    with torch.inference_mode(tensor.is_inference()):
+        tensor.data = flagged_like(data.new_empty(0).set_(*place), data)
+
+
+def is_twin(tensor: torch.Tensor, other: torch.Tensor) -> bool:
+    """Whether their whole storages are alike."""
+    if not (is_plain(tensor) and is_plain(other) and placement(tensor)[1:] == placement(other)[1:]):
+        return False
+    wholes = (t.new_empty(0).set_(t.untyped_storage()) for t in (tensor, other))
+    return tensor.storage_offset() == other.storage_offset() and identical(*wholes)
+
+
+def contents_of(container: Any) -> list[object]:
+    return [*container, *container.values()] if isinstance(container, dict) else list(container)
+
+
+class Snapshot:
+    @own_work("copy a value")
+    def __init__(self, value: object, source: object = None) -> None:
+        """Tensors that are as in `source`, which nothing changes, need no copy."""
+        self.value, self.saved = value, tensors_in(value)
+        self.tensors: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []
+        self.containers: list[tuple[Any, Any]] = []
+        self.generators = [(generator, state_of(generator)) for generator in generators_in(value)]
+        copier, sources = Copier(), tensors_in(source)
+        for path, item, is_leaf in walk(value, with_atoms=False):
+            if isinstance(item, torch.Tensor):
+                is_known = path in sources and is_twin(item, sources[path])
+                self.saved[path] = sources[path].detach() if is_known else copier.tensor(item)
+                self.tensors.append((item, item.detach(), self.saved[path]))
+            elif isinstance(item, torch.nn.Module):
+                tables = [module._buffers for module in item.modules()]
+                self.containers += [(t, dict(t)) for t in tables if isinstance(t, dict)]
+            elif isinstance(item, (list, dict)):
+                self.containers.append((item, list(item) if isinstance(item, list) else dict(item)))
+            elif hasattr(item, "__dict__") and not is_leaf:
+                self.containers.append((vars(item), dict(vars(item))))
+
+    @own_work("tell whether a value changed")
+    def changed(self) -> bool:
+        for old, new in (map(contents_of, pair) for pair in self.containers):
+            if len(old) != len(new):
+                return True
+            if not (all(map(operator.is_, old, new)) or all(map(identical, old, new))):
+                return True
+        now = tensors_in(self.value)
+        is_same = now.keys() == self.saved.keys()
+        return not (is_same and all(identical(self.saved[path], now[path]) for path in now))
+
+    @own_work("put a value back")
+    def restore(self) -> None:
+        for generator, state in self.generators:
+            set_state(generator, state)
+        for container, content in self.containers:
+            if isinstance(container, list):
+                container[:] = content
+            else:
+                container.clear()
+                for key, item in content.items():
+                    container[key] = item
+        for tensor, home, saved in self.tensors:
+            if not is_plain(tensor):
+                if not identical(saved, tensor):
+                    with torch.inference_mode(tensor.is_inference()):
+                        home.copy_(saved)
+                continue
+            if placement(tensor) != placement(home):
+                point_at(tensor, home)
+            storage, content = home.untyped_storage(), saved.untyped_storage()
+            if storage.nbytes() != content.nbytes():
+                storage.resize_(content.nbytes())
+            storage.copy_(content)
 
 
 # ---- The user's values by name, and the functions that ask for them.
@@ -114,6 +614,201 @@ def wanted(formula: Formula) -> tuple[str, ...]:
 def evaluate(value: object, scope: Scope) -> Any:
     """Data is itself; a function is called with the names that it asks for."""
     return value(*[scope[name] for name in wanted(value)]) if callable(value) else value
+
+
+# ---- A variant's settings, and the values that each may take.
+SETTING_VALUES: dict[str, tuple[object, ...]] = {
+    "dtype": ("float64", "float32", "float16", "bfloat16", None),
+    "memory_format": ("contiguous", "channels_last", None),
+    "mode": ("eval", "train"),
+    "grad": ("enabled", "disabled", "inference"),
+    "autocast": ("float16", "bfloat16", "off", False, None),
+    "amp": ("O0", "O1", "O2", "O3"),
+    "tf32": (True, False, None),
+    "deterministic": (True, False, None),
+    "cudnn_benchmark": (True, False, None),
+}
+SETTING_NAMES = (*SETTING_VALUES, "loss_scale", "threads", "context")
+
+
+def check_setting(name: str, value: object) -> None:
+    if name == "threads" and value is not None:
+        if type(value) is not int or value < 1:
+            raise Refusal(f"threads must be a whole number from 1, not {value!r}")
+    elif name == "loss_scale" and value not in (None, "dynamic"):
+        if not ((type(value) is int or type(value) is float) and 0 < value < math.inf):
+            wish = "dynamic or a number above 0"
+            raise Refusal(f"loss_scale must be {wish}, not {value!r}")
+    elif name in SETTING_VALUES and value not in SETTING_VALUES[name]:
+        known = ", ".join(str(v).lower() for v in SETTING_VALUES[name] if v is not None)
+        raise Refusal(f"{name} must be one of {known}, not {value!r}")
+
+
+def dtype_of(name: str | bool | None) -> torch.dtype | None:
+    return getattr(torch, name) if isinstance(name, str) and name != "off" else None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None where the spec is silent."""
+
+    threads: int | None = None
+    mode: str = "eval"
+    dtype: str | None = None
+    memory_format: str | None = None
+    grad: str | None = None
+    autocast: str | bool | None = None
+    amp: str | None = None
+    half: str | bool | None = None  # Under amp, the 16-bit dtype.
+    loss_scale: str | float | None = None
+    tf32: bool | None = None
+    deterministic: bool | None = None
+    cudnn_benchmark: bool | None = None
+    context: Sequence[Formula] = ()
+    widen: bool | None = None  # A referee goes on to float64, after rounding to dtype.
+
+    def with_amp(self) -> "Settings":
+        """An amp level in terms of the other settings."""
+        if self.amp in (None, "O0"):
+            return self
+        half = self.autocast if dtype_of(self.autocast) else "float16"
+        scale = self.loss_scale or ("dynamic" if half == "float16" else None)
+        autocast = half if self.amp == "O1" else None
+        return replace(self, half=half, loss_scale=scale, autocast=autocast)
+
+    def dtypes(self) -> set[torch.dtype]:
+        """All that they ask for."""
+        return set(filter(None, map(dtype_of, (self.dtype, self.autocast, self.half))))
+
+
+# ---- Settings on a device, and holding them without a leak.
+def hold_tf32(stack: contextlib.ExitStack, is_on: bool) -> None:
+    """Through both of torch's sets of flags: reading the older raises while they disagree."""
+    matmul: Any = torch.backends.cuda.matmul
+    cudnn: Any = torch.backends.cudnn
+    newer = [matmul, cudnn.conv, cudnn.rnn] if hasattr(torch.backends, "fp32_precision") else []
+    for flags in newer:
+        stack.callback(setattr, flags, "fp32_precision", flags.fp32_precision)
+    for flags, was_on in ((matmul, False), (cudnn, True)):
+        with contextlib.suppress(RuntimeError):  # Then only the newer were set.
+            was_on = flags.allow_tf32
+        stack.callback(setattr, flags, "allow_tf32", was_on)
+        flags.allow_tf32 = is_on
+    for flags in newer:
+        flags.fp32_precision = "tf32" if is_on else "ieee"
+
+
+@dataclass(frozen=True)
+class Conditions:
+    settings: Settings
+    device: torch.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        given = dtype_of(self.settings.dtype) or torch.float32
+        return torch.float64 if self.settings.widen else given
+
+    def copier(self, dtype: str | bool | None) -> Copier:
+        layout, widen = self.settings.memory_format, bool(self.settings.widen)
+        return Copier(self.device, dtype_of(dtype), layout, widen)
+
+    def autocast(self) -> contextlib.AbstractContextManager[object]:
+        if dtype := dtype_of(self.settings.autocast):
+            return torch.autocast(self.device.type, dtype)
+        return contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def held(self, grad: str, scope: Scope) -> Iterator[None]:
+        """All but autocast, which would hide its casts if it stayed open across calls."""
+        settings = self.settings
+        with contextlib.ExitStack() as stack:
+            if self.device.type != "cpu" and self.device.index is not None:
+                stack.enter_context(torch.accelerator.device_index(self.device.index))
+            if settings.threads and settings.threads != torch.get_num_threads():
+                stack.callback(torch.set_num_threads, torch.get_num_threads())
+                torch.set_num_threads(settings.threads)
+            if settings.tf32 is not None:
+                hold_tf32(stack, settings.tf32)
+            if settings.deterministic is not None:
+                was_on = torch.are_deterministic_algorithms_enabled()
+                warns = torch.is_deterministic_algorithms_warn_only_enabled()
+                stack.callback(torch.use_deterministic_algorithms, was_on, warn_only=warns)
+                torch.use_deterministic_algorithms(settings.deterministic)
+            if settings.cudnn_benchmark is not None:
+                stack.callback(
+                    setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark
+                )
+                torch.backends.cudnn.benchmark = settings.cudnn_benchmark
+            if settings.widen:
+                stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+                torch.set_default_dtype(torch.float64)
+            if grad == "inference":
+                stack.enter_context(torch.inference_mode())
+            stack.enter_context(torch.set_grad_enabled(grad == "enabled"))
+            for context in settings.context:
+                # One that needs the model has to wait until there is a model.
+                if scope.keys() >= set(wanted(context)):
+                    made = evaluate(context, scope)
+                    if not hasattr(type(made), "__enter__"):
+                        raise Refusal(f"context gives {made!r}, not a context manager")
+                    stack.enter_context(made)
+            yield
+
+
+# ---- Devices and their random state.
+def device_module(device: torch.device) -> Any:
+    return torch.get_device_module(device.type)
+
+
+def open_device(name: str) -> torch.device:
+    if name.partition(":")[0] == "npu" and find_spec("torch_npu"):
+        import_module("torch_npu")
+    try:
+        device = torch.device(name)
+        module = device_module(device)
+    except RuntimeError:
+        raise Skip(f"this torch has no device {name}") from None
+    if not module.is_available() or (device.index or 0) >= module.device_count():
+        raise Skip(f"device {name} is not available")
+    return device
+
+
+def synchronize(device: torch.device) -> None:
+    if device.type != "cpu":
+        # A device that is registered in Python has no hook behind torch.accelerator's.
+        wait = getattr(device_module(device), "synchronize", torch.accelerator.synchronize)
+        wait(*([] if device.index is None or device.type == "mps" else [device]))
+
+
+def has_float64(device: torch.device) -> bool:
+    try:
+        return torch.empty(1, dtype=torch.double, device=device).dtype == torch.double
+    except TypeError:  # As on MPS.
+        return False
+
+
+def uses_tf32(flags: Any) -> bool:
+    # Reading allow_tf32 raises once the newer fp32_precision flags have been set.
+    if hasattr(torch.backends, "fp32_precision"):
+        return bool(
+            (flags.conv if flags is torch.backends.cudnn else flags).fp32_precision == "tf32"
+        )
+    return bool(flags.allow_tf32)
+
+
+def seed_all(seed: int) -> None:
+    torch.manual_seed(seed)
+    random.seed(seed)
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.seed(seed % 2**32)
+
+
+def random_state(device: torch.device, own: Sequence[object] = ()) -> int:
+    states = [torch.get_rng_state()]
+    if hasattr(device_module(device), "get_rng_state"):
+        states.append(device_module(device).get_rng_state(device))
+    numbers = [random.getstate(), *map(state_of, own), *(bytes(state.tolist()) for state in states)]
+    return 1 + zlib.crc32(repr(numbers).encode())
 
 
 # ---- How a variant is run. This one is eager; the others build on it.
@@ -156,383 +851,6 @@ class Backend:
         return {}
 
 
-# ---- Devices and their random state.
-def device_module(device: torch.device) -> Any:
-    return torch.get_device_module(device.type)
-
-
-def open_device(name: str) -> torch.device:
-    if name.partition(":")[0] == "npu" and find_spec("torch_npu"):
-        import_module("torch_npu")
-    try:
-        device = torch.device(name)
-        module = device_module(device)
-    except RuntimeError:
-        raise Skip(f"this torch has no device {name}") from None
-    if not module.is_available() or (device.index or 0) >= module.device_count():
-        raise Skip(f"device {name} is not available")
-    return device
-
-
-def synchronize(device: torch.device) -> None:
-    if device.type != "cpu":
-        # A device that is registered in Python has no hook behind torch.accelerator's.
-        wait = getattr(device_module(device), "synchronize", torch.accelerator.synchronize)
-        wait(*([] if device.index is None or device.type == "mps" else [device]))
-
-
-def seed_all(seed: int) -> None:
-    torch.manual_seed(seed)
-    random.seed(seed)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(seed % 2**32)
-
-
-def random_state(device: torch.device) -> int:
-    states = [torch.get_rng_state()]
-    if hasattr(device_module(device), "get_rng_state"):
-        states.append(device_module(device).get_rng_state(device))
-    numbers = [random.getstate(), *(bytes(state.tolist()) for state in states)]
-    return 1 + zlib.crc32(repr(numbers).encode())
-
-
-# ---- Finding the tensors in nested values.
-Leaves = dict[str, Any]  # The user's values, by the path to each.
-Tensors = dict[str, torch.Tensor]
-OPAQUE = (torch.Tensor, type, enum.Enum, types.ModuleType, types.FunctionType)
-
-
-def branches(value: object) -> Leaves:
-    """What a value holds, by the suffix that reaches it."""
-    if isinstance(value, OPAQUE):
-        return {}
-    if isinstance(value, Mapping):
-        return {f"[{id(k) if torch.is_tensor(k) else k!r}]": v for k, v in value.items()}
-    if isinstance(value, (list, tuple)):
-        return {f"[{index}]": item for index, item in enumerate(value)}
-    if isinstance(value, types.MethodType):
-        return {"": value.__self__}
-    if isinstance(value, functools.partial):
-        held: Leaves = {"func": value.func, "args": value.args, "keywords": value.keywords}
-    elif isinstance(value, torch.nn.Module):
-        held = dict(value.named_parameters()) | dict(value.named_buffers())
-        for prefix, module in value.named_modules():
-            for name, item in vars(module).items():
-                if isinstance(item, torch.Tensor):
-                    held[f"{prefix}.{name}".lstrip(".")] = item
-    elif is_dataclass(value):
-        held = {f.name: getattr(value, f.name) for f in fields(value)}
-    else:
-        held = getattr(value, "__dict__", {})
-    return {f".{name}": item for name, item in held.items()}
-
-
-def walk(
-    value: object, path: str = "", above: tuple[int, ...] = ()
-) -> Iterator[tuple[str, Any, bool]]:
-    """Every value inside, with its path and whether it is a leaf."""
-    if id(value) not in above:
-        held = branches(value)
-        yield path, value, not held
-        for suffix, item in held.items():
-            yield from walk(item, path + suffix, (*above, id(value)))
-
-
-def leaves(value: object, path: str = "") -> Leaves:
-    return {where: item for where, item, is_leaf in walk(value, path) if is_leaf}
-
-
-def tensors_in(value: object, path: str = "") -> Tensors:
-    return {k: v for k, v in leaves(value, path).items() if isinstance(v, torch.Tensor)}
-
-
-def named_state(model: object) -> Tensors:
-    """Parameters and buffers, or whatever tensors another callable holds."""
-    if isinstance(model, torch.nn.Module):
-        return dict(model.named_parameters()) | dict(model.named_buffers())
-    return {path.lstrip("."): tensor for path, tensor in tensors_in(model).items()}
-
-
-# ---- Copies that keep strides, storage offsets and aliasing, through a move and a cast.
-CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
-
-
-def is_plain(tensor: torch.Tensor) -> bool:
-    """Whether a storage, an offset, a shape and strides tell all about it."""
-    return (
-        type(tensor) in (torch.Tensor, torch.nn.Parameter)
-        and tensor.layout == torch.strided
-        # Other devices may keep a tensor in a format of their own.
-        and tensor.device.type in ("cpu", "cuda", "mps", "xpu")
-        and not (tensor.is_quantized or tensor.is_nested or tensor.is_meta)
-        and not (tensor.is_conj() or tensor.is_neg())
-    )
-
-
-def converted(
-    view: torch.Tensor,
-    convert: Callable[[torch.Tensor], torch.Tensor],
-    storages: dict[object, tuple[torch.Tensor, torch.Tensor]],
-    kind: object = None,
-) -> torch.Tensor:
-    """Converts its whole storage, once, so that strides, offsets and aliasing stay."""
-    if (key := (view.untyped_storage()._cdata, kind)) not in storages:
-        # The source is held, so that no later storage takes its address as a key.
-        whole = view.new_empty(0).set_(view.untyped_storage())
-        storages[key] = convert(whole), whole
-    flat, whole = storages[key]
-    flat = flat.view(view.dtype) if flat.dtype == whole.dtype else flat
-    return flat.as_strided(view.shape, view.stride(), view.storage_offset()).detach()
-
-
-@dataclass
-class Copier:
-    device: torch.device | None = None
-    dtype: torch.dtype | None = None
-    memory_format: str | None = None
-    widen: bool = False  # Go on to float64, after rounding to dtype.
-    storages: dict[object, tuple[torch.Tensor, torch.Tensor]] = field(default_factory=dict)
-    memo: dict[int, object] = field(default_factory=dict)
-
-    def cast(self, tensor: torch.Tensor, keep_dtype: bool = False) -> torch.Tensor:
-        if self.dtype and tensor.is_floating_point() and not keep_dtype:
-            tensor = tensor.to(self.dtype)
-        if self.widen and (tensor.is_floating_point() or tensor.is_complex()):
-            tensor = tensor.to(torch.cdouble if tensor.is_complex() else torch.double)
-        return tensor.to(self.device)
-
-    def lay_out(self, tensor: torch.Tensor) -> torch.Tensor:
-        if not self.memory_format or tensor.layout != torch.strided:
-            return tensor
-        if self.memory_format == "contiguous":
-            return tensor.contiguous()
-        layout = CHANNELS_LAST.get(tensor.dim())
-        return tensor.to(memory_format=layout) if layout else tensor
-
-    def tensor(self, source: torch.Tensor, keep_dtype: bool = False) -> torch.Tensor:
-        if torch.nn.parameter.is_lazy(source):
-            raise Refusal("a lazy module has no weights yet: give it its sizes")
-        source = source.detach()
-        if not is_plain(source):
-            return self.cast(source.clone(), keep_dtype)
-        dtype = self.cast(source.new_empty(0), keep_dtype).dtype
-        kind = (source.dtype, keep_dtype) if dtype != source.dtype or self.widen else None
-
-        def convert(whole: torch.Tensor) -> torch.Tensor:
-            moved = self.cast(whole, keep_dtype)
-            return whole.clone() if moved is whole else moved
-
-        return self.lay_out(converted(source, convert, self.storages, kind))
-
-    def tree(
-        self, value: Any, keep_dtype: bool = False, spare: frozenset[int] = frozenset()
-    ) -> Any:
-        for source in tensors_in(value).values():
-            if id(source) not in self.memo:
-                fresh = self.tensor(source, keep_dtype)
-                if isinstance(source, torch.nn.Parameter):
-                    fresh = torch.nn.Parameter(fresh, requires_grad=False)
-                # Even an empty __dict__ would slow each method call on the tensor.
-                if is_plain(source) and vars(source):
-                    vars(fresh).update(vars(source))
-                self.memo[id(source)] = fresh.requires_grad_(source.requires_grad)
-        copied = copy.deepcopy(value, self.memo)
-        if not keep_dtype:
-            self.settle(copied, spare)
-        return copied
-
-    def settle(self, value: object, spare: frozenset[int] = frozenset()) -> None:
-        """Convert the modules in a value where they stand, as Module.to does."""
-        for _, item, _ in walk(value):
-            if isinstance(item, torch.nn.Module):
-                item._apply(lambda t: t if id(t) in spare else self.convert(t))
-
-    def convert(self, tensor: torch.Tensor) -> torch.Tensor:
-        is_wide = self.widen and tensor.dtype == torch.float64
-        return self.lay_out(self.cast(tensor, keep_dtype=is_wide))
-
-
-# ---- Noticing, by value, what a call changed, and putting it back.
-def identical(old: object, new: object) -> bool:
-    if not (isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor)):
-        return old is new or (type(old) is type(new) and repr(old) == repr(new))
-    if old.is_nested:
-        return all(map(identical, old.unbind(), new.unbind()))
-    if (old.shape, old.dtype, old.device) != (new.shape, new.dtype, new.device):
-        return False
-    old, new = old.to_dense(), new.to_dense()
-    return torch.equal(old, new) or bool(((old == new) | (old != old) & (new != new)).all())
-
-
-def placement(tensor: torch.Tensor) -> tuple[object, ...]:
-    return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
-
-
-def point_at(tensor: torch.Tensor, data: torch.Tensor) -> None:
-    place = data.untyped_storage(), data.storage_offset(), data.shape, data.stride()
-    with torch.inference_mode(tensor.is_inference()):
-        tensor.data = data.new_empty(0).set_(*place)
-
-
-class Snapshot:
-    def __init__(self, value: object) -> None:
-        self.value = value
-        self.saved = leaves(value)
-        self.tensors: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []
-        self.containers: list[tuple[Any, Any]] = []
-        copier = Copier()
-        for path, item, is_leaf in walk(value):
-            if isinstance(item, torch.Tensor):
-                self.saved[path] = copier.tensor(item)
-                self.tensors.append((item, item.detach(), self.saved[path]))
-            elif isinstance(item, torch.nn.Module):
-                tables = [module._buffers for module in item.modules()]
-                self.containers += [(t, dict(t)) for t in tables if isinstance(t, dict)]
-            elif isinstance(item, list):
-                self.containers.append((item, list(item)))
-            elif isinstance(item, dict):
-                self.containers.append((item, dict(item)))
-            elif hasattr(item, "__dict__") and not is_leaf:
-                self.containers.append((vars(item), dict(vars(item))))
-
-    def changed(self) -> bool:
-        now = leaves(self.value)
-        is_same = now.keys() == self.saved.keys()
-        return not (is_same and all(identical(self.saved[path], now[path]) for path in now))
-
-    def restore(self) -> None:
-        for container, content in self.containers:
-            if isinstance(container, list):
-                container[:] = content
-            else:
-                container.clear()
-                for key, item in content.items():
-                    container[key] = item
-        for tensor, home, saved in self.tensors:
-            if not is_plain(tensor):
-                if not identical(saved, tensor):
-                    with torch.inference_mode(tensor.is_inference()):
-                        home.copy_(saved)
-                continue
-            if placement(tensor) != placement(home):
-                point_at(tensor, home)
-            storage, content = home.untyped_storage(), saved.untyped_storage()
-            if storage.nbytes() != content.nbytes():
-                storage.resize_(content.nbytes())
-            storage.copy_(content)
-
-
-# ---- A variant's settings, and the values that each may take.
-SETTING_VALUES: dict[str, tuple[object, ...]] = {
-    "dtype": ("float64", "float32", "float16", "bfloat16", None),
-    "memory_format": ("contiguous", "channels_last", None),
-    "mode": ("eval", "train"),
-    "grad": ("enabled", "disabled", "inference"),
-    "autocast": ("float16", "bfloat16", "off", False, None),
-    "amp": ("O0", "O1", "O2", "O3"),
-    "tf32": (True, False, None),
-}
-SETTING_NAMES = (*SETTING_VALUES, "loss_scale", "threads", "context")
-
-
-def check_setting(name: str, value: object) -> None:
-    if name == "threads" and value is not None:
-        if type(value) is not int or value < 1:
-            raise Refusal(f"threads must be a whole number from 1, not {value!r}")
-    elif name == "loss_scale" and value not in (None, "dynamic"):
-        if not ((type(value) is int or type(value) is float) and 0 < value < math.inf):
-            wish = "dynamic or a number above 0"
-            raise Refusal(f"loss_scale must be {wish}, not {value!r}")
-    elif name in SETTING_VALUES and value not in SETTING_VALUES[name]:
-        known = ", ".join(str(v).lower() for v in SETTING_VALUES[name] if v is not None)
-        raise Refusal(f"{name} must be one of {known}, not {value!r}")
-
-
-def dtype_of(name: str | bool | None) -> torch.dtype | None:
-    return getattr(torch, name) if isinstance(name, str) and name != "off" else None
-
-
-@dataclass(frozen=True)
-class Settings:
-    """None where the spec is silent."""
-
-    threads: int | None = None
-    mode: str = "eval"
-    dtype: str | None = None
-    memory_format: str | None = None
-    grad: str | None = None
-    autocast: str | bool | None = None
-    amp: str | None = None
-    half: str | bool | None = None  # Under amp, the 16-bit dtype.
-    loss_scale: str | float | None = None
-    tf32: bool | None = None
-    context: Sequence[Formula] = ()
-    widen: bool | None = None  # A referee goes on to float64, after rounding to dtype.
-
-    def with_amp(self) -> "Settings":
-        """An amp level in terms of the other settings."""
-        if self.amp in (None, "O0"):
-            return self
-        half = self.autocast if dtype_of(self.autocast) else "float16"
-        scale = self.loss_scale or ("dynamic" if half == "float16" else None)
-        autocast = half if self.amp == "O1" else None
-        return replace(self, half=half, loss_scale=scale, autocast=autocast)
-
-    def dtypes(self) -> set[torch.dtype]:
-        """All that they ask for."""
-        return set(filter(None, map(dtype_of, (self.dtype, self.autocast, self.half))))
-
-
-# ---- Settings on a device, and holding them without a leak.
-@dataclass(frozen=True)
-class Conditions:
-    settings: Settings
-    device: torch.device
-
-    @property
-    def dtype(self) -> torch.dtype:
-        given = dtype_of(self.settings.dtype) or torch.float32
-        return torch.float64 if self.settings.widen else given
-
-    def copier(self, dtype: str | bool | None) -> Copier:
-        layout, widen = self.settings.memory_format, bool(self.settings.widen)
-        return Copier(self.device, dtype_of(dtype), layout, widen)
-
-    def autocast(self) -> contextlib.AbstractContextManager[object]:
-        if dtype := dtype_of(self.settings.autocast):
-            return torch.autocast(self.device.type, dtype)
-        return contextlib.nullcontext()
-
-    @contextlib.contextmanager
-    def held(self, grad: str, scope: Scope) -> Iterator[None]:
-        """All but autocast, which would hide its casts if it stayed open across calls."""
-        settings = self.settings
-        with contextlib.ExitStack() as stack:
-            if self.device.type != "cpu" and self.device.index is not None:
-                stack.enter_context(torch.accelerator.device_index(self.device.index))
-            if settings.threads and settings.threads != torch.get_num_threads():
-                stack.callback(torch.set_num_threads, torch.get_num_threads())
-                torch.set_num_threads(settings.threads)
-            if settings.tf32 is not None:
-                for flags in (torch.backends.cuda.matmul, torch.backends.cudnn):
-                    stack.callback(setattr, flags, "allow_tf32", flags.allow_tf32)
-                    flags.allow_tf32 = settings.tf32  # type: ignore[union-attr]
-            if settings.widen:
-                stack.callback(torch.set_default_dtype, torch.get_default_dtype())
-                torch.set_default_dtype(torch.float64)
-            if grad == "inference":
-                stack.enter_context(torch.inference_mode())
-            stack.enter_context(torch.set_grad_enabled(grad == "enabled"))
-            for context in settings.context:
-                # One that needs the model has to wait until there is a model.
-                if scope.keys() >= set(wanted(context)):
-                    made = evaluate(context, scope)
-                    if not hasattr(type(made), "__enter__"):
-                        raise Refusal(f"context gives {made!r}, not a context manager")
-                    stack.enter_context(made)
-            yield
-
-
 # ---- A result, and the form in which it is stored. Needs no torch.
 class Status(str, enum.Enum):
     PASS = "pass"
@@ -550,6 +868,8 @@ class Status(str, enum.Enum):
 
     @staticmethod
     def of(error: BaseException) -> "Status":
+        if isinstance(error, Limit):
+            return Status.INCONCLUSIVE
         return Status.SKIPPED if isinstance(error, Skip) else Status.ERROR
 
 
@@ -602,10 +922,17 @@ class Record(TypedDict, total=False):
 
 
 # ---- What to run. A script builds this, and so can any program from its own objects.
-class Review(Protocol):
+class Demands(Protocol):
     def needs(self) -> set[str]: ...
-    def apply(self, lineup: "Lineup", result: Result) -> None:
-        """It may change a finished result."""
+    def apply(self, lineup: "Lineup", result: Result, draw: "Draw") -> None:
+        """It may fail a result that came from this draw."""
+
+    def about(self, names: set[str]) -> "Demands":
+        """Those that take any of the names."""
+
+
+class Excuses(Protocol):
+    def apply(self, lineup: "Lineup", result: Result, is_loaded: bool) -> None: ...
 
 
 class Preparation(Protocol):
@@ -620,7 +947,8 @@ class Check:
 
     name: ClassVar[str]
     needs_agreement: ClassVar[bool] = False  # Whether it brings equivalence along.
-    asserts: Review | None = None
+    asserts_itself: ClassVar[bool] = False  # Whether it applies them, to each of its trials.
+    asserts: Demands | None = None
 
     def needs_backward(self) -> bool:
         return False
@@ -649,7 +977,7 @@ class Variant:
     device: str | None = None
     settings: Scope = field(default_factory=dict)
     checks: dict[str, Scope] = field(default_factory=dict)  # Options of its own.
-    known_failures: Review | None = None
+    known_failures: Excuses | None = None
 
     def arguments(self) -> Sequence[str]:
         return wanted(self.call) if self.takes is None else self.takes
@@ -693,6 +1021,13 @@ Drawn = TypeVar("Drawn")
 
 
 class Supervisor:
+    def __init__(self) -> None:
+        self.lost: dict[str, str] = {}  # Why each type of device can run nothing more.
+
+    def lose(self, variant: str, device: str, error: str) -> None:
+        hint = "`specgen run` would go on in a new process"
+        self.lost.setdefault(device, f"{variant} left {device} unusable; {hint}")
+
     def enter(self, variant: str | None) -> None:
         """Before a variant's code runs, or with None what all share. It may refuse."""
 
@@ -703,6 +1038,10 @@ class Supervisor:
 
 # ---- The random values that all variants of a case start from.
 SHARED_SCOPE = {"device": torch.device("cpu"), "dtype": torch.float32}
+
+
+def has_state(step: tuple[str, object, bool]) -> bool:
+    return isinstance(step[1], (torch.Tensor, torch.nn.Module)) or is_generator(step[1])
 
 
 @dataclass
@@ -716,25 +1055,42 @@ class Draw:
     default_dtype: torch.dtype
     inputs: Scope = field(default_factory=dict)
     requires_grad: dict[str, bool] = field(default_factory=dict)
+    # The values of which each variant needs a copy. Others, such as a tokenizer, are shared.
+    changeable: Sequence[str] = ()
     model: Any = None
     # The generator's state, from which own models start too.
     before_model: torch.Tensor = field(default_factory=torch.get_rng_state)
+    is_shaken: bool = False  # Whether the baseline's own model is to lose its constants.
+
+    def with_model(self) -> "Draw":
+        """Made for its inputs."""
+        scope = SHARED_SCOPE | self.values | self.inputs
+        torch.set_rng_state(self.before_model)
+        model = self.supervisor.share("model", evaluate(self.scenario.model, scope))
+        with own_work("copy the model"):  # Or work on a global could change it.
+            return replace(self, model=Copier().tree(model))
 
     def complete(self) -> "Draw":
-        self.inputs = self.fresh_inputs()
-        scope = SHARED_SCOPE | self.values | self.inputs
+        self.inputs = self.fresh_inputs(self.values)
         self.before_model = torch.get_rng_state()
-        self.model = self.supervisor.share("model", evaluate(self.scenario.model, scope))
         for name, choice in self.scenario.requires_grad.items():
+            scope = SHARED_SCOPE | self.values | self.inputs
             self.requires_grad[name] = bool(evaluate(choice, scope))
-        return self
+        self.changeable = [
+            name
+            for name, value in self.values.items()
+            if isinstance(value, (list, dict, set))
+            or hasattr(value, "__array__")
+            or any(map(has_state, walk(value, with_atoms=False)))
+        ]
+        return self.with_model()
 
-    def fresh_inputs(self) -> Scope:
+    def fresh_inputs(self, values: Scope) -> Scope:
         # A referee asks for batches under float64, which would draw other numbers.
         current, key = torch.get_default_dtype(), ("inputs", torch.initial_seed())
         torch.set_default_dtype(self.default_dtype)
         try:
-            inputs = evaluate(self.scenario.inputs, SHARED_SCOPE | self.values)
+            inputs = evaluate(self.scenario.inputs, SHARED_SCOPE | values)
             return self.supervisor.share(key, dict(inputs))
         finally:
             torch.set_default_dtype(current)
@@ -742,20 +1098,21 @@ class Draw:
     def reseeded(self, offset: int) -> "Draw":
         """Other inputs for the same weights."""
         seed_all(self.seed + offset)
-        return replace(self, seed=self.seed + offset, inputs=self.fresh_inputs())
+        own = {
+            k: reseeded_copy(v, self.seed + offset)
+            for k, v in self.values.items()
+            if is_generator(v)
+        }
+        return replace(self, seed=self.seed + offset, inputs=self.fresh_inputs(self.values | own))
 
+    @own_work("make a gradient for an output")
     def upstream_gradient(self, path: str, output: torch.Tensor) -> torch.Tensor:
-        key = "upstream", self.seed, path, tuple(output.shape)
-        noise = self.supervisor.share(key, upstream_noise(output, upstream_seed(self.seed, path)))
-        return torch.empty_like(output).copy_(noise)
+        def noise(suffix: str, shape: Sequence[int]) -> torch.Tensor:
+            seed, is_complex = upstream_seed(self.seed, path + suffix), output.is_complex()
+            key = "upstream", seed, tuple(shape), is_complex
+            return self.supervisor.share(key, upstream_noise(shape, seed, is_complex))
 
-
-def upstream_noise(output: torch.Tensor, seed: int) -> torch.Tensor:
-    """Random, since sum() hides mistakes; rounded, so that every dtype gets the same."""
-    drawn = torch.Generator().manual_seed(seed)
-    noise = torch.randn(2, *output.shape, generator=drawn, dtype=torch.float)
-    real, imaginary = noise.bfloat16().float()
-    return torch.complex(real, imaginary) if output.is_complex() else real
+        return kind_of(output).gradient(output, noise)
 
 
 # ---- A variant's own copies of the weights and of the inputs.
@@ -781,15 +1138,18 @@ class Weights:
 
 
 class Inputs:
+    @own_work("copy an input")
     def __init__(self, draw: Draw, copier: Copier) -> None:
         kept = draw.scenario.keep_dtype
         self.shared = {k: copier.tree(v, k in kept) for k, v in draw.inputs.items()}
-        own = {k: v for k, v in draw.values.items() if isinstance(v, (list, dict)) or tensors_in(v)}
-        self.values = draw.values | {k: copier.tree(v) for k, v in own.items()}
-        self.derived = {k: v for k, v in self.values.items() if tensors_in(v)}
+        own = {name: copier.tree(draw.values[name]) for name in draw.changeable}
+        self.values = draw.values | own
+        self.derived = {k: v for k, v in own.items() if tensors_in(v)}
         self.arguments: Scope = {}  # What the call gets, beside the model.
+        self.added: set[str] = set()  # By the variant.
         self.replaced: set[str] = set()  # By inputs of the variant's own.
         self.links: list[tuple[torch.Tensor, torch.Tensor]] = []  # From those, back.
+        self.overwritten: list[tuple[torch.Tensor, torch.Tensor]] = []  # Each with its leaf.
 
     def track(self, choices: dict[str, bool], by_default: bool) -> None:
         for name, value in self.shared.items():
@@ -837,7 +1197,8 @@ class Prepared:
         self.scope: Scope = {"device": self.device, "dtype": conditions.dtype}
         self.backend = variant.backend(self)
         self.copy_inputs()
-        self.weights = Weights(model := self.weight_copier().tree(draw.model))
+        with own_work("copy the model"):
+            self.weights = Weights(model := self.weight_copier().tree(draw.model))
         if isinstance(model, torch.nn.Module):
             model.train(self.settings.mode == "train")
         if model is not None:
@@ -847,11 +1208,13 @@ class Prepared:
         if isinstance(model := self.weights.model, type):
             raise Refusal(f"model is a class; write {model.__name__}(...)")
         self.complete_weights()
-        self.initial = Snapshot(self.weights.everything())
+        self.initial = Snapshot(self.weights.everything(), [draw.model])
 
     def announce(self) -> None:
         """Tell a supervisor that this variant's code is next."""
         self.draw.supervisor.enter(self.name)
+        if reason := self.draw.supervisor.lost.get(self.device.type):
+            raise Skip(reason)
 
     def weight_copier(self) -> Copier:
         # Under O2 this is the master model, of which training makes a half-precision twin.
@@ -876,8 +1239,15 @@ class Prepared:
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
         self.announce()
-        with self.conditions.held(self.grad_mode(), self.scope), self.backend.entered():
-            yield
+        try:
+            with self.conditions.held(self.grad_mode(), self.scope), self.backend.entered():
+                yield
+        except RuntimeError as error:
+            try:
+                synchronize(self.device)
+            except RuntimeError:  # Some errors stick, and would seem to be every later variant's.
+                self.draw.supervisor.lose(self.name, self.device.type, explain(error))
+            raise
 
     @contextlib.contextmanager
     def steady(self) -> Iterator[None]:
@@ -917,9 +1287,10 @@ class Prepared:
         if self.variant.inputs:
             seed_all(draw.seed + 1)
             self.variant.inputs.apply(self)
-        inputs.arguments = {k: self.as_argument(k) for k in names if k != "model"}
+        shared = {"model", *draw.values} - set(draw.changeable)
+        inputs.arguments = {k: self.as_argument(k) for k in names if k not in shared}
         held = [self.weights.state(), inputs.shared, inputs.arguments, inputs.derived]
-        self.trainable = list(differentiable(held).values())
+        self.trainable = [t for t in differentiable([held, inputs.links]).values() if t.is_leaf]
         self.bind({name: (self.scope | inputs.arguments)[name] for name in names})
 
     def as_argument(self, name: str) -> object:
@@ -965,7 +1336,18 @@ class Prepared:
     def clear_gradients(self) -> tuple[()]:
         for tensor in self.trainable:
             tensor.grad = None
+        for tensor, leaf in self.inputs.overwritten:
+            tensor.detach_().copy_(leaf)  # Forgets the last call's graph.
         return ()
+
+    def release(self) -> None:
+        """Let go of the inputs and gradients, until the next start."""
+        self.inputs.overwritten.clear()
+        self.clear_gradients()
+        for name in (*self.inputs.shared, *self.inputs.added):
+            self.scope.pop(name, None)
+        self.inputs.shared, self.inputs.arguments, self.inputs.links = {}, {}, []
+        self.args, self.trainable, self.draw = (), [], replace(self.draw, inputs={})
 
     def work(self, phase: str) -> Work:
         """Run the phase once, and give what repeats it."""
@@ -1269,6 +1651,20 @@ class AotiBackend(ExportingBackend):
     is_opaque = is_foreign = True
     cache = "cold"  # It compiles its C++ on every run.
 
+    def __init__(self, prepared: Prepared) -> None:
+        from torch._inductor import cpp_builder, exc
+        from torch.utils import cpp_extension
+
+        super().__init__(prepared)
+        try:
+            cpp_builder.get_cpp_compiler()
+        except exc.InvalidCxxCompiler:
+            raise Skip("aoti needs a C++ compiler") from None
+        if prepared.device.type == "cuda" and not (
+            cpp_extension.CUDA_HOME or cpp_extension.ROCM_HOME
+        ):
+            raise Skip("aoti needs the CUDA toolkit; install it, or set CUDA_HOME")
+
     def build(self, module: FlatModule, tensors: FlatTensors) -> Any:
         from torch._inductor import aoti_compile_and_package, aoti_load_package
 
@@ -1503,7 +1899,7 @@ class Rehearsal(Interpreter):
             or target.layout != torch.strided
         ):
             return False
-        if form_of(target) != form_of(result):
+        if form_of(target) != form_of(result) or result.is_quantized:
             return False
         scratch, values = target.clone(), {}
         for other in node.all_input_nodes:
@@ -1518,7 +1914,7 @@ class Rehearsal(Interpreter):
             function(*args, **{**kwargs, **destination(function, scratch)})
         except (RuntimeError, TypeError):
             return False
-        return identical(result, scratch)
+        return torch.equal(bits_of(result), bits_of(scratch))
 
 
 def destination(function: Any, target: Any) -> dict[str, Any]:
@@ -1716,7 +2112,7 @@ class OnnxruntimeBackend(ExportingBackend):
         if device.type != "cpu":
             options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
             provided["device_id"] = torch.cuda.current_device()
-            provided["use_tf32"] = int(torch.backends.cuda.matmul.allow_tf32)
+            provided["use_tf32"] = int(uses_tf32(torch.backends.cuda.matmul))
         for name, value in changes.items():
             setattr(options, name, value)
         session = self.ort.InferenceSession(
@@ -1857,6 +2253,172 @@ class TraceBackend(FlatBackend):
         return describe_jit(str(self.current.inlined_graph))
 
 
+# ---- Going through the elements of large tensors in little memory.
+CHUNK = 2**18  # Its temporaries in float64 stay in the cache.
+
+
+class Elements:
+    """Those of two saved tensors of one shape; of two sparse ones, those that either holds."""
+
+    def __init__(self, expected: torch.Tensor, actual: torch.Tensor) -> None:
+        self.positions: torch.Tensor | None = None
+        if expected.is_sparse and actual.is_sparse:
+            self.positions = torch.cat([positions_of(expected), positions_of(actual)]).unique()
+        self.shape = expected.shape
+        self.b, self.v = self.flat(expected), self.flat(actual)
+        self.step = len(self.b) // CHUNK * 2 + 1  # Of a sample. Odd, so as to meet every column.
+
+    def flat(self, tensor: torch.Tensor) -> torch.Tensor:
+        if self.positions is None:
+            return (
+                kind_of(tensor).numbers(tensor.to_dense() if tensor.is_sparse else tensor).flatten()
+            )
+        if not tensor.is_sparse:
+            return tensor.flatten()[self.positions]
+        own, values = positions_of(tensor), tensor.values().flatten()
+        found = values.new_zeros(len(self.positions))
+        found[torch.isin(self.positions, own)] = values[torch.isin(own, self.positions)]
+        return found
+
+    def chunks(self, *others: torch.Tensor, finite: bool = True) -> Iterator[list[torch.Tensor]]:
+        """The baseline's, the variant's and other flat values, wide; 0 where `b` is not finite."""
+        for start in range(0, len(self.b), CHUNK):
+            yield self.widened(
+                [t[start : start + CHUNK] for t in (self.b, self.v, *others)], finite
+            )
+
+    def sample(self, *others: torch.Tensor) -> list[torch.Tensor]:
+        return self.widened([t[:: self.step] for t in (self.b, self.v, *others)], True)
+
+    @staticmethod
+    def widened(pieces: list[torch.Tensor], finite: bool) -> list[torch.Tensor]:
+        wide = [piece.to(torch.cdouble if piece.is_complex() else torch.double) for piece in pieces]
+        if finite and not wide[0].sum().isfinite():
+            return [piece.where(wide[0].isfinite(), 0) for piece in wide]
+        return wide
+
+    def describe(self, badness: Iterator[torch.Tensor], against: str) -> str | None:
+        """What differs, if anything. Each chunk's badness is positive where they do."""
+        count, worst, place = 0, 0.0, 0
+        for number, values in enumerate(badness):
+            if (wrong := int((values > 0).sum())) and (most := float(values.max())) > worst:
+                worst, place = most, number * CHUNK + int(values.argmax())
+            count += wrong
+        if not count:
+            return None
+        got, want = (
+            f"{n:.9g}" if not isinstance(n, int) else n
+            for n in (self.v[place].item(), self.b[place].item())
+        )
+        if self.positions is not None:
+            place = int(self.positions[place])
+        else:  # Two float4 values share an element.
+            place //= len(self.b) // math.prod(self.shape)
+        index = [place // math.prod(self.shape[d + 1 :]) % n for d, n in enumerate(self.shape)]
+        told = f"{count:,} of {len(self.b):,} elements differ; the worst, at {index}, is {got}"
+        return f"{told} for {against}'s {want}"
+
+
+@dataclass
+class Spread:
+    """The largest and the RMS of many sizes."""
+
+    largest: float = 0
+    norm: float = 0
+    count: int = 0
+
+    def add(self, sizes: torch.Tensor) -> None:
+        if largest := float(sizes.max().nan_to_num(math.inf, math.inf)):
+            part = largest * float((sizes / largest).norm()) if largest < math.inf else largest
+            self.largest, self.norm = max(self.largest, largest), math.hypot(self.norm, part)
+        self.count += len(sizes)
+
+    @property
+    def rms(self) -> float:
+        return self.norm / math.sqrt(self.count or 1)
+
+    def is_within(self, other: "Spread", slack: float, least: float) -> bool:
+        largest, typical = (max(least, slack * size) for size in (other.largest, other.rms))
+        return math.isfinite(largest) and self.largest <= largest and self.rms <= typical
+
+
+def distance(one: torch.Tensor, other: torch.Tensor | None = None) -> float:
+    """The RMS of their difference, or of the one."""
+    found = Spread()
+    for b, v in Elements(one, one if other is None else other).chunks():
+        found.add(b.abs() if other is None else (b - v).abs())
+    return found.rms
+
+
+# ---- Whether a difference is no more than the baseline's own rounding, by some yardstick.
+# An error this many times the rounding, and the baseline's small errors, is another choice.
+JUMP, LARGEST_ROUNDING = 100, 0.25
+FLIPPED = 0.05  # How near to its negative a value must be, to count as the same but for its sign.
+NOISE = 1e-3  # A tensor that shrinks to this share in float64 is nothing but rounding.
+MORE_JUMPS = 4  # How many times the baseline's jumps a variant may have, to be in doubt only.
+
+
+def is_flipped(values: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    return (values + b).abs() < FLIPPED * (values - b).abs()
+
+
+@dataclass
+class Yardstick:
+    """Two runs of the baseline that rounding alone set apart, and the variant beside the first.
+
+    Where they made another discrete choice, a sign or a tie, they tell nothing of rounding.
+    """
+
+    least: float
+    theirs: Spread = field(default_factory=Spread)  # Relative, without jumps.
+    ours: Spread = field(default_factory=Spread)
+    ours_without_jumps: Spread = field(default_factory=Spread)
+    zeros: Spread = field(default_factory=Spread)  # The error that zeros would have.
+    error: Spread = field(default_factory=Spread)  # The variant's, absolute.
+    size: Spread = field(default_factory=Spread)  # Of the first run.
+    their_jumps: int = 0
+    our_jumps: int = 0
+    flips: int = 0
+
+    def measure(
+        self, pair: Elements, floor: float, first: torch.Tensor, second: torch.Tensor
+    ) -> "Yardstick":
+        def errors(b: torch.Tensor, *runs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+            centre, other = (run.where(~is_flipped(run, b), -run) for run in runs)
+            return centre, other, (scale := b.abs() + floor), (other - centre).abs() / scale
+
+        b, _, *runs = pair.sample(first, second)
+        centre, other, _, sampled = errors(b, *runs)
+        sampled = sampled[((centre != 0) | (other != 0)) & sampled.isfinite()]
+        usual = float(sampled.quantile(0.1, interpolation="lower")) if len(sampled) else 0
+        limit = max(min(JUMP * self.least, LARGEST_ROUNDING), JUMP * usual)
+        if centre.abs().max() < NOISE * b.abs().max():
+            limit = math.inf
+        for b, v, *runs in pair.chunks(first, second):
+            centre, other, scale, theirs = errors(b, *runs)
+            self.flips += int(((centre != runs[0]) & (b.abs() >= floor)).sum())
+            self.error.add(error := (v - centre).abs())
+            self.size.add(centre.abs())
+            self.zeros.add(centre.abs() / scale)
+            if (jumps := theirs > limit).any():
+                nearest = error.minimum((v - other).abs()).minimum((v - b).abs())
+                error, theirs = nearest.where(jumps, error), theirs.where(~jumps, 0)
+                self.their_jumps += int(jumps.sum())
+            self.theirs.add(theirs)
+            self.ours.add(ours := error / scale)
+            self.ours_without_jumps.add(ours.where(ours <= limit, 0))
+            self.our_jumps += int((ours > limit).sum())
+        return self
+
+    def admits(self, slack: float) -> bool:
+        return self.ours.is_within(self.theirs, slack, self.least)
+
+    def admits_but_for_jumps(self, slack: float) -> bool:
+        most = min(MORE_JUMPS * self.their_jumps, self.ours.count / 2)
+        is_calm = self.ours_without_jumps.is_within(self.theirs, slack, self.least)
+        return 0 < self.our_jumps <= most and is_calm
+
+
 # ---- One run of a scenario.
 Made = TypeVar("Made")
 
@@ -1872,7 +2434,7 @@ class Outcomes:
             try:
                 self.known[key] = make(), None
             except FAILURES as error:
-                self.known[key] = None, error
+                self.known[key] = None, released(error)
         value, failure = self.known[key]
         if failure:
             raise failure
@@ -2018,6 +2580,12 @@ class Case:
         first = self.outcomes.get("draw", self.first_draw)
         return first.reseeded(TRIAL_STRIDE * trial) if trial else first
 
+    def redrawn(self, draw: Draw) -> "Case":
+        """The same case, as if this had been its first draw."""
+        other = Case(self.session, self.number, self.values, self.device)
+        other.outcomes.get("draw", lambda: draw)
+        return other
+
     def device_of(self, name: str) -> str:
         return self.scenario.variants[name].device or self.device
 
@@ -2080,7 +2648,8 @@ class Contest(Protocol):
 
 
 class Lineup:
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, is_eager: bool = False) -> None:
+        self.is_eager = is_eager  # Whether backends are left out.
         self.case, self.session, self.scenario = case, case.session, case.scenario
         self.names, self.baseline = case.session.names, case.session.names[0]
         self.agreement = Agreement()
@@ -2088,9 +2657,13 @@ class Lineup:
     def prepare(self, name: str, settings: Settings | None = None) -> Prepared:
         """A new one. With other settings, it is a referee, and eager."""
         device = open_device(self.case.device_of(name))
+        if settings and settings.widen and not has_float64(device):
+            device = open_device("cpu")
         variant = self.session.variant(name)
         conditions = Conditions((settings or self.case.settings(name)).with_amp(), device)
-        variant, draw = replace(variant, backend=Backend) if settings else variant, self.case.draw()
+        if settings or self.is_eager:
+            variant = replace(variant, backend=Backend)
+        draw = self.case.draw()
         is_first = name == self.baseline and not settings
         baseline = None if is_first else partial(self.prepared, self.baseline)
         try:
@@ -2110,6 +2683,11 @@ class Lineup:
         scope = self.scope(name)
         return replace(check, **{k: evaluate(v, scope) for k, v in given.items()})
 
+    def forget(self, name: str) -> None:
+        """Free a variant's copies."""
+        self.case.outcomes.known.pop(("variant", name), None)
+        gc.collect()
+
     def phases(self, given: Sequence[str]) -> Sequence[str]:
         return given or ["step" if self.scenario.trains else "forward"]
 
@@ -2122,8 +2700,12 @@ class Lineup:
             fill(result)
             result.settings = self.prepared(name).describe() | result.settings
             asserts = self.options(check, name).asserts
-            if asserts and result.status in (Status.PASS, Status.INCONCLUSIVE):
-                asserts.apply(self, result)
+            if (
+                asserts
+                and not check.asserts_itself
+                and result.status in (Status.PASS, Status.INCONCLUSIVE)
+            ):
+                asserts.apply(self, result, self.case.draw())
             return result
         except FAILURES as error:
             return Result(name, check.name, part).blame(error)
@@ -2132,25 +2714,31 @@ class Lineup:
         """Those of one check, held to each variant's known failures."""
         for result in check.run(self):
             variant = self.scenario.variants[result.variant]
-            if variant.load:
-                with contextlib.suppress(*FAILURES):
-                    variant = self.session.variant(result.variant)
+            is_loaded = True
+            try:
+                variant = self.session.variant(result.variant)
+            except Refusal:
+                pass  # It crashed, which a known failure may cover.
+            except FAILURES:
+                is_loaded = False
             if variant.known_failures and check.is_excusable(result):
-                variant.known_failures.apply(self, result)
+                variant.known_failures.apply(self, result, is_loaded)
             yield result
 
 
 # ---- Whether two tensors agree.
 ROUNDING = {torch.float64: 1e-7, torch.float32: 1e-5, torch.float16: 1e-3, torch.bfloat16: 1.6e-2}
+HALF = ROUNDING[torch.float16]
 # How many times the baseline's own error against float64 a variant may have.
 SLACK, HALF_SLACK, NOISE_SLACK = 16, 4, 64
 # In float32, an error that shows gets less slack. Small updates of weights have one
 # by their rounding alone, which would otherwise excuse nearly any update.
-VISIBLE_ERROR, VISIBLE_SLACK, VISIBLE_COUNT = 0.01, 3, 32
-
-# The baseline's tensor in float64 and at the lower precision, or why they cannot be had.
-Opinion = tuple[torch.Tensor, torch.Tensor] | str
-Referee = Callable[[], Opinion]
+VISIBLE_ERROR, VISIBLE_SLACK = 0.01, 3
+# With fewer elements, one run tells too little of the error, and this many are taken.
+FEW, RUNS_FOR_FEW = 32, 8
+# How many times as far as inputs nudged by a quarter of the rounding move the baseline.
+NUDGED_SLACK, FEW_SLACK, DOUBTFUL_SLACK = 2, 12, 8
+SETTLE = "settle that with `output`"
 
 
 @dataclass(frozen=True)
@@ -2158,152 +2746,254 @@ class Rule:
     rtol: float | None = None
     atol: float | None = None
     equal_nan: bool = False
+    bitwise: bool = False
     rounding: float = 0  # Of the less precise side's settings.
     asked_dtypes: frozenset[torch.dtype] = frozenset()  # By one side only.
     always_referee: bool = False  # To report the error against float64.
     is_mutual: bool = False  # Whether the baseline is as much in doubt as the variant.
+    is_gradient: bool = False
     against: str = "the baseline"  # How messages name it.
+
+    @property
+    def is_given(self) -> bool:
+        return self.rtol is not None or self.atol is not None
+
+
+class Referee(Protocol):
+    """Other runs of the baseline, for one tensor. Each is text if it cannot be had."""
+
+    def exact(self) -> torch.Tensor | str:
+        """In float64."""
+
+    def rough(self, nudge: float = 0, seed: int = 0) -> torch.Tensor | str:
+        """At the precision of the less precise side, on inputs that may be nudged."""
+
+    def again(self) -> torch.Tensor | str: ...
 
 
 @dataclass
 class Finding:
     problem: str | None = None
     in_values: bool = False  # Rather than in structure, shape, dtype or NaNs.
+    doubt: str | None = None  # What may explain the problem.
     max_error: float = 0
     float64_error: float | None = None
-    refereed: bool = False
-    # The relative difference, if only the referee let it pass in float32.
-    excused: float = 0
-    # The same verdict as assert_close's rtol and atol.
-    tolerance: tuple[float, float] | None = None
+    admits_zeros: bool = False
+    excused: float = 0  # The relative difference, if only the baseline's noise let it pass.
+    tolerance: tuple[float, float] | None = None  # With which assert_close says the same.
 
 
 def rounding_of(dtype: torch.dtype | None) -> float:
     if dtype is None or not (dtype.is_floating_point or dtype.is_complex):
         return 0
-    return ROUNDING.get(dtype.to_real()) or 2 * torch.finfo(dtype).eps
-
-
-def widened(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.to(torch.cdouble if tensor.is_complex() else torch.double).flatten()
-
-
-def rms(values: torch.Tensor) -> float:
-    largest = float(values.abs().max())
-    return largest and largest * float((values.abs() / largest).square().mean().sqrt())
-
-
-def describe_worst(b: torch.Tensor, v: torch.Tensor, badness: torch.Tensor, rule: Rule) -> str:
-    """The badness is negative where they agree."""
-    worst, wrong = badness.argmax(), badness >= 0
-    index = tuple(int(i) for i in torch.unravel_index(worst, b.shape))
-    got, want = v[index].item(), b[index].item()
-    if not isinstance(got, int):
-        got, want = f"{got:.9g}", f"{want:.9g}"  # type: ignore[assignment]
-    count = f"{int(wrong.sum()):,} of {wrong.numel():,} elements differ"
-    return f"{count}; the worst, at {list(index)}, is {got} for {rule.against}'s {want}"
+    return ROUNDING.get(dtype.to_real(), HALF)
 
 
 def compare_form(expected: torch.Tensor, actual: torch.Tensor, rule: Rule) -> str | None:
     if expected.shape != actual.shape:
         return f"shape {tuple(actual.shape)} for {rule.against}'s {tuple(expected.shape)}"
-    kinds = {(t.is_floating_point(), t.is_complex()) for t in (expected, actual)}
-    is_asked = rule.asked_dtypes & {expected.dtype.to_real(), actual.dtype.to_real()}
-    if expected.dtype != actual.dtype and not (is_asked and len(kinds) == 1):
+    dtypes = expected.dtype, actual.dtype
+    if dtypes[0] == dtypes[1]:
+        return None
+    kinds = {(t.is_floating_point, t.is_complex, t.itemsize > 1) for t in dtypes}
+    is_asked = all(map(rounding_of, dtypes)) and rule.asked_dtypes & {t.to_real() for t in dtypes}
+    if rule.bitwise or not (is_asked and len(kinds) == 1):
         return f"dtype {actual.dtype} for {rule.against}'s {expected.dtype}"
-    b, v = widened(expected), widened(actual)
-    both_nan = b.isnan() & v.isnan()
-    wrong = ~(b.isfinite() & v.isfinite()) & (b != v) & ~both_nan
-    if wrong.any():
-        return f"in NaN or infinity, {describe_worst(expected, actual, wrong.double() - 1, rule)}"
-    if both_nan.any() and not rule.equal_nan:
-        return f"{int(both_nan.sum()):,} elements are NaN on both sides (see equal_nan)"
     return None
 
 
-def scale_floor(b: torch.Tensor, differs: torch.Tensor) -> float:
-    """A typical |b| from where the two differ: a mask of -1e9 must not set it."""
-    size = b.abs()
-    near, nonzero = size[differs], size[size > 0]
+def scale_floor(pair: Elements, near: torch.Tensor) -> float:
+    """A typical |b|, from its sizes where the two differ: a mask of -1e9 must not set it."""
     if len(near):
         # A mask's value can itself differ by rounding. It shows by filling most places.
         others = near[near != near.median()]
         near = others if 0 < len(others) < 0.75 * len(near) and len(near) > 8 else near
-    near = near[near > 0]
-    if len(near):
+    if len(near := near[near > 0]):
         return float(near.median())
-    return min(float(nonzero.min()), 1) if len(nonzero) else 1e-150
+    size = pair.sample()[0].abs()
+    return min(float(size[size > 0].min()), 1) if size.any() else 1e-150
 
 
-def is_within_rounding(
-    v: torch.Tensor,
-    exact: torch.Tensor,
-    rough: torch.Tensor,
-    scale: torch.Tensor,
-    r: float,
-    slack: float,
-) -> bool:
-    """Whether `v` is about as near the exact result as the baseline can get."""
-    ours, theirs = ((x - exact).abs() / scale for x in (v, rough))
-    largest, typical = max(r, slack * float(theirs.max())), max(r, slack * rms(theirs))
-    return math.isfinite(largest) and float(ours.max()) <= largest and rms(ours) <= typical
+class Comparison:
+    """Of two tensors of one form, with some elements."""
+
+    def __init__(self, expected: torch.Tensor, actual: torch.Tensor, rule: Rule) -> None:
+        self.pair, self.rule, self.found = Elements(expected, actual), rule, Finding()
+        self.is_same, self.grid = identical(expected, actual), kind_of(expected).grid(expected)
+        self.r = max(rounding_of(expected.dtype), rounding_of(actual.dtype))
+        self.r = max(self.r, rule.rounding) if self.r else HALF if self.grid else 0
+        self.size, self.difference, self.floor = Spread(), Spread(), 0.0
+
+    def survey(self) -> str | None:
+        """Takes the sizes, and tells what is wrong in NaNs and infinities."""
+        pair, rule, nans, near, is_finite = self.pair, self.rule, 0, [], True
+        for b, v in pair.chunks(finite=False):
+            if not (b.sum() + v.sum()).isfinite():
+                nans, is_finite = nans + int((b.isnan() & v.isnan()).sum()), False
+                b, v = (side.where(b.isfinite() & v.isfinite(), 0) for side in (b, v))
+            self.size.add(size := b.abs())
+            if not self.is_same:
+                self.difference.add(error := (v - b).abs())
+                near.append(size[error > 0][:: pair.step].clone())
+        self.found.max_error = self.difference.largest
+        largest = self.size.largest * (1 - (rule.rtol or 0))
+        self.found.admits_zeros = is_finite and largest <= (rule.atol or 0)
+        self.floor = 0 if rule.is_given else scale_floor(pair, torch.cat(near or [size[:0]]))
+        if not is_finite:
+            chunks = pair.chunks(finite=False)
+            odd = (
+                ~(b.isfinite() & v.isfinite()) & (b != v) & ~(b.isnan() & v.isnan())
+                for b, v in chunks
+            )
+            if told := pair.describe((wrong.byte() for wrong in odd), rule.against):
+                return f"in NaN or infinity, {told}"
+        if nans and not rule.equal_nan:
+            return f"{nans:,} elements are NaN on both sides (see equal_nan)"
+        return None
+
+    def badness(self) -> Iterator[torch.Tensor]:
+        pair, rule = self.pair, self.rule
+        for number, (b, v) in enumerate(pair.chunks()):
+            error, allowed = (v - b).abs(), self.r * (b.abs() + self.floor)
+            if rule.is_given:
+                allowed = (rule.atol or 0) + (rule.rtol or 0) * b.abs()
+            if rule.bitwise or not self.r:  # Large integers can be equal as float64.
+                ours, theirs = (
+                    bits_of(t[number * CHUNK :][:CHUNK]).view(len(b), -1) for t in (pair.b, pair.v)
+                )
+                error = error.maximum((ours != theirs).any(1) * (1 if not self.r else 1e-30))
+                allowed = allowed * 0 if rule.bitwise else allowed
+            elif self.grid and not rule.is_given:
+                allowed = allowed + self.steps(b.abs().minimum(v.abs()))
+            yield (error / (allowed + 1e-150)).nan_to_num().where(error > allowed, 0)
+
+    def steps(self, size: torch.Tensor) -> torch.Tensor:
+        assert self.grid
+        return (size * self.grid[0]).clamp(min=self.grid[1])
+
+    def judge_steps(self) -> None:
+        """Each is within a step. Rounding takes only the few near a boundary across it."""
+        count, chance = 0, 0.0
+        for b, v in self.pair.chunks():
+            count += int(((v - b).abs() > self.r * b.abs()).sum())
+            chance += float((b.abs() / self.steps(b.abs())).sum())
+        if count > self.r * chance:
+            errors = ((v - b).abs() for b, v in self.pair.chunks())
+            self.found.problem = self.pair.describe(errors, self.rule.against)
+            if count <= ROUNDING[torch.bfloat16] * chance:
+                self.found.doubt = (
+                    "each is one step off, as bfloat16 work before the cast could make them"
+                )
+
+    def against_float64(self, referee: Referee) -> bool:
+        pair, found, exact = self.pair, self.found, referee.exact()
+        if isinstance(exact, str) or isinstance(rough := referee.rough(), str):
+            cause = exact if isinstance(exact, str) else rough
+            found.problem = found.problem and f"{found.problem} (no float64 referee: {cause})"
+            return False
+        exact, rough = pair.flat(exact), pair.flat(rough)
+        stick = Yardstick(self.r).measure(pair, self.floor or 1e-150, exact, rough)
+        is_noise = stick.size.largest < NOISE * self.size.largest
+        slack = NOISE_SLACK if is_noise else HALF_SLACK if self.r >= HALF else SLACK
+        if not is_noise and stick.size.rms:
+            found.float64_error = stick.error.rms / stick.size.rms
+            if slack == SLACK:
+                found.excused = self.difference.rms / stick.size.rms
+                slack = (
+                    VISIBLE_SLACK
+                    if len(pair.b) >= FEW and found.float64_error > VISIBLE_ERROR
+                    else slack
+                )
+        if not found.problem or self.rule.is_given:
+            found.excused = 0
+            return False
+        if stick.flips and self.differs_in_signs_alone():
+            found.doubt = f"only signs differ, and float64 picks others too; {SETTLE}"
+        elif not stick.admits(slack) and stick.admits_but_for_jumps(slack):
+            found.doubt = (
+                f"only a few values jump, as some do in float64 too; if they are ties, {SETTLE}"
+            )
+        found.admits_zeros |= stick.zeros.is_within(stick.theirs, slack, self.r)
+        # A broken baseline is far from the exact result, and would excuse anything.
+        is_sound = not self.rule.is_mutual or (
+            not stick.their_jumps and stick.theirs.is_within(stick.ours, slack, self.r)
+        )
+        return is_sound and stick.admits(slack)
+
+    def against_noise(self, referee: Referee) -> bool:
+        """The baseline's other runs: atomic adds vary, and one sample can be lucky."""
+        pair, is_few = self.pair, len(self.pair.b) < FEW
+        self.found.excused = self.difference.rms / (self.size.rms or 1e-150)
+        if not isinstance(again := referee.again(), str) and not identical(
+            pair.flat(again), pair.b
+        ):
+            if (
+                Yardstick(self.r)
+                .measure(pair, self.floor, pair.b, pair.flat(again))
+                .admits(HALF_SLACK)
+            ):
+                return True
+        # A 16-bit baseline may be wider inside, and so nearer to float64 than any honest kernel.
+        if not (is_few or self.r >= HALF) or isinstance(rough := referee.rough(), str):
+            return False
+        runs = [referee.rough(self.r / 4, seed) for seed in range(RUNS_FOR_FEW if is_few else 1)]
+        flats = [pair.flat(run) for run in runs if not isinstance(run, str)]
+        sticks = [
+            Yardstick(self.r).measure(pair, self.floor, pair.flat(rough), run) for run in flats
+        ]
+        if not sticks:
+            return False
+        stick = sorted(sticks, key=lambda stick: stick.theirs.rms)[len(sticks) * 3 // 4]
+        if self.rule.is_gradient and not is_few and stick.admits(DOUBTFUL_SLACK):
+            self.found.doubt = (
+                "a 16-bit backward can lose this much to cancellation; try dtype: float32"
+            )
+        return stick.admits(FEW_SLACK if is_few else NUDGED_SLACK)
+
+    def differs_in_signs_alone(self) -> bool:
+        def agree(b: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+            return (v - b).abs().minimum((v + b).abs()) <= SLACK * self.r * (b.abs() + self.floor)
+
+        has_flips = any(is_flipped(v, b).any() for b, v in self.pair.chunks())
+        return has_flips and all(agree(b, v).all() for b, v in self.pair.chunks())
+
+    def finding(self, referee: Referee | None) -> Finding:
+        found, rule = self.found, self.rule
+        if problem := self.survey():
+            return Finding(problem)
+        found.in_values, found.tolerance = True, (self.r, self.r * self.floor)
+        if rule.is_given or rule.bitwise:
+            found.tolerance = (0, 0) if rule.bitwise else (rule.rtol or 0, rule.atol or 0)
+        if not self.is_same:
+            found.problem = self.pair.describe(self.badness(), rule.against)
+        if self.grid and not (found.problem or self.is_same or rule.is_given):
+            self.judge_steps()
+        if self.grid or rule.bitwise or not (self.r and referee):
+            return found
+        may_appeal = found.problem and not rule.is_given
+        if may_appeal or rule.always_referee:
+            if self.against_float64(referee) or (may_appeal and self.against_noise(referee)):
+                found.problem = found.doubt = None
+                found.tolerance = self.r, max(self.r * self.floor, 2 * found.max_error)
+            elif may_appeal and not found.doubt and self.differs_in_signs_alone():
+                found.problem = (
+                    f"{found.problem}; only signs differ: if they are arbitrary, {SETTLE}"
+                )
+        return found
 
 
 def compare_tensors(
-    expected: torch.Tensor, actual: torch.Tensor, rule: Rule, referee: Referee
+    expected: torch.Tensor, actual: torch.Tensor, rule: Rule, referee: Referee | None
 ) -> Finding:
     if problem := compare_form(expected, actual, rule):
         return Finding(problem)
-    if not expected.numel():
-        return Finding()
-    finite = widened(expected).isfinite()
-    b, v = (widened(tensor).where(finite, 0) for tensor in (expected, actual))
-    error = (v - b).abs()
-    found = Finding(max_error=float(error.max()), in_values=True)
-    r = max(rounding_of(expected.dtype), rounding_of(actual.dtype))
-    if r:
-        r = max(r, rule.rounding)
-    else:
-        # Large integers can be equal as float64 and still differ.
-        error = error.maximum((expected != actual).flatten().double())
-    is_given = rule.rtol is not None or rule.atol is not None
-    floor = 0 if is_given else scale_floor(b, error > 0)
-    scale = b.abs() + floor
-    allowed = (rule.atol or 0) + (rule.rtol or 0) * scale if is_given else r * scale
-    wrong = error > allowed
-    may_appeal = bool(wrong.any()) and not is_given
-    opinion = referee() if r and (may_appeal or rule.always_referee) else ""
-    if not isinstance(opinion, str):
-        exact, rough = (widened(tensor).where(finite, 0) for tensor in opinion)
-        is_noise = exact.abs().max() < 1e-3 * b.abs().max()
-        if not is_noise and rms(exact):
-            found.float64_error = rms(v - exact) / rms(exact)
-        slack = NOISE_SLACK if is_noise else HALF_SLACK if r >= 1e-3 else SLACK
-        is_fine = slack == SLACK and found.float64_error is not None
-        if is_fine and len(v) >= VISIBLE_COUNT and rms(v - exact) > VISIBLE_ERROR * rms(exact):
-            slack = VISIBLE_SLACK
-        # A broken baseline is far from the exact result, and would excuse anything.
-        appeals = [(v, rough), (rough, v)] if rule.is_mutual else [(v, rough)]
-        found.refereed = may_appeal and all(
-            is_within_rounding(ours, exact, theirs, scale, r, slack) for ours, theirs in appeals
-        )
-        found.excused = rms(v - b) / rms(exact) if is_fine and found.refereed else 0
-    refereed_error = 2 * found.max_error if found.refereed else 0
-    found.tolerance = r, max(r * floor, refereed_error)
-    if is_given:
-        found.tolerance = rule.rtol or 0, rule.atol or 0
-    if wrong.any() and not found.refereed:
-        badness = (error / (allowed + 1e-150)).nan_to_num().where(wrong, -1)
-        found.problem = describe_worst(expected, actual, badness, rule)
-        if may_appeal and opinion and isinstance(opinion, str):
-            found.problem += f" (no float64 referee: {opinion})"
-    return found
+    comparison = Comparison(expected, actual, rule)
+    return comparison.finding(referee) if len(comparison.pair.b) else Finding(admits_zeros=True)
 
 
 # ---- The verdict on one part, from two sets of saved values.
 MOSTLY_ERROR = 0.5
-MOST_EXCUSED = 0.05
-ByPath = Callable[[str, Any], Opinion]
+MOST_EXCUSED = 0.02  # In 16 bits, up to twice their rounding.
 
 
 class EquivalenceMetrics(TypedDict, total=False):
@@ -2314,6 +3004,7 @@ class EquivalenceMetrics(TypedDict, total=False):
     atol: float
     trial: int
     step: int
+    shaken: list[str]
     skipped_steps: int
 
 
@@ -2330,19 +3021,34 @@ class Verdict:
         return self
 
 
-def floats_as_tensors(ours: Leaves, theirs: Leaves, rule: Rule) -> Leaves:
-    """A Python float most likely came from float32 work, unless settings say float64."""
-    converted = dict(ours)
-    for path, value in ours.items():
-        if type(value) is type(theirs[path]) is float:
-            size = max(abs(value), abs(theirs[path]))
-            is_wide = rule.rounding == ROUNDING[torch.double] or not 1e-37 < size < 1e38
-            dtype = torch.double if is_wide else torch.float
-            converted[path] = torch.tensor(value, dtype=dtype)
-    return converted
+def as_tensors(expected: Any, actual: Any, rule: Rule) -> tuple[Any, Any]:
+    """Python's and numpy's floats most likely came from float32 work, unless they say less."""
+    sides = expected, actual
+    if not all(
+        isinstance(s, numbers.Complex) and not isinstance(s, numbers.Integral) for s in sides
+    ):
+        # numpy's scalars are what its arrays give where torch has tensors of no dimension.
+        has_tensor = any(map(torch.is_tensor, sides))
+        found = [
+            (torch.as_tensor(s) if has_tensor else s.item()) if hasattr(s, "dtype") else s
+            for s in sides
+        ]
+        return found[0], found[1]
+    size = max(abs(complex(side)) for side in sides)
+    is_wide = rule.bitwise or rule.rounding == ROUNDING[torch.double] or not 1e-37 < size < 1e38
+    dtype = torch.double if is_wide else torch.float
+    if any(str(getattr(side, "dtype", "")) == "float16" for side in sides):
+        dtype = torch.half
+    wide = [torch.tensor(complex(s), dtype=torch.cdouble) for s in sides]
+    found = [
+        t.real.to(dtype) if isinstance(s, numbers.Real) else t.to(dtype.to_complex())
+        for s, t in zip(sides, wide, strict=True)
+    ]
+    return found[0], found[1]
 
 
-def compare_leaves(expected: Any, actual: Any, rule: Rule, referee: Referee) -> Finding:
+def compare_leaves(expected: Any, actual: Any, rule: Rule, referee: Referee | None) -> Finding:
+    expected, actual = as_tensors(expected, actual, rule)
     if isinstance(expected, torch.Tensor) and isinstance(actual, torch.Tensor):
         return compare_tensors(expected, actual, rule, referee)
     kinds = [tuple if type(leaf) is list else type(leaf) for leaf in (actual, expected)]
@@ -2350,15 +3056,8 @@ def compare_leaves(expected: Any, actual: Any, rule: Rule, referee: Referee) -> 
         got, want = type(actual).__name__, type(expected).__name__
         return Finding(f"{got} for {rule.against}'s {want}")
     if kinds[0] is tuple or expected == actual:
-        return Finding()
+        return Finding(admits_zeros=expected is None or expected in (0, "", [], (), {}))
     return Finding(f"{actual!r:.80} for {rule.against}'s {expected!r:.80}", True)
-
-
-def zeros_would_pass(expected: Any, found: Finding, rule: Rule, referee: Referee) -> bool:
-    if not isinstance(expected, torch.Tensor):
-        return expected is None or expected in (0, "", [], (), {})
-    ask = referee if found.refereed else lambda: ""
-    return not compare_tensors(expected, torch.zeros_like(expected), rule, ask).problem
 
 
 def compare_structure(expected: Leaves, actual: Leaves, rule: Rule) -> Verdict:
@@ -2374,37 +3073,47 @@ def compare_structure(expected: Leaves, actual: Leaves, rule: Rule) -> Verdict:
     return verdict.mark(Status.FAIL, f"beside {rule.against}, it {told}")
 
 
-def compare_part(expected: Leaves, actual: Leaves, rule: Rule, referee: ByPath) -> Verdict:
+def find_doubt(expected: Leaves, found: dict[str, Finding]) -> str | None:
+    """Why findings without a problem may still prove nothing."""
+    tensors = [path for path in found if found[path].tolerance or torch.is_tensor(expected[path])]
+    # Shape and dtype are the whole of an empty tensor.
+    filled = [k for k in tensors if not torch.is_tensor(expected[k]) or expected[k].numel()]
+    if (filled or not tensors) and all(found[path].admits_zeros for path in filled or found):
+        return "zeros would have passed too"
+    for path, one in found.items():
+        if (one.float64_error or 0) > MOSTLY_ERROR:
+            return f"{path} is mostly error: {one.float64_error:.0%} off float64"
+        if one.tolerance and one.excused > max(MOST_EXCUSED, 2 * one.tolerance[0]):
+            return f"{path} differs by {one.excused:.0%}, but rounding alone moves it about as much"
+    return None
+
+
+def compare_part(
+    expected: Leaves, actual: Leaves, rule: Rule, referee: Callable[[str], Referee | None]
+) -> Verdict:
     if expected.keys() != actual.keys():
         return compare_structure(expected, actual, rule)
-    pairs = (expected, actual), (actual, expected)
-    expected, actual = (floats_as_tensors(*pair, rule) for pair in pairs)
-    ask = {path: partial(referee, path, leaf) for path, leaf in expected.items()}
-    found = {k: compare_leaves(expected[k], actual[k], rule, ask[k]) for k in expected}
+    found = {k: compare_leaves(expected[k], actual[k], rule, referee(k)) for k in expected}
     verdict = Verdict()
     verdict.metrics["max_error"] = max((f.max_error for f in found.values()), default=0.0)
-    errors = {k: f.float64_error for k, f in found.items() if f.float64_error is not None}
-    if errors:
-        verdict.metrics["float64_error"] = max(errors.values())
-    judged = [k for k, leaf in expected.items() if torch.is_tensor(leaf)] or list(found)
+    if errors := [f.float64_error for f in found.values() if f.float64_error is not None]:
+        verdict.metrics["float64_error"] = max(errors)
     if wrong := [path for path in found if found[path].problem]:
-        path = min(wrong, key=lambda path: found[path].in_values)
+        path = min(wrong, key=lambda path: (found[path].in_values, bool(found[path].doubt)))
         more = f" (and {len(wrong) - 1} more)" if len(wrong) > 1 else ""
-        verdict.mark(Status.FAIL, f"{path}{more}: {found[path].problem}")
+        verdict.mark(Status.FAIL, told := f"{path}{more}: {found[path].problem}")
         verdict.in_values, verdict.wrong = found[path].in_values, wrong
         verdict.metrics["path"] = path
         if not verdict.in_values:
             del verdict.metrics["max_error"]
-    elif all(zeros_would_pass(expected[k], found[k], rule, ask[k]) for k in judged):
-        verdict.mark(Status.INCONCLUSIVE, "zeros would have passed too")
-    elif lost := [path for path, error in errors.items() if error > MOSTLY_ERROR]:
-        doubt = f"{lost[0]} is mostly error: {errors[lost[0]]:.0%} off float64"
+        elif found[path].doubt:
+            verdict.mark(Status.INCONCLUSIVE, f"{found[path].doubt}; {told}")
+        elif all(getattr(expected[k], "dtype", None) is torch.int64 for k in wrong):
+            verdict.reason = f"{told}; if these are indices of tied values, {SETTLE}"
+    elif doubt := find_doubt(expected, found):
         verdict.mark(Status.INCONCLUSIVE, doubt)
-    elif wide := [path for path in found if found[path].excused > MOST_EXCUSED]:
-        doubt = f"{wide[0]} differs by {found[wide[0]].excused:.0%}, but rounding alone"
-        verdict.mark(Status.INCONCLUSIVE, f"{doubt} moves it about as much")
     if found:
-        largest = max(judged, key=lambda path: found[path].max_error)
+        largest = max(found, key=lambda k: (bool(found[k].tolerance), found[k].max_error))
         if tolerance := found[verdict.metrics.setdefault("path", largest)].tolerance:
             verdict.metrics["rtol"], verdict.metrics["atol"] = tolerance
     return verdict
@@ -2415,65 +3124,110 @@ def compare_part(expected: Leaves, actual: Leaves, rule: Rule, referee: ByPath) 
 NUDGE = 4e-6
 
 
-def nudged(draw: Draw, direction: int) -> Draw:
-    inputs, generator = Copier().tree(draw.inputs), torch.Generator().manual_seed(0)
-    for tensor in tensors_in(inputs).values():
-        if tensor.is_floating_point():
-            noise = torch.randn(tensor.shape, generator=generator)
-            tensor.detach().mul_(1 + direction * NUDGE * noise)
+def nudged(draw: Draw, size: float, seed: int) -> Draw:
+    """With each floating input off by about this share."""
+    inputs = Copier().tree(draw.inputs)
+    # Not the draw's seed, or the noise would equal the first input.
+    generator = torch.Generator().manual_seed(draw.seed + 5 + seed)
+    plain = filter(is_plain, tensors_in(inputs).values())
+    for tensor in {t.untyped_storage().data_ptr(): t for t in plain}.values():
+        if (tensor.is_floating_point() or tensor.is_complex()) and tensor.element_size() > 1:
+            for piece in tensor.new_empty(0).set_(tensor.untyped_storage()).split(2**20):
+                piece.mul_(1 + size * torch.randn(piece.shape, generator=generator))
     return replace(draw, inputs=inputs)
 
 
 def jumps_as_much(expected: Leaves, actual: Leaves, up: Leaves, down: Leaves) -> bool:
     """Whether every error is within what the baseline does under opposite nudges."""
     for path, leaf in expected.items():
-        b, v, high, low = map(widened, (leaf, actual[path], up[path], down[path]))
-        # What is smooth cancels, and a jump on either side remains.
-        error, allowed = (v - b).abs(), 2 * (high + low - 2 * b).abs()
-        if not (error.max() <= allowed.max() and rms(error) <= rms(allowed)):
+        pair, error, jump = Elements(leaf, actual[path]), Spread(), Spread()
+        for b, v, high, low in pair.chunks(pair.flat(up[path]), pair.flat(down[path])):
+            error.add((v - b).abs())
+            jump.add((high + low - 2 * b).abs())  # What is smooth cancels.
+        if not error.is_within(jump, 2, 0):
             return False
     return True
 
 
 # ---- Running a variant once, and saving all that it gave and changed.
+def bytes_of(tensor: torch.Tensor) -> int:
+    is_sparse = isinstance(kind_of(tensor), Sparse)
+    return (tensor._nnz() if is_sparse else tensor.numel()) * tensor.element_size()
+
+
 @dataclass
 class Observation:
-    """By part, then by path. All of it is copied to the CPU: a later call may reuse memory."""
+    """By part, then by path. On the CPU, and in memory that no later call can change."""
 
     values: dict[str, Leaves] = field(default_factory=dict)
     before: dict[str, Leaves] = field(default_factory=dict)  # Kept only in training.
     changed: dict[str, set[str]] = field(default_factory=dict)
     strides: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    shares: dict[str, list[str]] = field(default_factory=dict)  # Memory, of each output.
     replaced: set[str] = field(default_factory=set)
     skipped_steps: int = 0
     random_state: int | None = None  # Set if the work drew random numbers.
     draws_apart: bool = False  # Whether its environment draws other numbers.
 
+    def copied_bytes(self) -> int:
+        fresh = [self.values.get("output"), self.values.get("gradients")]
+        fresh += [
+            {k: self.values[part].get(k) for k in paths} for part, paths in self.changed.items()
+        ]
+        return sum(map(bytes_of, tensors_in(fresh).values()))
 
-def save_leaves(found: Leaves) -> Leaves:
+
+@own_work("save a value")
+def save_leaves(found: Leaves, known: Leaves | None = None, is_final: bool = False) -> Leaves:
+    """What is as in `known` is taken from there. What `is_final` is not copied."""
     saved: Leaves = {}
     for path, leaf in found.items():
-        if isinstance(leaf, torch.Tensor) and leaf.is_nested:
-            saved |= save_leaves(leaves(leaf.unbind(), path))
-        elif isinstance(leaf, torch.Tensor):
-            tensor = leaf.dequantize() if leaf.is_quantized else leaf.detach().to_dense()
-            saved[path] = tensor.to("cpu", copy=True).resolve_conj()
-        elif hasattr(leaf, "__array__") and leaf.__array__().dtype.kind in "biufc":
-            saved[path] = torch.from_numpy(leaf.__array__().copy())
-        elif isinstance(leaf, (set, list, dict)):
-            saved[path] = copy.copy(leaf)
-        else:
-            saved[path] = leaf
+        if hasattr(leaf, "__array__") and not isinstance(leaf, (torch.Tensor, numbers.Number)):
+            if (array := leaf.__array__()).dtype.kind in "biufc":
+                leaf = torch.from_numpy(array.copy()) if array.ndim else array[()]
+        if not isinstance(leaf, torch.Tensor):
+            saved[path] = copy.copy(leaf) if isinstance(leaf, (set, list, dict)) else leaf
+            continue
+        for suffix, part in kind_of(leaf).parts(leaf.detach()).items():
+            here, old = part.cpu(), (known or {}).get(path + suffix)
+            if not (identical(old, here) or (is_final and is_widened(here, old))):
+                old = here if is_final or here is not part else here.clone()
+            saved[path + suffix] = old
     return saved
 
 
-def input_leaves(prepared: Prepared) -> Leaves:
-    found: Leaves = {}
-    # Fresh inputs differ from the first ones without any call having changed them.
-    if not prepared.has_fresh_inputs:
-        for name, value in prepared.inputs.shared.items():
-            found |= leaves(value, name)
-    return found
+def is_widened(wide: object, old: object) -> bool:
+    """As a referee's inputs are the drawn ones."""
+    if not (isinstance(wide, torch.Tensor) and isinstance(old, torch.Tensor)):
+        return False
+    is_alike = (
+        is_plain(wide) and is_plain(old) and (wide.shape, wide.device) == (old.shape, old.device)
+    )
+    if not (is_alike and wide.dtype == torch.double and old.dtype == torch.float):
+        return False
+    return all(
+        torch.equal(*pair) for pair in Elements(wide.detach(), old.detach()).chunks(finite=False)
+    )
+
+
+def memory_shared(output: Leaves, inputs: Leaves) -> dict[str, list[str]]:
+    plain = {k: v for k, v in (inputs | output).items() if torch.is_tensor(v) and is_plain(v)}
+    owners: dict[int, list[str]] = {}
+    for path, tensor in plain.items():
+        if tensor.numel():
+            owners.setdefault(tensor.untyped_storage().data_ptr(), []).append(path)
+    return {
+        k: [o for o in paths if o != k] for paths in owners.values() for k in paths if k in output
+    }
+
+
+def by_name(values: Leaves) -> Leaves:
+    return {k: v for name, value in values.items() for k, v in leaves(value, name).items()}
+
+
+def gradient_of(leaf: torch.Tensor) -> torch.Tensor | None:
+    is_sparse_form = leaf.grad is not None and leaf.grad.is_sparse and not leaf.is_sparse
+    return leaf.grad.to_dense() if leaf.grad is not None and is_sparse_form else leaf.grad
 
 
 def state_leaves(prepared: Prepared) -> Leaves:
@@ -2488,7 +3242,7 @@ def state_leaves(prepared: Prepared) -> Leaves:
     for name, value in prepared.inputs.shared.items():
         named |= tensors_in(value, name)
     ends = {k: v for k, v in named.items() if v.is_leaf and v.requires_grad}
-    return found | {f"gradient of {k}": v.grad for k, v in ends.items()}
+    return found | {f"gradient of {k}": gradient_of(v) for k, v in ends.items()}
 
 
 def collect_gradients(prepared: Prepared) -> Leaves:
@@ -2498,61 +3252,74 @@ def collect_gradients(prepared: Prepared) -> Leaves:
     named = prepared.weights.state()
     for name, value in (prepared.inputs.derived | prepared.inputs.shared).items():
         named |= tensors_in(value, f"input {name}")
-    return {k: v.grad for k, v in named.items() if v.is_leaf and v.grad is not None}
+    return {k: gradient_of(v) for k, v in named.items() if v.is_leaf and v.grad is not None}
+
+
+def first_values(prepared: Prepared, draw: Draw) -> dict[str, Leaves]:
+    """Of what a call can change. Most of it lies in the draw or the snapshot already."""
+    state, saved = state_leaves(prepared), {id(t): kept for t, _, kept in prepared.initial.tensors}
+    known = {path: saved.get(id(tensor)) for path, tensor in state.items()}
+    for name in prepared.inputs.derived:
+        known |= tensors_in(draw.values[name], f"let {name}")
+    found = {"inputs": {}, "state": save_leaves(state, known)}
+    # Fresh inputs differ from the first ones without any call having changed them.
+    if not prepared.has_fresh_inputs:
+        inputs, drawn = by_name(prepared.inputs.shared), by_name(draw.inputs)
+        if prepared.settings.widen:
+            inputs |= {k: v for k, v in drawn.items() if is_widened(inputs.get(k), v)}
+        found["inputs"] = save_leaves(inputs, drawn)
+    return found
 
 
 def observe(
-    prepared: Prepared, draw: Draw, backward: bool, after: Draw | None = None
+    prepared: Prepared,
+    draw: Draw,
+    backward: bool,
+    after: Draw | None = None,
+    like: Observation | None = None,
 ) -> Observation:
-    """With `after`, it first runs on that, and keeps what it remembers."""
+    """With `after`, it first runs on that, and keeps what it remembers. It shares with `like`."""
     prepared.start(after or draw, backward, compared=True)
     if after:
         with prepared.entered():
             prepared.forward()
         prepared.feed(draw)
-    seen = Observation(replaced=prepared.inputs.replaced)
-
-    def mutable_parts() -> dict[str, Leaves]:
-        if backward:
-            return {}
-        return {"inputs": input_leaves(prepared), "state": state_leaves(prepared)}
-
-    before = {part: save_leaves(found) for part, found in mutable_parts().items()}
+    seen, known = Observation(replaced=prepared.inputs.replaced), like.values if like else {}
+    is_final = bool(prepared.settings.widen)  # A referee is run once.
+    before = {} if backward else first_values(prepared, draw)
     seen.before = before if prepared.trains else {}
-    drawn = random_state(prepared.device)
+    own = generators_in([prepared.weights.everything(), prepared.inputs.arguments])
+    drawn = random_state(prepared.device, own)
     with prepared.entered():
         output, root = prepared.forward(), "loss" if prepared.trains else "output"
-        seen.values["output"] = save_leaves({} if output is None else leaves(output, root))
-        for path, tensor in tensors_in(output, "output").items():
-            if tensor.layout == torch.strided and not tensor.is_nested:
-                seen.strides[path] = tensor.stride()
+        found = {} if output is None else leaves(output, root)
+        seen.values["output"] = save_leaves(found, known.get("output"), is_final and not backward)
+        seen.strides = {
+            k: v.stride() for k, v in found.items() if torch.is_tensor(v) and is_plain(v)
+        }
+        seen.shares = memory_shared(found, by_name(prepared.inputs.shared))
         if backward:
             prepared.backward(output)
-            seen.values["gradients"] = save_leaves(collect_gradients(prepared))
-    if (state := random_state(prepared.device)) != drawn:
+            gradients = collect_gradients(prepared)
+            seen.values["gradients"] = save_leaves(gradients, known.get("gradients"), is_final)
+    if (state := random_state(prepared.device, own)) != drawn:
         seen.random_state = state
-    for part, found in mutable_parts().items():
-        old, new = before[part], save_leaves(found)
-        seen.values[part] = new
+    for part, old in before.items():
+        now = (
+            state_leaves(prepared)
+            if part == "state"
+            else by_name(prepared.inputs.shared) if old else {}
+        )
+        new = seen.values[part] = save_leaves(now, old, is_final)
         moved = {k for k in old.keys() & new if not identical(old[k], new[k])}
         seen.changed[part] = moved | old.keys() ^ new.keys()
+    prepared.release()
     return seen
 
 
-# ---- The baseline's observations, at its own precision and at the referees'.
-def settings_rounding(prepared: Prepared) -> float:
-    settings = prepared.settings
-    dtypes = {prepared.conditions.dtype, *settings.dtypes()}
-    if settings.tf32 and prepared.device.type == "cuda":
-        dtypes.add(torch.float16)
-    return max(map(rounding_of, dtypes))
-
-
-def at_precision_of(prepared: Prepared, settings: Settings) -> Settings:
-    theirs = prepared.settings
-    settings = replace(settings, dtype=theirs.dtype, tf32=theirs.tf32, amp=theirs.amp)
-    half = theirs.half or theirs.autocast
-    return replace(settings, autocast=half, loss_scale=theirs.loss_scale)
+# ---- The baseline's observations on one trial: as it is, and as the referee's runs.
+# A trial that holds more is run again for each variant, and not kept.
+MOST_KEPT_BYTES = 32 * 2**20
 
 
 @dataclass
@@ -2563,51 +3330,75 @@ class Trial:
     with_backward: bool = False
     is_primed: bool = False  # Whether a call on the first inputs goes before.
 
-    def observe(self, case: Case, prepared: Prepared, nudge: int = 0) -> Observation:
-        draw = nudged(case.draw(self.number), nudge) if nudge else case.draw(self.number)
-        after = case.draw() if self.is_primed else None
-        return observe(prepared, draw, self.with_backward, after)
+    def observe(
+        self, prepared: Prepared, draw: Draw, case: Case, like: Observation | None = None
+    ) -> Observation:
+        return observe(
+            prepared, draw, self.with_backward, case.draw() if self.is_primed else None, like
+        )
 
 
-@dataclass
 class Reference:
-    lineup: Lineup
-    name: str
-    trial: Trial
+    def __init__(self, lineup: Lineup, name: str, trial: Trial) -> None:
+        self.lineup, self.name, self.trial = lineup, name, trial
+        self.draw, self.runs = lineup.case.draw(trial.number), Outcomes()
 
-    @property
+    @classmethod
+    @contextlib.contextmanager
+    def of(cls, lineup: Lineup, name: str, trial: Trial) -> Iterator["Reference"]:
+        # As text: a dataclass's __hash__ would call a `hash` that the spec's code defines.
+        key, kept = repr((name, trial)), lineup.case.outcomes
+        reference = kept.get(key, lambda: cls(lineup, name, trial))
+        try:
+            yield reference
+        finally:
+            if reference.held_bytes() > MOST_KEPT_BYTES:
+                kept.known.pop(key, None)
+                reference.runs.known.clear()
+
+    def held_bytes(self) -> int:
+        inputs = tensors_in(self.draw.inputs).values() if self.trial.number else ()
+        seen = [run for run, _ in self.runs.known.values() if run]
+        return sum(map(bytes_of, inputs)) + sum(run.copied_bytes() for run in seen)
+
+    @functools.cached_property
     def settings(self) -> Settings:
         return self.lineup.case.settings(self.name)
 
     def observed(
-        self, settings: Settings | None = None, again: bool = False, nudge: int = 0
+        self, settings: Settings | None = None, again: bool = False, nudge: float = 0, seed: int = 0
     ) -> Observation:
         """As it is, under other settings, a second time, or on nudged inputs."""
         lineup, name = self.lineup, self.name
 
         def look() -> Observation:
+            like = self.observed(settings) if again else None
             side = lineup.prepare(name, settings) if settings else lineup.prepared(name)
-            return self.trial.observe(lineup.case, side, nudge)
+            draw = nudged(self.draw, nudge, seed) if nudge else self.draw
+            return self.trial.observe(side, draw, lineup.case, like)
 
-        # As text: a dataclass's __hash__ would call a `hash` that the spec's code defines.
-        key = repr((name, self.trial, settings, again, nudge))
-        return lineup.case.outcomes.get(key, look)
+        return self.runs.get(repr((settings, again, nudge, seed)), look)
 
-    def referees(self, variant: Prepared) -> tuple[Observation, Observation] | str:
-        """The baseline in float64, and at the precision of the less precise side."""
-        baseline, own = self.lineup.prepared(self.name), self.settings
+    def in_float64(self, variant: Prepared) -> Settings:
         # Rounding that both sides' inputs went through is no error of either.
-        dtype = own.dtype if own.dtype == variant.settings.dtype else None
-        exact = replace(own, dtype=dtype, autocast=None, amp=None, loss_scale=None)
-        is_rougher = settings_rounding(variant) > settings_rounding(baseline)
-        rough = at_precision_of(variant, own) if is_rougher else None
+        dtype = self.settings.dtype if self.settings.dtype == variant.settings.dtype else None
+        return replace(
+            self.settings, dtype=dtype, autocast=None, amp=None, loss_scale=None, widen=True
+        )
+
+    def opinion(
+        self, settings: Settings | None, nudge: float = 0, seed: int = 0
+    ) -> Observation | str:
+        """A run that can speak on rounding, or why there is none."""
         try:
-            opinions = self.observed(replace(exact, widen=True)), self.observed(rough)
+            seen = self.observed(settings, False, nudge, seed)
         except FAILURES as error:
             return f"{explain(error).splitlines()[0]:.100}"
-        if any(seen.random_state != self.observed().random_state for seen in opinions):
-            return "it draws other random numbers"
-        return opinions
+        return (
+            seen
+            if seen.random_state == self.observed().random_state
+            else "it draws other random numbers"
+        )
 
 
 # ---- The two sides of a comparison.
@@ -2619,7 +3410,7 @@ class Sides:
     first: str
     second: str
     against: str = "the baseline"  # How messages name the first.
-    is_mutual: bool = False  # Whether the first is as much in doubt as the second.
+    is_across: bool = False  # Whether it is one variant in two environments.
 
     @property
     def baseline(self) -> Prepared:
@@ -2636,7 +3427,7 @@ class Sides:
     def observe_second(self, reference: Reference) -> Observation:
         if self.first == self.second:
             return reference.observed()
-        return reference.trial.observe(self.lineup.case, self.variant)
+        return reference.trial.observe(self.variant, reference.draw, self.lineup.case)
 
 
 # ---- Which of the baseline's values are held against which of a variant's.
@@ -2646,6 +3437,15 @@ class Pairing:
     actual: Leaves
     unmatched: set[str] = field(default_factory=set)  # Changed, with no match.
     stale: set[str] = field(default_factory=set)  # Changed by the baseline alone.
+
+    def with_zeros(self) -> "Pairing":
+        """No gradient is a gradient of zero."""
+        both = self.actual | self.expected
+        full = [
+            {k: side[k] if k in side else torch.zeros_like(both[k]) for k in both}
+            for side in (self.expected, self.actual)
+        ]
+        return Pairing(full[0], full[1])
 
 
 def in_names_of(sides: Sides, part: str, values: Leaves) -> Leaves:
@@ -2680,18 +3480,64 @@ def pair_values(part: str, first: Observation, seen: Observation, sides: Sides) 
             is_input = path.startswith("input ")
             # A variant's form of an input may have no path back to the shared one.
             is_cut = is_input and is_replaced(path, first, seen)
-            is_idle = path in actual and not actual[path].any()
-            if is_cut or is_idle or not (is_input or path in shared):
+            if is_cut or not (is_input or path in shared):
                 paths.remove(path)
     kept = [{k: side[k] for k in side if k in paths} for side in (expected, actual)]
     return Pairing(kept[0], kept[1], unmatched, paths - seen.changed.get(part, paths))
 
 
+# ---- How precise a variant's settings let it be.
+class CudnnWatch(TorchDispatchMode):
+    saw_one = False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.saw_one |= bool(re.search(r"conv(olution|_transpose|\dd)|rnn|lstm|gru", func.__name__))
+        return func(*args, **kwargs or {})
+
+
+def calls_cudnn(lineup: Lineup, name: str) -> bool:
+    """Whether its eager form has a convolution or a recurrent layer."""
+
+    def watch() -> bool:
+        eager = lineup.prepare(name, lineup.case.settings(name))
+        eager.start(lineup.case.draw())
+        seen = CudnnWatch()  # type: ignore[no-untyped-call]
+        with eager.entered(), seen:
+            eager.forward()
+        return seen.saw_one
+
+    return lineup.case.outcomes.get(("cudnn", name), watch)
+
+
+def settings_rounding(lineup: Lineup, prepared: Prepared) -> float:
+    dtypes = {prepared.conditions.dtype, *prepared.settings.dtypes()}
+    if prepared.device.type == "cuda" and may_use_tf32(lineup, prepared):
+        dtypes.add(torch.float16)
+    return max(map(rounding_of, dtypes))
+
+
+def may_use_tf32(lineup: Lineup, prepared: Prepared) -> bool:
+    """By default cuDNN does, for convolutions and recurrent layers, and matmuls do not."""
+    if prepared.conditions.dtype != torch.float32 or prepared.settings.tf32 is not None:
+        return prepared.conditions.dtype == torch.float32 and bool(prepared.settings.tf32)
+    is_cudnn_on = torch.backends.cudnn.enabled and uses_tf32(torch.backends.cudnn)
+    return uses_tf32(torch.backends.cuda.matmul) or (
+        is_cudnn_on and calls_cudnn(lineup, prepared.name)
+    )
+
+
+def at_precision_of(prepared: Prepared, settings: Settings) -> Settings:
+    theirs = prepared.settings
+    settings = replace(settings, dtype=theirs.dtype, tf32=theirs.tf32, amp=theirs.amp)
+    half = theirs.half or theirs.autocast
+    return replace(settings, autocast=half, loss_scale=theirs.loss_scale)
+
+
 # ---- Holding a variant's observation against the baseline's.
-def make_rule(sides: Sides, options: "Equivalence") -> Rule:
+def make_rule(sides: Sides, part: str, options: "Equivalence") -> Rule:
     first, second = sides.baseline.settings, sides.variant.settings
-    roundings = {settings_rounding(side) for side in (sides.baseline, sides.variant)}
-    is_set = first.dtypes() or second.dtypes() or first.tf32 or second.tf32
+    roundings = {settings_rounding(sides.lineup, side) for side in (sides.baseline, sides.variant)}
+    is_set = first.dtypes() or second.dtypes() or max(roundings) > ROUNDING[torch.float32]
     is_asked = bool(options.asserts and "float64_error" in options.asserts.needs())
     return Rule(
         rtol=options.rtol,
@@ -2700,9 +3546,53 @@ def make_rule(sides: Sides, options: "Equivalence") -> Rule:
         rounding=max(roundings) if is_set else 0,
         asked_dtypes=frozenset(first.dtypes() ^ second.dtypes()),
         always_referee=len(roundings) > 1 or is_asked,
-        is_mutual=sides.is_mutual,
+        bitwise=bool(options.bitwise),
+        is_mutual=sides.is_across,
+        is_gradient=part == "gradients",
         against=sides.against,
     )
+
+
+@dataclass
+class Runs:
+    """The referee of one tensor."""
+
+    judge: "Judge"
+    path: str
+    expected: object
+
+    def pick(self, seen: Observation | str) -> torch.Tensor | str:
+        if isinstance(seen, str):
+            return seen
+        found = self.judge.view(seen).get(self.path)
+        if isinstance(found, numbers.Complex):
+            found = torch.tensor(
+                found, dtype=torch.cdouble if isinstance(found, complex) else torch.double
+            )
+        if not isinstance(found, torch.Tensor) or found.shape != getattr(
+            self.expected, "shape", ()
+        ):
+            return "its result has another form"
+        return found
+
+    def exact(self) -> torch.Tensor | str:
+        reference, expected = self.judge.reference, self.expected
+        found = self.pick(reference.opinion(reference.in_float64(self.judge.sides.variant)))
+        # Equal generator states do not prove equal draws; a far-off result disproves them.
+        if (
+            reference.observed().random_state
+            and torch.is_tensor(found)
+            and torch.is_tensor(expected)
+        ):
+            if distance(found, expected) > distance(found) / 2 > distance(expected) / 1000:
+                return "it draws other random numbers"
+        return found
+
+    def rough(self, nudge: float = 0, seed: int = 0) -> torch.Tensor | str:
+        return self.pick(self.judge.reference.opinion(self.judge.rough_settings, nudge, seed))
+
+    def again(self) -> torch.Tensor | str:
+        return self.pick(self.judge.reference.observed(again=True))
 
 
 @dataclass
@@ -2712,40 +3602,45 @@ class Judge:
     part: str
     options: "Equivalence"
 
-    @functools.cached_property
-    def rule(self) -> Rule:
-        return make_rule(self.sides, self.options)
+    def __post_init__(self) -> None:
+        self.rule = make_rule(self.sides, self.part, self.options)
+        self.views: dict[int, Leaves] = {}
 
     def view(self, seen: Observation) -> Leaves:
-        return in_names_of(self.sides, self.part, seen.values[self.part])
+        if id(seen) not in self.views:
+            self.views[id(seen)] = in_names_of(self.sides, self.part, seen.values[self.part])
+        return self.views[id(seen)]
 
     @functools.cached_property
-    def opinions(self) -> list[Leaves] | str:
-        found = self.reference.referees(self.sides.variant)
-        return found if isinstance(found, str) else [self.view(seen) for seen in found]
-
-    def ask_referee(self, path: str, expected: torch.Tensor) -> Opinion:
-        if isinstance(self.opinions, str):
-            return self.opinions
-        found = [opinion[path] for opinion in self.opinions if path in opinion]
-        found = [torch.tensor(v, dtype=torch.double) if type(v) is float else v for v in found]
-        if [getattr(value, "shape", None) for value in found] != [expected.shape] * 2:
-            return "its result has another form"
-        exact, rough = found
-        # Equal generator states do not prove equal draws; a far-off result disproves them.
-        is_far = rms(exact - expected) > rms(exact) / 2 > rms(expected) / 1000
-        if is_far and self.reference.observed().random_state:
-            return "it draws other random numbers"
-        return exact, rough
+    def rough_settings(self) -> Settings | None:
+        """The baseline's, at the variant's precision if that is the lower."""
+        lineup, variant = self.sides.lineup, self.sides.variant
+        is_rougher = settings_rounding(lineup, variant) > settings_rounding(
+            lineup, self.sides.baseline
+        )
+        return at_precision_of(variant, self.reference.settings) if is_rougher else None
 
     def unsteadiness(self, expected: Leaves) -> str | None:
-        """No referee here: noise in the baseline would be in the referee too."""
+        """How the baseline differs from itself by more than rounding, as atomic adds do not."""
         again = self.view(self.reference.observed(again=True))
+        again = {path: value for path, value in again.items() if path in expected}
         rounding = max(self.rule.rounding, SLACK * ROUNDING[torch.float32])
         rule = replace(self.rule, rounding=rounding, always_referee=False)
-        again = {path: value for path, value in again.items() if path in expected}
-        verdict = compare_part(expected, again, rule, lambda path, tensor: "")
-        return verdict.reason if verdict.status == Status.FAIL else None
+        expected = {k: v for k, v in expected.items() if k in again and not identical(v, again[k])}
+        found = compare_part(expected, {k: again[k] for k in expected}, rule, lambda path: None)
+        if found.status != Status.FAIL:
+            return None
+        # What is rounding all but vanishes in float64.
+        with contextlib.suppress(*FAILURES):
+            wide = self.reference.in_float64(self.sides.variant)
+            one, other = (self.view(self.reference.observed(wide, way)) for way in (False, True))
+            is_tolerant = not (rule.is_given or rule.bitwise)
+            if is_tolerant and all(
+                distance(one[k], other[k]) < 1e-3 * distance(expected[k], again[k])
+                for k in found.wrong
+            ):
+                return None
+        return found.reason
 
     def why_draws_differ(self, path: str, pair: Pairing) -> str | None:
         """What, other than a fault, explains a mismatch in work that draws random numbers."""
@@ -2763,15 +3658,17 @@ class Judge:
             settings = at_precision_of(variant, self.reference.settings)
             settings = replace(settings, memory_format=variant.settings.memory_format)
             twin, expected = self.view(self.reference.observed(settings)), pair.expected
-            if rms(pair.actual[path] - expected[path]) > 2 * rms(twin[path] - expected[path]):
+            if distance(pair.actual[path], expected[path]) > 2 * distance(
+                twin[path], expected[path]
+            ):
                 return None
         return names[0]
 
     def is_at_kink(self, wrong: list[str], pair: Pairing) -> bool:
         has_gradients = self.part == "gradients" or self.sides.variant.trains
-        if has_gradients and self.rule.rtol is None and self.rule.atol is None:
+        if has_gradients and not (self.rule.is_given or self.rule.bitwise):
             with contextlib.suppress(*FAILURES):
-                up, down = (self.view(self.reference.observed(nudge=n)) for n in (1, -1))
+                up, down = (self.view(self.reference.observed(nudge=n)) for n in (NUDGE, -NUDGE))
                 expected = {path: pair.expected[path] for path in wrong}
                 return jumps_as_much(expected, pair.actual, up, down)
         return False
@@ -2799,6 +3696,37 @@ class Judge:
             return f"{changes} {min(pair.stale)}, by too little to judge, and this does not"
         return None
 
+    def compare_layout(self, first: Observation, seen: Observation) -> tuple[str, str] | None:
+        """The first output that lies otherwise in memory, and how."""
+        for path in first.values["output"] if self.part == "output" else ():
+            got, want = seen.strides.get(path), first.strides.get(path)
+            if self.options.strides and got != want:
+                return path, f"strides {got} for {self.rule.against}'s {want}"
+            ours, theirs = (
+                ", ".join(side.shares.get(path, ())) or "nothing" for side in (seen, first)
+            )
+            if self.options.aliases and ours != theirs:
+                return (
+                    path,
+                    f"it shares memory with {ours}, and {self.rule.against}'s with {theirs}",
+                )
+        return None
+
+    def compare(self, pair: Pairing) -> Verdict:
+        lone = pair.expected.keys() ^ pair.actual.keys() if self.part == "gradients" else set()
+        full = pair.with_zeros() if lone else pair
+        found = compare_part(
+            full.expected, full.actual, self.rule, lambda k: Runs(self, k, full.expected[k])
+        )
+        if wrong := lone & set(found.wrong):
+            expected, actual = (
+                {k: side[k] for k in side if k in wrong} for side in (pair.expected, pair.actual)
+            )
+            return compare_structure(expected, actual, self.rule)
+        pair.expected, pair.actual = full.expected, full.actual
+        return found
+
+    @own_work("compare the results")
     def verdict(self, seen: Observation) -> Verdict | None:
         """None if the part is empty on both sides."""
         first, against = self.reference.observed(), self.rule.against
@@ -2807,23 +3735,85 @@ class Judge:
             return Verdict(Status.SKIPPED, f"{against} has no gradient to compare")
         if not (pair.expected or pair.actual or pair.unmatched):
             return None
-        found = compare_part(pair.expected, pair.actual, self.rule, self.ask_referee)
+        found = self.compare(pair)
         if skipped := max(seen.skipped_steps, first.skipped_steps):
             found.metrics = {"skipped_steps": skipped}
             return found.mark(Status.INCONCLUSIVE, f"the loss scaler skipped {skipped} step(s)")
         if found.status == Status.FAIL and not found.in_values:
             return found
-        for path in (pair.expected if self.options.strides and self.part == "output" else ()):
-            if (got := seen.strides.get(path)) != (want := first.strides.get(path)):
-                found.metrics["path"] = path
-                return found.mark(Status.FAIL, f"{path}: strides {got} for {against}'s {want}")
+        if layout := self.compare_layout(first, seen):
+            found.metrics["path"] = layout[0]
+            return found.mark(Status.FAIL, ": ".join(layout))
         if doubt := self.unsteadiness(pair.expected):
             doubt = f"{against} does not repeat itself: {doubt}"
         elif found.status == Status.FAIL:
             doubt = self.doubt_in_failure(found, pair, seen)
         else:
             doubt = self.doubt_in_pass(pair)
+        if found.status == Status.FAIL and (first.random_state or seen.random_state):
+            how = "other amounts of" if first.random_state != seen.random_state else "the same"
+            found.reason = f"{found.reason}; the two sides draw {how} random numbers"
+            if first.random_state == seen.random_state:
+                found.reason += ", which another order or shape would place otherwise"
         return found.mark(Status.INCONCLUSIVE, doubt) if doubt else found
+
+
+# ---- Weights that are all one value, as in a fresh norm layer, and so hide mistakes.
+def constants_of(model: object) -> Tensors:
+    found = {}
+    for name, tensor in named_state(model).items():
+        if is_plain(tensor) and tensor.is_floating_point() and tensor.element_size() > 1:
+            if tensor.numel() and 0 not in tensor.stride():
+                low, high = map(float, tensor.detach().aminmax())
+                if low == high and math.isfinite(low) and (tensor.numel() > 1 or low in (0, 1)):
+                    found[name] = tensor
+    return found
+
+
+def shake(constants: Tensors) -> None:
+    """Each keeps its sign, and zeros become positive, so that variances stay valid."""
+    generator = torch.Generator().manual_seed(0)
+    for tensor in constants.values():
+        noise = torch.rand(tensor.shape, generator=generator, dtype=torch.float).to(tensor)
+        fan_in = tensor[0].numel() if tensor.dim() > 1 else 1
+        tensor.detach().copy_(tensor * (0.5 + noise) if tensor.any() else noise / 2 / fan_in**0.5)
+
+
+# ---- Trials on which the variants are built again, eagerly, from other inputs or weights.
+def rebuilt(sides: Sides, draw: Draw) -> Sides:
+    return replace(sides, lineup=Lineup(sides.lineup.case.redrawn(draw), is_eager=True))
+
+
+def is_built_from_inputs(sides: Sides) -> bool:
+    scenario = sides.lineup.scenario
+    taken = set(wanted(scenario.model)) if scenario.model else set()
+    for variant in (sides.baseline.variant, sides.variant.variant):
+        for preparation in filter(None, (variant.model, variant.weights)):
+            taken |= preparation.needs()
+    return bool(taken & sides.lineup.case.draw().inputs.keys())
+
+
+def with_shaken_constants(sides: Sides) -> tuple[Sides, list[str]] | None:
+    """And their names, if the baseline has some, and the variant could treat them otherwise."""
+    first, second = sides.baseline.variant, sides.variant.variant
+    if sides.first == sides.second or not (
+        first.model or second.model or first.call is not second.call
+    ):
+        return None
+    sides.baseline.initial.restore()
+    draw, names = sides.lineup.case.draw(), list(constants_of(sides.baseline.weights.model))
+    modules = {k: v for k, v in draw.values.items() if isinstance(v, torch.nn.Module)}
+    names += [f"{key}.{name}" for key in modules for name in constants_of(modules[key])]
+    if not names:
+        return None
+    model, modules = Copier().tree([draw.model, modules])
+    for shaken in (model, *modules.values()):
+        shake(constants_of(shaken))
+    other = rebuilt(sides, replace(draw, model=model, values=draw.values | modules, is_shaken=True))
+    with contextlib.suppress(*FAILURES):
+        other.lineup.prepared(other.first)
+        return other, names
+    return None
 
 
 # ---- The equivalence check.
@@ -2837,17 +3827,6 @@ def gravity(verdict: Verdict) -> tuple[int, float]:
     return GRAVITY.index(verdict.status), error
 
 
-def usual_trials(lineup: Lineup) -> int:
-    """Second inputs expose a cached result, unless a model was built from the first."""
-    taken = set(wanted(lineup.scenario.model)) if lineup.scenario.model else set()
-    for name in lineup.names:
-        with contextlib.suppress(*FAILURES):
-            variant = lineup.session.variant(name)
-            for preparation in filter(None, (variant.model, variant.weights)):
-                taken |= preparation.needs()
-    return 1 if lineup.scenario.trains or taken & lineup.case.draw().inputs.keys() else 2
-
-
 def needs_priming(sides: Sides) -> bool:
     """A plain object's attributes are put back, and a cache among them with them."""
     with contextlib.suppress(*FAILURES):
@@ -2859,11 +3838,13 @@ def needs_priming(sides: Sides) -> bool:
 
 @dataclass
 class Equivalence(Check):
-    name = "equivalence"
+    name, asserts_itself = "equivalence", True
     rtol: float | None = None
     atol: float | None = None
     strides: bool = False
     equal_nan: bool = False
+    aliases: bool = False
+    bitwise: bool = False
     gradients: bool | None = None
     trials: int | None = None
 
@@ -2875,43 +3856,113 @@ class Equivalence(Check):
         except FAILURES:  # It raises again where that can be reported.
             return bool(self.gradients)
 
-    def compare(self, sides: Sides, trial: Trial) -> Verdicts:
-        reference = Reference(sides.lineup, sides.first, trial)
-        options = sides.lineup.options(self, sides.variant.name)
-        seen = sides.observe_second(reference)
+    def judge_parts(self, sides: Sides, reference: Reference, seen: Observation) -> Verdicts:
         try:
             reference.observed()
         except FAILURES as error:
             status = Status.SKIPPED if isinstance(error, Skip) else Status.INCONCLUSIVE
-            part = "gradients" if trial.with_backward else "output"
-            title = sides.against if sides.is_mutual else f"the baseline, {sides.first},"
+            part = "gradients" if reference.trial.with_backward else "output"
+            title = sides.against if sides.is_across else f"the baseline, {sides.first},"
             return {part: Verdict(status, f"{title} gave no {part}")}
+        options = sides.lineup.options(self, sides.variant.name)
         found = {k: Judge(sides, reference, k, options).verdict(seen) for k in seen.values}
         return {part: verdict for part, verdict in found.items() if verdict}
+
+    def compare(self, sides: Sides, trial: Trial) -> Verdicts:
+        sides.variant.announce()
+        with Reference.of(sides.lineup, sides.first, trial) as reference:
+            return self.judge_parts(sides, reference, sides.observe_second(reference))
+
+    def compare_and_assert(self, sides: Sides, trial: Trial) -> Verdicts:
+        with Reference.of(sides.lineup, sides.first, trial) as reference:
+            verdicts, draw = self.compare(sides, trial), reference.draw
+        asserts = None if sides.is_across else sides.lineup.options(self, sides.second).asserts
+        if asserts and trial.number:
+            # Others speak of the set-up, such as the first draw or what a compiler saw.
+            made = {"output", "max_error", "float64_error"}
+            made |= set(draw.inputs if "inputs" in verdicts else ())
+            asserts = asserts.about(made | {"model"} if "state" in verdicts else made)
+        for part, found in verdicts.items():
+            if asserts and found.status in (Status.PASS, Status.INCONCLUSIVE):
+                result = Result(
+                    sides.second, self.name, part, found.status, found.reason, "", found.metrics
+                )
+                asserts.apply(sides.lineup, result, draw)
+                found.status, found.reason = result.status, result.reason
+        return verdicts
+
+    def forgets_earlier_calls(self, sides: Sides, trial: Trial) -> bool:
+        """Whether the variant gives on these inputs what one that was never called gives."""
+        case, draw = sides.lineup.case, sides.lineup.case.draw(trial.number)
+        fresh = replace(trial, is_primed=False).observe(
+            sides.lineup.prepare(sides.second), draw, case
+        )
+        used = trial.observe(sides.variant, draw, case, fresh)
+        rule = Rule(equal_nan=True, rounding=HALF)
+        found = compare_part(fresh.values["output"], used.values["output"], rule, lambda path: None)
+        return found.status != Status.FAIL
+
+    def run_trial(self, sides: Sides, trial: Trial) -> Verdicts:
+        if not trial.number or sides.is_across or not is_built_from_inputs(sides):
+            return self.compare_and_assert(sides, trial)
+        # A model may hold values of the first inputs by right, but never a result.
+        with contextlib.suppress(*FAILURES):
+            verdicts = self.compare_and_assert(sides, trial)
+            if all(found.status == Status.PASS for found in verdicts.values()):
+                return verdicts
+            if not self.forgets_earlier_calls(sides, trial):
+                return verdicts
+        other = rebuilt(sides, sides.lineup.case.draw(trial.number).with_model())
+        return self.compare_and_assert(other, Trial(0, trial.with_backward))
 
     def each_trial(self, sides: Sides, backward: bool) -> Iterator[tuple[str, Verdict]]:
         try:
             trials = sides.lineup.options(self, sides.variant.name).trials
             if trials is not None and trials < 1:
                 raise Refusal(f"trials must be at least 1, not {trials}")
-            for number in range(trials or usual_trials(sides.lineup)):
+            # Second inputs expose a cached result.
+            for number in range(trials or (1 if sides.lineup.scenario.trains else 2)):
                 trial = Trial(number, backward, number > 0 and needs_priming(sides))
-                for part, verdict in self.compare(sides, trial).items():
+                verdicts = self.run_trial(sides, trial)
+                for part, verdict in verdicts.items():
                     if number:
                         verdict.metrics["trial"] = number + 1
                     if number and verdict.reason:
                         verdict.reason = f"in trial {number + 1}, {verdict.reason}"
                     yield part, verdict
+                if verdicts and all(found.status == Status.FAIL for found in verdicts.values()):
+                    return
         except FAILURES as error:
             part = "gradients" if backward else "output"
             yield part, Verdict(Status.of(error), explain(error))
 
+    def doubt_constants(self, sides: Sides, modes: list[bool], worst: Verdicts) -> None:
+        if not (shaken := with_shaken_constants(sides)):
+            return
+        other, names = shaken
+        listed = ", ".join(names if len(names) <= 4 else [*names[:4], "..."])
+        for backward in modes:
+            try:
+                verdicts = self.compare(other, Trial(0, backward))
+            except FAILURES as error:
+                verdicts = {"output": Verdict(Status.of(error), explain(error))}
+            for part, found in verdicts.items():
+                if found.status.is_failure and part in worst and worst[part].status == Status.PASS:
+                    doubt = (
+                        f"it agrees only while these are constant: {listed}; shaken, {found.reason}"
+                    )
+                    worst[part].mark(Status.INCONCLUSIVE, doubt).metrics["shaken"] = names
+        other.lineup.case.outcomes.known.clear()
+
     def gravest(self, sides: Sides) -> Verdicts:
         worst: Verdicts = {}
         # Outputs are compared in each grad mode that is timed, as they can differ by it.
-        for backward in [False, True] if self.wants_gradients(sides) else [False]:
+        modes = [False, True] if self.wants_gradients(sides) else [False]
+        for backward in modes:
             for part, verdict in self.each_trial(sides, backward):
                 worst[part] = max(worst.get(part, verdict), verdict, key=gravity)
+        if any(found.status == Status.PASS for found in worst.values()):
+            self.doubt_constants(sides, modes, worst)
         doubt = Verdict(Status.INCONCLUSIVE, "neither side returned or changed anything")
         return worst or {"output": doubt}
 
@@ -2925,7 +3976,7 @@ class Equivalence(Check):
                 shown.append(f"{found.metrics['float64_error']:.2g} off float64")
             result.summary = ", ".join(shown)
 
-        if found.status in (Status.ERROR, Status.SKIPPED):
+        if found.status in (Status.ERROR, Status.SKIPPED) or not found.metrics:
             return contest.result(name, self.name, part).mark(found.status, found.reason or "")
         result = contest.attempt(name, self, part, fill)
         result.settings.pop("grad", None)
@@ -2933,7 +3984,7 @@ class Equivalence(Check):
 
     def judge(
         self, contest: Contest, sides_of: Callable[[str], Sides], shows_first: bool
-    ) -> Iterator[Result]:
+    ) -> Iterator[tuple[str, list[Result]]]:
         def recheck(name: str) -> str | None:
             verdicts = self.compare(sides_of(name), Trial()).values()
             return next((v.reason for v in verdicts if v.status == Status.FAIL), None)
@@ -2944,13 +3995,19 @@ class Equivalence(Check):
             results = [self.to_result(contest, name, *item) for item in verdicts]
             contest.agreement.statuses[name] = {r.part: r.status for r in results}
             is_shown = shows_first or name != contest.names[0]
-            yield from (r for r in results if is_shown or r.status == Status.ERROR)
+            yield name, [r for r in results if is_shown or r.status == Status.ERROR]
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
         variants, first = lineup.scenario.variants, lineup.baseline
         asserts = variants[first].checks.get(self.name, {}).get("asserts", self.asserts)
         shows_first = len(variants) == 1 or bool(asserts)
-        return self.judge(lineup, lambda name: Sides(lineup, first, name), shows_first)
+        is_last = lineup.session.chosen(lineup.scenario.checks)[-1:] == [self]
+        for name, results in self.judge(
+            lineup, lambda name: Sides(lineup, first, name), shows_first
+        ):
+            yield from results
+            if is_last and name != first:
+                lineup.forget(name)
 
 
 # ---- How a variant's model gets the baseline's weights.
@@ -3030,6 +4087,8 @@ class OwnModel:
         weights.model = prepared.scope["model"] = model
         if is_fresh and not prepared.variant.weights:
             ByName().apply(prepared)
+        if is_fresh and prepared.draw.is_shaken and not prepared.baseline:
+            shake(constants_of(model))
 
 
 # ---- A prepared variant whose work is a training step.
@@ -3124,7 +4183,7 @@ def changes_since(before: Leaves, after: Leaves) -> Leaves:
     for name, new in found.items():
         old = before.get(name)
         if torch.is_tensor(old) and torch.is_tensor(new) and old.shape == new.shape:
-            if new.is_floating_point():
+            if new.is_floating_point() and new.element_size() > 1:
                 wide = torch.promote_types(new.dtype, torch.float32)
                 found[name] = (new.double() - old.double()).to(wide)
     return found
@@ -3134,12 +4193,14 @@ def changes_since(before: Leaves, after: Leaves) -> Leaves:
 class TrainingTrial(Trial):
     steps: int = 1
 
-    def observe(self, case: Case, prepared: Prepared, nudge: int = 0) -> Observation:
+    def observe(
+        self, prepared: Prepared, draw: Draw, case: Case, like: Observation | None = None
+    ) -> Observation:
         assert isinstance(prepared, Trainer)
         prepared.steps, usual_steps = self.steps, prepared.steps
         # A dynamic scale first has to come down; that is no difference between variants.
         while True:
-            seen = super().observe(case, prepared, nudge)
+            seen = super().observe(prepared, draw, case)
             seen.skipped_steps = prepared.skipped_steps()
             if not (seen.skipped_steps and prepared.lower_first_scale()):
                 break
@@ -3333,13 +4394,12 @@ def gross_difference(eager: Prepared, built: Prepared, draw: Draw) -> str | None
         side.start(draw)
         drawn = random_state(side.device)
         with side.entered():
-            outputs.append(tensors_in(side.forward(), "output"))
+            outputs.append(save_leaves(tensors_in(side.forward(), "output")))
     is_random = drawn != random_state(built.device)
     for (path, want), got in zip(outputs[0].items(), outputs[1].values(), strict=True):
         if want.shape != got.shape:
             return f"{path} has shape {tuple(got.shape)} for eager's {tuple(want.shape)}"
-        want, got = (t.detach().cpu().to(torch.cdouble).nan_to_num(0, 0, 0) for t in (want, got))
-        if not is_random and (got - want).norm() > 0.05 * want.norm():
+        if not is_random and distance(want, got) > 0.05 * distance(want):
             return f"{path} is far from eager's"
     return None
 
@@ -3503,43 +4563,116 @@ class Memory(PhaseCheck):
 
 
 # ---- The file that --json names. Needs no torch.
+class ResultFileError(OSError):
+    """Its message names the file and the cause."""
+
+
 def strict_json(value: Any) -> Any:
-    """JSON has no NaN or infinity, so they are stored as text."""
+    """JSON has no NaN, infinity or lone surrogate, so they are spelled out."""
     if isinstance(value, dict):
-        return {key: strict_json(item) for key, item in value.items()}
+        return {strict_json(key): strict_json(item) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [strict_json(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
-    return value
+    return value.encode(errors="backslashreplace").decode() if type(value) is str else value
+
+
+def looks_like_results(path: str) -> bool:
+    """Also true of one that is cut short."""
+    with open(path, "rb") as file:
+        return bool(re.match(rb'\W*format":\s*\d+,\s*"spec"', file.read(256).replace(b"\0", b"")))
 
 
 class ResultFile:
-    """Whole JSON at all times: one write adds a result and the closing brackets."""
+    """One run's alone, and whole JSON at all times: one write adds a result and the ending."""
 
-    CLOSING = b"\n]}\n"
+    ENDING = b'\n], "finished": false}\n'
 
-    def __init__(self, path: str, has_results: bool = False) -> None:
-        """Goes on with a file that `text` began."""
-        self.file = open(path, "r+b", buffering=0)
-        self.separator = b",\n" if has_results else b"\n"
+    def __init__(self, path: str) -> None:
+        """Claims it, and leaves its content as it is until `begin`."""
+        self.name, self.path, self.separator = path, os.path.realpath(path), b"\n"
+        self.is_stream = os.path.exists(path) and not os.path.isfile(path)
+        if self.is_stream:  # Such as /dev/stdout. It gets all at the end.
+            self.stream = open(path, "ab")
+            self.file: IO[bytes] = tempfile.TemporaryFile(buffering=0)
+            return
+        if os.path.exists(path) and os.path.getsize(path) and not looks_like_results(path):
+            raise ResultFileError(f"{path} is not a result file, so --json will not replace it")
+        os.makedirs(os.path.dirname(self.path), exist_ok=True)
+        self.file = self.locked(self.path, "ab")
 
-    @classmethod
-    def text(cls, head: Mapping[str, object], records: Sequence[Record]) -> bytes:
+    def locked(self, path: str, mode: str) -> IO[bytes]:
+        file, is_ours = open(path, mode, buffering=0), True
+        if sys.platform != "win32":
+            import fcntl
+
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError as error:  # Some cluster file systems have no locks.
+                is_ours = not isinstance(error, BlockingIOError)
+        if not (is_ours and os.path.samestat(os.fstat(file.fileno()), os.stat(path))):
+            file.close()
+            raise ResultFileError(f"another run is writing {self.name}; use another file")
+        return file
+
+    def write(self, file: IO[bytes], content: bytes) -> None:
+        try:
+            while content:
+                content = content[file.write(content) :]
+        except OSError as error:
+            raise ResultFileError(f"cannot write {self.name}: {error.strerror}") from None
+
+    def begin(self, head: Mapping[str, object], records: Sequence[Record] = ()) -> None:
+        """In place of all that it holds, in one step."""
         lines = ",".join(f"\n{json.dumps(record)}" for record in records)
-        return f'{json.dumps(head)[:-1]}, "results": [{lines}'.encode() + cls.CLOSING
+        text = f'{json.dumps(strict_json(head))[:-1]}, "results": [{lines}'.encode() + self.ENDING
+        self.separator = b",\n" if records else b"\n"
+        if self.is_stream:
+            self.file.truncate(self.file.seek(0))
+            return self.write(self.file, text)
+        draft = os.path.join(os.path.dirname(self.path), f".specgen-{uuid.uuid4().hex}.tmp")
+        try:
+            self.write(file := self.locked(draft, "xb"), text)
+            shutil.copymode(self.path, draft)
+            if sys.platform == "win32":  # It replaces no open file.
+                file.close()
+                self.file.close()
+            os.replace(draft, self.path)
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.remove(draft)
+        self.file.close()
+        self.file = open(self.path, "r+b", buffering=0) if file.closed else file
+
+    def end_with(self, text: bytes) -> None:
+        start = self.file.seek(-len(self.ENDING), 2)
+        try:
+            self.write(self.file, text)
+        except OSError:
+            self.file.seek(start)
+            self.file.write(self.ENDING)
+            raise
+        finally:
+            self.file.truncate()
 
     def add(self, record: Record) -> None:
         text = json.dumps(strict_json(record), allow_nan=False, default=str)
-        self.file.seek(-len(self.CLOSING), 2)
-        self.file.write(self.separator + text.encode() + self.CLOSING)
+        self.end_with(self.separator + text.encode() + self.ENDING)
         self.separator = b",\n"
 
     def finish(self, summary: Sequence[object]) -> None:
-        if summary:
-            self.file.seek(-len(self.CLOSING), 2)
-            self.file.write(f'\n], "summary": {json.dumps(summary)}}}\n'.encode())
-        self.file.close()
+        told = f'"summary": {json.dumps(strict_json(summary))}, ' if summary else ""
+        self.end_with(f'\n], {told}"finished": true}}\n'.encode())
+
+    def close(self) -> None:
+        with self.file:
+            if self.is_stream:
+                with self.stream:
+                    self.file.seek(0)
+                    self.stream.write(self.file.read())
+            elif not os.fstat(self.file.fileno()).st_size:
+                os.remove(self.path)
 
 
 # ---- The operators check: each operator call, with its arguments by name.
@@ -3739,12 +4872,12 @@ def load_benchmark(
             actual = benchmark.run_once(*args, **kwargs)
         if served.errors:
             raise served.errors[0]
-        for (path, want), got in zip(
-            leaves(expected, "output").items(), leaves(actual).values(), strict=True
-        ):
-            if want is not None and not isinstance(want, str):
-                told = f"run_once differs from a direct call in {path}: "
-                torch.testing.assert_close(got, want, equal_nan=True, msg=told.__add__)
+        want, got = (save_leaves(leaves(side, "output")) for side in (expected, actual))
+        found = compare_part(
+            want, got, Rule(equal_nan=True, against="a direct call"), lambda _: None
+        )
+        if found.status == Status.FAIL:
+            raise AssertionError(f"run_once differs from a direct call in {found.reason}")
         benchmark.add_input(*args, **kwargs)
     return benchmark, served, partial(benchmark.run_once, *args, **kwargs)
 
@@ -3767,7 +4900,7 @@ class Throughput(VariantCheck):
     def fill(self, lineup: Lineup, result: Result) -> None:
         prepared, options = lineup.prepared(result.variant), lineup.options(self, result.variant)
         callers = options.callers if isinstance(options.callers, list) else [options.callers]
-        counts = [evaluate(count, prepared.scope) for count in callers]
+        counts = [evaluate(count, lineup.scope(result.variant)) for count in callers]
         warmup, trials = options.warmup, options.trials
         repeats = lineup.session.flags.repeats or options.repeats
         if min(*counts, trials, repeats, warmup + 1) < 1:
@@ -3901,7 +5034,7 @@ class BlockRunner:
             with self.prepared.entered(), self.prepared.steady():
                 yield
         except FAILURES as error:
-            self.error = error
+            self.error = released(error)
             raise
         finally:
             if collecting:
@@ -4596,7 +5729,7 @@ class Timing(Check):
             try:
                 runners[name] = self.make_runner(lineup, name, phase)
             except FAILURES as error:
-                found.errors[name] = error
+                found.errors[name] = released(error)
         found.series = measure_survivors(runners, measure)
         found.errors |= {name: runner.error for name, runner in runners.items()}
         found.skipping = {name: runners[name].skipped_share() for name in found.series}
@@ -4723,12 +5856,18 @@ class Amount(TimingOption):
 RATIO_METRICS = ("speedup", "verdict", "p_value", "checked")
 
 
-def sample_output(lineup: Lineup, name: str) -> object:
-    """Also leaves the variant's model and inputs as one call on the first inputs does."""
+def sample_output(lineup: Lineup, name: str, draw: Draw) -> object:
+    """Also leaves the variant's model and inputs as one call does."""
     prepared = lineup.prepared(name)
-    prepared.start(lineup.case.draw(), compared=True)
+    prepared.start(draw, compared=True)
     with prepared.entered():
         return Copier().tree(prepared.forward())
+
+
+def briefly(value: object) -> str:
+    if isinstance(value, torch.Tensor) and value.numel() == 1:
+        value = value.item()
+    return f"{value:.6g}" if isinstance(value, float) else f"{' '.join(repr(value).split()):.200}"
 
 
 @dataclass
@@ -4738,17 +5877,26 @@ class Assertions:
     def needs(self) -> set[str]:
         return {name for test in self.tests.values() for name in wanted(test)}
 
-    def scope(self, lineup: Lineup, result: Result) -> Scope:
+    def about(self, names: set[str]) -> "Assertions":
+        return Assertions({k: test for k, test in self.tests.items() if names & set(wanted(test))})
+
+    def scope(self, lineup: Lineup, result: Result, draw: Draw) -> Scope:
         found = dict(result.metrics)
         if "expected" in self.needs():
             with contextlib.suppress(*FAILURES):
-                found["expected"] = sample_output(lineup, lineup.baseline)
-        if self.needs() & {"output", "model", *lineup.case.draw().inputs}:
-            found["output"] = sample_output(lineup, result.variant)
+                found["expected"] = sample_output(lineup, lineup.baseline, draw)
+        if self.needs() & {"output", "model", *draw.inputs}:
+            found["output"] = sample_output(lineup, result.variant, draw)
         return lineup.scope(result.variant) | found
 
-    def apply(self, lineup: Lineup, result: Result) -> None:
-        scope = self.scope(lineup, result)
+    def apply(self, lineup: Lineup, result: Result, draw: Draw) -> None:
+        compared: list[object] = []
+
+        def noted(value: object) -> object:
+            compared[:] = *compared[-1:], value  # The last pair is the one that decided.
+            return value
+
+        scope = {"noted": noted} | self.scope(lineup, result, draw)
         for text, test in self.tests.items():
             if missing := [need for need in wanted(test) if need not in scope]:
                 # The baseline has no ratio to itself, so such an assertion is for the others.
@@ -4757,13 +5905,20 @@ class Assertions:
                 if result.status == Status.PASS and not is_excused:
                     result.mark(Status.INCONCLUSIVE, f"assert {text}: there is no {missing[0]}")
                 continue
+            compared.clear()
             try:
                 held = bool(evaluate(test, scope))
             except FAILURES as error:
                 result.mark(Status.ERROR, f"assert {text}: {explain(error)}")
                 return
             if not held:
-                shown = [f"{k} is {scope[k]!r:.200}" for k in wanted(test) if k in result.metrics]
+                # The values that it compared, or else the names that it took.
+                named = [
+                    k for k in wanted(test) if k in result.metrics or not (compared or k == "noted")
+                ]
+                shown = [f"{name} is {briefly(scope[name])}" for name in named]
+                if compared:
+                    shown.insert(0, f"it compared {' and '.join(map(briefly, compared))}")
                 result.mark(Status.FAIL, "; ".join([f"assert {text} does not hold", *shown]))
                 return
 
@@ -4773,16 +5928,14 @@ class Assertions:
 class KnownFailures:
     entries: Sequence[Scope]  # Each has a reason, and may have a part and a `when`.
 
-    def needs(self) -> set[str]:
-        conditions = (entry.get("when") for entry in self.entries)
-        return {name for when in conditions if callable(when) for name in wanted(when)}
-
-    def apply(self, lineup: Lineup, result: Result) -> None:
+    def apply(self, lineup: Lineup, result: Result, is_loaded: bool) -> None:
         if not (result.status == Status.PASS or result.status.is_failure):
             return
         for entry in self.entries:
             if entry.get("part") not in (None, result.part, f"{result.check}/{result.part}"):
                 continue
+            if "part" in entry and not is_loaded:
+                continue  # Code that does not load is another fault than that part's.
             try:
                 if callable(when := entry.get("when", True)):
                     when = bool(evaluate(when, lineup.case.scope(result.variant)))
@@ -4805,21 +5958,51 @@ class KnownFailures:
 @dataclass
 class OwnInputs:
     make: Formula
+    known: WeakKeyDictionary[Prepared, set[str]] = field(default_factory=WeakKeyDictionary)
 
     def needs(self) -> set[str]:
         return set(wanted(self.make))
 
-    def apply(self, prepared: Prepared) -> None:
+    def make_for(self, prepared: Prepared) -> Scope:
         with prepared.entered(), prepared.conditions.autocast():
-            own = evaluate(self.make, prepared.scope)
-        for name, value in own.items():
+            return dict(evaluate(self.make, prepared.scope))
+
+    def overwritten(self, prepared: Prepared) -> set[str]:
+        """The paths of those that the call changes in place, which a leaf would not allow."""
+        scope = prepared.scope | Copier().tree(own := self.make_for(prepared))
+        tensors = tensors_in({name: scope[name] for name in own})
+        versions = {path: tensor._version for path, tensor in tensors.items()}
+        state = Snapshot(
+            [prepared.weights.everything(), prepared.inputs.shared, prepared.inputs.derived]
+        )
+        with (
+            contextlib.suppress(*FAILURES),
+            prepared.entered(),
+            prepared.conditions.autocast(),
+            torch.no_grad(),
+        ):
+            prepared.variant.call(*(scope[name] for name in prepared.variant.arguments()))
+        state.restore()
+        return {path for path, tensor in tensors.items() if tensor._version != versions[path]}
+
+    def apply(self, prepared: Prepared) -> None:
+        inputs, own = prepared.inputs, self.make_for(prepared)
+        found = {id(tensor): tensor for tensor in tensors_in(own).values()}
+        made = {path: tensor for path, tensor in tensors_in(own).items() if tensor.grad_fn}
+        if any(t._base is None for t in made.values()) and prepared not in self.known:
+            self.known[prepared] = self.overwritten(prepared)
+        for path, tensor in {id(t): (path, t) for path, t in made.items()}.values():
             # Cut from the graph, so that a timed backward stops here; links carry it on.
-            found = {id(tensor): tensor for tensor in tensors_in(value).values()}
-            cut = {k: v.detach().requires_grad_() for k, v in found.items() if v.grad_fn}
-            prepared.inputs.links += [(found[key], leaf) for key, leaf in cut.items()]
-            prepared.scope[name] = copy.deepcopy(value, found | cut) if cut else value
+            found[id(tensor)] = leaf = tensor.detach().requires_grad_()
+            inputs.links.append((tensor, leaf))
+            if tensor._base is None and path in self.known[prepared]:
+                found[id(tensor)] = leaf.clone()
+                inputs.overwritten.append((found[id(tensor)], leaf))
+        for name, value in own.items():
+            is_cut = any(tensor.grad_fn for tensor in tensors_in(value).values())
+            prepared.scope[name] = copy.deepcopy(value, dict(found)) if is_cut else value
         sources = self.needs() - set(prepared.variant.arguments())
-        prepared.inputs.replaced = set(own) | sources
+        inputs.added, inputs.replaced = set(own), set(own) | sources
 
 
 # ---- Weights that a variant names or arranges in a way of its own.
@@ -5010,15 +6193,9 @@ def cpu_model() -> str:
     return platform.processor() or platform.machine()
 
 
-def uses_tf32(flags: Any) -> bool:
-    # Reading allow_tf32 raises once the newer fp32_precision flags have been set.
-    is_newer = hasattr(torch.backends, "fp32_precision")
-    return bool(flags.fp32_precision == "tf32" if is_newer else flags.allow_tf32)
-
-
 def describe_machine(modules: list[str]) -> Scope:
     found = {k: getattr(sys.modules.get(k), "__version__", None) for k in ["numpy", *modules]}
-    cudnn = getattr(torch.backends.cudnn, "conv", torch.backends.cudnn)
+    flags = {"matmul": torch.backends.cuda.matmul, "cudnn": torch.backends.cudnn}
     variables = {k: v for k, v in os.environ.items() if RECORDED_VARIABLES.match(k)}
     return {
         "torch": str(torch.__version__),
@@ -5031,7 +6208,7 @@ def describe_machine(modules: list[str]) -> Scope:
         "threads": torch.get_num_threads(),
         "cuda": torch.version.cuda,
         "gpus": list(map(torch.cuda.get_device_name, range(torch.cuda.device_count()))),
-        "tf32": {"matmul": uses_tf32(torch.backends.cuda.matmul), "cudnn": uses_tf32(cudnn)},
+        "tf32": {name: uses_tf32(flags[name]) for name in flags},
         "variables": variables,
     }
 
@@ -5075,6 +6252,9 @@ class Tally:
 
 
 # ---- Running every case.
+LONGEST_REASON = 2000
+
+
 def record_of(case: Case, result: Result) -> Record:
     record: Scope = {"case": case.values, "device": case.device_of(result.variant)}
     if record["device"] != case.device:
@@ -5085,6 +6265,8 @@ def record_of(case: Case, result: Result) -> Record:
             open_device(record["device"])
         except Skip as absence:
             record["absent_device"], result.reason = True, str(absence)
+    if result.reason and len(result.reason) > LONGEST_REASON:  # Its end names the user's line.
+        result.reason = f"{result.reason[: LONGEST_REASON - 305]} ... {result.reason[-300:]}"
     left_out = ["details"] if result.environment else ["details", "environment"]
     record |= {k: v for k, v in vars(result).items() if k not in left_out}
     return cast(Record, record)
@@ -5127,13 +6309,10 @@ class Run:
 
     def open(self, cases: list[Case]) -> list[Case]:
         """Gives the cases that are to be run."""
+        self.file = ResultFile(path) if (path := self.session.flags.json) else None
         found = load_and_describe(self.session)
-        if path := self.session.flags.json:
-            os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-            head = {"format": 1, "spec": self.session.scenario.name, "environment": found}
-            with open(path, "wb") as file:
-                file.write(ResultFile.text(head, []))
-            self.file = ResultFile(path)
+        if self.file:
+            self.file.begin({"format": 1, "spec": self.session.scenario.name, "environment": found})
         return cases
 
     def results(self, lineup: Lineup, check: Check) -> Iterator[Result]:
@@ -5203,7 +6382,8 @@ def run_cases(run: Run) -> int:
     try:
         cases = run.open(cases)
     except OSError as error:
-        make_parser(scenario).error(f"cannot write the results: {error}")
+        is_told = isinstance(error, ResultFileError)
+        make_parser(scenario).error(str(error) if is_told else f"cannot write the results: {error}")
     gc.freeze()  # Keeps the collection after each case from walking through all of torch.
     for done, case in enumerate(cases, start=1):
         run.run_case(case, f"case {done} of {len(cases)}")
@@ -5222,13 +6402,19 @@ def tidy_output() -> Iterator[None]:
 
 
 def main(scenario: Scenario, words: Sequence[str]) -> int:
-    session = Session(scenario, read_flags(scenario, words))
+    run = Run(Session(scenario, read_flags(scenario, words)), scenario.checks)
     try:
         with tidy_output():
-            return run_cases(Run(session, scenario.checks))
+            return run_cases(run)
     except KeyboardInterrupt:
         print("\ninterrupted", file=sys.stderr)
         return 130
+    except ResultFileError as error:
+        print(f"\nerror: {error}; the run has stopped", file=sys.stderr)
+        return 1
+    finally:
+        if run.file:
+            run.file.close()
 
 
 # ---- A pure training step: from weights to the loss and new weights.
@@ -5368,8 +6554,16 @@ class MasterWeights:
     def __init__(self, model: torch.nn.Module, half: torch.dtype) -> None:
         norms = [module for module in model.modules() if isinstance(module, _BatchNorm)]
         kept = [item for n in norms for item in (n, *n.parameters(), *n.buffers())]
-        copier = Copier(dtype=half, memo={id(item): item for item in kept})
-        self.half_model = copier.tree(model, spare=frozenset(map(id, kept)))
+        memo: dict[int, object] = {id(item): item for item in kept}
+        for tensor in tensors_in(model).values():
+            cast = tensor.detach().to(
+                half if tensor.is_floating_point() else tensor.dtype, copy=True
+            )
+            if isinstance(tensor, torch.nn.Parameter):
+                cast = torch.nn.Parameter(cast, tensor.requires_grad)
+            memo.setdefault(id(tensor), cast)
+        # _apply lets a recurrent layer flatten its new weights.
+        self.half_model = copy.deepcopy(model, memo)._apply(lambda tensor: tensor)
         pairs = zip(model.parameters(), self.half_model.parameters(), strict=True)
         self.pairs = [(master, twin) for master, twin in pairs if master is not twin]
 

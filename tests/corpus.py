@@ -9,6 +9,7 @@ from dataclasses import dataclass
 TUNING = {
     *("summation order", "backend", "lower precision", "deep net"),
     *("wrong element", "wrong epsilon", "missing gradient term", "zeros"),
+    *("scalar result", "16-bit kernel"),
 }
 
 CODE = """
@@ -52,6 +53,22 @@ def by_halves(model, x):
             x = layer(x)
     return x
 
+def sdpa(kernel, *args, **options):
+    with torch.nn.attention.sdpa_kernel(getattr(torch.nn.attention.SDPBackend, kernel)):
+        return F.scaled_dot_product_attention(*args, **options)
+
+def to_float8(y):
+    return y.to(torch.float8_e4m3fn)
+
+def block_scales(y):
+    return y.abs().amax(1).log2().floor().exp2().to(torch.float8_e8m0fnu)
+
+def quantise(y, dtype=torch.qint8):
+    return torch.quantize_per_tensor(y.float(), 0.25, 0, dtype)
+
+def ragged(y):
+    return torch.nested.as_nested_tensor([y[:5], y[5:]], layout=torch.jagged)
+
 class Average(nn.Module):
     def __init__(self, rate, fault=None):
         super().__init__()
@@ -72,6 +89,7 @@ SHAPES = {
     "q": [2, 48, 32],
     "k": [2, 48, 32],
     "v": [2, 48, 32],
+    **{name: [2, 4, 128, 64] for name in ("hq", "hk", "hv")},
     "future": "torch.ones(48, 48, dtype=torch.bool).triu(1)",
     "labels": {"shape": [32], "dtype": "int64", "range": [0, 64]},
 }
@@ -126,8 +144,39 @@ BF16, FP16, GRADIENTS = {"dtype": "bfloat16"}, {"dtype": "float16"}, {"gradients
 AOT_EAGER = {"backend": "compile", "options": {"backend": "aot_eager_decomp_partition"}}
 LAST = {"memory_format": "channels_last"}
 SDPA = "F.scaled_dot_product_attention(q[None], k[None], v[None]%s)[0]"
+MATH, FLASH = (f"sdpa('{kernel}', hq, hk, hv%s)" for kernel in ("MATH", "FLASH_ATTENTION"))
+HALVES = "(x[:, :32] @ w[:32] + x[:, 32:] @ w[32:])"
+VECTORS = "torch.linalg.svd(%s, full_matrices=False).U"
+# One draw says little about these, so the benchmark gives them 100 seeds.
+CHANCY = {"scalar result", "16-bit kernel"}
 
 CORRECT = [
+    *family("scalar result", False,
+        ("torch.dot(long[0], long[1])", "(long[0] * long[1]).sum()"),
+        ("(long[0] * long[1]).sum()", "torch.dot(long[0], long[1])"),
+        ("long.sum().item()", "long.flip(1).sum(0).sum().item()"),
+        ("long.mean()", "long.cumsum(1)[:, -1].sum() / long.numel()"),
+        ("(x @ w @ x.t()).trace()", "((x @ w) * x).sum()"),
+        ("long.sum(1)[:2]", "long[:2] @ torch.ones(4099)"),
+        ("(x[0] * x[1]).sum()", "torch.dot(x[0], x[1])", {}, BF16),
+    ),
+    *family("16-bit kernel", False,
+        *((MATH % more, FLASH % more, {}, half) for half in (BF16, FP16) for more in ("", ", is_causal=True")),
+        (MATH % "", FLASH % "", {}, BF16 | GRADIENTS),
+        ("F.layer_norm(x, (64,))", "layer_norm(x)", {}, BF16),
+        ("(x.float() @ w.float()).to(x.dtype)", HALVES, {}, BF16),
+        ("x.log_softmax(1)", "x - x.logsumexp(1, True)", {}, FP16),
+    ),
+    *family("kind of tensor", False,
+        ("to_float8(x @ w)", f"to_float8({HALVES})"),
+        ("block_scales(x @ w)", f"block_scales({HALVES})"),
+        ("quantise(x @ w)", f"quantise({HALVES})"),
+        ("(x @ w).relu().to_sparse()", f"{HALVES}.relu().to_sparse()", {}, GRADIENTS),
+        ("ragged(x @ w)", f"ragged({HALVES})", {}, GRADIENTS),
+        ("torch.fft.fft(x).conj()", "torch.fft.ifft(x) * 64", {}, GRADIENTS),
+        ("(x[:0] @ w, x)", "(x.new_empty(0, 64), x)"),
+        (VECTORS % "x", VECTORS % "x * 3", {}, {"output": "output * output[:1].sign()"}),
+    ),
     *family("summation order", False,
         ("long.sum(1)", "long.flip(1).sum(1)"),
         ("long.sum()", "long.sum(0).sum()"),
@@ -209,6 +258,30 @@ CORRECT = [
 ]  # fmt: skip
 
 BUGS = [
+    *family("scalar result", True,
+        ("torch.dot(long[0], long[1])", "(long[0] * long[1])[:4096].sum()"),
+        ("long.square().sum()", "long.square().sum() * 1.001"),
+        ("x.var().item()", "x.var(correction=0).item()"),
+        ("F.cross_entropy(x, labels)", "F.cross_entropy(x, labels, reduction='sum') / 31"),
+        ("x.square().mean()", "x.square().mean() * 1.2", {}, BF16),
+    ),
+    *family("16-bit kernel", True,
+        *((MATH % "", FLASH % ", scale=0.14", {}, half) for half in (BF16, FP16)),
+        (MATH % "", "sdpa('FLASH_ATTENTION', hq, hk[:, :, :-1], hv[:, :, :-1])", {}, BF16),
+        (MATH % "", f"{FLASH % ''} * 1.1", {}, BF16),
+        (MATH % "", f"leak({FLASH % ''}, 0.25)", {}, BF16 | GRADIENTS),
+        ("F.layer_norm(x, (64,))", "layer_norm(x, 0.2)", {}, BF16),
+    ),
+    *family("kind of tensor", True,
+        ("to_float8(x @ w)", "to_float8(x @ w * 1.05)"),
+        ("block_scales(x @ w)", "block_scales(x @ w * 2)"),
+        ("quantise(x.abs())", "quantise(x.abs(), torch.quint8)"),
+        ("quantise(x @ w)", "quantise(x @ w - 0.125)"),
+        ("(x @ w).relu().to_sparse()", "(x @ w - 0.01).relu().to_sparse()"),
+        ("ragged(x @ w)", "ragged(leak(x @ w, 0.01))", {}, GRADIENTS),
+        ("torch.fft.fft(x).conj()", "torch.fft.fft(x)"),
+        (VECTORS % "w", VECTORS % "w" + " * 1.04"),
+    ),
     *family("wrong element", True,
         ("x @ w", "bump(x @ w, 0.01)"),
         ("x @ w", "bump(x @ w, 1.0)", {}, BF16),

@@ -13,11 +13,27 @@ from torch.utils.backend_registration import (
 calls = collections.Counter()
 
 
+# What a test may turn on: no float64, as on MPS, and an error that sticks, as on CUDA.
+faults = set()
+
+
+def poison():
+    faults.add("stuck")
+    module.synchronize()
+
+
+def refuse_float64(dtype):
+    if dtype == torch.double and "no float64" in faults:
+        raise TypeError("toy has no float64")
+
+
 class Module(_DummyBackendModule):
     held = peak = 0
 
     def synchronize(self, device=None):
         calls["synchronize"] += 1
+        if "stuck" in faults:
+            raise RuntimeError("device-side assert triggered")
 
     def memory_allocated(self, device):
         return self.held
@@ -41,6 +57,7 @@ class Toy(torch.Tensor):
     __torch_function__ = torch._C._disabled_torch_function_impl
 
     def __new__(cls, data):
+        refuse_float64(data.dtype)
         made = cls._make_wrapper_subclass(
             cls, data.shape, data.stride(), data.storage_offset(), dtype=data.dtype, device="toy:0"
         )

@@ -21,6 +21,22 @@ FAILING = {
         spec("inputs: {x: [2, 100000]}", "call: x.softmax(1)", "call: x * 0"),
         "not close",
     ),
+    "aliases": (
+        spec("inputs: {x: [4, 3]}", "call: x.t()", "call: x.t() + 0", "aliases: true"),
+        "aliases differ",
+    ),
+    "bits": (
+        spec("inputs: {x: [9]}", "call: x.abs() * 0", "call: x * 0", "bitwise: true"),
+        "bits differ",
+    ),
+    "complex under dtype, deterministic": (
+        spec(
+            "inputs: {z: 'torch.randn(4, dtype=torch.cfloat)'}\ndtype: float64\noutput: output * 2",
+            "call: z",
+            "call: z + 1e-6 * torch.are_deterministic_algorithms_enabled(), deterministic: true",
+        ),
+        "4 / 4",
+    ),
     "changed input": (
         spec("inputs: {x: [8]}", "call: x.mul_(2).resize_(8) is None", "call: x.mul_(4) is None"),
         "8 / 8",

@@ -18,7 +18,10 @@ def for_each(targets: Sequence[Target], handle: Callable[[Target, Compiled], boo
     succeeded = True
     for target in targets:
         try:
-            succeeded &= handle(target, compile_file(target.spec, target.origin))
+            compiled = compile_file(target.spec, target.origin)
+            if compiled.warnings:
+                complain(f"{SpecError(compiled.warnings)}\n")
+            succeeded &= handle(target, compiled)
         except (SpecError, Fault, OSError) as error:
             complain(f"{error}\n" if isinstance(error, SpecError) else f"error: {error}")
             succeeded = False

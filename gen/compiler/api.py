@@ -16,6 +16,7 @@ from .reading.load import load
 class Compiled:
     spec: Spec
     script: Script
+    warnings: tuple[Problem, ...] = ()
 
     @property
     def text(self) -> str:
@@ -27,7 +28,7 @@ def compile_file(path: Path, origin: Origin | None = None) -> Compiled:
     document = load(path)
     try:
         spec = analyse(document)
-        return Compiled(spec, render(spec, origin or Origin(path.name)))
+        return Compiled(spec, render(spec, origin or Origin(path.name)), tuple(document.warnings))
     except (InvalidInput, RecursionError) as error:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
         problem = Problem(document.source, 0, 0, f"cannot format the spec's Python: {cause}")

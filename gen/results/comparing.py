@@ -51,7 +51,7 @@ def baselines_of(results: Results) -> dict[tuple[str, ...], Record]:
 
 def seconds_of(record: Record) -> float | None:
     seconds = metrics_of(record).get("seconds") or metrics_of(record).get("latency_seconds")
-    return float(seconds) if seconds and seconds > 0 else None
+    return float(seconds) if seconds and 1e-30 < seconds < 1e30 else None
 
 
 def environment_changes(old: Scope, new: Scope, prefix: str = "") -> Iterator[str]:
@@ -179,8 +179,14 @@ class Comparison:
         tally = ", ".join(
             [f"{shared} compared", *(f"{count} {kind}" for kind, count in counts.items())]
         )
+        unfinished = [side.path for side in (self.old, self.new) if not side.is_finished]
+        lines += [
+            f"unfinished: {path}: its run was stopped, or is still going" for path in unfinished
+        ]
         if counts["regression"] or (strict and counts.keys() & set(KINDS[:4])):
             meaning, code = ("REGRESSED" if counts["regression"] else "FAILED under --strict"), 1
+        elif unfinished:
+            meaning, code = "UNFINISHED, so not proven", 1 if strict else 3
         else:
             meaning, code = ("NO REGRESSION SHOWN", 0) if shared else ("NOTHING TO COMPARE", 3)
         return [*lines, f"{meaning} at a threshold of {self.threshold * 100:g}%: {tally}"], code

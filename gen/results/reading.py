@@ -2,7 +2,9 @@
 
 import json
 import re
-from dataclasses import dataclass
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
@@ -15,8 +17,12 @@ from ..runtime.checks.timing.metrics import TimingMetrics
 from ..runtime.core.results import Record, Status
 from ..runtime.core.scope import Scope
 from ..runtime.script.report import format_pairs, subject_of
+from ..runtime.script.result_file import strict_json
 
 FORMAT = 1
+# The others stand for the bytes of a file name that is not UTF-8, which a run may have stored.
+LONE_SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")
+IDENTITY = "spec case device requested_device variant environment against check part".split()
 
 
 class Metrics(TimingMetrics, total=False):
@@ -34,16 +40,56 @@ class Results:
     records: list[Record]  # Each holds its `spec`.
     fingerprints: dict[str, str]
     environments: dict[str, Scope]  # By name, if the run compared some.
+    sources: dict[str, str]
+    is_finished: bool
+
+    def with_its_end(self) -> "Results":
+        """For a report, in which an unfinished run must show as a failure."""
+        if self.is_finished:
+            return self
+        reason = f"{self.path.name} is unfinished: its run was stopped, or is still going"
+        spec = self.records[-1]["spec"] if self.records else self.path.stem
+        return replace(self, records=[*self.records, failure_of("(run)", reason) | {"spec": spec}])
+
+
+def failure_of(culprit: str, reason: str, unit: str | None = None) -> Record:
+    """An error that belongs to no variant."""
+    case, device = json.loads(unit) if unit else ({}, "")
+    return Record(
+        case=case,
+        device=device,
+        variant=culprit,
+        check="load",
+        part="load",
+        status=Status.ERROR,
+        reason=reason,
+        metrics={},
+    )
 
 
 def refuse_constant(name: str) -> None:
     raise ValueError(f"it holds a bare {name}")
 
 
-def looks_like_results(path: Path) -> bool:
-    """Also true of one that is cut short."""
-    with path.open("rb") as file:
-        return bool(re.match(rb'\W*format":\s*\d+,\s*"spec"', file.read(256).replace(b"\0", b"")))
+def find_flaws(data: Scope) -> Iterator[str]:
+    """What no run stores, and the schema cannot tell."""
+    text = json.dumps(data | {"results": []}, ensure_ascii=False)
+    if LONE_SURROGATE.search(text):
+        yield "its head holds a lone surrogate, which is no character"
+    seen = set()
+    for index, record in enumerate(data["results"]):
+        place = f"at $.results[{index}],"
+        if LONE_SURROGATE.search(json.dumps(record | {"samples": []}, ensure_ascii=False)):
+            yield f"{place} a text holds a lone surrogate, which is no character"
+        for name, value in record["metrics"].items():
+            for number in value if isinstance(value, list) else [value]:
+                if isinstance(number, (int, float)) and abs(number) > sys.float_info.max:
+                    yield f"{place} {name} is too large a number"
+        key = json.dumps([record.get(name) for name in IDENTITY], sort_keys=True)
+        # Each job of a cluster tells by itself of a script that did not get through.
+        if key in seen and record["check"] != "load" and "node" not in record:
+            yield f"{place} {record['variant']}'s {place_of(record)} is given twice"
+        seen.add(key)
 
 
 def read_results(path: Path) -> Results:
@@ -67,6 +113,10 @@ def read_results(path: Path) -> Results:
         raise UsageFault(
             f"{path} is not a valid result file: at {problem.json_path}, {problem.message:.200}"
         )
+    if flaw := next(find_flaws(data), None):
+        raise UsageFault(f"{path} is not a valid result file: {flaw}")
+    if b"\\udc" in content.lower():
+        data = strict_json(data)
     records: list[Record] = data["results"]
     for record in records:
         record.setdefault("spec", data["spec"])
@@ -77,6 +127,8 @@ def read_results(path: Path) -> Results:
         records,
         data.get("fingerprints", {}),
         data.get("environments", {}),
+        data.get("sources", {}),
+        data.get("finished", True),
     )
 
 

@@ -4,13 +4,14 @@ import contextlib
 import json
 import os
 import select
+import shutil
 import signal
 import subprocess
 import tempfile
 import time
+import uuid
 from collections.abc import Generator
 from dataclasses import dataclass
-from pathlib import Path
 
 from ..runtime.across.exits import describe_exit
 from . import worker
@@ -34,9 +35,10 @@ class Death:
         return f"it hung{where}: no progress for {timeout:g} s (see --timeout)"
 
 
-def write_order(launch: Launch, folder: Path) -> Order:
+def write_order(launch: Launch, activity: int) -> Order:
     """What the worker is told, and what it tells the workers of other environments."""
-    (folder / "activity").write_bytes(ACTIVITY.pack(0, -1, 0))
+    os.write(activity, ACTIVITY.pack(0, -1, 0))
+    store = os.path.join(tempfile.gettempdir(), f"specgen-{uuid.uuid4().hex}")
 
     def order_for(place: int, environment: Environment, is_peer: bool) -> Order:
         return Order(
@@ -45,8 +47,8 @@ def write_order(launch: Launch, folder: Path) -> Order:
             entry=launch.scenario.entry,
             needs=launch.scenario.needs,
             args=launch.args,
-            activity=str(folder / "activity"),
-            store=str(folder / "store"),
+            activity=activity,
+            store=store,
             place=place,
             environment=environment.name,
             command=[environment.python, worker.__file__],
@@ -66,18 +68,14 @@ def watch_child(
 ) -> Generator[Event | Death, None, None]:
     """The worker's events, and last its Death. Its whole process group ends with this."""
     reader, writer = os.pipe()
-    with (
-        tempfile.TemporaryDirectory(prefix="specgen-") as folder,
-        open(reader, "rb", buffering=0) as events,
-    ):
-        order = write_order(launch, Path(folder))
-        activity = Path(order["activity"])
+    with tempfile.TemporaryFile() as file, open(reader, "rb", buffering=0) as events:
+        order = write_order(launch, activity := file.fileno())
         child = subprocess.Popen(
             order["command"],
             env=order["variables"],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL if is_quiet else None,
-            pass_fds=[writer],
+            pass_fds=[writer, activity],
             start_new_session=True,
         )
         os.close(writer)
@@ -95,10 +93,10 @@ def watch_child(
                     break
                 if chunk == b"":
                     time.sleep(0.02)
-                now = ACTIVITY.unpack(activity.read_bytes())[0]
+                now = ACTIVITY.unpack(os.pread(activity, ACTIVITY.size, 0))[0]
                 if now != ticks:
                     ticks, deadline = now, time.monotonic() + timeout
-            _, variant, place = ACTIVITY.unpack(activity.read_bytes())
+            _, variant, place = ACTIVITY.unpack(os.pread(activity, ACTIVITY.size, 0))
             death = Death(
                 child.poll(),
                 None if variant < 0 else launch.variants[variant],
@@ -108,6 +106,7 @@ def watch_child(
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
             child.wait()
+            shutil.rmtree(order["store"], ignore_errors=True)
             with contextlib.suppress(BrokenPipeError):
                 child.stdin.close()
         yield death

@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import cast
 
 from ..console import say
+from ..results.reading import failure_of
 from ..runtime.core.results import Record, Result, Status
 from ..runtime.core.scope import Scope
 from ..runtime.script.report import format_pairs, print_table
 from .journal import Journal
 from .launch import Launch
 from .slurm import JobArray, SbatchOptions
-from .supervise import ScriptRun, failure_of
+from .supervise import ScriptRun
 from .task import Share, Task, run_task
 
 LONGEST_PAUSE = 15

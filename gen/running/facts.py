@@ -19,7 +19,7 @@ from ..runtime.core.prepared import differentiable
 from ..runtime.core.results import Record
 from ..runtime.training.optimizers import OptimizerTrainer
 from ..runtime.training.trainer import Trainer
-from ..runtime.values.copying import is_plain
+from ..runtime.values.kinds import is_plain
 from ..runtime.values.trees import tensors_in
 
 
@@ -59,12 +59,22 @@ def describe_values(
         found[name] = ValueFacts(
             kind=kind,
             dtype=settings.dtype if is_cast else None,
+            is_complex=any(old.is_complex() for old, _ in pairs),
             layout=layouts[0] if layouts else None,
             is_view=any(is_view(old) for old, _ in strided),
             tracks=any(new.requires_grad and not old.requires_grad for old, new in pairs),
             is_halved=False,
         )
     return found
+
+
+def find_scale(lineup: Lineup, trainer: OptimizerTrainer, backward: bool, found: SideFacts) -> None:
+    if check := find_check(lineup.scenario, TrainingEquivalence):
+        # It ends on the scale that lets no step be skipped.
+        trial = TrainingTrial(0, backward, steps=lineup.options(check, trainer.name).steps)
+        trial.observe(trainer, lineup.case.draw(), lineup.case)
+    if trainer.scaler:
+        found["loss_scale"] = trainer.scaler.first
 
 
 def describe_side(lineup: Lineup, name: str, backward: bool, found: SideFacts) -> None:
@@ -78,31 +88,36 @@ def describe_side(lineup: Lineup, name: str, backward: bool, found: SideFacts) -
     found["grad"] = prepared.grad_mode(backward)
     if isinstance(prepared, Trainer):
         prepared.steps = 1  # Or fresh batches would count as its own draws.
-    found["draws_random"] = bool(Trial(0, backward).observe(lineup.case, prepared).random_state)
+    found["draws_random"] = bool(
+        Trial(0, backward).observe(prepared, lineup.case.draw(), lineup.case).random_state
+    )
+    if isinstance(prepared, OptimizerTrainer):
+        find_scale(lineup, prepared, backward, found)
+    prepared.start(lineup.case.draw(), backward, compared=True)
     for key in prepared.inputs.arguments.keys() & prepared.inputs.replaced - values.keys():
         values[key] = plain_value(prepared.scope[key])
     if isinstance(prepared, OptimizerTrainer):
-        if check := find_check(lineup.scenario, TrainingEquivalence):
-            # It ends on the scale that lets no step be skipped.
-            steps = lineup.options(check, name).steps
-            TrainingTrial(0, backward, steps=steps).observe(lineup.case, prepared)
-        if prepared.scaler:
-            found["loss_scale"] = prepared.scaler.first
         for key, argument in prepared.inputs.arguments.items():
             if argument is not prepared.scope[key]:
                 values.setdefault(key, plain_value(argument))["is_halved"] = True
     elif backward:
-        prepared.start(lineup.case.draw(), backward=True, compared=True)
         with prepared.entered():
             ends = differentiable(prepared.forward())
         found["upstream"] = list(ends)
+        found["has_plain_ends"] = all(is_plain(t) and not t.is_complex() for t in ends.values())
 
 
 def plain_value(value: object) -> ValueFacts:
     kind = "nested" if tensors_in(value) else type(value).__name__
     kind = "tensor" if torch.is_tensor(value) else kind
     return ValueFacts(
-        kind=kind, dtype=None, layout=None, is_view=False, tracks=False, is_halved=False
+        kind=kind,
+        dtype=None,
+        is_complex=False,
+        layout=None,
+        is_view=False,
+        tracks=False,
+        is_halved=False,
     )
 
 
@@ -118,6 +133,7 @@ def gather_facts(lineup: Lineup, record: Record) -> Facts:
         with contextlib.suppress(*FAILURES):
             options = lineup.options(check, record["variant"])
             facts["equal_nan"], facts["strides"] = bool(options.equal_nan), bool(options.strides)
+            facts["bitwise"] = bool(options.bitwise)
             if isinstance(options, TrainingEquivalence):
                 facts["steps"] = options.steps
     return facts

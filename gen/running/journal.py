@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import UsageFault
-from ..files import write_atomically
 from ..results.reading import read_results, run_device_of
+from ..runtime.across.sources import digest_of
 from ..runtime.core.results import Record
 from ..runtime.core.scope import Scope
-from ..runtime.script.result_file import ResultFile, strict_json
+from ..runtime.script.result_file import ResultFile, ResultFileError, strict_json
 from .launch import Launch
 from .orders import unit_key
 
@@ -31,12 +31,17 @@ def case_of(record: Record) -> tuple[str, ...]:
 
 class Journal:
     def __init__(self, path: Path | None, fingerprints: dict[str, str], resume: bool) -> None:
-        self.path, self.fingerprints = path, fingerprints
+        self.fingerprints = fingerprints
         self.records: list[Record] = []
         self.environments: dict[str, Scope] = {}  # A run that compares none has "".
-        # Opened once there is a case to run, so that a mistyped flag wipes out nothing.
-        self.file: ResultFile | None = None
-        if path and resume and path.exists():
+        self.sources: dict[str, str] = {}
+        # Begun once there is a case to run, so that a mistyped flag wipes out nothing.
+        self.has_begun = False
+        try:
+            self.file = ResultFile(str(path)) if path else None
+        except ResultFileError as error:
+            raise UsageFault(str(error)) from None
+        if path and resume and path.is_file() and path.stat().st_size:
             self.reopen(path)
 
     def reopen(self, path: Path) -> None:
@@ -55,6 +60,12 @@ class Journal:
         self.fingerprints = old.fingerprints | self.fingerprints
         if self.records:
             self.environments = old.environments or {"": old.environment}
+            self.sources = old.sources
+        for source, digest in self.sources.items():
+            if digest_of(source) != digest:
+                raise UsageFault(
+                    f"{source} has changed since {path} was written; use another file, or leave out --resume"
+                )
 
     def done(self, launch: Launch) -> set[str]:
         whole = (record for record in self.records if record.get("ends_case"))
@@ -72,9 +83,9 @@ class Journal:
 
         self.records.sort(key=rank)
 
-    def save(self, summary: list[Scope] | None = None) -> None:
+    def save(self) -> None:
         """All of it anew. Between these, results are appended."""
-        if self.path is None:
+        if self.file is None:
             return
         head: Scope = {
             "format": 1,
@@ -84,12 +95,17 @@ class Journal:
         }
         if named := {name: found for name, found in self.environments.items() if name}:
             head["environments"] = named
-        head |= {"summary": summary} if summary else {}
-        write_atomically(self.path, ResultFile.text(head, self.records))
-        self.close()
-        self.file = ResultFile(str(self.path), has_results=bool(self.records))
+        self.file.begin(head | {"sources": self.sources}, self.records)
+        self.has_begun = True
+
+    def finish(self, summary: list[Scope]) -> None:
+        self.save()
+        if self.file:
+            self.file.finish(summary)
 
     def note_environment(self, name: str, found: Scope, on_any_hardware: bool = False) -> None:
+        found = dict(found)
+        sources = found.pop("sources", {}) | self.sources
         known = self.environments.get(name, found)
         changed = [key for key in SOFTWARE + HARDWARE if known.get(key) != found[key]]
         for key in changed:
@@ -99,13 +115,13 @@ class Journal:
                 )
         merged = found | known | {"packages": known.get("packages", {}) | found["packages"]}
         merged |= {"mixed_hardware": True} if changed else {}
-        if merged != self.environments.get(name) or not self.file:
-            self.environments[name] = merged
+        if merged != self.environments.get(name) or sources != self.sources or not self.has_begun:
+            self.environments[name], self.sources = merged, sources
             self.save()
 
     def add(self, launch: Launch, results: list[Record], unit: str | None) -> None:
         """With their unit, they are all of its results."""
-        if results and not self.file:
+        if results and not self.has_begun:
             self.save()
         for result in results:
             ending = Record(ends_case=True) if unit and result is results[-1] else Record()
@@ -115,4 +131,4 @@ class Journal:
 
     def close(self) -> None:
         if self.file:
-            self.file.finish([])
+            self.file.close()

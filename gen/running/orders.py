@@ -6,6 +6,7 @@ from typing import TypedDict
 
 from ..runtime.core.results import Record
 from ..runtime.core.scope import Scope
+from ..runtime.script.result_file import strict_json
 
 # When code last began, the index of its variant or -1, and that of its environment.
 ACTIVITY = struct.Struct("qqq")
@@ -27,7 +28,7 @@ class Order(Progress, total=False):
     entry: str
     needs: dict[str, tuple[str, str]]
     args: list[str]
-    activity: str  # The file that holds ACTIVITY.
+    activity: int  # The open, nameless file that holds ACTIVITY.
     store: str
     pipe: int
     place: int  # Among the compared environments.
@@ -49,10 +50,10 @@ class Event(TypedDict, total=False):
     unit: str  # With `check`, which begins.
     check: str
     result: Record
+    fatal: str  # Why the worker is about to end.
     finished: bool  # The unit is.
 
 
 def unit_key(case: Scope, device: str) -> str:
     """One case on one device, as it reads after a trip through a result file."""
-    stored = json.loads(json.dumps(case), parse_constant=lambda name: str(float(name)))
-    return json.dumps([stored, device], sort_keys=True)
+    return json.dumps([strict_json(json.loads(json.dumps(case))), device], sort_keys=True)

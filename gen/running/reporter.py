@@ -14,6 +14,7 @@ from importlib import import_module
 from ..runtime.across.leader import Leader
 from ..runtime.across.peer import Peer
 from ..runtime.across.service import serve
+from ..runtime.across.sources import local_sources
 from ..runtime.across.store import Store
 from ..runtime.core.case import Case
 from ..runtime.core.errors import Refusal
@@ -33,9 +34,9 @@ class Heartbeat(Supervisor):
     """Tells which variant runs, and keeps out those that killed an earlier worker."""
 
     def __init__(self, order: Order) -> None:
+        super().__init__()
         self.order = order
-        with open(order["activity"], "r+b") as file:
-            self.activity = mmap.mmap(file.fileno(), ACTIVITY.size)
+        self.activity = mmap.mmap(order["activity"], ACTIVITY.size)
         self.variants: list[str] = []
         self.unit: str | None = None
         self.checks: list[str] = []  # Those of the unit that have begun.
@@ -52,6 +53,15 @@ class Heartbeat(Supervisor):
             if is_now and culprit in (variant, None):
                 raise Refusal(reason)
         self.beat(variant)
+
+    def lose(self, variant: str, device: str, error: str) -> None:
+        """The next worker has the device anew, and tells this as the variant's error."""
+        if self.order["is_peer"] or self.order["peers"]:
+            return super().lose(variant, device, error)
+        self.beat(variant)
+        event = Event(fatal=f"{error:.1000}\nit left {device} unusable")
+        os.write(self.order["pipe"], json.dumps(event).encode() + b"\n")
+        os._exit(1)
 
     def share(self, key: object, drawn: Drawn) -> Drawn:
         if self.order["is_peer"] or self.order["peers"]:
@@ -72,11 +82,14 @@ class Reporter(Run):
     def describe(self, name: str, environment: Scope) -> None:
         self.send({"name": name, "environment": environment})
 
+    def describe_own(self) -> None:
+        self.describe(self.order["environment"], self.environment | {"sources": local_sources()})
+
     def open(self, cases: list[Case]) -> list[Case]:
-        found, self.has_opened = load_and_describe(self.session), True
+        self.environment, self.has_opened = load_and_describe(self.session), True
         units = {unit_key(case.values, case.device): case for case in cases}
         self.send({"units": list(units)})
-        self.describe(self.order["environment"], found)
+        self.describe_own()
         only = self.order["only"]
         wanted = set(units if only is None else only) - set(self.order["done"])
         return [case for unit, case in units.items() if unit in wanted]
@@ -97,6 +110,7 @@ class Reporter(Run):
     def run_case(self, case: Case, title: str) -> None:
         super().run_case(case, title)
         self.heartbeat.unit, self.heartbeat.checks = None, []
+        self.describe_own()  # The work may have imported more.
         self.send({"finished": True})
         if self.saw_error:
             # An error can leave a device unusable, so later cases get a new process.

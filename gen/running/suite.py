@@ -62,7 +62,7 @@ class Suite:
             launches = [launch for job in jobs for launch in job.launches]
             if not (matched := self.executor(launches, journal, self.timeout)):
                 raise NothingMatched("the filters match no case")
-            journal.save([row for job in jobs for row in summarise(job, journal.records)])
+            journal.finish([row for job in jobs for row in summarise(job, journal.records)])
         except KeyboardInterrupt:
             hint = "; add --resume to go on from here" if self.json_file else ""
             complain(f"\ninterrupted{hint}")

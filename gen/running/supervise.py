@@ -1,32 +1,17 @@
 """Running one script to its end, through crashes and hangs."""
 
 import contextlib
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ..console import complain
 from ..errors import UsageFault
+from ..results.reading import failure_of
 from ..runtime.core.results import Record, Status
 from ..runtime.core.scope import Scope
 from .child import Death, watch_child
 from .launch import Launch
 from .orders import Barred, Progress
-
-
-def failure_of(culprit: str, reason: str, unit: str | None = None) -> Record:
-    """An error that belongs to no variant."""
-    case, device = json.loads(unit) if unit else ({}, "")
-    return Record(
-        case=case,
-        device=device,
-        variant=culprit,
-        check="load",
-        part="load",
-        status=Status.ERROR,
-        reason=reason,
-        metrics={},
-    )
 
 
 @dataclass
@@ -63,6 +48,7 @@ class ScriptRun:
         progress = Progress(done=list(self.done), only=self.only, barred=self.barred)
         unit, check, finished, has_started = None, None, len(self.done), False
         results: list[Record] = []
+        last_words = ""
         try:
             with contextlib.closing(
                 watch_child(self.launch, progress, self.timeout, self.is_quiet)
@@ -76,6 +62,8 @@ class ScriptRun:
                         self.note_environment(event["name"], event["environment"])
                     elif "unit" in event:
                         unit, check = event["unit"], event["check"]
+                    elif "fatal" in event:
+                        last_words = event["fatal"]
                     elif "result" in event:
                         event["result"]["status"] = Status(event["result"]["status"])
                         results.append(event["result"])
@@ -91,11 +79,18 @@ class ScriptRun:
             return len(self.done) > finished
         if not has_started and death.code == 2 and death.variant is None:
             raise UsageFault(f"{self.launch.script.name} refused its arguments")
-        return self.bar(death, unit, check, results)
+        reason = last_words or death.describe(self.timeout)
+        return self.bar(death.variant, reason, unit, check, results)
 
-    def bar(self, death: Death, unit: str | None, check: str | None, results: list[Record]) -> bool:
+    def bar(
+        self,
+        culprit: str | None,
+        reason: str,
+        unit: str | None,
+        check: str | None,
+        results: list[Record],
+    ) -> bool:
         """Keep the culprit out of the next attempt, in which it gets an `error`."""
-        culprit, reason = death.variant, death.describe(self.timeout)
         complain(f"\n{self.launch.title}: {culprit or 'shared code'}: {reason}")
         is_new = (unit, check, culprit) not in [entry[:3] for entry in self.barred]
         if is_new and (unit or culprit):

@@ -3,14 +3,16 @@
 import importlib.util
 import json
 import os
+import shutil
 import signal
 import sys
 import threading
 
 
-def die_with_parent() -> None:
+def die_with_parent(store: str) -> None:
     while os.read(0, 1):
         pass
+    shutil.rmtree(store, ignore_errors=True)
     os.killpg(0, signal.SIGKILL)
 
 
@@ -29,6 +31,6 @@ def load_specgen() -> None:
 if __name__ == "__main__":
     order = json.loads(sys.stdin.buffer.readline())
     if not order["is_peer"]:
-        threading.Thread(target=die_with_parent, daemon=True).start()
+        threading.Thread(target=die_with_parent, args=[order["store"]], daemon=True).start()
     load_specgen()
     sys.exit(importlib.import_module("specgen.running.reporter").work(order))

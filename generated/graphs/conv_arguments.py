@@ -73,24 +73,17 @@ def scenario():
                     "operators": {
                         "asserts": Assertions(
                             {
-                                'list(calls) == ["convolution"]': lambda calls: list(
-                                    calls
-                                )
-                                == ["convolution"],
-                                'list(calls["convolution"][0]) == NAMES.split()': lambda calls: list(
-                                    calls["convolution"][0]
-                                )
-                                == NAMES.split(),
-                                'calls["convolution"][0]["input"]["stride"] == [12288, 1, 192, 3]': lambda calls: calls[
-                                    "convolution"
-                                ][
-                                    0
-                                ][
-                                    "input"
-                                ][
-                                    "stride"
-                                ]
-                                == [12288, 1, 192, 3],
+                                'list(calls) == ["convolution"]': lambda calls, noted: (
+                                    noted(list(calls)) == noted(["convolution"])
+                                ),
+                                'list(calls["convolution"][0]) == NAMES.split()': lambda calls, noted: (
+                                    noted(list(calls["convolution"][0]))
+                                    == noted(NAMES.split())
+                                ),
+                                'calls["convolution"][0]["input"]["stride"] == [12288, 1, 192, 3]': lambda calls, noted: (
+                                    noted(calls["convolution"][0]["input"]["stride"])
+                                    == noted([12288, 1, 192, 3])
+                                ),
                             }
                         )
                     }
@@ -103,8 +96,9 @@ def scenario():
                     "operators": {
                         "asserts": Assertions(
                             {
-                                'list(calls) == ["conv2d"]': lambda calls: list(calls)
-                                == ["conv2d"]
+                                'list(calls) == ["conv2d"]': lambda calls, noted: (
+                                    noted(list(calls)) == noted(["conv2d"])
+                                )
                             }
                         )
                     }
@@ -124,7 +118,7 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0x789E284B:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0x40C253E4:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/graphs/conv_arguments.yaml"

@@ -85,8 +85,9 @@ def scenario():
                         "atol": 0.1,
                         "asserts": Assertions(
                             {
-                                "output.dtype == torch.bfloat16": lambda output: output.dtype
-                                == torch.bfloat16
+                                "output.dtype == torch.bfloat16": lambda output, noted: (
+                                    noted(output.dtype) == noted(torch.bfloat16)
+                                )
                             }
                         ),
                     }
@@ -101,8 +102,9 @@ def scenario():
                         "atol": 0.1,
                         "asserts": Assertions(
                             {
-                                "output.dtype == torch.bfloat16": lambda output: output.dtype
-                                == torch.bfloat16
+                                "output.dtype == torch.bfloat16": lambda output, noted: (
+                                    noted(output.dtype) == noted(torch.bfloat16)
+                                )
                             }
                         ),
                     }
@@ -113,8 +115,9 @@ def scenario():
             Equivalence(
                 asserts=Assertions(
                     {
-                        "output.dtype == torch.float32": lambda output: output.dtype
-                        == torch.float32
+                        "output.dtype == torch.float32": lambda output, noted: (
+                            noted(output.dtype) == noted(torch.float32)
+                        )
                     }
                 )
             ),
@@ -130,7 +133,7 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0x789E284B:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0x40C253E4:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/graphs/conv_backends.yaml"

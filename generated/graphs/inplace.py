@@ -55,10 +55,12 @@ def scenario():
             Graph(
                 asserts=Assertions(
                     {
-                        '"inplace=True" in code.replace(" ", "")': lambda code: "inplace=True"
-                        in code.replace(" ", ""),
-                        '"out=" in code.replace(" ", "")': lambda code: "out="
-                        in code.replace(" ", ""),
+                        '"inplace=True" in code.replace(" ", "")': lambda code, noted: (
+                            noted("inplace=True") in noted(code.replace(" ", ""))
+                        ),
+                        '"out=" in code.replace(" ", "")': lambda code, noted: (
+                            noted("out=") in noted(code.replace(" ", ""))
+                        ),
                     }
                 )
             ),
@@ -73,7 +75,7 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0x789E284B:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0x40C253E4:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/graphs/inplace.yaml"

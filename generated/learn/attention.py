@@ -63,8 +63,9 @@ def scenario():
                 gradients=True,
                 asserts=Assertions(
                     {
-                        "output.shape == q.shape": lambda q, output: output.shape
-                        == q.shape
+                        "output.shape == q.shape": lambda q, output, noted: (
+                            noted(output.shape) == noted(q.shape)
+                        )
                     }
                 ),
             ),
@@ -80,7 +81,7 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0x789E284B:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0x40C253E4:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/learn/attention.yaml"

@@ -8,14 +8,14 @@ import time
 import types
 
 
-def measure_process(*command):
+def measure_process(*command, code=0):
     """Seconds and peak megabytes of a Python process."""
     began = time.perf_counter()
     child = subprocess.Popen(
         [sys.executable, *command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
     _, status, usage = os.wait4(child.pid, 0)
-    if status:
+    if os.waitstatus_to_exitcode(status) != code:
         sys.exit(f"failed: {command}")
     return time.perf_counter() - began, usage.ru_maxrss / 1000
 

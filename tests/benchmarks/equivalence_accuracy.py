@@ -7,6 +7,7 @@ import collections
 import contextlib
 import dataclasses
 import io
+import itertools
 import json
 import logging
 import sys
@@ -17,7 +18,7 @@ from pathlib import Path
 import torch
 from torch._dynamo.utils import same
 
-from corpus import BUGS, CORRECT, SIZED_BUGS, TUNING, Pair, verdict_of
+from corpus import BUGS, CHANCY, CORRECT, SIZED_BUGS, TUNING, Pair, verdict_of
 from driving import lineup_of, load_script, results_of
 from support import build_script
 
@@ -44,9 +45,12 @@ def peers_agree(script, lineup, pair):
                     return dict.fromkeys(found, False)
                 try:
                     torch.testing.assert_close(actual, expected.to(actual.dtype))
-                except AssertionError:
+                except (AssertionError, RuntimeError):
                     found["assert_close"] = False
-                found["same"] &= bool(same(expected.to(actual.dtype), actual, fp64_ref=exact))
+                try:
+                    found["same"] &= bool(same(expected.to(actual.dtype), actual, fp64_ref=exact))
+                except (AssertionError, RuntimeError):
+                    found["same"] = False
     return found
 
 
@@ -121,7 +125,10 @@ def main(args):
     logging.disable(logging.ERROR)
     pairs = [pair for pair in CORRECT + BUGS if pair.family in TUNING or "--tuning" not in args]
     rows = [row for pair in pairs for row in judge(pair, SEEDS)]
-    for row in rows:
+    many = [
+        row for pair in pairs if pair.family in CHANCY for row in judge(pair, range(100), False)
+    ]
+    for row in rows + many:
         if row["specgen"] != ("fail" if row["is_bug"] else "pass"):
             print(
                 row["specgen"],
@@ -132,6 +139,11 @@ def main(args):
             )
     print(f"{len(CORRECT)} correct pairs and {len(BUGS)} bugs, {len(SEEDS)} seeds each.\n")
     print_rates(rows)
+    print("\n| Over 100 seeds | Runs | pass | inconclusive | fail |\n|---|---|---|---|---|")
+    for name, is_bug in itertools.product(sorted(CHANCY), (False, True)):
+        found = [r["specgen"] for r in many if (r["family"], r["is_bug"]) == (name, is_bug)]
+        counts = " | ".join(str(found.count(k)) for k in ("pass", "inconclusive", "fail"))
+        print(f"| {name}: {'bugs' if is_bug else 'correct pairs'} | {len(found)} | {counts} |")
     dtypes, sizes = ("float64", "float32", "float16", "bfloat16"), {}
     print(f"\n| Smallest bug caught on all seeds | {' | '.join(dtypes)} |\n|---|---|---|---|---|")
     for name, bug in SIZED_BUGS.items() if "--tuning" not in args else ():

@@ -6,12 +6,13 @@ from typing import Any
 from ...runtime.core.sweep import MAX_CASES
 from ..errors import SpecError, nearest
 from ..reading.document import Document, KeyPath
-from ..reading.validate import grids_of, setting_schemas, validate
+from ..reading.validate import LATER_SETTINGS, grids_of, setting_schemas, validate
 from .checks import check_device, read_checks, read_setting, read_settings
 from .code import read_code
 from .expressions import PROVIDED, Reader, Scope
 from .inputs import read_input, read_model
 from .model import Expression, Options, Spec, parts_of
+from .plain_data import check_plain_data
 from .training import any_trains, check_training_keys
 from .variants import read_variants
 
@@ -76,14 +77,25 @@ def check_unused_names(reader: Reader, data: dict[str, Any], spec: Spec) -> None
     for name in spec.params:
         if name in setting_schemas() and name not in used and not reader.is_partial:
             help = f"as a param it sets nothing; move `{name}` to the top level, or only sweep it"
-            reader.document.report(("params", name), f"nothing uses `{name}`", help, at_key=True)
+            if name in LATER_SETTINGS:
+                reader.document.warn(
+                    reader.document.trail(("params", name))[-1], f"nothing uses `{name}`", help
+                )
+            else:
+                reader.document.report(
+                    ("params", name), f"nothing uses `{name}`", help, at_key=True
+                )
     for path, grid in grids_of(data.get("sweep")):
         for name in grid:
             is_idle = reader.declared.get(name) == "sweep" and name not in used
             if (
                 is_idle
                 and len(name) > 3
-                and (meant := nearest(name, [*spec.params, *setting_schemas()], 0.8))
+                and (
+                    meant := nearest(
+                        name, [*spec.params, *setting_schemas().keys() - LATER_SETTINGS], 0.8
+                    )
+                )
             ):
                 reader.document.report(
                     (*path, name), f"nothing uses `{name}`", f"did you mean `{meant}`?", at_key=True
@@ -147,4 +159,5 @@ def analyse(document: Document) -> Spec:
     check_unused_names(reader, data, spec)
     if document.problems:
         raise SpecError(document.problems)
+    check_plain_data(reader)
     return spec

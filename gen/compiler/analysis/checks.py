@@ -2,6 +2,7 @@
 
 import ast
 import re
+from dataclasses import replace
 from typing import Any
 
 from ..errors import did_you_mean, nearest
@@ -12,6 +13,7 @@ from .model import Expression, Options
 
 DEVICE_TYPES = ("cpu", "cuda", "mps", "xpu", "npu", "hpu", "xla", "mtia", "mlu", "musa")
 ALWAYS_TRUE = (ast.Tuple, ast.List, ast.GeneratorExp, ast.Lambda, ast.JoinedStr, ast.Dict, ast.Set)
+NOTED = "noted"
 
 
 def check_schemas() -> dict[str, Schema]:
@@ -42,6 +44,18 @@ def read_settings(reader: Reader, path: KeyPath, data: dict[str, Any], scope: Sc
     return {name: read_setting(reader, (*path, name), name, data[name], scope) for name in names}
 
 
+def noting(test: Expression, tree: ast.expr) -> Expression:
+    """What it compares passes through `noted`, for a failure to show. Names show by themselves."""
+    comparisons = [node for node in ast.walk(tree) if isinstance(node, ast.Compare)]
+    sides = [side for node in comparisons for side in (node.left, *node.comparators)]
+    if all(isinstance(side, (ast.Name, ast.Constant)) for side in sides):
+        return test
+    for node in comparisons:
+        node.left = ast.Call(ast.Name(NOTED), [node.left], [])
+        node.comparators = [ast.Call(ast.Name(NOTED), [side], []) for side in node.comparators]
+    return replace(test, text=f"({ast.unparse(tree)})", arguments=(*test.arguments, NOTED))
+
+
 def read_assertions(
     reader: Reader, path: KeyPath, texts: list[Any], scope: Scope
 ) -> dict[str, Expression]:
@@ -55,7 +69,8 @@ def read_assertions(
             ):
                 help = "give one condition, with no message; for a sequence use all(...)"
                 reader.document.report((*path, index), "this assertion can never fail", help)
-            found[" ".join(text.split("\n")).strip()] = test
+            is_free = not scope.knows(NOTED) and NOTED not in test.text
+            found[" ".join(text.split("\n")).strip()] = noting(test, tree) if is_free else test
     return found
 
 

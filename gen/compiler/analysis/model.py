@@ -72,6 +72,7 @@ class Variant:
     call: Expression | None = None  # None: the model, called with all inputs.
     has_own_call: bool = False
     output: Expression | None = None
+    has_own_output: bool = False
     train: Train | None = None
     weights: Expression | str | None = None
     device: str | None = None

@@ -66,6 +66,9 @@ def read_variant(
     call = expression("call", late)
     if call is None and "call" in top:
         call = reader.expression(("call",), top["call"], late)
+    output = expression("output", late.plus("output"))
+    if output is None and "output" in top:
+        output = reader.expression(("output",), top["output"], late.plus("output"))
     if call is None and "model" not in late.arguments and not reader.is_partial:
         where = path if "variants" in top else ()
         reader.document.report(
@@ -107,7 +110,8 @@ def read_variant(
         inputs=inputs,
         call=call,
         has_own_call="call" in given,
-        output=expression("output", late.plus("output")),
+        output=output,
+        has_own_output="output" in given,
         train=train,
         weights=weights,
         device=given.get("device"),

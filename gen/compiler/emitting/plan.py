@@ -221,13 +221,15 @@ class Plan:
     def variant_fields(self, variant: Variant, own: list[Function]) -> Fields:
         name, backend = variant.name, f"{class_name(variant.backend or '')}Backend"
         model = variant.model and self.model(f"{name}_model", variant.model, own)
+        output_names = (
+            (f"{name}_output",) if variant.has_own_output else ("settled", f"{name}_output")
+        )
         return present(
             model=model and Construct("OwnModel", (model,)),
             weights=self.weights(variant, own),
             inputs=variant.inputs and Construct("OwnInputs", (self.own_inputs(variant, own),)),
             call=self.call(variant, own),
-            output=variant.output
-            and self.function((f"{name}_output",), "returns", variant.output, own),
+            output=variant.output and self.function(output_names, "returns", variant.output, own),
             train=variant.train and self.train(name, variant.train, own),
             backend=variant.backend and Reference(backend, is_harness=True),
             options=variant.options,

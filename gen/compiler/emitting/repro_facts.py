@@ -8,6 +8,7 @@ class ValueFacts(TypedDict):
 
     kind: str  # tensor, nested, module, or the name of its type.
     dtype: str | None  # What its floating tensors were cast to, if they were.
+    is_complex: bool
     layout: str | None  # The memory format that it was given, if that changed it.
     is_view: bool  # Whether Tensor.to would lose its strides, offset or aliasing.
     tracks: bool  # Whether its floating tensors take gradients.
@@ -21,6 +22,7 @@ class SideFacts(TypedDict, total=False):
     grad: str
     is_module: bool
     upstream: list[str]  # The outputs that backward starts from.
+    has_plain_ends: bool  # Whether those are all dense and real.
     loss_scale: float
     draws_random: bool
 
@@ -34,3 +36,4 @@ class Facts(TypedDict, total=False):
     steps: int
     equal_nan: bool
     strides: bool
+    bitwise: bool

@@ -14,6 +14,7 @@ class Node:
     column: int
     value: Any  # A scalar, a list of nodes, or a dict of key to node.
     style: str = ""  # A quote, `|`, `>`, or `flow` for {...} and [...].
+    is_tagged: bool = False  # As !!str.
     keys: dict[Any, "Node"] = field(default_factory=dict)
     size: int = 1  # Nodes, characters and levels, with aliases written out.
     characters: int = 0
@@ -33,6 +34,7 @@ class Document:
     source: Source
     root: Node
     problems: list[Problem]
+    warnings: list[Problem] = field(default_factory=list)
 
     def trail(self, path: KeyPath) -> list[Node]:
         """The nodes along as much of the path as exists."""
@@ -65,6 +67,11 @@ class Document:
             found = line, lines[line].find(character, column)
             column = found[1] + 1
         return found
+
+    def warn(self, node: Node, message: str, help: str) -> None:
+        self.warnings.append(
+            Problem(self.source, node.line, node.column, f"warning: {message}", help)
+        )
 
     def report(
         self,

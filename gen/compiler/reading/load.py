@@ -70,6 +70,7 @@ class Composer:
             is_text = event.style or event.tag
             value = event.value if is_text else read_scalar(event.value)
             node = Node(at.line, at.column, value, event.style or "", characters=len(event.value))
+            node.is_tagged = bool(event.tag)
             self.count(at, node, level)
         else:
             node = Node(at.line, at.column, None, "flow" if event.flow_style else "")

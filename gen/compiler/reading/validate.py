@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import resources
@@ -35,6 +36,7 @@ LIMIT_WORDS = {
     "uniqueItems": "lists something twice",
 }
 # Without one of these, errors about unknown names would only be its echo.
+LATER_SETTINGS = {"deterministic", "cudnn_benchmark"}  # Released specs may have such params.
 NAMING_KEYS = {
     "params",
     "sweep",
@@ -197,9 +199,31 @@ class Validated:
             holder.pop(path[-1], None)
 
 
+def code_in(value: Any) -> str:
+    """All text that could use a param, but not a swept setting."""
+    if isinstance(value, dict):
+        skipped = "description", "reason", "where", "when"
+        value = [held for key, held in value.items() if key not in skipped]
+    return " ".join(map(code_in, value)) if isinstance(value, list) else str(value)
+
+
+def keep_released_params(data: dict[str, Any]) -> None:
+    """A swept name that is used as a param stays one, though a setting now has that name."""
+    for _, grid in grids_of(data.get("sweep")):
+        for name in sorted(LATER_SETTINGS & grid.keys()):
+            if isinstance(values := grid[name], list) and isinstance(
+                data.get("params") or {}, dict
+            ):
+                is_flag = all(isinstance(value, bool) for value in values)
+                if not is_flag or values and re.search(rf"(?<![.\w]){name}\b", code_in(data)):
+                    data["params"] = params = data.get("params") or {}
+                    params.setdefault(name, values[0])
+
+
 def validate(document: Document) -> Validated:
     data = document.root.data()
     result = Validated(data if isinstance(data, dict) else {})
+    keep_released_params(result.data)
     removed: list[KeyPath] = []
     for path, error in list(schema_errors(data)):
         schema: Any = error.schema

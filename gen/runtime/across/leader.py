@@ -72,7 +72,8 @@ class EquivalenceAcross(CheckAcross):
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
         for mirror in self.leader.mirrors(lineup):
-            yield from self.check.judge(mirror, mirror.sides, shows_first=False)
+            for _, results in self.check.judge(mirror, mirror.sides, shows_first=False):
+                yield from results
 
 
 @dataclass(kw_only=True)

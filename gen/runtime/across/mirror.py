@@ -34,7 +34,7 @@ class Mirror:
     def sides(self, name: str) -> Sides:
         lineup, variant, first = self.lineup, self.variant, self.names[0]
         if name == first:
-            return Sides(lineup, variant, variant, first)
+            return Sides(lineup, variant, variant, first, True)
         return SidesAcross(lineup, variant, variant, first, True, mirror=self, environment=name)
 
     def result(self, name: str, check: str, part: str) -> Result:

@@ -20,7 +20,7 @@ Unit = tuple[int, Scope, str]  # A case's number, values and device.
 
 class Peer:
     def __init__(
-        self, command: list[str], variables: dict[str, str], order: Mapping[str, object]
+        self, command: list[str], variables: dict[str, str], order: Mapping[str, Any]
     ) -> None:
         """It gets the order, and the channel's number as `pipe`, on its standard input."""
         self.command, self.variables, self.order = command, variables, order
@@ -37,7 +37,7 @@ class Peer:
                     self.command,
                     stdin=subprocess.PIPE,
                     env=self.variables,
-                    pass_fds=[theirs.fileno()],
+                    pass_fds=[theirs.fileno(), self.order["activity"]],
                 )
                 self.channel = ours.makefile("rwb")
                 assert self.process.stdin

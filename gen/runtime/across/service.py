@@ -22,6 +22,7 @@ from ..core.scope import Scope
 from ..core.session import Session
 from ..script.main import forget_case, load_and_describe
 from .peer import Unit
+from .sources import local_sources
 
 # Untimed work before each block, as a process wakes with cold caches and parked threads.
 WAKING_SECONDS = 3e-4
@@ -63,7 +64,7 @@ class Service:
             self.unit, self.lineup = unit[::2], Lineup(Case(self.session, *unit))
 
     def environment(self) -> Scope:
-        return load_and_describe(self.session)
+        return load_and_describe(self.session) | {"sources": local_sources()}
 
     def load(self) -> None:
         """Answered once torch and the spec's code have loaded."""
@@ -75,8 +76,8 @@ class Service:
         return sample_draws(self.lineup.prepared(name).device)
 
     def observe(self, name: str, trial: Trial) -> bytes:
-        saved = io.BytesIO()
-        torch.save(trial.observe(self.lineup.case, self.lineup.prepared(name)), saved)
+        saved, case = io.BytesIO(), self.lineup.case
+        torch.save(trial.observe(self.lineup.prepared(name), case.draw(trial.number), case), saved)
         return saved.getvalue()
 
     def warm_up(self, name: str, phase: str) -> None:

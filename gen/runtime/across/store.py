@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import torch
 
 from ..core.errors import Refusal
-from ..values.copying import is_plain
-from ..values.snapshot import identical
+from ..values.kinds import identical, is_plain
 from ..values.trees import Tensors, tensors_in
 
 
@@ -28,7 +27,7 @@ class Store:
 
     def clear(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
-        os.makedirs(self.folder)
+        os.mkdir(self.folder, 0o700)
 
     def share(self, key: object, drawn: object) -> None:
         path = os.path.join(self.folder, hashlib.sha256(ascii(key).encode()).hexdigest())

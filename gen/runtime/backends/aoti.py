@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from ..core.errors import Skip
+from ..core.prepared import Prepared
 from .building import GraphFacts
 from .exporting import ExportingBackend
 from .flat import FlatModule, FlatTensors
@@ -15,6 +17,20 @@ class AotiBackend(ExportingBackend):
     name = "aoti"
     is_opaque = is_foreign = True
     cache = "cold"  # It compiles its C++ on every run.
+
+    def __init__(self, prepared: Prepared) -> None:
+        from torch._inductor import cpp_builder, exc
+        from torch.utils import cpp_extension
+
+        super().__init__(prepared)
+        try:
+            cpp_builder.get_cpp_compiler()
+        except exc.InvalidCxxCompiler:
+            raise Skip("aoti needs a C++ compiler") from None
+        if prepared.device.type == "cuda" and not (
+            cpp_extension.CUDA_HOME or cpp_extension.ROCM_HOME
+        ):
+            raise Skip("aoti needs the CUDA toolkit; install it, or set CUDA_HOME")
 
     def build(self, module: FlatModule, tensors: FlatTensors) -> Any:
         from torch._inductor import aoti_compile_and_package, aoti_load_package

@@ -9,7 +9,7 @@ import torch
 from torch.fx import GraphModule, Interpreter, Node, Tracer
 from torch.nn import functional
 
-from ..values.snapshot import identical
+from ..values.kinds import bits_of
 from ..values.trees import tensors_in
 
 TAKE_OUT = {
@@ -104,7 +104,7 @@ class Rehearsal(Interpreter):
             or target.layout != torch.strided
         ):
             return False
-        if form_of(target) != form_of(result):
+        if form_of(target) != form_of(result) or result.is_quantized:
             return False
         scratch, values = target.clone(), {}
         for other in node.all_input_nodes:
@@ -119,7 +119,7 @@ class Rehearsal(Interpreter):
             function(*args, **{**kwargs, **destination(function, scratch)})
         except (RuntimeError, TypeError):
             return False
-        return identical(result, scratch)
+        return torch.equal(bits_of(result), bits_of(scratch))
 
 
 def destination(function: Any, target: Any) -> dict[str, Any]:

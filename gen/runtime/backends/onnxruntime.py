@@ -12,6 +12,7 @@ import torch
 from torch.utils.dlpack import from_dlpack
 
 from ..core.backend import BackendMetrics
+from ..core.devices import uses_tf32
 from ..core.errors import Refusal, Skip
 from ..core.prepared import Prepared
 from ..core.scope import Scope
@@ -47,7 +48,7 @@ class OnnxruntimeBackend(ExportingBackend):
         if device.type != "cpu":
             options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
             provided["device_id"] = torch.cuda.current_device()
-            provided["use_tf32"] = int(torch.backends.cuda.matmul.allow_tf32)
+            provided["use_tf32"] = int(uses_tf32(torch.backends.cuda.matmul))
         for name, value in changes.items():
             setattr(options, name, value)
         session = self.ort.InferenceSession(

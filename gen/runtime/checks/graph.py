@@ -16,6 +16,8 @@ from ..core.results import Result, Status
 from ..core.scope import Scope
 from ..script.report import format_pairs
 from ..values.trees import tensors_in
+from .equivalence.elements import distance
+from .equivalence.observation import save_leaves
 from .files import output_file
 from .per_variant import VariantCheck
 
@@ -27,13 +29,12 @@ def gross_difference(eager: Prepared, built: Prepared, draw: Draw) -> str | None
         side.start(draw)
         drawn = random_state(side.device)
         with side.entered():
-            outputs.append(tensors_in(side.forward(), "output"))
+            outputs.append(save_leaves(tensors_in(side.forward(), "output")))
     is_random = drawn != random_state(built.device)
     for (path, want), got in zip(outputs[0].items(), outputs[1].values(), strict=True):
         if want.shape != got.shape:
             return f"{path} has shape {tuple(got.shape)} for eager's {tuple(want.shape)}"
-        want, got = (t.detach().cpu().to(torch.cdouble).nan_to_num(0, 0, 0) for t in (want, got))
-        if not is_random and (got - want).norm() > 0.05 * want.norm():
+        if not is_random and distance(want, got) > 0.05 * distance(want):
             return f"{path} is far from eager's"
     return None
 

@@ -19,6 +19,9 @@ from ..script.report import format_seconds
 from ..values.copying import Copier
 from ..values.snapshot import Snapshot
 from ..values.trees import leaves
+from .equivalence.comparison import compare_part
+from .equivalence.observation import save_leaves
+from .equivalence.tolerance import Rule
 from .files import output_file
 from .per_variant import VariantCheck
 
@@ -84,12 +87,12 @@ def load_benchmark(
             actual = benchmark.run_once(*args, **kwargs)
         if served.errors:
             raise served.errors[0]
-        for (path, want), got in zip(
-            leaves(expected, "output").items(), leaves(actual).values(), strict=True
-        ):
-            if want is not None and not isinstance(want, str):
-                told = f"run_once differs from a direct call in {path}: "
-                torch.testing.assert_close(got, want, equal_nan=True, msg=told.__add__)
+        want, got = (save_leaves(leaves(side, "output")) for side in (expected, actual))
+        found = compare_part(
+            want, got, Rule(equal_nan=True, against="a direct call"), lambda _: None
+        )
+        if found.status == Status.FAIL:
+            raise AssertionError(f"run_once differs from a direct call in {found.reason}")
         benchmark.add_input(*args, **kwargs)
     return benchmark, served, partial(benchmark.run_once, *args, **kwargs)
 
@@ -112,7 +115,7 @@ class Throughput(VariantCheck):
     def fill(self, lineup: Lineup, result: Result) -> None:
         prepared, options = lineup.prepared(result.variant), lineup.options(self, result.variant)
         callers = options.callers if isinstance(options.callers, list) else [options.callers]
-        counts = [evaluate(count, prepared.scope) for count in callers]
+        counts = [evaluate(count, lineup.scope(result.variant)) for count in callers]
         warmup, trials = options.warmup, options.trials
         repeats = lineup.session.flags.repeats or options.repeats
         if min(*counts, trials, repeats, warmup + 1) < 1:

@@ -63,6 +63,12 @@ class Case:
         first = self.outcomes.get("draw", self.first_draw)
         return first.reseeded(TRIAL_STRIDE * trial) if trial else first
 
+    def redrawn(self, draw: Draw) -> "Case":
+        """The same case, as if this had been its first draw."""
+        other = Case(self.session, self.number, self.values, self.device)
+        other.outcomes.get("draw", lambda: draw)
+        return other
+
     def device_of(self, name: str) -> str:
         return self.scenario.variants[name].device or self.device
 

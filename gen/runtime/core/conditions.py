@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -10,6 +11,22 @@ from ..values.copying import Copier
 from .errors import Refusal
 from .scope import Scope, evaluate, wanted
 from .settings import Settings, dtype_of
+
+
+def hold_tf32(stack: contextlib.ExitStack, is_on: bool) -> None:
+    """Through both of torch's sets of flags: reading the older raises while they disagree."""
+    matmul: Any = torch.backends.cuda.matmul
+    cudnn: Any = torch.backends.cudnn
+    newer = [matmul, cudnn.conv, cudnn.rnn] if hasattr(torch.backends, "fp32_precision") else []
+    for flags in newer:
+        stack.callback(setattr, flags, "fp32_precision", flags.fp32_precision)
+    for flags, was_on in ((matmul, False), (cudnn, True)):
+        with contextlib.suppress(RuntimeError):  # Then only the newer were set.
+            was_on = flags.allow_tf32
+        stack.callback(setattr, flags, "allow_tf32", was_on)
+        flags.allow_tf32 = is_on
+    for flags in newer:
+        flags.fp32_precision = "tf32" if is_on else "ieee"
 
 
 @dataclass(frozen=True)
@@ -42,9 +59,17 @@ class Conditions:
                 stack.callback(torch.set_num_threads, torch.get_num_threads())
                 torch.set_num_threads(settings.threads)
             if settings.tf32 is not None:
-                for flags in (torch.backends.cuda.matmul, torch.backends.cudnn):
-                    stack.callback(setattr, flags, "allow_tf32", flags.allow_tf32)
-                    flags.allow_tf32 = settings.tf32  # type: ignore[union-attr]
+                hold_tf32(stack, settings.tf32)
+            if settings.deterministic is not None:
+                was_on = torch.are_deterministic_algorithms_enabled()
+                warns = torch.is_deterministic_algorithms_warn_only_enabled()
+                stack.callback(torch.use_deterministic_algorithms, was_on, warn_only=warns)
+                torch.use_deterministic_algorithms(settings.deterministic)
+            if settings.cudnn_benchmark is not None:
+                stack.callback(
+                    setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark
+                )
+                torch.backends.cudnn.benchmark = settings.cudnn_benchmark
             if settings.widen:
                 stack.callback(torch.set_default_dtype, torch.get_default_dtype())
                 torch.set_default_dtype(torch.float64)

@@ -3,12 +3,14 @@
 import random
 import sys
 import zlib
+from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
 import torch
 
+from ..values.generators import state_of
 from .errors import Skip
 
 
@@ -36,6 +38,22 @@ def synchronize(device: torch.device) -> None:
         wait(*([] if device.index is None or device.type == "mps" else [device]))
 
 
+def has_float64(device: torch.device) -> bool:
+    try:
+        return torch.empty(1, dtype=torch.double, device=device).dtype == torch.double
+    except TypeError:  # As on MPS.
+        return False
+
+
+def uses_tf32(flags: Any) -> bool:
+    # Reading allow_tf32 raises once the newer fp32_precision flags have been set.
+    if hasattr(torch.backends, "fp32_precision"):
+        return bool(
+            (flags.conv if flags is torch.backends.cudnn else flags).fp32_precision == "tf32"
+        )
+    return bool(flags.allow_tf32)
+
+
 def seed_all(seed: int) -> None:
     torch.manual_seed(seed)
     random.seed(seed)
@@ -43,9 +61,9 @@ def seed_all(seed: int) -> None:
         sys.modules["numpy"].random.seed(seed % 2**32)
 
 
-def random_state(device: torch.device) -> int:
+def random_state(device: torch.device, own: Sequence[object] = ()) -> int:
     states = [torch.get_rng_state()]
     if hasattr(device_module(device), "get_rng_state"):
         states.append(device_module(device).get_rng_state(device))
-    numbers = [random.getstate(), *(bytes(state.tolist()) for state in states)]
+    numbers = [random.getstate(), *map(state_of, own), *(bytes(state.tolist()) for state in states)]
     return 1 + zlib.crc32(repr(numbers).encode())

@@ -1,17 +1,27 @@
 """The random values that all variants of a case start from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 
+from ..values.copying import Copier
+from ..values.generators import is_generator, reseeded_copy
+from ..values.kinds import kind_of, upstream_noise
+from ..values.trees import walk
 from .devices import seed_all
+from .errors import own_work
 from .scenario import Scenario
 from .scope import Scope, evaluate
 from .seeds import upstream_seed
 from .supervisor import Supervisor
 
 SHARED_SCOPE = {"device": torch.device("cpu"), "dtype": torch.float32}
+
+
+def has_state(step: tuple[str, object, bool]) -> bool:
+    return isinstance(step[1], (torch.Tensor, torch.nn.Module)) or is_generator(step[1])
 
 
 @dataclass
@@ -25,25 +35,42 @@ class Draw:
     default_dtype: torch.dtype
     inputs: Scope = field(default_factory=dict)
     requires_grad: dict[str, bool] = field(default_factory=dict)
+    # The values of which each variant needs a copy. Others, such as a tokenizer, are shared.
+    changeable: Sequence[str] = ()
     model: Any = None
     # The generator's state, from which own models start too.
     before_model: torch.Tensor = field(default_factory=torch.get_rng_state)
+    is_shaken: bool = False  # Whether the baseline's own model is to lose its constants.
+
+    def with_model(self) -> "Draw":
+        """Made for its inputs."""
+        scope = SHARED_SCOPE | self.values | self.inputs
+        torch.set_rng_state(self.before_model)
+        model = self.supervisor.share("model", evaluate(self.scenario.model, scope))
+        with own_work("copy the model"):  # Or work on a global could change it.
+            return replace(self, model=Copier().tree(model))
 
     def complete(self) -> "Draw":
-        self.inputs = self.fresh_inputs()
-        scope = SHARED_SCOPE | self.values | self.inputs
+        self.inputs = self.fresh_inputs(self.values)
         self.before_model = torch.get_rng_state()
-        self.model = self.supervisor.share("model", evaluate(self.scenario.model, scope))
         for name, choice in self.scenario.requires_grad.items():
+            scope = SHARED_SCOPE | self.values | self.inputs
             self.requires_grad[name] = bool(evaluate(choice, scope))
-        return self
+        self.changeable = [
+            name
+            for name, value in self.values.items()
+            if isinstance(value, (list, dict, set))
+            or hasattr(value, "__array__")
+            or any(map(has_state, walk(value, with_atoms=False)))
+        ]
+        return self.with_model()
 
-    def fresh_inputs(self) -> Scope:
+    def fresh_inputs(self, values: Scope) -> Scope:
         # A referee asks for batches under float64, which would draw other numbers.
         current, key = torch.get_default_dtype(), ("inputs", torch.initial_seed())
         torch.set_default_dtype(self.default_dtype)
         try:
-            inputs = evaluate(self.scenario.inputs, SHARED_SCOPE | self.values)
+            inputs = evaluate(self.scenario.inputs, SHARED_SCOPE | values)
             return self.supervisor.share(key, dict(inputs))
         finally:
             torch.set_default_dtype(current)
@@ -51,17 +78,18 @@ class Draw:
     def reseeded(self, offset: int) -> "Draw":
         """Other inputs for the same weights."""
         seed_all(self.seed + offset)
-        return replace(self, seed=self.seed + offset, inputs=self.fresh_inputs())
+        own = {
+            k: reseeded_copy(v, self.seed + offset)
+            for k, v in self.values.items()
+            if is_generator(v)
+        }
+        return replace(self, seed=self.seed + offset, inputs=self.fresh_inputs(self.values | own))
 
+    @own_work("make a gradient for an output")
     def upstream_gradient(self, path: str, output: torch.Tensor) -> torch.Tensor:
-        key = "upstream", self.seed, path, tuple(output.shape)
-        noise = self.supervisor.share(key, upstream_noise(output, upstream_seed(self.seed, path)))
-        return torch.empty_like(output).copy_(noise)
+        def noise(suffix: str, shape: Sequence[int]) -> torch.Tensor:
+            seed, is_complex = upstream_seed(self.seed, path + suffix), output.is_complex()
+            key = "upstream", seed, tuple(shape), is_complex
+            return self.supervisor.share(key, upstream_noise(shape, seed, is_complex))
 
-
-def upstream_noise(output: torch.Tensor, seed: int) -> torch.Tensor:
-    """Random, since sum() hides mistakes; rounded, so that every dtype gets the same."""
-    drawn = torch.Generator().manual_seed(seed)
-    noise = torch.randn(2, *output.shape, generator=drawn, dtype=torch.float)
-    real, imaginary = noise.bfloat16().float()
-    return torch.complex(real, imaginary) if output.is_complex() else real
+        return kind_of(output).gradient(output, noise)

@@ -1,10 +1,12 @@
 """What a variant may raise, and how that is told."""
 
+import contextlib
 import os
 import site
 import sys
 import traceback
 import types
+from collections.abc import Iterator
 
 HARNESS_LINE = sys._getframe().f_lineno
 LIBRARIES = os.path.dirname(os.__file__), *site.getsitepackages(), "<"
@@ -18,6 +20,10 @@ class Skip(Exception):
 
 class Refusal(Exception):
     """An error whose message says it all."""
+
+
+class Limit(Refusal):
+    """The harness's own work failed, which tells nothing of the variant."""
 
 
 def is_users(frame: types.FrameType, line: int) -> bool:
@@ -41,6 +47,29 @@ def explain(error: BaseException) -> str:
             name = os.path.basename(frame.filename)
             return f"{text}\n{name}:{frame.lineno}: {frame.line}"
     return text
+
+
+@contextlib.contextmanager
+def own_work(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (Skip, Refusal):
+        raise
+    except Exception as error:
+        if any(is_users(*step) for step in traceback.walk_tb(error.__traceback__)):
+            raise
+        cause = explain(error).splitlines()[0]
+        raise Limit(
+            f"specgen could not {what}, which is no fault of the variant: {cause}"
+        ) from None
+
+
+def released(error: BaseException) -> BaseException:
+    """One that is kept must not keep its frames' tensors: it may be for lack of memory."""
+    traceback.clear_frames(error.__traceback__)
+    if error.__context__:
+        released(error.__context__)
+    return error
 
 
 def skip_if_absent(error: BaseException, modules: dict[str, str]) -> BaseException:

@@ -8,6 +8,7 @@ import torch
 from ..values.copying import Copier
 from ..values.trees import Leaves, Tensors, named_state, tensors_in
 from .draw import Draw
+from .errors import own_work
 from .scope import Scope
 
 
@@ -33,15 +34,18 @@ class Weights:
 
 
 class Inputs:
+    @own_work("copy an input")
     def __init__(self, draw: Draw, copier: Copier) -> None:
         kept = draw.scenario.keep_dtype
         self.shared = {k: copier.tree(v, k in kept) for k, v in draw.inputs.items()}
-        own = {k: v for k, v in draw.values.items() if isinstance(v, (list, dict)) or tensors_in(v)}
-        self.values = draw.values | {k: copier.tree(v) for k, v in own.items()}
-        self.derived = {k: v for k, v in self.values.items() if tensors_in(v)}
+        own = {name: copier.tree(draw.values[name]) for name in draw.changeable}
+        self.values = draw.values | own
+        self.derived = {k: v for k, v in own.items() if tensors_in(v)}
         self.arguments: Scope = {}  # What the call gets, beside the model.
+        self.added: set[str] = set()  # By the variant.
         self.replaced: set[str] = set()  # By inputs of the variant's own.
         self.links: list[tuple[torch.Tensor, torch.Tensor]] = []  # From those, back.
+        self.overwritten: list[tuple[torch.Tensor, torch.Tensor]] = []  # Each with its leaf.
 
     def track(self, choices: dict[str, bool], by_default: bool) -> None:
         for name, value in self.shared.items():

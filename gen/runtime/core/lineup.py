@@ -1,6 +1,6 @@
 """The variants of one case, each prepared when a check first needs it."""
 
-import contextlib
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -9,8 +9,8 @@ from typing import Protocol, TypeVar
 from .backend import Backend
 from .case import Case
 from .conditions import Conditions
-from .devices import open_device
-from .errors import FAILURES, skip_if_absent
+from .devices import has_float64, open_device
+from .errors import FAILURES, Refusal, skip_if_absent
 from .prepared import Prepared
 from .results import Result, Status
 from .scenario import Check
@@ -41,7 +41,8 @@ class Contest(Protocol):
 
 
 class Lineup:
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, is_eager: bool = False) -> None:
+        self.is_eager = is_eager  # Whether backends are left out.
         self.case, self.session, self.scenario = case, case.session, case.scenario
         self.names, self.baseline = case.session.names, case.session.names[0]
         self.agreement = Agreement()
@@ -49,9 +50,13 @@ class Lineup:
     def prepare(self, name: str, settings: Settings | None = None) -> Prepared:
         """A new one. With other settings, it is a referee, and eager."""
         device = open_device(self.case.device_of(name))
+        if settings and settings.widen and not has_float64(device):
+            device = open_device("cpu")
         variant = self.session.variant(name)
         conditions = Conditions((settings or self.case.settings(name)).with_amp(), device)
-        variant, draw = replace(variant, backend=Backend) if settings else variant, self.case.draw()
+        if settings or self.is_eager:
+            variant = replace(variant, backend=Backend)
+        draw = self.case.draw()
         is_first = name == self.baseline and not settings
         baseline = None if is_first else partial(self.prepared, self.baseline)
         try:
@@ -71,6 +76,11 @@ class Lineup:
         scope = self.scope(name)
         return replace(check, **{k: evaluate(v, scope) for k, v in given.items()})
 
+    def forget(self, name: str) -> None:
+        """Free a variant's copies."""
+        self.case.outcomes.known.pop(("variant", name), None)
+        gc.collect()
+
     def phases(self, given: Sequence[str]) -> Sequence[str]:
         return given or ["step" if self.scenario.trains else "forward"]
 
@@ -83,8 +93,12 @@ class Lineup:
             fill(result)
             result.settings = self.prepared(name).describe() | result.settings
             asserts = self.options(check, name).asserts
-            if asserts and result.status in (Status.PASS, Status.INCONCLUSIVE):
-                asserts.apply(self, result)
+            if (
+                asserts
+                and not check.asserts_itself
+                and result.status in (Status.PASS, Status.INCONCLUSIVE)
+            ):
+                asserts.apply(self, result, self.case.draw())
             return result
         except FAILURES as error:
             return Result(name, check.name, part).blame(error)
@@ -93,9 +107,13 @@ class Lineup:
         """Those of one check, held to each variant's known failures."""
         for result in check.run(self):
             variant = self.scenario.variants[result.variant]
-            if variant.load:
-                with contextlib.suppress(*FAILURES):
-                    variant = self.session.variant(result.variant)
+            is_loaded = True
+            try:
+                variant = self.session.variant(result.variant)
+            except Refusal:
+                pass  # It crashed, which a known failure may cover.
+            except FAILURES:
+                is_loaded = False
             if variant.known_failures and check.is_excusable(result):
-                variant.known_failures.apply(self, result)
+                variant.known_failures.apply(self, result, is_loaded)
             yield result

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -14,7 +14,7 @@ from ..values.trees import Tensors, tensors_in
 from .conditions import Conditions
 from .devices import seed_all, synchronize
 from .draw import Draw
-from .errors import Refusal, Skip
+from .errors import Refusal, Skip, explain, own_work
 from .holdings import Inputs, Weights
 from .scenario import Variant
 from .scope import Formula, Scope, evaluate
@@ -58,7 +58,8 @@ class Prepared:
         self.scope: Scope = {"device": self.device, "dtype": conditions.dtype}
         self.backend = variant.backend(self)
         self.copy_inputs()
-        self.weights = Weights(model := self.weight_copier().tree(draw.model))
+        with own_work("copy the model"):
+            self.weights = Weights(model := self.weight_copier().tree(draw.model))
         if isinstance(model, torch.nn.Module):
             model.train(self.settings.mode == "train")
         if model is not None:
@@ -68,11 +69,13 @@ class Prepared:
         if isinstance(model := self.weights.model, type):
             raise Refusal(f"model is a class; write {model.__name__}(...)")
         self.complete_weights()
-        self.initial = Snapshot(self.weights.everything())
+        self.initial = Snapshot(self.weights.everything(), [draw.model])
 
     def announce(self) -> None:
         """Tell a supervisor that this variant's code is next."""
         self.draw.supervisor.enter(self.name)
+        if reason := self.draw.supervisor.lost.get(self.device.type):
+            raise Skip(reason)
 
     def weight_copier(self) -> Copier:
         # Under O2 this is the master model, of which training makes a half-precision twin.
@@ -97,8 +100,15 @@ class Prepared:
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
         self.announce()
-        with self.conditions.held(self.grad_mode(), self.scope), self.backend.entered():
-            yield
+        try:
+            with self.conditions.held(self.grad_mode(), self.scope), self.backend.entered():
+                yield
+        except RuntimeError as error:
+            try:
+                synchronize(self.device)
+            except RuntimeError:  # Some errors stick, and would seem to be every later variant's.
+                self.draw.supervisor.lose(self.name, self.device.type, explain(error))
+            raise
 
     @contextlib.contextmanager
     def steady(self) -> Iterator[None]:
@@ -138,9 +148,10 @@ class Prepared:
         if self.variant.inputs:
             seed_all(draw.seed + 1)
             self.variant.inputs.apply(self)
-        inputs.arguments = {k: self.as_argument(k) for k in names if k != "model"}
+        shared = {"model", *draw.values} - set(draw.changeable)
+        inputs.arguments = {k: self.as_argument(k) for k in names if k not in shared}
         held = [self.weights.state(), inputs.shared, inputs.arguments, inputs.derived]
-        self.trainable = list(differentiable(held).values())
+        self.trainable = [t for t in differentiable([held, inputs.links]).values() if t.is_leaf]
         self.bind({name: (self.scope | inputs.arguments)[name] for name in names})
 
     def as_argument(self, name: str) -> object:
@@ -186,7 +197,18 @@ class Prepared:
     def clear_gradients(self) -> tuple[()]:
         for tensor in self.trainable:
             tensor.grad = None
+        for tensor, leaf in self.inputs.overwritten:
+            tensor.detach_().copy_(leaf)  # Forgets the last call's graph.
         return ()
+
+    def release(self) -> None:
+        """Let go of the inputs and gradients, until the next start."""
+        self.inputs.overwritten.clear()
+        self.clear_gradients()
+        for name in (*self.inputs.shared, *self.inputs.added):
+            self.scope.pop(name, None)
+        self.inputs.shared, self.inputs.arguments, self.inputs.links = {}, {}, []
+        self.args, self.trainable, self.draw = (), [], replace(self.draw, inputs={})
 
     def work(self, phase: str) -> Work:
         """Run the phase once, and give what repeats it."""

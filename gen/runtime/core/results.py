@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypedDict
 
-from .errors import Skip, explain
+from .errors import Limit, Skip, explain
 from .scope import Scope
 
 
@@ -25,6 +25,8 @@ class Status(str, enum.Enum):
 
     @staticmethod
     def of(error: BaseException) -> "Status":
+        if isinstance(error, Limit):
+            return Status.INCONCLUSIVE
         return Status.SKIPPED if isinstance(error, Skip) else Status.ERROR
 
 

@@ -12,14 +12,22 @@ from .results import Result
 from .scope import Formula, Scope, wanted
 
 if TYPE_CHECKING:
+    from .draw import Draw
     from .lineup import Lineup
     from .prepared import Prepared
 
 
-class Review(Protocol):
+class Demands(Protocol):
     def needs(self) -> set[str]: ...
-    def apply(self, lineup: "Lineup", result: Result) -> None:
-        """It may change a finished result."""
+    def apply(self, lineup: "Lineup", result: Result, draw: "Draw") -> None:
+        """It may fail a result that came from this draw."""
+
+    def about(self, names: set[str]) -> "Demands":
+        """Those that take any of the names."""
+
+
+class Excuses(Protocol):
+    def apply(self, lineup: "Lineup", result: Result, is_loaded: bool) -> None: ...
 
 
 class Preparation(Protocol):
@@ -34,7 +42,8 @@ class Check:
 
     name: ClassVar[str]
     needs_agreement: ClassVar[bool] = False  # Whether it brings equivalence along.
-    asserts: Review | None = None
+    asserts_itself: ClassVar[bool] = False  # Whether it applies them, to each of its trials.
+    asserts: Demands | None = None
 
     def needs_backward(self) -> bool:
         return False
@@ -63,7 +72,7 @@ class Variant:
     device: str | None = None
     settings: Scope = field(default_factory=dict)
     checks: dict[str, Scope] = field(default_factory=dict)  # Options of its own.
-    known_failures: Review | None = None
+    known_failures: Excuses | None = None
 
     def arguments(self) -> Sequence[str]:
         return wanted(self.call) if self.takes is None else self.takes

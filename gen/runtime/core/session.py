@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
 
 from .devices import seed_all
-from .errors import FAILURES, skip_if_absent
+from .errors import FAILURES, released, skip_if_absent
 from .scenario import Check, Scenario, Variant
 from .scope import Scope
 from .supervisor import Supervisor
@@ -24,7 +24,7 @@ class Outcomes:
             try:
                 self.known[key] = make(), None
             except FAILURES as error:
-                self.known[key] = None, error
+                self.known[key] = None, released(error)
         value, failure = self.known[key]
         if failure:
             raise failure

@@ -17,6 +17,8 @@ SETTING_VALUES: dict[str, tuple[object, ...]] = {
     "autocast": ("float16", "bfloat16", "off", False, None),
     "amp": ("O0", "O1", "O2", "O3"),
     "tf32": (True, False, None),
+    "deterministic": (True, False, None),
+    "cudnn_benchmark": (True, False, None),
 }
 SETTING_NAMES = (*SETTING_VALUES, "loss_scale", "threads", "context")
 
@@ -52,6 +54,8 @@ class Settings:
     half: str | bool | None = None  # Under amp, the 16-bit dtype.
     loss_scale: str | float | None = None
     tf32: bool | None = None
+    deterministic: bool | None = None
+    cudnn_benchmark: bool | None = None
     context: Sequence[Formula] = ()
     widen: bool | None = None  # A referee goes on to float64, after rounding to dtype.
 

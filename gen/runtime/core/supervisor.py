@@ -6,6 +6,13 @@ Drawn = TypeVar("Drawn")
 
 
 class Supervisor:
+    def __init__(self) -> None:
+        self.lost: dict[str, str] = {}  # Why each type of device can run nothing more.
+
+    def lose(self, variant: str, device: str, error: str) -> None:
+        hint = "`specgen run` would go on in a new process"
+        self.lost.setdefault(device, f"{variant} left {device} unusable; {hint}")
+
     def enter(self, variant: str | None) -> None:
         """Before a variant's code runs, or with None what all share. It may refuse."""
 

@@ -3,6 +3,9 @@
 import contextlib
 from dataclasses import dataclass
 
+import torch
+
+from ..core.draw import Draw
 from ..core.errors import FAILURES, explain
 from ..core.lineup import Lineup
 from ..core.results import Result, Status
@@ -12,12 +15,18 @@ from ..values.copying import Copier
 RATIO_METRICS = ("speedup", "verdict", "p_value", "checked")
 
 
-def sample_output(lineup: Lineup, name: str) -> object:
-    """Also leaves the variant's model and inputs as one call on the first inputs does."""
+def sample_output(lineup: Lineup, name: str, draw: Draw) -> object:
+    """Also leaves the variant's model and inputs as one call does."""
     prepared = lineup.prepared(name)
-    prepared.start(lineup.case.draw(), compared=True)
+    prepared.start(draw, compared=True)
     with prepared.entered():
         return Copier().tree(prepared.forward())
+
+
+def briefly(value: object) -> str:
+    if isinstance(value, torch.Tensor) and value.numel() == 1:
+        value = value.item()
+    return f"{value:.6g}" if isinstance(value, float) else f"{' '.join(repr(value).split()):.200}"
 
 
 @dataclass
@@ -27,17 +36,26 @@ class Assertions:
     def needs(self) -> set[str]:
         return {name for test in self.tests.values() for name in wanted(test)}
 
-    def scope(self, lineup: Lineup, result: Result) -> Scope:
+    def about(self, names: set[str]) -> "Assertions":
+        return Assertions({k: test for k, test in self.tests.items() if names & set(wanted(test))})
+
+    def scope(self, lineup: Lineup, result: Result, draw: Draw) -> Scope:
         found = dict(result.metrics)
         if "expected" in self.needs():
             with contextlib.suppress(*FAILURES):
-                found["expected"] = sample_output(lineup, lineup.baseline)
-        if self.needs() & {"output", "model", *lineup.case.draw().inputs}:
-            found["output"] = sample_output(lineup, result.variant)
+                found["expected"] = sample_output(lineup, lineup.baseline, draw)
+        if self.needs() & {"output", "model", *draw.inputs}:
+            found["output"] = sample_output(lineup, result.variant, draw)
         return lineup.scope(result.variant) | found
 
-    def apply(self, lineup: Lineup, result: Result) -> None:
-        scope = self.scope(lineup, result)
+    def apply(self, lineup: Lineup, result: Result, draw: Draw) -> None:
+        compared: list[object] = []
+
+        def noted(value: object) -> object:
+            compared[:] = *compared[-1:], value  # The last pair is the one that decided.
+            return value
+
+        scope = {"noted": noted} | self.scope(lineup, result, draw)
         for text, test in self.tests.items():
             if missing := [need for need in wanted(test) if need not in scope]:
                 # The baseline has no ratio to itself, so such an assertion is for the others.
@@ -46,12 +64,19 @@ class Assertions:
                 if result.status == Status.PASS and not is_excused:
                     result.mark(Status.INCONCLUSIVE, f"assert {text}: there is no {missing[0]}")
                 continue
+            compared.clear()
             try:
                 held = bool(evaluate(test, scope))
             except FAILURES as error:
                 result.mark(Status.ERROR, f"assert {text}: {explain(error)}")
                 return
             if not held:
-                shown = [f"{k} is {scope[k]!r:.200}" for k in wanted(test) if k in result.metrics]
+                # The values that it compared, or else the names that it took.
+                named = [
+                    k for k in wanted(test) if k in result.metrics or not (compared or k == "noted")
+                ]
+                shown = [f"{name} is {briefly(scope[name])}" for name in named]
+                if compared:
+                    shown.insert(0, f"it compared {' and '.join(map(briefly, compared))}")
                 result.mark(Status.FAIL, "; ".join([f"assert {text} does not hold", *shown]))
                 return

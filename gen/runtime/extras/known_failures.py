@@ -6,23 +6,21 @@ from dataclasses import dataclass
 from ..core.errors import FAILURES, explain
 from ..core.lineup import Lineup
 from ..core.results import Result, Status
-from ..core.scope import Scope, evaluate, wanted
+from ..core.scope import Scope, evaluate
 
 
 @dataclass
 class KnownFailures:
     entries: Sequence[Scope]  # Each has a reason, and may have a part and a `when`.
 
-    def needs(self) -> set[str]:
-        conditions = (entry.get("when") for entry in self.entries)
-        return {name for when in conditions if callable(when) for name in wanted(when)}
-
-    def apply(self, lineup: Lineup, result: Result) -> None:
+    def apply(self, lineup: Lineup, result: Result, is_loaded: bool) -> None:
         if not (result.status == Status.PASS or result.status.is_failure):
             return
         for entry in self.entries:
             if entry.get("part") not in (None, result.part, f"{result.check}/{result.part}"):
                 continue
+            if "part" in entry and not is_loaded:
+                continue  # Code that does not load is another fault than that part's.
             try:
                 if callable(when := entry.get("when", True)):
                     when = bool(evaluate(when, lineup.case.scope(result.variant)))

@@ -4,10 +4,10 @@ import os
 import platform
 import re
 import sys
-from typing import Any
 
 import torch
 
+from ..core.devices import uses_tf32
 from ..core.scope import Scope
 
 RECORDED_VARIABLES = re.compile(
@@ -25,15 +25,9 @@ def cpu_model() -> str:
     return platform.processor() or platform.machine()
 
 
-def uses_tf32(flags: Any) -> bool:
-    # Reading allow_tf32 raises once the newer fp32_precision flags have been set.
-    is_newer = hasattr(torch.backends, "fp32_precision")
-    return bool(flags.fp32_precision == "tf32" if is_newer else flags.allow_tf32)
-
-
 def describe_machine(modules: list[str]) -> Scope:
     found = {k: getattr(sys.modules.get(k), "__version__", None) for k in ["numpy", *modules]}
-    cudnn = getattr(torch.backends.cudnn, "conv", torch.backends.cudnn)
+    flags = {"matmul": torch.backends.cuda.matmul, "cudnn": torch.backends.cudnn}
     variables = {k: v for k, v in os.environ.items() if RECORDED_VARIABLES.match(k)}
     return {
         "torch": str(torch.__version__),
@@ -46,6 +40,6 @@ def describe_machine(modules: list[str]) -> Scope:
         "threads": torch.get_num_threads(),
         "cuda": torch.version.cuda,
         "gpus": list(map(torch.cuda.get_device_name, range(torch.cuda.device_count()))),
-        "tf32": {"matmul": uses_tf32(torch.backends.cuda.matmul), "cudnn": uses_tf32(cudnn)},
+        "tf32": {name: uses_tf32(flags[name]) for name in flags},
         "variables": variables,
     }

@@ -4,7 +4,6 @@ import contextlib
 import gc
 import io
 import itertools
-import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -25,8 +24,10 @@ from .arguments import check_overrides, make_parser, read_flags
 from .machine import describe_machine
 from .outcome import Tally, is_proof
 from .report import format_pairs, print_table, show_progress, show_warning
-from .result_file import ResultFile
+from .result_file import ResultFile, ResultFileError
 from .summary import SweepSummary
+
+LONGEST_REASON = 2000
 
 
 def record_of(case: Case, result: Result) -> Record:
@@ -39,6 +40,8 @@ def record_of(case: Case, result: Result) -> Record:
             open_device(record["device"])
         except Skip as absence:
             record["absent_device"], result.reason = True, str(absence)
+    if result.reason and len(result.reason) > LONGEST_REASON:  # Its end names the user's line.
+        result.reason = f"{result.reason[: LONGEST_REASON - 305]} ... {result.reason[-300:]}"
     left_out = ["details"] if result.environment else ["details", "environment"]
     record |= {k: v for k, v in vars(result).items() if k not in left_out}
     return cast(Record, record)
@@ -81,13 +84,10 @@ class Run:
 
     def open(self, cases: list[Case]) -> list[Case]:
         """Gives the cases that are to be run."""
+        self.file = ResultFile(path) if (path := self.session.flags.json) else None
         found = load_and_describe(self.session)
-        if path := self.session.flags.json:
-            os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-            head = {"format": 1, "spec": self.session.scenario.name, "environment": found}
-            with open(path, "wb") as file:
-                file.write(ResultFile.text(head, []))
-            self.file = ResultFile(path)
+        if self.file:
+            self.file.begin({"format": 1, "spec": self.session.scenario.name, "environment": found})
         return cases
 
     def results(self, lineup: Lineup, check: Check) -> Iterator[Result]:
@@ -157,7 +157,8 @@ def run_cases(run: Run) -> int:
     try:
         cases = run.open(cases)
     except OSError as error:
-        make_parser(scenario).error(f"cannot write the results: {error}")
+        is_told = isinstance(error, ResultFileError)
+        make_parser(scenario).error(str(error) if is_told else f"cannot write the results: {error}")
     gc.freeze()  # Keeps the collection after each case from walking through all of torch.
     for done, case in enumerate(cases, start=1):
         run.run_case(case, f"case {done} of {len(cases)}")
@@ -176,10 +177,16 @@ def tidy_output() -> Iterator[None]:
 
 
 def main(scenario: Scenario, words: Sequence[str]) -> int:
-    session = Session(scenario, read_flags(scenario, words))
+    run = Run(Session(scenario, read_flags(scenario, words)), scenario.checks)
     try:
         with tidy_output():
-            return run_cases(Run(session, scenario.checks))
+            return run_cases(run)
     except KeyboardInterrupt:
         print("\ninterrupted", file=sys.stderr)
         return 130
+    except ResultFileError as error:
+        print(f"\nerror: {error}; the run has stopped", file=sys.stderr)
+        return 1
+    finally:
+        if run.file:
+            run.file.close()

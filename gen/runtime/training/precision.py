@@ -1,5 +1,6 @@
 """Mixed precision: master weights and the loss scale."""
 
+import copy
 import types
 from typing import Any
 
@@ -10,7 +11,7 @@ from torch.utils._pytree import tree_map_only
 
 from ..core.errors import Refusal
 from ..core.settings import Settings
-from ..values.copying import Copier
+from ..values.trees import tensors_in
 
 
 def to_float32(output: Any) -> Any:
@@ -23,8 +24,16 @@ class MasterWeights:
     def __init__(self, model: torch.nn.Module, half: torch.dtype) -> None:
         norms = [module for module in model.modules() if isinstance(module, _BatchNorm)]
         kept = [item for n in norms for item in (n, *n.parameters(), *n.buffers())]
-        copier = Copier(dtype=half, memo={id(item): item for item in kept})
-        self.half_model = copier.tree(model, spare=frozenset(map(id, kept)))
+        memo: dict[int, object] = {id(item): item for item in kept}
+        for tensor in tensors_in(model).values():
+            cast = tensor.detach().to(
+                half if tensor.is_floating_point() else tensor.dtype, copy=True
+            )
+            if isinstance(tensor, torch.nn.Parameter):
+                cast = torch.nn.Parameter(cast, tensor.requires_grad)
+            memo.setdefault(id(tensor), cast)
+        # _apply lets a recurrent layer flatten its new weights.
+        self.half_model = copy.deepcopy(model, memo)._apply(lambda tensor: tensor)
         pairs = zip(model.parameters(), self.half_model.parameters(), strict=True)
         self.pairs = [(master, twin) for master, twin in pairs if master is not twin]
 

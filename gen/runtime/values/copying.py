@@ -8,21 +8,10 @@ from typing import Any
 import torch
 
 from ..core.errors import Refusal
+from .kinds import cast_dtype, flagged_like, is_plain, kind_of
 from .trees import tensors_in, walk
 
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
-
-
-def is_plain(tensor: torch.Tensor) -> bool:
-    """Whether a storage, an offset, a shape and strides tell all about it."""
-    return (
-        type(tensor) in (torch.Tensor, torch.nn.Parameter)
-        and tensor.layout == torch.strided
-        # Other devices may keep a tensor in a format of their own.
-        and tensor.device.type in ("cpu", "cuda", "mps", "xpu")
-        and not (tensor.is_quantized or tensor.is_nested or tensor.is_meta)
-        and not (tensor.is_conj() or tensor.is_neg())
-    )
 
 
 def converted(
@@ -51,14 +40,11 @@ class Copier:
     memo: dict[int, object] = field(default_factory=dict)
 
     def cast(self, tensor: torch.Tensor, keep_dtype: bool = False) -> torch.Tensor:
-        if self.dtype and tensor.is_floating_point() and not keep_dtype:
-            tensor = tensor.to(self.dtype)
-        if self.widen and (tensor.is_floating_point() or tensor.is_complex()):
-            tensor = tensor.to(torch.cdouble if tensor.is_complex() else torch.double)
-        return tensor.to(self.device)
+        tensor = tensor.to(cast_dtype(tensor, None if keep_dtype else self.dtype))
+        return tensor.to(self.device, cast_dtype(tensor, torch.double if self.widen else None))
 
     def lay_out(self, tensor: torch.Tensor) -> torch.Tensor:
-        if not self.memory_format or tensor.layout != torch.strided:
+        if not self.memory_format or tensor.layout != torch.strided or tensor.is_nested:
             return tensor
         if self.memory_format == "contiguous":
             return tensor.contiguous()
@@ -70,15 +56,22 @@ class Copier:
             raise Refusal("a lazy module has no weights yet: give it its sizes")
         source = source.detach()
         if not is_plain(source):
-            return self.cast(source.clone(), keep_dtype)
+            return kind_of(source).copy(source, lambda tensor: self.cast(tensor, keep_dtype))
         dtype = self.cast(source.new_empty(0), keep_dtype).dtype
-        kind = (source.dtype, keep_dtype) if dtype != source.dtype or self.widen else None
+        # As real numbers and without flags, so that z, z.conj() and z.imag stay views of one.
+        view = flagged_like(source, source)
+        if source.is_complex():
+            view, dtype = torch.view_as_real(view), dtype.to_real()
+        is_cast = dtype != view.dtype or self.widen
+        rounded = cast_dtype(source, None if keep_dtype else self.dtype)
+        rounded = rounded.to_real() if source.is_complex() else rounded
 
         def convert(whole: torch.Tensor) -> torch.Tensor:
-            moved = self.cast(whole, keep_dtype)
-            return whole.clone() if moved is whole else moved
+            return (moved := whole.to(rounded)).to(self.device, dtype, copy=moved is whole)
 
-        return self.lay_out(converted(source, convert, self.storages, kind))
+        fresh = converted(view, convert, self.storages, (view.dtype, rounded) if is_cast else None)
+        fresh = torch.view_as_complex(fresh) if source.is_complex() else fresh
+        return self.lay_out(flagged_like(fresh, source).detach())
 
     def tree(
         self, value: Any, keep_dtype: bool = False, spare: frozenset[int] = frozenset()
@@ -92,6 +85,9 @@ class Copier:
                 if is_plain(source) and vars(source):
                     vars(fresh).update(vars(source))
                 self.memo[id(source)] = fresh.requires_grad_(source.requires_grad)
+        for _, item, is_leaf in walk(value, with_atoms=False):
+            if is_leaf and type(item) in (list, dict):  # Of atoms, which deepcopy is slow on.
+                self.memo.setdefault(id(item), item.copy())
         copied = copy.deepcopy(value, self.memo)
         if not keep_dtype:
             self.settle(copied, spare)
@@ -99,10 +95,10 @@ class Copier:
 
     def settle(self, value: object, spare: frozenset[int] = frozenset()) -> None:
         """Convert the modules in a value where they stand, as Module.to does."""
-        for _, item, _ in walk(value):
+        for _, item, _ in walk(value, with_atoms=False):
             if isinstance(item, torch.nn.Module):
                 item._apply(lambda t: t if id(t) in spare else self.convert(t))
 
     def convert(self, tensor: torch.Tensor) -> torch.Tensor:
-        is_wide = self.widen and tensor.dtype == torch.float64
+        is_wide = self.widen and tensor.dtype in (torch.double, torch.cdouble)
         return self.lay_out(self.cast(tensor, keep_dtype=is_wide))

@@ -1,22 +1,15 @@
 """Noticing, by value, what a call changed, and putting it back."""
 
+import operator
 from typing import Any
 
 import torch
 
-from .copying import Copier, is_plain
-from .trees import leaves, walk
-
-
-def identical(old: object, new: object) -> bool:
-    if not (isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor)):
-        return old is new or (type(old) is type(new) and repr(old) == repr(new))
-    if old.is_nested:
-        return all(map(identical, old.unbind(), new.unbind()))
-    if (old.shape, old.dtype, old.device) != (new.shape, new.dtype, new.device):
-        return False
-    old, new = old.to_dense(), new.to_dense()
-    return torch.equal(old, new) or bool(((old == new) | (old != old) & (new != new)).all())
+from ..core.errors import own_work
+from .copying import Copier
+from .generators import generators_in, set_state, state_of
+from .kinds import flagged_like, identical, is_plain
+from .trees import tensors_in, walk
 
 
 def placement(tensor: torch.Tensor) -> tuple[object, ...]:
@@ -26,36 +19,58 @@ def placement(tensor: torch.Tensor) -> tuple[object, ...]:
 def point_at(tensor: torch.Tensor, data: torch.Tensor) -> None:
     place = data.untyped_storage(), data.storage_offset(), data.shape, data.stride()
     with torch.inference_mode(tensor.is_inference()):
-        tensor.data = data.new_empty(0).set_(*place)
+        tensor.data = flagged_like(data.new_empty(0).set_(*place), data)
+
+
+def is_twin(tensor: torch.Tensor, other: torch.Tensor) -> bool:
+    """Whether their whole storages are alike."""
+    if not (is_plain(tensor) and is_plain(other) and placement(tensor)[1:] == placement(other)[1:]):
+        return False
+    wholes = (t.new_empty(0).set_(t.untyped_storage()) for t in (tensor, other))
+    return tensor.storage_offset() == other.storage_offset() and identical(*wholes)
+
+
+def contents_of(container: Any) -> list[object]:
+    return [*container, *container.values()] if isinstance(container, dict) else list(container)
 
 
 class Snapshot:
-    def __init__(self, value: object) -> None:
-        self.value = value
-        self.saved = leaves(value)
+    @own_work("copy a value")
+    def __init__(self, value: object, source: object = None) -> None:
+        """Tensors that are as in `source`, which nothing changes, need no copy."""
+        self.value, self.saved = value, tensors_in(value)
         self.tensors: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []
         self.containers: list[tuple[Any, Any]] = []
-        copier = Copier()
-        for path, item, is_leaf in walk(value):
+        self.generators = [(generator, state_of(generator)) for generator in generators_in(value)]
+        copier, sources = Copier(), tensors_in(source)
+        for path, item, is_leaf in walk(value, with_atoms=False):
             if isinstance(item, torch.Tensor):
-                self.saved[path] = copier.tensor(item)
+                is_known = path in sources and is_twin(item, sources[path])
+                self.saved[path] = sources[path].detach() if is_known else copier.tensor(item)
                 self.tensors.append((item, item.detach(), self.saved[path]))
             elif isinstance(item, torch.nn.Module):
                 tables = [module._buffers for module in item.modules()]
                 self.containers += [(t, dict(t)) for t in tables if isinstance(t, dict)]
-            elif isinstance(item, list):
-                self.containers.append((item, list(item)))
-            elif isinstance(item, dict):
-                self.containers.append((item, dict(item)))
+            elif isinstance(item, (list, dict)):
+                self.containers.append((item, list(item) if isinstance(item, list) else dict(item)))
             elif hasattr(item, "__dict__") and not is_leaf:
                 self.containers.append((vars(item), dict(vars(item))))
 
+    @own_work("tell whether a value changed")
     def changed(self) -> bool:
-        now = leaves(self.value)
+        for old, new in (map(contents_of, pair) for pair in self.containers):
+            if len(old) != len(new):
+                return True
+            if not (all(map(operator.is_, old, new)) or all(map(identical, old, new))):
+                return True
+        now = tensors_in(self.value)
         is_same = now.keys() == self.saved.keys()
         return not (is_same and all(identical(self.saved[path], now[path]) for path in now))
 
+    @own_work("put a value back")
     def restore(self) -> None:
+        for generator, state in self.generators:
+            set_state(generator, state)
         for container, content in self.containers:
             if isinstance(container, list):
                 container[:] = content

@@ -11,6 +11,7 @@ import torch
 
 Leaves = dict[str, Any]  # The user's values, by the path to each.
 Tensors = dict[str, torch.Tensor]
+ATOMS = {str, bytes, int, float, bool, type(None)}
 OPAQUE = (torch.Tensor, type, enum.Enum, types.ModuleType, types.FunctionType)
 
 
@@ -40,14 +41,19 @@ def branches(value: object) -> Leaves:
 
 
 def walk(
-    value: object, path: str = "", above: tuple[int, ...] = ()
+    value: object, path: str = "", above: tuple[int, ...] = (), with_atoms: bool = True
 ) -> Iterator[tuple[str, Any, bool]]:
     """Every value inside, with its path and whether it is a leaf."""
+    if not with_atoms and isinstance(value, (list, tuple, dict)):
+        # Spares a vocabulary from being walked word by word.
+        if ATOMS.issuperset(map(type, value.values() if isinstance(value, dict) else value)):
+            yield path, value, True
+            return
     if id(value) not in above:
         held = branches(value)
         yield path, value, not held
         for suffix, item in held.items():
-            yield from walk(item, path + suffix, (*above, id(value)))
+            yield from walk(item, path + suffix, (*above, id(value)), with_atoms)
 
 
 def leaves(value: object, path: str = "") -> Leaves:
@@ -55,7 +61,8 @@ def leaves(value: object, path: str = "") -> Leaves:
 
 
 def tensors_in(value: object, path: str = "") -> Tensors:
-    return {k: v for k, v in leaves(value, path).items() if isinstance(v, torch.Tensor)}
+    found = walk(value, path, with_atoms=False)
+    return {where: item for where, item, _ in found if isinstance(item, torch.Tensor)}
 
 
 def named_state(model: object) -> Tensors:

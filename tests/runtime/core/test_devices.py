@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from support import ROOT, build_script, read_results
+from support import ROOT, build_script, read_results, write_spec
 
 pytestmark = pytest.mark.slow
 
@@ -62,3 +62,39 @@ checks: {equivalence: , timing: , loss_curve: {steps: 3}}
 """,
     )
     assert [r["status"] for r in results if r["device"] == "toy"] == ["pass"] * 4
+
+
+def test_a_device_without_float64_has_its_referee_on_the_cpu(tmp_path):
+    results = run_on_toy(
+        tmp_path,
+        """
+code: python_device.faults.add("no float64")
+devices: [toy]
+inputs: {x: [256]}
+variants: {a: {call: x + 1000 - 1000}, b: {call: x + 3000 - 3000}}
+checks: {equivalence: }
+""",
+    )
+    assert results[0]["status"] == "pass" and results[0]["metrics"]["float64_error"] > 1e-5
+
+
+STICKY = """
+devices: [toy]
+inputs: {x: [8]}
+variants: {a: {call: x * 2}, bad: {call: python_device.poison()}, later: {call: x + x}}
+checks: {equivalence: }
+"""
+
+
+def test_an_error_that_sticks_is_not_blamed_on_later_variants(tmp_path):
+    bad, later = run_on_toy(tmp_path, STICKY)
+    assert (bad["status"], later["status"]) == ("error", "skipped")
+    assert "bad left toy unusable" in later["reason"]
+
+
+def test_run_goes_on_after_an_error_that_sticks(run_suite, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    write_spec("specs", "imports: [import python_device]" + STICKY)
+    bad, later = run_suite().results
+    assert (bad["status"], later["status"]) == ("error", "pass")
+    assert "device-side assert" in bad["reason"]

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -10,12 +10,15 @@ from ...core.errors import FAILURES, Refusal, Skip, explain
 from ...core.lineup import Contest, Lineup
 from ...core.results import Result, Status
 from ...core.scenario import Check
-from ...core.scope import evaluate, wanted
+from ...core.scope import evaluate
 from ...values.trees import branches
-from .comparison import Verdict
+from .comparison import Verdict, compare_part
 from .judge import Judge
+from .observation import Observation
 from .reference import Reference, Trial
+from .second_looks import is_built_from_inputs, rebuilt, with_shaken_constants
 from .sides import Sides
+from .tolerance import HALF, Rule
 
 Verdicts = dict[str, Verdict]  # By part.
 GRAVITY = [Status.PASS, Status.SKIPPED, Status.INCONCLUSIVE, Status.ERROR, Status.FAIL]
@@ -25,17 +28,6 @@ def gravity(verdict: Verdict) -> tuple[int, float]:
     """Of failures the first counts, so that "in trial 2" means that trial 1 passed."""
     error = verdict.metrics.get("max_error", 0) if verdict.status == Status.PASS else 0
     return GRAVITY.index(verdict.status), error
-
-
-def usual_trials(lineup: Lineup) -> int:
-    """Second inputs expose a cached result, unless a model was built from the first."""
-    taken = set(wanted(lineup.scenario.model)) if lineup.scenario.model else set()
-    for name in lineup.names:
-        with contextlib.suppress(*FAILURES):
-            variant = lineup.session.variant(name)
-            for preparation in filter(None, (variant.model, variant.weights)):
-                taken |= preparation.needs()
-    return 1 if lineup.scenario.trains or taken & lineup.case.draw().inputs.keys() else 2
 
 
 def needs_priming(sides: Sides) -> bool:
@@ -49,11 +41,13 @@ def needs_priming(sides: Sides) -> bool:
 
 @dataclass
 class Equivalence(Check):
-    name = "equivalence"
+    name, asserts_itself = "equivalence", True
     rtol: float | None = None
     atol: float | None = None
     strides: bool = False
     equal_nan: bool = False
+    aliases: bool = False
+    bitwise: bool = False
     gradients: bool | None = None
     trials: int | None = None
 
@@ -65,43 +59,113 @@ class Equivalence(Check):
         except FAILURES:  # It raises again where that can be reported.
             return bool(self.gradients)
 
-    def compare(self, sides: Sides, trial: Trial) -> Verdicts:
-        reference = Reference(sides.lineup, sides.first, trial)
-        options = sides.lineup.options(self, sides.variant.name)
-        seen = sides.observe_second(reference)
+    def judge_parts(self, sides: Sides, reference: Reference, seen: Observation) -> Verdicts:
         try:
             reference.observed()
         except FAILURES as error:
             status = Status.SKIPPED if isinstance(error, Skip) else Status.INCONCLUSIVE
-            part = "gradients" if trial.with_backward else "output"
-            title = sides.against if sides.is_mutual else f"the baseline, {sides.first},"
+            part = "gradients" if reference.trial.with_backward else "output"
+            title = sides.against if sides.is_across else f"the baseline, {sides.first},"
             return {part: Verdict(status, f"{title} gave no {part}")}
+        options = sides.lineup.options(self, sides.variant.name)
         found = {k: Judge(sides, reference, k, options).verdict(seen) for k in seen.values}
         return {part: verdict for part, verdict in found.items() if verdict}
+
+    def compare(self, sides: Sides, trial: Trial) -> Verdicts:
+        sides.variant.announce()
+        with Reference.of(sides.lineup, sides.first, trial) as reference:
+            return self.judge_parts(sides, reference, sides.observe_second(reference))
+
+    def compare_and_assert(self, sides: Sides, trial: Trial) -> Verdicts:
+        with Reference.of(sides.lineup, sides.first, trial) as reference:
+            verdicts, draw = self.compare(sides, trial), reference.draw
+        asserts = None if sides.is_across else sides.lineup.options(self, sides.second).asserts
+        if asserts and trial.number:
+            # Others speak of the set-up, such as the first draw or what a compiler saw.
+            made = {"output", "max_error", "float64_error"}
+            made |= set(draw.inputs if "inputs" in verdicts else ())
+            asserts = asserts.about(made | {"model"} if "state" in verdicts else made)
+        for part, found in verdicts.items():
+            if asserts and found.status in (Status.PASS, Status.INCONCLUSIVE):
+                result = Result(
+                    sides.second, self.name, part, found.status, found.reason, "", found.metrics
+                )
+                asserts.apply(sides.lineup, result, draw)
+                found.status, found.reason = result.status, result.reason
+        return verdicts
+
+    def forgets_earlier_calls(self, sides: Sides, trial: Trial) -> bool:
+        """Whether the variant gives on these inputs what one that was never called gives."""
+        case, draw = sides.lineup.case, sides.lineup.case.draw(trial.number)
+        fresh = replace(trial, is_primed=False).observe(
+            sides.lineup.prepare(sides.second), draw, case
+        )
+        used = trial.observe(sides.variant, draw, case, fresh)
+        rule = Rule(equal_nan=True, rounding=HALF)
+        found = compare_part(fresh.values["output"], used.values["output"], rule, lambda path: None)
+        return found.status != Status.FAIL
+
+    def run_trial(self, sides: Sides, trial: Trial) -> Verdicts:
+        if not trial.number or sides.is_across or not is_built_from_inputs(sides):
+            return self.compare_and_assert(sides, trial)
+        # A model may hold values of the first inputs by right, but never a result.
+        with contextlib.suppress(*FAILURES):
+            verdicts = self.compare_and_assert(sides, trial)
+            if all(found.status == Status.PASS for found in verdicts.values()):
+                return verdicts
+            if not self.forgets_earlier_calls(sides, trial):
+                return verdicts
+        other = rebuilt(sides, sides.lineup.case.draw(trial.number).with_model())
+        return self.compare_and_assert(other, Trial(0, trial.with_backward))
 
     def each_trial(self, sides: Sides, backward: bool) -> Iterator[tuple[str, Verdict]]:
         try:
             trials = sides.lineup.options(self, sides.variant.name).trials
             if trials is not None and trials < 1:
                 raise Refusal(f"trials must be at least 1, not {trials}")
-            for number in range(trials or usual_trials(sides.lineup)):
+            # Second inputs expose a cached result.
+            for number in range(trials or (1 if sides.lineup.scenario.trains else 2)):
                 trial = Trial(number, backward, number > 0 and needs_priming(sides))
-                for part, verdict in self.compare(sides, trial).items():
+                verdicts = self.run_trial(sides, trial)
+                for part, verdict in verdicts.items():
                     if number:
                         verdict.metrics["trial"] = number + 1
                     if number and verdict.reason:
                         verdict.reason = f"in trial {number + 1}, {verdict.reason}"
                     yield part, verdict
+                if verdicts and all(found.status == Status.FAIL for found in verdicts.values()):
+                    return
         except FAILURES as error:
             part = "gradients" if backward else "output"
             yield part, Verdict(Status.of(error), explain(error))
 
+    def doubt_constants(self, sides: Sides, modes: list[bool], worst: Verdicts) -> None:
+        if not (shaken := with_shaken_constants(sides)):
+            return
+        other, names = shaken
+        listed = ", ".join(names if len(names) <= 4 else [*names[:4], "..."])
+        for backward in modes:
+            try:
+                verdicts = self.compare(other, Trial(0, backward))
+            except FAILURES as error:
+                verdicts = {"output": Verdict(Status.of(error), explain(error))}
+            for part, found in verdicts.items():
+                if found.status.is_failure and part in worst and worst[part].status == Status.PASS:
+                    doubt = (
+                        f"it agrees only while these are constant: {listed}; shaken, {found.reason}"
+                    )
+                    worst[part].mark(Status.INCONCLUSIVE, doubt).metrics["shaken"] = names
+        other.lineup.case.outcomes.known.clear()
+
     def gravest(self, sides: Sides) -> Verdicts:
         worst: Verdicts = {}
         # Outputs are compared in each grad mode that is timed, as they can differ by it.
-        for backward in [False, True] if self.wants_gradients(sides) else [False]:
+        modes = [False, True] if self.wants_gradients(sides) else [False]
+        for backward in modes:
             for part, verdict in self.each_trial(sides, backward):
                 worst[part] = max(worst.get(part, verdict), verdict, key=gravity)
+        if any(found.status == Status.PASS for found in worst.values()):
+            self.doubt_constants(sides, modes, worst)
         doubt = Verdict(Status.INCONCLUSIVE, "neither side returned or changed anything")
         return worst or {"output": doubt}
 
@@ -115,7 +179,7 @@ class Equivalence(Check):
                 shown.append(f"{found.metrics['float64_error']:.2g} off float64")
             result.summary = ", ".join(shown)
 
-        if found.status in (Status.ERROR, Status.SKIPPED):
+        if found.status in (Status.ERROR, Status.SKIPPED) or not found.metrics:
             return contest.result(name, self.name, part).mark(found.status, found.reason or "")
         result = contest.attempt(name, self, part, fill)
         result.settings.pop("grad", None)
@@ -123,7 +187,7 @@ class Equivalence(Check):
 
     def judge(
         self, contest: Contest, sides_of: Callable[[str], Sides], shows_first: bool
-    ) -> Iterator[Result]:
+    ) -> Iterator[tuple[str, list[Result]]]:
         def recheck(name: str) -> str | None:
             verdicts = self.compare(sides_of(name), Trial()).values()
             return next((v.reason for v in verdicts if v.status == Status.FAIL), None)
@@ -134,10 +198,16 @@ class Equivalence(Check):
             results = [self.to_result(contest, name, *item) for item in verdicts]
             contest.agreement.statuses[name] = {r.part: r.status for r in results}
             is_shown = shows_first or name != contest.names[0]
-            yield from (r for r in results if is_shown or r.status == Status.ERROR)
+            yield name, [r for r in results if is_shown or r.status == Status.ERROR]
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
         variants, first = lineup.scenario.variants, lineup.baseline
         asserts = variants[first].checks.get(self.name, {}).get("asserts", self.asserts)
         shows_first = len(variants) == 1 or bool(asserts)
-        return self.judge(lineup, lambda name: Sides(lineup, first, name), shows_first)
+        is_last = lineup.session.chosen(lineup.scenario.checks)[-1:] == [self]
+        for name, results in self.judge(
+            lineup, lambda name: Sides(lineup, first, name), shows_first
+        ):
+            yield from results
+            if is_last and name != first:
+                lineup.forget(name)

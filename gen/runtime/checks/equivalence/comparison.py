@@ -1,19 +1,18 @@
 """The verdict on one part, from two sets of saved values."""
 
+import numbers
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, TypedDict
 
 import torch
 
 from ...core.results import Status
 from ...values.trees import Leaves
-from .tolerance import ROUNDING, Finding, Opinion, Referee, Rule, compare_tensors
+from .tolerance import ROUNDING, SETTLE, Finding, Referee, Rule, compare_tensors
 
 MOSTLY_ERROR = 0.5
-MOST_EXCUSED = 0.05
-ByPath = Callable[[str, Any], Opinion]
+MOST_EXCUSED = 0.02  # In 16 bits, up to twice their rounding.
 
 
 class EquivalenceMetrics(TypedDict, total=False):
@@ -24,6 +23,7 @@ class EquivalenceMetrics(TypedDict, total=False):
     atol: float
     trial: int
     step: int
+    shaken: list[str]
     skipped_steps: int
 
 
@@ -40,19 +40,34 @@ class Verdict:
         return self
 
 
-def floats_as_tensors(ours: Leaves, theirs: Leaves, rule: Rule) -> Leaves:
-    """A Python float most likely came from float32 work, unless settings say float64."""
-    converted = dict(ours)
-    for path, value in ours.items():
-        if type(value) is type(theirs[path]) is float:
-            size = max(abs(value), abs(theirs[path]))
-            is_wide = rule.rounding == ROUNDING[torch.double] or not 1e-37 < size < 1e38
-            dtype = torch.double if is_wide else torch.float
-            converted[path] = torch.tensor(value, dtype=dtype)
-    return converted
+def as_tensors(expected: Any, actual: Any, rule: Rule) -> tuple[Any, Any]:
+    """Python's and numpy's floats most likely came from float32 work, unless they say less."""
+    sides = expected, actual
+    if not all(
+        isinstance(s, numbers.Complex) and not isinstance(s, numbers.Integral) for s in sides
+    ):
+        # numpy's scalars are what its arrays give where torch has tensors of no dimension.
+        has_tensor = any(map(torch.is_tensor, sides))
+        found = [
+            (torch.as_tensor(s) if has_tensor else s.item()) if hasattr(s, "dtype") else s
+            for s in sides
+        ]
+        return found[0], found[1]
+    size = max(abs(complex(side)) for side in sides)
+    is_wide = rule.bitwise or rule.rounding == ROUNDING[torch.double] or not 1e-37 < size < 1e38
+    dtype = torch.double if is_wide else torch.float
+    if any(str(getattr(side, "dtype", "")) == "float16" for side in sides):
+        dtype = torch.half
+    wide = [torch.tensor(complex(s), dtype=torch.cdouble) for s in sides]
+    found = [
+        t.real.to(dtype) if isinstance(s, numbers.Real) else t.to(dtype.to_complex())
+        for s, t in zip(sides, wide, strict=True)
+    ]
+    return found[0], found[1]
 
 
-def compare_leaves(expected: Any, actual: Any, rule: Rule, referee: Referee) -> Finding:
+def compare_leaves(expected: Any, actual: Any, rule: Rule, referee: Referee | None) -> Finding:
+    expected, actual = as_tensors(expected, actual, rule)
     if isinstance(expected, torch.Tensor) and isinstance(actual, torch.Tensor):
         return compare_tensors(expected, actual, rule, referee)
     kinds = [tuple if type(leaf) is list else type(leaf) for leaf in (actual, expected)]
@@ -60,15 +75,8 @@ def compare_leaves(expected: Any, actual: Any, rule: Rule, referee: Referee) -> 
         got, want = type(actual).__name__, type(expected).__name__
         return Finding(f"{got} for {rule.against}'s {want}")
     if kinds[0] is tuple or expected == actual:
-        return Finding()
+        return Finding(admits_zeros=expected is None or expected in (0, "", [], (), {}))
     return Finding(f"{actual!r:.80} for {rule.against}'s {expected!r:.80}", True)
-
-
-def zeros_would_pass(expected: Any, found: Finding, rule: Rule, referee: Referee) -> bool:
-    if not isinstance(expected, torch.Tensor):
-        return expected is None or expected in (0, "", [], (), {})
-    ask = referee if found.refereed else lambda: ""
-    return not compare_tensors(expected, torch.zeros_like(expected), rule, ask).problem
 
 
 def compare_structure(expected: Leaves, actual: Leaves, rule: Rule) -> Verdict:
@@ -84,37 +92,47 @@ def compare_structure(expected: Leaves, actual: Leaves, rule: Rule) -> Verdict:
     return verdict.mark(Status.FAIL, f"beside {rule.against}, it {told}")
 
 
-def compare_part(expected: Leaves, actual: Leaves, rule: Rule, referee: ByPath) -> Verdict:
+def find_doubt(expected: Leaves, found: dict[str, Finding]) -> str | None:
+    """Why findings without a problem may still prove nothing."""
+    tensors = [path for path in found if found[path].tolerance or torch.is_tensor(expected[path])]
+    # Shape and dtype are the whole of an empty tensor.
+    filled = [k for k in tensors if not torch.is_tensor(expected[k]) or expected[k].numel()]
+    if (filled or not tensors) and all(found[path].admits_zeros for path in filled or found):
+        return "zeros would have passed too"
+    for path, one in found.items():
+        if (one.float64_error or 0) > MOSTLY_ERROR:
+            return f"{path} is mostly error: {one.float64_error:.0%} off float64"
+        if one.tolerance and one.excused > max(MOST_EXCUSED, 2 * one.tolerance[0]):
+            return f"{path} differs by {one.excused:.0%}, but rounding alone moves it about as much"
+    return None
+
+
+def compare_part(
+    expected: Leaves, actual: Leaves, rule: Rule, referee: Callable[[str], Referee | None]
+) -> Verdict:
     if expected.keys() != actual.keys():
         return compare_structure(expected, actual, rule)
-    pairs = (expected, actual), (actual, expected)
-    expected, actual = (floats_as_tensors(*pair, rule) for pair in pairs)
-    ask = {path: partial(referee, path, leaf) for path, leaf in expected.items()}
-    found = {k: compare_leaves(expected[k], actual[k], rule, ask[k]) for k in expected}
+    found = {k: compare_leaves(expected[k], actual[k], rule, referee(k)) for k in expected}
     verdict = Verdict()
     verdict.metrics["max_error"] = max((f.max_error for f in found.values()), default=0.0)
-    errors = {k: f.float64_error for k, f in found.items() if f.float64_error is not None}
-    if errors:
-        verdict.metrics["float64_error"] = max(errors.values())
-    judged = [k for k, leaf in expected.items() if torch.is_tensor(leaf)] or list(found)
+    if errors := [f.float64_error for f in found.values() if f.float64_error is not None]:
+        verdict.metrics["float64_error"] = max(errors)
     if wrong := [path for path in found if found[path].problem]:
-        path = min(wrong, key=lambda path: found[path].in_values)
+        path = min(wrong, key=lambda path: (found[path].in_values, bool(found[path].doubt)))
         more = f" (and {len(wrong) - 1} more)" if len(wrong) > 1 else ""
-        verdict.mark(Status.FAIL, f"{path}{more}: {found[path].problem}")
+        verdict.mark(Status.FAIL, told := f"{path}{more}: {found[path].problem}")
         verdict.in_values, verdict.wrong = found[path].in_values, wrong
         verdict.metrics["path"] = path
         if not verdict.in_values:
             del verdict.metrics["max_error"]
-    elif all(zeros_would_pass(expected[k], found[k], rule, ask[k]) for k in judged):
-        verdict.mark(Status.INCONCLUSIVE, "zeros would have passed too")
-    elif lost := [path for path, error in errors.items() if error > MOSTLY_ERROR]:
-        doubt = f"{lost[0]} is mostly error: {errors[lost[0]]:.0%} off float64"
+        elif found[path].doubt:
+            verdict.mark(Status.INCONCLUSIVE, f"{found[path].doubt}; {told}")
+        elif all(getattr(expected[k], "dtype", None) is torch.int64 for k in wrong):
+            verdict.reason = f"{told}; if these are indices of tied values, {SETTLE}"
+    elif doubt := find_doubt(expected, found):
         verdict.mark(Status.INCONCLUSIVE, doubt)
-    elif wide := [path for path in found if found[path].excused > MOST_EXCUSED]:
-        doubt = f"{wide[0]} differs by {found[wide[0]].excused:.0%}, but rounding alone"
-        verdict.mark(Status.INCONCLUSIVE, f"{doubt} moves it about as much")
     if found:
-        largest = max(judged, key=lambda path: found[path].max_error)
+        largest = max(found, key=lambda k: (bool(found[k].tolerance), found[k].max_error))
         if tolerance := found[verdict.metrics.setdefault("path", largest)].tolerance:
             verdict.metrics["rtol"], verdict.metrics["atol"] = tolerance
     return verdict

@@ -2,30 +2,35 @@
 
 import contextlib
 import functools
+import numbers
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import torch
 
-from ...core.errors import FAILURES
+from ...core.errors import FAILURES, own_work
 from ...core.results import Status
+from ...core.settings import Settings
+from ...values.kinds import identical
 from ...values.trees import Leaves
-from .comparison import Verdict, compare_part
-from .kinks import jumps_as_much
+from .comparison import Verdict, compare_part, compare_structure
+from .elements import distance
+from .kinks import NUDGE, jumps_as_much
 from .observation import Observation
 from .pairing import Pairing, in_names_of, pair_values
-from .reference import Reference, at_precision_of, settings_rounding
+from .precision import at_precision_of, settings_rounding
+from .reference import Reference
 from .sides import Sides
-from .tolerance import ROUNDING, SLACK, Opinion, Rule, rms
+from .tolerance import ROUNDING, SLACK, Rule
 
 if TYPE_CHECKING:
     from .check import Equivalence
 
 
-def make_rule(sides: Sides, options: "Equivalence") -> Rule:
+def make_rule(sides: Sides, part: str, options: "Equivalence") -> Rule:
     first, second = sides.baseline.settings, sides.variant.settings
-    roundings = {settings_rounding(side) for side in (sides.baseline, sides.variant)}
-    is_set = first.dtypes() or second.dtypes() or first.tf32 or second.tf32
+    roundings = {settings_rounding(sides.lineup, side) for side in (sides.baseline, sides.variant)}
+    is_set = first.dtypes() or second.dtypes() or max(roundings) > ROUNDING[torch.float32]
     is_asked = bool(options.asserts and "float64_error" in options.asserts.needs())
     return Rule(
         rtol=options.rtol,
@@ -34,9 +39,53 @@ def make_rule(sides: Sides, options: "Equivalence") -> Rule:
         rounding=max(roundings) if is_set else 0,
         asked_dtypes=frozenset(first.dtypes() ^ second.dtypes()),
         always_referee=len(roundings) > 1 or is_asked,
-        is_mutual=sides.is_mutual,
+        bitwise=bool(options.bitwise),
+        is_mutual=sides.is_across,
+        is_gradient=part == "gradients",
         against=sides.against,
     )
+
+
+@dataclass
+class Runs:
+    """The referee of one tensor."""
+
+    judge: "Judge"
+    path: str
+    expected: object
+
+    def pick(self, seen: Observation | str) -> torch.Tensor | str:
+        if isinstance(seen, str):
+            return seen
+        found = self.judge.view(seen).get(self.path)
+        if isinstance(found, numbers.Complex):
+            found = torch.tensor(
+                found, dtype=torch.cdouble if isinstance(found, complex) else torch.double
+            )
+        if not isinstance(found, torch.Tensor) or found.shape != getattr(
+            self.expected, "shape", ()
+        ):
+            return "its result has another form"
+        return found
+
+    def exact(self) -> torch.Tensor | str:
+        reference, expected = self.judge.reference, self.expected
+        found = self.pick(reference.opinion(reference.in_float64(self.judge.sides.variant)))
+        # Equal generator states do not prove equal draws; a far-off result disproves them.
+        if (
+            reference.observed().random_state
+            and torch.is_tensor(found)
+            and torch.is_tensor(expected)
+        ):
+            if distance(found, expected) > distance(found) / 2 > distance(expected) / 1000:
+                return "it draws other random numbers"
+        return found
+
+    def rough(self, nudge: float = 0, seed: int = 0) -> torch.Tensor | str:
+        return self.pick(self.judge.reference.opinion(self.judge.rough_settings, nudge, seed))
+
+    def again(self) -> torch.Tensor | str:
+        return self.pick(self.judge.reference.observed(again=True))
 
 
 @dataclass
@@ -46,40 +95,45 @@ class Judge:
     part: str
     options: "Equivalence"
 
-    @functools.cached_property
-    def rule(self) -> Rule:
-        return make_rule(self.sides, self.options)
+    def __post_init__(self) -> None:
+        self.rule = make_rule(self.sides, self.part, self.options)
+        self.views: dict[int, Leaves] = {}
 
     def view(self, seen: Observation) -> Leaves:
-        return in_names_of(self.sides, self.part, seen.values[self.part])
+        if id(seen) not in self.views:
+            self.views[id(seen)] = in_names_of(self.sides, self.part, seen.values[self.part])
+        return self.views[id(seen)]
 
     @functools.cached_property
-    def opinions(self) -> list[Leaves] | str:
-        found = self.reference.referees(self.sides.variant)
-        return found if isinstance(found, str) else [self.view(seen) for seen in found]
-
-    def ask_referee(self, path: str, expected: torch.Tensor) -> Opinion:
-        if isinstance(self.opinions, str):
-            return self.opinions
-        found = [opinion[path] for opinion in self.opinions if path in opinion]
-        found = [torch.tensor(v, dtype=torch.double) if type(v) is float else v for v in found]
-        if [getattr(value, "shape", None) for value in found] != [expected.shape] * 2:
-            return "its result has another form"
-        exact, rough = found
-        # Equal generator states do not prove equal draws; a far-off result disproves them.
-        is_far = rms(exact - expected) > rms(exact) / 2 > rms(expected) / 1000
-        if is_far and self.reference.observed().random_state:
-            return "it draws other random numbers"
-        return exact, rough
+    def rough_settings(self) -> Settings | None:
+        """The baseline's, at the variant's precision if that is the lower."""
+        lineup, variant = self.sides.lineup, self.sides.variant
+        is_rougher = settings_rounding(lineup, variant) > settings_rounding(
+            lineup, self.sides.baseline
+        )
+        return at_precision_of(variant, self.reference.settings) if is_rougher else None
 
     def unsteadiness(self, expected: Leaves) -> str | None:
-        """No referee here: noise in the baseline would be in the referee too."""
+        """How the baseline differs from itself by more than rounding, as atomic adds do not."""
         again = self.view(self.reference.observed(again=True))
+        again = {path: value for path, value in again.items() if path in expected}
         rounding = max(self.rule.rounding, SLACK * ROUNDING[torch.float32])
         rule = replace(self.rule, rounding=rounding, always_referee=False)
-        again = {path: value for path, value in again.items() if path in expected}
-        verdict = compare_part(expected, again, rule, lambda path, tensor: "")
-        return verdict.reason if verdict.status == Status.FAIL else None
+        expected = {k: v for k, v in expected.items() if k in again and not identical(v, again[k])}
+        found = compare_part(expected, {k: again[k] for k in expected}, rule, lambda path: None)
+        if found.status != Status.FAIL:
+            return None
+        # What is rounding all but vanishes in float64.
+        with contextlib.suppress(*FAILURES):
+            wide = self.reference.in_float64(self.sides.variant)
+            one, other = (self.view(self.reference.observed(wide, way)) for way in (False, True))
+            is_tolerant = not (rule.is_given or rule.bitwise)
+            if is_tolerant and all(
+                distance(one[k], other[k]) < 1e-3 * distance(expected[k], again[k])
+                for k in found.wrong
+            ):
+                return None
+        return found.reason
 
     def why_draws_differ(self, path: str, pair: Pairing) -> str | None:
         """What, other than a fault, explains a mismatch in work that draws random numbers."""
@@ -97,15 +151,17 @@ class Judge:
             settings = at_precision_of(variant, self.reference.settings)
             settings = replace(settings, memory_format=variant.settings.memory_format)
             twin, expected = self.view(self.reference.observed(settings)), pair.expected
-            if rms(pair.actual[path] - expected[path]) > 2 * rms(twin[path] - expected[path]):
+            if distance(pair.actual[path], expected[path]) > 2 * distance(
+                twin[path], expected[path]
+            ):
                 return None
         return names[0]
 
     def is_at_kink(self, wrong: list[str], pair: Pairing) -> bool:
         has_gradients = self.part == "gradients" or self.sides.variant.trains
-        if has_gradients and self.rule.rtol is None and self.rule.atol is None:
+        if has_gradients and not (self.rule.is_given or self.rule.bitwise):
             with contextlib.suppress(*FAILURES):
-                up, down = (self.view(self.reference.observed(nudge=n)) for n in (1, -1))
+                up, down = (self.view(self.reference.observed(nudge=n)) for n in (NUDGE, -NUDGE))
                 expected = {path: pair.expected[path] for path in wrong}
                 return jumps_as_much(expected, pair.actual, up, down)
         return False
@@ -133,6 +189,37 @@ class Judge:
             return f"{changes} {min(pair.stale)}, by too little to judge, and this does not"
         return None
 
+    def compare_layout(self, first: Observation, seen: Observation) -> tuple[str, str] | None:
+        """The first output that lies otherwise in memory, and how."""
+        for path in first.values["output"] if self.part == "output" else ():
+            got, want = seen.strides.get(path), first.strides.get(path)
+            if self.options.strides and got != want:
+                return path, f"strides {got} for {self.rule.against}'s {want}"
+            ours, theirs = (
+                ", ".join(side.shares.get(path, ())) or "nothing" for side in (seen, first)
+            )
+            if self.options.aliases and ours != theirs:
+                return (
+                    path,
+                    f"it shares memory with {ours}, and {self.rule.against}'s with {theirs}",
+                )
+        return None
+
+    def compare(self, pair: Pairing) -> Verdict:
+        lone = pair.expected.keys() ^ pair.actual.keys() if self.part == "gradients" else set()
+        full = pair.with_zeros() if lone else pair
+        found = compare_part(
+            full.expected, full.actual, self.rule, lambda k: Runs(self, k, full.expected[k])
+        )
+        if wrong := lone & set(found.wrong):
+            expected, actual = (
+                {k: side[k] for k in side if k in wrong} for side in (pair.expected, pair.actual)
+            )
+            return compare_structure(expected, actual, self.rule)
+        pair.expected, pair.actual = full.expected, full.actual
+        return found
+
+    @own_work("compare the results")
     def verdict(self, seen: Observation) -> Verdict | None:
         """None if the part is empty on both sides."""
         first, against = self.reference.observed(), self.rule.against
@@ -141,20 +228,24 @@ class Judge:
             return Verdict(Status.SKIPPED, f"{against} has no gradient to compare")
         if not (pair.expected or pair.actual or pair.unmatched):
             return None
-        found = compare_part(pair.expected, pair.actual, self.rule, self.ask_referee)
+        found = self.compare(pair)
         if skipped := max(seen.skipped_steps, first.skipped_steps):
             found.metrics = {"skipped_steps": skipped}
             return found.mark(Status.INCONCLUSIVE, f"the loss scaler skipped {skipped} step(s)")
         if found.status == Status.FAIL and not found.in_values:
             return found
-        for path in (pair.expected if self.options.strides and self.part == "output" else ()):
-            if (got := seen.strides.get(path)) != (want := first.strides.get(path)):
-                found.metrics["path"] = path
-                return found.mark(Status.FAIL, f"{path}: strides {got} for {against}'s {want}")
+        if layout := self.compare_layout(first, seen):
+            found.metrics["path"] = layout[0]
+            return found.mark(Status.FAIL, ": ".join(layout))
         if doubt := self.unsteadiness(pair.expected):
             doubt = f"{against} does not repeat itself: {doubt}"
         elif found.status == Status.FAIL:
             doubt = self.doubt_in_failure(found, pair, seen)
         else:
             doubt = self.doubt_in_pass(pair)
+        if found.status == Status.FAIL and (first.random_state or seen.random_state):
+            how = "other amounts of" if first.random_state != seen.random_state else "the same"
+            found.reason = f"{found.reason}; the two sides draw {how} random numbers"
+            if first.random_state == seen.random_state:
+                found.reason += ", which another order or shape would place otherwise"
         return found.mark(Status.INCONCLUSIVE, doubt) if doubt else found

@@ -6,28 +6,34 @@ import torch
 
 from ...core.draw import Draw
 from ...values.copying import Copier
+from ...values.kinds import is_plain
 from ...values.trees import Leaves, tensors_in
-from .tolerance import rms, widened
+from .elements import Elements, Spread
 
 # Some tens of float32's last digit: enough to cross a kink that rounding can cross.
 NUDGE = 4e-6
 
 
-def nudged(draw: Draw, direction: int) -> Draw:
-    inputs, generator = Copier().tree(draw.inputs), torch.Generator().manual_seed(0)
-    for tensor in tensors_in(inputs).values():
-        if tensor.is_floating_point():
-            noise = torch.randn(tensor.shape, generator=generator)
-            tensor.detach().mul_(1 + direction * NUDGE * noise)
+def nudged(draw: Draw, size: float, seed: int) -> Draw:
+    """With each floating input off by about this share."""
+    inputs = Copier().tree(draw.inputs)
+    # Not the draw's seed, or the noise would equal the first input.
+    generator = torch.Generator().manual_seed(draw.seed + 5 + seed)
+    plain = filter(is_plain, tensors_in(inputs).values())
+    for tensor in {t.untyped_storage().data_ptr(): t for t in plain}.values():
+        if (tensor.is_floating_point() or tensor.is_complex()) and tensor.element_size() > 1:
+            for piece in tensor.new_empty(0).set_(tensor.untyped_storage()).split(2**20):
+                piece.mul_(1 + size * torch.randn(piece.shape, generator=generator))
     return replace(draw, inputs=inputs)
 
 
 def jumps_as_much(expected: Leaves, actual: Leaves, up: Leaves, down: Leaves) -> bool:
     """Whether every error is within what the baseline does under opposite nudges."""
     for path, leaf in expected.items():
-        b, v, high, low = map(widened, (leaf, actual[path], up[path], down[path]))
-        # What is smooth cancels, and a jump on either side remains.
-        error, allowed = (v - b).abs(), 2 * (high + low - 2 * b).abs()
-        if not (error.max() <= allowed.max() and rms(error) <= rms(allowed)):
+        pair, error, jump = Elements(leaf, actual[path]), Spread(), Spread()
+        for b, v, high, low in pair.chunks(pair.flat(up[path]), pair.flat(down[path])):
+            error.add((v - b).abs())
+            jump.add((high + low - 2 * b).abs())  # What is smooth cancels.
+        if not error.is_within(jump, 2, 0):
             return False
     return True

@@ -1,55 +1,99 @@
 """Running a variant once, and saving all that it gave and changed."""
 
 import copy
+import numbers
 from dataclasses import dataclass, field
 
 import torch
 
 from ...core.devices import random_state
 from ...core.draw import Draw
+from ...core.errors import own_work
 from ...core.prepared import Prepared
-from ...values.snapshot import identical
+from ...values.generators import generators_in
+from ...values.kinds import Sparse, identical, is_plain, kind_of
 from ...values.trees import Leaves, leaves, tensors_in
+from .elements import Elements
+
+
+def bytes_of(tensor: torch.Tensor) -> int:
+    is_sparse = isinstance(kind_of(tensor), Sparse)
+    return (tensor._nnz() if is_sparse else tensor.numel()) * tensor.element_size()
 
 
 @dataclass
 class Observation:
-    """By part, then by path. All of it is copied to the CPU: a later call may reuse memory."""
+    """By part, then by path. On the CPU, and in memory that no later call can change."""
 
     values: dict[str, Leaves] = field(default_factory=dict)
     before: dict[str, Leaves] = field(default_factory=dict)  # Kept only in training.
     changed: dict[str, set[str]] = field(default_factory=dict)
     strides: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    shares: dict[str, list[str]] = field(default_factory=dict)  # Memory, of each output.
     replaced: set[str] = field(default_factory=set)
     skipped_steps: int = 0
     random_state: int | None = None  # Set if the work drew random numbers.
     draws_apart: bool = False  # Whether its environment draws other numbers.
 
+    def copied_bytes(self) -> int:
+        fresh = [self.values.get("output"), self.values.get("gradients")]
+        fresh += [
+            {k: self.values[part].get(k) for k in paths} for part, paths in self.changed.items()
+        ]
+        return sum(map(bytes_of, tensors_in(fresh).values()))
 
-def save_leaves(found: Leaves) -> Leaves:
+
+@own_work("save a value")
+def save_leaves(found: Leaves, known: Leaves | None = None, is_final: bool = False) -> Leaves:
+    """What is as in `known` is taken from there. What `is_final` is not copied."""
     saved: Leaves = {}
     for path, leaf in found.items():
-        if isinstance(leaf, torch.Tensor) and leaf.is_nested:
-            saved |= save_leaves(leaves(leaf.unbind(), path))
-        elif isinstance(leaf, torch.Tensor):
-            tensor = leaf.dequantize() if leaf.is_quantized else leaf.detach().to_dense()
-            saved[path] = tensor.to("cpu", copy=True).resolve_conj()
-        elif hasattr(leaf, "__array__") and leaf.__array__().dtype.kind in "biufc":
-            saved[path] = torch.from_numpy(leaf.__array__().copy())
-        elif isinstance(leaf, (set, list, dict)):
-            saved[path] = copy.copy(leaf)
-        else:
-            saved[path] = leaf
+        if hasattr(leaf, "__array__") and not isinstance(leaf, (torch.Tensor, numbers.Number)):
+            if (array := leaf.__array__()).dtype.kind in "biufc":
+                leaf = torch.from_numpy(array.copy()) if array.ndim else array[()]
+        if not isinstance(leaf, torch.Tensor):
+            saved[path] = copy.copy(leaf) if isinstance(leaf, (set, list, dict)) else leaf
+            continue
+        for suffix, part in kind_of(leaf).parts(leaf.detach()).items():
+            here, old = part.cpu(), (known or {}).get(path + suffix)
+            if not (identical(old, here) or (is_final and is_widened(here, old))):
+                old = here if is_final or here is not part else here.clone()
+            saved[path + suffix] = old
     return saved
 
 
-def input_leaves(prepared: Prepared) -> Leaves:
-    found: Leaves = {}
-    # Fresh inputs differ from the first ones without any call having changed them.
-    if not prepared.has_fresh_inputs:
-        for name, value in prepared.inputs.shared.items():
-            found |= leaves(value, name)
-    return found
+def is_widened(wide: object, old: object) -> bool:
+    """As a referee's inputs are the drawn ones."""
+    if not (isinstance(wide, torch.Tensor) and isinstance(old, torch.Tensor)):
+        return False
+    is_alike = (
+        is_plain(wide) and is_plain(old) and (wide.shape, wide.device) == (old.shape, old.device)
+    )
+    if not (is_alike and wide.dtype == torch.double and old.dtype == torch.float):
+        return False
+    return all(
+        torch.equal(*pair) for pair in Elements(wide.detach(), old.detach()).chunks(finite=False)
+    )
+
+
+def memory_shared(output: Leaves, inputs: Leaves) -> dict[str, list[str]]:
+    plain = {k: v for k, v in (inputs | output).items() if torch.is_tensor(v) and is_plain(v)}
+    owners: dict[int, list[str]] = {}
+    for path, tensor in plain.items():
+        if tensor.numel():
+            owners.setdefault(tensor.untyped_storage().data_ptr(), []).append(path)
+    return {
+        k: [o for o in paths if o != k] for paths in owners.values() for k in paths if k in output
+    }
+
+
+def by_name(values: Leaves) -> Leaves:
+    return {k: v for name, value in values.items() for k, v in leaves(value, name).items()}
+
+
+def gradient_of(leaf: torch.Tensor) -> torch.Tensor | None:
+    is_sparse_form = leaf.grad is not None and leaf.grad.is_sparse and not leaf.is_sparse
+    return leaf.grad.to_dense() if leaf.grad is not None and is_sparse_form else leaf.grad
 
 
 def state_leaves(prepared: Prepared) -> Leaves:
@@ -64,7 +108,7 @@ def state_leaves(prepared: Prepared) -> Leaves:
     for name, value in prepared.inputs.shared.items():
         named |= tensors_in(value, name)
     ends = {k: v for k, v in named.items() if v.is_leaf and v.requires_grad}
-    return found | {f"gradient of {k}": v.grad for k, v in ends.items()}
+    return found | {f"gradient of {k}": gradient_of(v) for k, v in ends.items()}
 
 
 def collect_gradients(prepared: Prepared) -> Leaves:
@@ -74,42 +118,66 @@ def collect_gradients(prepared: Prepared) -> Leaves:
     named = prepared.weights.state()
     for name, value in (prepared.inputs.derived | prepared.inputs.shared).items():
         named |= tensors_in(value, f"input {name}")
-    return {k: v.grad for k, v in named.items() if v.is_leaf and v.grad is not None}
+    return {k: gradient_of(v) for k, v in named.items() if v.is_leaf and v.grad is not None}
+
+
+def first_values(prepared: Prepared, draw: Draw) -> dict[str, Leaves]:
+    """Of what a call can change. Most of it lies in the draw or the snapshot already."""
+    state, saved = state_leaves(prepared), {id(t): kept for t, _, kept in prepared.initial.tensors}
+    known = {path: saved.get(id(tensor)) for path, tensor in state.items()}
+    for name in prepared.inputs.derived:
+        known |= tensors_in(draw.values[name], f"let {name}")
+    found = {"inputs": {}, "state": save_leaves(state, known)}
+    # Fresh inputs differ from the first ones without any call having changed them.
+    if not prepared.has_fresh_inputs:
+        inputs, drawn = by_name(prepared.inputs.shared), by_name(draw.inputs)
+        if prepared.settings.widen:
+            inputs |= {k: v for k, v in drawn.items() if is_widened(inputs.get(k), v)}
+        found["inputs"] = save_leaves(inputs, drawn)
+    return found
 
 
 def observe(
-    prepared: Prepared, draw: Draw, backward: bool, after: Draw | None = None
+    prepared: Prepared,
+    draw: Draw,
+    backward: bool,
+    after: Draw | None = None,
+    like: Observation | None = None,
 ) -> Observation:
-    """With `after`, it first runs on that, and keeps what it remembers."""
+    """With `after`, it first runs on that, and keeps what it remembers. It shares with `like`."""
     prepared.start(after or draw, backward, compared=True)
     if after:
         with prepared.entered():
             prepared.forward()
         prepared.feed(draw)
-    seen = Observation(replaced=prepared.inputs.replaced)
-
-    def mutable_parts() -> dict[str, Leaves]:
-        if backward:
-            return {}
-        return {"inputs": input_leaves(prepared), "state": state_leaves(prepared)}
-
-    before = {part: save_leaves(found) for part, found in mutable_parts().items()}
+    seen, known = Observation(replaced=prepared.inputs.replaced), like.values if like else {}
+    is_final = bool(prepared.settings.widen)  # A referee is run once.
+    before = {} if backward else first_values(prepared, draw)
     seen.before = before if prepared.trains else {}
-    drawn = random_state(prepared.device)
+    own = generators_in([prepared.weights.everything(), prepared.inputs.arguments])
+    drawn = random_state(prepared.device, own)
     with prepared.entered():
         output, root = prepared.forward(), "loss" if prepared.trains else "output"
-        seen.values["output"] = save_leaves({} if output is None else leaves(output, root))
-        for path, tensor in tensors_in(output, "output").items():
-            if tensor.layout == torch.strided and not tensor.is_nested:
-                seen.strides[path] = tensor.stride()
+        found = {} if output is None else leaves(output, root)
+        seen.values["output"] = save_leaves(found, known.get("output"), is_final and not backward)
+        seen.strides = {
+            k: v.stride() for k, v in found.items() if torch.is_tensor(v) and is_plain(v)
+        }
+        seen.shares = memory_shared(found, by_name(prepared.inputs.shared))
         if backward:
             prepared.backward(output)
-            seen.values["gradients"] = save_leaves(collect_gradients(prepared))
-    if (state := random_state(prepared.device)) != drawn:
+            gradients = collect_gradients(prepared)
+            seen.values["gradients"] = save_leaves(gradients, known.get("gradients"), is_final)
+    if (state := random_state(prepared.device, own)) != drawn:
         seen.random_state = state
-    for part, found in mutable_parts().items():
-        old, new = before[part], save_leaves(found)
-        seen.values[part] = new
+    for part, old in before.items():
+        now = (
+            state_leaves(prepared)
+            if part == "state"
+            else by_name(prepared.inputs.shared) if old else {}
+        )
+        new = seen.values[part] = save_leaves(now, old, is_final)
         moved = {k for k in old.keys() & new if not identical(old[k], new[k])}
         seen.changed[part] = moved | old.keys() ^ new.keys()
+    prepared.release()
     return seen

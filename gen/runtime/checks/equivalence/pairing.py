@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import torch
+
 from ...values.trees import Leaves
 from .observation import Observation
 from .sides import Sides
@@ -13,6 +15,15 @@ class Pairing:
     actual: Leaves
     unmatched: set[str] = field(default_factory=set)  # Changed, with no match.
     stale: set[str] = field(default_factory=set)  # Changed by the baseline alone.
+
+    def with_zeros(self) -> "Pairing":
+        """No gradient is a gradient of zero."""
+        both = self.actual | self.expected
+        full = [
+            {k: side[k] if k in side else torch.zeros_like(both[k]) for k in both}
+            for side in (self.expected, self.actual)
+        ]
+        return Pairing(full[0], full[1])
 
 
 def in_names_of(sides: Sides, part: str, values: Leaves) -> Leaves:
@@ -47,8 +58,7 @@ def pair_values(part: str, first: Observation, seen: Observation, sides: Sides) 
             is_input = path.startswith("input ")
             # A variant's form of an input may have no path back to the shared one.
             is_cut = is_input and is_replaced(path, first, seen)
-            is_idle = path in actual and not actual[path].any()
-            if is_cut or is_idle or not (is_input or path in shared):
+            if is_cut or not (is_input or path in shared):
                 paths.remove(path)
     kept = [{k: side[k] for k in side if k in paths} for side in (expected, actual)]
     return Pairing(kept[0], kept[1], unmatched, paths - seen.changed.get(part, paths))

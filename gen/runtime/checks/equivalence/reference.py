@@ -1,32 +1,23 @@
-"""The baseline's observations, at its own precision and at the referees'."""
+"""The baseline's observations on one trial: as it is, and as the referee's runs."""
 
+import contextlib
+import functools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import torch
-
 from ...core.case import Case
+from ...core.draw import Draw
 from ...core.errors import FAILURES, explain
 from ...core.lineup import Lineup
 from ...core.prepared import Prepared
+from ...core.session import Outcomes
 from ...core.settings import Settings
+from ...values.trees import tensors_in
 from .kinks import nudged
-from .observation import Observation, observe
-from .tolerance import rounding_of
+from .observation import Observation, bytes_of, observe
 
-
-def settings_rounding(prepared: Prepared) -> float:
-    settings = prepared.settings
-    dtypes = {prepared.conditions.dtype, *settings.dtypes()}
-    if settings.tf32 and prepared.device.type == "cuda":
-        dtypes.add(torch.float16)
-    return max(map(rounding_of, dtypes))
-
-
-def at_precision_of(prepared: Prepared, settings: Settings) -> Settings:
-    theirs = prepared.settings
-    settings = replace(settings, dtype=theirs.dtype, tf32=theirs.tf32, amp=theirs.amp)
-    half = theirs.half or theirs.autocast
-    return replace(settings, autocast=half, loss_scale=theirs.loss_scale)
+# A trial that holds more is run again for each variant, and not kept.
+MOST_KEPT_BYTES = 32 * 2**20
 
 
 @dataclass
@@ -37,48 +28,72 @@ class Trial:
     with_backward: bool = False
     is_primed: bool = False  # Whether a call on the first inputs goes before.
 
-    def observe(self, case: Case, prepared: Prepared, nudge: int = 0) -> Observation:
-        draw = nudged(case.draw(self.number), nudge) if nudge else case.draw(self.number)
-        after = case.draw() if self.is_primed else None
-        return observe(prepared, draw, self.with_backward, after)
+    def observe(
+        self, prepared: Prepared, draw: Draw, case: Case, like: Observation | None = None
+    ) -> Observation:
+        return observe(
+            prepared, draw, self.with_backward, case.draw() if self.is_primed else None, like
+        )
 
 
-@dataclass
 class Reference:
-    lineup: Lineup
-    name: str
-    trial: Trial
+    def __init__(self, lineup: Lineup, name: str, trial: Trial) -> None:
+        self.lineup, self.name, self.trial = lineup, name, trial
+        self.draw, self.runs = lineup.case.draw(trial.number), Outcomes()
 
-    @property
+    @classmethod
+    @contextlib.contextmanager
+    def of(cls, lineup: Lineup, name: str, trial: Trial) -> Iterator["Reference"]:
+        # As text: a dataclass's __hash__ would call a `hash` that the spec's code defines.
+        key, kept = repr((name, trial)), lineup.case.outcomes
+        reference = kept.get(key, lambda: cls(lineup, name, trial))
+        try:
+            yield reference
+        finally:
+            if reference.held_bytes() > MOST_KEPT_BYTES:
+                kept.known.pop(key, None)
+                reference.runs.known.clear()
+
+    def held_bytes(self) -> int:
+        inputs = tensors_in(self.draw.inputs).values() if self.trial.number else ()
+        seen = [run for run, _ in self.runs.known.values() if run]
+        return sum(map(bytes_of, inputs)) + sum(run.copied_bytes() for run in seen)
+
+    @functools.cached_property
     def settings(self) -> Settings:
         return self.lineup.case.settings(self.name)
 
     def observed(
-        self, settings: Settings | None = None, again: bool = False, nudge: int = 0
+        self, settings: Settings | None = None, again: bool = False, nudge: float = 0, seed: int = 0
     ) -> Observation:
         """As it is, under other settings, a second time, or on nudged inputs."""
         lineup, name = self.lineup, self.name
 
         def look() -> Observation:
+            like = self.observed(settings) if again else None
             side = lineup.prepare(name, settings) if settings else lineup.prepared(name)
-            return self.trial.observe(lineup.case, side, nudge)
+            draw = nudged(self.draw, nudge, seed) if nudge else self.draw
+            return self.trial.observe(side, draw, lineup.case, like)
 
-        # As text: a dataclass's __hash__ would call a `hash` that the spec's code defines.
-        key = repr((name, self.trial, settings, again, nudge))
-        return lineup.case.outcomes.get(key, look)
+        return self.runs.get(repr((settings, again, nudge, seed)), look)
 
-    def referees(self, variant: Prepared) -> tuple[Observation, Observation] | str:
-        """The baseline in float64, and at the precision of the less precise side."""
-        baseline, own = self.lineup.prepared(self.name), self.settings
+    def in_float64(self, variant: Prepared) -> Settings:
         # Rounding that both sides' inputs went through is no error of either.
-        dtype = own.dtype if own.dtype == variant.settings.dtype else None
-        exact = replace(own, dtype=dtype, autocast=None, amp=None, loss_scale=None)
-        is_rougher = settings_rounding(variant) > settings_rounding(baseline)
-        rough = at_precision_of(variant, own) if is_rougher else None
+        dtype = self.settings.dtype if self.settings.dtype == variant.settings.dtype else None
+        return replace(
+            self.settings, dtype=dtype, autocast=None, amp=None, loss_scale=None, widen=True
+        )
+
+    def opinion(
+        self, settings: Settings | None, nudge: float = 0, seed: int = 0
+    ) -> Observation | str:
+        """A run that can speak on rounding, or why there is none."""
         try:
-            opinions = self.observed(replace(exact, widen=True)), self.observed(rough)
+            seen = self.observed(settings, False, nudge, seed)
         except FAILURES as error:
             return f"{explain(error).splitlines()[0]:.100}"
-        if any(seen.random_state != self.observed().random_state for seen in opinions):
-            return "it draws other random numbers"
-        return opinions
+        return (
+            seen
+            if seen.random_state == self.observed().random_state
+            else "it draws other random numbers"
+        )

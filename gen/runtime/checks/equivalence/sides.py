@@ -17,7 +17,7 @@ class Sides:
     first: str
     second: str
     against: str = "the baseline"  # How messages name the first.
-    is_mutual: bool = False  # Whether the first is as much in doubt as the second.
+    is_across: bool = False  # Whether it is one variant in two environments.
 
     @property
     def baseline(self) -> Prepared:
@@ -34,4 +34,4 @@ class Sides:
     def observe_second(self, reference: Reference) -> Observation:
         if self.first == self.second:
             return reference.observed()
-        return reference.trial.observe(self.lineup.case, self.variant)
+        return reference.trial.observe(self.variant, reference.draw, self.lineup.case)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from ...core.case import Case
+from ...core.draw import Draw
 from ...core.prepared import Prepared
 from ...core.results import Status
 from ...training.trainer import Trainer
@@ -22,7 +23,7 @@ def changes_since(before: Leaves, after: Leaves) -> Leaves:
     for name, new in found.items():
         old = before.get(name)
         if torch.is_tensor(old) and torch.is_tensor(new) and old.shape == new.shape:
-            if new.is_floating_point():
+            if new.is_floating_point() and new.element_size() > 1:
                 wide = torch.promote_types(new.dtype, torch.float32)
                 found[name] = (new.double() - old.double()).to(wide)
     return found
@@ -32,12 +33,14 @@ def changes_since(before: Leaves, after: Leaves) -> Leaves:
 class TrainingTrial(Trial):
     steps: int = 1
 
-    def observe(self, case: Case, prepared: Prepared, nudge: int = 0) -> Observation:
+    def observe(
+        self, prepared: Prepared, draw: Draw, case: Case, like: Observation | None = None
+    ) -> Observation:
         assert isinstance(prepared, Trainer)
         prepared.steps, usual_steps = self.steps, prepared.steps
         # A dynamic scale first has to come down; that is no difference between variants.
         while True:
-            seen = super().observe(case, prepared, nudge)
+            seen = super().observe(prepared, draw, case)
             seen.skipped_steps = prepared.skipped_steps()
             if not (seen.skipped_steps and prepared.lower_first_scale()):
                 break

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 import torch
 
 from ...core.devices import synchronize
-from ...core.errors import FAILURES
+from ...core.errors import FAILURES, released
 from ...core.prepared import Prepared, Work
 from ...core.scope import Scope
-from ...values.copying import Copier, is_plain
+from ...values.copying import Copier
+from ...values.kinds import is_plain
 from ...values.snapshot import Snapshot, point_at
 from ...values.trees import tensors_in
 from .stopwatch import loop_overhead, stopwatch_for
@@ -62,7 +63,7 @@ class BlockRunner:
             with self.prepared.entered(), self.prepared.steady():
                 yield
         except FAILURES as error:
-            self.error = error
+            self.error = released(error)
             raise
         finally:
             if collecting:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...core.errors import FAILURES, Refusal
+from ...core.errors import FAILURES, Refusal, released
 from ...core.lineup import Lineup
 from ...core.results import Result
 from ...core.scenario import Check
@@ -114,7 +114,7 @@ class Timing(Check):
             try:
                 runners[name] = self.make_runner(lineup, name, phase)
             except FAILURES as error:
-                found.errors[name] = error
+                found.errors[name] = released(error)
         found.series = measure_survivors(runners, measure)
         found.errors |= {name: runner.error for name, runner in runners.items()}
         found.skipping = {name: runners[name].skipped_share() for name in found.series}
