@@ -108,23 +108,43 @@ def fbgemm_weights(num_tasks, baseline):
     return join_tables(baseline, num_tasks)
 
 
-def fbgemm_inputs(lengths, indices):
+def fbgemm_inputs(model, lengths, indices):
+    kind = model.table_offsets_tensor.dtype
     return {
+        "kind": kind,
         "offsets": F.pad(
-            torch.ops.fbgemm.asynchronous_inclusive_cumsum(torch.cat(lengths)), (1, 0)
+            torch.ops.fbgemm.asynchronous_inclusive_cumsum(torch.cat(lengths).to(kind)),
+            (1, 0),
         ),
-        "indices": torch.cat(indices),
+        "indices": torch.cat(indices).to(kind),
     }
 
 
 def load_fbgemm():
+    import fbgemm_gpu
     from fbgemm_gpu.batched_unary_embeddings_ops import BatchedUnaryEmbeddingBag
 
-    def fbgemm_model(num_tasks, sizes):
-        return BatchedUnaryEmbeddingBag(num_tasks, sizes)
+    def fbgemm_model(num_tasks, sizes, device):
+        return BatchedUnaryEmbeddingBag(
+            num_tasks, sizes, long_index=device.type == "cuda"
+        )
 
     return {
         "model": OwnModel(fbgemm_model),
+        "known_failures": KnownFailures(
+            [
+                {
+                    "part": "gradients",
+                    "when": lambda device: device.type == "cpu",
+                    "reason": "fbgemm has no CPU backward for this operator",
+                },
+                {
+                    "when": lambda device: device.type == "cuda"
+                    and fbgemm_gpu.__variant__ == "cpu",
+                    "reason": "this is fbgemm's CPU build; install the fbgemm-cuda extra",
+                },
+            ]
+        ),
     }
 
 
@@ -167,15 +187,6 @@ def scenario():
                 weights=Rearranged(fbgemm_weights),
                 inputs=OwnInputs(fbgemm_inputs),
                 call=work,
-                known_failures=KnownFailures(
-                    [
-                        {
-                            "part": "gradients",
-                            "when": lambda device: device.type == "cpu",
-                            "reason": "fbgemm has no CPU backward for this operator",
-                        }
-                    ]
-                ),
             ),
             "gather": Variant(
                 model=OwnModel(gather_model),

@@ -59,16 +59,20 @@ variants:
     model: SeparateBags(num_tasks, sizes)
   fbgemm:
     imports:
+      - import fbgemm_gpu
       - from fbgemm_gpu.batched_unary_embeddings_ops import BatchedUnaryEmbeddingBag
-    model: BatchedUnaryEmbeddingBag(num_tasks, sizes)
+    model: BatchedUnaryEmbeddingBag(num_tasks, sizes, long_index=device.type == "cuda")
     weights: join_tables(baseline, num_tasks)
     inputs:
-      offsets: F.pad(torch.ops.fbgemm.asynchronous_inclusive_cumsum(torch.cat(lengths)), (1, 0))
-      indices: torch.cat(indices)
+      kind: model.table_offsets_tensor.dtype # The CUDA backward takes only int64.
+      offsets: F.pad(torch.ops.fbgemm.asynchronous_inclusive_cumsum(torch.cat(lengths).to(kind)), (1, 0))
+      indices: torch.cat(indices).to(kind)
     known_failures:
       - part: gradients
         when: device.type == "cpu"
         reason: fbgemm has no CPU backward for this operator
+      - when: device.type == "cuda" and fbgemm_gpu.__variant__ == "cpu"
+        reason: this is fbgemm's CPU build; install the fbgemm-cuda extra
   gather:
     model: Gather(num_tasks, sizes)
     weights: join_tables(baseline, num_tasks)
