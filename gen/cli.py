@@ -213,8 +213,11 @@ def report(results: tuple[Path, ...], kind: str | None, out: Path | None) -> Non
         exports.to_github_action,
     ]
     kind = kind or FORMATS.get(out.suffix.lower() if out else "", "markdown")
+    runs = [read_results(path) for path in results]
+    for unfinished in (run.path for run in runs if not run.is_finished):
+        complain(f"warning: {unfinished} is unfinished")
     content = dict(zip(FORMATS.values(), writers, strict=True))[kind](
-        [read_results(path).with_its_end() for path in results]
+        [run.with_its_end() for run in runs]
     )
     if out:
         write_atomically(out, content)

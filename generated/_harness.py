@@ -253,6 +253,11 @@ class Strided:
             return torch.equal(bits_of(old), bits_of(new))
         return bool(((old == new) | (old != old) & (new != new)).all())
 
+    def home(self, tensor: torch.Tensor) -> int:
+        """What tensors that share their values' memory have in common."""
+        has_storage = is_plain(tensor) or tensor.is_quantized
+        return tensor.untyped_storage().data_ptr() if has_storage else id(tensor)
+
     def numbers(self, tensor: torch.Tensor) -> torch.Tensor:
         """Such a part's values, in a dtype that torch can cast."""
         if "float4" in str(tensor.dtype):
@@ -279,6 +284,9 @@ class Strided:
 
 
 class Sparse(Strided):
+    def home(self, tensor: torch.Tensor) -> int:
+        return super().home(tensor._values() if tensor.is_sparse else tensor.detach().values())
+
     def parts(self, tensor: torch.Tensor) -> Tensors:
         return {"": tensor.to_sparse_coo().coalesce()}
 
@@ -301,6 +309,9 @@ class Sparse(Strided):
 
 
 class Nested(Strided):
+    def home(self, tensor: torch.Tensor) -> int:
+        return super().home(tensor.detach().values())
+
     def parts(self, tensor: torch.Tensor) -> Tensors:
         return {f"[{index}]": part for index, part in enumerate(tensor.unbind())}
 
@@ -2738,6 +2749,7 @@ VISIBLE_ERROR, VISIBLE_SLACK = 0.01, 3
 FEW, RUNS_FOR_FEW = 32, 8
 # How many times as far as inputs nudged by a quarter of the rounding move the baseline.
 NUDGED_SLACK, FEW_SLACK, DOUBTFUL_SLACK = 2, 12, 8
+ONE_SIDED = 5  # Standard deviations of a fair coin.
 SETTLE = "settle that with `output`"
 
 
@@ -2873,14 +2885,20 @@ class Comparison:
 
     def judge_steps(self) -> None:
         """Each is within a step. Rounding takes only the few near a boundary across it."""
-        count, chance = 0, 0.0
+        count, chance, moved, lean = 0, 0.0, 0, 0
         for b, v in self.pair.chunks():
             count += int(((v - b).abs() > self.r * b.abs()).sum())
             chance += float((b.abs() / self.steps(b.abs())).sum())
-        if count > self.r * chance:
+            moved, lean = moved + int((v != b).sum()), lean + int((v > b).sum() - (v < b).sum())
+        is_one_sided = abs(lean) > ONE_SIDED * moved**0.5
+        if count > self.r * chance or is_one_sided:
             errors = ((v - b).abs() for b, v in self.pair.chunks())
             self.found.problem = self.pair.describe(errors, self.rule.against)
-            if count <= ROUNDING[torch.bfloat16] * chance:
+            if is_one_sided and count <= self.r * chance:
+                self.found.doubt = (
+                    "each is one step off, but far more in one direction than chance gives"
+                )
+            elif count <= ROUNDING[torch.bfloat16] * chance:
                 self.found.doubt = (
                     "each is one step off, as bfloat16 work before the cast could make them"
                 )
@@ -2966,6 +2984,8 @@ class Comparison:
             found.tolerance = (0, 0) if rule.bitwise else (rule.rtol or 0, rule.atol or 0)
         if not self.is_same:
             found.problem = self.pair.describe(self.badness(), rule.against)
+        if rule.bitwise and not (found.problem or self.is_same) and self.grid:
+            found.problem = "the values are equal, but their scale, zero point or bits are not"
         if self.grid and not (found.problem or self.is_same or rule.is_given):
             self.judge_steps()
         if self.grid or rule.bitwise or not (self.r and referee):
@@ -3211,11 +3231,10 @@ def is_widened(wide: object, old: object) -> bool:
 
 
 def memory_shared(output: Leaves, inputs: Leaves) -> dict[str, list[str]]:
-    plain = {k: v for k, v in (inputs | output).items() if torch.is_tensor(v) and is_plain(v)}
     owners: dict[int, list[str]] = {}
-    for path, tensor in plain.items():
-        if tensor.numel():
-            owners.setdefault(tensor.untyped_storage().data_ptr(), []).append(path)
+    for path, leaf in (inputs | output).items():
+        if torch.is_tensor(leaf) and leaf.numel() and (home := kind_of(leaf).home(leaf)):
+            owners.setdefault(home, []).append(path)
     return {
         k: [o for o in paths if o != k] for paths in owners.values() for k in paths if k in output
     }
@@ -3698,7 +3717,7 @@ class Judge:
 
     def compare_layout(self, first: Observation, seen: Observation) -> tuple[str, str] | None:
         """The first output that lies otherwise in memory, and how."""
-        for path in first.values["output"] if self.part == "output" else ():
+        for path in first.values["output"] | first.shares if self.part == "output" else ():
             got, want = seen.strides.get(path), first.strides.get(path)
             if self.options.strides and got != want:
                 return path, f"strides {got} for {self.rule.against}'s {want}"
@@ -5907,7 +5926,9 @@ class Assertions:
                 continue
             compared.clear()
             try:
-                held = bool(evaluate(test, scope))
+                if callable(value := evaluate(test, scope)):
+                    raise Refusal("it gives a function, which is always true; call it")
+                held = bool(value)
             except FAILURES as error:
                 result.mark(Status.ERROR, f"assert {text}: {explain(error)}")
                 return

@@ -76,7 +76,7 @@ def test_a_file_whose_run_was_cut_off_is_no_success(specgen, tmp_path):
     )
     subprocess.run([sys.executable, script, "--json", "r.json"])
     assert [r["status"] for r in read_results(Path("r.json"))] == ["pass"]
-    for kind in ("markdown", "csv", "junit"):
+    for kind in ("markdown", "csv", "junit", "github-action-benchmark"):
         assert "unfinished" in specgen("report", "r.json", "--format", kind).output
     done = specgen("compare", "r.json", "r.json")
     assert done.exit_code == 3 and "UNFINISHED" in done.output
@@ -115,6 +115,7 @@ def test_sigkill_leaves_no_temporary_file(tmp_path, flags):
     ("results", "told"),
     [
         ([result(speedup=0.0)], "speedup"),
+        ([result(max_error="abc")], "max_error"),
         ([result(seconds=-1)], "seconds"),
         ([result(seconds=10**400)], "too large"),
         ([result(check="loss_curve", losses=[1, 10**400])], "too large"),

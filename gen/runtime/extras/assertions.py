@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 
 from ..core.draw import Draw
-from ..core.errors import FAILURES, explain
+from ..core.errors import FAILURES, Refusal, explain
 from ..core.lineup import Lineup
 from ..core.results import Result, Status
 from ..core.scope import Formula, Scope, evaluate, wanted
@@ -66,7 +66,9 @@ class Assertions:
                 continue
             compared.clear()
             try:
-                held = bool(evaluate(test, scope))
+                if callable(value := evaluate(test, scope)):
+                    raise Refusal("it gives a function, which is always true; call it")
+                held = bool(value)
             except FAILURES as error:
                 result.mark(Status.ERROR, f"assert {text}: {explain(error)}")
                 return

@@ -63,6 +63,11 @@ class Strided:
             return torch.equal(bits_of(old), bits_of(new))
         return bool(((old == new) | (old != old) & (new != new)).all())
 
+    def home(self, tensor: torch.Tensor) -> int:
+        """What tensors that share their values' memory have in common."""
+        has_storage = is_plain(tensor) or tensor.is_quantized
+        return tensor.untyped_storage().data_ptr() if has_storage else id(tensor)
+
     def numbers(self, tensor: torch.Tensor) -> torch.Tensor:
         """Such a part's values, in a dtype that torch can cast."""
         if "float4" in str(tensor.dtype):
@@ -89,6 +94,9 @@ class Strided:
 
 
 class Sparse(Strided):
+    def home(self, tensor: torch.Tensor) -> int:
+        return super().home(tensor._values() if tensor.is_sparse else tensor.detach().values())
+
     def parts(self, tensor: torch.Tensor) -> Tensors:
         return {"": tensor.to_sparse_coo().coalesce()}
 
@@ -111,6 +119,9 @@ class Sparse(Strided):
 
 
 class Nested(Strided):
+    def home(self, tensor: torch.Tensor) -> int:
+        return super().home(tensor.detach().values())
+
     def parts(self, tensor: torch.Tensor) -> Tensors:
         return {f"[{index}]": part for index, part in enumerate(tensor.unbind())}
 

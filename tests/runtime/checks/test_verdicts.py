@@ -211,3 +211,35 @@ def test_a_known_failure_of_one_part_does_not_hide_a_broken_import(run):
     }
     done = run(spec_of("x * 1", {"gradients": True}, broken=broken))
     assert {r["status"] for r in done.results} == {"error"}
+
+
+QUANTISED = "torch.quantize_per_tensor(%s, %s, %s, torch.%s)"
+
+
+@pytest.mark.parametrize(
+    ("shifted", "scale", "dtype"),
+    [("torch.cat([x[:-1], x[-1:] + 0.02])", 0.02, "qint8"), ("x - 0.0005", 0.001, "qint32")],
+)
+def test_steps_to_one_side_are_not_rounding(run, shifted, scale, dtype):
+    right, wrong = (QUANTISED % (value, scale, 0, dtype) for value in ("x", shifted))
+    done = run(spec_of(right, top={"inputs": {"x": [64, 64]}}, wrong=wrong))
+    assert done.status("wrong") in ("fail", "inconclusive")
+
+
+def test_bitwise_sees_a_zero_point(run):
+    right, moved = (QUANTISED % ("x", 0.1, zero, "qint8") for zero in (0, 5))
+    done = run(spec_of(right, {"bitwise": True}, same=right, moved=moved))
+    assert (done.status("same"), done.status("moved")) == ("pass", "fail")
+
+
+@pytest.mark.parametrize(
+    "made", ["d.to_sparse()", "d.to_sparse_csr()", "torch.nested.nested_tensor([d, d])"]
+)
+def test_aliases_of_other_kinds(run, made):
+    top = {"inputs": {"d": [4, 4], "x": made}}
+    done = run(spec_of("x.clone()", {"aliases": True}, top, same="x * 1", shared="x.detach()"))
+    assert (done.status("same"), done.status("shared")) == ("pass", "fail")
+
+
+def test_an_assertion_that_gives_a_method_is_an_error(run):
+    assert "call it" in run(spec_of("x", {"assert": ["output.isnan().any"]})).reason("a")

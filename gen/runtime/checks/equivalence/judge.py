@@ -191,7 +191,7 @@ class Judge:
 
     def compare_layout(self, first: Observation, seen: Observation) -> tuple[str, str] | None:
         """The first output that lies otherwise in memory, and how."""
-        for path in first.values["output"] if self.part == "output" else ():
+        for path in first.values["output"] | first.shares if self.part == "output" else ():
             got, want = seen.strides.get(path), first.strides.get(path)
             if self.options.strides and got != want:
                 return path, f"strides {got} for {self.rule.against}'s {want}"

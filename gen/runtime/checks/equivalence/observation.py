@@ -77,11 +77,10 @@ def is_widened(wide: object, old: object) -> bool:
 
 
 def memory_shared(output: Leaves, inputs: Leaves) -> dict[str, list[str]]:
-    plain = {k: v for k, v in (inputs | output).items() if torch.is_tensor(v) and is_plain(v)}
     owners: dict[int, list[str]] = {}
-    for path, tensor in plain.items():
-        if tensor.numel():
-            owners.setdefault(tensor.untyped_storage().data_ptr(), []).append(path)
+    for path, leaf in (inputs | output).items():
+        if torch.is_tensor(leaf) and leaf.numel() and (home := kind_of(leaf).home(leaf)):
+            owners.setdefault(home, []).append(path)
     return {
         k: [o for o in paths if o != k] for paths in owners.values() for k in paths if k in output
     }

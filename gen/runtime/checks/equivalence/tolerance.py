@@ -21,6 +21,7 @@ VISIBLE_ERROR, VISIBLE_SLACK = 0.01, 3
 FEW, RUNS_FOR_FEW = 32, 8
 # How many times as far as inputs nudged by a quarter of the rounding move the baseline.
 NUDGED_SLACK, FEW_SLACK, DOUBTFUL_SLACK = 2, 12, 8
+ONE_SIDED = 5  # Standard deviations of a fair coin.
 SETTLE = "settle that with `output`"
 
 
@@ -156,14 +157,20 @@ class Comparison:
 
     def judge_steps(self) -> None:
         """Each is within a step. Rounding takes only the few near a boundary across it."""
-        count, chance = 0, 0.0
+        count, chance, moved, lean = 0, 0.0, 0, 0
         for b, v in self.pair.chunks():
             count += int(((v - b).abs() > self.r * b.abs()).sum())
             chance += float((b.abs() / self.steps(b.abs())).sum())
-        if count > self.r * chance:
+            moved, lean = moved + int((v != b).sum()), lean + int((v > b).sum() - (v < b).sum())
+        is_one_sided = abs(lean) > ONE_SIDED * moved**0.5
+        if count > self.r * chance or is_one_sided:
             errors = ((v - b).abs() for b, v in self.pair.chunks())
             self.found.problem = self.pair.describe(errors, self.rule.against)
-            if count <= ROUNDING[torch.bfloat16] * chance:
+            if is_one_sided and count <= self.r * chance:
+                self.found.doubt = (
+                    "each is one step off, but far more in one direction than chance gives"
+                )
+            elif count <= ROUNDING[torch.bfloat16] * chance:
                 self.found.doubt = (
                     "each is one step off, as bfloat16 work before the cast could make them"
                 )
@@ -249,6 +256,8 @@ class Comparison:
             found.tolerance = (0, 0) if rule.bitwise else (rule.rtol or 0, rule.atol or 0)
         if not self.is_same:
             found.problem = self.pair.describe(self.badness(), rule.against)
+        if rule.bitwise and not (found.problem or self.is_same) and self.grid:
+            found.problem = "the values are equal, but their scale, zero point or bits are not"
         if self.grid and not (found.problem or self.is_same or rule.is_given):
             self.judge_steps()
         if self.grid or rule.bitwise or not (self.r and referee):
