@@ -1,8 +1,6 @@
 """Verdicts on the corpus, beside assert_close and Dynamo's same().
 
-Usage: equivalence_accuracy.py [OUT.json] [--tuning] [--brief]
-
---brief leaves out the runs over 100 seeds.
+Usage: equivalence_accuracy.py [OUT.json] [--tuning]
 """
 
 import collections
@@ -128,10 +126,7 @@ def main(args):
     pairs = [pair for pair in CORRECT + BUGS if pair.family in TUNING or "--tuning" not in args]
     rows = [row for pair in pairs for row in judge(pair, SEEDS)]
     many = [
-        row
-        for pair in pairs
-        if pair.family in CHANCY
-        for row in judge(pair, range(0 if "--brief" in args else 100), False)
+        row for pair in pairs if pair.family in CHANCY for row in judge(pair, range(100), False)
     ]
     for row in rows + many:
         if row["specgen"] != ("fail" if row["is_bug"] else "pass"):
