@@ -377,14 +377,12 @@ def identical(old: object, new: object) -> bool:
         return old is new or (type(old) is type(new) and repr(old) == repr(new))
     if (old.layout, old.dtype, old.device) != (new.layout, new.dtype, new.device):
         return False
+    if old is new:
+        return True
     ours, theirs = (kind_of(side).parts(side.detach()) for side in (old, new))
-    return (
-        old is new
-        or ours.keys() == theirs.keys()
-        and all(
-            part.shape == theirs[k].shape and kind_of(part).is_same(part, theirs[k])
-            for k, part in ours.items()
-        )
+    return ours.keys() == theirs.keys() and all(
+        part.shape == theirs[k].shape and kind_of(part).is_same(part, theirs[k])
+        for k, part in ours.items()
     )
 
 
@@ -401,6 +399,10 @@ def upstream_noise(shape: Sequence[int], seed: int, is_complex: bool = False) ->
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
+def whole_storage(view: torch.Tensor) -> torch.Tensor:
+    return view.new_empty(0).set_(view.untyped_storage())
+
+
 def converted(
     view: torch.Tensor,
     convert: Callable[[torch.Tensor], torch.Tensor],
@@ -410,7 +412,7 @@ def converted(
     """Converts its whole storage, once, so that strides, offsets and aliasing stay."""
     if (key := (view.untyped_storage()._cdata, kind)) not in storages:
         # The source is held, so that no later storage takes its address as a key.
-        whole = view.new_empty(0).set_(view.untyped_storage())
+        whole = whole_storage(view)
         storages[key] = convert(whole), whole
     flat, whole = storages[key]
     flat = flat.view(view.dtype) if flat.dtype == whole.dtype else flat
@@ -460,9 +462,7 @@ class Copier:
         fresh = torch.view_as_complex(fresh) if source.is_complex() else fresh
         return self.lay_out(flagged_like(fresh, source).detach())
 
-    def tree(
-        self, value: Any, keep_dtype: bool = False, spare: frozenset[int] = frozenset()
-    ) -> Any:
+    def tree(self, value: Any, keep_dtype: bool = False) -> Any:
         for source in tensors_in(value).values():
             if id(source) not in self.memo:
                 fresh = self.tensor(source, keep_dtype)
@@ -477,7 +477,7 @@ class Copier:
                 self.memo.setdefault(id(item), item.copy())
         copied = copy.deepcopy(value, self.memo)
         if not keep_dtype:
-            self.settle(copied, spare)
+            self.settle(copied)
         return copied
 
     def settle(self, value: object, spare: frozenset[int] = frozenset()) -> None:
@@ -547,7 +547,7 @@ def is_twin(tensor: torch.Tensor, other: torch.Tensor) -> bool:
     """Whether their whole storages are alike."""
     if not (is_plain(tensor) and is_plain(other) and placement(tensor)[1:] == placement(other)[1:]):
         return False
-    wholes = (t.new_empty(0).set_(t.untyped_storage()) for t in (tensor, other))
+    wholes = map(whole_storage, (tensor, other))
     return tensor.storage_offset() == other.storage_offset() and identical(*wholes)
 
 
@@ -2942,23 +2942,17 @@ class Comparison:
         """The baseline's other runs: atomic adds vary, and one sample can be lucky."""
         pair, is_few = self.pair, len(self.pair.b) < FEW
         self.found.excused = self.difference.rms / (self.size.rms or 1e-150)
-        if not isinstance(again := referee.again(), str) and not identical(
-            pair.flat(again), pair.b
-        ):
-            if (
-                Yardstick(self.r)
-                .measure(pair, self.floor, pair.b, pair.flat(again))
-                .admits(HALF_SLACK)
-            ):
+        again = referee.again()
+        if not isinstance(again, str) and not identical(again := pair.flat(again), pair.b):
+            if Yardstick(self.r).measure(pair, self.floor, pair.b, again).admits(HALF_SLACK):
                 return True
         # A 16-bit baseline may be wider inside, and so nearer to float64 than any honest kernel.
         if not (is_few or self.r >= HALF) or isinstance(rough := referee.rough(), str):
             return False
         runs = [referee.rough(self.r / 4, seed) for seed in range(RUNS_FOR_FEW if is_few else 1)]
         flats = [pair.flat(run) for run in runs if not isinstance(run, str)]
-        sticks = [
-            Yardstick(self.r).measure(pair, self.floor, pair.flat(rough), run) for run in flats
-        ]
+        centre = pair.flat(rough)
+        sticks = [Yardstick(self.r).measure(pair, self.floor, centre, run) for run in flats]
         if not sticks:
             return False
         stick = sorted(sticks, key=lambda stick: stick.theirs.rms)[len(sticks) * 3 // 4]
@@ -3080,14 +3074,14 @@ def compare_leaves(expected: Any, actual: Any, rule: Rule, referee: Referee | No
     return Finding(f"{actual!r:.80} for {rule.against}'s {expected!r:.80}", True)
 
 
+def first_few(names: list[str]) -> str:
+    return ", ".join(names if len(names) <= 4 else [*names[:4], "..."])
+
+
 def compare_structure(expected: Leaves, actual: Leaves, rule: Rule) -> Verdict:
     sides = {"lacks": [path for path in expected if path not in actual]}
     sides["adds"] = [path for path in actual if path not in expected]
-    told = " and ".join(
-        f"{verb} {', '.join(paths if len(paths) <= 4 else [*paths[:4], '...'])}"
-        for verb, paths in sides.items()
-        if paths
-    )
+    told = " and ".join(f"{verb} {first_few(paths)}" for verb, paths in sides.items() if paths)
     path = (sides["lacks"] + sides["adds"])[0]
     verdict = Verdict(metrics={"path": "output" if path.startswith("output") else path})
     return verdict.mark(Status.FAIL, f"beside {rule.against}, it {told}")
@@ -3152,7 +3146,7 @@ def nudged(draw: Draw, size: float, seed: int) -> Draw:
     plain = filter(is_plain, tensors_in(inputs).values())
     for tensor in {t.untyped_storage().data_ptr(): t for t in plain}.values():
         if (tensor.is_floating_point() or tensor.is_complex()) and tensor.element_size() > 1:
-            for piece in tensor.new_empty(0).set_(tensor.untyped_storage()).split(2**20):
+            for piece in whole_storage(tensor).split(2**20):
                 piece.mul_(1 + size * torch.randn(piece.shape, generator=generator))
     return replace(draw, inputs=inputs)
 
@@ -3649,12 +3643,13 @@ class Judge:
         found = compare_part(expected, {k: again[k] for k in expected}, rule, lambda path: None)
         if found.status != Status.FAIL:
             return None
+        if rule.is_given or rule.bitwise:
+            return found.reason
         # What is rounding all but vanishes in float64.
         with contextlib.suppress(*FAILURES):
             wide = self.reference.in_float64(self.sides.variant)
             one, other = (self.view(self.reference.observed(wide, way)) for way in (False, True))
-            is_tolerant = not (rule.is_given or rule.bitwise)
-            if is_tolerant and all(
+            if all(
                 distance(one[k], other[k]) < 1e-3 * distance(expected[k], again[k])
                 for k in found.wrong
             ):
@@ -3959,7 +3954,7 @@ class Equivalence(Check):
         if not (shaken := with_shaken_constants(sides)):
             return
         other, names = shaken
-        listed = ", ".join(names if len(names) <= 4 else [*names[:4], "..."])
+        listed = first_few(names)
         for backward in modes:
             try:
                 verdicts = self.compare(other, Trial(0, backward))

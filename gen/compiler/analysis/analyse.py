@@ -159,5 +159,5 @@ def analyse(document: Document) -> Spec:
     check_unused_names(reader, data, spec)
     if document.problems:
         raise SpecError(document.problems)
-    check_plain_data(reader)
+    check_plain_data(reader, data)
     return spec

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from ..reading.document import Document, Node
 from ..reading.load import read_scalar
@@ -32,8 +33,8 @@ def warn_of_text(document: Document, node: Node) -> None:
         document.warn(node, f"`{text}` is text, not a number", help)
 
 
-def check_plain_data(reader: Reader) -> None:
-    document, top = reader.document, reader.document.root.data()
+def check_plain_data(reader: Reader, top: dict[str, Any]) -> None:
+    document = reader.document
     paths: list[tuple[object, ...]] = [("params",)]
     for path, grid in grids_of(top.get("sweep")):
         paths += [(*path, k) for k in grid if k in reader.declared or k not in setting_schemas()]

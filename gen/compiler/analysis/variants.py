@@ -58,17 +58,17 @@ def read_variant(
     def expression(key: str, scope: Scope) -> Expression | None:
         return reader.expression((*path, key), given[key], scope) if key in given else None
 
+    def own_or_shared(key: str, scope: Scope) -> Expression | None:
+        if key in top and key not in given:
+            return reader.expression((key,), top[key], scope)
+        return expression(key, scope)
+
     code = read_code(reader, path, given, shared.module)
     early = replace(shared, own=frozenset(name for piece in code for name in piece.defines))
     scope = early.plus("model") if "model" in given else early
     inputs = read_own_inputs(reader, (*path, "inputs"), given.get("inputs", {}), scope)
     late = scope.plus(*inputs)
-    call = expression("call", late)
-    if call is None and "call" in top:
-        call = reader.expression(("call",), top["call"], late)
-    output = expression("output", late.plus("output"))
-    if output is None and "output" in top:
-        output = reader.expression(("output",), top["output"], late.plus("output"))
+    call, output = own_or_shared("call", late), own_or_shared("output", late.plus("output"))
     if call is None and "model" not in late.arguments and not reader.is_partial:
         where = path if "variants" in top else ()
         reader.document.report(

@@ -35,8 +35,8 @@ LIMIT_WORDS = {
     "minLength": "must not be empty",
     "uniqueItems": "lists something twice",
 }
-# Without one of these, errors about unknown names would only be its echo.
 LATER_SETTINGS = {"deterministic", "cudnn_benchmark"}  # Released specs may have such params.
+# Without one of these, errors about unknown names would only be its echo.
 NAMING_KEYS = {
     "params",
     "sweep",

@@ -14,6 +14,10 @@ from .trees import tensors_in, walk
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
+def whole_storage(view: torch.Tensor) -> torch.Tensor:
+    return view.new_empty(0).set_(view.untyped_storage())
+
+
 def converted(
     view: torch.Tensor,
     convert: Callable[[torch.Tensor], torch.Tensor],
@@ -23,7 +27,7 @@ def converted(
     """Converts its whole storage, once, so that strides, offsets and aliasing stay."""
     if (key := (view.untyped_storage()._cdata, kind)) not in storages:
         # The source is held, so that no later storage takes its address as a key.
-        whole = view.new_empty(0).set_(view.untyped_storage())
+        whole = whole_storage(view)
         storages[key] = convert(whole), whole
     flat, whole = storages[key]
     flat = flat.view(view.dtype) if flat.dtype == whole.dtype else flat
@@ -73,9 +77,7 @@ class Copier:
         fresh = torch.view_as_complex(fresh) if source.is_complex() else fresh
         return self.lay_out(flagged_like(fresh, source).detach())
 
-    def tree(
-        self, value: Any, keep_dtype: bool = False, spare: frozenset[int] = frozenset()
-    ) -> Any:
+    def tree(self, value: Any, keep_dtype: bool = False) -> Any:
         for source in tensors_in(value).values():
             if id(source) not in self.memo:
                 fresh = self.tensor(source, keep_dtype)
@@ -90,7 +92,7 @@ class Copier:
                 self.memo.setdefault(id(item), item.copy())
         copied = copy.deepcopy(value, self.memo)
         if not keep_dtype:
-            self.settle(copied, spare)
+            self.settle(copied)
         return copied
 
     def settle(self, value: object, spare: frozenset[int] = frozenset()) -> None:

@@ -187,14 +187,12 @@ def identical(old: object, new: object) -> bool:
         return old is new or (type(old) is type(new) and repr(old) == repr(new))
     if (old.layout, old.dtype, old.device) != (new.layout, new.dtype, new.device):
         return False
+    if old is new:
+        return True
     ours, theirs = (kind_of(side).parts(side.detach()) for side in (old, new))
-    return (
-        old is new
-        or ours.keys() == theirs.keys()
-        and all(
-            part.shape == theirs[k].shape and kind_of(part).is_same(part, theirs[k])
-            for k, part in ours.items()
-        )
+    return ours.keys() == theirs.keys() and all(
+        part.shape == theirs[k].shape and kind_of(part).is_same(part, theirs[k])
+        for k, part in ours.items()
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from ..core.errors import own_work
-from .copying import Copier
+from .copying import Copier, whole_storage
 from .generators import generators_in, set_state, state_of
 from .kinds import flagged_like, identical, is_plain
 from .trees import tensors_in, walk
@@ -26,7 +26,7 @@ def is_twin(tensor: torch.Tensor, other: torch.Tensor) -> bool:
     """Whether their whole storages are alike."""
     if not (is_plain(tensor) and is_plain(other) and placement(tensor)[1:] == placement(other)[1:]):
         return False
-    wholes = (t.new_empty(0).set_(t.untyped_storage()) for t in (tensor, other))
+    wholes = map(whole_storage, (tensor, other))
     return tensor.storage_offset() == other.storage_offset() and identical(*wholes)
 
 

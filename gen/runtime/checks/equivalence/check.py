@@ -12,7 +12,7 @@ from ...core.results import Result, Status
 from ...core.scenario import Check
 from ...core.scope import evaluate
 from ...values.trees import branches
-from .comparison import Verdict, compare_part
+from .comparison import Verdict, compare_part, first_few
 from .judge import Judge
 from .observation import Observation
 from .reference import Reference, Trial
@@ -143,7 +143,7 @@ class Equivalence(Check):
         if not (shaken := with_shaken_constants(sides)):
             return
         other, names = shaken
-        listed = ", ".join(names if len(names) <= 4 else [*names[:4], "..."])
+        listed = first_few(names)
         for backward in modes:
             try:
                 verdicts = self.compare(other, Trial(0, backward))

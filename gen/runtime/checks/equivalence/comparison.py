@@ -79,14 +79,14 @@ def compare_leaves(expected: Any, actual: Any, rule: Rule, referee: Referee | No
     return Finding(f"{actual!r:.80} for {rule.against}'s {expected!r:.80}", True)
 
 
+def first_few(names: list[str]) -> str:
+    return ", ".join(names if len(names) <= 4 else [*names[:4], "..."])
+
+
 def compare_structure(expected: Leaves, actual: Leaves, rule: Rule) -> Verdict:
     sides = {"lacks": [path for path in expected if path not in actual]}
     sides["adds"] = [path for path in actual if path not in expected]
-    told = " and ".join(
-        f"{verb} {', '.join(paths if len(paths) <= 4 else [*paths[:4], '...'])}"
-        for verb, paths in sides.items()
-        if paths
-    )
+    told = " and ".join(f"{verb} {first_few(paths)}" for verb, paths in sides.items() if paths)
     path = (sides["lacks"] + sides["adds"])[0]
     verdict = Verdict(metrics={"path": "output" if path.startswith("output") else path})
     return verdict.mark(Status.FAIL, f"beside {rule.against}, it {told}")

@@ -123,12 +123,13 @@ class Judge:
         found = compare_part(expected, {k: again[k] for k in expected}, rule, lambda path: None)
         if found.status != Status.FAIL:
             return None
+        if rule.is_given or rule.bitwise:
+            return found.reason
         # What is rounding all but vanishes in float64.
         with contextlib.suppress(*FAILURES):
             wide = self.reference.in_float64(self.sides.variant)
             one, other = (self.view(self.reference.observed(wide, way)) for way in (False, True))
-            is_tolerant = not (rule.is_given or rule.bitwise)
-            if is_tolerant and all(
+            if all(
                 distance(one[k], other[k]) < 1e-3 * distance(expected[k], again[k])
                 for k in found.wrong
             ):

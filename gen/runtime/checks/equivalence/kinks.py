@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 
 from ...core.draw import Draw
-from ...values.copying import Copier
+from ...values.copying import Copier, whole_storage
 from ...values.kinds import is_plain
 from ...values.trees import Leaves, tensors_in
 from .elements import Elements, Spread
@@ -22,7 +22,7 @@ def nudged(draw: Draw, size: float, seed: int) -> Draw:
     plain = filter(is_plain, tensors_in(inputs).values())
     for tensor in {t.untyped_storage().data_ptr(): t for t in plain}.values():
         if (tensor.is_floating_point() or tensor.is_complex()) and tensor.element_size() > 1:
-            for piece in tensor.new_empty(0).set_(tensor.untyped_storage()).split(2**20):
+            for piece in whole_storage(tensor).split(2**20):
                 piece.mul_(1 + size * torch.randn(piece.shape, generator=generator))
     return replace(draw, inputs=inputs)
 

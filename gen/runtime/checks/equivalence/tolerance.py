@@ -214,23 +214,17 @@ class Comparison:
         """The baseline's other runs: atomic adds vary, and one sample can be lucky."""
         pair, is_few = self.pair, len(self.pair.b) < FEW
         self.found.excused = self.difference.rms / (self.size.rms or 1e-150)
-        if not isinstance(again := referee.again(), str) and not identical(
-            pair.flat(again), pair.b
-        ):
-            if (
-                Yardstick(self.r)
-                .measure(pair, self.floor, pair.b, pair.flat(again))
-                .admits(HALF_SLACK)
-            ):
+        again = referee.again()
+        if not isinstance(again, str) and not identical(again := pair.flat(again), pair.b):
+            if Yardstick(self.r).measure(pair, self.floor, pair.b, again).admits(HALF_SLACK):
                 return True
         # A 16-bit baseline may be wider inside, and so nearer to float64 than any honest kernel.
         if not (is_few or self.r >= HALF) or isinstance(rough := referee.rough(), str):
             return False
         runs = [referee.rough(self.r / 4, seed) for seed in range(RUNS_FOR_FEW if is_few else 1)]
         flats = [pair.flat(run) for run in runs if not isinstance(run, str)]
-        sticks = [
-            Yardstick(self.r).measure(pair, self.floor, pair.flat(rough), run) for run in flats
-        ]
+        centre = pair.flat(rough)
+        sticks = [Yardstick(self.r).measure(pair, self.floor, centre, run) for run in flats]
         if not sticks:
             return False
         stick = sorted(sticks, key=lambda stick: stick.theirs.rms)[len(sticks) * 3 // 4]
