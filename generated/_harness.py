@@ -3308,7 +3308,9 @@ def observe(
         found = {} if output is None else leaves(output, root)
         seen.values["output"] = save_leaves(found, known.get("output"), is_final and not backward)
         seen.strides = {
-            k: v.stride() for k, v in found.items() if torch.is_tensor(v) and is_plain(v)
+            k: v.stride()
+            for k, v in found.items()
+            if torch.is_tensor(v) and v.layout == torch.strided and not v.is_nested
         }
         seen.shares = memory_shared(found, by_name(prepared.inputs.shared))
         if backward:

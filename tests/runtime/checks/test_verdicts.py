@@ -243,3 +243,10 @@ def test_aliases_of_other_kinds(run, made):
 
 def test_an_assertion_that_gives_a_method_is_an_error(run):
     assert "call it" in run(spec_of("x", {"assert": ["output.isnan().any"]})).reason("a")
+
+
+def test_strides_of_a_tensor_subclass_are_compared(run):
+    top, made = {"code": "class Mine(torch.Tensor): pass"}, "(%s).as_subclass(Mine)"
+    others = {"same": made % "1 + x.t()", "packed": made % "x.t().contiguous() + 1"}
+    done = run(spec_of(made % "x.t() + 1", {"strides": True}, top, **others))
+    assert (done.status("same"), done.status("packed")) == ("pass", "fail")
