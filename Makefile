@@ -46,11 +46,12 @@ test-compat: $(INSTALLED) .compat/2.8.0/installed .compat/2.14.1/installed
 	$(BIN)/python tests/compat.py .compat/2.8.0/bin/python $(BIN)/python .compat/2.14.1/bin/python
 	$(BIN)/pytest -q tests/runtime/across -k real_versions
 
-# About an hour, on a machine that is doing nothing else.
+# About two hours, on a machine that is doing nothing else.
 bench: export PYTHONPATH := tests
 bench: $(INSTALLED)
 	mkdir -p build/bench
 	$(BIN)/python tests/benchmarks/timing_accuracy.py build/bench/timing.json
+	$(BIN)/python tests/benchmarks/rerun_accuracy.py build/bench/reruns.json
 	$(BIN)/python tests/benchmarks/overheads.py build/bench/overheads.json
 	$(BIN)/python tests/benchmarks/environment_accuracy.py build/bench/environments.json
 	$(BIN)/python tests/benchmarks/equivalence_accuracy.py build/bench/equivalence.json

@@ -217,6 +217,7 @@ import inspect
 import io
 import itertools
 import json
+import mmap
 import numbers
 import operator
 import pathlib
@@ -229,20 +230,24 @@ import site
 import statistics
 import tempfile
 import textwrap
+import threading
 import time
 import traceback
 import types
 import uuid
 import warnings
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field, fields, is_dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, ClassVar, IO, Protocol, TypeVar, TypedDict, cast
+from typing import Any, ClassVar, IO, NamedTuple, Protocol, TypeVar, TypedDict, cast
 from weakref import WeakKeyDictionary
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 # ---- What a variant may raise, and how that is told.
 HARNESS_LINE = sys._getframe().f_lineno
@@ -793,6 +798,7 @@ class BackendMetrics(TypedDict, total=False):
     compile_seconds: float
     compile_cache: str
     graph_breaks: int
+    cuda_graph_skips: int
     provider: str
 
 
@@ -801,6 +807,7 @@ class Backend:
     graphs = 0  # How many it has compiled so far.
     is_opaque = False  # Whether its operators run outside torch's dispatcher.
     uses_torch_memory = True
+    replays_graphs = False  # Whether it records CUDA graphs, which are tied to addresses.
     is_foreign = False  # Whether it has weights and random numbers of its own.
 
     def __init__(self, prepared: "Prepared") -> None:
@@ -984,6 +991,7 @@ class Scenario:
 TRIAL_STRIDE = 1_000_003
 # Keeps each batch's seed clear of those that its step derives from it.
 BATCH_STRIDE = 4096
+FRESH_OFFSET = 2048  # For inputs that are drawn while timing, between those of batches.
 
 
 def upstream_seed(seed: int, path: str) -> int:
@@ -1089,6 +1097,79 @@ class Draw:
         return kind_of(output).gradient(output, noise)
 
 
+# ---- torch's global switches. What a variant's code does to them holds for that variant alone.
+Switch = tuple[Callable[[], Any], Callable[[Any], object]]  # How to read it, and to set it.
+BACKEND_FLAGS = (
+    "mkldnn.enabled cudnn.enabled cudnn.benchmark cudnn.deterministic cudnn.allow_tf32"
+    " fp32_precision cuda.matmul.fp32_precision mkldnn.matmul.fp32_precision"
+    " cudnn.conv.fp32_precision cudnn.rnn.fp32_precision quantized.engine"
+)
+
+
+def flushes_denormals(smallest: float = 5e-324) -> bool:
+    return smallest * 1.0 == 0
+
+
+@functools.cache
+def known_switches() -> dict[str, Switch]:
+    """The older flags for precision come first, as they also set the newer."""
+    found: dict[str, Switch] = {
+        "threads": (torch.get_num_threads, torch.set_num_threads),
+        "dtype": (torch.get_default_dtype, torch.set_default_dtype),
+        "precision": (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
+        "debug": (torch.get_deterministic_debug_mode, torch.set_deterministic_debug_mode),
+        "anomaly": (torch.is_anomaly_enabled, torch.set_anomaly_enabled),
+        "denormals": (flushes_denormals, torch.set_flush_denormal),
+        "mha": (torch.backends.mha.get_fastpath_enabled, torch.backends.mha.set_fastpath_enabled),
+    }
+    for kind in ("flash", "math", "mem_efficient", "cudnn"):
+        names = f"{kind}_sdp_enabled", f"enable_{kind}_sdp"
+        found[kind] = getattr(torch.backends.cuda, names[0]), getattr(torch.backends.cuda, names[1])
+    for path in BACKEND_FLAGS.split():
+        *holders, name = path.split(".")
+        with contextlib.suppress(AttributeError):  # In an older torch.
+            holder = functools.reduce(getattr, holders, torch.backends)
+            found[path] = functools.partial(getattr, holder, name), functools.partial(
+                setattr, holder, name
+            )
+    return found
+
+
+def read_switches() -> Scope:
+    found = {}
+    for name, (read, _) in known_switches().items():
+        try:
+            found[name] = read()
+        except (RuntimeError, AttributeError):  # The older flags raise beside the newer.
+            found[name] = None
+    return found
+
+
+def set_switches(wanted: Scope) -> None:
+    for name, (read, write) in known_switches().items():
+        if wanted.get(name) is not None:
+            with contextlib.suppress(RuntimeError):
+                if read() == wanted[name]:
+                    continue
+            write(wanted[name])
+
+
+@contextlib.contextmanager
+def own_switches(own: Scope) -> Iterator[None]:
+    """Sets those in `own`, and adds to it what is changed inside."""
+    outside = inside = read_switches()
+    if own:
+        set_switches(own)
+        inside = read_switches()
+    try:
+        yield
+    finally:
+        if (now := read_switches()) != inside:
+            own |= {name: value for name, value in now.items() if value != inside[name]}
+        if now != outside:
+            set_switches(outside)
+
+
 # ---- One run of a scenario.
 Made = TypeVar("Made")
 
@@ -1139,6 +1220,7 @@ class Session:
     loaded: Outcomes = field(default_factory=Outcomes)
 
     def __post_init__(self) -> None:
+        self.switches: dict[str, Scope] = {name: {} for name in self.scenario.variants}
         first, *others = self.scenario.variants
         self.names = [first, *(k for k in others if k in (self.flags.variant or others))]
 
@@ -1160,7 +1242,8 @@ class Session:
             if not variant.load:
                 return {}
             seed_all(0)  # What its code draws is then the same in every process.
-            return variant.load()
+            with own_switches(self.switches[name]):
+                return variant.load()
 
         try:
             return replace(variant, **self.loaded.get(name, load))
@@ -1379,6 +1462,7 @@ def hold_tf32(stack: contextlib.ExitStack, is_on: bool) -> None:
 class Conditions:
     settings: Settings
     device: torch.device
+    switches: Scope = field(default_factory=dict)  # Those that the variant's own code has set.
 
     @property
     def dtype(self) -> torch.dtype:
@@ -1395,10 +1479,12 @@ class Conditions:
         return contextlib.nullcontext()
 
     @contextlib.contextmanager
-    def held(self, grad: str, scope: Scope) -> Iterator[None]:
+    def held(self, grad: str, scope: Scope, is_repeat: bool = False) -> Iterator[None]:
         """All but autocast, which would hide its casts if it stayed open across calls."""
         settings = self.settings
         with contextlib.ExitStack() as stack:
+            if self.switches or not is_repeat:
+                stack.enter_context(own_switches(self.switches))
             if self.device.type != "cpu" and self.device.index is not None:
                 stack.enter_context(torch.accelerator.device_index(self.device.index))
             if settings.threads and settings.threads != torch.get_num_threads():
@@ -1430,6 +1516,31 @@ class Conditions:
                         raise Refusal(f"context gives {made!r}, not a context manager")
                     stack.enter_context(made)
             yield
+
+
+# ---- Work that is still going when its call returns.
+def way_to_wait(value: Any) -> Callable[[], object] | None:
+    if isinstance(value, (Future, threading.Thread)):
+        return value.result if isinstance(value, Future) else value.join
+    pool = sys.modules.get("multiprocessing.pool")
+    kinds: Any = (
+        torch._C.Future,
+        getattr(torch.distributed, "Work", ()),
+        getattr(pool, "ApplyResult", ()),
+    )
+    return value.wait if isinstance(value, kinds) else None
+
+
+def wait_for_futures(output: object) -> bool:
+    """Whether it held any."""
+    if isinstance(output, torch.Tensor):
+        return False
+    has_any = False
+    for _, item, _ in walk(output, with_atoms=False):
+        if wait := way_to_wait(item):
+            wait()
+            has_any = True
+    return has_any
 
 
 # ---- Noticing, by value, what a call changed, and putting it back.
@@ -1487,6 +1598,19 @@ class Snapshot:
         now = tensors_in(self.value)
         is_same = now.keys() == self.saved.keys()
         return not (is_same and all(identical(self.saved[path], now[path]) for path in now))
+
+    def keep_set_up(self) -> None:
+        """Leaves in place the helpers that objects have since made, such as a loader's workers."""
+        known = {id(tensor) for tensor, _, _ in self.tensors}
+        for container, content in self.containers:
+            for name, item in container.items() if isinstance(container, dict) else ():
+                is_helper = content.get(name) is None and hasattr(item, "__dict__")
+                if is_helper and known.issuperset(map(id, tensors_in(item).values())):
+                    content[name] = item
+
+    def follow_move(self) -> None:
+        """After its tensors were given fresh memory."""
+        self.tensors = [(tensor, tensor.detach(), saved) for tensor, _, saved in self.tensors]
 
     @own_work("put a value back")
     def restore(self) -> None:
@@ -1576,7 +1700,7 @@ def differentiable(output: object) -> Tensors:
 
 
 class Prepared:
-    trains = has_fresh_inputs = False
+    trains = has_fresh_inputs = gives_futures = False
 
     def __init__(
         self,
@@ -1635,10 +1759,13 @@ class Prepared:
         return self.settings.grad or ("enabled" if needed else "disabled")
 
     @contextlib.contextmanager
-    def entered(self) -> Iterator[None]:
+    def entered(self, is_repeat: bool = False) -> Iterator[None]:
         self.announce()
         try:
-            with self.conditions.held(self.grad_mode(), self.scope), self.backend.entered():
+            with (
+                self.conditions.held(self.grad_mode(), self.scope, is_repeat),
+                self.backend.entered(),
+            ):
                 yield
         except RuntimeError as error:
             try:
@@ -1689,7 +1816,11 @@ class Prepared:
         inputs.arguments = {k: self.as_argument(k) for k in names if k not in shared}
         held = [self.weights.state(), inputs.shared, inputs.arguments, inputs.derived]
         self.trainable = [t for t in differentiable([held, inputs.links]).values() if t.is_leaf]
-        self.bind({name: (self.scope | inputs.arguments)[name] for name in names})
+        self.bind_arguments()
+
+    def bind_arguments(self) -> None:
+        known = self.scope | self.inputs.arguments
+        self.bind({name: known[name] for name in self.variant.arguments()})
 
     def as_argument(self, name: str) -> object:
         return self.scope[name]
@@ -1701,8 +1832,13 @@ class Prepared:
             with self.conditions.autocast():
                 return function(*args)
 
+        def to_its_end(*args: object) -> object:
+            wait_for_futures(output := call(*args))
+            return output
+
         self.plain_call = function
-        self.call: Formula = with_autocast if dtype_of(self.settings.autocast) else function
+        call = with_autocast if dtype_of(self.settings.autocast) else function
+        self.call: Formula = to_its_end if self.gives_futures else call
 
     def run(self, phase: str, call: Formula, *args: object) -> Any:
         """One call, of which the first is remembered: it pays for all that is lazy."""
@@ -1710,8 +1846,12 @@ class Prepared:
         began = time.perf_counter()
         with self.backend.watching():
             output = call(*args)
+        self.gives_futures |= wait_for_futures(output)
         synchronize(self.device)
         self.first_seconds.setdefault(phase, time.perf_counter() - began)
+        if isinstance(output, Coroutine):
+            output.close()
+            raise Refusal("the call gives a coroutine, whose work is not done; use asyncio.run()")
         if isinstance(output, Iterator):
             raise Refusal("the call gives an iterator, whose work is not done; use list()")
         return output
@@ -1750,6 +1890,8 @@ class Prepared:
     def work(self, phase: str) -> Work:
         """Run the phase once, and give what repeats it."""
         output = self.run("forward", self.call, *self.args)
+        if self.gives_futures:
+            self.bind_arguments()
         if phase == "forward":
             return Work(self.call, self.args)
         upstream, backward = self.backward(output), torch.autograd.backward
@@ -1805,7 +1947,9 @@ class Lineup:
         if settings and settings.widen and not has_float64(device):
             device = open_device("cpu")
         variant = self.session.variant(name)
-        conditions = Conditions((settings or self.case.settings(name)).with_amp(), device)
+        conditions = Conditions(
+            (settings or self.case.settings(name)).with_amp(), device, self.session.switches[name]
+        )
         if settings or self.is_eager:
             variant = replace(variant, backend=Backend)
         draw = self.case.draw()
@@ -2464,6 +2608,110 @@ def main(scenario: Scenario, words: Sequence[str]) -> int:
             run.file.close()
 
 
+# ---- New inputs for work that is being timed, with all that was set up once left in place.
+def renewable(arguments: Scope) -> Scope:
+    """Dense tensors, and lists and dicts of them. Other objects may have been costly to start."""
+    return {
+        name: value
+        for name, value in arguments.items()
+        if (held := tree_leaves(value)) and all(torch.is_tensor(t) and is_plain(t) for t in held)
+    }
+
+
+def form_of_leaves(value: object) -> list[object]:
+    return [getattr(leaf, "shape", None) for leaf in tree_leaves(value)]
+
+
+def renew_inputs(prepared: Prepared, offset: int) -> bool:
+    """Whether any could be drawn anew. What comes from weights or `let` alone stays."""
+    old, old_scope, first = prepared.inputs, dict(prepared.scope), prepared.draw
+    if prepared.trains or not first.inputs or not (known := renewable(old.arguments)):
+        return False
+    draw = first.reseeded(offset)
+    drawn = renewable(draw.inputs)
+    # Other shapes or scalars would be other work, and could make a backend build again.
+    if any(form_of_leaves(v) != form_of_leaves(first.inputs[k]) for k, v in drawn.items()):
+        return False
+    draw.inputs, trainable = first.inputs | drawn, prepared.trainable
+    prepared.load(draw)
+    prepared.draw, new = first, prepared.inputs.arguments
+
+    def is_new(name: str) -> bool:
+        if name not in known or name not in old.added:
+            return name in known and name in drawn
+        return not all(map(identical, tree_leaves(known[name]), tree_leaves(new[name])))
+
+    kept = {name: value for name, value in old.arguments.items() if not is_new(name)}
+    new |= kept
+    prepared.scope |= {name: old_scope[name] for name in kept}
+    used = set(map(id, tree_leaves(kept)))
+    prepared.trainable += [tensor for tensor in trainable if id(tensor) in used]
+    prepared.inputs.overwritten += [pair for pair in old.overwritten if id(pair[0]) in used]
+    prepared.bind_arguments()
+    return len(kept) < len(new)
+
+
+# ---- Evidence that the machine held the work up. Needs no torch, and tells most on Linux.
+# Other threads that use less than this share of the time take no part in the work.
+HELPING = 0.05
+
+
+class Usage(NamedTuple):
+    seconds: float
+    own_cpu: float  # Of the calling thread.
+    all_cpu: float
+    waits: int  # How often the calling thread gave up its core.
+    page_faults: int
+
+    @classmethod
+    def now(cls) -> "Usage":
+        if sys.platform != "linux":
+            return cls(0, 0, 0, 0, 0)
+        import resource
+
+        waits = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+        faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        return cls(time.perf_counter(), time.thread_time(), time.process_time(), waits, faults)
+
+    def since(self) -> "Usage":
+        return Usage._make(map(operator.sub, self.now(), self))
+
+    @property
+    def is_alone(self) -> bool:
+        """Then the work stood still exactly while its thread was off the core."""
+        return not self.waits and self.all_cpu - self.own_cpu <= HELPING * self.seconds
+
+
+def numbers_in(path: str, pattern: str) -> list[int]:
+    with contextlib.suppress(OSError), open(path, encoding="ascii") as file:
+        if found := re.search(pattern, file.read()):
+            return list(map(int, found[1].split()))
+    return []
+
+
+def lost_seconds() -> tuple[float, float]:
+    """So far: what this process's threads lost to the machine, and what others got of it."""
+    tasks = glob.glob("/proc/self/task/*/schedstat")
+    queued = sum(sum(numbers_in(path, r"\d+ (\d+)")) for path in tasks) / 1e9
+    throttled = sum(numbers_in("/sys/fs/cgroup/cpu.stat", r"throttled_usec (\d+)")) / 1e6
+    throttled += sum(numbers_in("/sys/fs/cgroup/cpu/cpu.stat", r"throttled_time (\d+)")) / 1e9
+    ticks = numbers_in("/proc/stat", r"cpu ((?: \d+){8})") or [0] * 8
+    stolen = ticks[7] / 100 / (os.cpu_count() or 1)
+    others = sum(ticks[:3]) / 100 - sum(os.times()[:4])
+    return queued + throttled + stolen, others + throttled + stolen
+
+
+@functools.cache
+def page_fault_seconds() -> float:
+    def touch(pages: int = 256) -> float:
+        with mmap.mmap(-1, pages * mmap.PAGESIZE, access=mmap.ACCESS_COPY) as memory:
+            began = time.perf_counter()
+            memory[:: mmap.PAGESIZE] = bytes(pages)
+            return (time.perf_counter() - began) / pages
+
+    return min(touch() for _ in range(3))
+
+
 # ---- Timing a loop of calls on a device.
 Stopwatch = Callable[[Formula, tuple[object, ...], int], float]
 
@@ -2490,6 +2738,27 @@ def time_with_events(call: Formula, args: tuple[object, ...], calls: int) -> flo
     return seconds + straggling if straggling > 50e-6 else seconds
 
 
+class DeviceStopwatch:
+    """The device's own time: calls queue up behind a blocking kernel, which hides their launch."""
+
+    MOST_CYCLES = 2**26  # Some tens of milliseconds.
+
+    def __init__(self) -> None:
+        self.cycles, self.was_queued = 2**18, False
+
+    def __call__(self, call: Formula, args: tuple[object, ...], calls: int) -> float:
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        torch.cuda._sleep(self.cycles)
+        start.record()
+        time_on_host(call, args, calls)
+        end.record()
+        self.was_queued = not start.query()
+        if not self.was_queued:
+            self.cycles = min(4 * self.cycles, self.MOST_CYCLES)
+        torch.cuda.synchronize()
+        return float(start.elapsed_time(end)) / 1e3
+
+
 def stopwatch_for(device: torch.device) -> Stopwatch:
     def time_on_accelerator(call: Formula, args: tuple[object, ...], calls: int) -> float:
         synchronize(device)
@@ -2514,6 +2783,8 @@ def loop_overhead(arguments: int) -> tuple[float, float]:
 # ---- Running blocks of one variant's work, with nothing else inside the timer.
 # Old memory is held up to this size, so that the allocator cannot hand it out again.
 HELD_BYTES = 64 * 2**20
+# Watching torch's switches takes as long as a block, and work that sets any does so early.
+WATCHED_BLOCKS = 8
 
 
 def reallocate(value: object) -> list[torch.UntypedStorage]:
@@ -2526,8 +2797,18 @@ def reallocate(value: object) -> list[torch.UntypedStorage]:
     return old
 
 
+def settle_allocator() -> None:
+    """Whether glibc hands freed memory back depends on the largest block that it has freed.
+
+    By that chance alone, work can take ten times as long in page faults. One block of its
+    limit, 32 MiB, gives the state of any process that has worked for a while.
+    """
+    torch.empty(2**25 - 2**16, dtype=torch.uint8, device="cpu")
+
+
 class BlockRunner:
     def __init__(self, prepared: Prepared, phase: str) -> None:
+        settle_allocator()
         self.prepared = prepared
         self.stopwatch = stopwatch_for(prepared.device)
         self.evict: Callable[[], object] | None = None
@@ -2538,25 +2819,33 @@ class BlockRunner:
         inputs = Snapshot(prepared.inputs.arguments)
         with prepared.entered():
             self.plain_work = self.work = prepared.work(phase)
+            inputs.keep_set_up()
             self.inputs = inputs if inputs.changed() else None
             inputs.restore()
             # After the first call, so that a cache which it filled counts as no change.
             state = Snapshot(prepared.weights.everything())
             with prepared.backend.watching():
-                self.work.call(*self.work.arguments())
+                self.last_seconds = time_on_host(self.work.call, self.work.arguments(), 1)
             self.state = state if state.changed() else None
             self.inputs = inputs if self.inputs or inputs.changed() else None
             inputs.restore()
-        self.calls = self.restored_at = 0
+        self.page_faults: list[float] = []  # For each call, by block.
+        self.shared_blocks = self.renewals = 0
+        self.remembers = False
+        self.is_fresh = False  # Whether every call gets new inputs.
+        self.calls = self.blocks = self.restored_at = 0
         self.skipped_before = prepared.skipped_steps()
         self.one_by_one = bool(self.inputs or self.work.setup)
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
-        collecting = gc.isenabled()
+        collecting, self.blocks = gc.isenabled(), self.blocks + 1
         gc.disable()
         try:
-            with self.prepared.entered(), self.prepared.steady():
+            with (
+                self.prepared.entered(is_repeat=self.blocks > WATCHED_BLOCKS),
+                self.prepared.steady(),
+            ):
                 yield
         except FAILURES as error:
             self.error = released(error)
@@ -2566,14 +2855,56 @@ class BlockRunner:
                 gc.enable()
 
     def time(self, args: tuple[object, ...], calls: int) -> float:
-        seconds = self.stopwatch(self.work.call, args, calls)
         if self.prepared.device.type != "cpu":
-            return max(seconds, 1e-9)
+            return max(self.stopwatch(self.work.call, args, calls), 1e-9)
+        before = Usage.now()
+        seconds = self.stopwatch(self.work.call, args, calls)
+        used = before.since()
+        self.page_faults.append(used.page_faults / calls)
+        self.shared_blocks += not used.is_alone
+        if used.is_alone and used.own_cpu:
+            seconds = min(seconds, used.own_cpu)  # Without the time for which others had the core.
         per_block, per_call = loop_overhead(len(args))
         # Work as short as the loop itself keeps half, and so can never seem free.
         return max(seconds - per_block - per_call * calls, seconds / 2, 1e-9)
 
+    @property
+    def is_alone(self) -> bool:
+        return self.prepared.device.type == "cpu" and 2 * self.shared_blocks <= len(
+            self.page_faults
+        )
+
+    def renew(self) -> bool:
+        """Gives the work inputs that it has never seen, if it has tensors to draw."""
+        self.renewals += 1
+        if self.inputs:
+            self.inputs.restore()
+        if not renew_inputs(self.prepared, FRESH_OFFSET + BATCH_STRIDE * self.renewals):
+            return False
+        if not self.plain_work.setup:
+            self.plain_work = self.work = Work(self.prepared.call, self.prepared.args)
+        self.inputs = self.inputs and Snapshot(self.prepared.inputs.arguments)
+        return True
+
+    def call_once(self, work: Work, *snapshots: Snapshot | None) -> float:
+        with self.entered():
+            for snapshot in filter(None, (self.state, *snapshots)):
+                snapshot.restore()
+            args = work.arguments()
+            synchronize(self.prepared.device)
+            self.last_seconds = self.stopwatch(work.call, args, 1)
+        return self.last_seconds
+
     def run(self, calls: int) -> float:
+        if not self.is_fresh:
+            return self.run_block(calls)
+        seconds = 0.0
+        for _ in range(calls):
+            self.renew()
+            seconds += self.run_block(1)
+        return seconds
+
+    def run_block(self, calls: int) -> float:
         with self.entered():
             # Copying weights back cools the cache, and training drifts only slowly.
             pause = 64 if self.prepared.trains else 0
@@ -2606,11 +2937,12 @@ class BlockRunner:
         with self.entered():
             for snapshot in filter(None, (self.inputs, self.state)):
                 snapshot.restore()
-            self.held += reallocate(self.prepared.movable())
+            if not self.prepared.backend.replays_graphs:  # Or it would record them again.
+                self.held += reallocate(self.prepared.movable())
             if sum(storage.nbytes() for storage in self.held) > HELD_BYTES:
                 self.held.clear()
-            self.inputs = self.inputs and Snapshot(self.prepared.inputs.arguments)
-            self.state = self.state and Snapshot(self.prepared.weights.everything())
+            for snapshot in filter(None, (self.inputs, self.state)):
+                snapshot.follow_move()
             self.work = self.capture(self.plain_work)
 
 
@@ -2619,6 +2951,11 @@ class TimingMetrics(BackendMetrics, total=False):
     seconds: float
     solo_seconds: float
     first_call_seconds: float
+    device_seconds: float
+    calibration_seconds: float
+    page_faults: float
+    busy: bool
+    remembers: bool
     calls: int
     rebuilds: int
     disturbed: bool
@@ -2630,6 +2967,33 @@ class TimingMetrics(BackendMetrics, total=False):
     interval_over: str
     uneven: bool
     checked: bool
+
+
+# ---- What else a time is made of: page faults, remembered inputs, and launches.
+NOTABLE = 0.1  # A share of the time.
+
+
+def describe_costs(runner: BlockRunner, result: Result) -> None:
+    result.metrics = found = cast(TimingMetrics, dict(result.metrics))
+    if runner.page_faults and (faults := statistics.fmean(runner.page_faults)) >= 1:
+        found["page_faults"] = faults
+        if faults * page_fault_seconds() > NOTABLE * found["seconds"]:
+            result.summary += f", {faults:,.0f} page faults a call"
+    if runner.remembers:
+        found["remembers"] = True
+        result.details.append(
+            "it is quicker on inputs that it has seen, so all were timed on new ones"
+        )
+    if runner.prepared.device.type == "cuda" and not runner.error:
+        usual, stopwatch = runner.stopwatch, DeviceStopwatch()
+        runner.stopwatch = stopwatch
+        calls = max(1, min(20, int(1e-3 / found["seconds"])))
+        times = [(runner.run(calls) / calls, stopwatch.was_queued) for _ in range(6)]
+        runner.stopwatch = usual
+        # Work that waits for the device can never be queued up.
+        if queued := [seconds for seconds, was_queued in times if was_queued]:
+            found["device_seconds"] = statistics.median(queued)
+            result.summary += f", {format_seconds(found['device_seconds'])} on the device"
 
 
 # ---- Speed-ups from paired rounds, and their intervals. Needs no torch.
@@ -2644,6 +3008,17 @@ SURE = 0.995
 PLACEMENT_BIAS = math.log(1.01)
 # And by this much through rebuilds, which move tensors but not Python's objects.
 OBJECT_BIAS = math.log(1.0015)
+# What a rerun may change in wholly unlike work: by the process's layout, by that for each unit of
+# the log ratio, and by this for each such unit and each of the machine's slowness.
+LAYOUT_BIAS, RATIO_BIAS, PACE_BIAS = 0.04, 0.02, 0.18
+
+
+def rerun_allowance(ratio: float, unlikeness: float, slowness: float) -> float:
+    """As a log. Work that takes far longer is unlike, whatever it calls."""
+    size = abs(math.log(ratio))
+    return min(1, max(unlikeness, size)) * (
+        LAYOUT_BIAS + size * (RATIO_BIAS + PACE_BIAS * slowness)
+    )
 
 
 def t_mass(t: float, freedom: int) -> float:
@@ -2756,6 +3131,15 @@ class Speedup:
         return self.half_width(0.95) < wanted_width and self.gap < EVEN
 
 
+def mean_seconds(rebuilds: list[Times], is_uneven: bool) -> float:
+    """Of a call. Rebuilds that stand out are the machine's doing, unless the like recurs."""
+    whole = statistics.fmean(seconds for rounds in rebuilds for seconds in rounds)
+    means = [statistics.fmean(rounds) for rounds in rebuilds]
+    usual = Speedup(list(map(math.log, means)), "rebuilds").value
+    spread = Speedup([mean / whole for mean in means], "rebuilds", is_uneven=True)
+    return whole if is_uneven or whole > usual * (1 + spread.half_width(0.95)) else usual
+
+
 def verdict_of(value: float, likely: tuple[float, float], sure: tuple[float, float]) -> str:
     """From the speed-up and its 95% and its sure interval."""
     if sure[0] > 1 and value > SMALLEST_EFFECT:
@@ -2765,9 +3149,135 @@ def verdict_of(value: float, likely: tuple[float, float], sure: tuple[float, flo
     return "same" if likely[0] >= 0.98 and likely[1] <= 1.02 else "unclear"
 
 
+# ---- The machine's state while rounds ran, and which of them can be trusted. Needs no torch.
+# Above this share of the time lost to others, threads wait for each other more than they work.
+CROWDED = 0.2
+# Beyond this multiple of its best, a core is held back, as by the other half of a shared one.
+SLOW_PACE = 1.3
+PROBE_EVERY, PROBES, CORES_TRIED = 1e-3, 12, 3
+
+Chosen = dict[int, list[int]]  # Rounds, by rebuild.
+
+
+@dataclass
+class Weather:
+    pace: float = 0  # The calibration's seconds.
+    slowness: float = 0  # Against the machine's best, as a log, and 0 unless it is clear.
+    is_busy: bool = False
+
+
+def calibrate() -> float:
+    """Fixed work that owes nothing to torch or the spec, and fits in a neighbour's pauses."""
+    began = time.perf_counter_ns()
+    for number in range(30):
+        str(number)
+    return (time.perf_counter_ns() - began) / 1e9
+
+
+@dataclass
+class Gauge:
+    """This one sees nothing wrong."""
+
+    paces: list[list[float]] = field(default_factory=list)  # By rebuild and round.
+
+    def begin(self) -> None:
+        """Before the rounds of a rebuild."""
+        self.paces.append([])
+
+    def tick(self, may_probe: bool) -> None:
+        """After each round."""
+        self.paces[-1].append(0)
+
+    def seek_calm(self) -> None:
+        """Before the rounds of unlike work."""
+
+    def slowness(self, pace: float) -> float:
+        return 0
+
+    def crowded(self) -> set[int]:
+        """The rebuilds in which the work's threads had to share their cores."""
+        return set()
+
+    def is_busy(self) -> bool:
+        count = len(self.paces)
+        return count - len(self.crowded()) < min(MIN_REBUILDS, count / 2)
+
+    def free(self) -> Chosen:
+        """All rounds but the crowded ones, unless those leave too few."""
+        left_out = set() if self.is_busy() else self.crowded()
+        return {k: list(range(len(own))) for k, own in enumerate(self.paces) if k not in left_out}
+
+    def calm(self) -> Chosen:
+        """Those of them around which the core ran at its best."""
+        found = {
+            k: [index for index in rounds if not self.slowness(self.paces[k][index])]
+            for k, rounds in self.free().items()
+        }
+        return {k: rounds for k, rounds in found.items() if rounds}
+
+    def weather(self, chosen: Chosen) -> Weather:
+        pace = statistics.median(self.paces[k][index] for k in chosen for index in chosen[k])
+        return Weather(pace, self.slowness(pace), self.is_busy())
+
+
+class MachineGauge(Gauge):
+    best_pace: ClassVar[float] = math.inf  # In this process.
+
+    def __init__(self, is_alone: Callable[[], bool]) -> None:
+        """`is_alone` tells whether every variant works on the calling thread alone."""
+        self.paces = []
+        self.is_alone, self.probed_at, self.pace = is_alone, 0.0, 0.0
+        self.shuffler = random.Random()
+        self.marks: list[tuple[float, float, float]] = []
+
+    def probe(self) -> float:
+        """For the same share of the time, whatever the length of a round."""
+        due = min((time.monotonic() - self.probed_at) / PROBE_EVERY, PROBES)
+        times = [calibrate() for _ in range(max(int(due), 1) * PROBES)]
+        MachineGauge.best_pace = min([self.best_pace, *filter(None, times)])
+        self.probed_at, self.pace = time.monotonic(), statistics.median(times)
+        return self.pace
+
+    def seek_calm(self) -> None:
+        """Each core is slowed on its own, so this thread moves to another if that is quicker."""
+        if sys.platform != "linux" or not self.is_alone():
+            return
+        allowed, paces = os.sched_getaffinity(0), {}
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            stack.callback(os.sched_setaffinity, 0, allowed)
+            for core in self.shuffler.sample(sorted(allowed), min(len(allowed), CORES_TRIED)):
+                os.sched_setaffinity(0, {core})
+                self.probed_at = 0
+                paces[core] = self.probe()
+            os.sched_setaffinity(0, {min(paces, key=paces.__getitem__)})
+
+    def begin(self) -> None:
+        self.paces.append([])
+        self.marks.append((time.monotonic(), *lost_seconds()))
+        self.probe()
+
+    def tick(self, may_probe: bool) -> None:
+        is_due = may_probe and time.monotonic() > self.probed_at + PROBE_EVERY
+        self.paces[-1].append(max(self.pace, self.probe()) if is_due else self.pace)
+
+    def slowness(self, pace: float) -> float:
+        return math.log(pace / self.best_pace) if pace > SLOW_PACE * self.best_pace else 0
+
+    def crowded(self) -> set[int]:
+        marks = [*self.marks, (time.monotonic(), *lost_seconds())]
+        seconds, _, others = (new - old for new, old in zip(marks[-1], marks[0], strict=True))
+        # More threads than cores wait for each other too, but that is the work's own doing.
+        if others <= CROWDED * seconds or self.is_alone():
+            return set()
+        spans = enumerate(zip(marks, marks[1:], strict=False))
+        return {k for k, (old, new) in spans if new[1] - old[1] >= CROWDED * (new[0] - old[0])}
+
+
 # ---- Timing in pairs: short blocks of each variant in random order. Needs no torch.
 # Short, so that most blocks fall between two of the system's timer interrupts.
 SHORTEST_BLOCK = 1e-4
+# After unlike work, this much passes until the caches and predictors are as in a loop.
+SETTLING = 1.5e-3
 MAX_REBUILDS = 40
 # Up to these seconds each, the least number of rebuilds is made whatever the budget.
 QUICK_REBUILD = 0.1
@@ -2777,8 +3287,8 @@ EARLIEST_STOP = 16
 DISTURBED = 1.1
 # Variants whose times are within this factor get the same number of calls in a block.
 ALIKE = 2.5
-# Beside one this much slower, a lead-in costs little and the caches are surely cold.
-DWARFED = 20
+# A longer call hardly notices that other work has cooled the caches.
+LONG_CALL = 0.02
 
 
 class Runner(Protocol):
@@ -2803,7 +3313,7 @@ class Series:
     cost: float = math.inf  # Of one call with the untimed work around it.
     solo: float = 0
     timed_calls: int = 0
-    is_dwarfed: bool = False
+    weather: Weather = field(default_factory=Weather)
     rebuilds: list[list[float]] = field(default_factory=list)
 
     @property
@@ -2813,6 +3323,9 @@ class Series:
     @property
     def disturbance(self) -> float:
         return typical(self.samples) / self.solo
+
+    def among(self, chosen: Chosen) -> list[Times]:
+        return [[self.rebuilds[k][index] for index in rounds] for k, rounds in chosen.items()]
 
     def fit(self, block: float) -> None:
         self.calls = max(1, round(block / max(self.seconds, self.cost / 20)))
@@ -2824,8 +3337,10 @@ class Schedule:
     budget: float  # Seconds for each variant.
     clock: Callable[[], float] = time.perf_counter
     shuffler: random.Random = field(default_factory=random.Random)
+    is_unlike: bool = False  # Then each evicts the other's data and code.
     lead_in: bool = False  # Whether an untimed block goes before each timed one.
     block: float = SHORTEST_BLOCK  # The least that a block lasts.
+    gauge: Gauge = field(default_factory=Gauge)
 
     def stretch(self, one: Series) -> float:
         """Run one variant alone, and give its time once the others have faded."""
@@ -2858,14 +3373,13 @@ class Schedule:
             counts = (other.calls for other in self.series[:index])
             alike = (n for n in counts if 1 / ALIKE < n / one.calls < ALIKE)
             one.calls = next(alike, one.calls)
-            one.is_dwarfed = one.seconds * DWARFED < slowest
         return block
 
     def round(self, calls: int | None = None, in_turn: bool = False) -> list[float]:
         times, order = [0.0] * len(self.series), range(len(self.series))
         for index in order if in_turn else self.shuffler.sample(order, len(order)):
             one = self.series[index]
-            if self.lead_in or one.is_dwarfed:
+            if self.lead_in and one.seconds < LONG_CALL:
                 one.runner.run(one.calls)
             times[index] = one.runner.run(calls or one.calls) / (calls or one.calls)
         return times
@@ -2885,10 +3399,13 @@ class Schedule:
 
     def size_blocks(self) -> None:
         """Lengthen the blocks until paired times agree with solo times."""
-        longest = self.budget / 50
+        longest, times = self.budget / 50, [one.seconds for one in self.series]
+        self.is_unlike |= max(times) > ALIKE * min(times)
+        if self.is_unlike:
+            self.lead_in, self.block = True, max(self.block, min(SETTLING, longest))
         while (block := self.fit_blocks()) < longest and len(self.series) > 1:
             # A burst of load looks like a neighbour, and long blocks cost much precision.
-            if not all(self.is_disturbed() for _ in range(1 if self.lead_in else 3)):
+            if not all(self.is_disturbed() for _ in range(3)):
                 break
             self.block = min(block * 4, longest) if self.lead_in else self.block
             self.lead_in = True
@@ -2900,6 +3417,9 @@ class Schedule:
             if recent := [t for rounds in one.rebuilds[-3:] for t in rounds]:
                 one.seconds = typical(recent)
             one.rebuilds.append([])
+        if self.is_unlike:
+            self.gauge.seek_calm()
+        self.gauge.begin()
         self.fit_blocks()
 
     def rebuild(self) -> None:
@@ -2912,23 +3432,57 @@ class Schedule:
         for one, seconds in zip(self.series, self.round(calls), strict=True):
             one.rebuilds[-1].append(seconds)
             one.timed_calls += calls or one.calls
+        self.gauge.tick(self.is_unlike)
 
     def record_until(self, end: float) -> None:
         while self.clock() < end:
             self.record()
 
-    def is_settled(self) -> bool:
-        first, *others = self.series
+    def speedups(self, chosen: Chosen) -> list[Speedup]:
+        first, *others = (one.among(chosen) for one in self.series)
         if not others:
             # Against a constant, which shows how well its own time is known.
-            constant = [[2 * first.seconds] * len(rounds) for rounds in first.rebuilds]
-            return Speedup.of(constant, first.rebuilds).is_tight(None)
-        found = ((Speedup.of(first.rebuilds, one.rebuilds), one.min_speedup) for one in others)
-        return all(speedup.is_tight(wanted) for speedup, wanted in found)
+            constant = [[2 * self.series[0].seconds] * len(rounds) for rounds in first]
+            return [Speedup.of(constant, first)]
+        return [Speedup.of(first, own) for own in others]
+
+    def lacks_calm(self) -> bool:
+        """A slow core holds up like work alike, and so leaves its ratio."""
+        return self.is_unlike and sum(map(len, self.gauge.calm().values())) < EARLIEST_STOP
+
+    def trusted(self) -> Chosen:
+        free = self.gauge.free()
+        if not self.is_unlike or self.lacks_calm():
+            return free
+        # The few calm rounds could miss a cost that comes only now and then.
+        is_even = not any(found.is_uneven or found.gap > SUSPECT for found in self.speedups(free))
+        return self.gauge.calm() if is_even else free
+
+    def is_settled(self) -> bool:
+        if self.lacks_calm() or len(chosen := self.trusted()) < EARLIEST_STOP:
+            return False
+        wishes = [one.min_speedup for one in self.series[1:]] or [None]
+        return all(map(Speedup.is_tight, self.speedups(chosen), wishes))
+
+    def wait_for_calm(self, end: float) -> None:
+        """In short rebuilds, so that a brief calm holds several."""
+        can_rebuild = self.is_unlike and len(self.series[0].rebuilds) >= MIN_REBUILDS
+        while self.clock() < end:
+            if not (self.lacks_calm() or (can_rebuild and len(self.gauge.calm()) < MIN_REBUILDS)):
+                return
+            if can_rebuild:
+                self.rebuild()
+            self.record()
+            self.record_until(min(self.clock() + self.budget / 50, end))
+
+    def keep_trusted(self) -> None:
+        weather = self.gauge.weather(chosen := self.trusted())
+        for one in self.series:
+            one.rebuilds, one.weather = one.among(chosen), weather
 
     def only_rounds(self, end: float) -> None:
-        for one in self.series:
-            one.rebuilds = one.rebuilds or [[]]
+        if not self.series[0].rebuilds:
+            self.begin_rounds()
         while self.clock() < end or len(self.series[0].samples) < 4:
             self.record()
 
@@ -2978,6 +3532,8 @@ class Schedule:
             self.repeat(repeats)
         else:
             self.spend(max(total / 2, total - (self.clock() - began)))
+            self.wait_for_calm(began + 2 * total)
+        self.keep_trusted()
         for one in self.series:
             # The machine may have slowed since the first stretch, so ask again.
             if len(self.series) > 1 and one.disturbance > DISTURBED:
@@ -2985,8 +3541,16 @@ class Schedule:
 
 
 # ---- From the times of one phase to its results.
-def compare_times(baseline: Series, variant: Series, bias: float) -> TimingMetrics:
+BUSY = (
+    "no speed-up is given: the machine is busy, so the work's threads waited for a core and for"
+    " each other; set `threads: 1`, or run it when the machine is idle"
+)
+
+
+def compare_times(baseline: Series, variant: Series, bias: float, unlike: float) -> TimingMetrics:
     speedup = Speedup.of(baseline.rebuilds, variant.rebuilds, bias)
+    allowance = rerun_allowance(speedup.value, unlike, baseline.weather.slowness)
+    speedup = replace(speedup, bias=speedup.bias + allowance)
     likely, sure = speedup.interval(0.95), speedup.interval(SURE)
     p_value = speedup.p_value()
     if max(baseline.disturbance, variant.disturbance) > DISTURBED:
@@ -3013,6 +3577,25 @@ class Findings:
     errors: dict[str, BaseException | None] = field(default_factory=dict)
     skipping: dict[str, float] = field(default_factory=dict)  # Shares of the steps.
     doubts: dict[str, tuple[Status, str]] = field(default_factory=dict)
+    unlikeness: dict[str, float] = field(default_factory=dict)  # To the baseline.
+
+    @cached_property
+    def ratios(self) -> dict[str, TimingMetrics]:
+        baseline, *others = self.contest.names
+        if baseline not in self.series or self.series[baseline].weather.is_busy:
+            return {}
+        return {
+            k: compare_times(self.series[baseline], one, self.bias(k), self.unlikeness.get(k, 0))
+            for k in others
+            if (one := self.series.get(k))
+        }
+
+    def seconds(self, name: str) -> float:
+        """A variant's follows from the baseline's, as the pairs' ratio is known best."""
+        if name in self.ratios:
+            return self.seconds(self.contest.names[0]) / self.ratios[name]["speedup"]
+        is_uneven = any(found["uneven"] for found in self.ratios.values())
+        return mean_seconds(self.series[name].rebuilds, is_uneven)
 
     def statuses(self, name: str, phase: str) -> dict[str, Status]:
         """What equivalence found on the parts that a phase depends on."""
@@ -3033,8 +3616,7 @@ class Findings:
                 self.doubts[name] = Status.FAIL, f"after timing, {problem}"
 
     def add_speedup(self, name: str, result: Result) -> None:
-        first, one = self.series[self.contest.names[0]], self.series[name]
-        found = compare_times(first, one, self.bias(name))
+        one, found = self.series[name], self.ratios[name]
         found["checked"] = self.is_checked(name, self.phase)
         result.metrics = {**result.metrics, **found}
         low, high = found.get("speedup_low", 0), found.get("speedup_high", math.inf)
@@ -3044,6 +3626,8 @@ class Findings:
             result.summary += ", unchecked"
         if found["uneven"]:
             result.summary += ", by the means of uneven calls"
+        if one.weather.slowness and self.unlikeness.get(name):
+            result.summary += ", on a slowed core"
         if found["interval_over"] == "rounds":
             result.summary += f", from only {len(result.samples)} rounds"
         if (least := one.min_speedup) and high < least:
@@ -3066,6 +3650,8 @@ class Findings:
             result.summary += ", no baseline to compare with"
             if self.series[name].min_speedup:
                 result.mark(Status.INCONCLUSIVE, "min_speedup needs the baseline's time")
+        elif name not in self.ratios:
+            result.mark(Status.INCONCLUSIVE, BUSY)
         else:
             self.add_speedup(name, result)
 
@@ -3073,14 +3659,19 @@ class Findings:
         one = self.series[name]
         result.samples = [float(f"{seconds:.5g}") for seconds in one.samples]
         result.metrics = found = TimingMetrics(
-            seconds=statistics.median(one.samples),
+            seconds=self.seconds(name),
             solo_seconds=one.solo,
             calls=one.timed_calls,
             rebuilds=len(one.rebuilds),
             disturbed=len(self.series) > 1 and one.disturbance > DISTURBED,
         )
         result.summary = format_seconds(found["seconds"])
-        if found["disturbed"]:
+        if one.weather.pace:
+            found["calibration_seconds"] = one.weather.pace
+        if one.weather.is_busy:
+            found["busy"] = True
+            result.summary += " on a busy machine"
+        elif found["disturbed"]:
             result.summary += f" (alone {format_seconds(one.solo)})"
         self.judge_speed(name, result)
         self.describe(name, result)
@@ -3098,9 +3689,90 @@ class Findings:
                 yield self.contest.attempt(name, check, self.phase, partial(self.fill, name))
 
 
+# ---- Noticing work that remembers its inputs, and would be timed on cache hits alone.
+# A first call on new inputs must be this much slower than a repeat, in each of so many looks.
+SLOWER, SLOWER_SECONDS, LOOKS = 1.15, 3e-6, 8
+
+
+def remembers_inputs(runner: BlockRunner) -> bool:
+    first = again = math.inf
+    for _ in range(LOOKS):
+        old = runner.work, runner.inputs
+        if not runner.renew():
+            return False
+        # Written to before each call, so that all find the inputs equally warm.
+        inputs = Snapshot(renewable(runner.prepared.inputs.arguments))
+        # Caches take some calls to warm up, so it must also be slower than the repeat before it.
+        before = 0.0
+        for _ in range(2 if runner.last_seconds < LONG_CALL else 0):
+            before = runner.call_once(*old, inputs)
+        first = min(first, runner.call_once(runner.work, runner.inputs, inputs))
+        again = min(again, max(before, runner.call_once(runner.work, runner.inputs, inputs)))
+        if first < SLOWER * again + SLOWER_SECONDS:
+            return False
+    return True
+
+
+def look_for_memory(runners: dict[str, BlockRunner]) -> None:
+    """If any remembers its inputs, all get new ones for each call."""
+    for runner in runners.values():
+        with contextlib.suppress(*FAILURES):  # What its work raises, it keeps.
+            # A replayed graph does the same work whatever the values.
+            runner.remembers = "cuda_graph" not in runner.settings and remembers_inputs(runner)
+    if any(runner.remembers for runner in runners.values()):
+        for runner in runners.values():
+            runner.is_fresh = runner.one_by_one = True
+            runner.settings["inputs"] = "fresh"
+
+
+# ---- How unlike two variants' work is. Only unlike work responds differently to the machine.
+class CallCounter(TorchFunctionMode):
+    def __init__(self) -> None:
+        self.counts: collections.Counter[str] = collections.Counter()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.counts[getattr(func, "__name__", "")] += 1
+        return func(*args, **kwargs or {})
+
+
+def mix_of(runner: BlockRunner) -> dict[str, float]:
+    """Each torch function's share of the calls that it makes."""
+    counter = CallCounter()
+    with contextlib.suppress(*FAILURES), contextlib.ExitStack() as stack:
+        if "torch._dynamo" in sys.modules:  # Or it would compile anew, with the counter inside.
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        stack.enter_context(runner.prepared.entered())
+        for snapshot in filter(None, (runner.inputs, runner.state)):
+            snapshot.restore()
+        with counter:
+            runner.plain_work.call(*runner.plain_work.arguments())
+    return {name: count / counter.counts.total() for name, count in counter.counts.items()}
+
+
+def unlikeness_of(runners: dict[str, BlockRunner]) -> dict[str, float]:
+    """To the first: from 0 for the same calls under the same settings, to 1."""
+    if len(runners) < 2:
+        return {}
+    (_, first), *others = runners.items()
+    found, usual = {}, functools.cache(lambda: mix_of(first))
+    for name, runner in others:
+        found[name] = 1.0
+        if ways_of(runner) == ways_of(first):
+            mix = mix_of(runner)
+            apart = sum(abs(mix.get(key, 0) - usual().get(key, 0)) for key in mix.keys() | usual())
+            found[name] = min(1, apart)
+    return found
+
+
+def ways_of(runner: BlockRunner) -> tuple[object, ...]:
+    prepared = runner.prepared
+    return prepared.describe(), prepared.device, prepared.backend.name, prepared.variant.options
+
+
 # ---- The timing check.
 # A rebuild keeps what a backend built, and two builds of one model differ steadily.
 BUILT_BIAS_SECONDS = 5e-6
+UNLIKE = 0.1
 
 
 class TimingOption:
@@ -3133,6 +3805,7 @@ class Timing(Check):
     min_speedup: float | None = None
     cache: TimingOption | None = None
     cuda_graph: TimingOption | None = None
+    clock: str = "wall"
     flops: TimingOption | None = None
     bytes: TimingOption | None = None
     items: TimingOption | None = None
@@ -3150,6 +3823,8 @@ class Timing(Check):
                 raise Refusal(f"{key} must be above 0, not {options[key]}")
         prepared.start(lineup.case.draw(), backward="backward" in phase)
         runner = BlockRunner(prepared, phase)
+        if self.clock == "device" and prepared.device.type == "cuda":
+            runner.stopwatch, runner.settings["clock"] = DeviceStopwatch(), "device"
         for extra in self.extras().values():
             extra.apply(runner, lineup.scope(name))
         return runner
@@ -3169,6 +3844,9 @@ class Timing(Check):
             result.summary += f", compiled in {format_seconds(seconds)}"
             if built["compile_cache"] != "none":
                 result.summary += f" ({built['compile_cache']} cache)"
+        if skips := built.get("cuda_graph_skips"):
+            result.summary += f", {skips} graph(s) not recorded as CUDA graphs"
+        describe_costs(runner, result)
         for key, extra in self.extras().items():
             extra.describe(lineup, key, result)
         result.settings = runner.settings
@@ -3181,7 +3859,11 @@ class Timing(Check):
                 runner.one_by_one = one_by_one
                 series[name] = Series(runner, lineup.options(self, name).min_speedup)
             budget, repeats = self.effort(lineup, next(iter(alive)))
-            Schedule(list(series.values()), budget).measure(repeats)
+            gauge = MachineGauge(lambda: all(runner.is_alone for runner in alive.values()))
+            is_unlike = any(share > UNLIKE for share in found.unlikeness.values())
+            Schedule(list(series.values()), budget, is_unlike=is_unlike, gauge=gauge).measure(
+                repeats
+            )
             return series
 
         def bias(name: str) -> float:
@@ -3198,6 +3880,8 @@ class Timing(Check):
                 runners[name] = self.make_runner(lineup, name, phase)
             except FAILURES as error:
                 found.errors[name] = released(error)
+        look_for_memory(runners)
+        found.unlikeness = unlikeness_of(runners)
         found.series = measure_survivors(runners, measure)
         found.errors |= {name: runner.error for name, runner in runners.items()}
         found.skipping = {name: runners[name].skipped_share() for name in found.series}
@@ -4203,10 +4887,10 @@ def may_use_tf32(lineup: Lineup, prepared: Prepared) -> bool:
     """By default cuDNN does, for convolutions and recurrent layers, and matmuls do not."""
     if prepared.conditions.dtype != torch.float32 or prepared.settings.tf32 is not None:
         return prepared.conditions.dtype == torch.float32 and bool(prepared.settings.tf32)
-    is_cudnn_on = torch.backends.cudnn.enabled and uses_tf32(torch.backends.cudnn)
-    return uses_tf32(torch.backends.cuda.matmul) or (
-        is_cudnn_on and calls_cudnn(lineup, prepared.name)
-    )
+    with prepared.entered():
+        in_cudnn = torch.backends.cudnn.enabled and uses_tf32(torch.backends.cudnn)
+        in_matmuls = uses_tf32(torch.backends.cuda.matmul)
+    return in_matmuls or (in_cudnn and calls_cudnn(lineup, prepared.name))
 
 
 def at_precision_of(prepared: Prepared, settings: Settings) -> Settings:

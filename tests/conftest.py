@@ -5,10 +5,11 @@ from pathlib import Path
 import pytest
 
 import forking
-from support import COMMAND, Run, build_script, read_results, run_script
+from support import COMMAND, Run, build_script, hide_other_tests, read_results, run_script
 
 # Test processes share the cores, where threads that spin while they wait slow all down.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+hide_other_tests()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -20,6 +20,8 @@ import sys
 import tempfile
 import traceback
 
+from support import hide_other_tests
+
 RealPopen = subprocess.Popen
 READ_AT_START = re.compile(
     "OMP_|PYTHON(?!PATH)|LD_|MALLOC|TORCH(?!INDUCTOR_CACHE_DIR)|MKL|ATEN|TMPDIR"
@@ -159,6 +161,7 @@ def watch(link):
 
 def serve(listener):
     install(listener.getsockname())
+    hide_other_tests()
     # No operator may run here: a fork cannot use the thread pool that it would start.
     import torch._dynamo  # noqa: F401
 

@@ -120,7 +120,16 @@ class Comparison:
             told += ", speed-up {}x -> {}x".format(
                 *(format_ratio(metrics_of(r)["speedup"]) for r in (old, new))
             )
-        if shift > self.sure:
+        paces = [metrics_of(record).get("calibration_seconds", 0) for record in (old, new)]
+        # The machine's own change may explain one in that direction, but never makes one.
+        pace = math.log(paces[1]) - math.log(paces[0]) if min(paces) > 0 else 0
+        if any(metrics_of(record).get("busy") for record in (old, new)):
+            return (
+                Change("unclear", new, f"{told}: the machine was busy")
+                if abs(shift) > self.limit
+                else None
+            )
+        if shift - max(pace, 0) > self.sure:
             return Change("regression", new, f"{told}: more than drift explains")
         if relative - doubt > self.limit:
             if self.baseline_shift(new) < -self.sure and shift < self.limit:
@@ -128,7 +137,7 @@ class Comparison:
             return Change("regression", new, f"{told}: slower beside its baseline")
         if relative + doubt < -self.limit and shift > relative / 2:
             return Change("unclear", new, f"{told}: it gained, or its baseline lost")
-        if shift < -self.sure or relative + doubt < -self.limit:
+        if shift - min(pace, 0) < -self.sure or relative + doubt < -self.limit:
             return Change("improved", new, told)
         if abs(relative) > self.limit:
             return Change("unclear", new, f"{told}: the intervals are too wide")
@@ -136,6 +145,8 @@ class Comparison:
             cause = (
                 "another machine" if math.isinf(self.sure) else "within what separate runs drift"
             )
+            if abs(pace) > self.limit and pace * shift > 0 and math.isfinite(self.sure):
+                cause = f"the machine's own times changed by {math.expm1(min(pace, 99)):+.0%}"
             return Change("unclear", new, f"{told}: {cause}")
         return None
 

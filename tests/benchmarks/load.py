@@ -1,4 +1,4 @@
-"""Bursty background load: each core computes and streams memory, on and off."""
+"""Background load: bursts of computing and streaming on each core, or two spinners on each."""
 
 import contextlib
 import multiprocessing
@@ -17,12 +17,25 @@ def bursts(seed, parent):
             sum(range(50_000))
 
 
-@contextlib.contextmanager
+def spin(seed, parent):
+    while os.getppid() == parent:
+        sum(range(50_000))
+
+
+def spinning_load():
+    return load_of(spin, 2 * os.cpu_count())
+
+
 def bursty_load():
+    return load_of(bursts, os.cpu_count())
+
+
+@contextlib.contextmanager
+def load_of(target, count):
     forking = multiprocessing.get_context("fork")
     workers = [
-        forking.Process(target=bursts, args=(seed, os.getpid()), daemon=True)
-        for seed in range(os.cpu_count())
+        forking.Process(target=target, args=(seed, os.getpid()), daemon=True)
+        for seed in range(count)
     ]
     for worker in workers:
         worker.start()

@@ -50,6 +50,9 @@ def stretched(model, x, factor):
 """
 
 
+REFUSED = []  # Trials that got no speed-up, and were taken again.
+
+
 def script_for(top, first, second):
     spec = {"threads": 1, "checks": {"timing": None}, "variants": {"a": first, "b": second}} | top
     return load_script(build_script(tempfile.mkdtemp(), json.dumps(spec)))
@@ -58,6 +61,9 @@ def script_for(top, first, second):
 def our_trial(lineup):
     began = time.perf_counter()
     result = results_of(lineup, "timing")[-1]
+    if result.metrics.get("busy"):
+        REFUSED.append(result)
+        return our_trial(lineup)
     assert result.status == "pass", result.reason
     return result.metrics | {"wall": time.perf_counter() - began}
 
@@ -189,6 +195,7 @@ def main():
     if flags.out:
         flags.out.write_text(json.dumps({"ratios": runs, "slowdowns": slowdowns["pooled"]}))
     print_rates(runs, slowdowns)
+    print(f"\n{len(REFUSED)} more trials found the machine too busy for a speed-up.")
 
 
 if __name__ == "__main__":

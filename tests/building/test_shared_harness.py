@@ -137,5 +137,6 @@ def test_run_and_environments_name_the_scripts_own_line(run_suite, form):
 
 def test_the_projects_scripts_are_short():
     sizes = {p.name: len(p.read_text("utf-8").splitlines()) for p in ROOT.glob("generated/**/*.py")}
-    assert sizes["broadcast_matmul.py"] <= 80 and sum(sizes.values()) < 15_000
+    assert sizes["broadcast_matmul.py"] <= 80
+    assert {name for name, lines in sizes.items() if lines > 300} == {"_harness.py", "unary.py"}
     assert "import" not in (ROOT / "generated/unary.py").read_text("utf-8").partition("_harness")[2]

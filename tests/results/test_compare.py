@@ -55,6 +55,20 @@ def test_statuses_memory_and_missing_results(specgen, old, new, code, kind):
     assert (done.exit_code, done.output.split(":")[0]) == (code, kind)
 
 
+@pytest.mark.parametrize(
+    ("state", "code", "kind"),
+    [
+        ({"calibration_seconds": 1e-6}, 1, "regression"),
+        ({"calibration_seconds": 2e-6}, 0, "unclear"),
+        ({"calibration_seconds": 1e-6, "busy": True}, 0, "unclear"),
+    ],
+)
+def test_the_machines_own_change_is_no_regression(specgen, state, code, kind):
+    old, new = result(seconds=1, calibration_seconds=1e-6), result(seconds=2, **state)
+    done = specgen("compare", save("old.json", [old]), save("new.json", [new]))
+    assert (done.exit_code, done.output.split(":")[0]) == (code, kind)
+
+
 def test_flags(specgen):
     files = save("old.json", timed(2, 1)), save("new.json", timed(2.6, 1.43))
     for flags, code in [

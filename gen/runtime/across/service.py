@@ -12,7 +12,7 @@ import torch
 from ..checks.equivalence.reference import Trial
 from ..checks.timing.blocks import BlockRunner
 from ..checks.timing.check import Timing
-from ..checks.timing.schedule import Schedule, Series
+from ..checks.timing.schedule import LONG_CALL, Schedule, Series
 from ..core.case import Case
 from ..core.errors import FAILURES, explain
 from ..core.lineup import AnyCheck, Lineup
@@ -26,8 +26,6 @@ from .sources import local_sources
 
 # Untimed work before each block, as a process wakes with cold caches and parked threads.
 WAKING_SECONDS = 3e-4
-# A longer call hardly notices that.
-LONG_CALL = 0.02
 
 
 def find_check(scenario: Scenario, kind: type[AnyCheck]) -> AnyCheck | None:

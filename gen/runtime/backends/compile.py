@@ -39,6 +39,7 @@ class CompileBackend(BuildingBackend):
         self.draws_random: bool | None = None
         self.proven: set[bool] = set()
         self.key = False
+        self.cuda_graph_skips = 0
 
     @property
     def draws_like_eager(self) -> bool:
@@ -55,6 +56,10 @@ class CompileBackend(BuildingBackend):
             if backend == "inductor"
             else torch._TorchCompileWrapper(backend, *chosen)
         )
+        is_recorded = (
+            getattr(inner, "config", {}).get("triton.cudagraphs") or backend == "cudagraphs"
+        )
+        self.replays_graphs = bool(is_recorded) and self.prepared.device.type == "cuda"
 
         def record(graph: torch.fx.GraphModule, inputs: list[Any], **extra: Any) -> Any:
             self.graphs += 1
@@ -108,6 +113,7 @@ class CompileBackend(BuildingBackend):
         yield
         breaks, events = (counters[kind] - before[kind] for kind in before)
         self.breaks |= dict.fromkeys(breaks)
+        self.cuda_graph_skips += events["cudagraph_skips"]
         if events["fxgraph_cache_miss"] or events["fxgraph_cache_bypass"]:
             self.cache = "cold"
         elif events["fxgraph_cache_hit"] and self.cache != "cold":
@@ -122,7 +128,10 @@ class CompileBackend(BuildingBackend):
     def metrics(self) -> BackendMetrics:
         # Dynamo's own count has each break again for every frame that it unwinds.
         breaks = max(len(self.breaks), len(self.break_places))
-        return {**super().metrics(), "graph_breaks": breaks}
+        found: BackendMetrics = {**super().metrics(), "graph_breaks": breaks}
+        if self.replays_graphs:
+            found["cuda_graph_skips"] = self.cuda_graph_skips
+        return found
 
     def graph(self) -> GraphFacts:
         reasons = [" ".join(reason.partition("Hint:")[0].split()) for reason in self.breaks]

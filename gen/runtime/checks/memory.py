@@ -59,6 +59,8 @@ class Memory(PhaseCheck):
         prepared = lineup.prepared(result.variant)
         if not prepared.backend.uses_torch_memory:
             raise Skip(f"{prepared.backend.name} allocates outside torch")
+        if prepared.backend.replays_graphs:
+            raise Skip("its CUDA graphs reuse a pool of their own, which no replay allocates from")
         is_cpu = prepared.device.type == "cpu"
         peak = peak_on_cpu(work) if is_cpu else peak_on_accelerator(work, prepared.device)
         result.metrics = MemoryMetrics(peak_bytes=peak)

@@ -1,7 +1,7 @@
 """The profile check: a Chrome trace and the top operators, in a pass of its own."""
 
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import torch
 
@@ -56,18 +56,26 @@ class Profile(PhaseCheck):
         events = profiler.events() or []
         on_host = [event for event in events if event.device_type.name == "CPU"]
         spans = [e.time_range for e in on_host if e.name == f"{result.part} phase"]
+
+        def is_inside(event: Any) -> bool:
+            return any(span.start <= event.time_range.start <= span.end for span in spans)
+
         totals: dict[str, list[float]] = {}
         for event in on_host:
             # By time, not by parent: an accelerator's backward runs on another thread.
-            if not event.is_user_annotation and any(
-                s.start <= event.time_range.start <= s.end for s in spans
-            ):
+            if not event.is_user_annotation and is_inside(event):
                 took = (
                     event.self_device_time_total
                     if len(activities) > 1
                     else event.self_cpu_time_total
                 )
                 totals.setdefault(event.name, []).append(took / 1e6)
+        # Such as Triton's, which no operator launches.
+        launched = {k.name for e in on_host if not e.is_user_annotation for k in e.kernels}
+        for event in events:
+            is_kernel = event.device_type.name != "CPU" and not event.is_user_annotation
+            if is_kernel and event.name not in launched and is_inside(event):
+                totals.setdefault(event.name, []).append(event.time_range.elapsed_us() / 1e6)
         top = sorted(totals, key=lambda name: -sum(totals[name]))[:TOP_OPERATORS]
         rows = [
             OperatorTime(name=k, calls=len(totals[k]) / steps, seconds=sum(totals[k]) / steps)

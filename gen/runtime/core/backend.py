@@ -15,6 +15,7 @@ class BackendMetrics(TypedDict, total=False):
     compile_seconds: float
     compile_cache: str
     graph_breaks: int
+    cuda_graph_skips: int
     provider: str
 
 
@@ -23,6 +24,7 @@ class Backend:
     graphs = 0  # How many it has compiled so far.
     is_opaque = False  # Whether its operators run outside torch's dispatcher.
     uses_torch_memory = True
+    replays_graphs = False  # Whether it records CUDA graphs, which are tied to addresses.
     is_foreign = False  # Whether it has weights and random numbers of its own.
 
     def __init__(self, prepared: "Prepared") -> None:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from ..values.copying import Copier
 from .errors import Refusal
 from .scope import Scope, evaluate, wanted
 from .settings import Settings, dtype_of
+from .switches import own_switches
 
 
 def hold_tf32(stack: contextlib.ExitStack, is_on: bool) -> None:
@@ -33,6 +34,7 @@ def hold_tf32(stack: contextlib.ExitStack, is_on: bool) -> None:
 class Conditions:
     settings: Settings
     device: torch.device
+    switches: Scope = field(default_factory=dict)  # Those that the variant's own code has set.
 
     @property
     def dtype(self) -> torch.dtype:
@@ -49,10 +51,12 @@ class Conditions:
         return contextlib.nullcontext()
 
     @contextlib.contextmanager
-    def held(self, grad: str, scope: Scope) -> Iterator[None]:
+    def held(self, grad: str, scope: Scope, is_repeat: bool = False) -> Iterator[None]:
         """All but autocast, which would hide its casts if it stayed open across calls."""
         settings = self.settings
         with contextlib.ExitStack() as stack:
+            if self.switches or not is_repeat:
+                stack.enter_context(own_switches(self.switches))
             if self.device.type != "cpu" and self.device.index is not None:
                 stack.enter_context(torch.accelerator.device_index(self.device.index))
             if settings.threads and settings.threads != torch.get_num_threads():

@@ -53,7 +53,9 @@ class Lineup:
         if settings and settings.widen and not has_float64(device):
             device = open_device("cpu")
         variant = self.session.variant(name)
-        conditions = Conditions((settings or self.case.settings(name)).with_amp(), device)
+        conditions = Conditions(
+            (settings or self.case.settings(name)).with_amp(), device, self.session.switches[name]
+        )
         if settings or self.is_eager:
             variant = replace(variant, backend=Backend)
         draw = self.case.draw()

@@ -2,13 +2,14 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
 from ..values.copying import Copier
+from ..values.futures import wait_for_futures
 from ..values.snapshot import Snapshot
 from ..values.trees import Tensors, tensors_in
 from .conditions import Conditions
@@ -39,7 +40,7 @@ def differentiable(output: object) -> Tensors:
 
 
 class Prepared:
-    trains = has_fresh_inputs = False
+    trains = has_fresh_inputs = gives_futures = False
 
     def __init__(
         self,
@@ -98,10 +99,13 @@ class Prepared:
         return self.settings.grad or ("enabled" if needed else "disabled")
 
     @contextlib.contextmanager
-    def entered(self) -> Iterator[None]:
+    def entered(self, is_repeat: bool = False) -> Iterator[None]:
         self.announce()
         try:
-            with self.conditions.held(self.grad_mode(), self.scope), self.backend.entered():
+            with (
+                self.conditions.held(self.grad_mode(), self.scope, is_repeat),
+                self.backend.entered(),
+            ):
                 yield
         except RuntimeError as error:
             try:
@@ -152,7 +156,11 @@ class Prepared:
         inputs.arguments = {k: self.as_argument(k) for k in names if k not in shared}
         held = [self.weights.state(), inputs.shared, inputs.arguments, inputs.derived]
         self.trainable = [t for t in differentiable([held, inputs.links]).values() if t.is_leaf]
-        self.bind({name: (self.scope | inputs.arguments)[name] for name in names})
+        self.bind_arguments()
+
+    def bind_arguments(self) -> None:
+        known = self.scope | self.inputs.arguments
+        self.bind({name: known[name] for name in self.variant.arguments()})
 
     def as_argument(self, name: str) -> object:
         return self.scope[name]
@@ -164,8 +172,13 @@ class Prepared:
             with self.conditions.autocast():
                 return function(*args)
 
+        def to_its_end(*args: object) -> object:
+            wait_for_futures(output := call(*args))
+            return output
+
         self.plain_call = function
-        self.call: Formula = with_autocast if dtype_of(self.settings.autocast) else function
+        call = with_autocast if dtype_of(self.settings.autocast) else function
+        self.call: Formula = to_its_end if self.gives_futures else call
 
     def run(self, phase: str, call: Formula, *args: object) -> Any:
         """One call, of which the first is remembered: it pays for all that is lazy."""
@@ -173,8 +186,12 @@ class Prepared:
         began = time.perf_counter()
         with self.backend.watching():
             output = call(*args)
+        self.gives_futures |= wait_for_futures(output)
         synchronize(self.device)
         self.first_seconds.setdefault(phase, time.perf_counter() - began)
+        if isinstance(output, Coroutine):
+            output.close()
+            raise Refusal("the call gives a coroutine, whose work is not done; use asyncio.run()")
         if isinstance(output, Iterator):
             raise Refusal("the call gives an iterator, whose work is not done; use list()")
         return output
@@ -213,6 +230,8 @@ class Prepared:
     def work(self, phase: str) -> Work:
         """Run the phase once, and give what repeats it."""
         output = self.run("forward", self.call, *self.args)
+        if self.gives_futures:
+            self.bind_arguments()
         if phase == "forward":
             return Work(self.call, self.args)
         upstream, backward = self.backward(output), torch.autograd.backward

@@ -5,6 +5,7 @@ import zlib
 TRIAL_STRIDE = 1_000_003
 # Keeps each batch's seed clear of those that its step derives from it.
 BATCH_STRIDE = 4096
+FRESH_OFFSET = 2048  # For inputs that are drawn while timing, between those of batches.
 
 
 def upstream_seed(seed: int, path: str) -> int:

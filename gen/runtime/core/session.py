@@ -9,6 +9,7 @@ from .errors import FAILURES, released, skip_if_absent
 from .scenario import Check, Scenario, Variant
 from .scope import Scope
 from .supervisor import Supervisor
+from .switches import own_switches
 
 Made = TypeVar("Made")
 
@@ -59,6 +60,7 @@ class Session:
     loaded: Outcomes = field(default_factory=Outcomes)
 
     def __post_init__(self) -> None:
+        self.switches: dict[str, Scope] = {name: {} for name in self.scenario.variants}
         first, *others = self.scenario.variants
         self.names = [first, *(k for k in others if k in (self.flags.variant or others))]
 
@@ -80,7 +82,8 @@ class Session:
             if not variant.load:
                 return {}
             seed_all(0)  # What its code draws is then the same in every process.
-            return variant.load()
+            with own_switches(self.switches[name]):
+                return variant.load()
 
         try:
             return replace(variant, **self.loaded.get(name, load))

@@ -67,6 +67,19 @@ class Snapshot:
         is_same = now.keys() == self.saved.keys()
         return not (is_same and all(identical(self.saved[path], now[path]) for path in now))
 
+    def keep_set_up(self) -> None:
+        """Leaves in place the helpers that objects have since made, such as a loader's workers."""
+        known = {id(tensor) for tensor, _, _ in self.tensors}
+        for container, content in self.containers:
+            for name, item in container.items() if isinstance(container, dict) else ():
+                is_helper = content.get(name) is None and hasattr(item, "__dict__")
+                if is_helper and known.issuperset(map(id, tensors_in(item).values())):
+                    content[name] = item
+
+    def follow_move(self) -> None:
+        """After its tensors were given fresh memory."""
+        self.tensors = [(tensor, tensor.detach(), saved) for tensor, _, saved in self.tensors]
+
     @own_work("put a value back")
     def restore(self) -> None:
         for generator, state in self.generators:

@@ -237,3 +237,26 @@ def test_a_backend_whose_package_is_absent_is_skipped(run, monkeypatch):
     )
     assert done.code == 3
     assert done.reason("onnxruntime").endswith("pip install onnx onnxruntime onnxscript")
+
+
+def test_onnxruntime_with_bound_outputs_as_on_a_device(monkeypatch):
+    from specgen.runtime.backends.onnxruntime import OnnxruntimeBackend
+    from specgen.runtime.checks.equivalence.check import Equivalence
+    from specgen.runtime.core.case import select_cases
+    from specgen.runtime.core.lineup import Lineup
+    from specgen.runtime.core.scenario import Scenario, Variant
+    from specgen.runtime.core.session import Session
+
+    def work(x, unused):
+        return x.relu(), x.sum(0)
+
+    monkeypatch.setattr(OnnxruntimeBackend, "keeps_outputs", True)
+    variants = {"eager": Variant(work), "bound": Variant(work, backend=OnnxruntimeBackend)}
+    scenario = Scenario(
+        "bound",
+        variants,
+        [Equivalence()],
+        inputs=lambda: {"x": torch.randn(3, 4), "unused": torch.ones(1)},
+    )
+    (result,) = Lineup(select_cases(Session(scenario))[0]).results(scenario.checks[0])
+    assert result.status == "pass", result.reason

@@ -9,6 +9,7 @@ import pytest
 
 from specgen.runtime.checks.timing.ratios import SURE, Speedup, t_quantile, verdict_of
 from specgen.runtime.checks.timing.schedule import DISTURBED, Schedule, Series
+from specgen.runtime.checks.timing.weather import Gauge
 from specgen.runtime.script.summary import SweepSummary
 
 
@@ -234,3 +235,48 @@ def test_a_tiny_variant_beside_a_large_one_always_gets_a_lead_in():
     machine = Machine()
     tiny, _ = machine.measure(Worker(machine, 1e-5, cold=2e-4), Worker(machine, 8e-3))
     assert statistics.median(tiny.samples) == pytest.approx(1e-5)
+
+
+class SharedCore(Gauge):
+    """Slow, but for a span of the machine's clock."""
+
+    def __init__(self, machine, calm):
+        super().__init__()
+        self.machine, self.span = machine, calm
+
+    def now(self):
+        return 1 if self.span[0] < self.machine.now < self.span[1] else 2
+
+    def tick(self, may_probe):
+        self.paces[-1].append(self.now())
+
+    def slowness(self, pace):
+        return math.log(pace)
+
+
+def on_a_shared_core(calm, costs=(1,)):
+    """Only the first of the two is held up, so its true ratio of 4 reads as 8."""
+    machine = Machine(noise=0.01)
+    gauge, first, second = SharedCore(machine, calm), Worker(machine, 4e-4), Worker(machine, 1e-4)
+    runs, costs = (first.run, second.run), itertools.cycle(costs)
+    first.run = lambda calls: runs[0](calls * gauge.now())
+    second.run = lambda calls: sum(runs[1](next(costs)) for _ in range(calls))
+    series = [Series(first), Series(second)]
+    Schedule(series, 1.0, lambda: machine.now, machine.random, gauge=gauge).measure()
+    return speedup(*series).value, series[0].weather.slowness, machine.now
+
+
+@pytest.mark.parametrize("calm", [(1.0, 1.4), (3.0, 9.0)])
+def test_unlike_work_is_judged_by_its_calm_rounds_and_waits_for_some(calm):
+    ratio, slowness, _ = on_a_shared_core(calm)
+    assert (ratio, slowness) == (pytest.approx(4, rel=0.02), 0)
+
+
+def test_the_wait_for_calm_ends_at_twice_the_budget():
+    ratio, slowness, spent = on_a_shared_core((0, 0))
+    assert (ratio, slowness, spent) == pytest.approx((8, math.log(2), 4), rel=0.03)
+
+
+def test_calm_rounds_do_not_hide_a_rare_cost():
+    ratio, _, _ = on_a_shared_core((1.0, 1.3), costs=[1] * 499 + [1501])
+    assert ratio < 3

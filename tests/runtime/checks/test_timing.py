@@ -19,6 +19,7 @@ def fake_clock(monkeypatch):
         return now[0]
 
     monkeypatch.setattr(time, "perf_counter", advance)
+    monkeypatch.setattr(time, "thread_time", advance)
     monkeypatch.setattr(time, "sleep", advance)
 
 

@@ -1,6 +1,7 @@
 """Needs only torch, pytest and the committed scripts, so it runs on a bare GPU machine."""
 
 import runpy
+import time
 
 import pytest
 import torch
@@ -48,3 +49,15 @@ def test_views_keep_their_layout_on_the_device():
     )
     whole.zero_()
     assert part.is_cuda and part.stride() == (6, 2) and not part.any()
+
+
+def test_device_time_leaves_out_the_launches():
+    harness, x = runpy.run_path(str(HARNESS)), torch.ones(8, device="cuda")
+
+    def slow_launch():
+        time.sleep(2e-4)
+        x.neg()
+
+    stopwatch = harness["DeviceStopwatch"]()
+    device = [stopwatch(slow_launch, (), 5) for _ in range(6)][-1]
+    assert stopwatch.was_queued and device < 5e-4 < harness["time_with_events"](slow_launch, (), 5)

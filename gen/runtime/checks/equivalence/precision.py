@@ -47,10 +47,10 @@ def may_use_tf32(lineup: Lineup, prepared: Prepared) -> bool:
     """By default cuDNN does, for convolutions and recurrent layers, and matmuls do not."""
     if prepared.conditions.dtype != torch.float32 or prepared.settings.tf32 is not None:
         return prepared.conditions.dtype == torch.float32 and bool(prepared.settings.tf32)
-    is_cudnn_on = torch.backends.cudnn.enabled and uses_tf32(torch.backends.cudnn)
-    return uses_tf32(torch.backends.cuda.matmul) or (
-        is_cudnn_on and calls_cudnn(lineup, prepared.name)
-    )
+    with prepared.entered():
+        in_cudnn = torch.backends.cudnn.enabled and uses_tf32(torch.backends.cudnn)
+        in_matmuls = uses_tf32(torch.backends.cuda.matmul)
+    return in_matmuls or (in_cudnn and calls_cudnn(lineup, prepared.name))
 
 
 def at_precision_of(prepared: Prepared, settings: Settings) -> Settings:

@@ -10,14 +10,19 @@ from ...core.devices import synchronize
 from ...core.errors import FAILURES, released
 from ...core.prepared import Prepared, Work
 from ...core.scope import Scope
+from ...core.seeds import BATCH_STRIDE, FRESH_OFFSET
 from ...values.copying import Copier
 from ...values.kinds import is_plain
 from ...values.snapshot import Snapshot, point_at
 from ...values.trees import tensors_in
-from .stopwatch import loop_overhead, stopwatch_for
+from .renewal import renew_inputs
+from .stalls import Usage
+from .stopwatch import loop_overhead, stopwatch_for, time_on_host
 
 # Old memory is held up to this size, so that the allocator cannot hand it out again.
 HELD_BYTES = 64 * 2**20
+# Watching torch's switches takes as long as a block, and work that sets any does so early.
+WATCHED_BLOCKS = 8
 
 
 def reallocate(value: object) -> list[torch.UntypedStorage]:
@@ -30,8 +35,18 @@ def reallocate(value: object) -> list[torch.UntypedStorage]:
     return old
 
 
+def settle_allocator() -> None:
+    """Whether glibc hands freed memory back depends on the largest block that it has freed.
+
+    By that chance alone, work can take ten times as long in page faults. One block of its
+    limit, 32 MiB, gives the state of any process that has worked for a while.
+    """
+    torch.empty(2**25 - 2**16, dtype=torch.uint8, device="cpu")
+
+
 class BlockRunner:
     def __init__(self, prepared: Prepared, phase: str) -> None:
+        settle_allocator()
         self.prepared = prepared
         self.stopwatch = stopwatch_for(prepared.device)
         self.evict: Callable[[], object] | None = None
@@ -42,25 +57,33 @@ class BlockRunner:
         inputs = Snapshot(prepared.inputs.arguments)
         with prepared.entered():
             self.plain_work = self.work = prepared.work(phase)
+            inputs.keep_set_up()
             self.inputs = inputs if inputs.changed() else None
             inputs.restore()
             # After the first call, so that a cache which it filled counts as no change.
             state = Snapshot(prepared.weights.everything())
             with prepared.backend.watching():
-                self.work.call(*self.work.arguments())
+                self.last_seconds = time_on_host(self.work.call, self.work.arguments(), 1)
             self.state = state if state.changed() else None
             self.inputs = inputs if self.inputs or inputs.changed() else None
             inputs.restore()
-        self.calls = self.restored_at = 0
+        self.page_faults: list[float] = []  # For each call, by block.
+        self.shared_blocks = self.renewals = 0
+        self.remembers = False
+        self.is_fresh = False  # Whether every call gets new inputs.
+        self.calls = self.blocks = self.restored_at = 0
         self.skipped_before = prepared.skipped_steps()
         self.one_by_one = bool(self.inputs or self.work.setup)
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
-        collecting = gc.isenabled()
+        collecting, self.blocks = gc.isenabled(), self.blocks + 1
         gc.disable()
         try:
-            with self.prepared.entered(), self.prepared.steady():
+            with (
+                self.prepared.entered(is_repeat=self.blocks > WATCHED_BLOCKS),
+                self.prepared.steady(),
+            ):
                 yield
         except FAILURES as error:
             self.error = released(error)
@@ -70,14 +93,56 @@ class BlockRunner:
                 gc.enable()
 
     def time(self, args: tuple[object, ...], calls: int) -> float:
-        seconds = self.stopwatch(self.work.call, args, calls)
         if self.prepared.device.type != "cpu":
-            return max(seconds, 1e-9)
+            return max(self.stopwatch(self.work.call, args, calls), 1e-9)
+        before = Usage.now()
+        seconds = self.stopwatch(self.work.call, args, calls)
+        used = before.since()
+        self.page_faults.append(used.page_faults / calls)
+        self.shared_blocks += not used.is_alone
+        if used.is_alone and used.own_cpu:
+            seconds = min(seconds, used.own_cpu)  # Without the time for which others had the core.
         per_block, per_call = loop_overhead(len(args))
         # Work as short as the loop itself keeps half, and so can never seem free.
         return max(seconds - per_block - per_call * calls, seconds / 2, 1e-9)
 
+    @property
+    def is_alone(self) -> bool:
+        return self.prepared.device.type == "cpu" and 2 * self.shared_blocks <= len(
+            self.page_faults
+        )
+
+    def renew(self) -> bool:
+        """Gives the work inputs that it has never seen, if it has tensors to draw."""
+        self.renewals += 1
+        if self.inputs:
+            self.inputs.restore()
+        if not renew_inputs(self.prepared, FRESH_OFFSET + BATCH_STRIDE * self.renewals):
+            return False
+        if not self.plain_work.setup:
+            self.plain_work = self.work = Work(self.prepared.call, self.prepared.args)
+        self.inputs = self.inputs and Snapshot(self.prepared.inputs.arguments)
+        return True
+
+    def call_once(self, work: Work, *snapshots: Snapshot | None) -> float:
+        with self.entered():
+            for snapshot in filter(None, (self.state, *snapshots)):
+                snapshot.restore()
+            args = work.arguments()
+            synchronize(self.prepared.device)
+            self.last_seconds = self.stopwatch(work.call, args, 1)
+        return self.last_seconds
+
     def run(self, calls: int) -> float:
+        if not self.is_fresh:
+            return self.run_block(calls)
+        seconds = 0.0
+        for _ in range(calls):
+            self.renew()
+            seconds += self.run_block(1)
+        return seconds
+
+    def run_block(self, calls: int) -> float:
         with self.entered():
             # Copying weights back cools the cache, and training drifts only slowly.
             pause = 64 if self.prepared.trains else 0
@@ -110,9 +175,10 @@ class BlockRunner:
         with self.entered():
             for snapshot in filter(None, (self.inputs, self.state)):
                 snapshot.restore()
-            self.held += reallocate(self.prepared.movable())
+            if not self.prepared.backend.replays_graphs:  # Or it would record them again.
+                self.held += reallocate(self.prepared.movable())
             if sum(storage.nbytes() for storage in self.held) > HELD_BYTES:
                 self.held.clear()
-            self.inputs = self.inputs and Snapshot(self.prepared.inputs.arguments)
-            self.state = self.state and Snapshot(self.prepared.weights.everything())
+            for snapshot in filter(None, (self.inputs, self.state)):
+                snapshot.follow_move()
             self.work = self.capture(self.plain_work)

@@ -12,12 +12,18 @@ from ...core.scenario import Check
 from ...core.scope import Formula, Scope
 from ...script.report import format_seconds
 from .blocks import BlockRunner
+from .costs import describe_costs
 from .findings import Findings
+from .freshness import look_for_memory
+from .likeness import unlikeness_of
 from .ratios import OBJECT_BIAS, PLACEMENT_BIAS
 from .schedule import Schedule, Series
+from .stopwatch import DeviceStopwatch
+from .weather import MachineGauge
 
 # A rebuild keeps what a backend built, and two builds of one model differ steadily.
 BUILT_BIAS_SECONDS = 5e-6
+UNLIKE = 0.1
 
 
 class TimingOption:
@@ -50,6 +56,7 @@ class Timing(Check):
     min_speedup: float | None = None
     cache: TimingOption | None = None
     cuda_graph: TimingOption | None = None
+    clock: str = "wall"
     flops: TimingOption | None = None
     bytes: TimingOption | None = None
     items: TimingOption | None = None
@@ -67,6 +74,8 @@ class Timing(Check):
                 raise Refusal(f"{key} must be above 0, not {options[key]}")
         prepared.start(lineup.case.draw(), backward="backward" in phase)
         runner = BlockRunner(prepared, phase)
+        if self.clock == "device" and prepared.device.type == "cuda":
+            runner.stopwatch, runner.settings["clock"] = DeviceStopwatch(), "device"
         for extra in self.extras().values():
             extra.apply(runner, lineup.scope(name))
         return runner
@@ -86,6 +95,9 @@ class Timing(Check):
             result.summary += f", compiled in {format_seconds(seconds)}"
             if built["compile_cache"] != "none":
                 result.summary += f" ({built['compile_cache']} cache)"
+        if skips := built.get("cuda_graph_skips"):
+            result.summary += f", {skips} graph(s) not recorded as CUDA graphs"
+        describe_costs(runner, result)
         for key, extra in self.extras().items():
             extra.describe(lineup, key, result)
         result.settings = runner.settings
@@ -98,7 +110,11 @@ class Timing(Check):
                 runner.one_by_one = one_by_one
                 series[name] = Series(runner, lineup.options(self, name).min_speedup)
             budget, repeats = self.effort(lineup, next(iter(alive)))
-            Schedule(list(series.values()), budget).measure(repeats)
+            gauge = MachineGauge(lambda: all(runner.is_alone for runner in alive.values()))
+            is_unlike = any(share > UNLIKE for share in found.unlikeness.values())
+            Schedule(list(series.values()), budget, is_unlike=is_unlike, gauge=gauge).measure(
+                repeats
+            )
             return series
 
         def bias(name: str) -> float:
@@ -115,6 +131,8 @@ class Timing(Check):
                 runners[name] = self.make_runner(lineup, name, phase)
             except FAILURES as error:
                 found.errors[name] = released(error)
+        look_for_memory(runners)
+        found.unlikeness = unlikeness_of(runners)
         found.series = measure_survivors(runners, measure)
         found.errors |= {name: runner.error for name, runner in runners.items()}
         found.skipping = {name: runners[name].skipped_share() for name in found.series}

@@ -1,10 +1,9 @@
 """From the times of one phase to its results."""
 
 import math
-import statistics
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 from ...core.errors import FAILURES
 from ...core.lineup import Contest
@@ -12,12 +11,19 @@ from ...core.results import Result, Status
 from ...core.scenario import Check
 from ...script.report import format_ratio, format_seconds
 from .metrics import TimingMetrics
-from .ratios import SURE, Speedup, verdict_of
+from .ratios import SURE, Speedup, mean_seconds, rerun_allowance, verdict_of
 from .schedule import DISTURBED, Series
 
+BUSY = (
+    "no speed-up is given: the machine is busy, so the work's threads waited for a core and for"
+    " each other; set `threads: 1`, or run it when the machine is idle"
+)
 
-def compare_times(baseline: Series, variant: Series, bias: float) -> TimingMetrics:
+
+def compare_times(baseline: Series, variant: Series, bias: float, unlike: float) -> TimingMetrics:
     speedup = Speedup.of(baseline.rebuilds, variant.rebuilds, bias)
+    allowance = rerun_allowance(speedup.value, unlike, baseline.weather.slowness)
+    speedup = replace(speedup, bias=speedup.bias + allowance)
     likely, sure = speedup.interval(0.95), speedup.interval(SURE)
     p_value = speedup.p_value()
     if max(baseline.disturbance, variant.disturbance) > DISTURBED:
@@ -44,6 +50,25 @@ class Findings:
     errors: dict[str, BaseException | None] = field(default_factory=dict)
     skipping: dict[str, float] = field(default_factory=dict)  # Shares of the steps.
     doubts: dict[str, tuple[Status, str]] = field(default_factory=dict)
+    unlikeness: dict[str, float] = field(default_factory=dict)  # To the baseline.
+
+    @cached_property
+    def ratios(self) -> dict[str, TimingMetrics]:
+        baseline, *others = self.contest.names
+        if baseline not in self.series or self.series[baseline].weather.is_busy:
+            return {}
+        return {
+            k: compare_times(self.series[baseline], one, self.bias(k), self.unlikeness.get(k, 0))
+            for k in others
+            if (one := self.series.get(k))
+        }
+
+    def seconds(self, name: str) -> float:
+        """A variant's follows from the baseline's, as the pairs' ratio is known best."""
+        if name in self.ratios:
+            return self.seconds(self.contest.names[0]) / self.ratios[name]["speedup"]
+        is_uneven = any(found["uneven"] for found in self.ratios.values())
+        return mean_seconds(self.series[name].rebuilds, is_uneven)
 
     def statuses(self, name: str, phase: str) -> dict[str, Status]:
         """What equivalence found on the parts that a phase depends on."""
@@ -64,8 +89,7 @@ class Findings:
                 self.doubts[name] = Status.FAIL, f"after timing, {problem}"
 
     def add_speedup(self, name: str, result: Result) -> None:
-        first, one = self.series[self.contest.names[0]], self.series[name]
-        found = compare_times(first, one, self.bias(name))
+        one, found = self.series[name], self.ratios[name]
         found["checked"] = self.is_checked(name, self.phase)
         result.metrics = {**result.metrics, **found}
         low, high = found.get("speedup_low", 0), found.get("speedup_high", math.inf)
@@ -75,6 +99,8 @@ class Findings:
             result.summary += ", unchecked"
         if found["uneven"]:
             result.summary += ", by the means of uneven calls"
+        if one.weather.slowness and self.unlikeness.get(name):
+            result.summary += ", on a slowed core"
         if found["interval_over"] == "rounds":
             result.summary += f", from only {len(result.samples)} rounds"
         if (least := one.min_speedup) and high < least:
@@ -97,6 +123,8 @@ class Findings:
             result.summary += ", no baseline to compare with"
             if self.series[name].min_speedup:
                 result.mark(Status.INCONCLUSIVE, "min_speedup needs the baseline's time")
+        elif name not in self.ratios:
+            result.mark(Status.INCONCLUSIVE, BUSY)
         else:
             self.add_speedup(name, result)
 
@@ -104,14 +132,19 @@ class Findings:
         one = self.series[name]
         result.samples = [float(f"{seconds:.5g}") for seconds in one.samples]
         result.metrics = found = TimingMetrics(
-            seconds=statistics.median(one.samples),
+            seconds=self.seconds(name),
             solo_seconds=one.solo,
             calls=one.timed_calls,
             rebuilds=len(one.rebuilds),
             disturbed=len(self.series) > 1 and one.disturbance > DISTURBED,
         )
         result.summary = format_seconds(found["seconds"])
-        if found["disturbed"]:
+        if one.weather.pace:
+            found["calibration_seconds"] = one.weather.pace
+        if one.weather.is_busy:
+            found["busy"] = True
+            result.summary += " on a busy machine"
+        elif found["disturbed"]:
             result.summary += f" (alone {format_seconds(one.solo)})"
         self.judge_speed(name, result)
         self.describe(name, result)

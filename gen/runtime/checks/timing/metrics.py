@@ -7,6 +7,11 @@ class TimingMetrics(BackendMetrics, total=False):
     seconds: float
     solo_seconds: float
     first_call_seconds: float
+    device_seconds: float
+    calibration_seconds: float
+    page_faults: float
+    busy: bool
+    remembers: bool
     calls: int
     rebuilds: int
     disturbed: bool

@@ -18,6 +18,17 @@ SURE = 0.995
 PLACEMENT_BIAS = math.log(1.01)
 # And by this much through rebuilds, which move tensors but not Python's objects.
 OBJECT_BIAS = math.log(1.0015)
+# What a rerun may change in wholly unlike work: by the process's layout, by that for each unit of
+# the log ratio, and by this for each such unit and each of the machine's slowness.
+LAYOUT_BIAS, RATIO_BIAS, PACE_BIAS = 0.04, 0.02, 0.18
+
+
+def rerun_allowance(ratio: float, unlikeness: float, slowness: float) -> float:
+    """As a log. Work that takes far longer is unlike, whatever it calls."""
+    size = abs(math.log(ratio))
+    return min(1, max(unlikeness, size)) * (
+        LAYOUT_BIAS + size * (RATIO_BIAS + PACE_BIAS * slowness)
+    )
 
 
 def t_mass(t: float, freedom: int) -> float:
@@ -128,6 +139,15 @@ class Speedup:
         effect = min(abs(math.log(self.value / mark)) for mark in (1, wanted or 1))
         wanted_width = min(max(TIGHT, effect / 10), 5 * TIGHT)
         return self.half_width(0.95) < wanted_width and self.gap < EVEN
+
+
+def mean_seconds(rebuilds: list[Times], is_uneven: bool) -> float:
+    """Of a call. Rebuilds that stand out are the machine's doing, unless the like recurs."""
+    whole = statistics.fmean(seconds for rounds in rebuilds for seconds in rounds)
+    means = [statistics.fmean(rounds) for rounds in rebuilds]
+    usual = Speedup(list(map(math.log, means)), "rebuilds").value
+    spread = Speedup([mean / whole for mean in means], "rebuilds", is_uneven=True)
+    return whole if is_uneven or whole > usual * (1 + spread.half_width(0.95)) else usual
 
 
 def verdict_of(value: float, likely: tuple[float, float], sure: tuple[float, float]) -> str:

@@ -7,10 +7,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from .ratios import MIN_REBUILDS, Speedup
+from .ratios import MIN_REBUILDS, SUSPECT, Speedup, Times
+from .weather import Chosen, Gauge, Weather
 
 # Short, so that most blocks fall between two of the system's timer interrupts.
 SHORTEST_BLOCK = 1e-4
+# After unlike work, this much passes until the caches and predictors are as in a loop.
+SETTLING = 1.5e-3
 MAX_REBUILDS = 40
 # Up to these seconds each, the least number of rebuilds is made whatever the budget.
 QUICK_REBUILD = 0.1
@@ -20,8 +23,8 @@ EARLIEST_STOP = 16
 DISTURBED = 1.1
 # Variants whose times are within this factor get the same number of calls in a block.
 ALIKE = 2.5
-# Beside one this much slower, a lead-in costs little and the caches are surely cold.
-DWARFED = 20
+# A longer call hardly notices that other work has cooled the caches.
+LONG_CALL = 0.02
 
 
 class Runner(Protocol):
@@ -46,7 +49,7 @@ class Series:
     cost: float = math.inf  # Of one call with the untimed work around it.
     solo: float = 0
     timed_calls: int = 0
-    is_dwarfed: bool = False
+    weather: Weather = field(default_factory=Weather)
     rebuilds: list[list[float]] = field(default_factory=list)
 
     @property
@@ -56,6 +59,9 @@ class Series:
     @property
     def disturbance(self) -> float:
         return typical(self.samples) / self.solo
+
+    def among(self, chosen: Chosen) -> list[Times]:
+        return [[self.rebuilds[k][index] for index in rounds] for k, rounds in chosen.items()]
 
     def fit(self, block: float) -> None:
         self.calls = max(1, round(block / max(self.seconds, self.cost / 20)))
@@ -67,8 +73,10 @@ class Schedule:
     budget: float  # Seconds for each variant.
     clock: Callable[[], float] = time.perf_counter
     shuffler: random.Random = field(default_factory=random.Random)
+    is_unlike: bool = False  # Then each evicts the other's data and code.
     lead_in: bool = False  # Whether an untimed block goes before each timed one.
     block: float = SHORTEST_BLOCK  # The least that a block lasts.
+    gauge: Gauge = field(default_factory=Gauge)
 
     def stretch(self, one: Series) -> float:
         """Run one variant alone, and give its time once the others have faded."""
@@ -101,14 +109,13 @@ class Schedule:
             counts = (other.calls for other in self.series[:index])
             alike = (n for n in counts if 1 / ALIKE < n / one.calls < ALIKE)
             one.calls = next(alike, one.calls)
-            one.is_dwarfed = one.seconds * DWARFED < slowest
         return block
 
     def round(self, calls: int | None = None, in_turn: bool = False) -> list[float]:
         times, order = [0.0] * len(self.series), range(len(self.series))
         for index in order if in_turn else self.shuffler.sample(order, len(order)):
             one = self.series[index]
-            if self.lead_in or one.is_dwarfed:
+            if self.lead_in and one.seconds < LONG_CALL:
                 one.runner.run(one.calls)
             times[index] = one.runner.run(calls or one.calls) / (calls or one.calls)
         return times
@@ -128,10 +135,13 @@ class Schedule:
 
     def size_blocks(self) -> None:
         """Lengthen the blocks until paired times agree with solo times."""
-        longest = self.budget / 50
+        longest, times = self.budget / 50, [one.seconds for one in self.series]
+        self.is_unlike |= max(times) > ALIKE * min(times)
+        if self.is_unlike:
+            self.lead_in, self.block = True, max(self.block, min(SETTLING, longest))
         while (block := self.fit_blocks()) < longest and len(self.series) > 1:
             # A burst of load looks like a neighbour, and long blocks cost much precision.
-            if not all(self.is_disturbed() for _ in range(1 if self.lead_in else 3)):
+            if not all(self.is_disturbed() for _ in range(3)):
                 break
             self.block = min(block * 4, longest) if self.lead_in else self.block
             self.lead_in = True
@@ -143,6 +153,9 @@ class Schedule:
             if recent := [t for rounds in one.rebuilds[-3:] for t in rounds]:
                 one.seconds = typical(recent)
             one.rebuilds.append([])
+        if self.is_unlike:
+            self.gauge.seek_calm()
+        self.gauge.begin()
         self.fit_blocks()
 
     def rebuild(self) -> None:
@@ -155,23 +168,57 @@ class Schedule:
         for one, seconds in zip(self.series, self.round(calls), strict=True):
             one.rebuilds[-1].append(seconds)
             one.timed_calls += calls or one.calls
+        self.gauge.tick(self.is_unlike)
 
     def record_until(self, end: float) -> None:
         while self.clock() < end:
             self.record()
 
-    def is_settled(self) -> bool:
-        first, *others = self.series
+    def speedups(self, chosen: Chosen) -> list[Speedup]:
+        first, *others = (one.among(chosen) for one in self.series)
         if not others:
             # Against a constant, which shows how well its own time is known.
-            constant = [[2 * first.seconds] * len(rounds) for rounds in first.rebuilds]
-            return Speedup.of(constant, first.rebuilds).is_tight(None)
-        found = ((Speedup.of(first.rebuilds, one.rebuilds), one.min_speedup) for one in others)
-        return all(speedup.is_tight(wanted) for speedup, wanted in found)
+            constant = [[2 * self.series[0].seconds] * len(rounds) for rounds in first]
+            return [Speedup.of(constant, first)]
+        return [Speedup.of(first, own) for own in others]
+
+    def lacks_calm(self) -> bool:
+        """A slow core holds up like work alike, and so leaves its ratio."""
+        return self.is_unlike and sum(map(len, self.gauge.calm().values())) < EARLIEST_STOP
+
+    def trusted(self) -> Chosen:
+        free = self.gauge.free()
+        if not self.is_unlike or self.lacks_calm():
+            return free
+        # The few calm rounds could miss a cost that comes only now and then.
+        is_even = not any(found.is_uneven or found.gap > SUSPECT for found in self.speedups(free))
+        return self.gauge.calm() if is_even else free
+
+    def is_settled(self) -> bool:
+        if self.lacks_calm() or len(chosen := self.trusted()) < EARLIEST_STOP:
+            return False
+        wishes = [one.min_speedup for one in self.series[1:]] or [None]
+        return all(map(Speedup.is_tight, self.speedups(chosen), wishes))
+
+    def wait_for_calm(self, end: float) -> None:
+        """In short rebuilds, so that a brief calm holds several."""
+        can_rebuild = self.is_unlike and len(self.series[0].rebuilds) >= MIN_REBUILDS
+        while self.clock() < end:
+            if not (self.lacks_calm() or (can_rebuild and len(self.gauge.calm()) < MIN_REBUILDS)):
+                return
+            if can_rebuild:
+                self.rebuild()
+            self.record()
+            self.record_until(min(self.clock() + self.budget / 50, end))
+
+    def keep_trusted(self) -> None:
+        weather = self.gauge.weather(chosen := self.trusted())
+        for one in self.series:
+            one.rebuilds, one.weather = one.among(chosen), weather
 
     def only_rounds(self, end: float) -> None:
-        for one in self.series:
-            one.rebuilds = one.rebuilds or [[]]
+        if not self.series[0].rebuilds:
+            self.begin_rounds()
         while self.clock() < end or len(self.series[0].samples) < 4:
             self.record()
 
@@ -221,6 +268,8 @@ class Schedule:
             self.repeat(repeats)
         else:
             self.spend(max(total / 2, total - (self.clock() - began)))
+            self.wait_for_calm(began + 2 * total)
+        self.keep_trusted()
         for one in self.series:
             # The machine may have slowed since the first stretch, so ask again.
             if len(self.series) > 1 and one.disturbance > DISTURBED:

@@ -37,6 +37,27 @@ def time_with_events(call: Formula, args: tuple[object, ...], calls: int) -> flo
     return seconds + straggling if straggling > 50e-6 else seconds
 
 
+class DeviceStopwatch:
+    """The device's own time: calls queue up behind a blocking kernel, which hides their launch."""
+
+    MOST_CYCLES = 2**26  # Some tens of milliseconds.
+
+    def __init__(self) -> None:
+        self.cycles, self.was_queued = 2**18, False
+
+    def __call__(self, call: Formula, args: tuple[object, ...], calls: int) -> float:
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        torch.cuda._sleep(self.cycles)
+        start.record()
+        time_on_host(call, args, calls)
+        end.record()
+        self.was_queued = not start.query()
+        if not self.was_queued:
+            self.cycles = min(4 * self.cycles, self.MOST_CYCLES)
+        torch.cuda.synchronize()
+        return float(start.elapsed_time(end)) / 1e3
+
+
 def stopwatch_for(device: torch.device) -> Stopwatch:
     def time_on_accelerator(call: Formula, args: tuple[object, ...], calls: int) -> float:
         synchronize(device)

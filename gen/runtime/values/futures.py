@@ -1,0 +1,35 @@
+"""Work that is still going when its call returns."""
+
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+import torch
+
+from .trees import walk
+
+
+def way_to_wait(value: Any) -> Callable[[], object] | None:
+    if isinstance(value, (Future, threading.Thread)):
+        return value.result if isinstance(value, Future) else value.join
+    pool = sys.modules.get("multiprocessing.pool")
+    kinds: Any = (
+        torch._C.Future,
+        getattr(torch.distributed, "Work", ()),
+        getattr(pool, "ApplyResult", ()),
+    )
+    return value.wait if isinstance(value, kinds) else None
+
+
+def wait_for_futures(output: object) -> bool:
+    """Whether it held any."""
+    if isinstance(output, torch.Tensor):
+        return False
+    has_any = False
+    for _, item, _ in walk(output, with_atoms=False):
+        if wait := way_to_wait(item):
+            wait()
+            has_any = True
+    return has_any
