@@ -46,7 +46,7 @@ test-compat: $(INSTALLED) .compat/2.8.0/installed .compat/2.14.1/installed
 	$(BIN)/python tests/compat.py .compat/2.8.0/bin/python $(BIN)/python .compat/2.14.1/bin/python
 	$(BIN)/pytest -q tests/runtime/across -k real_versions
 
-# About two hours, on a machine that is doing nothing else.
+# About four hours, on a machine that is doing nothing else.
 bench: export PYTHONPATH := tests
 bench: $(INSTALLED)
 	mkdir -p build/bench
@@ -55,6 +55,9 @@ bench: $(INSTALLED)
 	$(BIN)/python tests/benchmarks/overheads.py build/bench/overheads.json
 	$(BIN)/python tests/benchmarks/environment_accuracy.py build/bench/environments.json
 	$(BIN)/python tests/benchmarks/equivalence_accuracy.py build/bench/equivalence.json
+	$(BIN)/python tests/benchmarks/stress_accuracy.py build/bench/stress.json
+	rm -f build/bench/operators.json
+	$(BIN)/python tests/benchmarks/stress_operators.py build/bench/operators.json
 	$(BIN)/python tests/benchmarks/large_tensors.py
 	$(BIN)/python tests/benchmarks/training_step.py
 	$(BIN)/python tests/benchmarks/build_speed.py

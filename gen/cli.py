@@ -229,7 +229,7 @@ def report(results: tuple[Path, ...], kind: str | None, out: Path | None) -> Non
 @cli.command()
 @click.argument("spec", type=existing_file)
 @selection_options
-@click.option("--check", metavar="KIND[/PART]", help="equivalence (default) or timing.")
+@click.option("--check", metavar="KIND[/PART]", help="equivalence, stress or timing.")
 @click.option("-o", "--out", type=new_file, help="Default: standard output.")
 @timeout_option
 def repro(spec: Path, check: str | None, out: Path | None, timeout: float, **chosen: Any) -> None:

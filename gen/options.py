@@ -65,6 +65,8 @@ selection_options = group(
         type=Seconds(),
         help="Seconds of timing for each variant.",
     ),
+    click.option("--stress", is_flag=True, help="Also search for an input that breaks a variant."),
+    click.option("--replay", metavar="TEXT", help="In place of a search, try this counterexample."),
 )
 environment_options = group(
     repeated(

@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from .compiler.analysis.model import Spec
-from .compiler.api import Compiled, compile_file
-from .compiler.emitting.repro import REPRO_SIGNATURE, render_repro
+from .compiler.api import Compiled, compile_file, with_stress
+from .compiler.emitting.render import Origin
+from .compiler.emitting.repro import REPRO_SIGNATURE, as_compared, render_repro
 from .console import complain
 from .errors import Fault, NothingMatched, UsageFault
 from .files import write_atomically
@@ -21,7 +22,7 @@ from .running.supervise import ScriptRun
 from .runtime.core.results import Record, Status
 
 SHOWN_FIRST = (Status.FAIL, Status.ERROR, Status.XFAIL, Status.PASS)
-CHECKS = ("equivalence", "timing")
+CHECKS = ("equivalence", "stress", "timing")
 RAISED_BY_CHECK = r"torch/testing/_comparison.py|AssertionError: the bits differ"
 
 
@@ -54,7 +55,14 @@ def choose_result(records: list[Record], spec: Spec, selection: Selection, part:
         raise NothingMatched(
             "the filters match no result; the baseline has none of its own for equivalence"
         )
-    shown = [record for record in matching if record["status"] in SHOWN_FIRST]
+    shown = [
+        record
+        for record in matching
+        if record["status"] in SHOWN_FIRST
+        and (record["check"] != "stress" or "counterexample" in record["metrics"])
+    ]
+    if not shown and matching[0]["status"] == Status.PASS:
+        raise NothingMatched("there is nothing to show: stress found no counterexample")
     if not shown:
         raise NothingMatched(
             f"there is nothing to show: {label_of(matching[0])} is {matching[0]['status']}: {matching[0]['reason']}"
@@ -95,13 +103,17 @@ def write_repro(
     path: Path, selection: Selection, check: str | None, out: Path | None, timeout: float
 ) -> int:
     compiled = compile_file(path)
+    if selection.adds_stress() or (check or "").startswith("stress"):
+        compiled = with_stress(compiled, Origin(path.name))
     spec = compiled.spec
-    kind, _, part = (check or next((k for k in CHECKS if k in spec.checks), "")).partition("/")
-    if kind not in CHECKS:
-        raise UsageFault(f"a repro shows a result of {' or '.join(CHECKS)}")
+    kind, _, part = (check or ("stress" if selection.adds_stress() else "")).partition("/")
+    compared = [name for name in CHECKS[:2] if name in spec.checks]
+    kinds = [kind] if kind else compared or [name for name in CHECKS if name in spec.checks]
+    if not kinds or kinds[0] not in CHECKS:
+        raise UsageFault("a repro shows a result of equivalence or timing, or one of stress")
     if out and out.is_file() and REPRO_SIGNATURE.encode() not in out.read_bytes()[:400]:
         raise Fault(f"{out} was not written by `specgen repro`; move it away, or use another -o")
-    selection = replace(selection, checks=[kind])
+    selection = replace(selection, checks=kinds)
     selection.check_against([spec])
     record = choose_result(run_check(compiled, selection, timeout), spec, selection, part)
     text = render_repro(spec, record)
@@ -112,6 +124,6 @@ def write_repro(
     complain(
         f"{f'wrote {out}, which' if out else 'this'} shows {record['status']}: {label_of(record)}"
     )
-    if not confirm(text, record, timeout):
+    if not confirm(text, as_compared(record), timeout):
         raise Fault("the repro does not behave as the check did; look it over before you share it")
     return 0

@@ -46,15 +46,18 @@ import typing
 import uuid
 import warnings
 import zlib
-from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property, partial
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import zip_longest
+from pathlib import Path
 from typing import Any, ClassVar, IO, NamedTuple, Protocol, TypeVar, TypedDict, cast
 from weakref import WeakKeyDictionary
 import torch
+from torch import Tensor
 from torch.amp.grad_scaler import GradScaler
 from torch.fx import GraphModule, Interpreter, Node, Tracer
 from torch.nn import functional
@@ -78,6 +81,10 @@ class Skip(Exception):
 
 class Refusal(Exception):
     """An error whose message says it all."""
+
+
+class Crash(Refusal):
+    """This work killed or hung an earlier process."""
 
 
 class Limit(Refusal):
@@ -926,7 +933,8 @@ def uses_tf32(flags: Any) -> bool:
 
 
 def seed_all(seed: int) -> None:
-    torch.manual_seed(seed)
+    # For each absent device, torch.manual_seed formats the whole stack, which takes milliseconds.
+    (torch if torch.accelerator.is_available() else torch.default_generator).manual_seed(seed)
     random.seed(seed)
     if "numpy" in sys.modules:
         sys.modules["numpy"].random.seed(seed % 2**32)
@@ -1079,6 +1087,7 @@ class Check:
     name: ClassVar[str]
     needs_agreement: ClassVar[bool] = False  # Whether it brings equivalence along.
     asserts_itself: ClassVar[bool] = False  # Whether it applies them, to each of its trials.
+    is_matrix: ClassVar[bool] = False  # Whether it is printed as variants by parts.
     asserts: Demands | None = None
 
     def needs_backward(self) -> bool:
@@ -1142,6 +1151,8 @@ TRIAL_STRIDE = 1_000_003
 # Keeps each batch's seed clear of those that its step derives from it.
 BATCH_STRIDE = 4096
 FRESH_OFFSET = 2048  # For inputs that are drawn while timing, between those of batches.
+FOLLOWING_OFFSET = 6  # For inputs that are made again from changed ones.
+REDRAW_STRIDE = 10_007  # For other weights.
 
 
 def upstream_seed(seed: int, path: str) -> int:
@@ -1155,6 +1166,16 @@ Drawn = TypeVar("Drawn")
 class Supervisor:
     def __init__(self) -> None:
         self.lost: dict[str, str] = {}  # Why each type of device can run nothing more.
+        self.trial = ""  # The input that is being tried, where a check tries many.
+
+    @contextlib.contextmanager
+    def trying(self, trial: str) -> Iterator[None]:
+        """A crash inside is put down to this input, and not to the variant."""
+        self.trial = trial
+        try:
+            yield
+        finally:
+            self.trial = ""
 
     def lose(self, variant: str, device: str, error: str) -> None:
         hint = "`specgen run` would go on in a new process"
@@ -1192,7 +1213,9 @@ class Draw:
     model: Any = None
     # The generator's state, from which own models start too.
     before_model: torch.Tensor = field(default_factory=torch.get_rng_state)
-    is_shaken: bool = False  # Whether the baseline's own model is to lose its constants.
+    # What the shared model has been through, and so must the baseline's own.
+    shake: Callable[[Any], None] | None = None
+    lay_out_gradient: Callable[[torch.Tensor], torch.Tensor] | None = None
 
     def with_model(self) -> "Draw":
         """Made for its inputs."""
@@ -1244,7 +1267,10 @@ class Draw:
             key = "upstream", seed, tuple(shape), is_complex
             return self.supervisor.share(key, upstream_noise(shape, seed, is_complex))
 
-        return kind_of(output).gradient(output, noise)
+        gradient = kind_of(output).gradient(output, noise)
+        if self.lay_out_gradient and is_plain(gradient):
+            return self.lay_out_gradient(gradient)
+        return gradient
 
 
 # ---- A variant's own copies of the weights and of the inputs.
@@ -2642,6 +2668,7 @@ class Flags:
     seed: int | None = None
     repeats: int | None = None
     budget: float | None = None
+    replay: str | None = None
     json: str | None = None
     out: str = "specgen-out"
     strict: bool = False
@@ -2666,7 +2693,7 @@ class Session:
         """No time is reported without the spec's own proof that the variants agree."""
         names = set(self.flags.check or [check.name for check in checks])
         if any(check.needs_agreement for check in checks if check.name in names):
-            names.add("equivalence")
+            names |= {"equivalence", "stress"}
         return [check for check in checks if check.name in names]
 
     def variant(self, name: str) -> Variant:
@@ -3466,19 +3493,40 @@ def first_values(prepared: Prepared, draw: Draw) -> dict[str, Leaves]:
     return found
 
 
+@dataclass
+class History:
+    """The calls around the one that is observed. The variant keeps what it remembers of them."""
+
+    earlier: Sequence[Draw] = ()
+
+    def call(self, prepared: Prepared) -> None:
+        with prepared.entered():
+            prepared.forward()
+
+    def move_on(self, prepared: Prepared, draw: Draw) -> None:
+        prepared.feed(draw)
+
+    def lead_up(self, prepared: Prepared, draw: Draw, backward: bool) -> None:
+        first, *rest = *self.earlier, draw
+        prepared.start(first, backward, compared=True)
+        for following in rest:
+            self.call(prepared)
+            self.move_on(prepared, following)
+
+    def follow_up(self, prepared: Prepared) -> None:
+        """Before its output is saved, and before its backward."""
+
+
 def observe(
     prepared: Prepared,
     draw: Draw,
     backward: bool,
-    after: Draw | None = None,
+    history: History | None = None,
     like: Observation | None = None,
 ) -> Observation:
-    """With `after`, it first runs on that, and keeps what it remembers. It shares with `like`."""
-    prepared.start(after or draw, backward, compared=True)
-    if after:
-        with prepared.entered():
-            prepared.forward()
-        prepared.feed(draw)
+    """It shares memory with `like`."""
+    history = history or History()
+    history.lead_up(prepared, draw, backward)
     seen, known = Observation(replaced=prepared.inputs.replaced), like.values if like else {}
     is_final = bool(prepared.settings.widen)  # A referee is run once.
     before = {} if backward else first_values(prepared, draw)
@@ -3487,6 +3535,7 @@ def observe(
     drawn = random_state(prepared.device, own)
     with prepared.entered():
         output, root = prepared.forward(), "loss" if prepared.trains else "output"
+        history.follow_up(prepared)
         found = {} if output is None else leaves(output, root)
         seen.values["output"] = save_leaves(found, known.get("output"), is_final and not backward)
         seen.strides = {
@@ -3526,19 +3575,19 @@ class Trial:
     number: int = 0
     with_backward: bool = False
     is_primed: bool = False  # Whether a call on the first inputs goes before.
+    history: History | None = None  # Other calls around it.
 
     def observe(
         self, prepared: Prepared, draw: Draw, case: Case, like: Observation | None = None
     ) -> Observation:
-        return observe(
-            prepared, draw, self.with_backward, case.draw() if self.is_primed else None, like
-        )
+        history = History([case.draw()]) if self.is_primed else self.history
+        return observe(prepared, draw, self.with_backward, history, like)
 
 
 class Reference:
-    def __init__(self, lineup: Lineup, name: str, trial: Trial) -> None:
+    def __init__(self, lineup: Lineup, name: str, trial: Trial, draw: Draw | None = None) -> None:
         self.lineup, self.name, self.trial = lineup, name, trial
-        self.draw, self.runs = lineup.case.draw(trial.number), Outcomes()
+        self.draw, self.runs = draw or lineup.case.draw(trial.number), Outcomes()
 
     @classmethod
     @contextlib.contextmanager
@@ -3968,13 +4017,19 @@ def constants_of(model: object) -> Tensors:
     return found
 
 
-def shake(constants: Tensors) -> None:
-    """Each keeps its sign, and zeros become positive, so that variances stay valid."""
+def shake_constants(
+    model: object, scale: float = 1, flips: bool = False, only: Sequence[str] | None = None
+) -> None:
+    """Buffers keep their signs, and zeros become positive, so that variances stay valid."""
     generator = torch.Generator().manual_seed(0)
-    for tensor in constants.values():
+    for name, tensor in constants_of(model).items():
         noise = torch.rand(tensor.shape, generator=generator, dtype=torch.float).to(tensor)
         fan_in = tensor[0].numel() if tensor.dim() > 1 else 1
-        tensor.detach().copy_(tensor * (0.5 + noise) if tensor.any() else noise / 2 / fan_in**0.5)
+        made = scale * (tensor * (0.5 + noise) if tensor.any() else noise / 2 / fan_in**0.5)
+        if flips and isinstance(tensor, torch.nn.Parameter) and tensor.numel() > 1:
+            made = made.where(noise > noise.median(), -made)
+        if only is None or name in only:
+            tensor.detach().copy_(made.detach())
 
 
 # ---- Trials on which the variants are built again, eagerly, from other inputs or weights.
@@ -3991,6 +4046,26 @@ def is_built_from_inputs(sides: Sides) -> bool:
     return bool(taken & sides.lineup.case.draw().inputs.keys())
 
 
+def modules_in(draw: Draw) -> dict[str, torch.nn.Module]:
+    return {k: v for k, v in draw.values.items() if isinstance(v, torch.nn.Module)}
+
+
+def constant_names(sides: Sides, in_full: bool = False) -> list[str]:
+    """`in_full` puts the name of a `let` module before those of its own."""
+    sides.baseline.initial.restore()
+    names = list(constants_of(sides.baseline.weights.model))
+    for key, module in modules_in(sides.lineup.case.draw()).items():
+        names += [f"{key}.{name}" if in_full else name for name in constants_of(module)]
+    return names
+
+
+def shaken(draw: Draw, shake: Callable[[Any], None]) -> Draw:
+    model, modules = Copier().tree([draw.model, modules_in(draw)])
+    for one in (model, *modules.values()):
+        shake(one)
+    return replace(draw, model=model, values=draw.values | modules, shake=shake)
+
+
 def with_shaken_constants(sides: Sides) -> tuple[Sides, list[str]] | None:
     """And their names, if the baseline has some, and the variant could treat them otherwise."""
     first, second = sides.baseline.variant, sides.variant.variant
@@ -3998,16 +4073,9 @@ def with_shaken_constants(sides: Sides) -> tuple[Sides, list[str]] | None:
         first.model or second.model or first.call is not second.call
     ):
         return None
-    sides.baseline.initial.restore()
-    draw, names = sides.lineup.case.draw(), list(constants_of(sides.baseline.weights.model))
-    modules = {k: v for k, v in draw.values.items() if isinstance(v, torch.nn.Module)}
-    names += [f"{key}.{name}" for key in modules for name in constants_of(modules[key])]
-    if not names:
+    if not (names := constant_names(sides, in_full=True)):
         return None
-    model, modules = Copier().tree([draw.model, modules])
-    for shaken in (model, *modules.values()):
-        shake(constants_of(shaken))
-    other = rebuilt(sides, replace(draw, model=model, values=draw.values | modules, is_shaken=True))
+    other = rebuilt(sides, shaken(sides.lineup.case.draw(), shake_constants))
     with contextlib.suppress(*FAILURES):
         other.lineup.prepared(other.first)
         return other, names
@@ -4053,6 +4121,9 @@ class Equivalence(Check):
             return bool(evaluate(self.gradients, sides.lineup.case.scope(sides.first)))
         except FAILURES:  # It raises again where that can be reported.
             return bool(self.gradients)
+
+    def trial_for(self, sides: Sides, backward: bool) -> Trial:
+        return Trial(0, backward)
 
     def judge_parts(self, sides: Sides, reference: Reference, seen: Observation) -> Verdicts:
         try:
@@ -4285,8 +4356,8 @@ class OwnModel:
         weights.model = prepared.scope["model"] = model
         if is_fresh and not prepared.variant.weights:
             ByName().apply(prepared)
-        if is_fresh and prepared.draw.is_shaken and not prepared.baseline:
-            shake(constants_of(model))
+        if is_fresh and prepared.draw.shake and not prepared.baseline:
+            prepared.draw.shake(model)
 
 
 # ---- A prepared variant whose work is a training step.
@@ -4415,6 +4486,11 @@ class TrainingTrial(Trial):
 class TrainingEquivalence(Equivalence):
     steps: int = 3
 
+    def trial_for(self, sides: Sides, backward: bool) -> TrainingTrial:
+        return TrainingTrial(
+            0, backward, steps=max(1, sides.lineup.options(self, sides.first).steps)
+        )
+
     def first_failure(
         self, sides: Sides, trial: TrainingTrial, part: str, last: Verdict
     ) -> Verdict:
@@ -4488,34 +4564,58 @@ def show_progress(text: str) -> None:
         print(f"\r\x1b[K{text[:79]}", end="", file=sys.stderr, flush=True)
 
 
-def print_table(title: str, results: list[Result]) -> None:
-    show_progress("")
-    if not results:
-        return
-    if {(r.status, r.reason) for r in results} == {(Status.SKIPPED, results[0].reason)}:
-        print(f"\n{title}: all skipped, {results[0].reason}", flush=True)
-        return
-    ran = [result.settings for result in results if result.settings]
-    common = dict(ran[0]) if ran else {}
-    common = {k: v for k, v in common.items() if all(other.get(k) == v for other in ran)}
-    rows = [["variant", "in", "check", "status", "result", "settings"]]
-    notes: dict[str, int] = {}
-    for result in results:
-        status, remarks = str(result.status), [result.reason, *result.files, *result.details]
-        if remark := "\n".join(filter(None, remarks)):
-            status += f" [{notes.setdefault(remark, len(notes) + 1)}]"
-        own = format_pairs({k: v for k, v in result.settings.items() if k not in common})
-        where = "/".join(dict.fromkeys([result.check, result.part]))
-        row = [result.variant, result.environment, where, status, result.summary, own]
-        rows.append([" ".join(cell.replace("|", "\\|").split()) for cell in row])
+def matrix_cell(status: Status, metrics: Mapping[str, Any]) -> str:
+    """A pass tells how many of its trials counted."""
+    if status != Status.PASS or not metrics.keys() >= {"trials", "set_aside"}:
+        return str(status)
+    return f"{status} {metrics['trials'] - metrics['set_aside']}/{metrics['trials']}"
+
+
+def with_note(status: str, result: Result, notes: dict[str, int]) -> str:
+    remark = "\n".join(filter(None, [result.reason, *result.files, *result.details]))
+    return f"{status} [{notes.setdefault(remark, len(notes) + 1)}]" if remark else status
+
+
+def print_rows(rows: list[list[str]]) -> None:
+    rows = [[" ".join(cell.replace("|", "\\|").split()) for cell in row] for row in rows]
     columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
     widths = [max(map(len, column)) for column in columns]
     lines = [list(row) for row in zip(*columns, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
-
-    print(f"\n{title}" + (f" ({format_pairs(common)})" if common else ""), end="\n\n")
+    print()
     for line in lines:
         print("| " + " | ".join(map(str.ljust, line, widths)) + " |")
+
+
+def print_table(title: str, results: list[Result], matrix: list[Result]) -> None:
+    """Those in `matrix` get a row for each variant, and a column for each part."""
+    show_progress("")
+    if not (every := results + matrix):
+        return
+    if {(r.status, r.reason) for r in every} == {(Status.SKIPPED, every[0].reason)}:
+        print(f"\n{title}: all skipped, {every[0].reason}", flush=True)
+        return
+    ran = [result.settings for result in results or matrix if result.settings]
+    common = dict(ran[0]) if ran else {}
+    common = {k: v for k, v in common.items() if all(other.get(k) == v for other in ran)}
+    print(f"\n{title}" + (f" ({format_pairs(common)})" if common else ""))
+    rows = [["variant", "in", "check", "status", "result", "settings"]]
+    notes: dict[str, int] = {}
+    for result in results:
+        own = format_pairs({k: v for k, v in result.settings.items() if k not in common})
+        where = "/".join(dict.fromkeys([result.check, result.part]))
+        status = with_note(str(result.status), result, notes)
+        rows.append([result.variant, result.environment, where, status, result.summary, own])
+    if results:
+        print_rows(rows)
+    if matrix:
+        cells = {
+            (r.variant, r.part): with_note(matrix_cell(r.status, r.metrics), r, notes)
+            for r in matrix
+        }
+        names, parts = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
+        body = [[name, *(cells.get((name, part), "") for part in parts)] for name in names]
+        print_rows([[matrix[0].check, *parts], *body])
     for remark, number in notes.items():
         print(f"\n[{number}] {textwrap.indent(remark, '    ').lstrip()}")
     sys.stdout.flush()
@@ -5016,6 +5116,1332 @@ class Profile(PhaseCheck):
             f"{format_seconds(row['seconds']):>9} {row['calls']:6g} x {row['name']:.70}"
             for row in rows
         ]
+
+
+# ---- What a probe may do to a tensor. Each is a line of plain torch, which a repro copies.
+def scaled(x: Tensor, by: float) -> Tensor:
+    return x * by
+
+
+def shifted(x: Tensor, by: float) -> Tensor:
+    return x + by
+
+
+def shifted_rows(x: Tensor, by: float) -> Tensor:
+    return x + by * x.select(-1, 0)[..., None]
+
+
+def uneven(x: Tensor, by: float) -> Tensor:
+    return x * torch.pow(by, (1000 * x.double()).sin())
+
+
+def uneven_rows(x: Tensor, by: float) -> Tensor:
+    return x * torch.pow(by, (1000 * x.select(-1, 0)[..., None].double()).sin())
+
+
+def outlier(x: Tensor, by: float) -> Tensor:
+    return x.flatten().index_fill(0, x.argmax()[None], by).view_as(x)
+
+
+def rounded(x: Tensor, by: float) -> Tensor:
+    return (x / by).round() * by
+
+
+def positive(x: Tensor) -> Tensor:
+    return x.abs()
+
+
+def negative(x: Tensor) -> Tensor:
+    return -x.abs()
+
+
+def zeroed(x: Tensor) -> Tensor:
+    return torch.zeros_like(x)
+
+
+def half_zeros(x: Tensor) -> Tensor:
+    return x.where(x.abs() > x.abs().median(), 0)
+
+
+def zero_row(x: Tensor) -> Tensor:
+    return x.index_fill(0, torch.tensor([0]), 0)
+
+
+def constant_rows(x: Tensor) -> Tensor:
+    return x[..., :1].expand_as(x).clone()
+
+
+def equal_rows(x: Tensor) -> Tensor:
+    return x[:1].expand_as(x).clone()
+
+
+def duplicated(x: Tensor) -> Tensor:
+    return x.flatten()[torch.arange(x.numel()) // 2 % 5].view_as(x)
+
+
+def ascending(x: Tensor) -> Tensor:
+    return x.sort().values
+
+
+def patterned(x: Tensor) -> Tensor:
+    return torch.arange(1, x.numel() + 1).double().square().sin().view_as(x)
+
+
+def at_lowest(x: Tensor, low: float, top: float) -> Tensor:
+    return torch.full_like(x, low)
+
+
+def at_highest(x: Tensor, low: float, top: float) -> Tensor:
+    return torch.full_like(x, top)
+
+
+def at_ends(x: Tensor, low: float, top: float) -> Tensor:
+    return torch.full_like(x, top).where(x.double() > (low + top) / 2, torch.full_like(x, low))
+
+
+def transposed(x: Tensor) -> Tensor:
+    return x.mT.contiguous().mT
+
+
+def permuted(x: Tensor) -> Tensor:
+    return x.movedim(1, -1).contiguous().movedim(-1, 1)
+
+
+def padded(x: Tensor) -> Tensor:
+    return torch.cat([x, x.flip(-2)[..., :3]], -1)[..., : x.shape[-1]]
+
+
+def stepped(x: Tensor) -> Tensor:
+    return torch.stack([x, x.flip(x.dim() - 1)], -1)[..., 0]
+
+
+def offset(x: Tensor) -> Tensor:
+    return torch.cat([x.flatten()[-1:], x.flatten()])[1:].view_as(x)
+
+
+def expanded(x: Tensor) -> Tensor:
+    return x[:1].clone().expand_as(x)
+
+
+def strided(x: Tensor) -> Tensor:
+    return x.mT.contiguous().mT if x.dim() > 1 else torch.stack([x, -x], -1)[..., 0]
+
+
+def by_kind(*functions: Callable[..., Tensor]) -> dict[str, Callable[..., Tensor]]:
+    """A name that the spec's code also uses has been given a suffix."""
+    return {function.__name__.rstrip("_0123456789"): function for function in functions}
+
+
+MAGNITUDES = by_kind(scaled, shifted, shifted_rows, uneven, uneven_rows, outlier)
+# These only move values around, and so suit integers too.
+ORDERS = by_kind(constant_rows, equal_rows, duplicated, ascending)
+PATTERNS = by_kind(rounded, positive, negative, zeroed, half_zeros, zero_row, patterned)
+EXTREMES = by_kind(at_lowest, at_highest, at_ends)
+LAYOUTS = by_kind(transposed, stepped, expanded, padded, offset, permuted)
+TENSOR_CHANGES = MAGNITUDES | ORDERS | PATTERNS | EXTREMES | LAYOUTS
+
+
+def is_suited(kind: str, tensor: Tensor) -> bool:
+    """Whether torch can do it to this dtype and number of dimensions."""
+    function = TENSOR_CHANGES[kind]
+    amounts = [1] * (len(inspect.signature(function).parameters) - 1)
+    with contextlib.suppress(RuntimeError, IndexError, TypeError):
+        return function(tensor.new_ones([1] * tensor.dim()), *amounts).dim() == tensor.dim()
+    return False
+
+
+# ---- Whether a difference on a harsh input tells nothing of the variant.
+JITTERS, JITTER_SLACK = 3, 3
+OFF_ZERO = 1e-12  # Crosses a kink at zero, and is lost in all else.
+UNDERFLOW = 1e-36
+USUAL_SPREAD = 4  # From a median to the largest of normal values.
+
+
+def jittered(draw: Draw, dtype: torch.dtype | None, size: float, seed: int) -> Draw:
+    """From the values that `dtype` leaves. Unlike a nudge, it parts ties and moves zeros."""
+    generator = torch.Generator().manual_seed(seed)
+
+    def moved(tensor: torch.Tensor) -> torch.Tensor:
+        if not (is_plain(tensor) and tensor.is_floating_point() and tensor.element_size() > 1):
+            return tensor
+        x = tensor.detach().to(dtype)
+        noise = torch.randn(x.shape, generator=generator, dtype=torch.double)
+        made = x + noise * size * (x.abs().nan_to_num(0, 0).double() + OFF_ZERO)
+        return made.to(tensor.dtype).requires_grad_(tensor.requires_grad)
+
+    return replace(draw, inputs=tree_map_only(torch.Tensor, moved, draw.inputs))
+
+
+def usual_size(tensor: torch.Tensor) -> float:
+    """Among the larger of its values, but for a mask's."""
+    pair = Elements(tensor, tensor)
+    return USUAL_SPREAD * scale_floor(pair, pair.sample()[0].abs())
+
+
+def as_wide(value: Any) -> torch.Tensor:
+    tensor = torch.as_tensor(value)
+    tensor = tensor.to_dense() if tensor.is_sparse else tensor
+    return tensor.flatten().to(torch.cdouble if tensor.is_complex() else torch.double)
+
+
+def is_covered(errors: torch.Tensor, moves: torch.Tensor) -> bool:
+    """Rank by rank, as one run may by chance leave any one element where it was."""
+    errors = errors[errors > 0].sort(descending=True).values
+    largest = moves.nan_to_num(0, 0).sort(descending=True).values
+    return bool((errors <= JITTER_SLACK * largest[torch.arange(len(errors)) // 2]).all())
+
+
+@dataclass
+class Excuse:
+    judge: Judge
+    seen: Observation
+    found: Verdict
+    usual: dict[str, float]  # Sizes on the spec's own inputs, where results may now be far smaller.
+    has_ties: bool  # Whether the probe made values equal, where a jump is no rounding's doing.
+
+    def __post_init__(self) -> None:
+        judge = self.judge
+        self.pair = pair_values(judge.part, judge.reference.observed(), self.seen, judge.sides)
+        if judge.part == "gradients":
+            self.pair = self.pair.with_zeros()
+        dtypes = [getattr(self.pair.actual.get(path), "dtype", None) for path in self.found.wrong]
+        self.rounding = max(judge.rule.rounding, *map(rounding_of, dtypes), ROUNDING[torch.float])
+        self.jitter = self.rounding / (4 if self.rounding >= HALF else 10)
+        self.held: list[Observation] = []
+
+    def run(self, settings: Settings | None, size: float = 0, seed: int = 0) -> Leaves:
+        old = self.judge.reference
+        draw = jittered(old.draw, dtype_of(old.settings.dtype), size, seed)
+        self.held.append(Reference(old.lineup, old.name, old.trial, draw).observed(settings))
+        return self.judge.view(self.held[-1])
+
+    def opinion(self, settings: Settings | None) -> Leaves:
+        seen = self.judge.reference.opinion(settings)
+        return {} if isinstance(seen, str) else self.judge.view(seen)
+
+    @functools.cached_property
+    def exact(self) -> Leaves:
+        return self.opinion(self.judge.reference.in_float64(self.judge.sides.variant))
+
+    @functools.cached_property
+    def moves(self) -> dict[str, torch.Tensor]:
+        wide = self.judge.reference.in_float64(self.judge.sides.variant)
+        settings = replace(wide, dtype=None) if self.exact else None
+        centre, moves = self.run(settings), dict[str, torch.Tensor]()
+        # At a kink any gradient between those of its sides is right.
+        counts_jumps = self.judge.part != "output" or self.judge.sides.variant.trains
+        counts_jumps = counts_jumps and self.judge.part != "inputs" or not self.has_ties
+        for seed in range(JITTERS):
+            runs = [centre, *(self.run(settings, way * self.jitter, seed) for way in (1, -1))]
+            for path in self.found.wrong:
+                middle, up, down = (as_wide(run[path]) for run in runs)
+                slope, jump = (up - down).abs() / 2, (up + down - 2 * middle).abs()
+                moved = slope + jump if counts_jumps else (slope - jump).clamp(min=0)
+                moves[path] = moved.nan_to_num(0, 0).maximum(moves.get(path, 0 * slope.isnan()))
+        return moves
+
+    def is_unsound(self, path: str) -> bool:
+        """Whether the baseline is mostly error here, or overflows at the variant's precision."""
+        expected = as_wide(self.pair.expected[path])
+        for run in (self.exact, self.opinion(self.judge.rough_settings)):
+            if path in run and (other := as_wide(run[path])).shape == expected.shape:
+                if (other.isfinite() != expected.isfinite()).any():
+                    return True
+        exact = as_wide(self.exact.get(path, expected))
+        return bool(
+            (expected - exact).nan_to_num().norm() > MOSTLY_ERROR * exact.nan_to_num().norm()
+        )
+
+    def is_rounding(self, path: str) -> bool:
+        expected, rule = torch.as_tensor(self.pair.expected[path]), self.judge.rule
+        b, v = as_wide(expected), as_wide(self.pair.actual[path])
+        errors = (v - b).abs().minimum((v - as_wide(self.exact.get(path, b))).abs()).nan_to_num(0)
+        if not rounding_of(expected.dtype):
+            return not errors.any() or is_covered(errors.sign(), self.moves[path].sign())
+        b = b.nan_to_num(0, 0, 0).abs() if not b.is_complex() else b.abs()
+        allowed = self.rounding * (b + scale_floor(Elements(b, b), b[errors > 0]))
+        if rule.is_given:
+            allowed = (rule.atol or 0) + (rule.rtol or 0) * b
+        errors -= allowed + self.rounding * self.usual.get(path, 0) + UNDERFLOW
+        return not (errors > 0).any() or is_covered(errors, self.moves[path])
+
+    def holds(self) -> bool:
+        rule = self.judge.rule
+        is_exact = rule.bitwise or (rule.is_given and not (rule.rtol or rule.atol))
+        if is_exact or not self.found.wrong:
+            return False
+        # Text and other values that are no numbers have no excuse.
+        with contextlib.suppress(*FAILURES):
+            return all(
+                self.is_unsound(path) or (self.found.in_values and self.is_rounding(path))
+                for path in self.found.wrong
+            )
+        return False
+
+
+# ---- A probe: how one trial departs from the spec's own case, as data and as text. Needs no torch.
+PARTS = ("values", "sizes", "layouts", "weights", "calls")
+PARAM = ""  # The kind of a change that sets a param.
+WORDS = {
+    "scaled": "{} scaled by {:g}",
+    "shifted": "{} shifted by {:g}",
+    "shifted_rows": "the rows of {} shifted apart by about {:g}",
+    "uneven": "the elements of {} scaled up and down by up to {:g}",
+    "uneven_rows": "the rows of {} scaled up and down by up to {:g}",
+    "outlier": "one element of {} set to {:g}",
+    "rounded": "{} rounded to steps of {:g}",
+    "positive": "{} made positive",
+    "negative": "{} made negative",
+    "zeroed": "{} all zeros",
+    "half_zeros": "half of {} zeros",
+    "zero_row": "the first row of {} zeros",
+    "constant_rows": "each row of {} constant",
+    "equal_rows": "all rows of {} equal",
+    "duplicated": "duplicates in {}",
+    "ascending": "each row of {} sorted",
+    "patterned": "{} set to one pattern",
+    "at_lowest": "{} at the lowest of its range",
+    "at_highest": "{} at the highest of its range",
+    "at_ends": "{} at the ends of its range",
+    "transposed": "{} transposed in memory",
+    "permuted": "{} with its second dimension last in memory",
+    "padded": "{} sliced from wider rows",
+    "stepped": "{} sliced with a step of 2",
+    "offset": "{} at an offset in its storage",
+    "expanded": "{} expanded from its first row",
+    "strided": "a transposed {} from above",
+    "shaken": "the constant {} shaken",
+    "signed": "the constant {} shaken, some to negative values",
+    "small": "the constant {} shaken and made small",
+    "only": "of those only {1}",
+    "redrawn": "other {}",
+    "refilled": "new values in the tensors of an earlier call",
+    "kept": "its result kept through a later call",
+    "after_others": "{1} earlier call(s) on other values",
+    "after_itself": "{1} earlier call(s) on the same values",
+    "after_sizes": "earlier calls at {1}",
+    "number": "another draw",
+}
+
+
+class Change(NamedTuple):
+    target: str
+    kind: str
+    amount: Any = None
+
+
+Probe = tuple[Change, ...]
+
+
+def params_of(probe: Probe) -> Scope:
+    return {change.target: change.amount for change in probe if change.kind == PARAM}
+
+
+def amounts_of(probe: Probe) -> Scope:
+    """By kind."""
+    return {change.kind: change.amount for change in probe}
+
+
+def as_changes(params: Scope) -> Probe:
+    return tuple(Change(name, PARAM, value) for name, value in params.items())
+
+
+def spell_probe(probe: Probe) -> str:
+    """As --replay takes it."""
+
+    def word(target: str, kind: str, amount: Any) -> str:
+        value = json.dumps(amount, separators=(",", ":")).replace(" ", "\\u0020")
+        if kind == PARAM:
+            return f"{target}={value}"
+        return f"{target}:{kind}" if amount is None else f"{target}:{kind}={value}"
+
+    return " ".join(word(*change) for change in probe)
+
+
+def read_replay(text: str) -> tuple[str, Probe]:
+    """The part, and its probe."""
+    part, *words = text.split() or [""]
+    if part not in PARTS:
+        raise Refusal(f"--replay starts with one of {', '.join(PARTS)}, not {part!r}")
+    changes = []
+    for word in words:
+        head, _, value = word.partition("=")
+        target, _, kind = head.partition(":")
+        try:
+            changes.append(change := Change(target, kind, json.loads(value) if value else None))
+            describe_changes((change,))
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise Refusal(f"--replay cannot read {word!r}") from None
+    return part, tuple(changes)
+
+
+def describe_changes(probe: Probe) -> list[str]:
+    """Inputs that were changed alike are named together."""
+    groups: dict[tuple[str, str], list[Change]] = {}
+    for change in probe:
+        groups.setdefault((change.kind or change.target, repr(change.amount)), []).append(change)
+    found = []
+    for group in groups.values():
+        target, kind, amount = group[0]
+        if kind == "after_sizes":
+            amount = " then ".join(map(format_pairs, amount))
+        elif kind == "only":
+            amount = ", ".join(amount)
+        names = " and ".join(change.target for change in group)
+        found.append(f"{target}={amount}" if kind == PARAM else WORDS[kind].format(names, amount))
+    return found
+
+
+# ---- The calls that go before and after the one that is judged. Both sides make the same.
+def can_refill(old: object, new: object) -> bool:
+    if not (isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor)):
+        return identical(old, new)
+    return is_plain(old) and is_plain(new) and old.shape == new.shape and 0 not in old.stride()
+
+
+@dataclass
+class EarlierCalls(History):
+    """Whole calls, with their backward."""
+
+    def call(self, prepared: Prepared) -> None:
+        with prepared.entered():
+            output = prepared.forward()
+            if prepared.with_backward:
+                prepared.backward(output)
+
+    def move_on(self, prepared: Prepared, draw: Draw) -> None:
+        if prepared.trains:  # Its steps went on from one another; what `code` holds remains.
+            prepared.start(draw, prepared.with_backward, compared=True)
+        else:
+            prepared.feed(draw)
+
+
+@dataclass
+class Refilling(History):
+    def move_on(self, prepared: Prepared, draw: Draw) -> None:
+        old, scope = prepared.inputs, dict(prepared.scope)
+        prepared.feed(draw)
+        before, after = (leaves([i.shared, i.derived, i.arguments]) for i in (old, prepared.inputs))
+        if before.keys() != after.keys() or not all(
+            can_refill(v, after[k]) for k, v in before.items()
+        ):
+            return
+        for path, tensor in before.items():
+            if isinstance(tensor, torch.Tensor):
+                with torch.inference_mode(tensor.is_inference()), torch.no_grad():
+                    tensor.copy_(after[path])
+        prepared.inputs, prepared.scope = old, scope
+        prepared.bind_arguments()
+
+
+@dataclass
+class LaterCall(History):
+    later: Draw | None = None
+
+    def follow_up(self, prepared: Prepared) -> None:
+        assert self.later
+        held = prepared.inputs, dict(prepared.scope), prepared.draw, prepared.trainable
+        prepared.feed(self.later)
+        prepared.forward()
+        prepared.inputs, prepared.scope, prepared.draw, prepared.trainable = held
+
+
+# ---- What the spec lets a probe change in its inputs, and making those changes.
+class Edit(TypedDict):
+    """One change to one input, as it was made."""
+
+    name: str
+    kind: str
+    amounts: list[float]
+    bounds: list[float]  # To which its values were then held.
+    leaves: list[int] | None  # If the input is no tensor, which of its leaves.
+    is_layout: bool
+
+
+@dataclass
+class Space:
+    drawn: dict[str, Sequence[object]] = field(default_factory=dict)  # With each one's range.
+    filled: Sequence[str] = ()  # Their values are fixed, and their layout is not.
+    packed: Sequence[str] = ()  # They have a memory format of their own.
+    sizes: dict[str, int] = field(default_factory=dict)  # In how many dimensions each stands.
+    built_from: Sequence[str] = ()  # The params that preparing a variant takes.
+    follow: Formula | None = None  # Makes the inputs that are computed from others.
+    listed: Sequence[str] = ()  # Expressions whose floating tensors may be varied.
+
+    def allows(self, name: str, kind: str, tensor: object) -> bool:
+        if not (torch.is_tensor(tensor) and is_plain(tensor) and tensor.numel()):
+            return False
+        is_floating = tensor.is_floating_point() or tensor.is_complex()
+        is_free = name in self.drawn or (name in self.listed and is_floating)
+        if kind in LAYOUTS:
+            is_allowed = is_free or (name in self.filled and kind != "expanded")
+            is_allowed &= name not in self.packed
+        elif kind in EXTREMES:
+            is_allowed = bool(self.drawn.get(name))
+        else:
+            is_allowed = is_free and (is_floating or kind in ORDERS)
+        return is_allowed and is_suited(kind, tensor)
+
+    def targets(self, kind: str, inputs: Scope) -> list[str]:
+        return [
+            name
+            for name, value in inputs.items()
+            if any(self.allows(name, kind, leaf) for leaf in tree_leaves(value))
+        ]
+
+    def bounds(self, name: str, scope: Scope) -> list[float]:
+        """The least and the greatest value in its range, if it has one."""
+        if not (given := self.drawn.get(name)):
+            return []
+        low, high = (evaluate(bound, scope) for bound in given)
+        if not scope[name].is_floating_point():
+            return [int(low), int(high) - 1]
+        ends = torch.tensor([high, low], dtype=scope[name].dtype)
+        return [float(low), float(ends[0].nextafter(ends[1]))]
+
+    def edit(self, name: str, kind: str, amount: Any, inputs: Scope, values: Scope) -> Edit:
+        value, bounds = inputs[name], self.bounds(name, SHARED_SCOPE | values | inputs)
+        amounts = bounds if kind in EXTREMES else [] if amount is None else [amount]
+        is_held = kind not in ORDERS | EXTREMES | LAYOUTS
+        leaves = tree_leaves(value)
+        places = [index for index, leaf in enumerate(leaves) if self.allows(name, kind, leaf)]
+
+        def changed(tensor: torch.Tensor) -> torch.Tensor:
+            if not any(tensor is leaves[index] for index in places):
+                return tensor
+            made = TENSOR_CHANGES[kind](tensor.detach(), *amounts)
+            if kind in LAYOUTS:
+                return made.requires_grad_(tensor.requires_grad)
+            # In place, which keeps its memory format and its views.
+            tensor.detach().copy_(made.clamp(*bounds) if bounds and is_held else made)
+            return tensor
+
+        inputs[name] = tree_map_only(torch.Tensor, changed, value)
+        return Edit(
+            name=name,
+            kind=kind,
+            amounts=amounts,
+            bounds=bounds if is_held else [],
+            leaves=None if torch.is_tensor(value) else places,
+            is_layout=kind in LAYOUTS,
+        )
+
+    def twisted(self, first: Draw, probe: Probe, later: int = 0) -> tuple[Draw, list[Edit | None]]:
+        """A draw for the probe, and its edits in order, with None where `follow` came."""
+        amounts = amounts_of(probe)
+        draw = first.reseeded(TRIAL_STRIDE * (amounts.get("number", 0) + later + 1))
+        if "strided" in amounts:
+            draw = replace(draw, lay_out_gradient=strided)
+        changes = [change for change in probe if change.kind in TENSOR_CHANGES]
+        if not changes:
+            return draw, []
+        inputs, edits = Copier().tree(draw.inputs), list[Edit | None]()
+        edit = functools.partial(self.edit, inputs=inputs, values=draw.values)
+        sources = wanted(self.follow) if self.follow else ()
+        # A layout comes last, as no other change can write to an expanded tensor.
+        changes.sort(key=lambda change: change.kind in LAYOUTS)
+        edits += [edit(*change) for change in changes if change.target in sources]
+        if edits:
+            seed_all(draw.seed + FOLLOWING_OFFSET)
+            inputs |= evaluate(self.follow, SHARED_SCOPE | draw.values | inputs)
+            edits.append(None)
+        edits += [edit(*change) for change in changes if change.target not in sources]
+        return replace(draw, inputs=inputs), edits
+
+
+# ---- Which other params a case may be tried with.
+# One off the usual block sizes and powers of two, primes, and a few even numbers.
+SIZE_EDGES = (33, 2, 3, 17, 7, 65, 129, 257, 31, 6, 48, 5, 255, 127, 63, 15, 9, 4, 8, 16, 32, 64)
+# A trial's inputs may be this many times the case's, or hold this many elements.
+MOST_GROWTH, SMALL_INPUTS = 4, 2**16
+MOST_STEPS_TO_FIT = 64
+
+
+def choices_of(given: Any) -> Sequence[Any]:
+    if isinstance(given, dict):
+        return list(given["values"])
+    low, high = given
+    if isinstance(low, int) and isinstance(high, int):
+        return range(low, high + 1)
+    return [low, high, *(low + (high - low) * step / 8 for step in range(1, 8))]
+
+
+class Sizes:
+    def __init__(self, case: Case, space: Space, vary: Scope) -> None:
+        self.case, self.degrees, self.vary = case, space.sizes, vary
+        self.choices: dict[str, Sequence[Any]] = {
+            name: range(1, max(2 * own + 1, max(SIZE_EDGES)) + 1)
+            for name in space.sizes
+            if type(own := case.params[name]) is int and own > 0
+        }
+        self.choices |= {name: choices_of(given) for name, given in vary.items()}
+        self.own = {name: case.params[name] for name in self.choices}
+        largest = max((t.numel() for t in tensors_in(case.draw().inputs).values()), default=1)
+        self.most_growth = max(MOST_GROWTH, SMALL_INPUTS / max(largest, 1))
+
+    def case_with(self, params: Scope) -> Case:
+        case = self.case
+        return Case(case.session, case.number, case.values | params, case.device)
+
+    def is_kept(self, params: Scope) -> bool:
+        with contextlib.suppress(*FAILURES):
+            return self.case_with(params).is_kept()
+        return False
+
+    def is_too_large(self, params: Scope) -> bool:
+        """What `vary` asks for is never."""
+        ratios = [
+            (value / self.own[name]) ** self.degrees.get(name, 0)
+            for name, value in params.items()
+            if type(value) is int and type(self.own[name]) is int and self.own[name]
+            if name not in self.vary or value < self.own[name]
+        ]
+        return math.prod(ratios) > self.most_growth
+
+    def fitted(self, wishes: Scope) -> Scope:
+        """The nearest that `where` keeps, with other sizes small if it would be too large."""
+        if self.is_too_large(wishes):
+            wishes = {name: 2 for name in self.own if name not in self.vary} | wishes
+        found: Scope = {}
+        for name, wish in wishes.items():
+            choices = self.choices[name]
+            near = range(wish, wish + MOST_STEPS_TO_FIT) if isinstance(choices, range) else [wish]
+            for value in near:
+                if value in choices and self.is_kept(found | {name: value}):
+                    found[name] = value
+                    break
+        found = {name: value for name, value in found.items() if value != self.own[name]}
+        return {} if self.is_too_large(found) else found
+
+    def edges_of(self, name: str) -> list[Any]:
+        choices, own = self.choices[name], self.own[name]
+        if not isinstance(choices, range):
+            return list(choices)
+        near = [own + 1, own - 1, 2 * own + 1, own // 2] if type(own) is int else []
+        edges = [choices[0], *near[:2], *SIZE_EDGES[:8], choices[-1], *near[2:], *SIZE_EDGES[8:]]
+        return [size for size in edges if size in choices]
+
+    def odd(self) -> Scope:
+        """All a little larger, and unequal."""
+        names = [k for k, own in self.own.items() if type(own) is int and k in self.degrees]
+        return {name: self.own[name] + 2 * index + 1 for index, name in enumerate(names)}
+
+    def edges(self) -> Iterator[Scope]:
+        yield self.odd()
+        yield dict(zip(self.odd(), (7, 5, 3, 11, 13), strict=False))
+        each = [[{name: edge} for edge in self.edges_of(name)] for name in self.choices]
+        for row in zip_longest(*each):
+            yield from filter(None, row)
+
+    def at_random(self, chooser: random.Random) -> Scope:
+        def pick(name: str) -> Any:
+            choices = self.choices[name]
+            # Small ones more often, and multiples of 8, which a baseline may need.
+            usual = choices[int(len(choices) ** chooser.random()) - 1]
+            whole = [-(-usual // 8) * 8] if isinstance(choices, range) else []
+            return chooser.choice([usual, chooser.choice(self.edges_of(name)), *whole])
+
+        return {name: pick(name) for name in self.choices if chooser.random() < 0.75}
+
+
+# ---- From a probe to the variants, the draw and the calls of its trial.
+SHAKES: dict[str, Scope] = {"shaken": {}, "signed": {"flips": True}, "small": {"scale": 0.01}}
+CALL_KINDS = ("refilled", "kept", "after_others", "after_itself", "after_sizes")
+
+
+def shaking_of(probe: Probe) -> Scope | None:
+    """The arguments of shake_constants, if any."""
+    amounts = amounts_of(probe)
+    only = {"only": amounts["only"]} if "only" in amounts else {}
+    return next((given | only for kind, given in SHAKES.items() if kind in amounts), None)
+
+
+@dataclass
+class Stage:
+    case: Case  # As if the probe's had been its first draw.
+    draw: Draw
+    edits: list[Edit | None]
+    history: History
+
+
+@dataclass
+class Stager:
+    space: Space
+    sizes: Sizes
+    is_built_from_inputs: bool
+
+    def first_draw(self, case: Case, params: Scope, anew: bool) -> Draw:
+        """With the case's own model, unless it must be built again."""
+        first, let = self.sizes.case.draw(), case.scenario.let
+        if anew or params.keys() & set(self.space.built_from):
+            return case.draw()
+        if callable(let) and params.keys() & set(wanted(let)):
+            return replace(first, values=case.derive())
+        return replace(first, values=first.values | params)
+
+    def history(self, first: Draw, draw: Draw, probe: Probe) -> History:
+        amounts = amounts_of(probe)
+        if not amounts.keys() & CALL_KINDS:
+            return History()
+        other = self.space.twisted(first, probe, later=1)[0]
+        if "refilled" in amounts:
+            return Refilling([other])
+        if "kept" in amounts:
+            return LaterCall(later=other)
+        earlier = [other] * amounts.get("after_others", 0) + [draw] * amounts.get("after_itself", 0)
+        for given in amounts.get("after_sizes", ()):
+            params = params_of(probe) | given
+            resized = self.first_draw(self.sizes.case_with(params), params, anew=False)
+            earlier.append(self.space.twisted(resized, probe, later=1)[0])
+        return EarlierCalls(earlier)
+
+    def stage(self, probe: Probe, anew: bool = False) -> Stage:
+        """With `anew`, other params give the model and `let` that a run with them would."""
+        params, redrawn = params_of(probe), amounts_of(probe).get("redrawn", 0)
+        if params and not self.sizes.is_kept(params):
+            raise Skip("`where` leaves these params out")
+        case = self.sizes.case_with(params)
+        case.seed += REDRAW_STRIDE * redrawn
+        first = self.first_draw(case, params, bool(redrawn or (anew and params)))
+        draw, edits = self.space.twisted(first, probe)
+        history = self.history(first, draw, probe)
+        if self.is_built_from_inputs:
+            draw = draw.with_model()
+        if (given := shaking_of(probe)) is not None:
+            draw = shaken(draw, partial(shake_constants, **given))
+        staged = case.redrawn(replace(draw, seed=first.seed))
+        staged.seed = first.seed
+        return Stage(staged, draw, edits, history)
+
+
+# ---- Trying one probe on a variant.
+TYING = {*ORDERS, *EXTREMES, *PATTERNS, "expanded"} - {"positive", "negative", "ascending"}
+REBUILDING = {PARAM, "redrawn", *SHAKES}
+# A trial that takes longer may have left copies of a large model to the collector.
+LONG_TRIAL = 0.2
+
+
+@dataclass
+class Outcome:
+    """It is inconclusive if the trial is set aside."""
+
+    status: Status
+    reason: str = ""
+    compared: str = "output"  # The part of equivalence.
+    metrics: EquivalenceMetrics = field(default_factory=lambda: EquivalenceMetrics())
+    has_raised: bool = False
+    has_crashed: bool = False
+
+
+def nonfinite_in(seen: Observation) -> set[tuple[str, str, bool]]:
+    """The part and path of each such value, and whether it has a NaN."""
+    found = set()
+    for part, values in seen.values.items():
+        for path, value in values.items():
+            value = torch.tensor(value, dtype=torch.double) if isinstance(value, float) else value
+            if torch.is_tensor(value) and is_plain(value) and value.element_size() > 1:
+                if not value.isfinite().all():
+                    found.add((part, path, bool(value.isnan().any())))
+    return found
+
+
+def forget_idle_strides(seen: Observation) -> None:
+    """That of a dimension of size 1 means nothing."""
+    for path, strides in seen.strides.items():
+        shape = getattr(seen.values["output"].get(path), "shape", strides)
+        seen.strides[path] = tuple(0 if n == 1 else s for n, s in zip(shape, strides, strict=False))
+
+
+class Bench:
+    def __init__(self, sides: Sides, check: Equivalence, stager: Stager, ignored: set[str]) -> None:
+        """`ignored` holds the parts of equivalence that are known to fail."""
+        self.own = self.shared = sides
+        self.check, self.stager, self.ignored = replace(check, equal_nan=True), stager, ignored
+        has_gradients = check.wants_gradients(sides) and "gradients" not in ignored
+        self.modes = [False, True] if has_gradients else [False]
+        self.is_costly = any(s.backend.name != "eager" for s in (sides.baseline, sides.variant))
+        # On the spec's own inputs: the size of each result, and those that are not finite.
+        self.usual: dict[str, dict[str, float]] = {}
+        self.nonfinite: set[tuple[str, str, bool]] = set()
+
+    def renew(self) -> None:
+        """The case's own variants are yet to be timed, and must not compile for other shapes."""
+        case = self.own.lineup.case
+        self.shared = replace(self.own, lineup=Lineup(case.redrawn(case.draw())))
+
+    def needs_building(self, probe: Probe) -> bool:
+        kinds = amounts_of(probe).keys()
+        is_apart = kinds & REBUILDING or (kinds & CALL_KINDS and not self.is_costly)
+        return bool(is_apart or self.stager.is_built_from_inputs)
+
+    def may_compile(self, probe: Probe) -> bool:
+        kinds = amounts_of(probe).keys() & {*LAYOUTS, "after_sizes"}
+        return self.is_costly and bool(kinds or self.needs_building(probe))
+
+    def excuses(self, judge: Judge, seen: Observation, found: Verdict, probe: Probe) -> bool:
+        is_small = any(change.kind == "scaled" and change.amount < 1 for change in probe)
+        has_values = any(change.kind in TENSOR_CHANGES.keys() - LAYOUTS for change in probe)
+        usual = self.usual.get(judge.part, {}) if has_values and not is_small else {}
+        return Excuse(judge, seen, found, usual, bool(TYING & amounts_of(probe).keys())).holds()
+
+    def weigh(self, judge: Judge, seen: Observation, probe: Probe) -> Outcome | None:
+        if not probe:
+            values = judge.view(judge.reference.observed()).items()
+            self.usual[judge.part] = {
+                path: usual_size(value)
+                for path, value in values
+                if torch.is_tensor(value) and is_plain(value) and value.numel()
+            }
+        if judge.part in self.ignored or not (found := judge.verdict(seen)):
+            return None
+        if found.status == Status.FAIL and self.excuses(judge, seen, found, probe):
+            found.mark(Status.INCONCLUSIVE, f"rounding can explain it: {found.reason}")
+        return Outcome(found.status, found.reason or "", judge.part, found.metrics)
+
+    def compare(self, sides: Sides, stage: Stage, probe: Probe, backward: bool) -> list[Outcome]:
+        part = "gradients" if backward else "output"
+        is_finite = all(not isinstance(c.amount, float) or abs(c.amount) < torch.inf for c in probe)
+        if backward and (not is_finite or "refilled" in amounts_of(probe)):
+            return []
+        trial = replace(self.check.trial_for(sides, backward), history=stage.history)
+        reference = Reference(sides.lineup, sides.first, trial, stage.draw)
+        try:
+            first = reference.observed()
+        except Skip as absence:
+            return [Outcome(Status.SKIPPED, str(absence))]
+        if not probe:
+            self.nonfinite |= nonfinite_in(first)
+        elif is_finite and nonfinite_in(first) - self.nonfinite:
+            return [Outcome(Status.INCONCLUSIVE, "the baseline is not finite")]
+        try:
+            seen = sides.observe_second(reference)
+            options = sides.lineup.options(self.check, sides.second)
+        except (Skip, Limit) as error:
+            return [Outcome(Status.of(error), str(error))]
+        except FAILURES as error:
+            is_crash = isinstance(error, Crash)
+            return [Outcome(Status.FAIL, explain(error), part, {}, True, is_crash)]
+        for one in (first, seen):
+            forget_idle_strides(one)
+        judges = (Judge(sides, reference, part, options) for part in seen.values)
+        return list(filter(None, (self.weigh(judge, seen, probe) for judge in judges)))
+
+    def outcomes(self, probe: Probe, anew: bool) -> list[Outcome]:
+        supervisor, sides = self.own.lineup.session.supervisor, self.shared
+        if not (is_apart := anew or self.needs_building(probe)):
+            _ = sides.baseline, sides.variant  # What preparing does is not this probe's doing.
+        with supervisor.trying(f"probe {spell_probe(probe)}"):
+            supervisor.enter(None)
+            stage, found = self.stager.stage(probe, anew), []
+            sides = replace(sides, lineup=Lineup(stage.case)) if is_apart else sides
+            for backward in self.modes:
+                found += self.compare(sides, stage, probe, backward)
+                if any(outcome.status == Status.FAIL for outcome in found):
+                    break
+            stage.case.outcomes.known.clear()
+        return found
+
+    def attempt(self, probe: Probe, anew: bool = False) -> Outcome:
+        """With `anew`, on variants that were never called."""
+        began = time.monotonic()
+        try:
+            found = self.outcomes(probe, anew)
+        except FAILURES as error:
+            reason = f"the baseline gave no result: {explain(error)}"
+            found = [Outcome(Status.INCONCLUSIVE, reason, has_crashed=isinstance(error, Crash))]
+        if time.monotonic() > began + LONG_TRIAL:
+            gc.collect()
+        order = [Status.FAIL, Status.INCONCLUSIVE, Status.PASS, Status.SKIPPED]
+        nothing = Outcome(Status.INCONCLUSIVE, "neither side returned or changed anything")
+        return min(found, key=lambda outcome: order.index(outcome.status), default=nothing)
+
+
+# ---- The probes of each part: the edges that break most kernels, and then random ones.
+Edge = tuple[str, float | None]
+MOST_MAGNITUDE = 1e4
+VALUE_EDGES: list[Edge] = [
+    ("scaled", 100),
+    ("shifted", -1000),
+    ("negative", None),
+    ("positive", None),
+    ("scaled", 1 / MOST_MAGNITUDE),
+    ("zeroed", None),
+    ("shifted", 1000),
+    ("rounded", 0.5),
+    *((kind, None) for kind in (*EXTREMES, *ORDERS, "zero_row", "half_zeros", "patterned")),
+    *((kind, MOST_MAGNITUDE) for kind in MAGNITUDES),
+    ("outlier", -MOST_MAGNITUDE),
+    ("scaled", 10),
+    ("scaled", 0.01),
+    ("shifted", 10),
+    ("shifted", -10),
+    ("scaled", 3),
+]
+NONFINITE_EDGES: list[Edge] = [("outlier", value) for value in (math.nan, -math.inf, math.inf)]
+# Where `where` or few choices leave nothing new, drawing must end.
+MOST_SIZE_DRAWS = 2000
+
+
+@dataclass
+class Plans:
+    space: Space
+    sizes: Sizes
+    inputs: Scope  # The case's own.
+    has_gradients: bool
+    has_constants: bool
+    trains: bool
+    nonfinite: bool
+    chooser: random.Random = field(default_factory=lambda: random.Random(0))
+    mixes_values: bool = True  # Into other sizes: padding shows only on some values.
+
+    def __post_init__(self) -> None:
+        self.targets = {kind: self.space.targets(kind, self.inputs) for kind in TENSOR_CHANGES}
+
+    def on_all(self, edge: Edge) -> Probe:
+        return tuple(Change(name, *edge) for name in self.targets[edge[0]])
+
+    def on_each(self, edges: list[Edge]) -> Iterator[Probe]:
+        for edge in edges:
+            if len(changes := self.on_all(edge)) > 1:
+                yield from ((change,) for change in changes)
+
+    def random_change(self, name: str, kinds: Scope) -> Probe:
+        if not (suited := [kind for kind in kinds if name in self.targets[kind]]):
+            return ()
+        kind, pick = self.chooser.choice(suited), self.chooser.choice
+        size = float(f"{MOST_MAGNITUDE ** self.chooser.random():.1g}")
+        amounts = {
+            "scaled": pick([size, float(f"{1 / size:.1g}")]),
+            "shifted": pick([size, -size]),
+            "outlier": pick([size, -size]),
+            "rounded": pick([0.25, 0.5, 1]),
+        }
+        return (Change(name, kind, amounts.get(kind, size if kind in MAGNITUDES else None)),)
+
+    def random_values(self) -> Probe:
+        changes: list[Change] = []
+        for name in self.inputs:
+            groups = [MAGNITUDES, PATTERNS | ORDERS | EXTREMES]
+            for kinds in self.chooser.sample(groups, self.chooser.choice([0, 1, 2, 2])):
+                changes += self.random_change(name, kinds)
+        return tuple(changes)
+
+    def values(self) -> Iterator[Probe]:
+        edges = [*(NONFINITE_EDGES if self.nonfinite else ()), *VALUE_EDGES]
+        if not any(map(self.on_all, edges)):  # Expressions are only drawn again.
+            yield from itertools.repeat((), 16)
+            return
+        yield from filter(None, map(self.on_all, edges))
+        for single in self.on_each(edges):
+            yield single
+            if self.chooser.random() < 0.5:
+                yield self.random_values()
+        while True:
+            yield self.random_values()
+
+    def size_wishes(self) -> Iterator[tuple[Scope, Probe]]:
+        edges = ((edge, ()) for edge in self.sizes.edges())
+        yield from itertools.islice(edges, 4)
+        for edge in VALUE_EDGES[:4] if self.mixes_values else ():
+            yield self.sizes.odd(), self.on_all(edge)
+        for _ in range(MOST_SIZE_DRAWS):
+            yield from itertools.islice(edges, 2)
+            is_mixed = self.mixes_values and self.chooser.random() < 0.5
+            mixed = self.on_all(self.chooser.choice(VALUE_EDGES)) if is_mixed else ()
+            yield self.sizes.at_random(self.chooser), mixed
+
+    def other_sizes(self) -> Iterator[Probe]:
+        seen = set()
+        for wishes, changes in self.size_wishes():
+            if (key := repr((wishes, changes))) not in seen:
+                probe = as_changes(params := self.sizes.fitted(wishes)) + changes
+                if params and repr(probe) not in seen:
+                    yield probe
+                seen |= {key, repr(probe)}
+
+    def layouts(self) -> Iterator[Probe]:
+        edges: list[Edge] = [(kind, None) for kind in LAYOUTS]
+        on_all = list(filter(None, map(self.on_all, edges)))
+        yield from on_all[:1]
+        if self.has_gradients and not self.trains:
+            yield (Change("gradient", "strided"),)
+        yield from on_all[1:]
+        yield from self.on_each(edges)
+        for _ in range(8 if len(self.inputs) > 1 and on_all else 0):
+            yield sum((self.random_change(name, LAYOUTS) for name in self.inputs), ())
+
+    def weights(self) -> Iterator[Probe]:
+        kinds = ("shaken", "signed", "small") if self.has_constants else ()
+        shakes = [(Change("weights", kind),) for kind in kinds]
+        yield from shakes[:1]
+        yield (Change("weights", "redrawn", 1),)
+        yield from shakes[1:]
+        for number, shake in zip(itertools.count(2), itertools.cycle([(), *shakes])):
+            yield (Change("weights", "redrawn", number), *shake)
+
+    def calls(self) -> Iterator[Probe]:
+        def call(kind: str, amount: object = None) -> Probe:
+            return (Change("calls", kind, amount),)
+
+        if not self.trains:
+            yield from (call("refilled"), call("kept"))
+        yield from (call("after_others", 3), call("after_itself", 3))
+        free = [name for name in self.sizes.odd() if name not in self.space.built_from]
+        own = {name: self.sizes.own[name] for name in free}
+        wishes = [{name: self.sizes.odd()[name] for name in free}]
+        wishes += [{name: max(1, size // 2)} for name, size in own.items()]
+        # As many elements in another shape.
+        wishes += [{a: own[b], b: own[a]} for a, b in itertools.combinations(free, 2)][:1]
+        for other in filter(None, map(self.sizes.fitted, wishes)):
+            if other.keys() <= own.keys():
+                back = {name: own[name] for name in other}
+                yield as_changes(other) + call("after_sizes", [back])
+                yield call("after_sizes", [other])
+                yield call("after_sizes", [back, other])
+        yield call("after_others", 20 if self.trains else 130)
+
+    def of(self, part: str) -> Iterator[Probe]:
+        """Each on a draw of its own."""
+        self.chooser = random.Random(f"{part} {self.sizes.case.seed}")
+        plans = {"values": self.values, "sizes": self.other_sizes, "layouts": self.layouts}
+        plans |= {"weights": self.weights, "calls": self.calls}
+        for number, probe in enumerate(plans[part](), start=1):
+            yield (*probe, Change("draw", "number", number))
+
+
+# ---- From a probe that fails to the simplest that fails alike.
+MILDER = (3, 10, 100, 1000)
+MOST_COMPILES = 8
+
+
+@dataclass
+class Counterexample:
+    probe: Probe
+    outcome: Outcome
+    passes_at: Scope = field(default_factory=dict)  # For each param that matters, a near value.
+    smaller: Scope = field(default_factory=dict)  # Those that do not matter.
+
+    def words(self) -> str:
+        needed = [c for c in self.probe if not (c.kind == PARAM and c.target in self.smaller)]
+        needed = [change for change in needed if change.kind != "number"] or needed
+        told = describe_changes(tuple(needed)) or ["the spec's own inputs"]
+        for index, words in enumerate(told):
+            if (name := words.partition("=")[0]) in self.passes_at:
+                told[index] += f" (passes at {self.passes_at[name]})"
+        small = f", still at {format_pairs(self.smaller)}" if self.smaller else ""
+        return f"{', '.join(told)}{small}"
+
+
+@dataclass
+class Shrinker:
+    bench: Bench
+    best: Counterexample
+    constants: Sequence[str]
+    end: float
+    compiles: int = 0
+
+    def attempt(self, probe: Probe) -> Outcome:
+        self.compiles += self.bench.may_compile(probe)
+        is_spent = self.bench.may_compile(probe) and self.compiles > MOST_COMPILES
+        # Each crash costs a process, and each hang its timeout.
+        if is_spent or self.best.outcome.has_crashed or time.monotonic() > self.end:
+            return Outcome(Status.SKIPPED)
+        return self.bench.attempt(probe)
+
+    def offer(self, probe: Probe) -> Status:
+        """It is taken if it fails, and in the same way."""
+        found, old = self.attempt(probe), self.best.outcome
+        if found.status != Status.FAIL:
+            return found.status
+        if (found.compared, found.has_raised) != (old.compared, old.has_raised):
+            return Status.INCONCLUSIVE
+        self.best.probe, self.best.outcome = probe, found
+        return Status.FAIL
+
+    def offer_amount(self, old: Change, amount: object) -> Status:
+        new = old._replace(amount=amount)
+        probe = tuple(new if change[:2] == old[:2] else change for change in self.best.probe)
+        return self.offer(probe if new in probe else (*probe, new))
+
+    def drop_changes(self) -> None:
+        for change in self.best.probe:
+            if change.kind != "number" or not self.bench.may_compile(self.best.probe):
+                status = self.offer(
+                    tuple(other for other in self.best.probe if other is not change)
+                )
+                if change.kind == PARAM and status == Status.PASS:
+                    self.best.passes_at[change.target] = self.bench.stager.sizes.own[change.target]
+
+    def milden(self, change: Change) -> None:
+        size = max(abs(change.amount), 1 / abs(change.amount))
+        for step in MILDER if math.isfinite(size) else ():
+            amount = math.copysign(step if abs(change.amount) > 1 else 1 / step, change.amount)
+            if step >= size or self.offer_amount(change, float(f"{amount:.1g}")) == Status.FAIL:
+                return
+
+    def least(
+        self, fails: Callable[[int], Status], failing: int, choices: Sequence[int]
+    ) -> int | None:
+        """Up the usual edges and then by halves. Gives the largest below it that passed."""
+        is_range, passed, below = isinstance(choices, range), None, min(choices) - 1
+        ladder = (
+            [size for size in (choices[0], *SIZE_EDGES) if size in choices] if is_range else choices
+        )
+        ladder = sorted({size for size in ladder if size < failing})
+        while ladder or (is_range and failing - below > 1):
+            size = ladder.pop(0) if ladder else (below + failing) // 2
+            status = fails(size)
+            if status == Status.FAIL:
+                failing, ladder = size, []
+            else:
+                below, passed = size, size if status == Status.PASS else passed
+        return passed
+
+    def lessen(self, change: Change, choices: Sequence[object]) -> int | None:
+        if type(change.amount) is not int or not all(type(size) is int for size in choices[:99]):
+            return None
+        whole: Sequence[int] = choices  # type: ignore[assignment]
+        return self.least(lambda size: self.offer_amount(change, size), change.amount, whole)
+
+    def name_constants(self) -> None:
+        names, change = list(self.constants), Change("weights", "only")
+        while len(names) > 1:
+            halves = names[: len(names) // 2], names[len(names) // 2 :]
+            failing = (half for half in halves if self.offer_amount(change, half) == Status.FAIL)
+            names = next(failing, [])
+
+    def shrink_other_sizes(self) -> None:
+        sizes, best = self.bench.stager.sizes, self.best
+        before = best.probe, best.outcome
+        for name in [name for name in sizes.odd() if name not in params_of(best.probe)]:
+            self.lessen(Change(name, PARAM, sizes.own[name]), sizes.choices[name])
+        smaller = {k: v for k, v in params_of(best.probe).items() if k not in params_of(before[0])}
+        # A size of 1 may have a fault of its own, which would not need the rest.
+        if smaller and before[0] and self.attempt(as_changes(smaller)).status == Status.FAIL:
+            best.probe, best.outcome = before
+        else:
+            best.smaller = smaller
+
+    def shrink(self) -> Counterexample:
+        best, first = self.best, Counterexample(self.best.probe, self.best.outcome)
+        self.drop_changes()
+        for change in best.probe:
+            if change.kind in MAGNITUDES:
+                self.milden(change)
+            elif change.kind in ("after_others", "after_itself"):
+                self.lessen(change, range(1, change.amount + 1))
+            elif change.kind == PARAM:
+                passed = self.lessen(change, self.bench.stager.sizes.choices[change.target])
+                best.passes_at |= {} if passed is None else {change.target: passed}
+        if shaking_of(best.probe) is not None:
+            self.name_constants()
+        if not self.bench.is_costly:
+            self.shrink_other_sizes()
+        if best.probe == first.probe or best.outcome.has_crashed:
+            return best
+        best.outcome = self.bench.attempt(best.probe, anew=True)
+        return best if best.outcome.status == Status.FAIL else first
+
+
+# ---- One variant's search, part by part.
+# The trials of each part, and those of a variant that would compile for each.
+TRIALS = {"values": 160, "sizes": 80, "layouts": 40, "weights": 8, "calls": 24}
+COSTLY_TRIALS = {"values": 4, "sizes": 4, "layouts": 4, "weights": 2, "calls": 6}
+FEWEST_SOUND = 0.1  # A share of the trials.
+MOST_MISHAPS = 3  # Failures that did not recur, and crashes of the baseline.
+
+
+class StressMetrics(EquivalenceMetrics, total=False):
+    trials: int
+    set_aside: int
+    counterexample: str
+    compared: str
+    replay: str
+
+
+def replay_flags(case: Case, result: Result, probe: Probe) -> str:
+    flags = case.session.flags
+    swept = {name for grid in case.scenario.sweep for name in grid} | flags.overrides.keys()
+    words = ["--variant", result.variant, "--check", "stress"]
+    for name, value in case.values.items():
+        words += ["--set", f"{name}={json.dumps(value)}"] if name in swept else []
+    words += ["--seed", str(flags.seed)] if flags.seed is not None else []
+    words += ["--device", case.device] if flags.device or len(case.scenario.devices) > 1 else []
+    return shlex.join([*words, "--replay", f"{result.part} {spell_probe(probe)}".strip()])
+
+
+@dataclass
+class Search:
+    bench: Bench
+    plans: Plans
+    constants: list[str]
+    trials: int | None
+    end: float
+
+    def probes(self, part: str) -> Iterable[Probe]:
+        first = next(self.plans.of(part), ())
+        is_costly = self.bench.is_costly and (part != "values" or self.bench.may_compile(first))
+        usual = (COSTLY_TRIALS if is_costly else TRIALS)[part]
+        return itertools.islice(self.plans.of(part), self.trials or usual)
+
+    def report(self, result: Result, found: Counterexample, counts: StressMetrics) -> None:
+        flags = replay_flags(self.plans.sizes.case, result, found.probe)
+        result.metrics = {**found.outcome.metrics, **counts, "compared": found.outcome.compared}
+        result.metrics |= {"counterexample": spell_probe(found.probe), "replay": flags}
+        result.summary, result.details = found.words(), [f"replay: {flags}"]
+        result.mark(Status.FAIL, f"with {found.words()}: {found.outcome.reason}")
+
+    def shrunk(self, probe: Probe, outcome: Outcome) -> Counterexample:
+        found = Counterexample(probe, outcome)
+        return Shrinker(self.bench, found, self.constants, self.end).shrink()
+
+    def replay(self, result: Result, probe: Probe) -> None:
+        known = self.plans.targets | {PARAM: list(self.plans.sizes.case.params)}
+        known["strided"] = ["gradient"] if self.plans.has_gradients else []
+        for change in probe:
+            if change.target not in known.get(change.kind, [change.target]):
+                raise Refusal(f"--replay: {spell_probe((change,))} does not fit this spec")
+        found = self.bench.attempt(probe, anew=True)
+        counts = StressMetrics(trials=1, set_aside=int(found.status == Status.INCONCLUSIVE))
+        result.metrics = counts
+        if found.status == Status.FAIL:
+            self.report(result, Counterexample(probe, found), counts)
+        elif found.status != Status.PASS:
+            result.mark(found.status, found.reason)
+
+    def run(self, result: Result, until: float) -> None:
+        result.metrics = counts = StressMetrics(trials=0, set_aside=0)
+        why, mishaps, is_cut = "the budget ended first", list[str](), False
+        for probe in self.probes(result.part):
+            if len(mishaps) >= MOST_MISHAPS or (is_cut := time.monotonic() > until):
+                break
+            counts["trials"] += 1
+            found = self.bench.attempt(probe)
+            if found.status == Status.FAIL:
+                again = self.bench.attempt(probe, anew=True)
+                if again.status == Status.FAIL:
+                    return self.report(result, self.shrunk(probe, again), counts)
+                words = Counterexample(probe, found).words()
+                mishaps.append(
+                    f"it differed with {words}, but not when it was prepared anew, so it may depend"
+                    f" on earlier calls or on chance: {found.reason}"
+                )
+            elif found.has_crashed:
+                mishaps.append("")
+            if found.status != Status.PASS:
+                counts["set_aside"], why = counts["set_aside"] + 1, found.reason
+        tried, sound = counts["trials"], counts["trials"] - counts["set_aside"]
+        result.summary = f"{tried} tried, {counts['set_aside']} set aside"
+        result.details = ["the budget ended the search early"] if is_cut and tried else []
+        if any(mishaps):
+            result.mark(Status.INCONCLUSIVE, next(filter(None, mishaps)))
+        elif not sound or sound < FEWEST_SOUND * tried:
+            result.mark(Status.INCONCLUSIVE, f"only {sound} of {tried} trials counted: {why}")
+
+
+# ---- The stress check.
+def known_to_fail(lineup: Lineup, name: str) -> set[str]:
+    """The parts of equivalence that the variant's known failures excuse."""
+    found, known = set(), lineup.prepared(name).variant.known_failures
+    for part, status in lineup.agreement.statuses.get(name, {}).items():
+        if known and status.is_failure:
+            known.apply(lineup, result := Result(name, "equivalence", part, status), True)
+            found |= {part} if result.status == Status.XFAIL else set()
+    return found
+
+
+@dataclass
+class Stress(Check):
+    name, is_matrix = "stress", True
+    space: Space = field(default_factory=Space)
+    parts: Sequence[str] = PARTS
+    trials: int | None = None
+    budget: float = 60
+    vary: Scope = field(default_factory=dict)
+    inputs: Sequence[str] = ()
+    nonfinite: bool = False
+
+    def rule(self, lineup: Lineup) -> Equivalence:
+        usual = TrainingEquivalence() if lineup.scenario.trains else Equivalence()
+        return next((c for c in lineup.scenario.checks if isinstance(c, Equivalence)), usual)
+
+    def stager(self, sides: Sides) -> Stager:
+        space = replace(self.space, listed=self.inputs)
+        return Stager(
+            space, Sizes(sides.lineup.case, space, self.vary), is_built_from_inputs(sides)
+        )
+
+    def search_for(self, lineup: Lineup, name: str) -> Search:
+        if name == lineup.baseline:
+            raise Skip("there is no other variant to hold against it")
+        options, sides = lineup.options(self, name), Sides(lineup, lineup.baseline, name)
+        if not 0 < options.budget < math.inf or (options.trials is not None and options.trials < 1):
+            raise Refusal("budget and trials must be above 0")
+        if "output" in (ignored := known_to_fail(lineup, name)):
+            raise Skip("its output is a known failure")
+        bench = Bench(sides, self.rule(lineup), stager := self.stager(sides), ignored)
+        constants = constant_names(sides)
+        plans = Plans(
+            stager.space,
+            stager.sizes,
+            lineup.case.draw().inputs,
+            has_gradients=len(bench.modes) > 1,
+            has_constants=bool(constants),
+            trains=lineup.scenario.trains,
+            nonfinite=bool(options.nonfinite),
+        )
+        return Search(bench, plans, constants, options.trials, time.monotonic() + options.budget)
+
+    def parts_of(self, search: Search) -> list[str]:
+        """Those that apply."""
+        sides, draw = search.bench.own, search.plans.sizes.case.draw()
+        applies = {part: next(search.plans.of(part), None) is not None for part in self.parts}
+        weights = tensors_in([sides.baseline.weights.everything(), draw.values])
+        # A model that is built from the inputs may keep them by right.
+        barred = {"weights": not weights, "calls": search.bench.stager.is_built_from_inputs}
+        return [part for part in PARTS if applies.get(part) and not barred.get(part)]
+
+    def on_own_inputs(self, search: Search, plain: Outcome, result: Result, is_first: bool) -> None:
+        if plain.status == Status.SKIPPED:
+            raise Skip(plain.reason)
+        if not is_first:
+            raise Skip("it already differs on the spec's own inputs")
+        if plain.has_raised:
+            raise Refusal(plain.reason)
+        search.report(result, search.shrunk((), plain), StressMetrics(trials=1, set_aside=0))
+
+    def results_of(self, lineup: Lineup, name: str) -> Iterator[Result]:
+        try:
+            replay = lineup.session.flags.replay
+            chosen = None if replay is None else read_replay(replay)
+            search = self.search_for(lineup, name)
+            plain, parts = search.bench.attempt(()), self.parts_of(search)
+            if not (parts or chosen):
+                raise Skip(f"the spec has nothing to vary in {' or '.join(self.parts)}")
+        except FAILURES as error:
+            yield Result(name, self.name, self.parts[0]).blame(error)
+            return
+        if chosen:
+            yield lineup.attempt(name, self, chosen[0], partial(search.replay, probe=chosen[1]))
+            return
+        for index, part in enumerate(parts):
+            if part != "values":
+                search.bench.renew()
+            share = (search.end - time.monotonic()) / (len(parts) - index)
+            fill = partial(search.run, until=time.monotonic() + share)
+            if plain.status in (Status.FAIL, Status.SKIPPED):
+                fill = partial(self.on_own_inputs, search, plain, is_first=not index)
+            result = lineup.attempt(name, self, part, fill)
+            search.plans.mixes_values &= result.status != Status.FAIL
+            yield result
+
+    def run(self, lineup: Lineup) -> Iterator[Result]:
+        for name in lineup.names[1:] if len(lineup.scenario.variants) > 1 else lineup.names:
+            for result in self.results_of(lineup, name):
+                if result.status == Status.FAIL:
+                    statuses = lineup.agreement.statuses.setdefault(name, {})
+                    statuses[f"{self.name}/{result.part}"] = result.status
+                yield result
 
 
 # ---- The throughput check: many callers at once, through torch.utils.ThroughputBenchmark.
@@ -5751,6 +7177,7 @@ CROWDED = 0.2
 # Beyond this multiple of its best, a core is held back, as by the other half of a shared one.
 SLOW_PACE = 1.3
 PROBE_EVERY, PROBES, CORES_TRIED = 1e-3, 12, 3
+REMEMBERED_SECONDS = 24 * 3600
 
 Chosen = dict[int, list[int]]  # Rounds, by rebuild.
 
@@ -5768,6 +7195,21 @@ def calibrate() -> float:
     for number in range(30):
         str(number)
     return (time.perf_counter_ns() - began) / 1e9
+
+
+def best_of_late(own: float) -> float:
+    """A core can be slow for all of a process's life, which only an earlier process can tell."""
+    key = zlib.crc32(repr((platform.node(), sys.version, sys.base_prefix)).encode())
+    with contextlib.suppress(OSError, RuntimeError):  # There may be no home to write to.
+        folder = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+        path = Path(folder, "specgen", f"pace-{key:08x}")
+        with contextlib.suppress(OSError, ValueError):
+            is_recent = time.time() < path.stat().st_mtime + REMEMBERED_SECONDS
+            if is_recent and 0 < (known := float(path.read_bytes())) <= own:
+                return known
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(repr(own).encode())
+    return own
 
 
 @dataclass
@@ -5817,13 +7259,14 @@ class Gauge:
 
 
 class MachineGauge(Gauge):
-    best_pace: ClassVar[float] = math.inf  # In this process.
+    best_pace: ClassVar[float] = math.inf
 
     def __init__(self, is_alone: Callable[[], bool]) -> None:
         """`is_alone` tells whether every variant works on the calling thread alone."""
         self.paces = []
         self.is_alone, self.probed_at, self.pace = is_alone, 0.0, 0.0
         self.shuffler = random.Random()
+        MachineGauge.best_pace = best_of_late(self.best_pace)
         self.marks: list[tuple[float, float, float]] = []
 
     def probe(self) -> float:
@@ -5858,6 +7301,10 @@ class MachineGauge(Gauge):
 
     def slowness(self, pace: float) -> float:
         return math.log(pace / self.best_pace) if pace > SLOW_PACE * self.best_pace else 0
+
+    def weather(self, chosen: Chosen) -> Weather:
+        best_of_late(self.best_pace)
+        return Gauge.weather(self, chosen)
 
     def crowded(self) -> set[int]:
         marks = [*self.marks, (time.monotonic(), *lost_seconds())]
@@ -6240,7 +7687,8 @@ class Findings:
         elif name == baseline:
             result.summary += ", baseline" if others else ""
         elif wrong := [part for part, status in statuses.items() if status.is_failure]:
-            doubt = f"no speed-up is given: equivalence/{wrong[0]} did not hold"
+            place = wrong[0] if "/" in wrong[0] else f"equivalence/{wrong[0]}"
+            doubt = f"no speed-up is given: {place} did not hold"
             result.mark(Status.INCONCLUSIVE, doubt)
         elif baseline not in self.series or baseline in self.doubts:
             result.summary += ", no baseline to compare with"
@@ -6880,6 +8328,8 @@ def make_parser(scenario: Scenario) -> argparse.ArgumentParser:
     add("--seed", type=bounded(int, -1), help="draw from this seed instead")
     add("--repeats", type=bounded(int, 0), help="time this many calls of each variant")
     add("--budget", type=bounded(float, 0), help="seconds of timing for each variant")
+    if "stress" in checks.split():
+        add("--replay", metavar="TEXT", help="in place of a search, try this counterexample")
     add("--json", metavar="FILE", help="save the results")
     add("--out", metavar="DIR", default=Flags.out, help="folder for traces and logs")
     add("--strict", action="store_true", help="fail on skipped and inconclusive too")
@@ -7077,14 +8527,14 @@ class Run:
             self.unproven.discard(record["check"])
 
     def run_case(self, case: Case, title: str) -> None:
-        lineup, shown = Lineup(case), []
+        lineup, shown, matrix = Lineup(case), list[Result](), list[Result]()
         for check in self.session.chosen(self.checks):
             show_progress(f"{title}: {check.name}")
             for result in self.results(lineup, check):
                 self.keep(lineup, record := record_of(case, result))
                 if not record.get("absent_device"):
-                    shown.append(result)
-        print_table(f"{format_pairs(case.values)} on {case.device}".strip(), shown)
+                    (matrix if check.is_matrix else shown).append(result)
+        print_table(f"{format_pairs(case.values)} on {case.device}".strip(), shown, matrix)
 
     def close(self) -> int:
         if self.file:

@@ -243,6 +243,7 @@ from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property, partial
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, ClassVar, IO, NamedTuple, Protocol, TypeVar, TypedDict, cast
 from weakref import WeakKeyDictionary
 from torch.overrides import TorchFunctionMode
@@ -262,6 +263,10 @@ class Skip(Exception):
 
 class Refusal(Exception):
     """An error whose message says it all."""
+
+
+class Crash(Refusal):
+    """This work killed or hung an earlier process."""
 
 
 class Limit(Refusal):
@@ -468,7 +473,8 @@ def uses_tf32(flags: Any) -> bool:
 
 
 def seed_all(seed: int) -> None:
-    torch.manual_seed(seed)
+    # For each absent device, torch.manual_seed formats the whole stack, which takes milliseconds.
+    (torch if torch.accelerator.is_available() else torch.default_generator).manual_seed(seed)
     random.seed(seed)
     if "numpy" in sys.modules:
         sys.modules["numpy"].random.seed(seed % 2**32)
@@ -929,6 +935,7 @@ class Check:
     name: ClassVar[str]
     needs_agreement: ClassVar[bool] = False  # Whether it brings equivalence along.
     asserts_itself: ClassVar[bool] = False  # Whether it applies them, to each of its trials.
+    is_matrix: ClassVar[bool] = False  # Whether it is printed as variants by parts.
     asserts: Demands | None = None
 
     def needs_backward(self) -> bool:
@@ -992,6 +999,8 @@ TRIAL_STRIDE = 1_000_003
 # Keeps each batch's seed clear of those that its step derives from it.
 BATCH_STRIDE = 4096
 FRESH_OFFSET = 2048  # For inputs that are drawn while timing, between those of batches.
+FOLLOWING_OFFSET = 6  # For inputs that are made again from changed ones.
+REDRAW_STRIDE = 10_007  # For other weights.
 
 
 def upstream_seed(seed: int, path: str) -> int:
@@ -1005,6 +1014,16 @@ Drawn = TypeVar("Drawn")
 class Supervisor:
     def __init__(self) -> None:
         self.lost: dict[str, str] = {}  # Why each type of device can run nothing more.
+        self.trial = ""  # The input that is being tried, where a check tries many.
+
+    @contextlib.contextmanager
+    def trying(self, trial: str) -> Iterator[None]:
+        """A crash inside is put down to this input, and not to the variant."""
+        self.trial = trial
+        try:
+            yield
+        finally:
+            self.trial = ""
 
     def lose(self, variant: str, device: str, error: str) -> None:
         hint = "`specgen run` would go on in a new process"
@@ -1042,7 +1061,9 @@ class Draw:
     model: Any = None
     # The generator's state, from which own models start too.
     before_model: torch.Tensor = field(default_factory=torch.get_rng_state)
-    is_shaken: bool = False  # Whether the baseline's own model is to lose its constants.
+    # What the shared model has been through, and so must the baseline's own.
+    shake: Callable[[Any], None] | None = None
+    lay_out_gradient: Callable[[torch.Tensor], torch.Tensor] | None = None
 
     def with_model(self) -> "Draw":
         """Made for its inputs."""
@@ -1094,7 +1115,10 @@ class Draw:
             key = "upstream", seed, tuple(shape), is_complex
             return self.supervisor.share(key, upstream_noise(shape, seed, is_complex))
 
-        return kind_of(output).gradient(output, noise)
+        gradient = kind_of(output).gradient(output, noise)
+        if self.lay_out_gradient and is_plain(gradient):
+            return self.lay_out_gradient(gradient)
+        return gradient
 
 
 # ---- torch's global switches. What a variant's code does to them holds for that variant alone.
@@ -1204,6 +1228,7 @@ class Flags:
     seed: int | None = None
     repeats: int | None = None
     budget: float | None = None
+    replay: str | None = None
     json: str | None = None
     out: str = "specgen-out"
     strict: bool = False
@@ -1228,7 +1253,7 @@ class Session:
         """No time is reported without the spec's own proof that the variants agree."""
         names = set(self.flags.check or [check.name for check in checks])
         if any(check.needs_agreement for check in checks if check.name in names):
-            names.add("equivalence")
+            names |= {"equivalence", "stress"}
         return [check for check in checks if check.name in names]
 
     def variant(self, name: str) -> Variant:
@@ -2077,6 +2102,8 @@ def make_parser(scenario: Scenario) -> argparse.ArgumentParser:
     add("--seed", type=bounded(int, -1), help="draw from this seed instead")
     add("--repeats", type=bounded(int, 0), help="time this many calls of each variant")
     add("--budget", type=bounded(float, 0), help="seconds of timing for each variant")
+    if "stress" in checks.split():
+        add("--replay", metavar="TEXT", help="in place of a search, try this counterexample")
     add("--json", metavar="FILE", help="save the results")
     add("--out", metavar="DIR", default=Flags.out, help="folder for traces and logs")
     add("--strict", action="store_true", help="fail on skipped and inconclusive too")
@@ -2239,34 +2266,58 @@ def show_progress(text: str) -> None:
         print(f"\r\x1b[K{text[:79]}", end="", file=sys.stderr, flush=True)
 
 
-def print_table(title: str, results: list[Result]) -> None:
-    show_progress("")
-    if not results:
-        return
-    if {(r.status, r.reason) for r in results} == {(Status.SKIPPED, results[0].reason)}:
-        print(f"\n{title}: all skipped, {results[0].reason}", flush=True)
-        return
-    ran = [result.settings for result in results if result.settings]
-    common = dict(ran[0]) if ran else {}
-    common = {k: v for k, v in common.items() if all(other.get(k) == v for other in ran)}
-    rows = [["variant", "in", "check", "status", "result", "settings"]]
-    notes: dict[str, int] = {}
-    for result in results:
-        status, remarks = str(result.status), [result.reason, *result.files, *result.details]
-        if remark := "\n".join(filter(None, remarks)):
-            status += f" [{notes.setdefault(remark, len(notes) + 1)}]"
-        own = format_pairs({k: v for k, v in result.settings.items() if k not in common})
-        where = "/".join(dict.fromkeys([result.check, result.part]))
-        row = [result.variant, result.environment, where, status, result.summary, own]
-        rows.append([" ".join(cell.replace("|", "\\|").split()) for cell in row])
+def matrix_cell(status: Status, metrics: Mapping[str, Any]) -> str:
+    """A pass tells how many of its trials counted."""
+    if status != Status.PASS or not metrics.keys() >= {"trials", "set_aside"}:
+        return str(status)
+    return f"{status} {metrics['trials'] - metrics['set_aside']}/{metrics['trials']}"
+
+
+def with_note(status: str, result: Result, notes: dict[str, int]) -> str:
+    remark = "\n".join(filter(None, [result.reason, *result.files, *result.details]))
+    return f"{status} [{notes.setdefault(remark, len(notes) + 1)}]" if remark else status
+
+
+def print_rows(rows: list[list[str]]) -> None:
+    rows = [[" ".join(cell.replace("|", "\\|").split()) for cell in row] for row in rows]
     columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
     widths = [max(map(len, column)) for column in columns]
     lines = [list(row) for row in zip(*columns, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
-
-    print(f"\n{title}" + (f" ({format_pairs(common)})" if common else ""), end="\n\n")
+    print()
     for line in lines:
         print("| " + " | ".join(map(str.ljust, line, widths)) + " |")
+
+
+def print_table(title: str, results: list[Result], matrix: list[Result]) -> None:
+    """Those in `matrix` get a row for each variant, and a column for each part."""
+    show_progress("")
+    if not (every := results + matrix):
+        return
+    if {(r.status, r.reason) for r in every} == {(Status.SKIPPED, every[0].reason)}:
+        print(f"\n{title}: all skipped, {every[0].reason}", flush=True)
+        return
+    ran = [result.settings for result in results or matrix if result.settings]
+    common = dict(ran[0]) if ran else {}
+    common = {k: v for k, v in common.items() if all(other.get(k) == v for other in ran)}
+    print(f"\n{title}" + (f" ({format_pairs(common)})" if common else ""))
+    rows = [["variant", "in", "check", "status", "result", "settings"]]
+    notes: dict[str, int] = {}
+    for result in results:
+        own = format_pairs({k: v for k, v in result.settings.items() if k not in common})
+        where = "/".join(dict.fromkeys([result.check, result.part]))
+        status = with_note(str(result.status), result, notes)
+        rows.append([result.variant, result.environment, where, status, result.summary, own])
+    if results:
+        print_rows(rows)
+    if matrix:
+        cells = {
+            (r.variant, r.part): with_note(matrix_cell(r.status, r.metrics), r, notes)
+            for r in matrix
+        }
+        names, parts = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
+        body = [[name, *(cells.get((name, part), "") for part in parts)] for name in names]
+        print_rows([[matrix[0].check, *parts], *body])
     for remark, number in notes.items():
         print(f"\n[{number}] {textwrap.indent(remark, '    ').lstrip()}")
     sys.stdout.flush()
@@ -2518,14 +2569,14 @@ class Run:
             self.unproven.discard(record["check"])
 
     def run_case(self, case: Case, title: str) -> None:
-        lineup, shown = Lineup(case), []
+        lineup, shown, matrix = Lineup(case), list[Result](), list[Result]()
         for check in self.session.chosen(self.checks):
             show_progress(f"{title}: {check.name}")
             for result in self.results(lineup, check):
                 self.keep(lineup, record := record_of(case, result))
                 if not record.get("absent_device"):
-                    shown.append(result)
-        print_table(f"{format_pairs(case.values)} on {case.device}".strip(), shown)
+                    (matrix if check.is_matrix else shown).append(result)
+        print_table(f"{format_pairs(case.values)} on {case.device}".strip(), shown, matrix)
 
     def close(self) -> int:
         if self.file:
@@ -3155,6 +3206,7 @@ CROWDED = 0.2
 # Beyond this multiple of its best, a core is held back, as by the other half of a shared one.
 SLOW_PACE = 1.3
 PROBE_EVERY, PROBES, CORES_TRIED = 1e-3, 12, 3
+REMEMBERED_SECONDS = 24 * 3600
 
 Chosen = dict[int, list[int]]  # Rounds, by rebuild.
 
@@ -3172,6 +3224,21 @@ def calibrate() -> float:
     for number in range(30):
         str(number)
     return (time.perf_counter_ns() - began) / 1e9
+
+
+def best_of_late(own: float) -> float:
+    """A core can be slow for all of a process's life, which only an earlier process can tell."""
+    key = zlib.crc32(repr((platform.node(), sys.version, sys.base_prefix)).encode())
+    with contextlib.suppress(OSError, RuntimeError):  # There may be no home to write to.
+        folder = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+        path = Path(folder, "specgen", f"pace-{key:08x}")
+        with contextlib.suppress(OSError, ValueError):
+            is_recent = time.time() < path.stat().st_mtime + REMEMBERED_SECONDS
+            if is_recent and 0 < (known := float(path.read_bytes())) <= own:
+                return known
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(repr(own).encode())
+    return own
 
 
 @dataclass
@@ -3221,13 +3288,14 @@ class Gauge:
 
 
 class MachineGauge(Gauge):
-    best_pace: ClassVar[float] = math.inf  # In this process.
+    best_pace: ClassVar[float] = math.inf
 
     def __init__(self, is_alone: Callable[[], bool]) -> None:
         """`is_alone` tells whether every variant works on the calling thread alone."""
         self.paces = []
         self.is_alone, self.probed_at, self.pace = is_alone, 0.0, 0.0
         self.shuffler = random.Random()
+        MachineGauge.best_pace = best_of_late(self.best_pace)
         self.marks: list[tuple[float, float, float]] = []
 
     def probe(self) -> float:
@@ -3262,6 +3330,10 @@ class MachineGauge(Gauge):
 
     def slowness(self, pace: float) -> float:
         return math.log(pace / self.best_pace) if pace > SLOW_PACE * self.best_pace else 0
+
+    def weather(self, chosen: Chosen) -> Weather:
+        best_of_late(self.best_pace)
+        return Gauge.weather(self, chosen)
 
     def crowded(self) -> set[int]:
         marks = [*self.marks, (time.monotonic(), *lost_seconds())]
@@ -3644,7 +3716,8 @@ class Findings:
         elif name == baseline:
             result.summary += ", baseline" if others else ""
         elif wrong := [part for part, status in statuses.items() if status.is_failure]:
-            doubt = f"no speed-up is given: equivalence/{wrong[0]} did not hold"
+            place = wrong[0] if "/" in wrong[0] else f"equivalence/{wrong[0]}"
+            doubt = f"no speed-up is given: {place} did not hold"
             result.mark(Status.INCONCLUSIVE, doubt)
         elif baseline not in self.series or baseline in self.doubts:
             result.summary += ", no baseline to compare with"
@@ -4636,19 +4709,40 @@ def first_values(prepared: Prepared, draw: Draw) -> dict[str, Leaves]:
     return found
 
 
+@dataclass
+class History:
+    """The calls around the one that is observed. The variant keeps what it remembers of them."""
+
+    earlier: Sequence[Draw] = ()
+
+    def call(self, prepared: Prepared) -> None:
+        with prepared.entered():
+            prepared.forward()
+
+    def move_on(self, prepared: Prepared, draw: Draw) -> None:
+        prepared.feed(draw)
+
+    def lead_up(self, prepared: Prepared, draw: Draw, backward: bool) -> None:
+        first, *rest = *self.earlier, draw
+        prepared.start(first, backward, compared=True)
+        for following in rest:
+            self.call(prepared)
+            self.move_on(prepared, following)
+
+    def follow_up(self, prepared: Prepared) -> None:
+        """Before its output is saved, and before its backward."""
+
+
 def observe(
     prepared: Prepared,
     draw: Draw,
     backward: bool,
-    after: Draw | None = None,
+    history: History | None = None,
     like: Observation | None = None,
 ) -> Observation:
-    """With `after`, it first runs on that, and keeps what it remembers. It shares with `like`."""
-    prepared.start(after or draw, backward, compared=True)
-    if after:
-        with prepared.entered():
-            prepared.forward()
-        prepared.feed(draw)
+    """It shares memory with `like`."""
+    history = history or History()
+    history.lead_up(prepared, draw, backward)
     seen, known = Observation(replaced=prepared.inputs.replaced), like.values if like else {}
     is_final = bool(prepared.settings.widen)  # A referee is run once.
     before = {} if backward else first_values(prepared, draw)
@@ -4657,6 +4751,7 @@ def observe(
     drawn = random_state(prepared.device, own)
     with prepared.entered():
         output, root = prepared.forward(), "loss" if prepared.trains else "output"
+        history.follow_up(prepared)
         found = {} if output is None else leaves(output, root)
         seen.values["output"] = save_leaves(found, known.get("output"), is_final and not backward)
         seen.strides = {
@@ -4696,19 +4791,19 @@ class Trial:
     number: int = 0
     with_backward: bool = False
     is_primed: bool = False  # Whether a call on the first inputs goes before.
+    history: History | None = None  # Other calls around it.
 
     def observe(
         self, prepared: Prepared, draw: Draw, case: Case, like: Observation | None = None
     ) -> Observation:
-        return observe(
-            prepared, draw, self.with_backward, case.draw() if self.is_primed else None, like
-        )
+        history = History([case.draw()]) if self.is_primed else self.history
+        return observe(prepared, draw, self.with_backward, history, like)
 
 
 class Reference:
-    def __init__(self, lineup: Lineup, name: str, trial: Trial) -> None:
+    def __init__(self, lineup: Lineup, name: str, trial: Trial, draw: Draw | None = None) -> None:
         self.lineup, self.name, self.trial = lineup, name, trial
-        self.draw, self.runs = lineup.case.draw(trial.number), Outcomes()
+        self.draw, self.runs = draw or lineup.case.draw(trial.number), Outcomes()
 
     @classmethod
     @contextlib.contextmanager
@@ -5138,13 +5233,19 @@ def constants_of(model: object) -> Tensors:
     return found
 
 
-def shake(constants: Tensors) -> None:
-    """Each keeps its sign, and zeros become positive, so that variances stay valid."""
+def shake_constants(
+    model: object, scale: float = 1, flips: bool = False, only: Sequence[str] | None = None
+) -> None:
+    """Buffers keep their signs, and zeros become positive, so that variances stay valid."""
     generator = torch.Generator().manual_seed(0)
-    for tensor in constants.values():
+    for name, tensor in constants_of(model).items():
         noise = torch.rand(tensor.shape, generator=generator, dtype=torch.float).to(tensor)
         fan_in = tensor[0].numel() if tensor.dim() > 1 else 1
-        tensor.detach().copy_(tensor * (0.5 + noise) if tensor.any() else noise / 2 / fan_in**0.5)
+        made = scale * (tensor * (0.5 + noise) if tensor.any() else noise / 2 / fan_in**0.5)
+        if flips and isinstance(tensor, torch.nn.Parameter) and tensor.numel() > 1:
+            made = made.where(noise > noise.median(), -made)
+        if only is None or name in only:
+            tensor.detach().copy_(made.detach())
 
 
 # ---- Trials on which the variants are built again, eagerly, from other inputs or weights.
@@ -5161,6 +5262,26 @@ def is_built_from_inputs(sides: Sides) -> bool:
     return bool(taken & sides.lineup.case.draw().inputs.keys())
 
 
+def modules_in(draw: Draw) -> dict[str, torch.nn.Module]:
+    return {k: v for k, v in draw.values.items() if isinstance(v, torch.nn.Module)}
+
+
+def constant_names(sides: Sides, in_full: bool = False) -> list[str]:
+    """`in_full` puts the name of a `let` module before those of its own."""
+    sides.baseline.initial.restore()
+    names = list(constants_of(sides.baseline.weights.model))
+    for key, module in modules_in(sides.lineup.case.draw()).items():
+        names += [f"{key}.{name}" if in_full else name for name in constants_of(module)]
+    return names
+
+
+def shaken(draw: Draw, shake: Callable[[Any], None]) -> Draw:
+    model, modules = Copier().tree([draw.model, modules_in(draw)])
+    for one in (model, *modules.values()):
+        shake(one)
+    return replace(draw, model=model, values=draw.values | modules, shake=shake)
+
+
 def with_shaken_constants(sides: Sides) -> tuple[Sides, list[str]] | None:
     """And their names, if the baseline has some, and the variant could treat them otherwise."""
     first, second = sides.baseline.variant, sides.variant.variant
@@ -5168,16 +5289,9 @@ def with_shaken_constants(sides: Sides) -> tuple[Sides, list[str]] | None:
         first.model or second.model or first.call is not second.call
     ):
         return None
-    sides.baseline.initial.restore()
-    draw, names = sides.lineup.case.draw(), list(constants_of(sides.baseline.weights.model))
-    modules = {k: v for k, v in draw.values.items() if isinstance(v, torch.nn.Module)}
-    names += [f"{key}.{name}" for key in modules for name in constants_of(modules[key])]
-    if not names:
+    if not (names := constant_names(sides, in_full=True)):
         return None
-    model, modules = Copier().tree([draw.model, modules])
-    for shaken in (model, *modules.values()):
-        shake(constants_of(shaken))
-    other = rebuilt(sides, replace(draw, model=model, values=draw.values | modules, is_shaken=True))
+    other = rebuilt(sides, shaken(sides.lineup.case.draw(), shake_constants))
     with contextlib.suppress(*FAILURES):
         other.lineup.prepared(other.first)
         return other, names
@@ -5223,6 +5337,9 @@ class Equivalence(Check):
             return bool(evaluate(self.gradients, sides.lineup.case.scope(sides.first)))
         except FAILURES:  # It raises again where that can be reported.
             return bool(self.gradients)
+
+    def trial_for(self, sides: Sides, backward: bool) -> Trial:
+        return Trial(0, backward)
 
     def judge_parts(self, sides: Sides, reference: Reference, seen: Observation) -> Verdicts:
         try:
@@ -5537,8 +5654,8 @@ class OwnModel:
         weights.model = prepared.scope["model"] = model
         if is_fresh and not prepared.variant.weights:
             ByName().apply(prepared)
-        if is_fresh and prepared.draw.is_shaken and not prepared.baseline:
-            shake(constants_of(model))
+        if is_fresh and prepared.draw.shake and not prepared.baseline:
+            prepared.draw.shake(model)
 
 
 # ---- Weights that a variant names or arranges in a way of its own.

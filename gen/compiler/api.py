@@ -1,12 +1,13 @@
 """The compiler as one pure function."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from black.parsing import InvalidInput
 
 from .analysis.analyse import analyse
-from .analysis.model import Spec
+from .analysis.checks import check_schemas
+from .analysis.model import Options, Spec
 from .emitting.render import Origin, Script, render
 from .errors import Problem, SpecError
 from .reading.load import load
@@ -33,6 +34,15 @@ def compile_file(path: Path, origin: Origin | None = None) -> Compiled:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
         problem = Problem(document.source, 0, 0, f"cannot format the spec's Python: {cause}")
         raise SpecError([problem]) from None
+
+
+def with_stress(compiled: Compiled, origin: Origin) -> Compiled:
+    """As if its spec had that check too, unless it has no variant to hold against another."""
+    if len(compiled.spec.variants) < 2:
+        return compiled
+    checks: dict[str, Options] = {"stress": {}, **compiled.spec.checks}
+    spec = replace(compiled.spec, checks={k: checks[k] for k in check_schemas() if k in checks})
+    return replace(compiled, spec=spec, script=render(spec, origin))
 
 
 def compile_spec(path: Path, origin: Origin | None = None) -> str:

@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import re
+import textwrap
 from collections.abc import Sequence
 from typing import cast
 from xml.etree import ElementTree
@@ -14,6 +15,7 @@ from ..runtime.script.report import format_pairs, subject_of
 from ..runtime.script.summary import SweepSummary
 from .reading import Results, device_of, headline_of, label_of, metrics_of, place_of, spec_of
 from .side_by_side import side_by_side
+from .stress_matrix import counterexamples, stress_matrix
 
 GRAVITY = (
     Status.FAIL,
@@ -102,7 +104,15 @@ def to_markdown(runs: Sequence[Results]) -> bytes:
         lines += [*(f"- {text(line)}" for line in sweeps), ""]
     if sides := side_by_side(records):
         rows = [[cell.text for cell in row] for row in sides.rows]
-        lines += ["## Side by side", "", *table(sides.head, rows), "## All results", ""]
+        lines += ["## Side by side", "", *table(sides.head, rows)]
+    if matrix := stress_matrix(records):
+        rows = [[cell.text for cell in row] for row in matrix.rows]
+        lines += ["## Stress", "", "A pass tells how many of its trials counted.", ""]
+        lines += table(matrix.head, rows)
+        for found in counterexamples(records):
+            lines += [f"**{text(found.label)}**: {text(found.reason)}", ""]
+            lines += [textwrap.indent(found.replay, "    "), ""]
+    lines += ["## All results", ""] if sides or matrix else []
     lines += table(COLUMNS, [cells_of(record) for record in failures_first(records)])
     return "\n".join(lines).encode(errors="replace")
 

@@ -17,6 +17,7 @@ from .exports import (
 )
 from .reading import Results
 from .side_by_side import side_by_side
+from .stress_matrix import counterexamples, stress_matrix
 
 
 def to_html(runs: Sequence[Results]) -> bytes:
@@ -35,6 +36,8 @@ def to_html(runs: Sequence[Results]) -> bytes:
         "cells_of": cells_of,
         "charts_for": charts_for,
         "side_by_side": side_by_side,
+        "stress_matrix": stress_matrix,
+        "counterexamples": counterexamples,
         "sweep_lines": sweep_lines,
         "tally": tally,
         "columns": COLUMNS,

@@ -27,6 +27,7 @@ class Death:
     code: int | None  # None if it timed out.
     variant: str | None
     environment: str
+    trial: str  # Set if a check was trying one input among many.
 
     def describe(self, timeout: float) -> str:
         if self.code is not None:
@@ -37,7 +38,7 @@ class Death:
 
 def write_order(launch: Launch, activity: int) -> Order:
     """What the worker is told, and what it tells the workers of other environments."""
-    os.write(activity, ACTIVITY.pack(0, -1, 0))
+    os.write(activity, ACTIVITY.pack(0, -1, 0, b""))
     store = os.path.join(tempfile.gettempdir(), f"specgen-{uuid.uuid4().hex}")
 
     def order_for(place: int, environment: Environment, is_peer: bool) -> Order:
@@ -96,11 +97,12 @@ def watch_child(
                 now = ACTIVITY.unpack(os.pread(activity, ACTIVITY.size, 0))[0]
                 if now != ticks:
                     ticks, deadline = now, time.monotonic() + timeout
-            _, variant, place = ACTIVITY.unpack(os.pread(activity, ACTIVITY.size, 0))
+            _, variant, place, trial = ACTIVITY.unpack(os.pread(activity, ACTIVITY.size, 0))
             death = Death(
                 child.poll(),
                 None if variant < 0 else launch.variants[variant],
                 launch.compared[place].name if launch.compared else "",
+                trial.rstrip(b"\0").decode(),
             )
         finally:
             with contextlib.suppress(ProcessLookupError):

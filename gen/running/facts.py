@@ -2,14 +2,20 @@
 
 import collections
 import contextlib
+import itertools
 
 import torch
 
-from ..compiler.emitting.repro_facts import Facts, SideFacts, ValueFacts
+from ..compiler.emitting.repro_facts import EarlierCall, Facts, SideFacts, StressFacts, ValueFacts
 from ..runtime.across.service import find_check
 from ..runtime.checks.equivalence.check import Equivalence
 from ..runtime.checks.equivalence.reference import Trial
+from ..runtime.checks.equivalence.sides import Sides
 from ..runtime.checks.equivalence.training import TrainingEquivalence, TrainingTrial
+from ..runtime.checks.stress.check import Stress
+from ..runtime.checks.stress.histories import LaterCall, Refilling
+from ..runtime.checks.stress.probes import Probe, read_replay
+from ..runtime.checks.stress.staging import Stage, shaking_of
 from ..runtime.core.conditions import Conditions
 from ..runtime.core.devices import open_device
 from ..runtime.core.errors import FAILURES
@@ -17,6 +23,7 @@ from ..runtime.core.holdings import Inputs
 from ..runtime.core.lineup import Lineup
 from ..runtime.core.prepared import differentiable
 from ..runtime.core.results import Record
+from ..runtime.core.seeds import FOLLOWING_OFFSET
 from ..runtime.training.optimizers import OptimizerTrainer
 from ..runtime.training.trainer import Trainer
 from ..runtime.values.kinds import is_plain
@@ -121,7 +128,45 @@ def plain_value(value: object) -> ValueFacts:
     )
 
 
+def describe_stage(stage: Stage, probe: Probe) -> StressFacts:
+    own, history, earlier = stage.case.params, stage.history, []
+    for _, (draw, *again) in itertools.groupby(history.earlier, id):
+        params = {k: draw.values[k] for k in own if draw.values[k] != own[k]}
+        earlier.append(EarlierCall(seed=draw.seed, params=params, count=1 + len(again)))
+    later = history.later if isinstance(history, LaterCall) else None
+    return StressFacts(
+        seed=stage.draw.seed,
+        following_seed=stage.draw.seed + FOLLOWING_OFFSET,
+        edits=stage.edits,
+        shaking=shaking_of(probe),
+        lays_out_gradient=bool(stage.draw.lay_out_gradient),
+        earlier=earlier,
+        resized=sorted({name for call in earlier for name in call["params"]}),
+        refills=isinstance(history, Refilling),
+        later_seed=later.seed if later else None,
+    )
+
+
+def gather_stress_facts(lineup: Lineup, check: Stress, record: Record) -> Facts:
+    text, rule = str(record["metrics"]["counterexample"]), check.rule(lineup)
+    probe = read_replay(f"{record['part']} {text}")[1]
+    stager = check.stager(Sides(lineup, lineup.baseline, record["variant"]))
+    stage = stager.stage(probe, anew=True)
+    compared = record | Record(part=str(record["metrics"]["compared"]))
+    with lineup.session.supervisor.trying(f"probe {text}"):  # It may be one that crashes.
+        facts = describe_run(Lineup(stage.case), rule, compared)
+    return facts | Facts(stress=describe_stage(stage, probe), equal_nan=True)
+
+
 def gather_facts(lineup: Lineup, record: Record) -> Facts:
+    if "counterexample" in record["metrics"] and (check := find_check(lineup.scenario, Stress)):
+        return gather_stress_facts(lineup, check, record)
+    if record["check"] == "stress":
+        return Facts()
+    return describe_run(lineup, find_check(lineup.scenario, Equivalence), record)
+
+
+def describe_run(lineup: Lineup, check: Equivalence | None, record: Record) -> Facts:
     case, backward = (lineup.case, record["part"] == "gradients" or "backward" in record["part"])
     facts = Facts(seed=case.seed, params=case.params, threads=torch.get_num_threads(), sides={})
     for name in dict.fromkeys([lineup.baseline, record["variant"]]):
@@ -129,7 +174,7 @@ def gather_facts(lineup: Lineup, record: Record) -> Facts:
         with contextlib.suppress(*FAILURES):
             facts["model_is_module"] = isinstance(case.draw().model, torch.nn.Module)
             describe_side(lineup, name, backward, facts["sides"][name])
-    if check := find_check(lineup.scenario, Equivalence):
+    if check:
         with contextlib.suppress(*FAILURES):
             options = lineup.options(check, record["variant"])
             facts["equal_nan"], facts["strides"] = bool(options.equal_nan), bool(options.strides)

@@ -10,7 +10,7 @@ from ..building.commands import for_each
 from ..building.layout import Target, find_targets
 from ..building.write import files_of, write_script
 from ..compiler.analysis.model import Harness, Spec
-from ..compiler.api import Compiled
+from ..compiler.api import Compiled, with_stress
 from .environments import Environment
 from .launch import Launch
 from .selection import Selection
@@ -92,7 +92,9 @@ class Planner:
         def keep(target: Target, compiled: Compiled) -> bool:
             for path, text in files_of(target, compiled).items():
                 write_script(path, text)
-            built[target] = compiled
+            # The script on disk stays the spec's own.
+            is_added = self.selection.adds_stress()
+            built[target] = with_stress(compiled, target.origin) if is_added else compiled
             return True
 
         are_built = for_each(find_targets(paths, None, self.harness), keep)

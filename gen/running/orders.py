@@ -2,15 +2,16 @@
 
 import json
 import struct
+import zlib
 from typing import TypedDict
 
 from ..runtime.core.results import Record
 from ..runtime.core.scope import Scope
 from ..runtime.script.result_file import strict_json
 
-# When code last began, the index of its variant or -1, and that of its environment.
-ACTIVITY = struct.Struct("qqq")
-# A unit, a check and a variant, each None for all, and why that must not run again.
+# When code last began, the index of its variant or -1, that of its environment, and its trial.
+ACTIVITY = struct.Struct("qqq8s")
+# A unit, a check or trial, and a variant, each None for all, and why that must not run again.
 Barred = tuple[str | None, str | None, str | None, str]
 
 
@@ -52,6 +53,10 @@ class Event(TypedDict, total=False):
     result: Record
     fatal: str  # Why the worker is about to end.
     finished: bool  # The unit is.
+
+
+def trial_key(trial: str) -> str:
+    return f"{zlib.crc32(trial.encode()):08x}" if trial else ""
 
 
 def unit_key(case: Scope, device: str) -> str:

@@ -17,7 +17,7 @@ from ..runtime.across.service import serve
 from ..runtime.across.sources import local_sources
 from ..runtime.across.store import Store
 from ..runtime.core.case import Case
-from ..runtime.core.errors import Refusal
+from ..runtime.core.errors import Crash
 from ..runtime.core.lineup import Lineup
 from ..runtime.core.results import Record, Result, Status
 from ..runtime.core.scenario import Check, Scenario
@@ -27,7 +27,7 @@ from ..runtime.core.supervisor import Drawn, Supervisor
 from ..runtime.script.arguments import read_flags
 from ..runtime.script.main import Run, load_and_describe, run_cases, tidy_output
 from .facts import gather_facts
-from .orders import ACTIVITY, Event, Order, unit_key
+from .orders import ACTIVITY, Event, Order, trial_key, unit_key
 
 
 class Heartbeat(Supervisor):
@@ -45,13 +45,16 @@ class Heartbeat(Supervisor):
     def beat(self, variant: str | None) -> None:
         """In shared memory, which costs no system call and outlives a crash."""
         index = -1 if variant is None else self.variants.index(variant)
-        self.activity[:] = ACTIVITY.pack(time.monotonic_ns(), index, self.order["place"])
+        trial = trial_key(self.trial).encode()
+        self.activity[:] = ACTIVITY.pack(time.monotonic_ns(), index, self.order["place"], trial)
 
     def enter(self, variant: str | None) -> None:
         for unit, check, culprit, reason in self.order.get("barred", ()):
-            is_now = unit is None or (unit == self.unit and check in self.checks)
+            is_now = unit is None or (
+                unit == self.unit and check in (*self.checks, trial_key(self.trial))
+            )
             if is_now and culprit in (variant, None):
-                raise Refusal(reason)
+                raise Crash(reason)
         self.beat(variant)
 
     def lose(self, variant: str, device: str, error: str) -> None:

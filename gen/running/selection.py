@@ -7,6 +7,8 @@ from ..compiler.analysis.model import Spec
 from ..compiler.analysis.training import TRAINING_SETTINGS
 from ..compiler.reading.validate import setting_schemas
 from ..errors import NothingMatched, UsageFault
+from ..runtime.checks.stress.probes import read_replay
+from ..runtime.core.errors import Refusal
 
 
 def settable(spec: Spec) -> set[str]:
@@ -27,9 +29,16 @@ class Selection:
     seed: int | None = None
     repeats: int | None = None
     budget: float | None = None
+    stress: bool = False  # Whether specs without that check get it.
+    replay: str | None = None
 
     def check_against(self, specs: Sequence[Spec]) -> None:
         """In a suite, each name must mean something to at least one spec."""
+        if self.replay is not None:
+            try:
+                read_replay(self.replay)
+            except Refusal as error:
+                raise UsageFault(str(error)) from None
         for text in self.sets:
             if "=" not in text:
                 raise UsageFault(f"--set takes NAME=VALUE, not {text!r}")
@@ -47,6 +56,9 @@ class Selection:
                         f"no {kind} is named {name!r}; choose from {', '.join(known)}"
                     )
 
+    def adds_stress(self) -> bool:
+        return self.stress or self.replay is not None
+
     def checks_of(self, spec: Spec) -> list[str]:
         return [kind for kind in spec.checks if kind in (self.checks or spec.checks)]
 
@@ -61,6 +73,7 @@ class Selection:
         """Those that shape a result."""
         args = [f"--set={text}" for text in self.sets if text.partition("=")[0] in settable(spec)]
         args += [f"--variant={name}" for name in self.variants_of(spec)]
+        args += [f"--replay={self.replay}"] if self.replay and "stress" in spec.checks else []
         numbers = {"seed": self.seed, "repeats": self.repeats, "budget": self.budget}
         return args + [f"--{name}={value}" for name, value in numbers.items() if value is not None]
 

@@ -80,7 +80,7 @@ class ScriptRun:
         if not has_started and death.code == 2 and death.variant is None:
             raise UsageFault(f"{self.launch.script.name} refused its arguments")
         reason = last_words or death.describe(self.timeout)
-        return self.bar(death.variant, reason, unit, check, results)
+        return self.bar(death.variant, reason, unit, death.trial or check, results)
 
     def bar(
         self,

@@ -74,6 +74,25 @@ def read_assertions(
     return found
 
 
+def check_param(reader: Reader, path: KeyPath) -> None:
+    if reader.declared.get(name := path[-1]) not in ("params", "sweep") and not reader.is_partial:
+        params = [k for k, section in reader.declared.items() if section in ("params", "sweep")]
+        help = did_you_mean(name, params) if params else "give it a default under `params`"
+        reader.document.report(path, f"`{name}` is not a param", help, at_key=True)
+
+
+def check_stress(reader: Reader, path: KeyPath, given: dict[str, Any]) -> None:
+    for name, ends in given.get("vary", {}).items():
+        if isinstance(ends, list) and len(ends) == 2 and None not in ends and ends[0] > ends[1]:
+            help = "write [low, high], or {values: [...]}"
+            reader.document.report((*path, "vary", name), "this range is empty", help)
+    inputs = [name for name, section in reader.declared.items() if section == "inputs"]
+    for index, name in enumerate(given.get("inputs", [])):
+        if name is not None and name not in inputs and not reader.is_partial:
+            help = did_you_mean(name, inputs) if inputs else "the spec has no `inputs`"
+            reader.document.report((*path, "inputs", index), f"`{name}` is not an input", help)
+
+
 def read_check(reader: Reader, path: KeyPath, given: dict[str, Any], scope: Scope) -> Options:
     schema = check_schemas()[path[-1]]
     options = {}
@@ -83,13 +102,10 @@ def read_check(reader: Reader, path: KeyPath, given: dict[str, Any], scope: Scop
             options[key] = read_assertions(reader, (*path, key), value, seen)
         else:
             options[key] = reader.option((*path, key), value, schema["properties"][key], scope)
-    for name in given.get("over", {}):
-        if reader.declared.get(name) not in ("params", "sweep") and not reader.is_partial:
-            params = [k for k, section in reader.declared.items() if section in ("params", "sweep")]
-            help = did_you_mean(name, params) if params else "give it a default under `params`"
-            reader.document.report(
-                (*path, "over", name), f"`{name}` is not a param", help, at_key=True
-            )
+    for key in ("over", "vary"):
+        for name in given.get(key, {}):
+            check_param(reader, (*path, key, name))
+    check_stress(reader, path, given)
     try:
         re.compile(given.get("match", ""))
     except (re.error, OverflowError) as error:
@@ -119,7 +135,7 @@ def parts_of_checks(checks: dict[str, Options], trains: bool) -> list[str]:
         parts = (
             options.get("phases", ["step" if trains else "forward"])
             if "phases" in schema["properties"]
-            else schema["x-parts"]
+            else options.get("parts") or schema["x-parts"]
         )
         found += [name for part in parts if part for name in (part, f"{kind}/{part}")]
     return list(dict.fromkeys(found))

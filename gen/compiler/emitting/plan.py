@@ -13,6 +13,7 @@ from .backends import BACKENDS
 from .fragments import homes
 from .names import Names
 from .packages import DISTRIBUTIONS, install_hint, third_party
+from .space import followers, space_fields
 
 Fields = dict[str, object]
 Macro = Literal["returns", "call_model", "sequential", "statements", "let", "inputs", "own_inputs"]
@@ -260,7 +261,17 @@ class Plan:
         name = class_name(kind)
         if self.spec.trains and f"Training{name}" in homes():
             name = f"Training{name}"
-        return Construct(name, (), check_fields(kind, options))
+        fields = check_fields(kind, options)
+        if check_schemas()[kind].get("x-varies-inputs"):
+            fields["space"] = Construct(
+                "Space", (), present(**space_fields(self.spec), follow=self.follow())
+            )
+        return Construct(name, (), fields)
+
+    def follow(self) -> Reference | None:
+        if not (inputs := followers(self.spec)):
+            return None
+        return self.function(("remake_inputs",), "inputs", inputs, assigns=[i.name for i in inputs])
 
     def shared_functions(self) -> Fields:
         spec, names = self.spec, [i.name for i in self.spec.inputs]

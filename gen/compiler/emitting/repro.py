@@ -19,11 +19,12 @@ from .names import Names
 from .plan import Construct, Fields, Function, Plan, Reference
 from .rename import rename_globals
 from .repro_facts import Facts, SideFacts, ValueFacts
+from .space import followers
 
 OWN_CODE_ENDS = "# The own code of the spec ends here."
 LINKED_HERE = "# What is linked goes here."
 REPRO_SIGNATURE = "# Written by `specgen repro`"
-LOCALS = "expected actual work Work initial before losses step storages master masters pure weight ends upstream example tensors"
+LOCALS = "expected actual work Work initial before losses step storages master masters pure weight ends upstream example tensors form held"
 
 
 @dataclass
@@ -141,7 +142,17 @@ def side_of(plan: Plan, variant: Variant, record: Record, facts: Facts) -> Side:
     return Side(variant, found, contexts, plan.variant_fields(variant, own), own)
 
 
-def render_repro(spec: Spec, record: Record) -> str:
+def as_compared(record: Record) -> Record:
+    """A counterexample is a trial of equivalence, on other inputs."""
+    if record["check"] != "stress":
+        return record
+    status = record["status"] if "path" in record["metrics"] else Status.ERROR
+    part = str(record["metrics"]["compared"])
+    return record | Record(check="equivalence", part=part, status=status)
+
+
+def render_repro(spec: Spec, title: Record) -> str:
+    record = as_compared(title)
     metrics: dict[str, Any] = dict(record["metrics"])
     facts: Facts = metrics["facts"]
     variants = [variant for variant in spec.variants if variant.name in facts["sides"]]
@@ -158,6 +169,8 @@ def render_repro(spec: Spec, record: Record) -> str:
     used = {name for e in parts_of(spec, Expression) for name in e.arguments}
     if any(variant.call is None for variant in variants):
         used |= {given.name for given in spec.inputs}.union(*(v.inputs for v in variants))
+    stress = facts.get("stress")
+    trial_seed = facts["seed"] + TRIAL_STRIDE * (metrics.get("trial", 1) - 1)
     text = laid_out(
         "repro.py.j2",
         signature=REPRO_SIGNATURE,
@@ -168,6 +181,9 @@ def render_repro(spec: Spec, record: Record) -> str:
         repro=repro,
         shared=shared,
         record=record,
+        title=title,
+        follow=plan.follow() if stress and None in stress["edits"] else None,
+        following=[given.name for given in followers(spec)],
         metrics=metrics,
         facts=facts,
         sides=sides,
@@ -177,7 +193,7 @@ def render_repro(spec: Spec, record: Record) -> str:
         differing=[k for k, v in sides[0].settings.items() if sides[-1].settings.get(k) != v],
         subject=Subject(record["part"], metrics.get("path", "output")),
         params={name: value for name, value in facts["params"].items() if name in used},
-        trial_seed=facts["seed"] + TRIAL_STRIDE * (metrics.get("trial", 1) - 1),
+        trial_seed=stress["seed"] if stress else trial_seed,
         is_call=lambda text: isinstance(ast.parse(text, mode="eval").body, ast.Call),
         upstream_seed=upstream_seed,
         batch_stride=BATCH_STRIDE,

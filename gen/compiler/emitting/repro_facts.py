@@ -27,6 +27,24 @@ class SideFacts(TypedDict, total=False):
     draws_random: bool
 
 
+class EarlierCall(TypedDict):
+    seed: int
+    params: dict[str, Any]  # Those that differ from the judged call's.
+    count: int
+
+
+class StressFacts(TypedDict):
+    seed: int  # Of the judged call's inputs.
+    following_seed: int
+    edits: list[Any]  # As stress/space.py tells them.
+    shaking: dict[str, Any] | None
+    lays_out_gradient: bool
+    earlier: list[EarlierCall]
+    resized: list[str]  # The params that earlier calls change.
+    refills: bool
+    later_seed: int | None
+
+
 class Facts(TypedDict, total=False):
     seed: int
     params: dict[str, Any]
@@ -37,3 +55,4 @@ class Facts(TypedDict, total=False):
     equal_nan: bool
     strides: bool
     bitwise: bool
+    stress: StressFacts

@@ -55,7 +55,8 @@ def uses_tf32(flags: Any) -> bool:
 
 
 def seed_all(seed: int) -> None:
-    torch.manual_seed(seed)
+    # For each absent device, torch.manual_seed formats the whole stack, which takes milliseconds.
+    (torch if torch.accelerator.is_available() else torch.default_generator).manual_seed(seed)
     random.seed(seed)
     if "numpy" in sys.modules:
         sys.modules["numpy"].random.seed(seed % 2**32)

@@ -1,6 +1,6 @@
 """The random values that all variants of a case start from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import torch
 
 from ..values.copying import Copier
 from ..values.generators import is_generator, reseeded_copy
-from ..values.kinds import kind_of, upstream_noise
+from ..values.kinds import is_plain, kind_of, upstream_noise
 from ..values.trees import walk
 from .devices import seed_all
 from .errors import own_work
@@ -40,7 +40,9 @@ class Draw:
     model: Any = None
     # The generator's state, from which own models start too.
     before_model: torch.Tensor = field(default_factory=torch.get_rng_state)
-    is_shaken: bool = False  # Whether the baseline's own model is to lose its constants.
+    # What the shared model has been through, and so must the baseline's own.
+    shake: Callable[[Any], None] | None = None
+    lay_out_gradient: Callable[[torch.Tensor], torch.Tensor] | None = None
 
     def with_model(self) -> "Draw":
         """Made for its inputs."""
@@ -92,4 +94,7 @@ class Draw:
             key = "upstream", seed, tuple(shape), is_complex
             return self.supervisor.share(key, upstream_noise(shape, seed, is_complex))
 
-        return kind_of(output).gradient(output, noise)
+        gradient = kind_of(output).gradient(output, noise)
+        if self.lay_out_gradient and is_plain(gradient):
+            return self.lay_out_gradient(gradient)
+        return gradient

@@ -22,6 +22,10 @@ class Refusal(Exception):
     """An error whose message says it all."""
 
 
+class Crash(Refusal):
+    """This work killed or hung an earlier process."""
+
+
 class Limit(Refusal):
     """The harness's own work failed, which tells nothing of the variant."""
 

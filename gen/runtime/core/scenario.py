@@ -43,6 +43,7 @@ class Check:
     name: ClassVar[str]
     needs_agreement: ClassVar[bool] = False  # Whether it brings equivalence along.
     asserts_itself: ClassVar[bool] = False  # Whether it applies them, to each of its trials.
+    is_matrix: ClassVar[bool] = False  # Whether it is printed as variants by parts.
     asserts: Demands | None = None
 
     def needs_backward(self) -> bool:

@@ -44,6 +44,7 @@ class Flags:
     seed: int | None = None
     repeats: int | None = None
     budget: float | None = None
+    replay: str | None = None
     json: str | None = None
     out: str = "specgen-out"
     strict: bool = False
@@ -68,7 +69,7 @@ class Session:
         """No time is reported without the spec's own proof that the variants agree."""
         names = set(self.flags.check or [check.name for check in checks])
         if any(check.needs_agreement for check in checks if check.name in names):
-            names.add("equivalence")
+            names |= {"equivalence", "stress"}
         return [check for check in checks if check.name in names]
 
     def variant(self, name: str) -> Variant:

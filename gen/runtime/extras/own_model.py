@@ -8,7 +8,6 @@ import torch
 from ..core.devices import seed_all
 from ..core.prepared import Prepared
 from ..core.scope import Formula, evaluate, wanted
-from ..values.constants import constants_of, shake
 from ..values.trees import named_state
 from .weights import ByName
 
@@ -53,5 +52,5 @@ class OwnModel:
         weights.model = prepared.scope["model"] = model
         if is_fresh and not prepared.variant.weights:
             ByName().apply(prepared)
-        if is_fresh and prepared.draw.is_shaken and not prepared.baseline:
-            shake(constants_of(model))
+        if is_fresh and prepared.draw.shake and not prepared.baseline:
+            prepared.draw.shake(model)

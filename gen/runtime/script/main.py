@@ -102,14 +102,14 @@ class Run:
             self.unproven.discard(record["check"])
 
     def run_case(self, case: Case, title: str) -> None:
-        lineup, shown = Lineup(case), []
+        lineup, shown, matrix = Lineup(case), list[Result](), list[Result]()
         for check in self.session.chosen(self.checks):
             show_progress(f"{title}: {check.name}")
             for result in self.results(lineup, check):
                 self.keep(lineup, record := record_of(case, result))
                 if not record.get("absent_device"):
-                    shown.append(result)
-        print_table(f"{format_pairs(case.values)} on {case.device}".strip(), shown)
+                    (matrix if check.is_matrix else shown).append(result)
+        print_table(f"{format_pairs(case.values)} on {case.device}".strip(), shown, matrix)
 
     def close(self) -> int:
         if self.file:

@@ -2,6 +2,8 @@
 
 import sys
 import textwrap
+from collections.abc import Mapping
+from typing import Any
 
 from ..core.results import Record, Result, Status
 from ..core.scope import Scope
@@ -47,34 +49,58 @@ def show_progress(text: str) -> None:
         print(f"\r\x1b[K{text[:79]}", end="", file=sys.stderr, flush=True)
 
 
-def print_table(title: str, results: list[Result]) -> None:
-    show_progress("")
-    if not results:
-        return
-    if {(r.status, r.reason) for r in results} == {(Status.SKIPPED, results[0].reason)}:
-        print(f"\n{title}: all skipped, {results[0].reason}", flush=True)
-        return
-    ran = [result.settings for result in results if result.settings]
-    common = dict(ran[0]) if ran else {}
-    common = {k: v for k, v in common.items() if all(other.get(k) == v for other in ran)}
-    rows = [["variant", "in", "check", "status", "result", "settings"]]
-    notes: dict[str, int] = {}
-    for result in results:
-        status, remarks = str(result.status), [result.reason, *result.files, *result.details]
-        if remark := "\n".join(filter(None, remarks)):
-            status += f" [{notes.setdefault(remark, len(notes) + 1)}]"
-        own = format_pairs({k: v for k, v in result.settings.items() if k not in common})
-        where = "/".join(dict.fromkeys([result.check, result.part]))
-        row = [result.variant, result.environment, where, status, result.summary, own]
-        rows.append([" ".join(cell.replace("|", "\\|").split()) for cell in row])
+def matrix_cell(status: Status, metrics: Mapping[str, Any]) -> str:
+    """A pass tells how many of its trials counted."""
+    if status != Status.PASS or not metrics.keys() >= {"trials", "set_aside"}:
+        return str(status)
+    return f"{status} {metrics['trials'] - metrics['set_aside']}/{metrics['trials']}"
+
+
+def with_note(status: str, result: Result, notes: dict[str, int]) -> str:
+    remark = "\n".join(filter(None, [result.reason, *result.files, *result.details]))
+    return f"{status} [{notes.setdefault(remark, len(notes) + 1)}]" if remark else status
+
+
+def print_rows(rows: list[list[str]]) -> None:
+    rows = [[" ".join(cell.replace("|", "\\|").split()) for cell in row] for row in rows]
     columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
     widths = [max(map(len, column)) for column in columns]
     lines = [list(row) for row in zip(*columns, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
-
-    print(f"\n{title}" + (f" ({format_pairs(common)})" if common else ""), end="\n\n")
+    print()
     for line in lines:
         print("| " + " | ".join(map(str.ljust, line, widths)) + " |")
+
+
+def print_table(title: str, results: list[Result], matrix: list[Result]) -> None:
+    """Those in `matrix` get a row for each variant, and a column for each part."""
+    show_progress("")
+    if not (every := results + matrix):
+        return
+    if {(r.status, r.reason) for r in every} == {(Status.SKIPPED, every[0].reason)}:
+        print(f"\n{title}: all skipped, {every[0].reason}", flush=True)
+        return
+    ran = [result.settings for result in results or matrix if result.settings]
+    common = dict(ran[0]) if ran else {}
+    common = {k: v for k, v in common.items() if all(other.get(k) == v for other in ran)}
+    print(f"\n{title}" + (f" ({format_pairs(common)})" if common else ""))
+    rows = [["variant", "in", "check", "status", "result", "settings"]]
+    notes: dict[str, int] = {}
+    for result in results:
+        own = format_pairs({k: v for k, v in result.settings.items() if k not in common})
+        where = "/".join(dict.fromkeys([result.check, result.part]))
+        status = with_note(str(result.status), result, notes)
+        rows.append([result.variant, result.environment, where, status, result.summary, own])
+    if results:
+        print_rows(rows)
+    if matrix:
+        cells = {
+            (r.variant, r.part): with_note(matrix_cell(r.status, r.metrics), r, notes)
+            for r in matrix
+        }
+        names, parts = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
+        body = [[name, *(cells.get((name, part), "") for part in parts)] for name in names]
+        print_rows([[matrix[0].check, *parts], *body])
     for remark, number in notes.items():
         print(f"\n[{number}] {textwrap.indent(remark, '    ').lstrip()}")
     sys.stdout.flush()

@@ -1,6 +1,7 @@
 """Weights that are all one value, as in a fresh norm layer, and so hide mistakes."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 
@@ -19,10 +20,16 @@ def constants_of(model: object) -> Tensors:
     return found
 
 
-def shake(constants: Tensors) -> None:
-    """Each keeps its sign, and zeros become positive, so that variances stay valid."""
+def shake_constants(
+    model: object, scale: float = 1, flips: bool = False, only: Sequence[str] | None = None
+) -> None:
+    """Buffers keep their signs, and zeros become positive, so that variances stay valid."""
     generator = torch.Generator().manual_seed(0)
-    for tensor in constants.values():
+    for name, tensor in constants_of(model).items():
         noise = torch.rand(tensor.shape, generator=generator, dtype=torch.float).to(tensor)
         fan_in = tensor[0].numel() if tensor.dim() > 1 else 1
-        tensor.detach().copy_(tensor * (0.5 + noise) if tensor.any() else noise / 2 / fan_in**0.5)
+        made = scale * (tensor * (0.5 + noise) if tensor.any() else noise / 2 / fan_in**0.5)
+        if flips and isinstance(tensor, torch.nn.Parameter) and tensor.numel() > 1:
+            made = made.where(noise > noise.median(), -made)
+        if only is None or name in only:
+            tensor.detach().copy_(made.detach())

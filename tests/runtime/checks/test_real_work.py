@@ -7,6 +7,7 @@ import sys
 import pytest
 import torch
 
+from specgen.runtime.checks.timing.weather import best_of_late
 from support import QUICK, REAL_TIMES
 
 FORWARD = "timing/forward"
@@ -167,3 +168,13 @@ def test_threads_on_a_busy_machine_get_no_verdict(run, monkeypatch, threads):
     else:
         assert result["status"] == "inconclusive" and "threads: 1" in result["reason"]
         assert result["metrics"]["busy"] and "speedup" not in result["metrics"]
+
+
+def test_the_best_pace_is_remembered_for_a_day(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert [best_of_late(pace) for pace in (3.0, 2.0, 4.0)] == [3, 2, 2]
+    (kept,) = tmp_path.glob("specgen/*")
+    os.utime(kept, (0, 0))
+    assert best_of_late(4.0) == 4
+    kept.write_text("cut sh")
+    assert best_of_late(5.0) == 5

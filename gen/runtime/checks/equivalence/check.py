@@ -59,6 +59,9 @@ class Equivalence(Check):
         except FAILURES:  # It raises again where that can be reported.
             return bool(self.gradients)
 
+    def trial_for(self, sides: Sides, backward: bool) -> Trial:
+        return Trial(0, backward)
+
     def judge_parts(self, sides: Sides, reference: Reference, seen: Observation) -> Verdicts:
         try:
             reference.observed()

@@ -2,6 +2,7 @@
 
 import copy
 import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -136,19 +137,40 @@ def first_values(prepared: Prepared, draw: Draw) -> dict[str, Leaves]:
     return found
 
 
+@dataclass
+class History:
+    """The calls around the one that is observed. The variant keeps what it remembers of them."""
+
+    earlier: Sequence[Draw] = ()
+
+    def call(self, prepared: Prepared) -> None:
+        with prepared.entered():
+            prepared.forward()
+
+    def move_on(self, prepared: Prepared, draw: Draw) -> None:
+        prepared.feed(draw)
+
+    def lead_up(self, prepared: Prepared, draw: Draw, backward: bool) -> None:
+        first, *rest = *self.earlier, draw
+        prepared.start(first, backward, compared=True)
+        for following in rest:
+            self.call(prepared)
+            self.move_on(prepared, following)
+
+    def follow_up(self, prepared: Prepared) -> None:
+        """Before its output is saved, and before its backward."""
+
+
 def observe(
     prepared: Prepared,
     draw: Draw,
     backward: bool,
-    after: Draw | None = None,
+    history: History | None = None,
     like: Observation | None = None,
 ) -> Observation:
-    """With `after`, it first runs on that, and keeps what it remembers. It shares with `like`."""
-    prepared.start(after or draw, backward, compared=True)
-    if after:
-        with prepared.entered():
-            prepared.forward()
-        prepared.feed(draw)
+    """It shares memory with `like`."""
+    history = history or History()
+    history.lead_up(prepared, draw, backward)
     seen, known = Observation(replaced=prepared.inputs.replaced), like.values if like else {}
     is_final = bool(prepared.settings.widen)  # A referee is run once.
     before = {} if backward else first_values(prepared, draw)
@@ -157,6 +179,7 @@ def observe(
     drawn = random_state(prepared.device, own)
     with prepared.entered():
         output, root = prepared.forward(), "loss" if prepared.trains else "output"
+        history.follow_up(prepared)
         found = {} if output is None else leaves(output, root)
         seen.values["output"] = save_leaves(found, known.get("output"), is_final and not backward)
         seen.strides = {

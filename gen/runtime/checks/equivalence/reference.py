@@ -14,7 +14,7 @@ from ...core.session import Outcomes
 from ...core.settings import Settings
 from ...values.trees import tensors_in
 from .kinks import nudged
-from .observation import Observation, bytes_of, observe
+from .observation import History, Observation, bytes_of, observe
 
 # A trial that holds more is run again for each variant, and not kept.
 MOST_KEPT_BYTES = 32 * 2**20
@@ -27,19 +27,19 @@ class Trial:
     number: int = 0
     with_backward: bool = False
     is_primed: bool = False  # Whether a call on the first inputs goes before.
+    history: History | None = None  # Other calls around it.
 
     def observe(
         self, prepared: Prepared, draw: Draw, case: Case, like: Observation | None = None
     ) -> Observation:
-        return observe(
-            prepared, draw, self.with_backward, case.draw() if self.is_primed else None, like
-        )
+        history = History([case.draw()]) if self.is_primed else self.history
+        return observe(prepared, draw, self.with_backward, history, like)
 
 
 class Reference:
-    def __init__(self, lineup: Lineup, name: str, trial: Trial) -> None:
+    def __init__(self, lineup: Lineup, name: str, trial: Trial, draw: Draw | None = None) -> None:
         self.lineup, self.name, self.trial = lineup, name, trial
-        self.draw, self.runs = lineup.case.draw(trial.number), Outcomes()
+        self.draw, self.runs = draw or lineup.case.draw(trial.number), Outcomes()
 
     @classmethod
     @contextlib.contextmanager

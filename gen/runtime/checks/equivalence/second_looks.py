@@ -1,7 +1,9 @@
 """Trials on which the variants are built again, eagerly, from other inputs or weights."""
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import torch
 
@@ -9,7 +11,7 @@ from ...core.draw import Draw
 from ...core.errors import FAILURES
 from ...core.lineup import Lineup
 from ...core.scope import wanted
-from ...values.constants import constants_of, shake
+from ...values.constants import constants_of, shake_constants
 from ...values.copying import Copier
 from .sides import Sides
 
@@ -27,6 +29,26 @@ def is_built_from_inputs(sides: Sides) -> bool:
     return bool(taken & sides.lineup.case.draw().inputs.keys())
 
 
+def modules_in(draw: Draw) -> dict[str, torch.nn.Module]:
+    return {k: v for k, v in draw.values.items() if isinstance(v, torch.nn.Module)}
+
+
+def constant_names(sides: Sides, in_full: bool = False) -> list[str]:
+    """`in_full` puts the name of a `let` module before those of its own."""
+    sides.baseline.initial.restore()
+    names = list(constants_of(sides.baseline.weights.model))
+    for key, module in modules_in(sides.lineup.case.draw()).items():
+        names += [f"{key}.{name}" if in_full else name for name in constants_of(module)]
+    return names
+
+
+def shaken(draw: Draw, shake: Callable[[Any], None]) -> Draw:
+    model, modules = Copier().tree([draw.model, modules_in(draw)])
+    for one in (model, *modules.values()):
+        shake(one)
+    return replace(draw, model=model, values=draw.values | modules, shake=shake)
+
+
 def with_shaken_constants(sides: Sides) -> tuple[Sides, list[str]] | None:
     """And their names, if the baseline has some, and the variant could treat them otherwise."""
     first, second = sides.baseline.variant, sides.variant.variant
@@ -34,16 +56,9 @@ def with_shaken_constants(sides: Sides) -> tuple[Sides, list[str]] | None:
         first.model or second.model or first.call is not second.call
     ):
         return None
-    sides.baseline.initial.restore()
-    draw, names = sides.lineup.case.draw(), list(constants_of(sides.baseline.weights.model))
-    modules = {k: v for k, v in draw.values.items() if isinstance(v, torch.nn.Module)}
-    names += [f"{key}.{name}" for key in modules for name in constants_of(modules[key])]
-    if not names:
+    if not (names := constant_names(sides, in_full=True)):
         return None
-    model, modules = Copier().tree([draw.model, modules])
-    for shaken in (model, *modules.values()):
-        shake(constants_of(shaken))
-    other = rebuilt(sides, replace(draw, model=model, values=draw.values | modules, is_shaken=True))
+    other = rebuilt(sides, shaken(sides.lineup.case.draw(), shake_constants))
     with contextlib.suppress(*FAILURES):
         other.lineup.prepared(other.first)
         return other, names

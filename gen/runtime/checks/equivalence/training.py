@@ -57,6 +57,11 @@ class TrainingTrial(Trial):
 class TrainingEquivalence(Equivalence):
     steps: int = 3
 
+    def trial_for(self, sides: Sides, backward: bool) -> TrainingTrial:
+        return TrainingTrial(
+            0, backward, steps=max(1, sides.lineup.options(self, sides.first).steps)
+        )
+
     def first_failure(
         self, sides: Sides, trial: TrainingTrial, part: str, last: Verdict
     ) -> Verdict:

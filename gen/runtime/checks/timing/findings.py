@@ -117,7 +117,8 @@ class Findings:
         elif name == baseline:
             result.summary += ", baseline" if others else ""
         elif wrong := [part for part, status in statuses.items() if status.is_failure]:
-            doubt = f"no speed-up is given: equivalence/{wrong[0]} did not hold"
+            place = wrong[0] if "/" in wrong[0] else f"equivalence/{wrong[0]}"
+            doubt = f"no speed-up is given: {place} did not hold"
             result.mark(Status.INCONCLUSIVE, doubt)
         elif baseline not in self.series or baseline in self.doubts:
             result.summary += ", no baseline to compare with"

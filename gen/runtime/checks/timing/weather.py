@@ -3,12 +3,15 @@
 import contextlib
 import math
 import os
+import platform
 import random
 import statistics
 import sys
 import time
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import ClassVar
 
 from .ratios import MIN_REBUILDS
@@ -19,6 +22,7 @@ CROWDED = 0.2
 # Beyond this multiple of its best, a core is held back, as by the other half of a shared one.
 SLOW_PACE = 1.3
 PROBE_EVERY, PROBES, CORES_TRIED = 1e-3, 12, 3
+REMEMBERED_SECONDS = 24 * 3600
 
 Chosen = dict[int, list[int]]  # Rounds, by rebuild.
 
@@ -36,6 +40,21 @@ def calibrate() -> float:
     for number in range(30):
         str(number)
     return (time.perf_counter_ns() - began) / 1e9
+
+
+def best_of_late(own: float) -> float:
+    """A core can be slow for all of a process's life, which only an earlier process can tell."""
+    key = zlib.crc32(repr((platform.node(), sys.version, sys.base_prefix)).encode())
+    with contextlib.suppress(OSError, RuntimeError):  # There may be no home to write to.
+        folder = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+        path = Path(folder, "specgen", f"pace-{key:08x}")
+        with contextlib.suppress(OSError, ValueError):
+            is_recent = time.time() < path.stat().st_mtime + REMEMBERED_SECONDS
+            if is_recent and 0 < (known := float(path.read_bytes())) <= own:
+                return known
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(repr(own).encode())
+    return own
 
 
 @dataclass
@@ -85,13 +104,14 @@ class Gauge:
 
 
 class MachineGauge(Gauge):
-    best_pace: ClassVar[float] = math.inf  # In this process.
+    best_pace: ClassVar[float] = math.inf
 
     def __init__(self, is_alone: Callable[[], bool]) -> None:
         """`is_alone` tells whether every variant works on the calling thread alone."""
         self.paces = []
         self.is_alone, self.probed_at, self.pace = is_alone, 0.0, 0.0
         self.shuffler = random.Random()
+        MachineGauge.best_pace = best_of_late(self.best_pace)
         self.marks: list[tuple[float, float, float]] = []
 
     def probe(self) -> float:
@@ -126,6 +146,10 @@ class MachineGauge(Gauge):
 
     def slowness(self, pace: float) -> float:
         return math.log(pace / self.best_pace) if pace > SLOW_PACE * self.best_pace else 0
+
+    def weather(self, chosen: Chosen) -> Weather:
+        best_of_late(self.best_pace)
+        return Gauge.weather(self, chosen)
 
     def crowded(self) -> set[int]:
         marks = [*self.marks, (time.monotonic(), *lost_seconds())]

@@ -1,0 +1,1 @@
+"""Searching for an input on which a variant and the baseline disagree."""

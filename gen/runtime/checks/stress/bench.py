@@ -1,0 +1,162 @@
+"""Trying one probe on a variant."""
+
+import gc
+import time
+from dataclasses import dataclass, field, replace
+
+import torch
+
+from ...core.errors import FAILURES, Crash, Limit, Skip, explain
+from ...core.lineup import Lineup
+from ...core.results import Status
+from ...values.kinds import is_plain
+from ..equivalence.check import Equivalence
+from ..equivalence.comparison import EquivalenceMetrics, Verdict
+from ..equivalence.judge import Judge
+from ..equivalence.observation import Observation
+from ..equivalence.reference import Reference
+from ..equivalence.sides import Sides
+from .changes import EXTREMES, LAYOUTS, ORDERS, PATTERNS, TENSOR_CHANGES
+from .excuses import Excuse, usual_size
+from .probes import PARAM, Probe, amounts_of, spell_probe
+from .staging import CALL_KINDS, SHAKES, Stage, Stager
+
+TYING = {*ORDERS, *EXTREMES, *PATTERNS, "expanded"} - {"positive", "negative", "ascending"}
+REBUILDING = {PARAM, "redrawn", *SHAKES}
+# A trial that takes longer may have left copies of a large model to the collector.
+LONG_TRIAL = 0.2
+
+
+@dataclass
+class Outcome:
+    """It is inconclusive if the trial is set aside."""
+
+    status: Status
+    reason: str = ""
+    compared: str = "output"  # The part of equivalence.
+    metrics: EquivalenceMetrics = field(default_factory=lambda: EquivalenceMetrics())
+    has_raised: bool = False
+    has_crashed: bool = False
+
+
+def nonfinite_in(seen: Observation) -> set[tuple[str, str, bool]]:
+    """The part and path of each such value, and whether it has a NaN."""
+    found = set()
+    for part, values in seen.values.items():
+        for path, value in values.items():
+            value = torch.tensor(value, dtype=torch.double) if isinstance(value, float) else value
+            if torch.is_tensor(value) and is_plain(value) and value.element_size() > 1:
+                if not value.isfinite().all():
+                    found.add((part, path, bool(value.isnan().any())))
+    return found
+
+
+def forget_idle_strides(seen: Observation) -> None:
+    """That of a dimension of size 1 means nothing."""
+    for path, strides in seen.strides.items():
+        shape = getattr(seen.values["output"].get(path), "shape", strides)
+        seen.strides[path] = tuple(0 if n == 1 else s for n, s in zip(shape, strides, strict=False))
+
+
+class Bench:
+    def __init__(self, sides: Sides, check: Equivalence, stager: Stager, ignored: set[str]) -> None:
+        """`ignored` holds the parts of equivalence that are known to fail."""
+        self.own = self.shared = sides
+        self.check, self.stager, self.ignored = replace(check, equal_nan=True), stager, ignored
+        has_gradients = check.wants_gradients(sides) and "gradients" not in ignored
+        self.modes = [False, True] if has_gradients else [False]
+        self.is_costly = any(s.backend.name != "eager" for s in (sides.baseline, sides.variant))
+        # On the spec's own inputs: the size of each result, and those that are not finite.
+        self.usual: dict[str, dict[str, float]] = {}
+        self.nonfinite: set[tuple[str, str, bool]] = set()
+
+    def renew(self) -> None:
+        """The case's own variants are yet to be timed, and must not compile for other shapes."""
+        case = self.own.lineup.case
+        self.shared = replace(self.own, lineup=Lineup(case.redrawn(case.draw())))
+
+    def needs_building(self, probe: Probe) -> bool:
+        kinds = amounts_of(probe).keys()
+        is_apart = kinds & REBUILDING or (kinds & CALL_KINDS and not self.is_costly)
+        return bool(is_apart or self.stager.is_built_from_inputs)
+
+    def may_compile(self, probe: Probe) -> bool:
+        kinds = amounts_of(probe).keys() & {*LAYOUTS, "after_sizes"}
+        return self.is_costly and bool(kinds or self.needs_building(probe))
+
+    def excuses(self, judge: Judge, seen: Observation, found: Verdict, probe: Probe) -> bool:
+        is_small = any(change.kind == "scaled" and change.amount < 1 for change in probe)
+        has_values = any(change.kind in TENSOR_CHANGES.keys() - LAYOUTS for change in probe)
+        usual = self.usual.get(judge.part, {}) if has_values and not is_small else {}
+        return Excuse(judge, seen, found, usual, bool(TYING & amounts_of(probe).keys())).holds()
+
+    def weigh(self, judge: Judge, seen: Observation, probe: Probe) -> Outcome | None:
+        if not probe:
+            values = judge.view(judge.reference.observed()).items()
+            self.usual[judge.part] = {
+                path: usual_size(value)
+                for path, value in values
+                if torch.is_tensor(value) and is_plain(value) and value.numel()
+            }
+        if judge.part in self.ignored or not (found := judge.verdict(seen)):
+            return None
+        if found.status == Status.FAIL and self.excuses(judge, seen, found, probe):
+            found.mark(Status.INCONCLUSIVE, f"rounding can explain it: {found.reason}")
+        return Outcome(found.status, found.reason or "", judge.part, found.metrics)
+
+    def compare(self, sides: Sides, stage: Stage, probe: Probe, backward: bool) -> list[Outcome]:
+        part = "gradients" if backward else "output"
+        is_finite = all(not isinstance(c.amount, float) or abs(c.amount) < torch.inf for c in probe)
+        if backward and (not is_finite or "refilled" in amounts_of(probe)):
+            return []
+        trial = replace(self.check.trial_for(sides, backward), history=stage.history)
+        reference = Reference(sides.lineup, sides.first, trial, stage.draw)
+        try:
+            first = reference.observed()
+        except Skip as absence:
+            return [Outcome(Status.SKIPPED, str(absence))]
+        if not probe:
+            self.nonfinite |= nonfinite_in(first)
+        elif is_finite and nonfinite_in(first) - self.nonfinite:
+            return [Outcome(Status.INCONCLUSIVE, "the baseline is not finite")]
+        try:
+            seen = sides.observe_second(reference)
+            options = sides.lineup.options(self.check, sides.second)
+        except (Skip, Limit) as error:
+            return [Outcome(Status.of(error), str(error))]
+        except FAILURES as error:
+            is_crash = isinstance(error, Crash)
+            return [Outcome(Status.FAIL, explain(error), part, {}, True, is_crash)]
+        for one in (first, seen):
+            forget_idle_strides(one)
+        judges = (Judge(sides, reference, part, options) for part in seen.values)
+        return list(filter(None, (self.weigh(judge, seen, probe) for judge in judges)))
+
+    def outcomes(self, probe: Probe, anew: bool) -> list[Outcome]:
+        supervisor, sides = self.own.lineup.session.supervisor, self.shared
+        if not (is_apart := anew or self.needs_building(probe)):
+            _ = sides.baseline, sides.variant  # What preparing does is not this probe's doing.
+        with supervisor.trying(f"probe {spell_probe(probe)}"):
+            supervisor.enter(None)
+            stage, found = self.stager.stage(probe, anew), []
+            sides = replace(sides, lineup=Lineup(stage.case)) if is_apart else sides
+            for backward in self.modes:
+                found += self.compare(sides, stage, probe, backward)
+                if any(outcome.status == Status.FAIL for outcome in found):
+                    break
+            stage.case.outcomes.known.clear()
+        return found
+
+    def attempt(self, probe: Probe, anew: bool = False) -> Outcome:
+        """With `anew`, on variants that were never called."""
+        began = time.monotonic()
+        try:
+            found = self.outcomes(probe, anew)
+        except FAILURES as error:
+            reason = f"the baseline gave no result: {explain(error)}"
+            found = [Outcome(Status.INCONCLUSIVE, reason, has_crashed=isinstance(error, Crash))]
+        if time.monotonic() > began + LONG_TRIAL:
+            gc.collect()
+        order = [Status.FAIL, Status.INCONCLUSIVE, Status.PASS, Status.SKIPPED]
+        nothing = Outcome(Status.INCONCLUSIVE, "neither side returned or changed anything")
+        return min(found, key=lambda outcome: order.index(outcome.status), default=nothing)

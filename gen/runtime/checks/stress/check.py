@@ -1,0 +1,129 @@
+"""The stress check."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from ...core.errors import FAILURES, Refusal, Skip
+from ...core.lineup import Lineup
+from ...core.results import Result, Status
+from ...core.scenario import Check
+from ...core.scope import Scope
+from ...values.trees import tensors_in
+from ..equivalence.check import Equivalence
+from ..equivalence.second_looks import constant_names, is_built_from_inputs
+from ..equivalence.sides import Sides
+from ..equivalence.training import TrainingEquivalence
+from .bench import Bench, Outcome
+from .plans import Plans
+from .probes import PARTS, read_replay
+from .search import Search, StressMetrics
+from .sizes import Sizes
+from .space import Space
+from .staging import Stager
+
+
+def known_to_fail(lineup: Lineup, name: str) -> set[str]:
+    """The parts of equivalence that the variant's known failures excuse."""
+    found, known = set(), lineup.prepared(name).variant.known_failures
+    for part, status in lineup.agreement.statuses.get(name, {}).items():
+        if known and status.is_failure:
+            known.apply(lineup, result := Result(name, "equivalence", part, status), True)
+            found |= {part} if result.status == Status.XFAIL else set()
+    return found
+
+
+@dataclass
+class Stress(Check):
+    name, is_matrix = "stress", True
+    space: Space = field(default_factory=Space)
+    parts: Sequence[str] = PARTS
+    trials: int | None = None
+    budget: float = 60
+    vary: Scope = field(default_factory=dict)
+    inputs: Sequence[str] = ()
+    nonfinite: bool = False
+
+    def rule(self, lineup: Lineup) -> Equivalence:
+        usual = TrainingEquivalence() if lineup.scenario.trains else Equivalence()
+        return next((c for c in lineup.scenario.checks if isinstance(c, Equivalence)), usual)
+
+    def stager(self, sides: Sides) -> Stager:
+        space = replace(self.space, listed=self.inputs)
+        return Stager(
+            space, Sizes(sides.lineup.case, space, self.vary), is_built_from_inputs(sides)
+        )
+
+    def search_for(self, lineup: Lineup, name: str) -> Search:
+        if name == lineup.baseline:
+            raise Skip("there is no other variant to hold against it")
+        options, sides = lineup.options(self, name), Sides(lineup, lineup.baseline, name)
+        if not 0 < options.budget < math.inf or (options.trials is not None and options.trials < 1):
+            raise Refusal("budget and trials must be above 0")
+        if "output" in (ignored := known_to_fail(lineup, name)):
+            raise Skip("its output is a known failure")
+        bench = Bench(sides, self.rule(lineup), stager := self.stager(sides), ignored)
+        constants = constant_names(sides)
+        plans = Plans(
+            stager.space,
+            stager.sizes,
+            lineup.case.draw().inputs,
+            has_gradients=len(bench.modes) > 1,
+            has_constants=bool(constants),
+            trains=lineup.scenario.trains,
+            nonfinite=bool(options.nonfinite),
+        )
+        return Search(bench, plans, constants, options.trials, time.monotonic() + options.budget)
+
+    def parts_of(self, search: Search) -> list[str]:
+        """Those that apply."""
+        sides, draw = search.bench.own, search.plans.sizes.case.draw()
+        applies = {part: next(search.plans.of(part), None) is not None for part in self.parts}
+        weights = tensors_in([sides.baseline.weights.everything(), draw.values])
+        # A model that is built from the inputs may keep them by right.
+        barred = {"weights": not weights, "calls": search.bench.stager.is_built_from_inputs}
+        return [part for part in PARTS if applies.get(part) and not barred.get(part)]
+
+    def on_own_inputs(self, search: Search, plain: Outcome, result: Result, is_first: bool) -> None:
+        if plain.status == Status.SKIPPED:
+            raise Skip(plain.reason)
+        if not is_first:
+            raise Skip("it already differs on the spec's own inputs")
+        if plain.has_raised:
+            raise Refusal(plain.reason)
+        search.report(result, search.shrunk((), plain), StressMetrics(trials=1, set_aside=0))
+
+    def results_of(self, lineup: Lineup, name: str) -> Iterator[Result]:
+        try:
+            replay = lineup.session.flags.replay
+            chosen = None if replay is None else read_replay(replay)
+            search = self.search_for(lineup, name)
+            plain, parts = search.bench.attempt(()), self.parts_of(search)
+            if not (parts or chosen):
+                raise Skip(f"the spec has nothing to vary in {' or '.join(self.parts)}")
+        except FAILURES as error:
+            yield Result(name, self.name, self.parts[0]).blame(error)
+            return
+        if chosen:
+            yield lineup.attempt(name, self, chosen[0], partial(search.replay, probe=chosen[1]))
+            return
+        for index, part in enumerate(parts):
+            if part != "values":
+                search.bench.renew()
+            share = (search.end - time.monotonic()) / (len(parts) - index)
+            fill = partial(search.run, until=time.monotonic() + share)
+            if plain.status in (Status.FAIL, Status.SKIPPED):
+                fill = partial(self.on_own_inputs, search, plain, is_first=not index)
+            result = lineup.attempt(name, self, part, fill)
+            search.plans.mixes_values &= result.status != Status.FAIL
+            yield result
+
+    def run(self, lineup: Lineup) -> Iterator[Result]:
+        for name in lineup.names[1:] if len(lineup.scenario.variants) > 1 else lineup.names:
+            for result in self.results_of(lineup, name):
+                if result.status == Status.FAIL:
+                    statuses = lineup.agreement.statuses.setdefault(name, {})
+                    statuses[f"{self.name}/{result.part}"] = result.status
+                yield result

@@ -1,0 +1,164 @@
+"""The probes of each part: the edges that break most kernels, and then random ones."""
+
+import itertools
+import math
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ...core.scope import Scope
+from .changes import EXTREMES, LAYOUTS, MAGNITUDES, ORDERS, PATTERNS, TENSOR_CHANGES
+from .probes import Change, Probe, as_changes
+from .sizes import Sizes
+from .space import Space
+
+Edge = tuple[str, float | None]
+MOST_MAGNITUDE = 1e4
+VALUE_EDGES: list[Edge] = [
+    ("scaled", 100),
+    ("shifted", -1000),
+    ("negative", None),
+    ("positive", None),
+    ("scaled", 1 / MOST_MAGNITUDE),
+    ("zeroed", None),
+    ("shifted", 1000),
+    ("rounded", 0.5),
+    *((kind, None) for kind in (*EXTREMES, *ORDERS, "zero_row", "half_zeros", "patterned")),
+    *((kind, MOST_MAGNITUDE) for kind in MAGNITUDES),
+    ("outlier", -MOST_MAGNITUDE),
+    ("scaled", 10),
+    ("scaled", 0.01),
+    ("shifted", 10),
+    ("shifted", -10),
+    ("scaled", 3),
+]
+NONFINITE_EDGES: list[Edge] = [("outlier", value) for value in (math.nan, -math.inf, math.inf)]
+# Where `where` or few choices leave nothing new, drawing must end.
+MOST_SIZE_DRAWS = 2000
+
+
+@dataclass
+class Plans:
+    space: Space
+    sizes: Sizes
+    inputs: Scope  # The case's own.
+    has_gradients: bool
+    has_constants: bool
+    trains: bool
+    nonfinite: bool
+    chooser: random.Random = field(default_factory=lambda: random.Random(0))
+    mixes_values: bool = True  # Into other sizes: padding shows only on some values.
+
+    def __post_init__(self) -> None:
+        self.targets = {kind: self.space.targets(kind, self.inputs) for kind in TENSOR_CHANGES}
+
+    def on_all(self, edge: Edge) -> Probe:
+        return tuple(Change(name, *edge) for name in self.targets[edge[0]])
+
+    def on_each(self, edges: list[Edge]) -> Iterator[Probe]:
+        for edge in edges:
+            if len(changes := self.on_all(edge)) > 1:
+                yield from ((change,) for change in changes)
+
+    def random_change(self, name: str, kinds: Scope) -> Probe:
+        if not (suited := [kind for kind in kinds if name in self.targets[kind]]):
+            return ()
+        kind, pick = self.chooser.choice(suited), self.chooser.choice
+        size = float(f"{MOST_MAGNITUDE ** self.chooser.random():.1g}")
+        amounts = {
+            "scaled": pick([size, float(f"{1 / size:.1g}")]),
+            "shifted": pick([size, -size]),
+            "outlier": pick([size, -size]),
+            "rounded": pick([0.25, 0.5, 1]),
+        }
+        return (Change(name, kind, amounts.get(kind, size if kind in MAGNITUDES else None)),)
+
+    def random_values(self) -> Probe:
+        changes: list[Change] = []
+        for name in self.inputs:
+            groups = [MAGNITUDES, PATTERNS | ORDERS | EXTREMES]
+            for kinds in self.chooser.sample(groups, self.chooser.choice([0, 1, 2, 2])):
+                changes += self.random_change(name, kinds)
+        return tuple(changes)
+
+    def values(self) -> Iterator[Probe]:
+        edges = [*(NONFINITE_EDGES if self.nonfinite else ()), *VALUE_EDGES]
+        if not any(map(self.on_all, edges)):  # Expressions are only drawn again.
+            yield from itertools.repeat((), 16)
+            return
+        yield from filter(None, map(self.on_all, edges))
+        for single in self.on_each(edges):
+            yield single
+            if self.chooser.random() < 0.5:
+                yield self.random_values()
+        while True:
+            yield self.random_values()
+
+    def size_wishes(self) -> Iterator[tuple[Scope, Probe]]:
+        edges = ((edge, ()) for edge in self.sizes.edges())
+        yield from itertools.islice(edges, 4)
+        for edge in VALUE_EDGES[:4] if self.mixes_values else ():
+            yield self.sizes.odd(), self.on_all(edge)
+        for _ in range(MOST_SIZE_DRAWS):
+            yield from itertools.islice(edges, 2)
+            is_mixed = self.mixes_values and self.chooser.random() < 0.5
+            mixed = self.on_all(self.chooser.choice(VALUE_EDGES)) if is_mixed else ()
+            yield self.sizes.at_random(self.chooser), mixed
+
+    def other_sizes(self) -> Iterator[Probe]:
+        seen = set()
+        for wishes, changes in self.size_wishes():
+            if (key := repr((wishes, changes))) not in seen:
+                probe = as_changes(params := self.sizes.fitted(wishes)) + changes
+                if params and repr(probe) not in seen:
+                    yield probe
+                seen |= {key, repr(probe)}
+
+    def layouts(self) -> Iterator[Probe]:
+        edges: list[Edge] = [(kind, None) for kind in LAYOUTS]
+        on_all = list(filter(None, map(self.on_all, edges)))
+        yield from on_all[:1]
+        if self.has_gradients and not self.trains:
+            yield (Change("gradient", "strided"),)
+        yield from on_all[1:]
+        yield from self.on_each(edges)
+        for _ in range(8 if len(self.inputs) > 1 and on_all else 0):
+            yield sum((self.random_change(name, LAYOUTS) for name in self.inputs), ())
+
+    def weights(self) -> Iterator[Probe]:
+        kinds = ("shaken", "signed", "small") if self.has_constants else ()
+        shakes = [(Change("weights", kind),) for kind in kinds]
+        yield from shakes[:1]
+        yield (Change("weights", "redrawn", 1),)
+        yield from shakes[1:]
+        for number, shake in zip(itertools.count(2), itertools.cycle([(), *shakes])):
+            yield (Change("weights", "redrawn", number), *shake)
+
+    def calls(self) -> Iterator[Probe]:
+        def call(kind: str, amount: object = None) -> Probe:
+            return (Change("calls", kind, amount),)
+
+        if not self.trains:
+            yield from (call("refilled"), call("kept"))
+        yield from (call("after_others", 3), call("after_itself", 3))
+        free = [name for name in self.sizes.odd() if name not in self.space.built_from]
+        own = {name: self.sizes.own[name] for name in free}
+        wishes = [{name: self.sizes.odd()[name] for name in free}]
+        wishes += [{name: max(1, size // 2)} for name, size in own.items()]
+        # As many elements in another shape.
+        wishes += [{a: own[b], b: own[a]} for a, b in itertools.combinations(free, 2)][:1]
+        for other in filter(None, map(self.sizes.fitted, wishes)):
+            if other.keys() <= own.keys():
+                back = {name: own[name] for name in other}
+                yield as_changes(other) + call("after_sizes", [back])
+                yield call("after_sizes", [other])
+                yield call("after_sizes", [back, other])
+        yield call("after_others", 20 if self.trains else 130)
+
+    def of(self, part: str) -> Iterator[Probe]:
+        """Each on a draw of its own."""
+        self.chooser = random.Random(f"{part} {self.sizes.case.seed}")
+        plans = {"values": self.values, "sizes": self.other_sizes, "layouts": self.layouts}
+        plans |= {"weights": self.weights, "calls": self.calls}
+        for number, probe in enumerate(plans[part](), start=1):
+            yield (*probe, Change("draw", "number", number))

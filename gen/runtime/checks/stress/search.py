@@ -1,0 +1,111 @@
+"""One variant's search, part by part."""
+
+import itertools
+import json
+import shlex
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ...core.case import Case
+from ...core.errors import Refusal
+from ...core.results import Result, Status
+from ..equivalence.comparison import EquivalenceMetrics
+from .bench import Bench, Outcome
+from .plans import Plans
+from .probes import PARAM, Probe, spell_probe
+from .shrinking import Counterexample, Shrinker
+
+# The trials of each part, and those of a variant that would compile for each.
+TRIALS = {"values": 160, "sizes": 80, "layouts": 40, "weights": 8, "calls": 24}
+COSTLY_TRIALS = {"values": 4, "sizes": 4, "layouts": 4, "weights": 2, "calls": 6}
+FEWEST_SOUND = 0.1  # A share of the trials.
+MOST_MISHAPS = 3  # Failures that did not recur, and crashes of the baseline.
+
+
+class StressMetrics(EquivalenceMetrics, total=False):
+    trials: int
+    set_aside: int
+    counterexample: str
+    compared: str
+    replay: str
+
+
+def replay_flags(case: Case, result: Result, probe: Probe) -> str:
+    flags = case.session.flags
+    swept = {name for grid in case.scenario.sweep for name in grid} | flags.overrides.keys()
+    words = ["--variant", result.variant, "--check", "stress"]
+    for name, value in case.values.items():
+        words += ["--set", f"{name}={json.dumps(value)}"] if name in swept else []
+    words += ["--seed", str(flags.seed)] if flags.seed is not None else []
+    words += ["--device", case.device] if flags.device or len(case.scenario.devices) > 1 else []
+    return shlex.join([*words, "--replay", f"{result.part} {spell_probe(probe)}".strip()])
+
+
+@dataclass
+class Search:
+    bench: Bench
+    plans: Plans
+    constants: list[str]
+    trials: int | None
+    end: float
+
+    def probes(self, part: str) -> Iterable[Probe]:
+        first = next(self.plans.of(part), ())
+        is_costly = self.bench.is_costly and (part != "values" or self.bench.may_compile(first))
+        usual = (COSTLY_TRIALS if is_costly else TRIALS)[part]
+        return itertools.islice(self.plans.of(part), self.trials or usual)
+
+    def report(self, result: Result, found: Counterexample, counts: StressMetrics) -> None:
+        flags = replay_flags(self.plans.sizes.case, result, found.probe)
+        result.metrics = {**found.outcome.metrics, **counts, "compared": found.outcome.compared}
+        result.metrics |= {"counterexample": spell_probe(found.probe), "replay": flags}
+        result.summary, result.details = found.words(), [f"replay: {flags}"]
+        result.mark(Status.FAIL, f"with {found.words()}: {found.outcome.reason}")
+
+    def shrunk(self, probe: Probe, outcome: Outcome) -> Counterexample:
+        found = Counterexample(probe, outcome)
+        return Shrinker(self.bench, found, self.constants, self.end).shrink()
+
+    def replay(self, result: Result, probe: Probe) -> None:
+        known = self.plans.targets | {PARAM: list(self.plans.sizes.case.params)}
+        known["strided"] = ["gradient"] if self.plans.has_gradients else []
+        for change in probe:
+            if change.target not in known.get(change.kind, [change.target]):
+                raise Refusal(f"--replay: {spell_probe((change,))} does not fit this spec")
+        found = self.bench.attempt(probe, anew=True)
+        counts = StressMetrics(trials=1, set_aside=int(found.status == Status.INCONCLUSIVE))
+        result.metrics = counts
+        if found.status == Status.FAIL:
+            self.report(result, Counterexample(probe, found), counts)
+        elif found.status != Status.PASS:
+            result.mark(found.status, found.reason)
+
+    def run(self, result: Result, until: float) -> None:
+        result.metrics = counts = StressMetrics(trials=0, set_aside=0)
+        why, mishaps, is_cut = "the budget ended first", list[str](), False
+        for probe in self.probes(result.part):
+            if len(mishaps) >= MOST_MISHAPS or (is_cut := time.monotonic() > until):
+                break
+            counts["trials"] += 1
+            found = self.bench.attempt(probe)
+            if found.status == Status.FAIL:
+                again = self.bench.attempt(probe, anew=True)
+                if again.status == Status.FAIL:
+                    return self.report(result, self.shrunk(probe, again), counts)
+                words = Counterexample(probe, found).words()
+                mishaps.append(
+                    f"it differed with {words}, but not when it was prepared anew, so it may depend"
+                    f" on earlier calls or on chance: {found.reason}"
+                )
+            elif found.has_crashed:
+                mishaps.append("")
+            if found.status != Status.PASS:
+                counts["set_aside"], why = counts["set_aside"] + 1, found.reason
+        tried, sound = counts["trials"], counts["trials"] - counts["set_aside"]
+        result.summary = f"{tried} tried, {counts['set_aside']} set aside"
+        result.details = ["the budget ended the search early"] if is_cut and tried else []
+        if any(mishaps):
+            result.mark(Status.INCONCLUSIVE, next(filter(None, mishaps)))
+        elif not sound or sound < FEWEST_SOUND * tried:
+            result.mark(Status.INCONCLUSIVE, f"only {sound} of {tried} trials counted: {why}")

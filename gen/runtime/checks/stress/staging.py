@@ -1,0 +1,85 @@
+"""From a probe to the variants, the draw and the calls of its trial."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from ...core.case import Case
+from ...core.draw import Draw
+from ...core.errors import Skip
+from ...core.scope import Scope, wanted
+from ...core.seeds import REDRAW_STRIDE
+from ...values.constants import shake_constants
+from ..equivalence.observation import History
+from ..equivalence.second_looks import shaken
+from .histories import EarlierCalls, LaterCall, Refilling
+from .probes import Probe, amounts_of, params_of
+from .sizes import Sizes
+from .space import Edit, Space
+
+SHAKES: dict[str, Scope] = {"shaken": {}, "signed": {"flips": True}, "small": {"scale": 0.01}}
+CALL_KINDS = ("refilled", "kept", "after_others", "after_itself", "after_sizes")
+
+
+def shaking_of(probe: Probe) -> Scope | None:
+    """The arguments of shake_constants, if any."""
+    amounts = amounts_of(probe)
+    only = {"only": amounts["only"]} if "only" in amounts else {}
+    return next((given | only for kind, given in SHAKES.items() if kind in amounts), None)
+
+
+@dataclass
+class Stage:
+    case: Case  # As if the probe's had been its first draw.
+    draw: Draw
+    edits: list[Edit | None]
+    history: History
+
+
+@dataclass
+class Stager:
+    space: Space
+    sizes: Sizes
+    is_built_from_inputs: bool
+
+    def first_draw(self, case: Case, params: Scope, anew: bool) -> Draw:
+        """With the case's own model, unless it must be built again."""
+        first, let = self.sizes.case.draw(), case.scenario.let
+        if anew or params.keys() & set(self.space.built_from):
+            return case.draw()
+        if callable(let) and params.keys() & set(wanted(let)):
+            return replace(first, values=case.derive())
+        return replace(first, values=first.values | params)
+
+    def history(self, first: Draw, draw: Draw, probe: Probe) -> History:
+        amounts = amounts_of(probe)
+        if not amounts.keys() & CALL_KINDS:
+            return History()
+        other = self.space.twisted(first, probe, later=1)[0]
+        if "refilled" in amounts:
+            return Refilling([other])
+        if "kept" in amounts:
+            return LaterCall(later=other)
+        earlier = [other] * amounts.get("after_others", 0) + [draw] * amounts.get("after_itself", 0)
+        for given in amounts.get("after_sizes", ()):
+            params = params_of(probe) | given
+            resized = self.first_draw(self.sizes.case_with(params), params, anew=False)
+            earlier.append(self.space.twisted(resized, probe, later=1)[0])
+        return EarlierCalls(earlier)
+
+    def stage(self, probe: Probe, anew: bool = False) -> Stage:
+        """With `anew`, other params give the model and `let` that a run with them would."""
+        params, redrawn = params_of(probe), amounts_of(probe).get("redrawn", 0)
+        if params and not self.sizes.is_kept(params):
+            raise Skip("`where` leaves these params out")
+        case = self.sizes.case_with(params)
+        case.seed += REDRAW_STRIDE * redrawn
+        first = self.first_draw(case, params, bool(redrawn or (anew and params)))
+        draw, edits = self.space.twisted(first, probe)
+        history = self.history(first, draw, probe)
+        if self.is_built_from_inputs:
+            draw = draw.with_model()
+        if (given := shaking_of(probe)) is not None:
+            draw = shaken(draw, partial(shake_constants, **given))
+        staged = case.redrawn(replace(draw, seed=first.seed))
+        staged.seed = first.seed
+        return Stage(staged, draw, edits, history)
