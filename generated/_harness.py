@@ -5992,7 +5992,7 @@ class Plans:
     trains: bool
     nonfinite: bool
     chooser: random.Random = field(default_factory=lambda: random.Random(0))
-    mixes_values: bool = True  # Into other sizes: padding shows only on some values.
+    has_failed: bool = False  # In an earlier part.
 
     def __post_init__(self) -> None:
         self.targets = {kind: self.space.targets(kind, self.inputs) for kind in TENSOR_CHANGES}
@@ -6042,11 +6042,12 @@ class Plans:
     def size_wishes(self) -> Iterator[tuple[Scope, Probe]]:
         edges = ((edge, ()) for edge in self.sizes.edges())
         yield from itertools.islice(edges, 4)
-        for edge in VALUE_EDGES[:4] if self.mixes_values else ():
+        # Padding shows only on some values; but values that fail anyway would tell nothing new.
+        for edge in () if self.has_failed else VALUE_EDGES[:4]:
             yield self.sizes.odd(), self.on_all(edge)
         for _ in range(MOST_SIZE_DRAWS):
             yield from itertools.islice(edges, 2)
-            is_mixed = self.mixes_values and self.chooser.random() < 0.5
+            is_mixed = not self.has_failed and self.chooser.random() < 0.5
             mixed = self.on_all(self.chooser.choice(VALUE_EDGES)) if is_mixed else ()
             yield self.sizes.at_random(self.chooser), mixed
 
@@ -6291,6 +6292,13 @@ class Search:
         result.summary, result.details = found.words(), [f"replay: {flags}"]
         result.mark(Status.FAIL, f"with {found.words()}: {found.outcome.reason}")
 
+    def is_told(self, probe: Probe) -> bool:
+        """Whether it fails without its other calls too, for a size that was found before."""
+        alone = tuple(change for change in probe if change.kind not in CALL_KINDS)
+        if alone == probe or not (self.plans.has_failed and params_of(probe)):
+            return False
+        return self.bench.attempt(alone).status == Status.FAIL
+
     def shrunk(self, probe: Probe, outcome: Outcome) -> Counterexample:
         found = Counterexample(probe, outcome)
         return Shrinker(self.bench, found, self.constants, self.end).shrink()
@@ -6317,7 +6325,7 @@ class Search:
                 break
             counts["trials"] += 1
             found = self.bench.attempt(probe)
-            if found.status == Status.FAIL:
+            if found.status == Status.FAIL and not self.is_told(probe):
                 again = self.bench.attempt(probe, anew=True)
                 if again.status == Status.FAIL:
                     return self.report(result, self.shrunk(probe, again), counts)
@@ -6432,7 +6440,7 @@ class Stress(Check):
             if plain.status in (Status.FAIL, Status.SKIPPED):
                 fill = partial(self.on_own_inputs, search, plain, is_first=not index)
             result = lineup.attempt(name, self, part, fill)
-            search.plans.mixes_values &= result.status != Status.FAIL
+            search.plans.has_failed |= result.status == Status.FAIL
             yield result
 
     def run(self, lineup: Lineup) -> Iterator[Result]:

@@ -92,3 +92,10 @@ def test_unary_without_fbgemm(tmp_path, monkeypatch):
         ("fbgemm", "skipped"),
         ("gather", "pass"),
     }
+
+
+def test_the_stress_page_shows_what_its_spec_finds(run):
+    page = (ROOT / "docs/stress.md").read_text("utf-8")
+    spec, shown = re.search(r"```yaml\n(.*?)```\n\n```console\n(.*?)```", page, re.S).groups()
+    replays = re.compile("replay: .*")
+    assert replays.findall(run(spec).printed) == replays.findall(shown) != []

@@ -69,7 +69,7 @@ BACKWARD = """code: |
         ("values", "model(x)", "model(x.clamp(max=50))", "model: nn.Linear(n, 3)", "fork_rng"),
         ("sizes", "x.sum(1)", "x[:, :16].sum(1)", "", "n = 17"),
         ("layouts", "x.flatten()", "x.view(-1)", "dtype: float16", "transposed(x)"),
-        ("layouts", "x * 2", "Twice.apply(x)", BACKWARD, "strided(t)"),
+        ("layouts", "x * 2", "Twice.apply(x.contiguous())", BACKWARD, "strided(t)"),
         ("weights", "model(x)", "F.layer_norm(x, (n,), model.weight)", NORM, "only=["),
         ("calls", "x * 2", "KEPT.setdefault(x, x * 2)", KEPT, ".copy_("),
         ("calls", "x * 2", "KEPT.setdefault(x.shape, x + 0).copy_(x * 2)", KEPT, "held"),

@@ -117,7 +117,7 @@ class Stress(Check):
             if plain.status in (Status.FAIL, Status.SKIPPED):
                 fill = partial(self.on_own_inputs, search, plain, is_first=not index)
             result = lineup.attempt(name, self, part, fill)
-            search.plans.mixes_values &= result.status != Status.FAIL
+            search.plans.has_failed |= result.status == Status.FAIL
             yield result
 
     def run(self, lineup: Lineup) -> Iterator[Result]:

@@ -47,7 +47,7 @@ class Plans:
     trains: bool
     nonfinite: bool
     chooser: random.Random = field(default_factory=lambda: random.Random(0))
-    mixes_values: bool = True  # Into other sizes: padding shows only on some values.
+    has_failed: bool = False  # In an earlier part.
 
     def __post_init__(self) -> None:
         self.targets = {kind: self.space.targets(kind, self.inputs) for kind in TENSOR_CHANGES}
@@ -97,11 +97,12 @@ class Plans:
     def size_wishes(self) -> Iterator[tuple[Scope, Probe]]:
         edges = ((edge, ()) for edge in self.sizes.edges())
         yield from itertools.islice(edges, 4)
-        for edge in VALUE_EDGES[:4] if self.mixes_values else ():
+        # Padding shows only on some values; but values that fail anyway would tell nothing new.
+        for edge in () if self.has_failed else VALUE_EDGES[:4]:
             yield self.sizes.odd(), self.on_all(edge)
         for _ in range(MOST_SIZE_DRAWS):
             yield from itertools.islice(edges, 2)
-            is_mixed = self.mixes_values and self.chooser.random() < 0.5
+            is_mixed = not self.has_failed and self.chooser.random() < 0.5
             mixed = self.on_all(self.chooser.choice(VALUE_EDGES)) if is_mixed else ()
             yield self.sizes.at_random(self.chooser), mixed
 

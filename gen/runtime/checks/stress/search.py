@@ -13,8 +13,9 @@ from ...core.results import Result, Status
 from ..equivalence.comparison import EquivalenceMetrics
 from .bench import Bench, Outcome
 from .plans import Plans
-from .probes import PARAM, Probe, spell_probe
+from .probes import PARAM, Probe, params_of, spell_probe
 from .shrinking import Counterexample, Shrinker
+from .staging import CALL_KINDS
 
 # The trials of each part, and those of a variant that would compile for each.
 TRIALS = {"values": 160, "sizes": 80, "layouts": 40, "weights": 8, "calls": 24}
@@ -63,6 +64,13 @@ class Search:
         result.summary, result.details = found.words(), [f"replay: {flags}"]
         result.mark(Status.FAIL, f"with {found.words()}: {found.outcome.reason}")
 
+    def is_told(self, probe: Probe) -> bool:
+        """Whether it fails without its other calls too, for a size that was found before."""
+        alone = tuple(change for change in probe if change.kind not in CALL_KINDS)
+        if alone == probe or not (self.plans.has_failed and params_of(probe)):
+            return False
+        return self.bench.attempt(alone).status == Status.FAIL
+
     def shrunk(self, probe: Probe, outcome: Outcome) -> Counterexample:
         found = Counterexample(probe, outcome)
         return Shrinker(self.bench, found, self.constants, self.end).shrink()
@@ -89,7 +97,7 @@ class Search:
                 break
             counts["trials"] += 1
             found = self.bench.attempt(probe)
-            if found.status == Status.FAIL:
+            if found.status == Status.FAIL and not self.is_told(probe):
                 again = self.bench.attempt(probe, anew=True)
                 if again.status == Status.FAIL:
                     return self.report(result, self.shrunk(probe, again), counts)

@@ -33,6 +33,7 @@ def test_a_size_is_shrunk_to_its_border_and_denies_the_speed_up(run):
     done = run(TAIL, *QUICK)
     assert done.status("blocks") == done.status("blocks", "stress/values") == "pass"
     assert "columns=33 (passes at 32), still at rows=1" in done.reason("blocks", "stress/sizes")
+    assert done.status("blocks", "stress/calls") == "pass"
     assert "stress/sizes did not hold" in done.reason("blocks", "timing/forward")
     assert "| stress | values " in done.printed and done.code == 1
 
