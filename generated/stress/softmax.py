@@ -77,10 +77,7 @@ def scenario():
             "whole_blocks": Variant(
                 call=whole_blocks,
                 known_failures=KnownFailures(
-                    [
-                        {"part": "sizes", "reason": "the last block is dropped"},
-                        {"part": "calls", "reason": "its calls change the sizes too"},
-                    ]
+                    [{"part": "sizes", "reason": "the last block is dropped"}]
                 ),
             ),
             "unshifted": Variant(
@@ -104,7 +101,7 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xD84D6F77:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0x3ACAB71E:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/stress/softmax.yaml"

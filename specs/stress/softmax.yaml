@@ -17,7 +17,6 @@ variants:
     call: blocked(x, max(1, columns // 32))
     known_failures:
       - {part: sizes, reason: the last block is dropped}
-      - {part: calls, reason: its calls change the sizes too}
   unshifted:
     call: x.exp() / x.exp().sum(-1, keepdim=True)
     known_failures:
