@@ -515,6 +515,14 @@ def way_to_wait(value: Any) -> Callable[[], object] | None:
     return value.wait if isinstance(value, kinds) else None
 
 
+def foreign_wrappers(output: object) -> set[str]:
+    """Tensor subclasses that run operators in their own way, and so may put work off."""
+    kinds = {type(tensor) for tensor in tensors_in(output).values()}
+    usual = torch.Tensor.__torch_dispatch__
+    own = [kind for kind in kinds if kind.__torch_dispatch__ is not usual]
+    return {kind.__name__ for kind in own if not kind.__module__.startswith("torch")}
+
+
 def wait_for_futures(output: object) -> bool:
     """Whether it held any."""
     if isinstance(output, torch.Tensor):
@@ -1350,6 +1358,7 @@ class Prepared:
         self.conditions, self.draw = conditions, draw
         self.settings, self.device = conditions.settings, conditions.device
         self.announce()
+        self.wrappers: set[str] = set()  # Among the types of its output.
         self.first_seconds: dict[str, float] = {}
         self.with_backward = self.is_compared = False
         self.scope: Scope = {"device": self.device, "dtype": conditions.dtype}
@@ -1526,6 +1535,7 @@ class Prepared:
     def work(self, phase: str) -> Work:
         """Run the phase once, and give what repeats it."""
         output = self.run("forward", self.call, *self.args)
+        self.wrappers = foreign_wrappers(output)
         if self.gives_futures:
             self.bind_arguments()
         if phase == "forward":
@@ -4568,7 +4578,8 @@ def matrix_cell(status: Status, metrics: Mapping[str, Any]) -> str:
     """A pass tells how many of its trials counted."""
     if status != Status.PASS or not metrics.keys() >= {"trials", "set_aside"}:
         return str(status)
-    return f"{status} {metrics['trials'] - metrics['set_aside']}/{metrics['trials']}"
+    cell = f"{status} {metrics['trials'] - metrics['set_aside']}/{metrics['trials']}"
+    return f"{cell}, cut short" if metrics.get("cut_short") else cell
 
 
 def with_note(status: str, result: Result, notes: dict[str, int]) -> str:
@@ -5416,7 +5427,7 @@ WORDS = {
     "only": "of those only {1}",
     "redrawn": "other {}",
     "refilled": "new values in the tensors of an earlier call",
-    "kept": "its result kept through a later call",
+    "kept": "its result kept through {1} later call(s)",
     "after_others": "{1} earlier call(s) on other values",
     "after_itself": "{1} earlier call(s) on the same values",
     "after_sizes": "earlier calls at {1}",
@@ -5537,12 +5548,14 @@ class Refilling(History):
 @dataclass
 class LaterCall(History):
     later: Draw | None = None
+    count: int = 1  # Buffers may be reused in turn.
 
     def follow_up(self, prepared: Prepared) -> None:
         assert self.later
         held = prepared.inputs, dict(prepared.scope), prepared.draw, prepared.trainable
-        prepared.feed(self.later)
-        prepared.forward()
+        for _ in range(self.count):
+            prepared.feed(self.later)
+            prepared.forward()
         prepared.inputs, prepared.scope, prepared.draw, prepared.trainable = held
 
 
@@ -5787,7 +5800,7 @@ class Stager:
         if "refilled" in amounts:
             return Refilling([other])
         if "kept" in amounts:
-            return LaterCall(later=other)
+            return LaterCall(later=other, count=amounts["kept"] or 1)
         earlier = [other] * amounts.get("after_others", 0) + [draw] * amounts.get("after_itself", 0)
         for given in amounts.get("after_sizes", ()):
             params = params_of(probe) | given
@@ -6045,6 +6058,10 @@ class Plans:
         # Padding shows only on some values; but values that fail anyway would tell nothing new.
         for edge in () if self.has_failed else VALUE_EDGES[:4]:
             yield self.sizes.odd(), self.on_all(edge)
+        # An index overflows only when both it and its table are large.
+        highest = () if self.has_failed else self.on_all(("at_highest", None))
+        for name, choices in self.sizes.choices.items() if highest else ():
+            yield {name: choices[-1]}, highest
         for _ in range(MOST_SIZE_DRAWS):
             yield from itertools.islice(edges, 2)
             is_mixed = not self.has_failed and self.chooser.random() < 0.5
@@ -6085,7 +6102,7 @@ class Plans:
             return (Change("calls", kind, amount),)
 
         if not self.trains:
-            yield from (call("refilled"), call("kept"))
+            yield from (call("refilled"), call("kept", 8))
         yield from (call("after_others", 3), call("after_itself", 3))
         free = [name for name in self.sizes.odd() if name not in self.space.built_from]
         own = {name: self.sizes.own[name] for name in free}
@@ -6229,7 +6246,7 @@ class Shrinker:
         for change in best.probe:
             if change.kind in MAGNITUDES:
                 self.milden(change)
-            elif change.kind in ("after_others", "after_itself"):
+            elif change.kind in ("kept", "after_others", "after_itself"):
                 self.lessen(change, range(1, change.amount + 1))
             elif change.kind == PARAM:
                 passed = self.lessen(change, self.bench.stager.sizes.choices[change.target])
@@ -6258,6 +6275,7 @@ class StressMetrics(EquivalenceMetrics, total=False):
     counterexample: str
     compared: str
     replay: str
+    cut_short: bool
 
 
 def replay_flags(case: Case, result: Result, probe: Probe) -> str:
@@ -6276,6 +6294,7 @@ class Search:
     bench: Bench
     plans: Plans
     constants: list[str]
+    own: Outcome  # On the spec's own inputs.
     trials: int | None
     end: float
 
@@ -6290,7 +6309,9 @@ class Search:
         result.metrics = {**found.outcome.metrics, **counts, "compared": found.outcome.compared}
         result.metrics |= {"counterexample": spell_probe(found.probe), "replay": flags}
         result.summary, result.details = found.words(), [f"replay: {flags}"]
-        result.mark(Status.FAIL, f"with {found.words()}: {found.outcome.reason}")
+        is_gradient = found.outcome.compared == "gradients"
+        told = f"with {found.words()}{', in the gradients' if is_gradient else ''}"
+        result.mark(Status.FAIL, f"{told}: {found.outcome.reason}")
 
     def is_told(self, probe: Probe) -> bool:
         """Whether it fails without its other calls too, for a size that was found before."""
@@ -6308,7 +6329,8 @@ class Search:
         known["strided"] = ["gradient"] if self.plans.has_gradients else []
         for change in probe:
             if change.target not in known.get(change.kind, [change.target]):
-                raise Refusal(f"--replay: {spell_probe((change,))} does not fit this spec")
+                names = ", ".join(known[change.kind]) or "nothing"
+                raise Refusal(f"--replay: {spell_probe((change,))} does not fit; it suits {names}")
         found = self.bench.attempt(probe, anew=True)
         counts = StressMetrics(trials=1, set_aside=int(found.status == Status.INCONCLUSIVE))
         result.metrics = counts
@@ -6340,7 +6362,9 @@ class Search:
                 counts["set_aside"], why = counts["set_aside"] + 1, found.reason
         tried, sound = counts["trials"], counts["trials"] - counts["set_aside"]
         result.summary = f"{tried} tried, {counts['set_aside']} set aside"
-        result.details = ["the budget ended the search early"] if is_cut and tried else []
+        if is_cut:
+            counts["cut_short"] = True
+            result.summary += ", cut short by the budget"
         if any(mishaps):
             result.mark(Status.INCONCLUSIVE, next(filter(None, mishaps)))
         elif not sound or sound < FEWEST_SOUND * tried:
@@ -6398,7 +6422,10 @@ class Stress(Check):
             trains=lineup.scenario.trains,
             nonfinite=bool(options.nonfinite),
         )
-        return Search(bench, plans, constants, options.trials, time.monotonic() + options.budget)
+        own = bench.attempt(())  # It may compile, which is no part of the budget.
+        return Search(
+            bench, plans, constants, own, options.trials, time.monotonic() + options.budget
+        )
 
     def parts_of(self, search: Search) -> list[str]:
         """Those that apply."""
@@ -6409,7 +6436,8 @@ class Stress(Check):
         barred = {"weights": not weights, "calls": search.bench.stager.is_built_from_inputs}
         return [part for part in PARTS if applies.get(part) and not barred.get(part)]
 
-    def on_own_inputs(self, search: Search, plain: Outcome, result: Result, is_first: bool) -> None:
+    def on_own_inputs(self, search: Search, result: Result, is_first: bool) -> None:
+        plain = search.own
         if plain.status == Status.SKIPPED:
             raise Skip(plain.reason)
         if not is_first:
@@ -6423,7 +6451,7 @@ class Stress(Check):
             replay = lineup.session.flags.replay
             chosen = None if replay is None else read_replay(replay)
             search = self.search_for(lineup, name)
-            plain, parts = search.bench.attempt(()), self.parts_of(search)
+            parts = self.parts_of(search)
             if not (parts or chosen):
                 raise Skip(f"the spec has nothing to vary in {' or '.join(self.parts)}")
         except FAILURES as error:
@@ -6437,8 +6465,8 @@ class Stress(Check):
                 search.bench.renew()
             share = (search.end - time.monotonic()) / (len(parts) - index)
             fill = partial(search.run, until=time.monotonic() + share)
-            if plain.status in (Status.FAIL, Status.SKIPPED):
-                fill = partial(self.on_own_inputs, search, plain, is_first=not index)
+            if search.own.status in (Status.FAIL, Status.SKIPPED):
+                fill = partial(self.on_own_inputs, search, is_first=not index)
             result = lineup.attempt(name, self, part, fill)
             search.plans.has_failed |= result.status == Status.FAIL
             yield result
@@ -7593,8 +7621,8 @@ class Schedule:
 
 # ---- From the times of one phase to its results.
 BUSY = (
-    "no speed-up is given: the machine is busy, so the work's threads waited for a core and for"
-    " each other; set `threads: 1`, or run it when the machine is idle"
+    "no speed-up is given: the machine is busy, and the work had to wait for a core; run it when the"
+    " machine is idle, or, if it computes on several threads, with `threads: 1`"
 )
 
 
@@ -7898,6 +7926,12 @@ class Timing(Check):
                 result.summary += f" ({built['compile_cache']} cache)"
         if skips := built.get("cuda_graph_skips"):
             result.summary += f", {skips} graph(s) not recorded as CUDA graphs"
+        if "speedup" in result.metrics:
+            own, first = runner.prepared.variant, lineup.prepared(lineup.baseline).variant
+            keys = [
+                k for k in ("inputs", "output") if getattr(own, k) not in (None, getattr(first, k))
+            ]
+            result.summary += f", its own {' and '.join(keys)} untimed" if keys else ""
         describe_costs(runner, result)
         for key, extra in self.extras().items():
             extra.describe(lineup, key, result)
@@ -7932,6 +7966,13 @@ class Timing(Check):
                 runners[name] = self.make_runner(lineup, name, phase)
             except FAILURES as error:
                 found.errors[name] = released(error)
+        first = runners.get(lineup.baseline)
+        for name, runner in runners.items():
+            if first and (kinds := runner.prepared.wrappers - first.prepared.wrappers):
+                doubt = (
+                    f"no speed-up is given: it returns a {min(kinds)}, which may put its work off"
+                )
+                found.doubts[name] = Status.INCONCLUSIVE, f"{doubt}; return a plain tensor"
         look_for_memory(runners)
         found.unlikeness = unlikeness_of(runners)
         found.series = measure_survivors(runners, measure)

@@ -1556,6 +1556,14 @@ def way_to_wait(value: Any) -> Callable[[], object] | None:
     return value.wait if isinstance(value, kinds) else None
 
 
+def foreign_wrappers(output: object) -> set[str]:
+    """Tensor subclasses that run operators in their own way, and so may put work off."""
+    kinds = {type(tensor) for tensor in tensors_in(output).values()}
+    usual = torch.Tensor.__torch_dispatch__
+    own = [kind for kind in kinds if kind.__torch_dispatch__ is not usual]
+    return {kind.__name__ for kind in own if not kind.__module__.startswith("torch")}
+
+
 def wait_for_futures(output: object) -> bool:
     """Whether it held any."""
     if isinstance(output, torch.Tensor):
@@ -1739,6 +1747,7 @@ class Prepared:
         self.conditions, self.draw = conditions, draw
         self.settings, self.device = conditions.settings, conditions.device
         self.announce()
+        self.wrappers: set[str] = set()  # Among the types of its output.
         self.first_seconds: dict[str, float] = {}
         self.with_backward = self.is_compared = False
         self.scope: Scope = {"device": self.device, "dtype": conditions.dtype}
@@ -1915,6 +1924,7 @@ class Prepared:
     def work(self, phase: str) -> Work:
         """Run the phase once, and give what repeats it."""
         output = self.run("forward", self.call, *self.args)
+        self.wrappers = foreign_wrappers(output)
         if self.gives_futures:
             self.bind_arguments()
         if phase == "forward":
@@ -2270,7 +2280,8 @@ def matrix_cell(status: Status, metrics: Mapping[str, Any]) -> str:
     """A pass tells how many of its trials counted."""
     if status != Status.PASS or not metrics.keys() >= {"trials", "set_aside"}:
         return str(status)
-    return f"{status} {metrics['trials'] - metrics['set_aside']}/{metrics['trials']}"
+    cell = f"{status} {metrics['trials'] - metrics['set_aside']}/{metrics['trials']}"
+    return f"{cell}, cut short" if metrics.get("cut_short") else cell
 
 
 def with_note(status: str, result: Result, notes: dict[str, int]) -> str:
@@ -3614,8 +3625,8 @@ class Schedule:
 
 # ---- From the times of one phase to its results.
 BUSY = (
-    "no speed-up is given: the machine is busy, so the work's threads waited for a core and for"
-    " each other; set `threads: 1`, or run it when the machine is idle"
+    "no speed-up is given: the machine is busy, and the work had to wait for a core; run it when the"
+    " machine is idle, or, if it computes on several threads, with `threads: 1`"
 )
 
 
@@ -3919,6 +3930,12 @@ class Timing(Check):
                 result.summary += f" ({built['compile_cache']} cache)"
         if skips := built.get("cuda_graph_skips"):
             result.summary += f", {skips} graph(s) not recorded as CUDA graphs"
+        if "speedup" in result.metrics:
+            own, first = runner.prepared.variant, lineup.prepared(lineup.baseline).variant
+            keys = [
+                k for k in ("inputs", "output") if getattr(own, k) not in (None, getattr(first, k))
+            ]
+            result.summary += f", its own {' and '.join(keys)} untimed" if keys else ""
         describe_costs(runner, result)
         for key, extra in self.extras().items():
             extra.describe(lineup, key, result)
@@ -3953,6 +3970,13 @@ class Timing(Check):
                 runners[name] = self.make_runner(lineup, name, phase)
             except FAILURES as error:
                 found.errors[name] = released(error)
+        first = runners.get(lineup.baseline)
+        for name, runner in runners.items():
+            if first and (kinds := runner.prepared.wrappers - first.prepared.wrappers):
+                doubt = (
+                    f"no speed-up is given: it returns a {min(kinds)}, which may put its work off"
+                )
+                found.doubts[name] = Status.INCONCLUSIVE, f"{doubt}; return a plain tensor"
         look_for_memory(runners)
         found.unlikeness = unlikeness_of(runners)
         found.series = measure_survivors(runners, measure)

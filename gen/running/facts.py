@@ -6,7 +6,7 @@ import itertools
 
 import torch
 
-from ..compiler.emitting.repro_facts import EarlierCall, Facts, SideFacts, StressFacts, ValueFacts
+from ..compiler.emitting.repro_facts import Facts, OtherCall, SideFacts, StressFacts, ValueFacts
 from ..runtime.across.service import find_check
 from ..runtime.checks.equivalence.check import Equivalence
 from ..runtime.checks.equivalence.reference import Trial
@@ -132,8 +132,10 @@ def describe_stage(stage: Stage, probe: Probe) -> StressFacts:
     own, history, earlier = stage.case.params, stage.history, []
     for _, (draw, *again) in itertools.groupby(history.earlier, id):
         params = {k: draw.values[k] for k in own if draw.values[k] != own[k]}
-        earlier.append(EarlierCall(seed=draw.seed, params=params, count=1 + len(again)))
-    later = history.later if isinstance(history, LaterCall) else None
+        earlier.append(OtherCall(seed=draw.seed, params=params, count=1 + len(again)))
+    later = None
+    if isinstance(history, LaterCall) and history.later:
+        later = OtherCall(seed=history.later.seed, params={}, count=history.count)
     return StressFacts(
         seed=stage.draw.seed,
         following_seed=stage.draw.seed + FOLLOWING_OFFSET,
@@ -143,7 +145,7 @@ def describe_stage(stage: Stage, probe: Probe) -> StressFacts:
         earlier=earlier,
         resized=sorted({name for call in earlier for name in call["params"]}),
         refills=isinstance(history, Refilling),
-        later_seed=later.seed if later else None,
+        later=later,
     )
 
 

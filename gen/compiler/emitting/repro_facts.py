@@ -27,7 +27,7 @@ class SideFacts(TypedDict, total=False):
     draws_random: bool
 
 
-class EarlierCall(TypedDict):
+class OtherCall(TypedDict):
     seed: int
     params: dict[str, Any]  # Those that differ from the judged call's.
     count: int
@@ -39,10 +39,10 @@ class StressFacts(TypedDict):
     edits: list[Any]  # As stress/space.py tells them.
     shaking: dict[str, Any] | None
     lays_out_gradient: bool
-    earlier: list[EarlierCall]
+    earlier: list[OtherCall]
     resized: list[str]  # The params that earlier calls change.
     refills: bool
-    later_seed: int | None
+    later: OtherCall | None
 
 
 class Facts(TypedDict, total=False):

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from ..values.copying import Copier
-from ..values.futures import wait_for_futures
+from ..values.futures import foreign_wrappers, wait_for_futures
 from ..values.snapshot import Snapshot
 from ..values.trees import Tensors, tensors_in
 from .conditions import Conditions
@@ -54,6 +54,7 @@ class Prepared:
         self.conditions, self.draw = conditions, draw
         self.settings, self.device = conditions.settings, conditions.device
         self.announce()
+        self.wrappers: set[str] = set()  # Among the types of its output.
         self.first_seconds: dict[str, float] = {}
         self.with_backward = self.is_compared = False
         self.scope: Scope = {"device": self.device, "dtype": conditions.dtype}
@@ -230,6 +231,7 @@ class Prepared:
     def work(self, phase: str) -> Work:
         """Run the phase once, and give what repeats it."""
         output = self.run("forward", self.call, *self.args)
+        self.wrappers = foreign_wrappers(output)
         if self.gives_futures:
             self.bind_arguments()
         if phase == "forward":

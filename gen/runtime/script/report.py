@@ -53,7 +53,8 @@ def matrix_cell(status: Status, metrics: Mapping[str, Any]) -> str:
     """A pass tells how many of its trials counted."""
     if status != Status.PASS or not metrics.keys() >= {"trials", "set_aside"}:
         return str(status)
-    return f"{status} {metrics['trials'] - metrics['set_aside']}/{metrics['trials']}"
+    cell = f"{status} {metrics['trials'] - metrics['set_aside']}/{metrics['trials']}"
+    return f"{cell}, cut short" if metrics.get("cut_short") else cell
 
 
 def with_note(status: str, result: Result, notes: dict[str, int]) -> str:

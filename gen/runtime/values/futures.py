@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .trees import walk
+from .trees import tensors_in, walk
 
 
 def way_to_wait(value: Any) -> Callable[[], object] | None:
@@ -21,6 +21,14 @@ def way_to_wait(value: Any) -> Callable[[], object] | None:
         getattr(pool, "ApplyResult", ()),
     )
     return value.wait if isinstance(value, kinds) else None
+
+
+def foreign_wrappers(output: object) -> set[str]:
+    """Tensor subclasses that run operators in their own way, and so may put work off."""
+    kinds = {type(tensor) for tensor in tensors_in(output).values()}
+    usual = torch.Tensor.__torch_dispatch__
+    own = [kind for kind in kinds if kind.__torch_dispatch__ is not usual]
+    return {kind.__name__ for kind in own if not kind.__module__.startswith("torch")}
 
 
 def wait_for_futures(output: object) -> bool:

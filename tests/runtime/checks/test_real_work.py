@@ -178,3 +178,24 @@ def test_the_best_pace_is_remembered_for_a_day(tmp_path, monkeypatch):
     assert best_of_late(4.0) == 4
     kept.write_text("cut sh")
     assert best_of_late(5.0) == 5
+
+
+def test_work_that_is_put_off_or_done_before_is_told(run):
+    done = run(
+        """
+        code: |
+          class Lazy(torch.Tensor):
+              @classmethod
+              def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+                  return NotImplemented
+        inputs: {x: [4]}
+        variants:
+          a: {call: x * 2}
+          lazy: {call: "torch.Tensor._make_wrapper_subclass(Lazy, x.shape)"}
+          before: {inputs: {y: x * 2}, call: y}
+        checks: {timing: }
+        """,
+        *QUICK,
+    )
+    assert "returns a Lazy" in done.reason("lazy", FORWARD)
+    assert "its own inputs untimed" in done.one("before", FORWARD)["summary"]

@@ -16,7 +16,7 @@ from ..equivalence.check import Equivalence
 from ..equivalence.second_looks import constant_names, is_built_from_inputs
 from ..equivalence.sides import Sides
 from ..equivalence.training import TrainingEquivalence
-from .bench import Bench, Outcome
+from .bench import Bench
 from .plans import Plans
 from .probes import PARTS, read_replay
 from .search import Search, StressMetrics
@@ -75,7 +75,10 @@ class Stress(Check):
             trains=lineup.scenario.trains,
             nonfinite=bool(options.nonfinite),
         )
-        return Search(bench, plans, constants, options.trials, time.monotonic() + options.budget)
+        own = bench.attempt(())  # It may compile, which is no part of the budget.
+        return Search(
+            bench, plans, constants, own, options.trials, time.monotonic() + options.budget
+        )
 
     def parts_of(self, search: Search) -> list[str]:
         """Those that apply."""
@@ -86,7 +89,8 @@ class Stress(Check):
         barred = {"weights": not weights, "calls": search.bench.stager.is_built_from_inputs}
         return [part for part in PARTS if applies.get(part) and not barred.get(part)]
 
-    def on_own_inputs(self, search: Search, plain: Outcome, result: Result, is_first: bool) -> None:
+    def on_own_inputs(self, search: Search, result: Result, is_first: bool) -> None:
+        plain = search.own
         if plain.status == Status.SKIPPED:
             raise Skip(plain.reason)
         if not is_first:
@@ -100,7 +104,7 @@ class Stress(Check):
             replay = lineup.session.flags.replay
             chosen = None if replay is None else read_replay(replay)
             search = self.search_for(lineup, name)
-            plain, parts = search.bench.attempt(()), self.parts_of(search)
+            parts = self.parts_of(search)
             if not (parts or chosen):
                 raise Skip(f"the spec has nothing to vary in {' or '.join(self.parts)}")
         except FAILURES as error:
@@ -114,8 +118,8 @@ class Stress(Check):
                 search.bench.renew()
             share = (search.end - time.monotonic()) / (len(parts) - index)
             fill = partial(search.run, until=time.monotonic() + share)
-            if plain.status in (Status.FAIL, Status.SKIPPED):
-                fill = partial(self.on_own_inputs, search, plain, is_first=not index)
+            if search.own.status in (Status.FAIL, Status.SKIPPED):
+                fill = partial(self.on_own_inputs, search, is_first=not index)
             result = lineup.attempt(name, self, part, fill)
             search.plans.has_failed |= result.status == Status.FAIL
             yield result

@@ -55,10 +55,12 @@ class Refilling(History):
 @dataclass
 class LaterCall(History):
     later: Draw | None = None
+    count: int = 1  # Buffers may be reused in turn.
 
     def follow_up(self, prepared: Prepared) -> None:
         assert self.later
         held = prepared.inputs, dict(prepared.scope), prepared.draw, prepared.trainable
-        prepared.feed(self.later)
-        prepared.forward()
+        for _ in range(self.count):
+            prepared.feed(self.later)
+            prepared.forward()
         prepared.inputs, prepared.scope, prepared.draw, prepared.trainable = held

@@ -100,6 +100,10 @@ class Plans:
         # Padding shows only on some values; but values that fail anyway would tell nothing new.
         for edge in () if self.has_failed else VALUE_EDGES[:4]:
             yield self.sizes.odd(), self.on_all(edge)
+        # An index overflows only when both it and its table are large.
+        highest = () if self.has_failed else self.on_all(("at_highest", None))
+        for name, choices in self.sizes.choices.items() if highest else ():
+            yield {name: choices[-1]}, highest
         for _ in range(MOST_SIZE_DRAWS):
             yield from itertools.islice(edges, 2)
             is_mixed = not self.has_failed and self.chooser.random() < 0.5
@@ -140,7 +144,7 @@ class Plans:
             return (Change("calls", kind, amount),)
 
         if not self.trains:
-            yield from (call("refilled"), call("kept"))
+            yield from (call("refilled"), call("kept", 8))
         yield from (call("after_others", 3), call("after_itself", 3))
         free = [name for name in self.sizes.odd() if name not in self.space.built_from]
         own = {name: self.sizes.own[name] for name in free}

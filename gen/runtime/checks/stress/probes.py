@@ -43,7 +43,7 @@ WORDS = {
     "only": "of those only {1}",
     "redrawn": "other {}",
     "refilled": "new values in the tensors of an earlier call",
-    "kept": "its result kept through a later call",
+    "kept": "its result kept through {1} later call(s)",
     "after_others": "{1} earlier call(s) on other values",
     "after_itself": "{1} earlier call(s) on the same values",
     "after_sizes": "earlier calls at {1}",

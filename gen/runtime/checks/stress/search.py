@@ -30,6 +30,7 @@ class StressMetrics(EquivalenceMetrics, total=False):
     counterexample: str
     compared: str
     replay: str
+    cut_short: bool
 
 
 def replay_flags(case: Case, result: Result, probe: Probe) -> str:
@@ -48,6 +49,7 @@ class Search:
     bench: Bench
     plans: Plans
     constants: list[str]
+    own: Outcome  # On the spec's own inputs.
     trials: int | None
     end: float
 
@@ -62,7 +64,9 @@ class Search:
         result.metrics = {**found.outcome.metrics, **counts, "compared": found.outcome.compared}
         result.metrics |= {"counterexample": spell_probe(found.probe), "replay": flags}
         result.summary, result.details = found.words(), [f"replay: {flags}"]
-        result.mark(Status.FAIL, f"with {found.words()}: {found.outcome.reason}")
+        is_gradient = found.outcome.compared == "gradients"
+        told = f"with {found.words()}{', in the gradients' if is_gradient else ''}"
+        result.mark(Status.FAIL, f"{told}: {found.outcome.reason}")
 
     def is_told(self, probe: Probe) -> bool:
         """Whether it fails without its other calls too, for a size that was found before."""
@@ -80,7 +84,8 @@ class Search:
         known["strided"] = ["gradient"] if self.plans.has_gradients else []
         for change in probe:
             if change.target not in known.get(change.kind, [change.target]):
-                raise Refusal(f"--replay: {spell_probe((change,))} does not fit this spec")
+                names = ", ".join(known[change.kind]) or "nothing"
+                raise Refusal(f"--replay: {spell_probe((change,))} does not fit; it suits {names}")
         found = self.bench.attempt(probe, anew=True)
         counts = StressMetrics(trials=1, set_aside=int(found.status == Status.INCONCLUSIVE))
         result.metrics = counts
@@ -112,7 +117,9 @@ class Search:
                 counts["set_aside"], why = counts["set_aside"] + 1, found.reason
         tried, sound = counts["trials"], counts["trials"] - counts["set_aside"]
         result.summary = f"{tried} tried, {counts['set_aside']} set aside"
-        result.details = ["the budget ended the search early"] if is_cut and tried else []
+        if is_cut:
+            counts["cut_short"] = True
+            result.summary += ", cut short by the budget"
         if any(mishaps):
             result.mark(Status.INCONCLUSIVE, next(filter(None, mishaps)))
         elif not sound or sound < FEWEST_SOUND * tried:

@@ -132,7 +132,7 @@ class Shrinker:
         for change in best.probe:
             if change.kind in MAGNITUDES:
                 self.milden(change)
-            elif change.kind in ("after_others", "after_itself"):
+            elif change.kind in ("kept", "after_others", "after_itself"):
                 self.lessen(change, range(1, change.amount + 1))
             elif change.kind == PARAM:
                 passed = self.lessen(change, self.bench.stager.sizes.choices[change.target])

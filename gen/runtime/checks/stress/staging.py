@@ -58,7 +58,7 @@ class Stager:
         if "refilled" in amounts:
             return Refilling([other])
         if "kept" in amounts:
-            return LaterCall(later=other)
+            return LaterCall(later=other, count=amounts["kept"] or 1)
         earlier = [other] * amounts.get("after_others", 0) + [draw] * amounts.get("after_itself", 0)
         for given in amounts.get("after_sizes", ()):
             params = params_of(probe) | given

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...core.errors import FAILURES, Refusal, released
 from ...core.lineup import Lineup
-from ...core.results import Result
+from ...core.results import Result, Status
 from ...core.scenario import Check
 from ...core.scope import Formula, Scope
 from ...script.report import format_seconds
@@ -97,6 +97,12 @@ class Timing(Check):
                 result.summary += f" ({built['compile_cache']} cache)"
         if skips := built.get("cuda_graph_skips"):
             result.summary += f", {skips} graph(s) not recorded as CUDA graphs"
+        if "speedup" in result.metrics:
+            own, first = runner.prepared.variant, lineup.prepared(lineup.baseline).variant
+            keys = [
+                k for k in ("inputs", "output") if getattr(own, k) not in (None, getattr(first, k))
+            ]
+            result.summary += f", its own {' and '.join(keys)} untimed" if keys else ""
         describe_costs(runner, result)
         for key, extra in self.extras().items():
             extra.describe(lineup, key, result)
@@ -131,6 +137,13 @@ class Timing(Check):
                 runners[name] = self.make_runner(lineup, name, phase)
             except FAILURES as error:
                 found.errors[name] = released(error)
+        first = runners.get(lineup.baseline)
+        for name, runner in runners.items():
+            if first and (kinds := runner.prepared.wrappers - first.prepared.wrappers):
+                doubt = (
+                    f"no speed-up is given: it returns a {min(kinds)}, which may put its work off"
+                )
+                found.doubts[name] = Status.INCONCLUSIVE, f"{doubt}; return a plain tensor"
         look_for_memory(runners)
         found.unlikeness = unlikeness_of(runners)
         found.series = measure_survivors(runners, measure)

@@ -15,8 +15,8 @@ from .ratios import SURE, Speedup, mean_seconds, rerun_allowance, verdict_of
 from .schedule import DISTURBED, Series
 
 BUSY = (
-    "no speed-up is given: the machine is busy, so the work's threads waited for a core and for"
-    " each other; set `threads: 1`, or run it when the machine is idle"
+    "no speed-up is given: the machine is busy, and the work had to wait for a core; run it when the"
+    " machine is idle, or, if it computes on several threads, with `threads: 1`"
 )
 
 

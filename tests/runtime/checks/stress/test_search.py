@@ -190,7 +190,11 @@ KEEPING = """code: |
     ("variant", "told"),
     [
         ("KEPT.setdefault(x, x * 2)", "new values in the tensors of an earlier call"),
-        ("torch.mul(x, 2, out=KEPT.setdefault(x.shape, x.clone()))", "kept through a later call"),
+        ("torch.mul(x, 2, out=KEPT.setdefault(x.shape, x.clone()))", "kept through 1 later call"),
+        (
+            "KEPT.setdefault((CALLS.append(0), len(CALLS) % 2, x.shape), x + 0).copy_(x * 2)",
+            "through 2 later",
+        ),
         ("x * 2 + (count(x) > 3)", "on the same values"),
     ],
 )
@@ -269,3 +273,14 @@ def test_a_backend_is_built_for_few_sizes(run, backend):
     )
     assert done.code == 0 and done.metric(backend, "stress/sizes", "trials") == 4
     assert done.metric(backend, "stress/values", "trials") > 100
+
+
+def test_the_largest_index_meets_the_largest_table(run):
+    inputs = "{w: [n, 2], i: {shape: [rows], dtype: int64, range: [0, n]}}"
+    done = run(pair("w[i]", "w[i % 256]", "parts: [sizes]", inputs=inputs))
+    assert "n=257 (passes at 256)" in done.reason("b", "stress/sizes")
+
+
+def test_a_search_that_the_budget_ended_says_so(run):
+    done = run(pair("x", "x + 0", "parts: [values], trials: 1000000, budget: 1"))
+    assert done.metric("b", "stress/values", "cut_short") and ", cut short |" in done.printed
