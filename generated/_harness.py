@@ -5262,7 +5262,9 @@ def is_suited(kind: str, tensor: Tensor) -> bool:
 
 
 # ---- Whether a difference on a harsh input tells nothing of the variant.
-JITTERS, JITTER_SLACK = 3, 3
+JITTER_SLACK = 3
+# The multiples of a jitter in each attempt. Larger ones cross near ties that a rounded sum can cross.
+JITTERS = ((1, 1, 1), (3, 3, 3), (6, 6, 6))
 OFF_ZERO = 1e-12  # Crosses a kink at zero, and is lost in all else.
 UNDERFLOW = 1e-36
 USUAL_SPREAD = 4  # From a median to the largest of normal values.
@@ -5318,6 +5320,7 @@ class Excuse:
         dtypes = [getattr(self.pair.actual.get(path), "dtype", None) for path in self.found.wrong]
         self.rounding = max(judge.rule.rounding, *map(rounding_of, dtypes), ROUNDING[torch.float])
         self.jitter = self.rounding / (4 if self.rounding >= HALF else 10)
+        self.attempts: list[dict[str, torch.Tensor]] = []
         self.held: list[Observation] = []
 
     def run(self, settings: Settings | None, size: float = 0, seed: int = 0) -> Leaves:
@@ -5334,21 +5337,30 @@ class Excuse:
     def exact(self) -> Leaves:
         return self.opinion(self.judge.reference.in_float64(self.judge.sides.variant))
 
-    @functools.cached_property
-    def moves(self) -> dict[str, torch.Tensor]:
+    def moves(self, attempt: int) -> dict[str, torch.Tensor]:
+        """The furthest that each element went, in this attempt and those before it."""
+        if attempt < len(self.attempts):
+            return self.attempts[attempt]
         wide = self.judge.reference.in_float64(self.judge.sides.variant)
         settings = replace(wide, dtype=None) if self.exact else None
-        centre, moves = self.run(settings), dict[str, torch.Tensor]()
-        # At a kink any gradient between those of its sides is right.
-        counts_jumps = self.judge.part != "output" or self.judge.sides.variant.trains
-        counts_jumps = counts_jumps and self.judge.part != "inputs" or not self.has_ties
-        for seed in range(JITTERS):
-            runs = [centre, *(self.run(settings, way * self.jitter, seed) for way in (1, -1))]
+        centre, moves = self.run(settings), dict(self.attempts[-1] if self.attempts else {})
+        # At a kink any gradient between those of its sides is right, and 16 bits make ties of their own.
+        has_gradients = self.judge.part == "gradients" or self.judge.sides.variant.trains
+        counts_jumps = has_gradients or self.rounding >= HALF or not self.has_ties
+        for seed, times in enumerate(JITTERS[attempt], start=attempt * len(JITTERS[0])):
+            runs = [
+                centre,
+                *(self.run(settings, way * self.jitter, seed) for way in (times, -times)),
+            ]
             for path in self.found.wrong:
                 middle, up, down = (as_wide(run[path]) for run in runs)
                 slope, jump = (up - down).abs() / 2, (up + down - 2 * middle).abs()
-                moved = slope + jump if counts_jumps else (slope - jump).clamp(min=0)
-                moves[path] = moved.nan_to_num(0, 0).maximum(moves.get(path, 0 * slope.isnan()))
+                moved = (
+                    slope / times + jump if counts_jumps else (slope - jump).clamp(min=0) / times
+                )
+                moved = moved.nan_to_num(0, 0)
+                moves[path] = moved.maximum(moves.get(path, moved))
+        self.attempts.append(moves)
         return moves
 
     def is_unsound(self, path: str) -> bool:
@@ -5367,14 +5379,15 @@ class Excuse:
         expected, rule = torch.as_tensor(self.pair.expected[path]), self.judge.rule
         b, v = as_wide(expected), as_wide(self.pair.actual[path])
         errors = (v - b).abs().minimum((v - as_wide(self.exact.get(path, b))).abs()).nan_to_num(0)
+        moves = (self.moves(attempt)[path] for attempt in range(len(JITTERS)))
         if not rounding_of(expected.dtype):
-            return not errors.any() or is_covered(errors.sign(), self.moves[path].sign())
+            return not errors.any() or any(is_covered(errors.sign(), m.sign()) for m in moves)
         b = b.nan_to_num(0, 0, 0).abs() if not b.is_complex() else b.abs()
         allowed = self.rounding * (b + scale_floor(Elements(b, b), b[errors > 0]))
         if rule.is_given:
             allowed = (rule.atol or 0) + (rule.rtol or 0) * b
         errors -= allowed + self.rounding * self.usual.get(path, 0) + UNDERFLOW
-        return not (errors > 0).any() or is_covered(errors, self.moves[path])
+        return not (errors > 0).any() or any(is_covered(errors, moved) for moved in moves)
 
     def holds(self) -> bool:
         rule = self.judge.rule
@@ -7927,9 +7940,9 @@ class Timing(Check):
         if skips := built.get("cuda_graph_skips"):
             result.summary += f", {skips} graph(s) not recorded as CUDA graphs"
         if "speedup" in result.metrics:
-            own, first = runner.prepared.variant, lineup.prepared(lineup.baseline).variant
+            own, base = runner.prepared.variant, lineup.prepared(lineup.baseline).variant
             keys = [
-                k for k in ("inputs", "output") if getattr(own, k) not in (None, getattr(first, k))
+                k for k in ("inputs", "output") if getattr(own, k) not in (None, getattr(base, k))
             ]
             result.summary += f", its own {' and '.join(keys)} untimed" if keys else ""
         describe_costs(runner, result)

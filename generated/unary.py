@@ -3931,9 +3931,9 @@ class Timing(Check):
         if skips := built.get("cuda_graph_skips"):
             result.summary += f", {skips} graph(s) not recorded as CUDA graphs"
         if "speedup" in result.metrics:
-            own, first = runner.prepared.variant, lineup.prepared(lineup.baseline).variant
+            own, base = runner.prepared.variant, lineup.prepared(lineup.baseline).variant
             keys = [
-                k for k in ("inputs", "output") if getattr(own, k) not in (None, getattr(first, k))
+                k for k in ("inputs", "output") if getattr(own, k) not in (None, getattr(base, k))
             ]
             result.summary += f", its own {' and '.join(keys)} untimed" if keys else ""
         describe_costs(runner, result)

@@ -157,7 +157,7 @@ def help_for_key(key: Any, known: dict[str, Schema]) -> str:
         name for name, schema in known.items() if key in resolved(schema).get("properties", ())
     ]
     if homes:
-        return f"it belongs under `{homes[0]}`; check the indentation"
+        return f"it belongs under `{'` or `'.join(homes[:3])}`; check the indentation"
     if key in spec_schema()["properties"] and not nearest(key, known):
         return "it belongs at the top level; check the indentation"
     return did_you_mean(key, known)

@@ -284,3 +284,9 @@ def test_the_largest_index_meets_the_largest_table(run):
 def test_a_search_that_the_budget_ended_says_so(run):
     done = run(pair("x", "x + 0", "parts: [values], trials: 1000000, budget: 1"))
     assert done.metric("b", "stress/values", "cut_short") and ", cut short |" in done.printed
+
+
+def test_a_near_tie_that_16_bits_break_otherwise_is_no_finding(run):
+    sides = "F.scaled_dot_product_attention(q, k, v)", "(q @ k.t() / 4).softmax(1) @ v"
+    inputs = "{q: [8, 16], k: [64, 16], v: [64, 16]}"
+    assert run(pair(*sides, "parts: [values]", "dtype: bfloat16", inputs)).code == 0
