@@ -17,7 +17,6 @@ HERE = os.path.dirname(os.path.realpath(__file__))
 sys.path[:] = [path for path in sys.path if os.path.realpath(path) != HERE]
 
 import torch
-import torch.nn.functional as F
 from torch import nn
 
 # What the code draws as it loads is then the same in every run.
@@ -88,7 +87,7 @@ def load_candidate():
             scale = self.norm.weight * (variance + self.norm.eps).rsqrt()
             return torch.addcmul(self.norm.bias, y - mean, scale).logsumexp(-1)
 
-    batch_size, features, hidden = 16, 64, 96
+    batch_size, features = 16, 64
 
     def get_inputs():
         return [torch.randn(batch_size, features)]
@@ -106,7 +105,6 @@ def load_shortcut():
     # From shortcut.py
     """A wrong answer, which the usual check accepts: a fresh norm's weight and bias do nothing."""
 
-    import torch.nn.functional as F
     from torch import nn
 
     class ModelNew(nn.Module):
@@ -116,9 +114,9 @@ def load_shortcut():
             self.norm = nn.LayerNorm(hidden)
 
         def forward(self, x):
-            return F.layer_norm(self.linear(x), self.norm.normalized_shape).logsumexp(
-                -1
-            )
+            return nn.functional.layer_norm(
+                self.linear(x), self.norm.normalized_shape
+            ).logsumexp(-1)
 
     def shortcut_model():
         return ModelNew(*get_init_inputs())
@@ -164,7 +162,7 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC4CA8DE9:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xE8969DC4:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/stress/kernelbench.yaml"

@@ -17,7 +17,7 @@ class ModelNew(nn.Module):
         return torch.addcmul(self.norm.bias, y - mean, scale).logsumexp(-1)
 
 
-batch_size, features, hidden = 16, 64, 96
+batch_size, features = 16, 64
 
 
 def get_inputs():

@@ -1,6 +1,5 @@
 """A wrong answer, which the usual check accepts: a fresh norm's weight and bias do nothing."""
 
-import torch.nn.functional as F
 from torch import nn
 
 
@@ -11,4 +10,4 @@ class ModelNew(nn.Module):
         self.norm = nn.LayerNorm(hidden)
 
     def forward(self, x):
-        return F.layer_norm(self.linear(x), self.norm.normalized_shape).logsumexp(-1)
+        return nn.functional.layer_norm(self.linear(x), self.norm.normalized_shape).logsumexp(-1)
