@@ -17,6 +17,7 @@ SMALL = {
     "broadcast_matmul": "--batch 4",
     "reid": "--batch 8 --height 32 --width 16 --targets grouped",
     "functional": "--steps 20 --variant nnc_jit script func",
+    "operators": "--case op=expm1 op=logsigmoid --variant onnxruntime",
     "conv_backends": "--batch 1",
     # Compiling these takes minutes, and is left to `make test-compat`.
     "resnet50": "--size 32 --variant onnxruntime",
