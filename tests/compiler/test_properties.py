@@ -220,7 +220,8 @@ def paths_in(value, path=()):
 @given(st.sampled_from(sorted(Path(__file__).parents[2].glob("specs/**/*.yaml"))), data, st.data())
 def test_any_value_in_any_place_gives_a_script_or_a_spec_error(example, value, choose):
     spec = holder = load(example).root.data()
-    spec["include"] = [str(example.with_name(name)) for name in spec.get("include", [])]
+    for own in [spec, *(v for v in spec.get("variants", {}).values() if v and "include" in v)]:
+        own["include"] = [str(example.parent / name) for name in own.get("include", [])]
     *steps, last = choose.draw(st.sampled_from(list(paths_in(spec))[1:]))
     for step in steps:
         holder = holder[step]

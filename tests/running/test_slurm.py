@@ -17,6 +17,9 @@ SLURM = ("--executor", "slurm")
 SPEC = """
 code: |
   import os, time
+  # As hide_other_tests does: Slurm starts its own Python.
+  os.times = lambda: (time.monotonic() * os.cpu_count(),)
+  import os, time
   def work(n):
       with open(f"ran {n}", "w") as file:
           file.write(os.environ["SLURM_JOB_ID"])

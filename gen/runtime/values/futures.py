@@ -25,7 +25,8 @@ def way_to_wait(value: Any) -> Callable[[], object] | None:
 
 def foreign_wrappers(output: object) -> set[str]:
     """Tensor subclasses that run operators in their own way, and so may put work off."""
-    kinds = {type(tensor) for tensor in tensors_in(output).values()}
+    # A device that is written in Python has such tensors, and is synchronised instead.
+    kinds = {type(t) for t in tensors_in(output).values() if t.device.type in ("cpu", "cuda")}
     usual = torch.Tensor.__torch_dispatch__
     own = [kind for kind in kinds if kind.__torch_dispatch__ is not usual]
     return {kind.__name__ for kind in own if not kind.__module__.startswith("torch")}
