@@ -10,6 +10,7 @@ import click
 from . import __version__
 from .building import commands as building
 from .building.layout import SUFFIXES
+from .capturing.command import capture_specs
 from .compiler.analysis.model import Harness
 from .compiler.errors import SpecError
 from .compiler.reading.validate import schema_text
@@ -17,6 +18,7 @@ from .console import complain, say
 from .errors import Fault, UsageFault
 from .files import write_atomically
 from .options import (
+    case_options,
     environment_options,
     executor_options,
     existing_file,
@@ -161,6 +163,43 @@ def run(
 
 
 @cli.command()
+@spec_paths
+@selection_options
+@click.option("--json", "json_file", type=new_file, help="Save all results in this file.")
+@timeout_option
+def explain(paths: tuple[Path, ...], json_file: Path | None, timeout: float, **chosen: Any) -> None:
+    """Run specs, and tell where each variant goes wrong, and where it is slower or faster."""
+    planner = Planner(Selection(**chosen, explain=True))
+    sys.exit(Suite(planner, run_here, json_file, timeout, resume=False, strict=False).run(paths))
+
+
+@cli.command()
+@click.argument("spec", type=existing_file)
+@click.option(
+    "-o",
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    required=True,
+    help="Put the specs in this folder.",
+)
+@click.option(
+    "--top", type=click.IntRange(1), help="This many.  [default: those that take 99% of the time]"
+)
+@click.option(
+    "--by",
+    type=click.Choice(["operator", "module"]),
+    default="operator",
+    show_default=True,
+    help="Write a spec for each operator, or for each class of module.",
+)
+@case_options
+@timeout_option
+def capture(spec: Path, out: Path, top: int | None, by: str, timeout: float, **chosen: Any) -> None:
+    """Write a spec for each operator in which the baseline spends its time."""
+    capture_specs(spec, Selection(**chosen), by, top, out, timeout)
+
+
+@cli.command()
 @click.argument("old", type=existing_file)
 @click.argument("new", type=existing_file)
 @click.option(
@@ -229,7 +268,7 @@ def report(results: tuple[Path, ...], kind: str | None, out: Path | None) -> Non
 @cli.command()
 @click.argument("spec", type=existing_file)
 @selection_options
-@click.option("--check", metavar="KIND[/PART]", help="equivalence, stress or timing.")
+@click.option("--check", metavar="KIND[/PART]", help="equivalence, stress, explain or timing.")
 @click.option("-o", "--out", type=new_file, help="Default: standard output.")
 @timeout_option
 def repro(spec: Path, check: str | None, out: Path | None, timeout: float, **chosen: Any) -> None:

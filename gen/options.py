@@ -53,12 +53,15 @@ harness_option = click.option(
     type=click.Choice(get_args(Harness)),
     help="Put it in each script, or in one _harness.py that they share.",
 )
-selection_options = group(
+case_options = group(
     repeated("--set", "sets", "NAME=VALUE", "Set a param or setting."),
-    repeated("--variant", "variants", "NAME", "Only this variant, beside the baseline."),
     repeated("--case", "cases", "N|NAME=VALUE", "Only this case."),
     repeated("--device", "devices", "DEVICE", "This device, in place of the spec's."),
     click.option("--seed", type=click.IntRange(0), help="Draw from this seed."),
+)
+selection_options = group(
+    case_options,
+    repeated("--variant", "variants", "NAME", "Only this variant, beside the baseline."),
     click.option("--repeats", type=click.IntRange(1), help="Time this many calls."),
     click.option(
         "--budget",

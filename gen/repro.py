@@ -4,46 +4,38 @@ import re
 import subprocess
 import sys
 import tempfile
+from base64 import b64decode
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from .compiler.analysis.model import Spec
-from .compiler.api import Compiled, compile_file, with_stress
+from .compiler.api import Compiled, compile_file, only_checks, with_checks
+from .compiler.emitting.region import render_region
 from .compiler.emitting.render import Origin
 from .compiler.emitting.repro import REPRO_SIGNATURE, as_compared, render_repro
 from .console import complain
 from .errors import Fault, NothingMatched, UsageFault
 from .files import write_atomically
 from .results.reading import label_of
-from .running.environments import Environment
 from .running.jobs import Planner
+from .running.local import run_quietly
 from .running.selection import Selection
-from .running.supervise import ScriptRun
 from .runtime.core.results import Record, Status
 
 SHOWN_FIRST = (Status.FAIL, Status.ERROR, Status.XFAIL, Status.PASS)
 CHECKS = ("equivalence", "stress", "timing")
+UNLIKE_THE_CHECK = "the repro does not behave as the check did; look it over before you share it"
 RAISED_BY_CHECK = r"torch/testing/_comparison.py|AssertionError: the bits differ"
 
 
 def run_check(compiled: Compiled, selection: Selection, timeout: float) -> list[Record]:
-    records: list[Record] = []
-    name = compiled.spec.name
-    checks, script = list(selection.checks), Path(f"{name}.py").absolute()
-    launch = Planner(selection).launch(name, script, compiled, checks, Environment())
-    ScriptRun(
-        replace(launch, wants_facts=True),
-        timeout,
-        lambda name, found: None,
-        lambda found, unit: records.extend(found),
-        is_quiet=True,
-    ).run()
-    return [launch.labels | record for record in records]
+    return run_quietly(
+        replace(Planner(selection).launch_alone(compiled), wants_facts=True), timeout
+    )
 
 
 def choose_result(records: list[Record], spec: Spec, selection: Selection, part: str) -> Record:
-    if broken := [record for record in records if record["check"] == "load"]:
-        raise Fault(f"the script did not run: {broken[0]['reason']}")
     matching = [
         record
         for record in records
@@ -72,11 +64,13 @@ def choose_result(records: list[Record], spec: Spec, selection: Selection, part:
     )
 
 
-def confirm(text: str, record: Record, timeout: float) -> bool:
+def confirm(text: str, record: Record, timeout: float, beside: dict[str, bytes]) -> bool:
     """Whether the repro does what the check did. One that does not would mislead."""
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "repro_check.py")
         script.write_text(text, "utf-8")
+        for name, content in beside.items():
+            Path(folder, name).write_bytes(content)
         try:
             done = subprocess.run(
                 [sys.executable, script],
@@ -99,20 +93,49 @@ def confirm(text: str, record: Record, timeout: float) -> bool:
     return agrees
 
 
+def write_region(compiled: Compiled, selection: Selection, out: Path, timeout: float) -> bool:
+    """The first place that explain finds, alone. False if there is none."""
+    kinds = [kind for kind in CHECKS[:2] if kind in compiled.spec.checks]
+    (selection := replace(selection, checks=[*kinds, "explain"])).check_against([compiled.spec])
+    # Without timing, which explain would bring along.
+    compiled = only_checks(compiled, Origin(compiled.spec.name), selection.checks)
+    for record in run_check(compiled, selection, timeout):
+        facts: Any = record["metrics"].get("facts")
+        if record["check"] == "explain" and facts:
+            inputs, content = out.with_name(f"{out.stem}.inputs.pt"), b64decode(facts["inputs"])
+            text = render_region(compiled.spec, record, facts, inputs.name)
+            write_atomically(inputs, content)
+            write_atomically(out, text.encode())
+            complain(f"wrote {out} and {inputs}, which show {label_of(record)}")
+            failed = record | Record(check="equivalence", status=Status.FAIL)
+            if not confirm(text, failed, timeout, {inputs.name: content}):
+                raise Fault(UNLIKE_THE_CHECK)
+            return True
+    return False
+
+
 def write_repro(
     path: Path, selection: Selection, check: str | None, out: Path | None, timeout: float
 ) -> int:
-    compiled = compile_file(path)
-    if selection.adds_stress() or (check or "").startswith("stress"):
-        compiled = with_stress(compiled, Origin(path.name))
-    spec = compiled.spec
     kind, _, part = (check or ("stress" if selection.adds_stress() else "")).partition("/")
+    added = [*selection.added_checks(), *({kind} & {"stress", "explain"})]
+    compiled = with_checks(compile_file(path), Origin(path.name), added)
+    spec = compiled.spec
+    if out and out.is_file() and REPRO_SIGNATURE.encode() not in out.read_bytes()[:400]:
+        raise Fault(f"{out} was not written by `specgen repro`; move it away, or use another -o")
+    if kind == "explain" or (out and not kind and "explain" in spec.checks):
+        if not out:
+            raise UsageFault("give -o: the region's inputs are saved beside that file")
+        if write_region(compiled, selection, out, timeout):
+            return 0
+        if kind:
+            raise NothingMatched("there is nothing to show: explain found no region that differs")
     compared = [name for name in CHECKS[:2] if name in spec.checks]
     kinds = [kind] if kind else compared or [name for name in CHECKS if name in spec.checks]
     if not kinds or kinds[0] not in CHECKS:
-        raise UsageFault("a repro shows a result of equivalence or timing, or one of stress")
-    if out and out.is_file() and REPRO_SIGNATURE.encode() not in out.read_bytes()[:400]:
-        raise Fault(f"{out} was not written by `specgen repro`; move it away, or use another -o")
+        raise UsageFault(
+            "a repro shows a result of equivalence or timing, or one of stress or explain"
+        )
     selection = replace(selection, checks=kinds)
     selection.check_against([spec])
     record = choose_result(run_check(compiled, selection, timeout), spec, selection, part)
@@ -124,6 +147,6 @@ def write_repro(
     complain(
         f"{f'wrote {out}, which' if out else 'this'} shows {record['status']}: {label_of(record)}"
     )
-    if not confirm(text, as_compared(record), timeout):
-        raise Fault("the repro does not behave as the check did; look it over before you share it")
+    if not confirm(text, as_compared(record), timeout, {}):
+        raise Fault(UNLIKE_THE_CHECK)
     return 0

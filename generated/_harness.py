@@ -11,10 +11,12 @@ if sys.path[0] == os.path.dirname(__file__):
 # fmt: off
 import argparse
 import ast
+import bisect
 import builtins
 import collections
 import contextlib
 import copy
+import ctypes
 import enum
 import functools
 import gc
@@ -23,6 +25,7 @@ import inspect
 import io
 import itertools
 import json
+import linecache
 import logging
 import math
 import mmap
@@ -46,7 +49,16 @@ import typing
 import uuid
 import warnings
 import zlib
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from collections.abc import (
+    Callable,
+    Container,
+    Coroutine,
+    Hashable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from concurrent.futures import Future
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property, partial
@@ -60,11 +72,12 @@ import torch
 from torch import Tensor
 from torch.amp.grad_scaler import GradScaler
 from torch.fx import GraphModule, Interpreter, Node, Tracer
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.nn import functional
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from torch.utils.dlpack import from_dlpack
 from torch.utils.throughput_benchmark import ThroughputBenchmark
 
@@ -91,13 +104,16 @@ class Limit(Refusal):
     """The harness's own work failed, which tells nothing of the variant."""
 
 
-def is_users(frame: types.FrameType, line: int) -> bool:
+def is_harness(frame: types.FrameType, line: int) -> bool:
     if frame.f_globals is globals():
-        return line < HARNESS_LINE
+        return line >= HARNESS_LINE
     home = frame.f_globals.get("__package__") or ""
-    if __package__ and home.startswith(__package__.removesuffix("core")):
-        return False
-    return not frame.f_code.co_filename.startswith(LIBRARIES)
+    return bool(__package__ and home.startswith(__package__.removesuffix("core")))
+
+
+def is_users(frame: types.FrameType, line: int) -> bool:
+    is_library = frame.f_globals is not globals() and frame.f_code.co_filename.startswith(LIBRARIES)
+    return not (is_library or is_harness(frame, line))
 
 
 def explain(error: BaseException) -> str:
@@ -1070,6 +1086,10 @@ class Record(TypedDict, total=False):
 
 
 # ---- What to run. A script builds this, and so can any program from its own objects.
+# No time is reported without the spec's own proof that the variants agree.
+PROOFS = ("equivalence", "stress", "quality")
+
+
 class Demands(Protocol):
     def needs(self) -> set[str]: ...
     def apply(self, lineup: "Lineup", result: Result, draw: "Draw") -> None:
@@ -1094,7 +1114,7 @@ class Check:
     """Its fields are its options."""
 
     name: ClassVar[str]
-    needs_agreement: ClassVar[bool] = False  # Whether it brings equivalence along.
+    brings: ClassVar[Sequence[str]] = ()  # The checks that --check runs with it.
     asserts_itself: ClassVar[bool] = False  # Whether it applies them, to each of its trials.
     is_matrix: ClassVar[bool] = False  # Whether it is printed as variants by parts.
     asserts: Demands | None = None
@@ -1108,6 +1128,9 @@ class Check:
 
     def run(self, lineup: "Lineup") -> Iterator[Result]:
         raise NotImplementedError
+
+
+AnyCheck = TypeVar("AnyCheck", bound=Check)
 
 
 @dataclass
@@ -1127,6 +1150,7 @@ class Variant:
     settings: Scope = field(default_factory=dict)
     checks: dict[str, Scope] = field(default_factory=dict)  # Options of its own.
     known_failures: Excuses | None = None
+    lossy: bool = False
 
     def arguments(self) -> Sequence[str]:
         return wanted(self.call) if self.takes is None else self.takes
@@ -1153,6 +1177,10 @@ class Scenario:
     model: Formula | None = None
     settings: Scope = field(default_factory=dict)
     trains: bool = False
+    spec: str = ""  # Its path, for hints.
+
+    def find(self, kind: type[AnyCheck]) -> AnyCheck | None:
+        return next((check for check in self.checks if isinstance(check, kind)), None)
 
 
 # ---- Seeds that are derived from a case's own.
@@ -1346,6 +1374,8 @@ def differentiable(output: object) -> Tensors:
 
 class Prepared:
     trains = has_fresh_inputs = gives_futures = False
+    # Around the variant's own code, wherever that is not timed.
+    watcher: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
 
     def __init__(
         self,
@@ -1490,7 +1520,7 @@ class Prepared:
         """One call, of which the first is remembered: it pays for all that is lazy."""
         synchronize(self.device)
         began = time.perf_counter()
-        with self.backend.watching():
+        with self.backend.watching(), self.watcher():
             output = call(*args)
         self.gives_futures |= wait_for_futures(output)
         synchronize(self.device)
@@ -1506,7 +1536,8 @@ class Prepared:
         """The output, in the baseline's form."""
         output = self.backend.restructure(self.run("forward", self.call, *self.args))
         if self.variant.output:
-            return evaluate(self.variant.output, self.scope | {"output": output})
+            with self.watcher():
+                return evaluate(self.variant.output, self.scope | {"output": output})
         return output
 
     def backward(self, output: Any) -> list[torch.Tensor]:
@@ -2701,10 +2732,8 @@ class Session:
         self.names = [first, *(k for k in others if k in (self.flags.variant or others))]
 
     def chosen(self, checks: Sequence[Check]) -> list[Check]:
-        """No time is reported without the spec's own proof that the variants agree."""
         names = set(self.flags.check or [check.name for check in checks])
-        if any(check.needs_agreement for check in checks if check.name in names):
-            names |= {"equivalence", "stress"}
+        names |= {name for check in checks if check.name in names for name in check.brings}
         return [check for check in checks if check.name in names]
 
     def variant(self, name: str) -> Variant:
@@ -2853,7 +2882,6 @@ def select_cases(session: Session) -> list[Case]:
 
 
 # ---- The variants of one case, each prepared when a check first needs it.
-AnyCheck = TypeVar("AnyCheck", bound=Check)
 Fill = Callable[[Result], None]
 
 
@@ -2882,18 +2910,23 @@ class Lineup:
         self.case, self.session, self.scenario = case, case.session, case.scenario
         self.names, self.baseline = case.session.names, case.session.names[0]
         self.agreement = Agreement()
+        self.found: list[Result] = []  # By the checks so far.
 
     def prepare(self, name: str, settings: Settings | None = None) -> Prepared:
         """A new one. With other settings, it is a referee, and eager."""
+        open_device(self.case.device_of(name))  # Its absence is told before its code's faults.
+        variant = self.session.variant(name)
+        if settings or self.is_eager:
+            variant = replace(variant, backend=Backend)
+        return self.prepare_as(name, variant, settings)
+
+    def prepare_as(self, name: str, variant: Variant, settings: Settings | None = None) -> Prepared:
         device = open_device(self.case.device_of(name))
         if settings and settings.widen and not has_float64(device):
             device = open_device("cpu")
-        variant = self.session.variant(name)
         conditions = Conditions(
             (settings or self.case.settings(name)).with_amp(), device, self.session.switches[name]
         )
-        if settings or self.is_eager:
-            variant = replace(variant, backend=Backend)
         draw = self.case.draw()
         is_first = name == self.baseline and not settings
         baseline = None if is_first else partial(self.prepared, self.baseline)
@@ -2954,6 +2987,7 @@ class Lineup:
                 is_loaded = False
             if variant.known_failures and check.is_excusable(result):
                 variant.known_failures.apply(self, result, is_loaded)
+            self.found.append(result)
             yield result
 
 
@@ -3677,6 +3711,10 @@ class Sides:
     def variant(self) -> Prepared:
         return self.lineup.prepared(self.second)
 
+    @property
+    def is_lossy(self) -> bool:
+        return self.first != self.second and self.lineup.scenario.variants[self.second].lossy
+
     def translate(self, values: Leaves) -> Leaves:
         """From the first's names for weights to the second's."""
         return self.variant.weights.translate(values)
@@ -4271,6 +4309,8 @@ class Equivalence(Check):
 
         contest.agreement.recheck = recheck
         for name in contest.names:
+            if sides_of(name).is_lossy:
+                continue
             verdicts = self.gravest(sides_of(name)).items()
             results = [self.to_result(contest, name, *item) for item in verdicts]
             contest.agreement.statuses[name] = {r.part: r.status for r in results}
@@ -4520,8 +4560,7 @@ class TrainingEquivalence(Equivalence):
         return last.mark(Status.FAIL, f"{what} first diverge at step {failed}, in {last.reason}")
 
     def compare(self, sides: Sides, trial: Trial) -> Verdicts:
-        steps = sides.lineup.options(self, sides.variant.name).steps
-        trial = TrainingTrial(trial.number, trial.with_backward, steps=max(1, steps))
+        trial = replace(self.trial_for(sides, trial.with_backward), number=trial.number)
         verdicts = super().compare(sides, trial)
         if trial.with_backward:
             return verdicts
@@ -4532,6 +4571,11 @@ class TrainingEquivalence(Equivalence):
             if verdict.status == Status.FAIL:
                 verdicts[part] = self.first_failure(sides, trial, part, verdict)
         return verdicts
+
+
+def equivalence_of(scenario: Scenario) -> Equivalence:
+    """The spec's own, or else one with no options."""
+    return scenario.find(Equivalence) or (TrainingEquivalence if scenario.trains else Equivalence)()
 
 
 # ---- The printed report: Markdown tables that also read well as plain text.
@@ -4631,1996 +4675,6 @@ def print_table(title: str, results: list[Result], matrix: list[Result]) -> None
     for remark, number in notes.items():
         print(f"\n[{number}] {textwrap.indent(remark, '    ').lstrip()}")
     sys.stdout.flush()
-
-
-# ---- Naming the traces and logs that checks write.
-def output_file(lineup: Lineup, result: Result, ending: str) -> str:
-    """A path in --out, which is then listed in the result."""
-    case, settings = lineup.case, lineup.prepared(result.variant).settings
-    precision = [settings.dtype, settings.amp, settings.autocast]
-    words = [lineup.scenario.name, result.variant, case.device_of(result.variant)]
-    words += [str(word) for word in precision if word and word != "off"] or ["float32"]
-    words += [f"case{case.number}", *dict.fromkeys([result.check, result.part])]
-    cut = (re.sub(r"[^\w.]", "_", word).encode()[:48] for word in words)
-    name = "-".join(word.decode(errors="ignore") for word in cut)
-    # Names that were cut or cleaned, and the cases of other runs, stay apart.
-    mark = zlib.crc32(ascii((words, case.device, format_pairs(case.values))).encode())
-    os.makedirs(out := lineup.session.flags.out, exist_ok=True)
-    result.files.append(os.path.join(out, f"{name}-{mark:08x}{ending}"))
-    return result.files[-1]
-
-
-# ---- Checks that look at one variant at a time.
-class VariantCheck(Check):
-    """Its one part is named like itself."""
-
-    def fill(self, lineup: Lineup, result: Result) -> None:
-        raise NotImplementedError
-
-    def parts(self, lineup: Lineup) -> Sequence[str]:
-        return [self.name]
-
-    def run(self, lineup: Lineup) -> Iterator[Result]:
-        for part in self.parts(lineup):
-            for name in lineup.names:
-                yield lineup.attempt(name, self, part, partial(self.fill, lineup))
-
-
-@dataclass
-class PhaseCheck(VariantCheck):
-    """It looks at each phase, warmed up."""
-
-    phases: Sequence[str] = ()
-
-    def look_at(self, lineup: Lineup, result: Result, work: Work) -> None:
-        raise NotImplementedError
-
-    def parts(self, lineup: Lineup) -> Sequence[str]:
-        return lineup.phases(self.phases)
-
-    def fill(self, lineup: Lineup, result: Result) -> None:
-        prepared = lineup.prepared(result.variant)
-        prepared.start(lineup.case.draw(), backward="backward" in result.part)
-        inputs = Snapshot(prepared.inputs.arguments)
-        with prepared.entered():
-            work = prepared.work(result.part)
-
-            def setup() -> tuple[object, ...]:
-                if inputs.changed():
-                    inputs.restore()
-                return work.arguments()
-
-            # TorchScript optimises on its second and third call.
-            for _ in range(2 if prepared.backend.graphs else 0):
-                work.call(*setup())
-            self.look_at(lineup, result, Work(work.call, setup=setup))
-
-
-# ---- The graph check: what a backend made of the work, and how often.
-def gross_difference(eager: Prepared, built: Prepared, draw: Draw) -> str | None:
-    """A trace can hold a size as a constant, and so never recompile but be wrong."""
-    outputs = []
-    for side in (eager, built):
-        side.start(draw)
-        drawn = random_state(side.device)
-        with side.entered():
-            outputs.append(save_leaves(tensors_in(side.forward(), "output")))
-    is_random = drawn != random_state(built.device)
-    for (path, want), got in zip(outputs[0].items(), outputs[1].values(), strict=True):
-        if want.shape != got.shape:
-            return f"{path} has shape {tuple(got.shape)} for eager's {tuple(want.shape)}"
-        if not is_random and distance(want, got) > 0.05 * distance(want):
-            return f"{path} is far from eager's"
-    return None
-
-
-@dataclass
-class Graph(VariantCheck):
-    name = "graph"
-    over: Scope = field(default_factory=dict)
-
-    def fill(self, lineup: Lineup, result: Result) -> None:
-        if not isinstance(lineup.prepared(result.variant).backend, BuildingBackend):
-            raise Skip("eager has no graph")
-        # A fresh start, so that no earlier check's graphs or shapes are counted.
-        torch.compiler.reset()
-        prepared = lineup.prepare(result.variant)
-        assert isinstance(backend := prepared.backend, BuildingBackend)
-        counts, draws, case = [], {}, lineup.case
-        for values in itertools.product(*self.over.values()):
-            fed = dict(zip(self.over, values, strict=True))
-            draw = Case(case.session, case.number, case.values | fed, case.device).draw()
-            draws[format_pairs(fed)] = draw
-            # TorchScript optimises on its second and third call.
-            for _ in range(3):
-                prepared.start(draw)
-                with prepared.entered():
-                    prepared.work(lineup.phases(())[0])
-            counts.append(backend.graphs)
-        found = backend.graph()
-        if found is None:
-            raise Skip(f"{backend.name} makes no graph")
-        found = GraphFacts(break_reasons=[]) | found
-        counted = {"graphs": counts[-1], "recompiles": counts[-1] - counts[0]}
-        result.metrics = {"graph_breaks": 0, **backend.metrics(), **found, **counted}
-        told = "{graphs} graph(s), {graph_breaks} break(s), {recompiles} recompile(s)"
-        result.summary = told.format_map(result.metrics)
-        if "fused" in found:
-            result.summary += ", fused" if found["fused"] else ", nothing fused"
-        result.details = [f"break: {reason:.200}" for reason in found["break_reasons"]]
-        with open(output_file(lineup, result, ".txt"), "w", encoding="utf-8") as file:
-            print(found["code"], file=file)
-        result.settings["grad"] = prepared.grad_mode()
-        for label, draw in draws.items() if self.over else ():
-            eager = lineup.prepare(result.variant, case.settings(result.variant))
-            if problem := gross_difference(eager, prepared, draw):
-                result.mark(Status.FAIL, f"at {label}, {problem}")
-                return
-
-
-# ---- The loss_curve check: the loss and the time of each step, printed as it goes.
-class LossMetrics(TypedDict):
-    losses: list[float]
-    step_seconds: list[float]
-    seconds: float
-    skipped_steps: int
-
-
-@dataclass
-class LossCurve(VariantCheck):
-    name = "loss_curve"
-    steps: int = 100
-    log_every: int | None = None
-
-    def fill(self, lineup: Lineup, result: Result) -> None:
-        trainer, options = lineup.prepared(result.variant), lineup.options(self, result.variant)
-        assert isinstance(trainer, Trainer)
-        steps = options.steps
-        every = max(1, steps // 5) if options.log_every is None else options.log_every
-        if min(steps, every) < 1:
-            raise Refusal("steps and log_every must be at least 1")
-        losses: list[float] = []
-        seconds: list[float] = []
-        trainer.start(lineup.case.draw())
-        show_progress("")
-        usual = lineup.scenario.params
-        varied = {k: v for k, v in lineup.case.values.items() if k not in usual or usual[k] != v}
-        print(f"\n{result.variant} {format_pairs(varied)}".rstrip(), f"on {trainer.device}")
-        with trainer.entered():
-            for step in range(1, steps + 1):
-                trainer.advance()
-                with trainer.backend.watching():
-                    synchronize(trainer.device)
-                    began = time.perf_counter()
-                    loss = trainer.step()
-                    synchronize(trainer.device)
-                    seconds.append(time.perf_counter() - began)
-                losses.append(float(loss.detach()))
-                is_finite = math.isfinite(losses[-1])
-                if step % every == 0 or step in (1, steps) or not is_finite:
-                    print(
-                        f"  step {step:>{len(str(steps))}}: loss {losses[-1]:<11.6g} {seconds[-1] * 1e3:.4g} ms",
-                        flush=True,
-                    )
-                if not is_finite:
-                    result.mark(Status.FAIL, f"the loss is {losses[-1]} at step {step}")
-                    break
-        skipped = trainer.skipped_steps()
-        result.metrics = LossMetrics(
-            losses=losses, step_seconds=seconds, seconds=sum(seconds), skipped_steps=skipped
-        )
-        result.summary = f"loss {losses[0]:.4g} to {losses[-1]:.4g}, {len(losses)} step(s) in {format_seconds(sum(seconds))}"
-        if skipped:
-            result.summary += f", {skipped} skipped by the scaler"
-        if skipped == steps and result.status == Status.PASS:
-            result.mark(Status.INCONCLUSIVE, "the loss scaler skipped every step")
-
-
-# ---- The memory check: peak tensor bytes of the work itself.
-def peak_on_cpu(work: Work) -> int:
-    """From the allocator's own events, which include what an operator holds briefly."""
-    activities = [torch.profiler.ProfilerActivity.CPU]
-    with torch.profiler.profile(activities=activities, profile_memory=True) as profiler:
-        # The set-up is recorded too: only then is it noticed when the work frees its tensors.
-        args = work.arguments()
-        with torch.profiler.record_function("specgen work"):
-            work.call(*args)
-    recorded: Any = profiler.profiler
-    events = sorted(recorded.kineto_results.events(), key=lambda event: event.start_ns())
-    began = next(event.start_ns() for event in events if event.name() == "specgen work")
-    held = peak = 0
-    for event in events:
-        if (
-            event.name() == "[memory]"
-            and event.start_ns() >= began
-            and event.device_type().name == "CPU"
-        ):
-            held += event.nbytes()
-            peak = max(peak, held)
-    return peak
-
-
-def peak_on_accelerator(work: Work, device: torch.device) -> int:
-    module = device_module(device)
-    if not hasattr(module, "max_memory_allocated"):
-        raise Skip(f"torch keeps no peak memory for {device.type}")
-    args = work.arguments()
-    synchronize(device)
-    module.reset_peak_memory_stats(device)
-    before = module.memory_allocated(device)
-    work.call(*args)
-    synchronize(device)
-    return int(module.max_memory_allocated(device) - before)
-
-
-class MemoryMetrics(TypedDict):
-    peak_bytes: int
-
-
-class Memory(PhaseCheck):
-    name = "memory"
-
-    def look_at(self, lineup: Lineup, result: Result, work: Work) -> None:
-        prepared = lineup.prepared(result.variant)
-        if not prepared.backend.uses_torch_memory:
-            raise Skip(f"{prepared.backend.name} allocates outside torch")
-        if prepared.backend.replays_graphs:
-            raise Skip("its CUDA graphs reuse a pool of their own, which no replay allocates from")
-        is_cpu = prepared.device.type == "cpu"
-        peak = peak_on_cpu(work) if is_cpu else peak_on_accelerator(work, prepared.device)
-        result.metrics = MemoryMetrics(peak_bytes=peak)
-        power = sum(peak >= 1000 * 1024**step for step in range(4))
-        unit = ("B", "KiB", "MiB", "GiB", "TiB")[power]
-        result.summary = f"peak {peak / 1024**power:.3g} {unit}"
-
-
-# ---- The file that --json names. Needs no torch.
-class ResultFileError(OSError):
-    """Its message names the file and the cause."""
-
-
-def strict_json(value: Any) -> Any:
-    """JSON has no NaN, infinity or lone surrogate, so they are spelled out."""
-    if isinstance(value, dict):
-        return {strict_json(key): strict_json(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [strict_json(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return str(value)
-    return value.encode(errors="backslashreplace").decode() if type(value) is str else value
-
-
-def looks_like_results(path: str) -> bool:
-    """Also true of one that is cut short."""
-    with open(path, "rb") as file:
-        return bool(re.match(rb'\W*format":\s*\d+,\s*"spec"', file.read(256).replace(b"\0", b"")))
-
-
-class ResultFile:
-    """One run's alone, and whole JSON at all times: one write adds a result and the ending."""
-
-    ENDING = b'\n], "finished": false}\n'
-
-    def __init__(self, path: str) -> None:
-        """Claims it, and leaves its content as it is until `begin`."""
-        self.name, self.path, self.separator = path, os.path.realpath(path), b"\n"
-        self.is_stream = os.path.exists(path) and not os.path.isfile(path)
-        if self.is_stream:  # Such as /dev/stdout. It gets all at the end.
-            self.stream = open(path, "ab")
-            self.file: IO[bytes] = tempfile.TemporaryFile(buffering=0)
-            return
-        if os.path.exists(path) and os.path.getsize(path) and not looks_like_results(path):
-            raise ResultFileError(f"{path} is not a result file, so --json will not replace it")
-        os.makedirs(os.path.dirname(self.path), exist_ok=True)
-        self.file = self.locked(self.path, "ab")
-
-    def locked(self, path: str, mode: str) -> IO[bytes]:
-        file, is_ours = open(path, mode, buffering=0), True
-        if sys.platform != "win32":
-            import fcntl
-
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError as error:  # Some cluster file systems have no locks.
-                is_ours = not isinstance(error, BlockingIOError)
-        if not (is_ours and os.path.samestat(os.fstat(file.fileno()), os.stat(path))):
-            file.close()
-            raise ResultFileError(f"another run is writing {self.name}; use another file")
-        return file
-
-    def write(self, file: IO[bytes], content: bytes) -> None:
-        try:
-            while content:
-                content = content[file.write(content) :]
-        except OSError as error:
-            raise ResultFileError(f"cannot write {self.name}: {error.strerror}") from None
-
-    def begin(self, head: Mapping[str, object], records: Sequence[Record] = ()) -> None:
-        """In place of all that it holds, in one step."""
-        lines = ",".join(f"\n{json.dumps(record)}" for record in records)
-        text = f'{json.dumps(strict_json(head))[:-1]}, "results": [{lines}'.encode() + self.ENDING
-        self.separator = b",\n" if records else b"\n"
-        if self.is_stream:
-            self.file.truncate(self.file.seek(0))
-            return self.write(self.file, text)
-        draft = os.path.join(os.path.dirname(self.path), f".specgen-{uuid.uuid4().hex}.tmp")
-        try:
-            self.write(file := self.locked(draft, "xb"), text)
-            shutil.copymode(self.path, draft)
-            if sys.platform == "win32":  # It replaces no open file.
-                file.close()
-                self.file.close()
-            os.replace(draft, self.path)
-        finally:
-            with contextlib.suppress(FileNotFoundError):
-                os.remove(draft)
-        self.file.close()
-        self.file = open(self.path, "r+b", buffering=0) if file.closed else file
-
-    def end_with(self, text: bytes) -> None:
-        start = self.file.seek(-len(self.ENDING), 2)
-        try:
-            self.write(self.file, text)
-        except OSError:
-            self.file.seek(start)
-            self.file.write(self.ENDING)
-            raise
-        finally:
-            self.file.truncate()
-
-    def add(self, record: Record) -> None:
-        text = json.dumps(strict_json(record), allow_nan=False, default=str)
-        self.end_with(self.separator + text.encode() + self.ENDING)
-        self.separator = b",\n"
-
-    def finish(self, summary: Sequence[object]) -> None:
-        told = f'"summary": {json.dumps(strict_json(summary))}, ' if summary else ""
-        self.end_with(f'\n], {told}"finished": true}}\n'.encode())
-
-    def close(self) -> None:
-        with self.file:
-            if self.is_stream:
-                with self.stream:
-                    self.file.seek(0)
-                    self.stream.write(self.file.read())
-            elif not os.fstat(self.file.fileno()).st_size:
-                os.remove(self.path)
-
-
-# ---- The operators check: each operator call, with its arguments by name.
-def describe_argument(value: object) -> object:
-    if isinstance(value, torch.Tensor):
-        is_strided = value.layout == torch.strided and not value.is_nested
-        return {
-            "shape": None if value.is_nested else list(value.shape),
-            "dtype": str(value.dtype).removeprefix("torch."),
-            "stride": list(value.stride()) if is_strided else None,
-        }
-    if isinstance(value, (list, tuple)):
-        return [describe_argument(item) for item in value]
-    if value is None or isinstance(value, (bool, int, float, str)):
-        return value
-    return str(value).removeprefix("torch.")
-
-
-class OperatorLog(TorchDispatchMode):
-    def __init__(self, pattern: str) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self.pattern = re.compile(pattern)
-        self.calls: dict[str, list[Scope]] = {}
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = func._schema.name.removeprefix("aten::")
-        if self.pattern.search(name):
-            named = {argument.name: argument.default_value for argument in func._schema.arguments}
-            named |= dict(zip(named, args, strict=False)) | (kwargs or {})
-            self.calls.setdefault(name, []).append(
-                {k: describe_argument(v) for k, v in named.items()}
-            )
-        return func(*args, **kwargs or {})
-
-
-@dataclass
-class Operators(VariantCheck):
-    name = "operators"
-    match: str = ""
-
-    def fill(self, lineup: Lineup, result: Result) -> None:
-        prepared = lineup.prepared(result.variant)
-        if prepared.backend.is_opaque:
-            raise Skip(
-                f"{prepared.backend.name} does not run operator by operator; see the graph check"
-            )
-        prepared.start(lineup.case.draw())
-        pattern = self.match
-        with prepared.entered():
-            work = prepared.work("step") if prepared.trains else Work(prepared.call, prepared.args)
-            args = work.arguments()
-            with OperatorLog(pattern) as log:
-                work.call(*args)
-        result.metrics = {"calls": log.calls}
-        with open(output_file(lineup, result, ".json"), "w", encoding="utf-8") as file:
-            json.dump(strict_json(log.calls), file, indent=2)
-        result.summary = f"{sum(map(len, log.calls.values()))} call(s)"
-        result.details = [f"{len(calls):6} x {name}" for name, calls in log.calls.items()]
-        # With an assertion, finding nothing may be the very point.
-        if not log.calls and not lineup.options(self, result.variant).asserts:
-            result.mark(
-                Status.INCONCLUSIVE,
-                f"no operator matches {pattern!r}" if pattern else "no operator ran",
-            )
-
-
-# ---- The profile check: a Chrome trace and the top operators, in a pass of its own.
-TOP_OPERATORS = 10
-
-
-def activities_for(device: torch.device) -> list[torch.profiler.ProfilerActivity]:
-    kinds = torch.profiler.ProfilerActivity
-    is_added = device.type == torch._C._get_privateuse1_backend_name()
-    own = kinds.PrivateUse1 if is_added else getattr(kinds, device.type.upper(), None)
-    return [kind for kind in torch.profiler.supported_activities() if kind in (kinds.CPU, own)]
-
-
-class OperatorTime(TypedDict):
-    name: str
-    calls: float
-    seconds: float
-
-
-@dataclass
-class Profile(PhaseCheck):
-    name = "profile"
-    steps: int = 1
-
-    def look_at(self, lineup: Lineup, result: Result, work: Work) -> None:
-        prepared = lineup.prepared(result.variant)
-        if not prepared.backend.uses_torch_memory:
-            raise Skip(f"torch's profiler cannot see into {prepared.backend.name}")
-        steps = lineup.options(self, result.variant).steps
-        if steps < 1:
-            raise Refusal(f"steps must be at least 1, not {steps}")
-        activities = activities_for(prepared.device)
-        with torch.profiler.profile(activities=activities, record_shapes=True) as profiler:
-            for _ in range(steps):
-                with torch.profiler.record_function("untimed set-up"):
-                    args = work.arguments()
-                    synchronize(prepared.device)
-                with torch.profiler.record_function(f"{result.part} phase"):
-                    work.call(*args)
-                    synchronize(prepared.device)
-        profiler.export_chrome_trace(output_file(lineup, result, ".trace.json"))
-
-        events = profiler.events() or []
-        on_host = [event for event in events if event.device_type.name == "CPU"]
-        spans = [e.time_range for e in on_host if e.name == f"{result.part} phase"]
-
-        def is_inside(event: Any) -> bool:
-            return any(span.start <= event.time_range.start <= span.end for span in spans)
-
-        totals: dict[str, list[float]] = {}
-        for event in on_host:
-            # By time, not by parent: an accelerator's backward runs on another thread.
-            if not event.is_user_annotation and is_inside(event):
-                took = (
-                    event.self_device_time_total
-                    if len(activities) > 1
-                    else event.self_cpu_time_total
-                )
-                totals.setdefault(event.name, []).append(took / 1e6)
-        # Such as Triton's, which no operator launches.
-        launched = {k.name for e in on_host if not e.is_user_annotation for k in e.kernels}
-        for event in events:
-            is_kernel = event.device_type.name != "CPU" and not event.is_user_annotation
-            if is_kernel and event.name not in launched and is_inside(event):
-                totals.setdefault(event.name, []).append(event.time_range.elapsed_us() / 1e6)
-        top = sorted(totals, key=lambda name: -sum(totals[name]))[:TOP_OPERATORS]
-        rows = [
-            OperatorTime(name=k, calls=len(totals[k]) / steps, seconds=sum(totals[k]) / steps)
-            for k in top
-        ]
-        result.metrics = {"operators": rows}
-        if not top:
-            result.mark(Status.INCONCLUSIVE, "the profiler saw no operator")
-            return
-        result.summary = f"most in {top[0]:.40}"
-        result.details = [
-            f"{format_seconds(row['seconds']):>9} {row['calls']:6g} x {row['name']:.70}"
-            for row in rows
-        ]
-
-
-# ---- What a probe may do to a tensor. Each is a line of plain torch, which a repro copies.
-def scaled(x: Tensor, by: float) -> Tensor:
-    return x * by
-
-
-def shifted(x: Tensor, by: float) -> Tensor:
-    return x + by
-
-
-def shifted_rows(x: Tensor, by: float) -> Tensor:
-    return x + by * x.select(-1, 0)[..., None]
-
-
-def uneven(x: Tensor, by: float) -> Tensor:
-    return x * torch.pow(by, (1000 * x.double()).sin())
-
-
-def uneven_rows(x: Tensor, by: float) -> Tensor:
-    return x * torch.pow(by, (1000 * x.select(-1, 0)[..., None].double()).sin())
-
-
-def outlier(x: Tensor, by: float) -> Tensor:
-    return x.flatten().index_fill(0, x.argmax()[None], by).view_as(x)
-
-
-def rounded(x: Tensor, by: float) -> Tensor:
-    return (x / by).round() * by
-
-
-def positive(x: Tensor) -> Tensor:
-    return x.abs()
-
-
-def negative(x: Tensor) -> Tensor:
-    return -x.abs()
-
-
-def zeroed(x: Tensor) -> Tensor:
-    return torch.zeros_like(x)
-
-
-def half_zeros(x: Tensor) -> Tensor:
-    return x.where(x.abs() > x.abs().median(), 0)
-
-
-def zero_row(x: Tensor) -> Tensor:
-    return x.index_fill(0, torch.tensor([0]), 0)
-
-
-def constant_rows(x: Tensor) -> Tensor:
-    return x[..., :1].expand_as(x).clone()
-
-
-def equal_rows(x: Tensor) -> Tensor:
-    return x[:1].expand_as(x).clone()
-
-
-def duplicated(x: Tensor) -> Tensor:
-    return x.flatten()[torch.arange(x.numel()) // 2 % 5].view_as(x)
-
-
-def ascending(x: Tensor) -> Tensor:
-    return x.sort().values
-
-
-def patterned(x: Tensor) -> Tensor:
-    return torch.arange(1, x.numel() + 1).double().square().sin().view_as(x)
-
-
-def at_lowest(x: Tensor, low: float, top: float) -> Tensor:
-    return torch.full_like(x, low)
-
-
-def at_highest(x: Tensor, low: float, top: float) -> Tensor:
-    return torch.full_like(x, top)
-
-
-def at_ends(x: Tensor, low: float, top: float) -> Tensor:
-    return torch.full_like(x, top).where(x.double() > (low + top) / 2, torch.full_like(x, low))
-
-
-def transposed(x: Tensor) -> Tensor:
-    return x.mT.contiguous().mT
-
-
-def permuted(x: Tensor) -> Tensor:
-    return x.movedim(1, -1).contiguous().movedim(-1, 1)
-
-
-def padded(x: Tensor) -> Tensor:
-    return torch.cat([x, x.flip(-2)[..., :3]], -1)[..., : x.shape[-1]]
-
-
-def stepped(x: Tensor) -> Tensor:
-    return torch.stack([x, x.flip(x.dim() - 1)], -1)[..., 0]
-
-
-def offset(x: Tensor) -> Tensor:
-    return torch.cat([x.flatten()[-1:], x.flatten()])[1:].view_as(x)
-
-
-def expanded(x: Tensor) -> Tensor:
-    return x[:1].clone().expand_as(x)
-
-
-def strided(x: Tensor) -> Tensor:
-    return x.mT.contiguous().mT if x.dim() > 1 else torch.stack([x, -x], -1)[..., 0]
-
-
-def by_kind(*functions: Callable[..., Tensor]) -> dict[str, Callable[..., Tensor]]:
-    """A name that the spec's code also uses has been given a suffix."""
-    return {function.__name__.rstrip("_0123456789"): function for function in functions}
-
-
-MAGNITUDES = by_kind(scaled, shifted, shifted_rows, uneven, uneven_rows, outlier)
-# These only move values around, and so suit integers too.
-ORDERS = by_kind(constant_rows, equal_rows, duplicated, ascending)
-PATTERNS = by_kind(rounded, positive, negative, zeroed, half_zeros, zero_row, patterned)
-EXTREMES = by_kind(at_lowest, at_highest, at_ends)
-LAYOUTS = by_kind(transposed, stepped, expanded, padded, offset, permuted)
-TENSOR_CHANGES = MAGNITUDES | ORDERS | PATTERNS | EXTREMES | LAYOUTS
-
-
-def is_suited(kind: str, tensor: Tensor) -> bool:
-    """Whether torch can do it to this dtype and number of dimensions."""
-    function = TENSOR_CHANGES[kind]
-    amounts = [1] * (len(inspect.signature(function).parameters) - 1)
-    with contextlib.suppress(RuntimeError, IndexError, TypeError):
-        return function(tensor.new_ones([1] * tensor.dim()), *amounts).dim() == tensor.dim()
-    return False
-
-
-# ---- Whether a difference on a harsh input tells nothing of the variant.
-JITTER_SLACK = 3
-# The multiples of a jitter in each attempt. Larger ones cross near ties that a rounded sum can cross.
-JITTERS = ((1, 1, 1), (3, 3, 3), (6, 6, 6))
-OFF_ZERO = 1e-12  # Crosses a kink at zero, and is lost in all else.
-UNDERFLOW = 1e-36
-USUAL_SPREAD = 4  # From a median to the largest of normal values.
-
-
-def jittered(draw: Draw, dtype: torch.dtype | None, size: float, seed: int) -> Draw:
-    """From the values that `dtype` leaves. Unlike a nudge, it parts ties and moves zeros."""
-    generator = torch.Generator().manual_seed(seed)
-
-    def moved(tensor: torch.Tensor) -> torch.Tensor:
-        if not (is_plain(tensor) and tensor.is_floating_point() and tensor.element_size() > 1):
-            return tensor
-        x = tensor.detach().to(dtype)
-        noise = torch.randn(x.shape, generator=generator, dtype=torch.double)
-        made = x + noise * size * (x.abs().nan_to_num(0, 0).double() + OFF_ZERO)
-        return made.to(tensor.dtype).requires_grad_(tensor.requires_grad)
-
-    return replace(draw, inputs=tree_map_only(torch.Tensor, moved, draw.inputs))
-
-
-def usual_size(tensor: torch.Tensor) -> float:
-    """Among the larger of its values, but for a mask's."""
-    pair = Elements(tensor, tensor)
-    return USUAL_SPREAD * scale_floor(pair, pair.sample()[0].abs())
-
-
-def as_wide(value: Any) -> torch.Tensor:
-    tensor = torch.as_tensor(value)
-    tensor = tensor.to_dense() if tensor.is_sparse else tensor
-    return tensor.flatten().to(torch.cdouble if tensor.is_complex() else torch.double)
-
-
-def is_covered(errors: torch.Tensor, moves: torch.Tensor) -> bool:
-    """Rank by rank, as one run may by chance leave any one element where it was."""
-    errors = errors[errors > 0].sort(descending=True).values
-    largest = moves.nan_to_num(0, 0).sort(descending=True).values
-    return bool((errors <= JITTER_SLACK * largest[torch.arange(len(errors)) // 2]).all())
-
-
-@dataclass
-class Excuse:
-    judge: Judge
-    seen: Observation
-    found: Verdict
-    usual: dict[str, float]  # Sizes on the spec's own inputs, where results may now be far smaller.
-    has_ties: bool  # Whether the probe made values equal, where a jump is no rounding's doing.
-
-    def __post_init__(self) -> None:
-        judge = self.judge
-        self.pair = pair_values(judge.part, judge.reference.observed(), self.seen, judge.sides)
-        if judge.part == "gradients":
-            self.pair = self.pair.with_zeros()
-        dtypes = [getattr(self.pair.actual.get(path), "dtype", None) for path in self.found.wrong]
-        self.rounding = max(judge.rule.rounding, *map(rounding_of, dtypes), ROUNDING[torch.float])
-        self.jitter = self.rounding / (4 if self.rounding >= HALF else 10)
-        self.attempts: list[dict[str, torch.Tensor]] = []
-        self.held: list[Observation] = []
-
-    def run(self, settings: Settings | None, size: float = 0, seed: int = 0) -> Leaves:
-        old = self.judge.reference
-        draw = jittered(old.draw, dtype_of(old.settings.dtype), size, seed)
-        self.held.append(Reference(old.lineup, old.name, old.trial, draw).observed(settings))
-        return self.judge.view(self.held[-1])
-
-    def opinion(self, settings: Settings | None) -> Leaves:
-        seen = self.judge.reference.opinion(settings)
-        return {} if isinstance(seen, str) else self.judge.view(seen)
-
-    @functools.cached_property
-    def exact(self) -> Leaves:
-        return self.opinion(self.judge.reference.in_float64(self.judge.sides.variant))
-
-    def moves(self, attempt: int) -> dict[str, torch.Tensor]:
-        """The furthest that each element went, in this attempt and those before it."""
-        if attempt < len(self.attempts):
-            return self.attempts[attempt]
-        wide = self.judge.reference.in_float64(self.judge.sides.variant)
-        settings = replace(wide, dtype=None) if self.exact else None
-        centre, moves = self.run(settings), dict(self.attempts[-1] if self.attempts else {})
-        # At a kink any gradient between those of its sides is right, and 16 bits make ties of their own.
-        has_gradients = self.judge.part == "gradients" or self.judge.sides.variant.trains
-        counts_jumps = has_gradients or self.rounding >= HALF or not self.has_ties
-        for seed, times in enumerate(JITTERS[attempt], start=attempt * len(JITTERS[0])):
-            runs = [
-                centre,
-                *(self.run(settings, way * self.jitter, seed) for way in (times, -times)),
-            ]
-            for path in self.found.wrong:
-                middle, up, down = (as_wide(run[path]) for run in runs)
-                slope, jump = (up - down).abs() / 2, (up + down - 2 * middle).abs()
-                moved = (
-                    slope / times + jump if counts_jumps else (slope - jump).clamp(min=0) / times
-                )
-                moved = moved.nan_to_num(0, 0)
-                moves[path] = moved.maximum(moves.get(path, moved))
-        self.attempts.append(moves)
-        return moves
-
-    def is_unsound(self, path: str) -> bool:
-        """Whether the baseline is mostly error here, or overflows at the variant's precision."""
-        expected = as_wide(self.pair.expected[path])
-        for run in (self.exact, self.opinion(self.judge.rough_settings)):
-            if path in run and (other := as_wide(run[path])).shape == expected.shape:
-                if (other.isfinite() != expected.isfinite()).any():
-                    return True
-        exact = as_wide(self.exact.get(path, expected))
-        return bool(
-            (expected - exact).nan_to_num().norm() > MOSTLY_ERROR * exact.nan_to_num().norm()
-        )
-
-    def is_rounding(self, path: str) -> bool:
-        expected, rule = torch.as_tensor(self.pair.expected[path]), self.judge.rule
-        b, v = as_wide(expected), as_wide(self.pair.actual[path])
-        errors = (v - b).abs().minimum((v - as_wide(self.exact.get(path, b))).abs()).nan_to_num(0)
-        moves = (self.moves(attempt)[path] for attempt in range(len(JITTERS)))
-        if not rounding_of(expected.dtype):
-            return not errors.any() or any(is_covered(errors.sign(), m.sign()) for m in moves)
-        b = b.nan_to_num(0, 0, 0).abs() if not b.is_complex() else b.abs()
-        allowed = self.rounding * (b + scale_floor(Elements(b, b), b[errors > 0]))
-        if rule.is_given:
-            allowed = (rule.atol or 0) + (rule.rtol or 0) * b
-        errors -= allowed + self.rounding * self.usual.get(path, 0) + UNDERFLOW
-        return not (errors > 0).any() or any(is_covered(errors, moved) for moved in moves)
-
-    def holds(self) -> bool:
-        rule = self.judge.rule
-        is_exact = rule.bitwise or (rule.is_given and not (rule.rtol or rule.atol))
-        if is_exact or not self.found.wrong:
-            return False
-        # Text and other values that are no numbers have no excuse.
-        with contextlib.suppress(*FAILURES):
-            return all(
-                self.is_unsound(path) or (self.found.in_values and self.is_rounding(path))
-                for path in self.found.wrong
-            )
-        return False
-
-
-# ---- A probe: how one trial departs from the spec's own case, as data and as text. Needs no torch.
-PARTS = ("values", "sizes", "layouts", "weights", "calls")
-PARAM = ""  # The kind of a change that sets a param.
-WORDS = {
-    "scaled": "{} scaled by {:g}",
-    "shifted": "{} shifted by {:g}",
-    "shifted_rows": "the rows of {} shifted apart by about {:g}",
-    "uneven": "the elements of {} scaled up and down by up to {:g}",
-    "uneven_rows": "the rows of {} scaled up and down by up to {:g}",
-    "outlier": "one element of {} set to {:g}",
-    "rounded": "{} rounded to steps of {:g}",
-    "positive": "{} made positive",
-    "negative": "{} made negative",
-    "zeroed": "{} all zeros",
-    "half_zeros": "half of {} zeros",
-    "zero_row": "the first row of {} zeros",
-    "constant_rows": "each row of {} constant",
-    "equal_rows": "all rows of {} equal",
-    "duplicated": "duplicates in {}",
-    "ascending": "each row of {} sorted",
-    "patterned": "{} set to one pattern",
-    "at_lowest": "{} at the lowest of its range",
-    "at_highest": "{} at the highest of its range",
-    "at_ends": "{} at the ends of its range",
-    "transposed": "{} transposed in memory",
-    "permuted": "{} with its second dimension last in memory",
-    "padded": "{} sliced from wider rows",
-    "stepped": "{} sliced with a step of 2",
-    "offset": "{} at an offset in its storage",
-    "expanded": "{} expanded from its first row",
-    "strided": "a transposed {} from above",
-    "shaken": "the constant {} shaken",
-    "signed": "the constant {} shaken, some to negative values",
-    "small": "the constant {} shaken and made small",
-    "only": "of those only {1}",
-    "redrawn": "other {}",
-    "refilled": "new values in the tensors of an earlier call",
-    "kept": "its result kept through {1} later call(s)",
-    "after_others": "{1} earlier call(s) on other values",
-    "after_itself": "{1} earlier call(s) on the same values",
-    "after_sizes": "earlier calls at {1}",
-    "number": "another draw",
-}
-
-
-class Change(NamedTuple):
-    target: str
-    kind: str
-    amount: Any = None
-
-
-Probe = tuple[Change, ...]
-
-
-def params_of(probe: Probe) -> Scope:
-    return {change.target: change.amount for change in probe if change.kind == PARAM}
-
-
-def amounts_of(probe: Probe) -> Scope:
-    """By kind."""
-    return {change.kind: change.amount for change in probe}
-
-
-def as_changes(params: Scope) -> Probe:
-    return tuple(Change(name, PARAM, value) for name, value in params.items())
-
-
-def spell_probe(probe: Probe) -> str:
-    """As --replay takes it."""
-
-    def word(target: str, kind: str, amount: Any) -> str:
-        value = json.dumps(amount, separators=(",", ":")).replace(" ", "\\u0020")
-        if kind == PARAM:
-            return f"{target}={value}"
-        return f"{target}:{kind}" if amount is None else f"{target}:{kind}={value}"
-
-    return " ".join(word(*change) for change in probe)
-
-
-def read_replay(text: str) -> tuple[str, Probe]:
-    """The part, and its probe."""
-    part, *words = text.split() or [""]
-    if part not in PARTS:
-        raise Refusal(f"--replay starts with one of {', '.join(PARTS)}, not {part!r}")
-    changes = []
-    for word in words:
-        head, _, value = word.partition("=")
-        target, _, kind = head.partition(":")
-        try:
-            changes.append(change := Change(target, kind, json.loads(value) if value else None))
-            describe_changes((change,))
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise Refusal(f"--replay cannot read {word!r}") from None
-    return part, tuple(changes)
-
-
-def describe_changes(probe: Probe) -> list[str]:
-    """Inputs that were changed alike are named together."""
-    groups: dict[tuple[str, str], list[Change]] = {}
-    for change in probe:
-        groups.setdefault((change.kind or change.target, repr(change.amount)), []).append(change)
-    found = []
-    for group in groups.values():
-        target, kind, amount = group[0]
-        if kind == "after_sizes":
-            amount = " then ".join(map(format_pairs, amount))
-        elif kind == "only":
-            amount = ", ".join(amount)
-        names = " and ".join(change.target for change in group)
-        found.append(f"{target}={amount}" if kind == PARAM else WORDS[kind].format(names, amount))
-    return found
-
-
-# ---- The calls that go before and after the one that is judged. Both sides make the same.
-def can_refill(old: object, new: object) -> bool:
-    if not (isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor)):
-        return identical(old, new)
-    return is_plain(old) and is_plain(new) and old.shape == new.shape and 0 not in old.stride()
-
-
-@dataclass
-class EarlierCalls(History):
-    """Whole calls, with their backward."""
-
-    def call(self, prepared: Prepared) -> None:
-        with prepared.entered():
-            output = prepared.forward()
-            if prepared.with_backward:
-                prepared.backward(output)
-
-    def move_on(self, prepared: Prepared, draw: Draw) -> None:
-        if prepared.trains:  # Its steps went on from one another; what `code` holds remains.
-            prepared.start(draw, prepared.with_backward, compared=True)
-        else:
-            prepared.feed(draw)
-
-
-@dataclass
-class Refilling(History):
-    def move_on(self, prepared: Prepared, draw: Draw) -> None:
-        old, scope = prepared.inputs, dict(prepared.scope)
-        prepared.feed(draw)
-        before, after = (leaves([i.shared, i.derived, i.arguments]) for i in (old, prepared.inputs))
-        if before.keys() != after.keys() or not all(
-            can_refill(v, after[k]) for k, v in before.items()
-        ):
-            return
-        for path, tensor in before.items():
-            if isinstance(tensor, torch.Tensor):
-                with torch.inference_mode(tensor.is_inference()), torch.no_grad():
-                    tensor.copy_(after[path])
-        prepared.inputs, prepared.scope = old, scope
-        prepared.bind_arguments()
-
-
-@dataclass
-class LaterCall(History):
-    later: Draw | None = None
-    count: int = 1  # Buffers may be reused in turn.
-
-    def follow_up(self, prepared: Prepared) -> None:
-        assert self.later
-        held = prepared.inputs, dict(prepared.scope), prepared.draw, prepared.trainable
-        for _ in range(self.count):
-            prepared.feed(self.later)
-            prepared.forward()
-        prepared.inputs, prepared.scope, prepared.draw, prepared.trainable = held
-
-
-# ---- What the spec lets a probe change in its inputs, and making those changes.
-class Edit(TypedDict):
-    """One change to one input, as it was made."""
-
-    name: str
-    kind: str
-    amounts: list[float]
-    bounds: list[float]  # To which its values were then held.
-    leaves: list[int] | None  # If the input is no tensor, which of its leaves.
-    is_layout: bool
-
-
-@dataclass
-class Space:
-    drawn: dict[str, Sequence[object]] = field(default_factory=dict)  # With each one's range.
-    filled: Sequence[str] = ()  # Their values are fixed, and their layout is not.
-    packed: Sequence[str] = ()  # They have a memory format of their own.
-    sizes: dict[str, int] = field(default_factory=dict)  # In how many dimensions each stands.
-    built_from: Sequence[str] = ()  # The params that preparing a variant takes.
-    follow: Formula | None = None  # Makes the inputs that are computed from others.
-    listed: Sequence[str] = ()  # Expressions whose floating tensors may be varied.
-
-    def allows(self, name: str, kind: str, tensor: object) -> bool:
-        if not (torch.is_tensor(tensor) and is_plain(tensor) and tensor.numel()):
-            return False
-        is_floating = tensor.is_floating_point() or tensor.is_complex()
-        is_free = name in self.drawn or (name in self.listed and is_floating)
-        if kind in LAYOUTS:
-            is_allowed = is_free or (name in self.filled and kind != "expanded")
-            is_allowed &= name not in self.packed
-        elif kind in EXTREMES:
-            is_allowed = bool(self.drawn.get(name))
-        else:
-            is_allowed = is_free and (is_floating or kind in ORDERS)
-        return is_allowed and is_suited(kind, tensor)
-
-    def targets(self, kind: str, inputs: Scope) -> list[str]:
-        return [
-            name
-            for name, value in inputs.items()
-            if any(self.allows(name, kind, leaf) for leaf in tree_leaves(value))
-        ]
-
-    def bounds(self, name: str, scope: Scope) -> list[float]:
-        """The least and the greatest value in its range, if it has one."""
-        if not (given := self.drawn.get(name)):
-            return []
-        low, high = (evaluate(bound, scope) for bound in given)
-        if not scope[name].is_floating_point():
-            return [int(low), int(high) - 1]
-        ends = torch.tensor([high, low], dtype=scope[name].dtype)
-        return [float(low), float(ends[0].nextafter(ends[1]))]
-
-    def edit(self, name: str, kind: str, amount: Any, inputs: Scope, values: Scope) -> Edit:
-        value, bounds = inputs[name], self.bounds(name, SHARED_SCOPE | values | inputs)
-        amounts = bounds if kind in EXTREMES else [] if amount is None else [amount]
-        is_held = kind not in ORDERS | EXTREMES | LAYOUTS
-        leaves = tree_leaves(value)
-        places = [index for index, leaf in enumerate(leaves) if self.allows(name, kind, leaf)]
-
-        def changed(tensor: torch.Tensor) -> torch.Tensor:
-            if not any(tensor is leaves[index] for index in places):
-                return tensor
-            made = TENSOR_CHANGES[kind](tensor.detach(), *amounts)
-            if kind in LAYOUTS:
-                return made.requires_grad_(tensor.requires_grad)
-            # In place, which keeps its memory format and its views.
-            tensor.detach().copy_(made.clamp(*bounds) if bounds and is_held else made)
-            return tensor
-
-        inputs[name] = tree_map_only(torch.Tensor, changed, value)
-        return Edit(
-            name=name,
-            kind=kind,
-            amounts=amounts,
-            bounds=bounds if is_held else [],
-            leaves=None if torch.is_tensor(value) else places,
-            is_layout=kind in LAYOUTS,
-        )
-
-    def twisted(self, first: Draw, probe: Probe, later: int = 0) -> tuple[Draw, list[Edit | None]]:
-        """A draw for the probe, and its edits in order, with None where `follow` came."""
-        amounts = amounts_of(probe)
-        draw = first.reseeded(TRIAL_STRIDE * (amounts.get("number", 0) + later + 1))
-        if "strided" in amounts:
-            draw = replace(draw, lay_out_gradient=strided)
-        changes = [change for change in probe if change.kind in TENSOR_CHANGES]
-        if not changes:
-            return draw, []
-        inputs, edits = Copier().tree(draw.inputs), list[Edit | None]()
-        edit = functools.partial(self.edit, inputs=inputs, values=draw.values)
-        sources = wanted(self.follow) if self.follow else ()
-        # A layout comes last, as no other change can write to an expanded tensor.
-        changes.sort(key=lambda change: change.kind in LAYOUTS)
-        edits += [edit(*change) for change in changes if change.target in sources]
-        if edits:
-            seed_all(draw.seed + FOLLOWING_OFFSET)
-            inputs |= evaluate(self.follow, SHARED_SCOPE | draw.values | inputs)
-            edits.append(None)
-        edits += [edit(*change) for change in changes if change.target not in sources]
-        return replace(draw, inputs=inputs), edits
-
-
-# ---- Which other params a case may be tried with.
-# One off the usual block sizes and powers of two, primes, and a few even numbers.
-SIZE_EDGES = (33, 2, 3, 17, 7, 65, 129, 257, 31, 6, 48, 5, 255, 127, 63, 15, 9, 4, 8, 16, 32, 64)
-# A trial's inputs may be this many times the case's, or hold this many elements.
-MOST_GROWTH, SMALL_INPUTS = 4, 2**16
-MOST_STEPS_TO_FIT = 64
-
-
-def choices_of(given: Any) -> Sequence[Any]:
-    if isinstance(given, dict):
-        return list(given["values"])
-    low, high = given
-    if isinstance(low, int) and isinstance(high, int):
-        return range(low, high + 1)
-    return [low, high, *(low + (high - low) * step / 8 for step in range(1, 8))]
-
-
-class Sizes:
-    def __init__(self, case: Case, space: Space, vary: Scope) -> None:
-        self.case, self.degrees, self.vary = case, space.sizes, vary
-        self.choices: dict[str, Sequence[Any]] = {
-            name: range(1, max(2 * own + 1, max(SIZE_EDGES)) + 1)
-            for name in space.sizes
-            if type(own := case.params[name]) is int and own > 0
-        }
-        self.choices |= {name: choices_of(given) for name, given in vary.items()}
-        self.own = {name: case.params[name] for name in self.choices}
-        largest = max((t.numel() for t in tensors_in(case.draw().inputs).values()), default=1)
-        self.most_growth = max(MOST_GROWTH, SMALL_INPUTS / max(largest, 1))
-
-    def case_with(self, params: Scope) -> Case:
-        case = self.case
-        return Case(case.session, case.number, case.values | params, case.device)
-
-    def is_kept(self, params: Scope) -> bool:
-        with contextlib.suppress(*FAILURES):
-            return self.case_with(params).is_kept()
-        return False
-
-    def is_too_large(self, params: Scope) -> bool:
-        """What `vary` asks for is never."""
-        ratios = [
-            (value / self.own[name]) ** self.degrees.get(name, 0)
-            for name, value in params.items()
-            if type(value) is int and type(self.own[name]) is int and self.own[name]
-            if name not in self.vary or value < self.own[name]
-        ]
-        return math.prod(ratios) > self.most_growth
-
-    def fitted(self, wishes: Scope) -> Scope:
-        """The nearest that `where` keeps, with other sizes small if it would be too large."""
-        if self.is_too_large(wishes):
-            wishes = {name: 2 for name in self.own if name not in self.vary} | wishes
-        found: Scope = {}
-        for name, wish in wishes.items():
-            choices = self.choices[name]
-            near = range(wish, wish + MOST_STEPS_TO_FIT) if isinstance(choices, range) else [wish]
-            for value in near:
-                if value in choices and self.is_kept(found | {name: value}):
-                    found[name] = value
-                    break
-        found = {name: value for name, value in found.items() if value != self.own[name]}
-        return {} if self.is_too_large(found) else found
-
-    def edges_of(self, name: str) -> list[Any]:
-        choices, own = self.choices[name], self.own[name]
-        if not isinstance(choices, range):
-            return list(choices)
-        near = [own + 1, own - 1, 2 * own + 1, own // 2] if type(own) is int else []
-        edges = [choices[0], *near[:2], *SIZE_EDGES[:8], choices[-1], *near[2:], *SIZE_EDGES[8:]]
-        return [size for size in edges if size in choices]
-
-    def odd(self) -> Scope:
-        """All a little larger, and unequal."""
-        names = [k for k, own in self.own.items() if type(own) is int and k in self.degrees]
-        return {name: self.own[name] + 2 * index + 1 for index, name in enumerate(names)}
-
-    def edges(self) -> Iterator[Scope]:
-        yield self.odd()
-        yield dict(zip(self.odd(), (7, 5, 3, 11, 13), strict=False))
-        each = [[{name: edge} for edge in self.edges_of(name)] for name in self.choices]
-        for row in zip_longest(*each):
-            yield from filter(None, row)
-
-    def at_random(self, chooser: random.Random) -> Scope:
-        def pick(name: str) -> Any:
-            choices = self.choices[name]
-            # Small ones more often, and multiples of 8, which a baseline may need.
-            usual = choices[int(len(choices) ** chooser.random()) - 1]
-            whole = [-(-usual // 8) * 8] if isinstance(choices, range) else []
-            return chooser.choice([usual, chooser.choice(self.edges_of(name)), *whole])
-
-        return {name: pick(name) for name in self.choices if chooser.random() < 0.75}
-
-
-# ---- From a probe to the variants, the draw and the calls of its trial.
-SHAKES: dict[str, Scope] = {"shaken": {}, "signed": {"flips": True}, "small": {"scale": 0.01}}
-CALL_KINDS = ("refilled", "kept", "after_others", "after_itself", "after_sizes")
-
-
-def shaking_of(probe: Probe) -> Scope | None:
-    """The arguments of shake_constants, if any."""
-    amounts = amounts_of(probe)
-    only = {"only": amounts["only"]} if "only" in amounts else {}
-    return next((given | only for kind, given in SHAKES.items() if kind in amounts), None)
-
-
-@dataclass
-class Stage:
-    case: Case  # As if the probe's had been its first draw.
-    draw: Draw
-    edits: list[Edit | None]
-    history: History
-
-
-@dataclass
-class Stager:
-    space: Space
-    sizes: Sizes
-    is_built_from_inputs: bool
-
-    def first_draw(self, case: Case, params: Scope, anew: bool) -> Draw:
-        """With the case's own model, unless it must be built again."""
-        first, let = self.sizes.case.draw(), case.scenario.let
-        if anew or params.keys() & set(self.space.built_from):
-            return case.draw()
-        if callable(let) and params.keys() & set(wanted(let)):
-            return replace(first, values=case.derive())
-        return replace(first, values=first.values | params)
-
-    def history(self, first: Draw, draw: Draw, probe: Probe) -> History:
-        amounts = amounts_of(probe)
-        if not amounts.keys() & CALL_KINDS:
-            return History()
-        other = self.space.twisted(first, probe, later=1)[0]
-        if "refilled" in amounts:
-            return Refilling([other])
-        if "kept" in amounts:
-            return LaterCall(later=other, count=amounts["kept"] or 1)
-        earlier = [other] * amounts.get("after_others", 0) + [draw] * amounts.get("after_itself", 0)
-        for given in amounts.get("after_sizes", ()):
-            params = params_of(probe) | given
-            resized = self.first_draw(self.sizes.case_with(params), params, anew=False)
-            earlier.append(self.space.twisted(resized, probe, later=1)[0])
-        return EarlierCalls(earlier)
-
-    def stage(self, probe: Probe, anew: bool = False) -> Stage:
-        """With `anew`, other params give the model and `let` that a run with them would."""
-        params, redrawn = params_of(probe), amounts_of(probe).get("redrawn", 0)
-        if params and not self.sizes.is_kept(params):
-            raise Skip("`where` leaves these params out")
-        case = self.sizes.case_with(params)
-        case.seed += REDRAW_STRIDE * redrawn
-        first = self.first_draw(case, params, bool(redrawn or (anew and params)))
-        draw, edits = self.space.twisted(first, probe)
-        history = self.history(first, draw, probe)
-        if self.is_built_from_inputs:
-            draw = draw.with_model()
-        if (given := shaking_of(probe)) is not None:
-            draw = shaken(draw, partial(shake_constants, **given))
-        staged = case.redrawn(replace(draw, seed=first.seed))
-        staged.seed = first.seed
-        return Stage(staged, draw, edits, history)
-
-
-# ---- Trying one probe on a variant.
-TYING = {*ORDERS, *EXTREMES, *PATTERNS, "expanded"} - {"positive", "negative", "ascending"}
-REBUILDING = {PARAM, "redrawn", *SHAKES}
-# A trial that takes longer may have left copies of a large model to the collector.
-LONG_TRIAL = 0.2
-
-
-@dataclass
-class Outcome:
-    """It is inconclusive if the trial is set aside."""
-
-    status: Status
-    reason: str = ""
-    compared: str = "output"  # The part of equivalence.
-    metrics: EquivalenceMetrics = field(default_factory=lambda: EquivalenceMetrics())
-    has_raised: bool = False
-    has_crashed: bool = False
-
-
-def nonfinite_in(seen: Observation) -> set[tuple[str, str, bool]]:
-    """The part and path of each such value, and whether it has a NaN."""
-    found = set()
-    for part, values in seen.values.items():
-        for path, value in values.items():
-            value = torch.tensor(value, dtype=torch.double) if isinstance(value, float) else value
-            if torch.is_tensor(value) and is_plain(value) and value.element_size() > 1:
-                if not value.isfinite().all():
-                    found.add((part, path, bool(value.isnan().any())))
-    return found
-
-
-def forget_idle_strides(seen: Observation) -> None:
-    """That of a dimension of size 1 means nothing."""
-    for path, strides in seen.strides.items():
-        shape = getattr(seen.values["output"].get(path), "shape", strides)
-        seen.strides[path] = tuple(0 if n == 1 else s for n, s in zip(shape, strides, strict=False))
-
-
-class Bench:
-    def __init__(self, sides: Sides, check: Equivalence, stager: Stager, ignored: set[str]) -> None:
-        """`ignored` holds the parts of equivalence that are known to fail."""
-        self.own = self.shared = sides
-        self.check, self.stager, self.ignored = replace(check, equal_nan=True), stager, ignored
-        has_gradients = check.wants_gradients(sides) and "gradients" not in ignored
-        self.modes = [False, True] if has_gradients else [False]
-        self.is_costly = any(s.backend.name != "eager" for s in (sides.baseline, sides.variant))
-        # On the spec's own inputs: the size of each result, and those that are not finite.
-        self.usual: dict[str, dict[str, float]] = {}
-        self.nonfinite: set[tuple[str, str, bool]] = set()
-
-    def renew(self) -> None:
-        """The case's own variants are yet to be timed, and must not compile for other shapes."""
-        case = self.own.lineup.case
-        self.shared = replace(self.own, lineup=Lineup(case.redrawn(case.draw())))
-
-    def needs_building(self, probe: Probe) -> bool:
-        kinds = amounts_of(probe).keys()
-        is_apart = kinds & REBUILDING or (kinds & CALL_KINDS and not self.is_costly)
-        return bool(is_apart or self.stager.is_built_from_inputs)
-
-    def may_compile(self, probe: Probe) -> bool:
-        kinds = amounts_of(probe).keys() & {*LAYOUTS, "after_sizes"}
-        return self.is_costly and bool(kinds or self.needs_building(probe))
-
-    def excuses(self, judge: Judge, seen: Observation, found: Verdict, probe: Probe) -> bool:
-        is_small = any(change.kind == "scaled" and change.amount < 1 for change in probe)
-        has_values = any(change.kind in TENSOR_CHANGES.keys() - LAYOUTS for change in probe)
-        usual = self.usual.get(judge.part, {}) if has_values and not is_small else {}
-        return Excuse(judge, seen, found, usual, bool(TYING & amounts_of(probe).keys())).holds()
-
-    def weigh(self, judge: Judge, seen: Observation, probe: Probe) -> Outcome | None:
-        if not probe:
-            values = judge.view(judge.reference.observed()).items()
-            self.usual[judge.part] = {
-                path: usual_size(value)
-                for path, value in values
-                if torch.is_tensor(value) and is_plain(value) and value.numel()
-            }
-        if judge.part in self.ignored or not (found := judge.verdict(seen)):
-            return None
-        if found.status == Status.FAIL and self.excuses(judge, seen, found, probe):
-            found.mark(Status.INCONCLUSIVE, f"rounding can explain it: {found.reason}")
-        return Outcome(found.status, found.reason or "", judge.part, found.metrics)
-
-    def compare(self, sides: Sides, stage: Stage, probe: Probe, backward: bool) -> list[Outcome]:
-        part = "gradients" if backward else "output"
-        is_finite = all(not isinstance(c.amount, float) or abs(c.amount) < torch.inf for c in probe)
-        if backward and (not is_finite or "refilled" in amounts_of(probe)):
-            return []
-        trial = replace(self.check.trial_for(sides, backward), history=stage.history)
-        reference = Reference(sides.lineup, sides.first, trial, stage.draw)
-        try:
-            first = reference.observed()
-        except Skip as absence:
-            return [Outcome(Status.SKIPPED, str(absence))]
-        if not probe:
-            self.nonfinite |= nonfinite_in(first)
-        elif is_finite and nonfinite_in(first) - self.nonfinite:
-            return [Outcome(Status.INCONCLUSIVE, "the baseline is not finite")]
-        try:
-            seen = sides.observe_second(reference)
-            options = sides.lineup.options(self.check, sides.second)
-        except (Skip, Limit) as error:
-            return [Outcome(Status.of(error), str(error))]
-        except FAILURES as error:
-            is_crash = isinstance(error, Crash)
-            return [Outcome(Status.FAIL, explain(error), part, {}, True, is_crash)]
-        for one in (first, seen):
-            forget_idle_strides(one)
-        judges = (Judge(sides, reference, part, options) for part in seen.values)
-        return list(filter(None, (self.weigh(judge, seen, probe) for judge in judges)))
-
-    def outcomes(self, probe: Probe, anew: bool) -> list[Outcome]:
-        supervisor, sides = self.own.lineup.session.supervisor, self.shared
-        if not (is_apart := anew or self.needs_building(probe)):
-            _ = sides.baseline, sides.variant  # What preparing does is not this probe's doing.
-        with supervisor.trying(f"probe {spell_probe(probe)}"):
-            supervisor.enter(None)
-            stage, found = self.stager.stage(probe, anew), []
-            sides = replace(sides, lineup=Lineup(stage.case)) if is_apart else sides
-            for backward in self.modes:
-                found += self.compare(sides, stage, probe, backward)
-                if any(outcome.status == Status.FAIL for outcome in found):
-                    break
-            stage.case.outcomes.known.clear()
-        return found
-
-    def attempt(self, probe: Probe, anew: bool = False) -> Outcome:
-        """With `anew`, on variants that were never called."""
-        began = time.monotonic()
-        try:
-            found = self.outcomes(probe, anew)
-        except FAILURES as error:
-            reason = f"the baseline gave no result: {explain(error)}"
-            found = [Outcome(Status.INCONCLUSIVE, reason, has_crashed=isinstance(error, Crash))]
-        if time.monotonic() > began + LONG_TRIAL:
-            gc.collect()
-        order = [Status.FAIL, Status.INCONCLUSIVE, Status.PASS, Status.SKIPPED]
-        nothing = Outcome(Status.INCONCLUSIVE, "neither side returned or changed anything")
-        return min(found, key=lambda outcome: order.index(outcome.status), default=nothing)
-
-
-# ---- The probes of each part: the edges that break most kernels, and then random ones.
-Edge = tuple[str, float | None]
-MOST_MAGNITUDE = 1e4
-VALUE_EDGES: list[Edge] = [
-    ("scaled", 100),
-    ("shifted", -1000),
-    ("negative", None),
-    ("positive", None),
-    ("scaled", 1 / MOST_MAGNITUDE),
-    ("zeroed", None),
-    ("shifted", 1000),
-    ("rounded", 0.5),
-    *((kind, None) for kind in (*EXTREMES, *ORDERS, "zero_row", "half_zeros", "patterned")),
-    *((kind, MOST_MAGNITUDE) for kind in MAGNITUDES),
-    ("outlier", -MOST_MAGNITUDE),
-    ("scaled", 10),
-    ("scaled", 0.01),
-    ("shifted", 10),
-    ("shifted", -10),
-    ("scaled", 3),
-]
-NONFINITE_EDGES: list[Edge] = [("outlier", value) for value in (math.nan, -math.inf, math.inf)]
-# Where `where` or few choices leave nothing new, drawing must end.
-MOST_SIZE_DRAWS = 2000
-
-
-@dataclass
-class Plans:
-    space: Space
-    sizes: Sizes
-    inputs: Scope  # The case's own.
-    has_gradients: bool
-    has_constants: bool
-    trains: bool
-    nonfinite: bool
-    chooser: random.Random = field(default_factory=lambda: random.Random(0))
-    has_failed: bool = False  # In an earlier part.
-
-    def __post_init__(self) -> None:
-        self.targets = {kind: self.space.targets(kind, self.inputs) for kind in TENSOR_CHANGES}
-
-    def on_all(self, edge: Edge) -> Probe:
-        return tuple(Change(name, *edge) for name in self.targets[edge[0]])
-
-    def on_each(self, edges: list[Edge]) -> Iterator[Probe]:
-        for edge in edges:
-            if len(changes := self.on_all(edge)) > 1:
-                yield from ((change,) for change in changes)
-
-    def random_change(self, name: str, kinds: Scope) -> Probe:
-        if not (suited := [kind for kind in kinds if name in self.targets[kind]]):
-            return ()
-        kind, pick = self.chooser.choice(suited), self.chooser.choice
-        size = float(f"{MOST_MAGNITUDE ** self.chooser.random():.1g}")
-        amounts = {
-            "scaled": pick([size, float(f"{1 / size:.1g}")]),
-            "shifted": pick([size, -size]),
-            "outlier": pick([size, -size]),
-            "rounded": pick([0.25, 0.5, 1]),
-        }
-        return (Change(name, kind, amounts.get(kind, size if kind in MAGNITUDES else None)),)
-
-    def random_values(self) -> Probe:
-        changes: list[Change] = []
-        for name in self.inputs:
-            groups = [MAGNITUDES, PATTERNS | ORDERS | EXTREMES]
-            for kinds in self.chooser.sample(groups, self.chooser.choice([0, 1, 2, 2])):
-                changes += self.random_change(name, kinds)
-        return tuple(changes)
-
-    def values(self) -> Iterator[Probe]:
-        edges = [*(NONFINITE_EDGES if self.nonfinite else ()), *VALUE_EDGES]
-        if not any(map(self.on_all, edges)):  # Expressions are only drawn again.
-            yield from itertools.repeat((), 16)
-            return
-        yield from filter(None, map(self.on_all, edges))
-        for single in self.on_each(edges):
-            yield single
-            if self.chooser.random() < 0.5:
-                yield self.random_values()
-        while True:
-            yield self.random_values()
-
-    def size_wishes(self) -> Iterator[tuple[Scope, Probe]]:
-        edges = ((edge, ()) for edge in self.sizes.edges())
-        yield from itertools.islice(edges, 4)
-        # Padding shows only on some values; but values that fail anyway would tell nothing new.
-        for edge in () if self.has_failed else VALUE_EDGES[:4]:
-            yield self.sizes.odd(), self.on_all(edge)
-        # An index overflows only when both it and its table are large.
-        highest = () if self.has_failed else self.on_all(("at_highest", None))
-        for name, choices in self.sizes.choices.items() if highest else ():
-            yield {name: choices[-1]}, highest
-        for _ in range(MOST_SIZE_DRAWS):
-            yield from itertools.islice(edges, 2)
-            is_mixed = not self.has_failed and self.chooser.random() < 0.5
-            mixed = self.on_all(self.chooser.choice(VALUE_EDGES)) if is_mixed else ()
-            yield self.sizes.at_random(self.chooser), mixed
-
-    def other_sizes(self) -> Iterator[Probe]:
-        seen = set()
-        for wishes, changes in self.size_wishes():
-            if (key := repr((wishes, changes))) not in seen:
-                probe = as_changes(params := self.sizes.fitted(wishes)) + changes
-                if params and repr(probe) not in seen:
-                    yield probe
-                seen |= {key, repr(probe)}
-
-    def layouts(self) -> Iterator[Probe]:
-        edges: list[Edge] = [(kind, None) for kind in LAYOUTS]
-        on_all = list(filter(None, map(self.on_all, edges)))
-        yield from on_all[:1]
-        if self.has_gradients and not self.trains:
-            yield (Change("gradient", "strided"),)
-        yield from on_all[1:]
-        yield from self.on_each(edges)
-        for _ in range(8 if len(self.inputs) > 1 and on_all else 0):
-            yield sum((self.random_change(name, LAYOUTS) for name in self.inputs), ())
-
-    def weights(self) -> Iterator[Probe]:
-        kinds = ("shaken", "signed", "small") if self.has_constants else ()
-        shakes = [(Change("weights", kind),) for kind in kinds]
-        yield from shakes[:1]
-        yield (Change("weights", "redrawn", 1),)
-        yield from shakes[1:]
-        for number, shake in zip(itertools.count(2), itertools.cycle([(), *shakes])):
-            yield (Change("weights", "redrawn", number), *shake)
-
-    def calls(self) -> Iterator[Probe]:
-        def call(kind: str, amount: object = None) -> Probe:
-            return (Change("calls", kind, amount),)
-
-        if not self.trains:
-            yield from (call("refilled"), call("kept", 8))
-        yield from (call("after_others", 3), call("after_itself", 3))
-        free = [name for name in self.sizes.odd() if name not in self.space.built_from]
-        own = {name: self.sizes.own[name] for name in free}
-        wishes = [{name: self.sizes.odd()[name] for name in free}]
-        wishes += [{name: max(1, size // 2)} for name, size in own.items()]
-        # As many elements in another shape.
-        wishes += [{a: own[b], b: own[a]} for a, b in itertools.combinations(free, 2)][:1]
-        for other in filter(None, map(self.sizes.fitted, wishes)):
-            if other.keys() <= own.keys():
-                back = {name: own[name] for name in other}
-                yield as_changes(other) + call("after_sizes", [back])
-                yield call("after_sizes", [other])
-                yield call("after_sizes", [back, other])
-        yield call("after_others", 20 if self.trains else 130)
-
-    def of(self, part: str) -> Iterator[Probe]:
-        """Each on a draw of its own."""
-        self.chooser = random.Random(f"{part} {self.sizes.case.seed}")
-        plans = {"values": self.values, "sizes": self.other_sizes, "layouts": self.layouts}
-        plans |= {"weights": self.weights, "calls": self.calls}
-        for number, probe in enumerate(plans[part](), start=1):
-            yield (*probe, Change("draw", "number", number))
-
-
-# ---- From a probe that fails to the simplest that fails alike.
-MILDER = (3, 10, 100, 1000)
-MOST_COMPILES = 8
-
-
-@dataclass
-class Counterexample:
-    probe: Probe
-    outcome: Outcome
-    passes_at: Scope = field(default_factory=dict)  # For each param that matters, a near value.
-    smaller: Scope = field(default_factory=dict)  # Those that do not matter.
-
-    def words(self) -> str:
-        needed = [c for c in self.probe if not (c.kind == PARAM and c.target in self.smaller)]
-        needed = [change for change in needed if change.kind != "number"] or needed
-        told = describe_changes(tuple(needed)) or ["the spec's own inputs"]
-        for index, words in enumerate(told):
-            if (name := words.partition("=")[0]) in self.passes_at:
-                told[index] += f" (passes at {self.passes_at[name]})"
-        small = f", still at {format_pairs(self.smaller)}" if self.smaller else ""
-        return f"{', '.join(told)}{small}"
-
-
-@dataclass
-class Shrinker:
-    bench: Bench
-    best: Counterexample
-    constants: Sequence[str]
-    end: float
-    compiles: int = 0
-
-    def attempt(self, probe: Probe) -> Outcome:
-        self.compiles += self.bench.may_compile(probe)
-        is_spent = self.bench.may_compile(probe) and self.compiles > MOST_COMPILES
-        # Each crash costs a process, and each hang its timeout.
-        if is_spent or self.best.outcome.has_crashed or time.monotonic() > self.end:
-            return Outcome(Status.SKIPPED)
-        return self.bench.attempt(probe)
-
-    def offer(self, probe: Probe) -> Status:
-        """It is taken if it fails, and in the same way."""
-        found, old = self.attempt(probe), self.best.outcome
-        if found.status != Status.FAIL:
-            return found.status
-        if (found.compared, found.has_raised) != (old.compared, old.has_raised):
-            return Status.INCONCLUSIVE
-        self.best.probe, self.best.outcome = probe, found
-        return Status.FAIL
-
-    def offer_amount(self, old: Change, amount: object) -> Status:
-        new = old._replace(amount=amount)
-        probe = tuple(new if change[:2] == old[:2] else change for change in self.best.probe)
-        return self.offer(probe if new in probe else (*probe, new))
-
-    def drop_changes(self) -> None:
-        for change in self.best.probe:
-            if change.kind != "number" or not self.bench.may_compile(self.best.probe):
-                status = self.offer(
-                    tuple(other for other in self.best.probe if other is not change)
-                )
-                if change.kind == PARAM and status == Status.PASS:
-                    self.best.passes_at[change.target] = self.bench.stager.sizes.own[change.target]
-
-    def milden(self, change: Change) -> None:
-        size = max(abs(change.amount), 1 / abs(change.amount))
-        for step in MILDER if math.isfinite(size) else ():
-            amount = math.copysign(step if abs(change.amount) > 1 else 1 / step, change.amount)
-            if step >= size or self.offer_amount(change, float(f"{amount:.1g}")) == Status.FAIL:
-                return
-
-    def least(
-        self, fails: Callable[[int], Status], failing: int, choices: Sequence[int]
-    ) -> int | None:
-        """Up the usual edges and then by halves. Gives the largest below it that passed."""
-        is_range, passed, below = isinstance(choices, range), None, min(choices) - 1
-        ladder = (
-            [size for size in (choices[0], *SIZE_EDGES) if size in choices] if is_range else choices
-        )
-        ladder = sorted({size for size in ladder if size < failing})
-        while ladder or (is_range and failing - below > 1):
-            size = ladder.pop(0) if ladder else (below + failing) // 2
-            status = fails(size)
-            if status == Status.FAIL:
-                failing, ladder = size, []
-            else:
-                below, passed = size, size if status == Status.PASS else passed
-        return passed
-
-    def lessen(self, change: Change, choices: Sequence[object]) -> int | None:
-        if type(change.amount) is not int or not all(type(size) is int for size in choices[:99]):
-            return None
-        whole: Sequence[int] = choices  # type: ignore[assignment]
-        return self.least(lambda size: self.offer_amount(change, size), change.amount, whole)
-
-    def name_constants(self) -> None:
-        names, change = list(self.constants), Change("weights", "only")
-        while len(names) > 1:
-            halves = names[: len(names) // 2], names[len(names) // 2 :]
-            failing = (half for half in halves if self.offer_amount(change, half) == Status.FAIL)
-            names = next(failing, [])
-
-    def shrink_other_sizes(self) -> None:
-        sizes, best = self.bench.stager.sizes, self.best
-        before = best.probe, best.outcome
-        for name in [name for name in sizes.odd() if name not in params_of(best.probe)]:
-            self.lessen(Change(name, PARAM, sizes.own[name]), sizes.choices[name])
-        smaller = {k: v for k, v in params_of(best.probe).items() if k not in params_of(before[0])}
-        # A size of 1 may have a fault of its own, which would not need the rest.
-        if smaller and before[0] and self.attempt(as_changes(smaller)).status == Status.FAIL:
-            best.probe, best.outcome = before
-        else:
-            best.smaller = smaller
-
-    def shrink(self) -> Counterexample:
-        best, first = self.best, Counterexample(self.best.probe, self.best.outcome)
-        self.drop_changes()
-        for change in best.probe:
-            if change.kind in MAGNITUDES:
-                self.milden(change)
-            elif change.kind in ("kept", "after_others", "after_itself"):
-                self.lessen(change, range(1, change.amount + 1))
-            elif change.kind == PARAM:
-                passed = self.lessen(change, self.bench.stager.sizes.choices[change.target])
-                best.passes_at |= {} if passed is None else {change.target: passed}
-        if shaking_of(best.probe) is not None:
-            self.name_constants()
-        if not self.bench.is_costly:
-            self.shrink_other_sizes()
-        if best.probe == first.probe or best.outcome.has_crashed:
-            return best
-        best.outcome = self.bench.attempt(best.probe, anew=True)
-        return best if best.outcome.status == Status.FAIL else first
-
-
-# ---- One variant's search, part by part.
-# The trials of each part, and those of a variant that would compile for each.
-TRIALS = {"values": 160, "sizes": 80, "layouts": 40, "weights": 8, "calls": 24}
-COSTLY_TRIALS = {"values": 4, "sizes": 4, "layouts": 4, "weights": 2, "calls": 6}
-FEWEST_SOUND = 0.1  # A share of the trials.
-MOST_MISHAPS = 3  # Failures that did not recur, and crashes of the baseline.
-
-
-class StressMetrics(EquivalenceMetrics, total=False):
-    trials: int
-    set_aside: int
-    counterexample: str
-    compared: str
-    replay: str
-    cut_short: bool
-
-
-def replay_flags(case: Case, result: Result, probe: Probe) -> str:
-    flags = case.session.flags
-    swept = {name for grid in case.scenario.sweep for name in grid} | flags.overrides.keys()
-    words = ["--variant", result.variant, "--check", "stress"]
-    for name, value in case.values.items():
-        words += ["--set", f"{name}={json.dumps(value)}"] if name in swept else []
-    words += ["--seed", str(flags.seed)] if flags.seed is not None else []
-    words += ["--device", case.device] if flags.device or len(case.scenario.devices) > 1 else []
-    return shlex.join([*words, "--replay", f"{result.part} {spell_probe(probe)}".strip()])
-
-
-@dataclass
-class Search:
-    bench: Bench
-    plans: Plans
-    constants: list[str]
-    own: Outcome  # On the spec's own inputs.
-    trials: int | None
-    end: float
-
-    def probes(self, part: str) -> Iterable[Probe]:
-        first = next(self.plans.of(part), ())
-        is_costly = self.bench.is_costly and (part != "values" or self.bench.may_compile(first))
-        usual = (COSTLY_TRIALS if is_costly else TRIALS)[part]
-        return itertools.islice(self.plans.of(part), self.trials or usual)
-
-    def report(self, result: Result, found: Counterexample, counts: StressMetrics) -> None:
-        flags = replay_flags(self.plans.sizes.case, result, found.probe)
-        result.metrics = {**found.outcome.metrics, **counts, "compared": found.outcome.compared}
-        result.metrics |= {"counterexample": spell_probe(found.probe), "replay": flags}
-        result.summary, result.details = found.words(), [f"replay: {flags}"]
-        is_gradient = found.outcome.compared == "gradients"
-        told = f"with {found.words()}{', in the gradients' if is_gradient else ''}"
-        result.mark(Status.FAIL, f"{told}: {found.outcome.reason}")
-
-    def is_told(self, probe: Probe) -> bool:
-        """Whether it fails without its other calls too, for a size that was found before."""
-        alone = tuple(change for change in probe if change.kind not in CALL_KINDS)
-        if alone == probe or not (self.plans.has_failed and params_of(probe)):
-            return False
-        return self.bench.attempt(alone).status == Status.FAIL
-
-    def shrunk(self, probe: Probe, outcome: Outcome) -> Counterexample:
-        found = Counterexample(probe, outcome)
-        return Shrinker(self.bench, found, self.constants, self.end).shrink()
-
-    def replay(self, result: Result, probe: Probe) -> None:
-        known = self.plans.targets | {PARAM: list(self.plans.sizes.case.params)}
-        known["strided"] = ["gradient"] if self.plans.has_gradients else []
-        for change in probe:
-            if change.target not in known.get(change.kind, [change.target]):
-                names = ", ".join(known[change.kind]) or "nothing"
-                raise Refusal(f"--replay: {spell_probe((change,))} does not fit; it suits {names}")
-        found = self.bench.attempt(probe, anew=True)
-        counts = StressMetrics(trials=1, set_aside=int(found.status == Status.INCONCLUSIVE))
-        result.metrics = counts
-        if found.status == Status.FAIL:
-            self.report(result, Counterexample(probe, found), counts)
-        elif found.status != Status.PASS:
-            result.mark(found.status, found.reason)
-
-    def run(self, result: Result, until: float) -> None:
-        result.metrics = counts = StressMetrics(trials=0, set_aside=0)
-        why, mishaps, is_cut = "the budget ended first", list[str](), False
-        for probe in self.probes(result.part):
-            if len(mishaps) >= MOST_MISHAPS or (is_cut := time.monotonic() > until):
-                break
-            counts["trials"] += 1
-            found = self.bench.attempt(probe)
-            if found.status == Status.FAIL and not self.is_told(probe):
-                again = self.bench.attempt(probe, anew=True)
-                if again.status == Status.FAIL:
-                    return self.report(result, self.shrunk(probe, again), counts)
-                words = Counterexample(probe, found).words()
-                mishaps.append(
-                    f"it differed with {words}, but not when it was prepared anew, so it may depend"
-                    f" on earlier calls or on chance: {found.reason}"
-                )
-            elif found.has_crashed:
-                mishaps.append("")
-            if found.status != Status.PASS:
-                counts["set_aside"], why = counts["set_aside"] + 1, found.reason
-        tried, sound = counts["trials"], counts["trials"] - counts["set_aside"]
-        result.summary = f"{tried} tried, {counts['set_aside']} set aside"
-        if is_cut:
-            counts["cut_short"] = True
-            result.summary += ", cut short by the budget"
-        if any(mishaps):
-            result.mark(Status.INCONCLUSIVE, next(filter(None, mishaps)))
-        elif not sound or sound < FEWEST_SOUND * tried:
-            result.mark(Status.INCONCLUSIVE, f"only {sound} of {tried} trials counted: {why}")
-
-
-# ---- The stress check.
-def known_to_fail(lineup: Lineup, name: str) -> set[str]:
-    """The parts of equivalence that the variant's known failures excuse."""
-    found, known = set(), lineup.prepared(name).variant.known_failures
-    for part, status in lineup.agreement.statuses.get(name, {}).items():
-        if known and status.is_failure:
-            known.apply(lineup, result := Result(name, "equivalence", part, status), True)
-            found |= {part} if result.status == Status.XFAIL else set()
-    return found
-
-
-@dataclass
-class Stress(Check):
-    name, is_matrix = "stress", True
-    space: Space = field(default_factory=Space)
-    parts: Sequence[str] = PARTS
-    trials: int | None = None
-    budget: float = 60
-    vary: Scope = field(default_factory=dict)
-    inputs: Sequence[str] = ()
-    nonfinite: bool = False
-
-    def rule(self, lineup: Lineup) -> Equivalence:
-        usual = TrainingEquivalence() if lineup.scenario.trains else Equivalence()
-        return next((c for c in lineup.scenario.checks if isinstance(c, Equivalence)), usual)
-
-    def stager(self, sides: Sides) -> Stager:
-        space = replace(self.space, listed=self.inputs)
-        return Stager(
-            space, Sizes(sides.lineup.case, space, self.vary), is_built_from_inputs(sides)
-        )
-
-    def search_for(self, lineup: Lineup, name: str) -> Search:
-        if name == lineup.baseline:
-            raise Skip("there is no other variant to hold against it")
-        options, sides = lineup.options(self, name), Sides(lineup, lineup.baseline, name)
-        if not 0 < options.budget < math.inf or (options.trials is not None and options.trials < 1):
-            raise Refusal("budget and trials must be above 0")
-        if "output" in (ignored := known_to_fail(lineup, name)):
-            raise Skip("its output is a known failure")
-        bench = Bench(sides, self.rule(lineup), stager := self.stager(sides), ignored)
-        constants = constant_names(sides)
-        plans = Plans(
-            stager.space,
-            stager.sizes,
-            lineup.case.draw().inputs,
-            has_gradients=len(bench.modes) > 1,
-            has_constants=bool(constants),
-            trains=lineup.scenario.trains,
-            nonfinite=bool(options.nonfinite),
-        )
-        own = bench.attempt(())  # It may compile, which is no part of the budget.
-        return Search(
-            bench, plans, constants, own, options.trials, time.monotonic() + options.budget
-        )
-
-    def parts_of(self, search: Search) -> list[str]:
-        """Those that apply."""
-        sides, draw = search.bench.own, search.plans.sizes.case.draw()
-        applies = {part: next(search.plans.of(part), None) is not None for part in self.parts}
-        weights = tensors_in([sides.baseline.weights.everything(), draw.values])
-        # A model that is built from the inputs may keep them by right.
-        barred = {"weights": not weights, "calls": search.bench.stager.is_built_from_inputs}
-        return [part for part in PARTS if applies.get(part) and not barred.get(part)]
-
-    def on_own_inputs(self, search: Search, result: Result, is_first: bool) -> None:
-        plain = search.own
-        if plain.status == Status.SKIPPED:
-            raise Skip(plain.reason)
-        if not is_first:
-            raise Skip("it already differs on the spec's own inputs")
-        if plain.has_raised:
-            raise Refusal(plain.reason)
-        search.report(result, search.shrunk((), plain), StressMetrics(trials=1, set_aside=0))
-
-    def results_of(self, lineup: Lineup, name: str) -> Iterator[Result]:
-        try:
-            replay = lineup.session.flags.replay
-            chosen = None if replay is None else read_replay(replay)
-            search = self.search_for(lineup, name)
-            parts = self.parts_of(search)
-            if not (parts or chosen):
-                raise Skip(f"the spec has nothing to vary in {' or '.join(self.parts)}")
-        except FAILURES as error:
-            yield Result(name, self.name, self.parts[0]).blame(error)
-            return
-        if chosen:
-            yield lineup.attempt(name, self, chosen[0], partial(search.replay, probe=chosen[1]))
-            return
-        for index, part in enumerate(parts):
-            if part != "values":
-                search.bench.renew()
-            share = (search.end - time.monotonic()) / (len(parts) - index)
-            fill = partial(search.run, until=time.monotonic() + share)
-            if search.own.status in (Status.FAIL, Status.SKIPPED):
-                fill = partial(self.on_own_inputs, search, is_first=not index)
-            result = lineup.attempt(name, self, part, fill)
-            search.plans.has_failed |= result.status == Status.FAIL
-            yield result
-
-    def run(self, lineup: Lineup) -> Iterator[Result]:
-        for name in lineup.names[1:] if len(lineup.scenario.variants) > 1 else lineup.names:
-            for result in self.results_of(lineup, name):
-                if result.status == Status.FAIL:
-                    statuses = lineup.agreement.statuses.setdefault(name, {})
-                    statuses[f"{self.name}/{result.part}"] = result.status
-                yield result
-
-
-# ---- The throughput check: many callers at once, through torch.utils.ThroughputBenchmark.
-class Served(torch.nn.Module):
-    """Any call as a module. It keeps errors, which would abort the process from a C++ thread."""
-
-    def __init__(self, call: Formula, device: torch.device) -> None:
-        super().__init__()
-        self.call, self.device = call, device
-        self.errors: list[BaseException] = []
-
-    def forward(self, *args: object, **kwargs: object) -> object:
-        try:
-            output = self.call(*args, **kwargs)
-        except FAILURES as error:
-            self.errors.append(error)
-            return None
-        synchronize(self.device)
-        return output
-
-
-def direct_request(prepared: Prepared) -> tuple[Any, tuple[Any, ...], Scope]:
-    """If the call only hands its inputs to the model: the model, and how it is called."""
-    named = dict(zip(prepared.variant.arguments(), prepared.args, strict=False))
-    if prepared.call is prepared.variant.call and "model" in named:
-        seen: list[Any] = []
-
-        def record(*args: object, **kwargs: object) -> object:
-            seen.append((args, kwargs))
-            return record
-
-        with contextlib.suppress(*FAILURES):
-            if prepared.call(*(named | {"model": record}).values()) is record and len(seen) == 1:
-                args, kwargs = seen[0]
-                if set(map(id, (*args, *kwargs.values()))) <= set(map(id, prepared.args)):
-                    return named["model"], args, kwargs
-    return prepared.call, prepared.args, {}
-
-
-def load_benchmark(
-    lineup: Lineup, prepared: Prepared, trials: int
-) -> tuple[Any, Served, Callable[[], object]]:
-    """Adds each set of inputs, once run_once has given what a direct call gives."""
-    benchmark: Any = None
-    for trial in range(trials):
-        prepared.start(lineup.case.draw(trial))
-        inputs, state = Snapshot(prepared.inputs.arguments), Snapshot(prepared.weights.model)
-        with prepared.entered():
-            expected = Copier().tree(prepared.run("forward", prepared.call, *prepared.args))
-            if inputs.changed():
-                raise Skip("the work changes its inputs, which all callers would share")
-            call, args, kwargs = direct_request(prepared)
-            if benchmark is None:
-                served = Served(call, prepared.device)
-                # A ScriptModule is served without the GIL, but nothing could then wait for a GPU.
-                is_native = (
-                    isinstance(call, torch.jit.ScriptModule) and prepared.device.type == "cpu"
-                )
-                benchmark = ThroughputBenchmark(call if is_native else served)
-            state.restore()
-            seed_all(prepared.draw.seed + 2)
-            actual = benchmark.run_once(*args, **kwargs)
-        if served.errors:
-            raise served.errors[0]
-        want, got = (save_leaves(leaves(side, "output")) for side in (expected, actual))
-        found = compare_part(
-            want, got, Rule(equal_nan=True, against="a direct call"), lambda _: None
-        )
-        if found.status == Status.FAIL:
-            raise AssertionError(f"run_once differs from a direct call in {found.reason}")
-        benchmark.add_input(*args, **kwargs)
-    return benchmark, served, partial(benchmark.run_once, *args, **kwargs)
-
-
-class Load(TypedDict):
-    callers: int
-    latency_seconds: float
-    iterations_per_second: float
-
-
-@dataclass
-class Throughput(VariantCheck):
-    name, needs_agreement = "throughput", True
-    callers: int | list[int] = 1
-    warmup: int = 10
-    repeats: int = 100
-    trials: int = 1
-    profile: bool = False
-
-    def fill(self, lineup: Lineup, result: Result) -> None:
-        prepared, options = lineup.prepared(result.variant), lineup.options(self, result.variant)
-        callers = options.callers if isinstance(options.callers, list) else [options.callers]
-        counts = [evaluate(count, lineup.scope(result.variant)) for count in callers]
-        warmup, trials = options.warmup, options.trials
-        repeats = lineup.session.flags.repeats or options.repeats
-        if min(*counts, trials, repeats, warmup + 1) < 1:
-            raise Refusal("callers, trials and repeats must be at least 1, and warmup at least 0")
-        try:
-            benchmark, served, run_once = load_benchmark(lineup, prepared, trials)
-        except AssertionError as error:
-            if "run_once differs" not in str(error):
-                raise
-            result.mark(Status.FAIL, str(error))
-            return
-        rows = []
-        with prepared.entered(), prepared.steady():
-            for count in counts:
-                stats = benchmark.benchmark(count, warmup, repeats)
-                latency, rate = stats.latency_avg_ms / 1e3, stats.iters_per_second
-                rows.append(
-                    Load(callers=count, latency_seconds=latency, iterations_per_second=rate)
-                )
-            # On this thread: the benchmark's own trace is empty, as it misses the callers'.
-            if options.profile:
-                with torch.profiler.profile(record_shapes=True) as profiler:
-                    for _ in range(min(repeats, 100)):
-                        run_once()
-                profiler.export_chrome_trace(output_file(lineup, result, ".trace.json"))
-        if served.errors:
-            raise served.errors[0]
-        result.metrics = {**rows[-1], "scaling": rows, **prepared.backend.metrics()}
-        lines = [
-            f"{row['callers']} caller(s): {format_seconds(row['latency_seconds'])} each, {row['iterations_per_second']:,.0f}/s"
-            for row in rows
-        ]
-        result.summary, result.details = lines[-1], lines if rows[1:] else []
-        for part, status in lineup.agreement.statuses.get(result.variant, {}).items():
-            if part != "gradients" and status.is_failure:
-                result.mark(Status.INCONCLUSIVE, f"equivalence/{part} did not hold")
 
 
 # ---- New inputs for work that is being timed, with all that was set up once left in place.
@@ -7821,17 +5875,27 @@ def look_for_memory(runners: dict[str, BlockRunner]) -> None:
 
 # ---- How unlike two variants' work is. Only unlike work responds differently to the machine.
 class CallCounter(TorchFunctionMode):
-    def __init__(self) -> None:
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
         self.counts: collections.Counter[str] = collections.Counter()
+        self.seconds: dict[str, float] = collections.defaultdict(float)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        self.counts[getattr(func, "__name__", "")] += 1
-        return func(*args, **kwargs or {})
+        name, began = getattr(func, "__name__", ""), time.perf_counter()
+        output = func(*args, **kwargs or {})
+        synchronize(self.device)
+        self.counts[name] += 1
+        self.seconds[name] += time.perf_counter() - began
+        return output
+
+    def share_unlike(self, other: "CallCounter") -> float:
+        """Of its time, that in the functions which the other calls more or less often."""
+        apart = sum(self.seconds[k] for k in self.counts if self.counts[k] != other.counts[k])
+        return apart / (sum(self.seconds.values()) or 1)
 
 
-def mix_of(runner: BlockRunner) -> dict[str, float]:
-    """Each torch function's share of the calls that it makes."""
-    counter = CallCounter()
+def mix_of(runner: BlockRunner) -> CallCounter:
+    counter = CallCounter(runner.prepared.device)
     with contextlib.suppress(*FAILURES), contextlib.ExitStack() as stack:
         if "torch._dynamo" in sys.modules:  # Or it would compile anew, with the counter inside.
             stack.enter_context(torch.compiler.set_stance("force_eager"))
@@ -7840,7 +5904,7 @@ def mix_of(runner: BlockRunner) -> dict[str, float]:
             snapshot.restore()
         with counter:
             runner.plain_work.call(*runner.plain_work.arguments())
-    return {name: count / counter.counts.total() for name, count in counter.counts.items()}
+    return counter
 
 
 def unlikeness_of(runners: dict[str, BlockRunner]) -> dict[str, float]:
@@ -7853,8 +5917,7 @@ def unlikeness_of(runners: dict[str, BlockRunner]) -> dict[str, float]:
         found[name] = 1.0
         if ways_of(runner) == ways_of(first):
             mix = mix_of(runner)
-            apart = sum(abs(mix.get(key, 0) - usual().get(key, 0)) for key in mix.keys() | usual())
-            found[name] = min(1, apart)
+            found[name] = min(1, mix.share_unlike(usual()) + usual().share_unlike(mix))
     return found
 
 
@@ -7892,7 +5955,7 @@ def measure_survivors(runners: dict[Any, Any], measure: Formula) -> dict[Any, Se
 
 @dataclass
 class Timing(Check):
-    name, needs_agreement = "timing", True
+    name, brings = "timing", PROOFS
     phases: Sequence[str] = ()
     budget: float = 1.0
     repeats: int | None = None
@@ -7903,6 +5966,7 @@ class Timing(Check):
     flops: TimingOption | None = None
     bytes: TimingOption | None = None
     items: TimingOption | None = None
+    roofline: TimingOption | None = None  # Last, as it reads the amounts.
 
     def needs_backward(self) -> bool:
         return any("backward" in phase for phase in self.phases)
@@ -7947,9 +6011,9 @@ class Timing(Check):
             ]
             result.summary += f", its own {' and '.join(keys)} untimed" if keys else ""
         describe_costs(runner, result)
+        result.settings = runner.settings
         for key, extra in self.extras().items():
             extra.describe(lineup, key, result)
-        result.settings = runner.settings
 
     def time_phase(self, lineup: Lineup, phase: str) -> Findings:
         def measure(alive: dict[str, BlockRunner]) -> dict[str, Series]:
@@ -7997,6 +6061,4043 @@ class Timing(Check):
     def run(self, lineup: Lineup) -> Iterator[Result]:
         for phase in lineup.phases(self.phases):
             yield from self.time_phase(lineup, phase).results(self)
+
+
+# ---- Where work is done: in which module, and on which of the user's lines.
+Modules = dict[str, torch.nn.Module]
+
+
+class Site(NamedTuple):
+    module: str = ""  # Its path, as named_modules gives it.
+    file: str = ""
+    number: int = 0  # Of the line.
+    is_backward: bool = False
+
+    @property
+    def line(self) -> str:
+        return linecache.getline(self.file, self.number).strip()
+
+    @property
+    def source(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.number}" if self.file else ""
+
+
+def modules_of(prepared: Prepared) -> Modules:
+    """The model's, and under their own names those that `let` or `train` made."""
+    weights, found = prepared.weights, Modules()
+    roots = {"": weights.model if weights.twin is None else weights.twin}
+    for name, root in (roots | weights.modules | prepared.inputs.derived).items():
+        if isinstance(root, torch.nn.Module):
+            found |= dict(root.named_modules(prefix=name))
+    return found
+
+
+def common_module(paths: Iterable[str]) -> str:
+    """The innermost that holds them all."""
+    return ".".join(os.path.commonprefix([path.split(".") for path in paths]))
+
+
+def nearest_module(path: str, known: Container[str]) -> str:
+    """Itself, or the innermost around it that is among the known."""
+    while path and path not in known:
+        path = path.rpartition(".")[0]
+    return path
+
+
+@contextlib.contextmanager
+def intercepted(modules: Modules, around: Callable[..., Any]) -> Iterator[None]:
+    """Each call goes to around(path, call, args, kwargs). Hooks would turn fast paths off."""
+
+    def wrap(path: str, call: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *args, **kwargs: around(path, call, args, kwargs)
+
+    with contextlib.ExitStack() as stack:
+        for path, module in modules.items():
+            if "_call_impl" not in vars(module):
+                stack.callback(vars(module).pop, "_call_impl")
+                vars(module)["_call_impl"] = wrap(path, module._call_impl)
+        yield
+
+
+@functools.cache
+def is_in_torch(file: str) -> bool:
+    return file.startswith((os.path.dirname(torch.__file__) + os.sep, "<"))
+
+
+def callers() -> tuple[tuple[str, int], tuple[str, int]]:
+    """The innermost line of the user's own code, and of any code but torch's and ours."""
+    frame: types.FrameType | None = sys._getframe()
+    outside = ("", 0)
+    while frame and frame.f_code not in WORK_BEGINS:
+        here = frame.f_code.co_filename, frame.f_lineno
+        if is_users(frame, frame.f_lineno):
+            return here, outside if outside[0] else here
+        if not (outside[0] or is_in_torch(here[0]) or is_harness(frame, here[1])):
+            outside = here
+        frame = frame.f_back
+    return ("", 0), outside
+
+
+WORK_BEGINS = {Prepared.run.__code__, Prepared.forward.__code__, Prepared.load.__code__}
+
+
+class BackwardSites:
+    """Gives a node of the backward the site of the forward that made it."""
+
+    def __init__(self) -> None:
+        self.sites: dict[int, Site] = {}
+
+    def note(self, site: Site) -> None:
+        """Inside an operator, whose node has just been made."""
+        self.sites.setdefault(torch._C._autograd._get_sequence_nr() - 1, site)
+
+    def current(self) -> Site | None:
+        if (node := torch._C._current_autograd_node()) is None:
+            return None
+        return self.sites.get(node._sequence_nr(), Site())._replace(is_backward=True)
+
+
+# ---- The values that flowed through a run, kept on disk so that memory does not grow with depth.
+SAMPLED = 256  # Elements of each value that stay in memory, to find its like by.
+ENTERS, LEAVES = "input", "output"  # In place of an operator, at a module's border.
+EntryKey = tuple[str, bool, str, int, int]  # Module, is backward, operator, call, tensor.
+
+
+@functools.lru_cache(256)
+def sampled_positions(count: int, device: torch.device) -> torch.Tensor:
+    if count <= SAMPLED:
+        return torch.arange(count, device=device)
+    drawn = torch.Generator().manual_seed(0)
+    return torch.randint(count, (SAMPLED,), generator=drawn).to(device)
+
+
+def sample_of(tensor: torch.Tensor) -> torch.Tensor:
+    """Real and finite. A mask's -1e9 or -inf would drown the rest, and counts as zero."""
+    taken = tensor.take(sampled_positions(tensor.numel(), tensor.device)).cpu()
+    taken = (taken.real + taken.imag if taken.is_complex() else taken).double()
+    return taken.where(taken.abs() < 1e9, 0)
+
+
+def sample_distance(ours: torch.Tensor, theirs: torch.Tensor) -> float:
+    """Relative to the larger, so from 0 to 2."""
+    return float((ours - theirs).norm() / (max(ours.norm(), theirs.norm()) + 1e-300))
+
+
+@dataclass(eq=False)
+class Stored:
+    """One content, however many tensors had it."""
+
+    offset: int
+    count: int
+    dtype: torch.dtype
+    sample: torch.Tensor
+
+    @functools.cached_property
+    def typical(self) -> float:
+        sizes = self.sample.abs()
+        return float(sizes[sizes > 0].median().nan_to_num())
+
+
+@dataclass(eq=False)
+class Entry:
+    """A tensor that an operator gave, or that crossed a module's border."""
+
+    key: EntryKey
+    site: Site
+    origin: tuple[object, ...]  # The same wherever the same code did it.
+    parents: list["Entry"]
+    shape: tuple[int, ...] = ()
+    computes: bool = True  # Not a view or a border.
+    constants: dict[str, str] = field(default_factory=dict)  # Its other arguments, by name.
+    weight: str = ""  # The one that it wrote to.
+    sample: torch.Tensor | None = None  # None if it is no plain tensor.
+    value: Stored | None = None  # The baseline's that it equals, or was given.
+    error: float = 0  # Against that, before it was given.
+    own: Stored | None = None  # What it held before.
+    stands_for: "Entry | None" = None  # The baseline's, if it was given that one's value.
+
+    @property
+    def operator(self) -> str:
+        return self.key[2]
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_border(self) -> bool:
+        return self.operator in (ENTERS, LEAVES)
+
+
+@dataclass
+class Tape:
+    by_count: dict[int, list[Stored]] = field(default_factory=dict)
+    by_sample: dict[tuple[object, ...], list[Stored]] = field(default_factory=dict)
+    samples: dict[int, torch.Tensor] = field(default_factory=dict)  # Of by_count, stacked.
+
+    def __post_init__(self) -> None:
+        self.file = tempfile.TemporaryFile()
+
+    def close(self) -> None:
+        self.file.close()
+
+    @staticmethod
+    def memory_of(flat: torch.Tensor) -> ctypes.Array[ctypes.c_char]:
+        return (ctypes.c_char * flat.nbytes).from_address(flat.data_ptr())
+
+    def write(self, tensor: torch.Tensor, sample: torch.Tensor) -> Stored:
+        flat = tensor.cpu().resolve_conj().resolve_neg().contiguous()
+        stored = Stored(self.file.seek(0, 2), flat.numel(), flat.dtype, sample)
+        self.file.write(self.memory_of(flat))
+        return stored
+
+    def read(self, stored: Stored) -> torch.Tensor:
+        flat = torch.empty(stored.count, dtype=stored.dtype, device="cpu")
+        self.file.seek(stored.offset)
+        self.file.readinto(self.memory_of(flat))
+        return flat
+
+    def keep(self, tensor: torch.Tensor, sample: torch.Tensor) -> Stored:
+        """As one of the baseline's values."""
+        known = self.by_sample.setdefault((tensor.numel(), tensor.dtype, *sample.tolist()), [])
+        for stored in known[-2:]:
+            if torch.equal(self.read(stored).view(tensor.shape), tensor.cpu()):
+                return stored
+        known.append(stored := self.write(tensor, sample))
+        self.by_count.setdefault(stored.count, []).append(stored)
+        return stored
+
+    def nearest(self, count: int, sample: torch.Tensor, most: int) -> list[Stored]:
+        if not (known := self.by_count.get(count)):
+            return []
+        if count not in self.samples:
+            self.samples[count] = torch.stack([stored.sample for stored in known])
+        order = (self.samples[count] - sample).norm(dim=1).argsort(stable=True)
+        return [known[index] for index in order[:most].tolist()]
+
+
+# ---- Watching every tensor that a run makes, forward and backward, and what each was made from.
+MOST_ENTRIES = 100_000
+UNFILLED = "unfilled"  # For memory that is yet to be written, or was in part.
+
+
+def tensors_among(value: object) -> list[torch.Tensor]:
+    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
+
+
+def operator_name(func: Any) -> str:
+    return str(func._schema.name).removeprefix("aten::")
+
+
+def named_arguments(func: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    return dict(zip((a.name for a in func._schema.arguments), args, strict=False), **kwargs)
+
+
+def written_by(func: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
+    named = named_arguments(func, args, kwargs)
+    written = [a.name for a in func._schema.arguments if a.alias_info and a.alias_info.is_write]
+    return tensors_among([named.get(name) for name in written])
+
+
+def constants_among(func: Any, args: Any, kwargs: Any) -> dict[str, str]:
+    named = {argument.name: argument.default_value for argument in func._schema.arguments}
+    named |= named_arguments(func, args, kwargs)
+    return {
+        name: f"a tensor {list(v.shape)}" if torch.is_tensor(v) and not v.is_nested else repr(v)
+        for name, v in named.items()
+        if not (isinstance(v, (list, tuple)) and v and torch.is_tensor(v[0]))
+    }
+
+
+def window_of(tensor: torch.Tensor) -> object:
+    """The same for all views that hold the same elements in the same order."""
+    if not is_plain(tensor):
+        return None
+    layout = tensor.numel() if tensor.is_contiguous() else (tensor.shape, tensor.stride())
+    return tensor.storage_offset(), tensor.dtype, tensor.is_conj(), tensor.is_neg(), layout
+
+
+class Recorder(TorchDispatchMode):
+    """A subclass says in `meet` what becomes of each value."""
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.entries: list[Entry] = []
+        self.ends: list[Entry] = []  # Those that outlived the last call.
+        self.windows: dict[object, dict[object, Entry]] = {}  # By storage.
+        self.calls: collections.Counter[object] = collections.Counter()
+        self.stack: list[str] = []
+        self.classes: dict[str, str] = {}
+        self.weights: dict[object, str] = {}
+        self.backward_sites = BackwardSites()
+        self.escaped: list[Entry] = []  # Into Python's numbers, from which the next is made.
+        self.is_paused = False
+
+    def meet(self, entry: Entry, tensor: torch.Tensor) -> torch.Tensor | None:
+        """It may give other values for the tensor."""
+        raise NotImplementedError
+
+    def run(self, key: tuple[object, ...], func: Any, args: Any, kwargs: Any) -> Any:
+        return func(*args, **kwargs)
+
+    @staticmethod
+    def home_of(tensor: torch.Tensor) -> object:
+        return StorageWeakRef(tensor.untyped_storage()) if is_plain(tensor) else id(tensor)
+
+    @contextlib.contextmanager
+    def watching(self, prepared: Prepared) -> Iterator[None]:
+        modules = modules_of(prepared)
+        self.classes |= {path: type(module).__name__ for path, module in modules.items()}
+        self.weights = {self.home_of(t): name for name, t in prepared.weights.state().items()}
+        with intercepted(modules, self.around_module), self:
+            yield
+        live = [
+            list(windows.values())
+            for home, windows in self.windows.items()
+            if isinstance(home, StorageWeakRef) and not home.expired()
+        ]
+        self.ends = [entry for entries in live for entry in entries] or self.entries[-1:]
+
+    def new_key(self, module: str, is_backward: bool, operator: str) -> tuple[str, bool, str, int]:
+        self.calls[module, is_backward, operator] += 1
+        return module, is_backward, operator, self.calls[module, is_backward, operator]
+
+    def here(self) -> tuple[Site, tuple[str, int]]:
+        own, outside = callers()
+        if site := self.backward_sites.current():
+            module = self.stack[-1] if self.stack and self.stack[-1] else site.module
+            return Site(module, *own, True) if own[0] else site, outside
+        return Site(self.stack[-1] if self.stack else "", *own), outside
+
+    def add(self, entry: Entry, tensor: torch.Tensor) -> torch.Tensor:
+        """Gives the tensor to go on with."""
+        self.entries.append(entry)
+        if len(self.entries) > MOST_ENTRIES:
+            raise Limit(f"it makes more than {MOST_ENTRIES:,} tensors; try smaller params")
+        if is_plain(tensor) and tensor.numel():
+            entry.shape = tuple(tensor.shape)
+            with contextlib.suppress(NotImplementedError):  # As for float8.
+                entry.sample = sample_of(tensor.detach())
+        given = None if entry.sample is None else self.meet(entry, tensor.detach())
+        if given is not None:
+            if given.numel() != tensor.numel():
+                tensor = given.to(tensor.device)
+            else:
+                # A view's memory is another value's too.
+                tensor = tensor if entry.computes else tensor.clone()
+                tensor.data.copy_(given.view(tensor.shape))
+        self.windows.setdefault(self.home_of(tensor), {})[window_of(tensor)] = entry
+        return tensor
+
+    def source_of(self, tensor: torch.Tensor, is_read: bool = True) -> Entry | None:
+        windows = self.windows.get(self.home_of(tensor), {})
+        if (entry := windows.get(window_of(tensor))) or UNFILLED not in windows or not is_read:
+            return entry or windows.get(UNFILLED)
+        # Written piece by piece, or by a kernel that torch does not see.
+        last = windows[UNFILLED]
+        key = (*self.new_key(*last.key[:2], f"{last.operator}, filled"), 0)
+        self.add(entry := Entry(key, last.site, (*last.origin, UNFILLED), [last]), tensor)
+        return entry
+
+    def cross(self, path: str, border: str, value: Any) -> Any:
+        """What goes into a module is made outside of it."""
+        site, outside = self.here()
+        key, swapped = self.new_key(path, site.is_backward, border), {}
+        self.is_paused = True
+        try:
+            for index, tensor in enumerate(tensors_among(value)):
+                if not isinstance(tensor, torch.nn.Parameter):
+                    source = self.source_of(tensor)
+                    origin = border, self.classes[path], outside if border == ENTERS else index
+                    entry = Entry((*key, index), site, origin, [source] if source else [])
+                    entry.computes = False
+                    if source and source.count == tensor.numel():
+                        entry.value = source.value
+                    if (given := self.add(entry, tensor)) is not tensor:
+                        swapped[id(tensor)] = given
+        finally:
+            self.is_paused = False
+        return tree_map(lambda leaf: swapped.get(id(leaf), leaf), value) if swapped else value
+
+    def around_module(self, path: str, call: Any, args: Any, kwargs: Any) -> Any:
+        args, kwargs = self.cross(path, ENTERS, (args, kwargs))
+        self.stack.append(path)
+        try:
+            return self.cross(path, LEAVES, call(*args, **kwargs))
+        finally:
+            self.stack.pop()
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if self.is_paused:
+            return func(*args, **kwargs)
+        name, (site, outside) = operator_name(func), self.here()
+        if not site.is_backward:
+            self.backward_sites.note(site)
+        key = self.new_key(site.module, site.is_backward, name)
+        given, written = tensors_among([args, kwargs]), written_by(func, args, kwargs)
+        is_view = func.is_view and name != "lift_fresh"
+        is_empty = "empty" in name
+        sources = [
+            self.source_of(t, not (is_view or is_empty or any(t is w for w in written)))
+            for t in given
+        ]
+        parents = [*filter(None, sources), *self.escaped]
+        if is_empty or name == "lift_fresh":  # What fills it was most likely made last.
+            parents += [entry for entry in self.entries[-64:] if entry.computes][-1:]
+        output = self.run(key, func, args, kwargs)
+        made = written + [t for t in tensors_among(output) if not any(t is w for w in written)]
+        self.escaped = parents if not made else self.escaped if is_view else []
+        origin, swapped = (name, self.classes.get(site.module), outside, site.is_backward), dict[
+            int, object
+        ]()
+        constants = constants_among(func, args, kwargs)
+        for index, tensor in enumerate(made):
+            entry = Entry(
+                (*key, index), site, origin, parents, computes=not is_view, constants=constants
+            )
+            kept = self.enter(entry, tensor, index < len(written), is_empty)
+            swapped |= {} if kept is tensor else {id(tensor): kept}
+        return tree_map(lambda leaf: swapped.get(id(leaf), leaf), output) if swapped else output
+
+    def enter(self, entry: Entry, tensor: torch.Tensor, is_write: bool, is_empty: bool) -> Any:
+        windows = self.windows.get(home := self.home_of(tensor), {})
+        if not is_write and (home in self.weights and not windows):
+            return tensor
+        if not is_write and is_plain(tensor) and windows:
+            if window_of(tensor) in windows or UNFILLED in windows:
+                return tensor
+            entry.computes = False
+        is_part = is_plain(tensor) and tensor.nbytes < tensor.untyped_storage().nbytes()
+        if is_write:
+            entry.weight = self.weights.get(home, "")
+            entry.parents = [*entry.parents, *(windows.values() if is_part else ())]
+        if entry.computes:
+            self.windows[home] = {UNFILLED: entry} if is_empty or (is_write and is_part) else {}
+        if is_empty:
+            self.entries.append(entry)
+            return tensor
+        return self.add(entry, tensor)
+
+
+# ---- The runs of a search: the baseline's onto a tape, and others that follow that tape.
+Origins = frozenset[tuple[object, ...]]
+RIVALS = 3  # Values with like samples, such as those that are nearly all zeros.
+
+
+def ancestry(starts: Iterable[Entry], is_open: Callable[[Entry], bool]) -> set[Entry]:
+    """They, and all that they were made from through open entries alone."""
+    found = set(waiting := list(starts))
+    while waiting:
+        for parent in waiting.pop().parents:
+            if parent not in found and is_open(parent):
+                found.add(parent)
+                waiting.append(parent)
+    return found
+
+
+def origins_of(region: Iterable[Entry]) -> Origins:
+    return frozenset(entry.origin for entry in region if entry.computes)
+
+
+class Taper(Recorder):
+    def __init__(self, tape: Tape) -> None:
+        super().__init__()
+        self.tape = tape
+        self.by_key: dict[EntryKey, Entry] = {}
+
+    def meet(self, entry: Entry, tensor: torch.Tensor) -> None:
+        assert entry.sample is not None
+        entry.value = entry.value or self.tape.keep(tensor, entry.sample)
+        self.by_key[entry.key] = entry
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A proven mistake, which the same code will make elsewhere too."""
+
+    ours: tuple[object, ...]
+    theirs: tuple[object, ...]
+    our_region: Origins
+    their_region: Origins
+
+
+class Substituter(Recorder):
+    """Gives chosen entries the baseline's values."""
+
+    def __init__(
+        self, baseline: Taper, chosen: dict[EntryKey, Entry], kept: set[EntryKey] | None = None
+    ) -> None:
+        """The `kept`, by default all, have their own values taped first."""
+        super().__init__()
+        self.baseline, self.tape, self.chosen, self.kept = baseline, baseline.tape, chosen, kept
+
+    def substitute(self, entry: Entry, tensor: torch.Tensor, theirs: Entry) -> torch.Tensor | None:
+        assert theirs.value and entry.sample is not None
+        is_alike = theirs.count == entry.count
+        if not (is_alike or entry.is_border):
+            return None
+        entry.value, entry.stands_for = theirs.value, theirs
+        entry.error = sample_distance(entry.sample, theirs.value.sample) if is_alike else 1
+        if self.kept is None or entry.key in self.kept:
+            entry.own = self.tape.write(tensor, entry.sample)
+        return self.tape.read(theirs.value).view(theirs.shape)
+
+    def meet(self, entry: Entry, tensor: torch.Tensor) -> torch.Tensor | None:
+        theirs = self.chosen.get(entry.key)
+        return self.substitute(entry, tensor, theirs) if theirs else None
+
+
+class Follower(Substituter):
+    """Also gives each value that is the baseline's but for rounding the baseline's very bits.
+
+    So every region runs on the baseline's inputs, and what it inherits is not blamed on it.
+    """
+
+    def __init__(
+        self,
+        baseline: Taper,
+        chosen: dict[EntryKey, Entry],
+        rounding: float,
+        is_tight: bool = False,
+        patterns: Iterable[Pattern] = (),
+    ) -> None:
+        super().__init__(baseline, chosen)
+        self.rounding, self.is_tight, self.patterns = rounding, is_tight, list(patterns)
+        self.reached: set[Stored | None] = set()
+        self.borders: dict[EntryKey, Stored | None] = {}
+
+    def tolerance(self, stored: Stored) -> float:
+        if not (own := rounding_of(stored.dtype)):
+            return 0
+        return self.rounding if self.is_tight else max(own, self.rounding)
+
+    def has(self, theirs: Entry) -> bool:
+        """Whether this run had that value, at the same border if it has that too."""
+        if theirs.value is None:
+            return False
+        if theirs.key in self.borders:
+            return self.borders[theirs.key] is theirs.value
+        return theirs.value in self.reached
+
+    def match(self, entry: Entry, tensor: torch.Tensor) -> torch.Tensor | None:
+        assert entry.sample is not None
+        twin = self.baseline.by_key.get(entry.key)
+        rivals = self.tape.nearest(entry.count, entry.sample, RIVALS)
+        if twin and twin.value and torch.equal(twin.value.sample, entry.sample):
+            rivals.insert(0, twin.value)
+        for stored in dict.fromkeys(rivals):
+            share, error = self.tolerance(stored), sample_distance(entry.sample, stored.sample)
+            if stored.count != entry.count or error > 2 * share:
+                continue
+            theirs, ours = self.tape.read(stored).view(tensor.shape), tensor.cpu()
+            if ours.dtype == theirs.dtype and torch.equal(ours, theirs):
+                entry.value = stored
+                return None
+            wide = torch.promote_types(torch.promote_types(ours.dtype, theirs.dtype), torch.float)
+            if torch.allclose(ours.to(wide), theirs.to(wide), share, share * stored.typical, True):
+                entry.value, entry.error = stored, error
+                return theirs if entry.computes and rounding_of(ours.dtype) else None
+        return None
+
+    def counterpart(self, entry: Entry) -> Entry | None:
+        """By a pattern, if all that is wrong since the baseline's values fits it."""
+        for pattern in [p for p in self.patterns if p.ours == entry.origin]:
+            if origins_of(ancestry([entry], lambda e: not e.value)) == pattern.our_region:
+                ready = [
+                    theirs
+                    for theirs in self.baseline.by_key.values()
+                    if theirs.origin == pattern.theirs
+                    and theirs.count == entry.count
+                    and not self.has(theirs)
+                    and self.is_next(theirs, pattern.their_region)
+                ]
+                named = [theirs for theirs in ready if theirs.key[0] == entry.key[0]]
+                return min(named or ready, key=lambda e: unlikeness(entry, e), default=None)
+        return None
+
+    def is_next(self, theirs: Entry, region: Origins) -> bool:
+        def is_open(entry: Entry) -> bool:
+            strangers.append(not self.has(entry) and entry.computes and entry.origin not in region)
+            return not (self.has(entry) or strangers[-1])
+
+        strangers: list[bool] = []
+        ancestry([theirs], is_open)
+        return not any(strangers)
+
+    def meet(self, entry: Entry, tensor: torch.Tensor) -> torch.Tensor | None:
+        given = super().meet(entry, tensor)
+        if not entry.value:
+            given = self.match(entry, tensor)
+        if not entry.value and (theirs := self.counterpart(entry)):
+            given = self.substitute(entry, tensor, theirs)
+        self.reached.add(entry.value)
+        if entry.is_border:
+            self.borders[entry.key] = entry.value
+        return given
+
+
+def unlikeness(ours: Entry, theirs: Entry) -> float:
+    """Their distance; or, as a wrong sign or scale leaves the direction, at most 0.3 by that."""
+    if ours.sample is None or theirs.sample is None or ours.count != theirs.count:
+        return 2
+    cosine = float(torch.cosine_similarity(ours.sample, theirs.sample, 0, 1e-300))
+    return min(sample_distance(ours.sample, theirs.sample), 1.3 - abs(cosine))
+
+
+# ---- The trial on which two variants differ.
+AnyRecorder = TypeVar("AnyRecorder", bound=Recorder)
+
+
+@dataclass
+class Subject:
+    sides: Sides
+    reference: Reference
+    part: str  # Of equivalence.
+    words: str = ""  # For a counterexample.
+
+    @functools.cached_property
+    def options(self) -> Equivalence:
+        lineup = self.sides.lineup
+        return lineup.options(equivalence_of(lineup.scenario), self.sides.second)
+
+    @functools.cached_property
+    def rule(self) -> Rule:
+        return make_rule(self.sides, self.part, self.options)
+
+    @property
+    def draw(self) -> Draw:
+        return self.reference.draw
+
+    def observe(self, prepared: Prepared, recorder: Recorder | None = None) -> Observation:
+        if recorder:
+            prepared.watcher = functools.partial(recorder.watching, prepared)
+        try:
+            return self.reference.trial.observe(prepared, self.draw, self.sides.lineup.case)
+        finally:
+            prepared.watcher = contextlib.nullcontext
+
+    def record(self, prepared: Prepared, recorder: AnyRecorder) -> AnyRecorder:
+        self.observe(prepared, recorder)
+        return recorder
+
+    def judge(self) -> Judge:
+        options = replace(self.options, equal_nan=self.options.equal_nan or bool(self.words))
+        return Judge(self.sides, self.reference, self.part, options)
+
+    def agrees(self, seen: Observation) -> bool:
+        verdict = self.judge().verdict(seen)
+        return not verdict or verdict.status != Status.FAIL
+
+    def run_eagerly(self) -> "Subject":
+        """The same trial, with no backend on either side."""
+        sides = self.sides
+        if sides.baseline.backend.name == sides.variant.backend.name == "eager":
+            return self
+        lineup = Lineup(sides.lineup.case.redrawn(sides.lineup.case.draw()), is_eager=True)
+        reference = Reference(lineup, sides.first, self.reference.trial, self.draw)
+        return replace(self, sides=replace(sides, lineup=lineup), reference=reference)
+
+
+def failure_of(lineup: Lineup, name: str) -> Result | None:
+    """A wrong output makes all else wrong, so it comes first; and a shrunk trial is quicker."""
+    failed = [
+        result
+        for result in lineup.found
+        if result.variant == name
+        and result.status in (Status.FAIL, Status.XFAIL)
+        and "path" in result.metrics
+        and not (result.reason or "").startswith("assert ")
+    ]
+    order = ["output", "inputs", "gradients", "state"]
+    return min(
+        failed,
+        key=lambda r: (order.index(str(r.metrics.get("compared", r.part))), r.check != "stress"),
+        default=None,
+    )
+
+
+@contextlib.contextmanager
+def subject_of_failure(lineup: Lineup, failure: Result) -> Iterator[Subject]:
+    metrics: dict[str, Any] = dict(failure.metrics)
+    sides, part = Sides(lineup, lineup.baseline, failure.variant), metrics.get("compared")
+    part = part or failure.part
+    trial = equivalence_of(lineup.scenario).trial_for(sides, part == "gradients")
+    if isinstance(trial, TrainingTrial):
+        trial.steps = metrics.get("step", trial.steps)
+    if failure.check == "stress":
+        stress: Any = next(c for c in lineup.scenario.checks if c.name == failure.check)
+        stage = stress.stage_of(sides, failure.part, metrics["counterexample"])[0]
+        sides, trial.history = replace(sides, lineup=Lineup(stage.case)), stage.history
+        reference = Reference(sides.lineup, sides.first, trial, stage.draw)
+        yield Subject(sides, reference, part, failure.summary or "the spec's own inputs")
+        return
+    trial = replace(trial, number=metrics.get("trial", 1) - 1, is_primed="trial" in metrics)
+    with Reference.of(lineup, sides.first, trial) as reference:
+        yield Subject(sides, reference, part)
+
+
+# ---- Finding where an error is made: the first value that, once mended, lets the rest agree.
+ALIKE_VALUES = 0.6  # In `unlikeness`. Unrelated values have 1.2, or 0.8 if they are positive.
+MOST_TRIES = 16  # For one place.
+TIGHTER = 32  # Takes the usual tolerance to a few last digits, as a weight's update needs.
+
+
+@dataclass
+class Culprit:
+    """A region of each side, from values that they share to the first that they should."""
+
+    ours: list[Entry]
+    theirs: list[Entry]
+
+    @property
+    def end(self) -> Entry:
+        return self.ours[-1]
+
+
+@dataclass
+class Attempt:
+    run: Follower
+    seen: Observation
+
+    def __post_init__(self) -> None:
+        """What is lost leads to a wrong result through wrong values alone."""
+        run, baseline = self.run, self.run.baseline
+        ends = [entry for entry in run.ends if entry.sample is not None and not entry.value]
+        lost = ancestry(ends, lambda entry: not entry.value)
+        self.ours = [entry for entry in run.entries if entry in lost]
+        ends = [entry for entry in baseline.ends if entry.value and not run.has(entry)]
+        lost = ancestry(ends, lambda entry: not run.has(entry))
+        self.theirs = [entry for entry in baseline.entries if entry in lost]
+
+    def culprit(self, ours: Entry, theirs: Entry) -> Culprit:
+        run = self.run
+        regions = ancestry([ours], lambda entry: not entry.value)
+        before = itertools.takewhile(lambda entry: entry is not ours, run.entries)
+        given = None if any(entry.value is theirs.value for entry in before) else theirs.value
+        regions |= ancestry([theirs], lambda entry: entry.value is given or not run.has(entry))
+        return Culprit(
+            [entry for entry in run.entries if entry in regions],
+            [entry for entry in run.baseline.entries if entry in regions],
+        )
+
+    def pairs(self) -> Iterator[tuple[Entry, Entry]]:
+        """What may stand for each of the baseline's lost values, from the first: by name, else
+        by value."""
+        by_key, lost = {entry.key: entry for entry in self.run.entries}, set(self.ours)
+        for value in dict.fromkeys(entry.value for entry in self.theirs if entry.value):
+            holders = [entry for entry in self.theirs if entry.value is value]
+            found: dict[object, tuple[Entry, Entry]] = {}
+            for theirs in holders:
+                ours = by_key.get(theirs.key)
+                if ours and ours.sample is not None and ours.value is not value:
+                    if ours.is_border or (ours in lost and ours.count == theirs.count):
+                        found.setdefault((ours.shape, *ours.sample.tolist()), (ours, theirs))
+            first = holders[0]
+            ours = min(self.ours, key=lambda entry: unlikeness(entry, first), default=None)
+            if ours and ours.sample is not None and unlikeness(ours, first) < ALIKE_VALUES:
+                if min(self.theirs, key=lambda entry: unlikeness(ours, entry)).value is value:
+                    found.setdefault((ours.shape, *ours.sample.tolist()), (ours, first))
+            yield from found.values()
+
+
+@dataclass
+class Hunt:
+    subject: Subject
+    tape: Tape
+    end: float
+    chosen: dict[EntryKey, Entry] = field(default_factory=dict)
+    patterns: list[Pattern] = field(default_factory=list)
+    culprits: list[Culprit] = field(default_factory=list)
+    is_tight: bool = False
+    is_confirmed: bool = False
+
+    def __post_init__(self) -> None:
+        subject, rule = self.subject, self.subject.rule
+        self.baseline = subject.record(subject.sides.baseline, Taper(self.tape))
+        self.rounding = 0 if rule.bitwise else max(rule.rounding, rule.rtol or 0)
+        self.is_tight = rule.bitwise
+        self.first = self.last = self.follow(self.chosen, self.patterns)
+
+    def follow(self, chosen: dict[EntryKey, Entry], patterns: list[Pattern]) -> Attempt:
+        run = Follower(self.baseline, chosen, self.rounding, self.is_tight, patterns)
+        return Attempt(run, self.subject.observe(self.subject.sides.variant, run))
+
+    def has_gained(self, attempt: Attempt) -> bool:
+        """Whether the variant then worked out, by itself, a value that it had lacked."""
+        worked_out = {e.value for e in attempt.run.entries if e.computes and not e.stands_for}
+        worked_out -= {e.value for e in attempt.run.entries if e.stands_for}
+        lacked = [
+            e.value for e in self.last.theirs if e.value and e.value not in self.last.run.reached
+        ]
+        return not attempt.theirs or not worked_out.isdisjoint(lacked)
+
+    def advance(self) -> bool:
+        """Finds the next place, and those that repeat it."""
+        for _, (ours, theirs) in zip(range(MOST_TRIES), self.last.pairs(), strict=False):
+            if time.monotonic() > self.end:
+                break
+            guess = self.last.culprit(ours, theirs)
+            pattern = Pattern(
+                ours.origin, theirs.origin, *map(origins_of, (guess.ours, guess.theirs))
+            )
+            try:
+                attempt = self.follow(self.chosen | {ours.key: theirs}, [*self.patterns, pattern])
+            except Limit:
+                raise
+            except FAILURES:  # A wrong guess can make an index or a shape wrong.
+                continue
+            is_result = ours in self.last.run.ends and theirs in self.baseline.ends
+            if is_result or self.has_gained(attempt):
+                self.patterns.append(pattern)
+                self.accept(attempt)
+                return True
+        return False
+
+    def accept(self, attempt: Attempt) -> None:
+        for entry in attempt.run.entries:
+            if entry.stands_for and entry.key not in self.chosen:
+                self.chosen[entry.key] = entry.stands_for
+                self.culprits.append(attempt.culprit(entry, entry.stands_for))
+        order = {entry.key: index for index, entry in enumerate(attempt.run.entries)}
+        self.culprits.sort(key=lambda culprit: order.get(culprit.end.key, len(order)))
+        self.last = attempt
+
+    def baseline_under(self, settings: Settings) -> dict[EntryKey, Entry]:
+        """What it makes of each culprit's region from the same inputs."""
+        ends = {culprit.theirs[-1].key for culprit in self.culprits}
+        chosen = {
+            key: entry
+            for key, entry in self.baseline.by_key.items()
+            if key in ends
+            or (entry.computes and self.last.run.has(entry) and entry.operator != "_to_copy")
+        }
+        run, sides = Substituter(self.baseline, chosen, ends), self.subject.sides
+        self.subject.observe(sides.lineup.prepare(sides.first, settings), run)
+        return {entry.key: entry for entry in run.entries if entry.own}
+
+    def excuse_rounding(self) -> None:
+        """Drops the places that are no further from float64 than the baseline is."""
+        subject, rough = self.subject, self.subject.judge().rough_settings
+        exacts = self.baseline_under(subject.reference.in_float64(subject.sides.variant))
+        roughs = self.baseline_under(rough) if rough else {}
+
+        def is_rounding(culprit: Culprit) -> bool:
+            key, value = culprit.theirs[-1].key, culprit.theirs[-1].value
+            stored = [value, culprit.end.own, getattr(exacts.get(key), "own", None)]
+            stored.append(roughs[key].own if key in roughs else value)
+            if not (value and all(one and one.count == value.count for one in stored)):
+                return False
+            b, v, exact, near = (self.tape.read(one) for one in stored if one)
+            least = self.last.run.tolerance(value)
+            stick = Yardstick(least).measure(Elements(b, v), value.typical or 1, exact, near)
+            return bool(least) and stick.admits(HALF_SLACK if least >= HALF else SLACK)
+
+        self.culprits = [c for c in self.culprits if not is_rounding(c)] or self.culprits
+
+    def confirm(self) -> bool:
+        """With the baseline's values at the culprits, and nowhere else."""
+        if len(self.culprits) > 1:
+            with contextlib.suppress(*FAILURES):
+                self.excuse_rounding()
+        chosen = {culprit.end.key: culprit.theirs[-1] for culprit in self.culprits}
+        run = Substituter(self.baseline, chosen, set())
+        return self.subject.agrees(self.subject.observe(self.subject.sides.variant, run))
+
+    def run(self) -> "Hunt":
+        while True:
+            if not self.subject.agrees(self.last.seen):
+                if self.advance():
+                    continue
+            elif self.culprits and self.confirm():
+                self.is_confirmed = True
+            elif not self.is_tight:
+                usual = rounding_of(self.subject.sides.baseline.conditions.dtype)
+                self.rounding = max(self.rounding, usual) / TIGHTER
+                self.is_tight = True
+                self.last = self.follow(self.chosen, self.patterns)
+                continue
+            return self
+
+
+# ---- What was found, as it is stored and told. Needs no torch.
+MOST_SHOWN = 8
+
+
+class Place(TypedDict, total=False):
+    where: str
+    kind: str  # The module's class.
+    line: str
+    source: str
+    operator: str
+    backward: bool
+    error: float
+    told: str
+    seconds: float
+    baseline_seconds: float
+    difference: float
+    low: float
+    high: float
+    calls: dict[str, float]
+
+
+class ExplainMetrics(TypedDict, total=False):
+    where: str
+    line: str
+    operator: str
+    places: list[Place]
+    errors: list[tuple[str, float]]
+    stage: str
+    share: float
+    difference: float
+    unaccounted: float
+    causes: list[str]
+    told: list[str]
+
+
+def name_of_place(place: Place) -> str:
+    if not place["where"]:
+        return f"`{place['line']}`" if place["line"] else place["operator"] or "the call"
+    return f"{place['where']} ({place['kind']})" if place.get("kind") else place["where"]
+
+
+def quoted_line(place: Place) -> list[str]:
+    return [f"  {place['source']}: {place['line']}"] if place["line"] else []
+
+
+def answer(
+    result: Result, sentence: str, places: list[Place], doubt: str | None, details: list[str]
+) -> ExplainMetrics:
+    """Completes the result. A doubt makes it a guess."""
+    first = places[0] if places else Place(where="", line="", operator="")
+    result.metrics = found = ExplainMetrics(
+        where=first["where"],
+        line=first["line"],
+        operator=first["operator"],
+        places=places,
+        told=details,
+    )
+    result.summary, result.details = sentence, details
+    if doubt:
+        result.mark(Status.INCONCLUSIVE, f"a guess: {doubt}")
+    return found
+
+
+# ---- Telling where the variant's own code makes its error.
+MOST_PLOTTED = 400
+
+
+def working(region: list[Entry]) -> list[Entry]:
+    """One entry for each call of an operator."""
+    return list({entry.key[:4]: entry for entry in region if not entry.is_border}.values())
+
+
+def beyond(ours: list[Entry], theirs: list[Entry]) -> list[Entry]:
+    """The calls that one region has more of, less its views if it has others."""
+    left, found = collections.Counter(entry.operator for entry in theirs), []
+    for entry in reversed(ours):
+        left[entry.operator] -= 1
+        found += [entry] if left[entry.operator] < 0 else []
+    return [entry for entry in found[::-1] if entry.computes] or found[::-1]
+
+
+def listed(region: Iterable[Entry]) -> str:
+    return first_few(list(dict.fromkeys(entry.operator for entry in region)))
+
+
+def other_arguments(ours: list[Entry], theirs: list[Entry]) -> Iterator[tuple[Entry, str]]:
+    """For two regions with the same operators."""
+    ordered = (sorted(region, key=lambda entry: entry.operator) for region in (ours, theirs))
+    for one, other in zip(*ordered, strict=True):
+        for name, value in one.constants.items():
+            if (usual := other.constants.get(name, value)) != value:
+                yield one, f"{one.operator} has {name}={value:.60} for the baseline's {usual:.60}"
+
+
+def describe_culprit(culprit: Culprit, classes: dict[str, str]) -> Place:
+    end, ours, theirs = culprit.end, working(culprit.ours), working(culprit.theirs)
+    added, omitted = beyond(ours, theirs), beyond(theirs, ours)
+    guilty = (added or ours or [end])[-1]
+    where, site = common_module(entry.site.module for entry in ours or [end]), guilty.site
+    operator = guilty.operator if ours else ""
+    if added and omitted:
+        told = f"it runs {listed(added)} for the baseline's {listed(omitted)}"
+    elif added:
+        told, where = f"it also runs {listed(added)}", common_module(e.site.module for e in added)
+    elif omitted:
+        told, operator = f"it leaves out the baseline's {listed(omitted)}", omitted[0].operator
+        told += f" in {omitted[0].site.module}" if omitted[0].site.module not in classes else ""
+        where = nearest_module(common_module(entry.site.module for entry in omitted), classes)
+        site = site if site.module == where else site._replace(file="")
+    elif ours:
+        told = f"it runs {listed(ours)} as the baseline does, but on other tensors or weights"
+        if changed := next(other_arguments(ours, theirs), None):
+            site, operator, told = changed[0].site, changed[0].operator, changed[1]
+    else:
+        told = f"it gives {end.key[0]} another input" if end.operator == ENTERS else ""
+        told = told or "it returns another of its values"
+    if end.weight:
+        told, where = f"in the update of {end.weight}, {told}", end.weight.rpartition(".")[0]
+    lines = dict.fromkeys(entry.site.source for entry in added if entry.site.file)
+    if len(lines) > 1:
+        told += f", over {first_few(list(lines))}"
+    return Place(
+        where=where,
+        kind=classes.get(where, ""),
+        line=site.line,
+        source=site.source,
+        operator=operator,
+        backward=end.site.is_backward,
+        error=end.error,
+        told=told,
+    )
+
+
+def errors_along(hunt: Hunt) -> list[tuple[str, float]]:
+    """What each module or line gave, inherited errors and all, against the baseline's."""
+    run, found = hunt.first.run, dict[str, float]()
+    for entry in run.entries:
+        theirs = hunt.chosen.get(entry.key) or run.baseline.by_key.get(entry.key)
+        if entry.sample is None or entry.operator == ENTERS:
+            continue
+        if entry.value or (theirs and theirs.sample is not None and theirs.count == entry.count):
+            label = entry.site.module or entry.site.source or entry.operator
+            label += ", backward" if entry.site.is_backward else ""
+            if entry.value or not theirs or theirs.sample is None:
+                found[label] = max(entry.error, found.get(label, 0) if entry.is_border else 0)
+            else:
+                found[label] = sample_distance(entry.sample, theirs.sample)
+    return [(k, float(f"{error:.3g}")) for k, error in found.items()][:MOST_PLOTTED]
+
+
+def guess_of(hunt: Hunt) -> tuple[list[Culprit], str]:
+    """And why it is no more."""
+    last = hunt.last
+    if hunt.subject.agrees(last.seen):
+        run = hunt.first.run
+        rounded = sorted((e for e in run.entries if e.value and e.error), key=lambda e: -e.error)
+        if not rounded:
+            return [], "it agrees while it is watched, as when its own code compiles"
+        doubt = "no one place makes more than rounding does; these add the most"
+        return [Culprit([entry], [entry]) for entry in rounded[:MOST_SHOWN]], doubt
+    doubt = "no value was found whose replacement mends it"
+    if ours_theirs := next(last.pairs(), None):
+        return [last.culprit(*ours_theirs)], doubt
+    if last.ours or last.theirs:
+        return [Culprit(last.ours[:1] or last.run.entries[-1:], last.theirs[:1])], doubt
+    return [], "all its values are the baseline's; it differs in what it returns, or in what form"
+
+
+def sentence_for(place: Place, more: int) -> str:
+    name = f"the backward of {name_of_place(place)}" if place.get("backward") else ""
+    return f"made in {name or name_of_place(place)}" + (f", and {more} more" if more else "")
+
+
+def report_places(
+    result: Result, places: list[Place], doubt: str | None, words: str, proof: str
+) -> None:
+    details = [f"with {words}:"] if words else []
+    for place in places[:MOST_SHOWN]:
+        error = f"; {place['error']:.2g} off" if place.get("error") else ""
+        details += [f"{sentence_for(place, 0)}: {place['told']}{error}", *quoted_line(place)]
+    if len(places) > MOST_SHOWN:
+        details.append(f"and in {first_few([name_of_place(p) for p in places[MOST_SHOWN:]])}")
+    sentence = sentence_for(places[0], len(places) - 1) if places else ""
+    answer(result, sentence, places, doubt, details if doubt else [*details, proof])
+
+
+def report_hunt(result: Result, hunt: Hunt) -> None:
+    guesses, doubt = ([], None) if hunt.is_confirmed else guess_of(hunt)
+    places: dict[object, Place] = {}
+    for culprit in filter(lambda culprit: culprit.ours, [*hunt.culprits, *guesses]):
+        place = describe_culprit(culprit, hunt.last.run.classes)
+        is_update = bool(culprit.end.weight)
+        key = culprit.end.origin if is_update else (place["where"], place["source"])
+        places.setdefault((key, place["backward"]), place)
+    proof = "with the baseline's values there, the variant agrees"
+    report_places(result, list(places.values()), doubt, hunt.subject.words, proof)
+    result.metrics = {**result.metrics, "errors": errors_along(hunt)}
+
+
+# ---- Calls that were seen, as a graph that can run without the model.
+def does_work(func: Any, output: object) -> bool:
+    """Otherwise it gave a size or a number, which later calls hold as a constant."""
+    is_write = func.__name__ == "__setitem__" or getattr(func, "_schema", None) is not None
+    return is_write or bool(tensors_among(output))
+
+
+class Excerpt:
+    def __init__(self) -> None:
+        self.graph, self.inputs = torch.fx.Graph(), list[torch.Tensor]()
+        self.nodes: dict[int, tuple[torch.fx.Node, torch.Tensor]] = {}  # The id stays its own.
+        self.made: list[torch.fx.Node] = []
+
+    def knows(self, tensor: torch.Tensor) -> bool:
+        return id(tensor) in self.nodes
+
+    def node_for(self, value: object) -> Any:
+        if not isinstance(value, torch.Tensor):
+            return value
+        if not self.knows(value):
+            first = next((n for n in self.graph.nodes if n.op != "placeholder"), None)
+            with self.graph.inserting_before(first or self.graph._root):
+                self.nodes[id(value)] = self.graph.placeholder(f"x{len(self.inputs)}"), value
+            self.inputs.append(value.detach().clone())
+        return self.nodes[id(value)][0]
+
+    def call(self, func: Any, args: Any, kwargs: Any) -> Any:
+        """Runs it, and notes it."""
+        given = tree_map(self.node_for, (tuple(args), dict(kwargs)))
+        output, name = func(*args, **kwargs), func.__name__
+        if not does_work(func, output):
+            return output
+        if name == "__get__":
+            node = self.graph.call_function(getattr, (given[0][0], func.__self__.__name__))
+        elif getattr(torch.Tensor, name, None) is func:
+            node = self.graph.call_method(name, *given)
+        else:
+            node = self.graph.call_function(func, *given)
+        for index, part in enumerate(output if isinstance(output, (list, tuple)) else [output]):
+            if isinstance(part, torch.Tensor):
+                is_whole = part is output
+                own = (
+                    node if is_whole else self.graph.call_function(operator.getitem, (node, index))
+                )
+                self.nodes[id(part)] = own, part
+                self.made.append(own)
+        return output
+
+    def module(self, outputs: Any) -> torch.fx.GraphModule:
+        self.graph.output(outputs)
+        return torch.fx.GraphModule(torch.nn.Module(), self.graph)
+
+
+class CallWindow(TorchFunctionMode):
+    """Notes the site of each of torch's functions that is called, and makes an excerpt of some."""
+
+    def __init__(self, start: int = 0, stop: int = 0) -> None:
+        self.taken, self.excerpt = range(start, stop), Excerpt()
+        self.calls: list[tuple[str, Site]] = []
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if len(self.calls) in self.taken:
+            output = self.excerpt.call(func, args, kwargs or {})
+        else:
+            output = func(*args, **kwargs or {})
+        if does_work(func, output):
+            self.calls.append((func.__name__.strip("_"), Site("", *callers()[0])))
+        return output
+
+
+# ---- For a backend that cannot be seen into: running ever smaller parts of the work through it.
+# Each is the next one's input, by the backend that torch.compile has for stopping there.
+STAGES = {"eager": "Dynamo", "aot_eager": "AOT autograd"}
+
+
+def call_part(model: Any, args: Any, kwargs: Any) -> Any:
+    return model(*args, **kwargs)
+
+
+@dataclass
+class Part:
+    """A module's first call, on what the eager variant gave it."""
+
+    path: str
+    module: torch.nn.Module
+    args: Any
+    kwargs: Any
+    site: Site
+
+
+@dataclass
+class Narrowing:
+    subject: Subject
+    eager: Subject  # Which agrees.
+    end: float
+    is_cut: bool = False
+    smallest: Excerpt | None = None  # Of the first place.
+    tolerance: tuple[float, float] = 0, 0  # Which that one misses.
+
+    def __post_init__(self) -> None:
+        variant = self.subject.sides.variant
+        self.name = variant.backend.name
+        self.options: Scope = dict(evaluate(variant.variant.options, variant.scope))
+        self.modules = modules_of(self.eager.sides.variant)
+
+    def fails(self, module: Any, args: Any, kwargs: Any) -> bool:
+        """Through the backend, beside itself run eagerly, by the usual judge."""
+        self.is_cut |= time.monotonic() > self.end
+        if self.is_cut:
+            return False
+        own, subject = self.subject.sides.variant, self.subject
+        own.announce()
+        # Shapes that are named for the whole call mean nothing for a part.
+        options = {k: v for k, v in self.options.items() if k != "dynamic_shapes"}
+        settings = {k: v for k, v in vars(own.settings).items() if v is not None}
+        for key in ("context", "amp", "half", "loss_scale"):  # They need the whole model.
+            settings.pop(key, None)
+        scenario = Scenario(
+            "part",
+            {
+                "eager": Variant(call_part),
+                "built": Variant(
+                    call_part, backend=type(own.backend), options=options, wrap=own.variant.wrap
+                ),
+            },
+            [replace(subject.options, asserts=None, gradients=subject.part == "gradients")],
+            inputs={"args": args, "kwargs": kwargs},
+            keep_dtype=["args", "kwargs"],
+            model=lambda: module,
+            settings=settings,
+        )
+        (case,) = select_cases(Session(scenario, Flags(device=[str(own.device)])))
+        lineup, is_backward = Lineup(case), subject.part == "gradients"
+        sides = Sides(lineup, "eager", "built")
+        with contextlib.suppress(*FAILURES):
+            reference = Reference(lineup, "eager", Trial(0, is_backward))
+            seen = sides.observe_second(reference)
+            parts = [part for part in seen.values if (part == "gradients") == is_backward]
+            for part in parts:
+                verdict = Subject(sides, reference, part, "a part").judge().verdict(seen)
+                if verdict and verdict.status == Status.FAIL:
+                    if not self.smallest:
+                        self.tolerance = verdict.metrics.get("rtol", 0), verdict.metrics.get(
+                            "atol", 0
+                        )
+                    return True
+        return False
+
+    def stage(self) -> str:
+        """The first that is wrong. Parts are then run no further than it."""
+        if self.name != "compile":
+            return self.name
+        sides, given = self.subject.sides, self.options.get("backend", "inductor")
+        for backend, stage in STAGES.items():
+            options = {k: v for k, v in self.options.items() if k not in ("mode", "options")}
+            options["backend"] = backend
+            variant = replace(sides.variant.variant, options=options, load=None)
+            prepared = sides.lineup.prepare_as(sides.second, variant)
+            with contextlib.suppress(*FAILURES):
+                if given == backend or not self.subject.agrees(self.subject.observe(prepared)):
+                    self.options = options
+                    return stage
+        return f"the compiler, {getattr(given, '__name__', given)}"
+
+    def children(self, parent: str | None) -> list[Part]:
+        """The modules that it calls itself; for None, those that the call does."""
+        found: dict[str, Part] = {}
+        stack: list[str | None] = [None]
+
+        def around(path: str, call: Any, args: Any, kwargs: Any) -> Any:
+            if stack[-1] == parent and path not in found:
+                with torch.no_grad():
+                    copies = Copier().tree((args, kwargs), keep_dtype=True)
+                site = Site(path, *callers()[0])
+                found[path] = Part(path, self.modules[path], copies[0], copies[1], site)
+            stack.append(path)
+            try:
+                return call(*args, **kwargs)
+            finally:
+                stack.pop()
+
+        self.watch(intercepted(self.modules, around))
+        return list(found.values())
+
+    def watch(self, watcher: contextlib.AbstractContextManager[object]) -> None:
+        prepared = self.eager.sides.variant
+        prepared.start(self.eager.draw, compared=True)
+        with prepared.entered(), watcher:
+            prepared.run("forward", prepared.call, *prepared.args)
+
+    def window(self, part: Part | None, start: int = 0, stop: int = 0) -> CallWindow:
+        window, prepared = CallWindow(start, stop), self.eager.sides.variant
+        if not part:
+            self.watch(window)
+            return window
+        args, kwargs = Copier().tree((part.args, part.kwargs), keep_dtype=True)
+        with prepared.entered(), prepared.conditions.autocast(), window:
+            prepared.run("forward", call_part, part.module, args, kwargs)
+        return window
+
+    def failing_excerpt(self, part: Part | None, start: int, stop: int) -> Excerpt | None:
+        with contextlib.suppress(*FAILURES):
+            excerpt = self.window(part, start, stop).excerpt
+            module = excerpt.module(tuple(node for node in excerpt.made if not node.users))
+            if self.fails(module, tuple(excerpt.inputs), {}):
+                return excerpt
+        return None
+
+    def shortest(self, part: Part | None, count: int) -> tuple[range, Excerpt] | None:
+        """The fewest calls in a row that fail alone: the first such end, then the last start."""
+        if not (best := self.failing_excerpt(part, 0, count)):
+            return None
+        low, start, stop = 0, 0, count
+        while stop - low > 1:
+            if found := self.failing_excerpt(part, 0, middle := (low + stop) // 2):
+                best, stop = found, middle
+            else:
+                low = middle
+        high = stop
+        while high - start > 1:
+            middle = high - 1 if high == stop else (start + high) // 2
+            if found := self.failing_excerpt(part, middle, stop):
+                best, start = found, middle
+            else:
+                high = middle
+        return range(start, stop), best
+
+    def place_in(self, part: Part | None) -> Place | None:
+        calls, names = self.window(part).calls, []
+        site = part.site if part else Site()
+        if found := self.shortest(part, len(calls)):
+            names = [calls[index][0] for index in found[0]]
+            site = calls[found[0][-1]][1] if calls[found[0][-1]][1].file else site
+            self.smallest = self.smallest or found[1]
+        elif not part:
+            return None
+        what = first_few(list(dict.fromkeys(names))) or "this module"
+        return Place(
+            where=part.path if part else "",
+            kind=type(part.module).__name__ if part else "",
+            line=site.line,
+            source=site.source,
+            operator=names[-1] if names else "",
+            backward=self.subject.part == "gradients",
+            told=f"run alone on the eager inputs, {what} differs",
+        )
+
+    def places(self, part: Part | None = None) -> Iterator[Place]:
+        """The innermost parts that fail alone."""
+        children = self.children(part.path if part else None)
+        failing = (c for c in children if self.fails(c.module, c.args, c.kwargs))
+        is_inside = False
+        for child in failing:
+            is_inside = True
+            yield from self.places(child)
+        if not is_inside and (place := self.place_in(part)):
+            yield place
+
+    def report(self, result: Result) -> None:
+        stage, places = self.stage(), list(self.places())
+        doubt = None if places else f"no part differs alone, so {stage} errs only on the whole"
+        if self.is_cut and not places:
+            doubt = "the budget ended before a part that differs was found"
+        proof = f"run eagerly, the variant agrees; the first stage that is wrong is {stage}"
+        proof += "\nthe budget ended, so there may be more places" if self.is_cut else ""
+        report_places(result, places, doubt, self.subject.words, proof)
+        result.summary = f"{result.summary or 'made'} by {stage}"
+        result.metrics = {**result.metrics, "stage": stage}
+
+
+# ---- For a lossy variant: the error that each module adds to the baseline's inputs.
+SAME_VALUE = 0.5  # The furthest that a module's output may be from the baseline's, to be its like.
+
+
+class Ranker(Substituter):
+    def __init__(self, baseline: Taper) -> None:
+        super().__init__(baseline, {}, set())
+        self.outputs: dict[int, list[Entry]] = {}
+        for entry in baseline.by_key.values():
+            if entry.operator == LEAVES:
+                self.outputs.setdefault(entry.count, []).append(entry)
+
+    def meet(self, entry: Entry, tensor: torch.Tensor) -> torch.Tensor | None:
+        def apart(theirs: Entry) -> float:
+            """Its namesake's, unless a norm was folded in and another is much nearer."""
+            assert entry.sample is not None and theirs.sample is not None
+            found = sample_distance(entry.sample, theirs.sample)
+            return found / 2 if theirs.key == entry.key else found
+
+        if entry.operator != LEAVES or entry.value or not tensor.is_floating_point():
+            return None
+        theirs = min(self.outputs.get(entry.count, ()), key=apart, default=None)
+        if not theirs or apart(theirs) > SAME_VALUE:
+            return None
+        given = self.substitute(entry, tensor, theirs)
+        assert given is not None
+        given = given.view(tensor.shape)
+        entry.error = distance(given, tensor.cpu()) / (distance(given) or 1)
+        return given
+
+
+def rank_layers(result: Result, subject: Subject, tape: Tape) -> None:
+    baseline = subject.record(subject.sides.baseline, Taper(tape))
+    run, errors = subject.record(subject.sides.variant, Ranker(baseline)), dict[str, Entry]()
+    for entry in run.entries:
+        if entry.stands_for and entry.error >= errors.get(entry.key[0], entry).error:
+            errors[entry.key[0]] = entry
+    places = [
+        Place(
+            where=path,
+            kind=run.classes[path],
+            line=entry.site.line,
+            source=entry.site.source,
+            operator=entry.parents[0].operator if entry.parents else "",
+            error=entry.error,
+        )
+        for path, entry in sorted(errors.items(), key=lambda item: -item[1].error)
+        if entry.error
+    ]
+    rows = [f"{place['error']:8.2%} {name_of_place(place)}" for place in places[:MOST_SHOWN]]
+    title = f"the error that each adds to the baseline's inputs, of {len(places)} modules:"
+    doubt = None if places else "no module gives a value that is near the baseline's but not equal"
+    sentence = f"{name_of_place(places[0])} adds most: {places[0]['error']:.2%}" if places else ""
+    found = answer(result, sentence, places, doubt, [title, *rows] if places else [])
+    found["errors"] = [(k or "model", entry.error) for k, entry in errors.items()][:MOST_PLOTTED]
+
+
+# ---- Splitting the cost of one call among the modules and the user's lines that it went through.
+Meter = Callable[[], float]
+OPTIMIZER = "(optimizer)"  # In place of a module's path.
+
+
+class SiteMeter:
+    """What the meter counts between two changes of site goes to the earlier."""
+
+    def __init__(self, meter: Meter) -> None:
+        self.meter, self.site = meter, Site()
+        self.spent: dict[Site, float] = collections.defaultdict(float)
+        self.changes: collections.Counter[Site] = collections.Counter()
+        self.frames: collections.Counter[Site] = collections.Counter()
+        self.numbers, self.makers = [0], [self.site]  # Of the backward's nodes, and their sites.
+        self.callers: list[Site] = []
+        self.last = meter()
+
+    def begin(self) -> None:
+        """What went before was set-up."""
+        for table in (self.spent, self.changes, self.frames):
+            table.clear()
+        self.last = self.meter()
+
+    def move(self, site: Site, *_: object) -> None:
+        self.spent[self.site] += self.meter() - self.last
+        self.changes[self.site] += 1
+        self.numbers.append(torch._C._autograd._get_sequence_nr())
+        self.makers.append(site)
+        self.site = site
+        self.last = self.meter()
+
+    def around_module(self, path: str, call: Any, args: Any, kwargs: Any) -> Any:
+        caller = self.site
+        self.move(Site(path, *caller[1:]))
+        output = call(*args, **kwargs)
+        self.move(caller)
+        return output
+
+    def follow_backward(self, outputs: Any) -> None:
+        """Each node is put down to the site at which its number was given out."""
+        self.move(self.site)
+        seen, waiting = set(), [getattr(output, "grad_fn", None) for output in outputs]
+        while waiting:
+            if (node := waiting.pop()) and node not in seen and not hasattr(node, "variable"):
+                seen.add(node)
+                maker = self.makers[bisect.bisect_right(self.numbers, node._sequence_nr()) - 1]
+                node.register_prehook(
+                    functools.partial(self.move, maker._replace(is_backward=True))
+                )
+                waiting += [following for following, _ in node.next_functions]
+        self.last = self.meter()
+
+    def on_call(self, frame: types.FrameType, event: str, arg: object) -> Any:
+        self.frames[self.site] += 1
+        name = frame.f_code.co_name
+        if is_own := is_users(frame, frame.f_lineno):
+            self.callers.append(self.site)
+        elif name == "_engine_run_backward":
+            self.callers.append(self.site)
+            self.follow_backward(frame.f_locals["t_outputs"])
+        elif name == "step" and isinstance(frame.f_locals.get("self"), torch.optim.Optimizer):
+            self.callers.append(self.site)
+            self.move(Site(OPTIMIZER))
+        else:
+            return None
+        frame.f_trace_lines = is_own
+        return self.on_line
+
+    def on_line(self, frame: types.FrameType, event: str, arg: object) -> Any:
+        site = self.site
+        if event == "return":
+            self.move(self.callers.pop())
+        elif event == "line":
+            self.move(Site(site.module, frame.f_code.co_filename, frame.f_lineno, site.is_backward))
+        return self.on_line
+
+    @contextlib.contextmanager
+    def tracing(self, modules: Modules) -> Iterator["SiteMeter"]:
+        before = sys.gettrace()
+        with intercepted(modules, self.around_module):
+            sys.settrace(self.on_call)
+            try:
+                yield self
+            finally:
+                sys.settrace(before)
+            self.move(Site())
+
+    def less_own_cost(self) -> dict[Site, float]:
+        per_change, per_frame = tracing_cost()
+        return {
+            site: seconds - self.changes[site] * per_change - self.frames[site] * per_frame
+            for site, seconds in self.spent.items()
+        }
+
+
+@functools.cache
+def tracing_cost() -> tuple[float, float]:
+    """The seconds that a change of site leaves inside the measured times, and a Python call."""
+
+    def least(work: Callable[[SiteMeter], object], count: int = 200) -> float:
+        times = []
+        for _ in range(9):
+            with SiteMeter(time.perf_counter).tracing({}) as tracer:
+                tracer.begin()
+                for _ in range(count):
+                    work(tracer)
+            times.append(sum(tracer.spent.values()) / count)
+        return min(times)
+
+    frame, per_frame = sys._getframe(), least(lambda tracer: None)
+    per_line = least(lambda tracer: sys.call_tracing(tracer.on_line, (frame, "line", None)))
+    return max(0, per_line - 4 * per_frame), per_frame
+
+
+# ---- The operators that ran at each site, by torch's profiler.
+MARK = "specgen site "
+COMPILED = ("Torch-Compiled Region", "CompiledFunction")
+
+
+@dataclass
+class Operations:
+    """By operator. Calls count those inside others too; seconds only the outermost."""
+
+    calls: collections.Counter[str] = field(default_factory=collections.Counter)
+    seconds: dict[str, float] = field(default_factory=lambda: collections.defaultdict(float))
+
+    def add(self, other: "Operations") -> None:
+        self.calls += other.calls
+        for name, seconds in other.seconds.items():
+            self.seconds[name] += seconds
+
+
+class Marker(SiteMeter):
+    """Leaves an event in the profile at each change of site."""
+
+    def __init__(self) -> None:
+        super().__init__(float)
+        self.marked: list[Site] = []
+
+    def begin(self) -> None:
+        self.marked.clear()
+        self.move(self.site)
+
+    def move(self, site: Site, *_: object) -> None:
+        super().move(site)
+        with torch._C._profiler._RecordFunctionFast(MARK):
+            self.marked.append(site)
+
+
+def operations_by_site(profiler: Any, marked: list[Site]) -> dict[Site, Operations]:
+    events = [e for e in profiler.profiler.kineto_results.events() if e.device_type().name == "CPU"]
+    events.sort(key=lambda event: (event.start_ns(), -event.duration_ns()))
+    starts = [event.start_ns() for event in events if event.name() == MARK][-len(marked) :]
+    found: dict[Site, Operations] = collections.defaultdict(Operations)
+    busy_until = 0
+    for event in events:
+        name, start = event.name(), event.start_ns()
+        is_operator = "::" in name and not name.startswith(("autograd::", "torch::"))
+        if start >= starts[0] and (is_operator or name.startswith(COMPILED)):
+            here = found[marked[bisect.bisect_right(starts, start) - 1]]
+            here.calls[name := name.removeprefix("aten::")] += 1
+            if is_operator and start >= busy_until:
+                busy_until = start + event.duration_ns()
+                here.seconds[name] += event.duration_ns() / 1e9
+    return found
+
+
+# ---- Which sites of the two sides do the same job.
+@dataclass
+class Regions:
+    """A module that both have is one. What is left is joined by the values that it makes."""
+
+    shared: set[str]
+    leaders: dict[Hashable, Hashable] = field(default_factory=dict)
+
+    def piece_of(self, site: Site) -> Hashable:
+        if module := nearest_module(site.module, self.shared | {OPTIMIZER}):
+            return module
+        return site.module or site.line
+
+    def of(self, site: Site) -> Hashable:
+        piece = self.piece_of(site)
+        while piece in self.leaders:
+            piece = self.leaders[piece]
+        return piece
+
+    def join(self, entries: Iterable[Entry]) -> None:
+        first, *others = {self.of(entry.site) for entry in entries}
+        self.leaders |= dict.fromkeys(others, first)
+
+    def join_by_values(self, run: Follower) -> None:
+        makers: dict[object, Entry] = {}
+        for entry in run.baseline.entries:
+            makers.setdefault(entry.value, entry)
+        for ours in run.entries:
+            if ours.value and (theirs := makers.pop(ours.value, None)) and ours.computes:
+                region = ancestry([ours], lambda entry: not entry.value)
+                region |= ancestry([theirs], lambda entry: not run.has(entry))
+                work = [entry for entry in region if entry.computes]
+                if any(self.piece_of(entry.site) not in self.shared for entry in work):
+                    self.join(work)
+
+    def totals(self, costs: dict[Site, float]) -> dict[Hashable, float]:
+        found: dict[Hashable, float] = collections.defaultdict(float)
+        for site, cost in costs.items():
+            found[self.of(site)] += cost
+        return found
+
+
+# ---- Measuring both sides site by site, in turns.
+FEWEST_ROUNDS, MOST_ROUNDS = 16, 400
+PROFILES = 3  # Of which the quickest counts.
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Of paired differences, by their trimmed mean."""
+
+    values: list[float]
+
+    @functools.cached_property
+    def mean(self) -> float:
+        return statistics.fmean(Speedup(self.values, "rounds").kept())
+
+    def interval(self, level: float) -> tuple[float, float]:
+        half = Speedup(self.values, "rounds").half_width(level)
+        return self.mean - half, self.mean + half
+
+
+@dataclass
+class TimedSide:
+    runner: BlockRunner
+    wholes: list[float] = field(default_factory=list)
+    rounds: list[dict[Site, float]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.prepared = self.runner.prepared
+        self.modules = modules_of(self.prepared)
+        self.is_opaque = True  # Until it is known to have no compiled part, which would recompile.
+        names = [name for found in self.operations().values() for name in found.calls]
+        is_compiled = any(name.startswith(COMPILED) for name in names)
+        self.is_opaque = is_compiled or self.prepared.backend.name != "eager"
+
+    def clock(self) -> float:
+        synchronize(self.prepared.device)
+        return time.perf_counter()
+
+    def call(self, tracer: SiteMeter, is_traced: bool = True) -> SiteMeter:
+        runner = self.runner
+        with runner.entered(), contextlib.ExitStack() as stack:
+            for snapshot in filter(None, (runner.state, runner.inputs)):
+                snapshot.restore()
+            if is_traced and not self.is_opaque:
+                stack.enter_context(tracer.tracing(self.modules))
+            args = runner.work.arguments()
+            tracer.begin()
+            runner.work.call(*args)
+            tracer.move(Site())
+        return tracer
+
+    def measure(self, is_traced: bool) -> None:
+        clock = time.perf_counter if self.prepared.device.type == "cpu" else self.clock
+        if self.runner.last_seconds < LONG_CALL:  # The other side has cooled the caches.
+            self.call(SiteMeter(clock), is_traced)
+        tracer = self.call(SiteMeter(clock), is_traced)
+        if is_traced:
+            self.rounds.append(tracer.less_own_cost())
+        else:
+            self.wholes.append(sum(tracer.spent.values()))
+
+    def page_faults(self) -> dict[Site, float]:
+        runs = [
+            self.call(SiteMeter(lambda: Usage.now().page_faults)).spent for _ in range(PROFILES)
+        ]
+        return sorted(runs, key=lambda run: sum(run.values()))[PROFILES // 2]
+
+    def operations(self) -> dict[Site, Operations]:
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profiler:
+            self.call(marker := Marker())
+        return operations_by_site(profiler, marker.marked)
+
+    def quickest_operations(self) -> dict[Site, Operations]:
+        def seconds(found: Operations) -> float:
+            return sum(found.seconds.values())
+
+        runs = [self.operations() for _ in range(PROFILES)]
+        return {site: min((run[site] for run in runs), key=seconds) for site in list(runs[0])}
+
+
+def measure_in_turns(
+    sides: list[TimedSide], seconds: float, end: float, is_settled: Callable[[], bool]
+) -> None:
+    """For these seconds, and then until the end for as long as the answer is in doubt."""
+    turns = [functools.partial(s.measure, is_traced) for s in sides for is_traced in (False, True)]
+    began, shuffler = time.monotonic(), random.Random()
+    for done in range(1, MOST_ROUNDS + 1):
+        for turn in shuffler.sample(turns, len(turns)):
+            turn()
+        now = time.monotonic()
+        if done >= 4 and now > end:
+            return
+        if done >= FEWEST_ROUNDS and now > began + seconds and done % 4 == 0:
+            if is_settled() or (done >= 4 * FEWEST_ROUNDS and now > began + 4 * seconds):
+                return
+        if done % 4 == 0:  # Or where a weight happens to lie would seem to be a place.
+            for side in sides:
+                side.runner.rebuild()
+
+
+# ---- Telling where a difference in time lies.
+SMALLEST_SHARE = 0.03  # Of a place that is listed.
+CAUSE = 1 / 3  # The share of a difference from which a cause is named.
+
+
+def signed_seconds(seconds: float) -> str:
+    return ("-" if seconds < 0 else "+") + format_seconds(abs(seconds))
+
+
+def more_calls(theirs: Operations, ours: Operations) -> dict[str, float]:
+    """The largest differences first."""
+    found = {k: float(ours.calls[k] - theirs.calls[k]) for k in ours.calls | theirs.calls}
+    ordered = sorted(found, key=lambda k: (-abs(found[k]), k not in ours.seconds | theirs.seconds))
+    return {k: found[k] for k in ordered if found[k] and not k.startswith(COMPILED)}
+
+
+def row_of(place: Place) -> str:
+    row = f"{name_of_place(place)}: {signed_seconds(place['difference'])}"
+    if "low" in place:
+        row += f" [{signed_seconds(place['low'])}, {signed_seconds(place['high'])}]"
+    counts = list(place["calls"].items())[:3]
+    words = [f"{abs(n):g} {'more' if n > 0 else 'fewer'} {name}" for name, n in counts]
+    return ", ".join(filter(None, [row, *words, place["told"]]))
+
+
+@dataclass
+class Slowness:
+    baseline: TimedSide
+    variant: TimedSide
+    sign: int  # 1 if the variant is slower.
+
+    def __post_init__(self) -> None:
+        self.sides = [self.baseline, self.variant]
+        self.profiles: list[dict[Site, Operations]] = []
+        self.faults: list[dict[Site, float]] = []
+        self.regions = Regions(self.baseline.modules.keys() & self.variant.modules.keys() - {""})
+
+    def differences(self) -> dict[Hashable, Estimate]:
+        """The largest in the verdict's direction first."""
+        theirs, ours = ([self.regions.totals(r) for r in side.rounds] for side in self.sides)
+        found = {
+            key: Estimate(
+                [v.get(key, 0) - b.get(key, 0) for b, v in zip(theirs, ours, strict=True)]
+            )
+            for key in {key for totals in theirs + ours for key in totals}
+        }
+        return dict(sorted(found.items(), key=lambda item: -self.sign * item[1].mean))
+
+    def is_sure(self) -> bool:
+        """Of the first place, allowing for its being picked from many."""
+        first, *others = self.differences().values()
+        low, high = first.interval(1 - (1 - SURE) / (1 + len(others)))
+        return self.sign * low > 0 and self.sign * high > 0
+
+    def align_by_values(self, subject: Subject) -> None:
+        with contextlib.suppress(*FAILURES), contextlib.closing(Tape()) as tape:
+            baseline = subject.record(subject.sides.baseline, Taper(tape))
+            run = Follower(baseline, {}, subject.rule.rounding)
+            self.regions.join_by_values(subject.record(subject.sides.variant, run))
+
+    @functools.cached_property
+    def operations(self) -> list[dict[Hashable, Operations]]:
+        found: list[dict[Hashable, Operations]] = []
+        for profile in self.profiles:
+            found.append(collections.defaultdict(Operations))
+            for site, ran in profile.items():
+                found[-1][self.regions.of(site)].add(ran)
+        return found
+
+    def causes(self, keys: list[Hashable], difference: float) -> list[str]:
+        """Those that lie in no operator."""
+        found = []
+        theirs, ours = (
+            sum(side[k] for k in keys) for side in map(self.regions.totals, self.faults)
+        )
+        if (ours - theirs) * page_fault_seconds() / difference > CAUSE:
+            found.append(
+                f"{abs(ours - theirs):,.0f} {'more' if ours > theirs else 'fewer'} page faults"
+            )
+        theirs, ours = (sum(sum(s[key].seconds.values()) for key in keys) for s in self.operations)
+        is_seen = self.variant.prepared.device.type == "cpu"
+        if is_seen and not any(side.is_opaque for side in self.sides):
+            if (share := 1 - (ours - theirs) / difference) > CAUSE:
+                found.append(f"{min(share, 1):.0%} of it Python overhead, outside any operator")
+        return found
+
+    def chief_site(self, key: Hashable) -> Site:
+        """The variant's, that takes most time there; or the baseline's, if it has none."""
+        for side in (self.variant, self.baseline):
+            sites = [site for site in side.rounds[-1] if self.regions.of(site) == key]
+            if sites:
+                return max(sites, key=lambda s: statistics.median(r.get(s, 0) for r in side.rounds))
+        return Site()
+
+    def place(self, key: Hashable, found: Estimate) -> Place:
+        site, (theirs, ours) = self.chief_site(key), (side[key] for side in self.operations)
+        names = ours.seconds | theirs.seconds
+        costs = {k: (ours.seconds[k] - theirs.seconds[k]) * found.mean for k in names}
+        seconds = [
+            Estimate([self.regions.totals(r)[key] for r in side.rounds]).mean for side in self.sides
+        ]
+        low, high = found.interval(0.95)
+        where = key if key in self.regions.shared else site.module
+        module = self.variant.modules.get(str(where))
+        return Place(
+            where=str(where),
+            kind="" if module is None else type(module).__name__,
+            line=site.line,
+            source=site.source,
+            operator=max(costs, key=lambda k: costs[k], default=""),
+            backward=site.is_backward,
+            baseline_seconds=seconds[0],
+            seconds=seconds[1],
+            difference=found.mean,
+            low=low,
+            high=high,
+            calls=more_calls(theirs, ours),
+            told=", ".join(self.causes([key], found.mean or math.inf)),
+        )
+
+    def operator_places(self) -> list[Place]:
+        """What is compiled has no sites, so the profiler's totals must do."""
+        theirs, ours = Operations(), Operations()
+        for total, side in zip((theirs, ours), self.operations, strict=True):
+            for ran in side.values():
+                total.add(ran)
+        calls = more_calls(theirs, ours)
+        places = [
+            Place(where="", line="", source="", operator=name, told="")
+            | Place(baseline_seconds=theirs.seconds[name], seconds=ours.seconds[name])
+            | Place(difference=ours.seconds[name] - theirs.seconds[name])
+            | Place(calls={name: calls[name]} if name in calls else {})
+            for name in theirs.seconds | ours.seconds
+        ]
+        return sorted(places, key=lambda place: -self.sign * place["difference"])
+
+    def by_class(self, differences: dict[Hashable, Estimate], whole: float) -> list[str]:
+        """A difference that is spread over many modules of one class."""
+        groups: dict[str, list[float]] = collections.defaultdict(list)
+        for key in differences.keys() & self.regions.shared:
+            groups[type(self.variant.modules[str(key)]).__name__].append(differences[key].mean)
+        return [
+            f"all {len(means)} {kind} together: {signed_seconds(sum(means))}"
+            for kind, means in groups.items()
+            if max(mean / whole for mean in means) < CAUSE < sum(means) / whole
+        ]
+
+    def report(self, result: Result, subject: Subject, seconds: float, end: float) -> None:
+        is_opaque = any(side.is_opaque for side in self.sides)
+        measure_in_turns(self.sides, seconds, end, lambda: is_opaque or self.is_sure())
+        pairs = zip(self.baseline.wholes, self.variant.wholes, strict=True)
+        whole = Estimate([ours - theirs for theirs, ours in pairs]).mean or math.inf
+        self.profiles = [side.quickest_operations() for side in self.sides]
+        self.faults = [side.page_faults() for side in self.sides]
+        differences, doubt, causes = self.differences(), None, []
+        if is_opaque:
+            places = self.operator_places()
+            accounted = sum(place["difference"] for place in places)
+            doubt = "a backend's work has no modules or lines, so this is by operator"
+        else:
+            if any(key not in self.regions.shared for key in list(differences)[:1]):
+                self.align_by_values(subject)
+            differences = self.differences()
+            accounted = sum(found.mean for found in differences.values())
+            first, *others = differences.items()
+            sure = [item for item in others if math.prod(item[1].interval(SURE)) > 0]
+            places = [self.place(*item) for item in (first, *sure)]
+            causes += self.by_class(differences, whole)
+            if not (self.is_sure() and self.sign * whole > 0):
+                doubt = "the times vary too much to be sure of the first place"
+        places[1:] = [p for p in places[1:] if abs(p["difference"] / whole) >= SMALLEST_SHARE]
+        causes += [f"over all: {cause}" for cause in self.causes(list(differences), whole)]
+        causes += [f"graph break: {reason:.200}" for reason in self.graph_breaks()]
+        shown = places[:MOST_SHOWN]
+        rest = accounted - sum(place["difference"] for place in shown)
+        details = (
+            [row_of(shown[0]), *quoted_line(shown[0]), *map(row_of, shown[1:])] if shown else []
+        )
+        inside = "in compiled code, or between operators" if is_opaque else "not accounted for"
+        details += [
+            f"elsewhere: {signed_seconds(rest)}; {inside}: {signed_seconds(whole - accounted)}"
+        ]
+        share = places[0]["difference"] / whole if places else 0
+        sentence = (
+            f"{share:.0%} of {signed_seconds(whole)} lies in {name_of_place(places[0])}"
+            if places
+            else signed_seconds(whole)
+        )
+        found = answer(result, sentence, places, doubt, details + causes)
+        found["share"], found["causes"] = share, causes
+        found["difference"], found["unaccounted"] = whole, whole - accounted
+
+    def graph_breaks(self) -> list[str]:
+        graph: Scope = getattr(self.variant.prepared.backend, "graph", dict)() or {}
+        return list(graph.get("break_reasons", ()))[:MOST_SHOWN]
+
+
+# ---- The explain check.
+def usual_subject(lineup: Lineup, name: str, backward: bool = False) -> Subject:
+    sides = Sides(lineup, lineup.baseline, name)
+    trial = equivalence_of(lineup.scenario).trial_for(sides, backward)
+    return Subject(sides, Reference(lineup, sides.first, trial), "output")
+
+
+def timed_apart(lineup: Lineup, name: str) -> Result | None:
+    """Of the phases with a verdict, the one that differs by most seconds."""
+
+    def seconds(result: Result) -> float:
+        metrics: dict[str, float] = result.metrics  # type: ignore[assignment]
+        return metrics["seconds"] * abs(1 - metrics["speedup"])
+
+    own = [r for r in lineup.found if r.variant == name and r.check == Timing.name]
+    apart = [r for r in own if r.metrics.get("verdict") in ("faster", "slower")]
+    return max(apart, key=seconds, default=None)
+
+
+@dataclass
+class Explain(Check):
+    name, brings = "explain", (*PROOFS, Timing.name)
+    budget: float = 120
+
+    def is_excusable(self, result: Result) -> bool:
+        return False  # A known failure that is explained has not gone away.
+
+    def deadline(self, lineup: Lineup, name: str) -> float:
+        if not 0 < (budget := lineup.options(self, name).budget) < math.inf:
+            raise Refusal(f"budget must be above 0, not {budget}")
+        return time.monotonic() + budget
+
+    @contextlib.contextmanager
+    def searched(self, lineup: Lineup, failure: Result) -> Iterator[Hunt | Narrowing]:
+        end = self.deadline(lineup, failure.variant)
+        with subject_of_failure(lineup, failure) as subject, contextlib.closing(Tape()) as tape:
+            eager = subject.run_eagerly()
+            if eager is not subject and eager.agrees(eager.observe(eager.sides.variant)):
+                yield Narrowing(subject, eager, end)
+            else:
+                yield Hunt(eager, tape, end).run()
+
+    @own_work("explain the difference")
+    def difference(self, lineup: Lineup, failure: Result, result: Result) -> None:
+        with self.searched(lineup, failure) as found:
+            if isinstance(found, Hunt):
+                report_hunt(result, found)
+            else:
+                found.report(result)
+
+    @own_work("rank the layers")
+    def ranking(self, lineup: Lineup, result: Result) -> None:
+        with contextlib.closing(Tape()) as tape:
+            rank_layers(result, usual_subject(lineup, result.variant).run_eagerly(), tape)
+
+    @own_work("explain the time")
+    def time(self, lineup: Lineup, timed: Result, result: Result) -> None:
+        timing, name, phase = lineup.scenario.find(Timing), timed.variant, timed.part
+        assert timing
+        end, seconds = self.deadline(lineup, name), 2 * timing.effort(lineup, name)[0]
+        sides = [TimedSide(timing.make_runner(lineup, k, phase)) for k in (lineup.baseline, name)]
+        slowness = Slowness(sides[0], sides[1], 1 if timed.metrics["verdict"] == "slower" else -1)
+        slowness.report(result, usual_subject(lineup, name, "backward" in phase), seconds, end)
+        result.summary += f", in {phase}" if len(lineup.phases(timing.phases)) > 1 else ""
+
+    def run(self, lineup: Lineup) -> Iterator[Result]:
+        for name in lineup.names[1:]:
+            if failure := failure_of(lineup, name):
+                fill = partial(self.difference, lineup, failure)
+                yield lineup.attempt(name, self, "difference", fill)
+            elif lineup.scenario.variants[name].lossy:
+                yield lineup.attempt(name, self, "difference", partial(self.ranking, lineup))
+            if timed := timed_apart(lineup, name):
+                yield lineup.attempt(name, self, "time", partial(self.time, lineup, timed))
+
+
+# ---- Naming the traces and logs that checks write.
+def output_file(lineup: Lineup, result: Result, ending: str) -> str:
+    """A path in --out, which is then listed in the result."""
+    case, settings = lineup.case, lineup.prepared(result.variant).settings
+    precision = [settings.dtype, settings.amp, settings.autocast]
+    words = [lineup.scenario.name, result.variant, case.device_of(result.variant)]
+    words += [str(word) for word in precision if word and word != "off"] or ["float32"]
+    words += [f"case{case.number}", *dict.fromkeys([result.check, result.part])]
+    cut = (re.sub(r"[^\w.]", "_", word).encode()[:48] for word in words)
+    name = "-".join(word.decode(errors="ignore") for word in cut)
+    # Names that were cut or cleaned, and the cases of other runs, stay apart.
+    mark = zlib.crc32(ascii((words, case.device, format_pairs(case.values))).encode())
+    os.makedirs(out := lineup.session.flags.out, exist_ok=True)
+    result.files.append(os.path.join(out, f"{name}-{mark:08x}{ending}"))
+    return result.files[-1]
+
+
+# ---- Checks that look at one variant at a time.
+class VariantCheck(Check):
+    """Its one part is named like itself."""
+
+    def fill(self, lineup: Lineup, result: Result) -> None:
+        raise NotImplementedError
+
+    def parts(self, lineup: Lineup) -> Sequence[str]:
+        return [self.name]
+
+    def run(self, lineup: Lineup) -> Iterator[Result]:
+        for part in self.parts(lineup):
+            for name in lineup.names:
+                yield lineup.attempt(name, self, part, partial(self.fill, lineup))
+
+
+@dataclass
+class PhaseCheck(VariantCheck):
+    """It looks at each phase, warmed up."""
+
+    phases: Sequence[str] = ()
+
+    def look_at(self, lineup: Lineup, result: Result, work: Work) -> None:
+        raise NotImplementedError
+
+    def parts(self, lineup: Lineup) -> Sequence[str]:
+        return lineup.phases(self.phases)
+
+    def fill(self, lineup: Lineup, result: Result) -> None:
+        prepared = lineup.prepared(result.variant)
+        prepared.start(lineup.case.draw(), backward="backward" in result.part)
+        inputs = Snapshot(prepared.inputs.arguments)
+        with prepared.entered():
+            work = prepared.work(result.part)
+
+            def setup() -> tuple[object, ...]:
+                if inputs.changed():
+                    inputs.restore()
+                return work.arguments()
+
+            # TorchScript optimises on its second and third call.
+            for _ in range(2 if prepared.backend.graphs else 0):
+                work.call(*setup())
+            self.look_at(lineup, result, Work(work.call, setup=setup))
+
+
+# ---- The graph check: what a backend made of the work, and how often.
+def gross_difference(eager: Prepared, built: Prepared, draw: Draw) -> str | None:
+    """A trace can hold a size as a constant, and so never recompile but be wrong."""
+    outputs = []
+    for side in (eager, built):
+        side.start(draw)
+        drawn = random_state(side.device)
+        with side.entered():
+            outputs.append(save_leaves(tensors_in(side.forward(), "output")))
+    is_random = drawn != random_state(built.device)
+    for (path, want), got in zip(outputs[0].items(), outputs[1].values(), strict=True):
+        if want.shape != got.shape:
+            return f"{path} has shape {tuple(got.shape)} for eager's {tuple(want.shape)}"
+        if not is_random and distance(want, got) > 0.05 * distance(want):
+            return f"{path} is far from eager's"
+    return None
+
+
+@dataclass
+class Graph(VariantCheck):
+    name = "graph"
+    over: Scope = field(default_factory=dict)
+
+    def fill(self, lineup: Lineup, result: Result) -> None:
+        if not isinstance(lineup.prepared(result.variant).backend, BuildingBackend):
+            raise Skip("eager has no graph")
+        # A fresh start, so that no earlier check's graphs or shapes are counted.
+        torch.compiler.reset()
+        prepared = lineup.prepare(result.variant)
+        assert isinstance(backend := prepared.backend, BuildingBackend)
+        counts, draws, case = [], {}, lineup.case
+        for values in itertools.product(*self.over.values()):
+            fed = dict(zip(self.over, values, strict=True))
+            draw = Case(case.session, case.number, case.values | fed, case.device).draw()
+            draws[format_pairs(fed)] = draw
+            # TorchScript optimises on its second and third call.
+            for _ in range(3):
+                prepared.start(draw)
+                with prepared.entered():
+                    prepared.work(lineup.phases(())[0])
+            counts.append(backend.graphs)
+        found = backend.graph()
+        if found is None:
+            raise Skip(f"{backend.name} makes no graph")
+        found = GraphFacts(break_reasons=[]) | found
+        counted = {"graphs": counts[-1], "recompiles": counts[-1] - counts[0]}
+        result.metrics = {"graph_breaks": 0, **backend.metrics(), **found, **counted}
+        told = "{graphs} graph(s), {graph_breaks} break(s), {recompiles} recompile(s)"
+        result.summary = told.format_map(result.metrics)
+        if "fused" in found:
+            result.summary += ", fused" if found["fused"] else ", nothing fused"
+        result.details = [f"break: {reason:.200}" for reason in found["break_reasons"]]
+        with open(output_file(lineup, result, ".txt"), "w", encoding="utf-8") as file:
+            print(found["code"], file=file)
+        result.settings["grad"] = prepared.grad_mode()
+        for label, draw in draws.items() if self.over else ():
+            eager = lineup.prepare(result.variant, case.settings(result.variant))
+            if problem := gross_difference(eager, prepared, draw):
+                result.mark(Status.FAIL, f"at {label}, {problem}")
+                return
+
+
+# ---- The loss_curve check: the loss and the time of each step, printed as it goes.
+class LossMetrics(TypedDict):
+    losses: list[float]
+    step_seconds: list[float]
+    seconds: float
+    skipped_steps: int
+
+
+@dataclass
+class LossCurve(VariantCheck):
+    name = "loss_curve"
+    steps: int = 100
+    log_every: int | None = None
+
+    def fill(self, lineup: Lineup, result: Result) -> None:
+        trainer, options = lineup.prepared(result.variant), lineup.options(self, result.variant)
+        assert isinstance(trainer, Trainer)
+        steps = options.steps
+        every = max(1, steps // 5) if options.log_every is None else options.log_every
+        if min(steps, every) < 1:
+            raise Refusal("steps and log_every must be at least 1")
+        losses: list[float] = []
+        seconds: list[float] = []
+        trainer.start(lineup.case.draw())
+        show_progress("")
+        usual = lineup.scenario.params
+        varied = {k: v for k, v in lineup.case.values.items() if k not in usual or usual[k] != v}
+        print(f"\n{result.variant} {format_pairs(varied)}".rstrip(), f"on {trainer.device}")
+        with trainer.entered():
+            for step in range(1, steps + 1):
+                trainer.advance()
+                with trainer.backend.watching():
+                    synchronize(trainer.device)
+                    began = time.perf_counter()
+                    loss = trainer.step()
+                    synchronize(trainer.device)
+                    seconds.append(time.perf_counter() - began)
+                losses.append(float(loss.detach()))
+                is_finite = math.isfinite(losses[-1])
+                if step % every == 0 or step in (1, steps) or not is_finite:
+                    print(
+                        f"  step {step:>{len(str(steps))}}: loss {losses[-1]:<11.6g} {seconds[-1] * 1e3:.4g} ms",
+                        flush=True,
+                    )
+                if not is_finite:
+                    result.mark(Status.FAIL, f"the loss is {losses[-1]} at step {step}")
+                    break
+        skipped = trainer.skipped_steps()
+        result.metrics = LossMetrics(
+            losses=losses, step_seconds=seconds, seconds=sum(seconds), skipped_steps=skipped
+        )
+        result.summary = f"loss {losses[0]:.4g} to {losses[-1]:.4g}, {len(losses)} step(s) in {format_seconds(sum(seconds))}"
+        if skipped:
+            result.summary += f", {skipped} skipped by the scaler"
+        if skipped == steps and result.status == Status.PASS:
+            result.mark(Status.INCONCLUSIVE, "the loss scaler skipped every step")
+
+
+# ---- The memory check: peak tensor bytes of the work itself.
+def peak_on_cpu(work: Work) -> int:
+    """From the allocator's own events, which include what an operator holds briefly."""
+    activities = [torch.profiler.ProfilerActivity.CPU]
+    with torch.profiler.profile(activities=activities, profile_memory=True) as profiler:
+        # The set-up is recorded too: only then is it noticed when the work frees its tensors.
+        args = work.arguments()
+        with torch.profiler.record_function("specgen work"):
+            work.call(*args)
+    recorded: Any = profiler.profiler
+    events = sorted(recorded.kineto_results.events(), key=lambda event: event.start_ns())
+    began = next(event.start_ns() for event in events if event.name() == "specgen work")
+    held = peak = 0
+    for event in events:
+        if (
+            event.name() == "[memory]"
+            and event.start_ns() >= began
+            and event.device_type().name == "CPU"
+        ):
+            held += event.nbytes()
+            peak = max(peak, held)
+    return peak
+
+
+def peak_on_accelerator(work: Work, device: torch.device) -> int:
+    module = device_module(device)
+    if not hasattr(module, "max_memory_allocated"):
+        raise Skip(f"torch keeps no peak memory for {device.type}")
+    args = work.arguments()
+    synchronize(device)
+    module.reset_peak_memory_stats(device)
+    before = module.memory_allocated(device)
+    work.call(*args)
+    synchronize(device)
+    return int(module.max_memory_allocated(device) - before)
+
+
+class MemoryMetrics(TypedDict):
+    peak_bytes: int
+
+
+class Memory(PhaseCheck):
+    name = "memory"
+
+    def look_at(self, lineup: Lineup, result: Result, work: Work) -> None:
+        prepared = lineup.prepared(result.variant)
+        if not prepared.backend.uses_torch_memory:
+            raise Skip(f"{prepared.backend.name} allocates outside torch")
+        if prepared.backend.replays_graphs:
+            raise Skip("its CUDA graphs reuse a pool of their own, which no replay allocates from")
+        is_cpu = prepared.device.type == "cpu"
+        peak = peak_on_cpu(work) if is_cpu else peak_on_accelerator(work, prepared.device)
+        result.metrics = MemoryMetrics(peak_bytes=peak)
+        power = sum(peak >= 1000 * 1024**step for step in range(4))
+        unit = ("B", "KiB", "MiB", "GiB", "TiB")[power]
+        result.summary = f"peak {peak / 1024**power:.3g} {unit}"
+
+
+# ---- The file that --json names. Needs no torch.
+class ResultFileError(OSError):
+    """Its message names the file and the cause."""
+
+
+def strict_json(value: Any) -> Any:
+    """JSON has no NaN, infinity or lone surrogate, so they are spelled out."""
+    if isinstance(value, dict):
+        return {strict_json(key): strict_json(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [strict_json(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return value.encode(errors="backslashreplace").decode() if type(value) is str else value
+
+
+def looks_like_results(path: str) -> bool:
+    """Also true of one that is cut short."""
+    with open(path, "rb") as file:
+        return bool(re.match(rb'\W*format":\s*\d+,\s*"spec"', file.read(256).replace(b"\0", b"")))
+
+
+class ResultFile:
+    """One run's alone, and whole JSON at all times: one write adds a result and the ending."""
+
+    ENDING = b'\n], "finished": false}\n'
+
+    def __init__(self, path: str) -> None:
+        """Claims it, and leaves its content as it is until `begin`."""
+        self.name, self.path, self.separator = path, os.path.realpath(path), b"\n"
+        self.is_stream = os.path.exists(path) and not os.path.isfile(path)
+        if self.is_stream:  # Such as /dev/stdout. It gets all at the end.
+            self.stream = open(path, "ab")
+            self.file: IO[bytes] = tempfile.TemporaryFile(buffering=0)
+            return
+        if os.path.exists(path) and os.path.getsize(path) and not looks_like_results(path):
+            raise ResultFileError(f"{path} is not a result file, so --json will not replace it")
+        os.makedirs(os.path.dirname(self.path), exist_ok=True)
+        self.file = self.locked(self.path, "ab")
+
+    def locked(self, path: str, mode: str) -> IO[bytes]:
+        file, is_ours = open(path, mode, buffering=0), True
+        if sys.platform != "win32":
+            import fcntl
+
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError as error:  # Some cluster file systems have no locks.
+                is_ours = not isinstance(error, BlockingIOError)
+        if not (is_ours and os.path.samestat(os.fstat(file.fileno()), os.stat(path))):
+            file.close()
+            raise ResultFileError(f"another run is writing {self.name}; use another file")
+        return file
+
+    def write(self, file: IO[bytes], content: bytes) -> None:
+        try:
+            while content:
+                content = content[file.write(content) :]
+        except OSError as error:
+            raise ResultFileError(f"cannot write {self.name}: {error.strerror}") from None
+
+    def begin(self, head: Mapping[str, object], records: Sequence[Record] = ()) -> None:
+        """In place of all that it holds, in one step."""
+        lines = ",".join(f"\n{json.dumps(record)}" for record in records)
+        text = f'{json.dumps(strict_json(head))[:-1]}, "results": [{lines}'.encode() + self.ENDING
+        self.separator = b",\n" if records else b"\n"
+        if self.is_stream:
+            self.file.truncate(self.file.seek(0))
+            return self.write(self.file, text)
+        draft = os.path.join(os.path.dirname(self.path), f".specgen-{uuid.uuid4().hex}.tmp")
+        try:
+            self.write(file := self.locked(draft, "xb"), text)
+            shutil.copymode(self.path, draft)
+            if sys.platform == "win32":  # It replaces no open file.
+                file.close()
+                self.file.close()
+            os.replace(draft, self.path)
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.remove(draft)
+        self.file.close()
+        self.file = open(self.path, "r+b", buffering=0) if file.closed else file
+
+    def end_with(self, text: bytes) -> None:
+        start = self.file.seek(-len(self.ENDING), 2)
+        try:
+            self.write(self.file, text)
+        except OSError:
+            self.file.seek(start)
+            self.file.write(self.ENDING)
+            raise
+        finally:
+            self.file.truncate()
+
+    def add(self, record: Record) -> None:
+        text = json.dumps(strict_json(record), allow_nan=False, default=str)
+        self.end_with(self.separator + text.encode() + self.ENDING)
+        self.separator = b",\n"
+
+    def finish(self, summary: Sequence[object]) -> None:
+        told = f'"summary": {json.dumps(strict_json(summary))}, ' if summary else ""
+        self.end_with(f'\n], {told}"finished": true}}\n'.encode())
+
+    def close(self) -> None:
+        with self.file:
+            if self.is_stream:
+                with self.stream:
+                    self.file.seek(0)
+                    self.stream.write(self.file.read())
+            elif not os.fstat(self.file.fileno()).st_size:
+                os.remove(self.path)
+
+
+# ---- The operators check: each operator call, with its arguments by name.
+def describe_argument(value: object) -> object:
+    if isinstance(value, torch.Tensor):
+        is_strided = value.layout == torch.strided and not value.is_nested
+        return {
+            "shape": None if value.is_nested else list(value.shape),
+            "dtype": str(value.dtype).removeprefix("torch."),
+            "stride": list(value.stride()) if is_strided else None,
+        }
+    if isinstance(value, (list, tuple)):
+        return [describe_argument(item) for item in value]
+    if value is None or isinstance(value, (bool, int, float, str)):
+        return value
+    return str(value).removeprefix("torch.")
+
+
+class OperatorLog(TorchDispatchMode):
+    def __init__(self, pattern: str) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.pattern = re.compile(pattern)
+        self.calls: dict[str, list[Scope]] = {}
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = func._schema.name.removeprefix("aten::")
+        if self.pattern.search(name):
+            named = {argument.name: argument.default_value for argument in func._schema.arguments}
+            named |= dict(zip(named, args, strict=False)) | (kwargs or {})
+            self.calls.setdefault(name, []).append(
+                {k: describe_argument(v) for k, v in named.items()}
+            )
+        return func(*args, **kwargs or {})
+
+
+@dataclass
+class Operators(VariantCheck):
+    name = "operators"
+    match: str = ""
+
+    def fill(self, lineup: Lineup, result: Result) -> None:
+        prepared = lineup.prepared(result.variant)
+        if prepared.backend.is_opaque:
+            raise Skip(
+                f"{prepared.backend.name} does not run operator by operator; see the graph check"
+            )
+        prepared.start(lineup.case.draw())
+        pattern = self.match
+        with prepared.entered():
+            work = prepared.work("step") if prepared.trains else Work(prepared.call, prepared.args)
+            args = work.arguments()
+            with OperatorLog(pattern) as log:
+                work.call(*args)
+        result.metrics = {"calls": log.calls}
+        with open(output_file(lineup, result, ".json"), "w", encoding="utf-8") as file:
+            json.dump(strict_json(log.calls), file, indent=2)
+        result.summary = f"{sum(map(len, log.calls.values()))} call(s)"
+        result.details = [f"{len(calls):6} x {name}" for name, calls in log.calls.items()]
+        # With an assertion, finding nothing may be the very point.
+        if not log.calls and not lineup.options(self, result.variant).asserts:
+            result.mark(
+                Status.INCONCLUSIVE,
+                f"no operator matches {pattern!r}" if pattern else "no operator ran",
+            )
+
+
+# ---- The profile check: a Chrome trace and the top operators, in a pass of its own.
+TOP_OPERATORS = 10
+
+
+def activities_for(device: torch.device) -> list[torch.profiler.ProfilerActivity]:
+    kinds = torch.profiler.ProfilerActivity
+    is_added = device.type == torch._C._get_privateuse1_backend_name()
+    own = kinds.PrivateUse1 if is_added else getattr(kinds, device.type.upper(), None)
+    return [kind for kind in torch.profiler.supported_activities() if kind in (kinds.CPU, own)]
+
+
+class OperatorTime(TypedDict):
+    name: str
+    calls: float
+    seconds: float
+
+
+@dataclass
+class Profile(PhaseCheck):
+    name = "profile"
+    steps: int = 1
+
+    def look_at(self, lineup: Lineup, result: Result, work: Work) -> None:
+        prepared = lineup.prepared(result.variant)
+        if not prepared.backend.uses_torch_memory:
+            raise Skip(f"torch's profiler cannot see into {prepared.backend.name}")
+        steps = lineup.options(self, result.variant).steps
+        if steps < 1:
+            raise Refusal(f"steps must be at least 1, not {steps}")
+        activities = activities_for(prepared.device)
+        with torch.profiler.profile(activities=activities, record_shapes=True) as profiler:
+            for _ in range(steps):
+                with torch.profiler.record_function("untimed set-up"):
+                    args = work.arguments()
+                    synchronize(prepared.device)
+                with torch.profiler.record_function(f"{result.part} phase"):
+                    work.call(*args)
+                    synchronize(prepared.device)
+        profiler.export_chrome_trace(output_file(lineup, result, ".trace.json"))
+
+        events = profiler.events() or []
+        on_host = [event for event in events if event.device_type.name == "CPU"]
+        spans = [e.time_range for e in on_host if e.name == f"{result.part} phase"]
+
+        def is_inside(event: Any) -> bool:
+            return any(span.start <= event.time_range.start <= span.end for span in spans)
+
+        totals: dict[str, list[float]] = {}
+        for event in on_host:
+            # By time, not by parent: an accelerator's backward runs on another thread.
+            if not event.is_user_annotation and is_inside(event):
+                took = (
+                    event.self_device_time_total
+                    if len(activities) > 1
+                    else event.self_cpu_time_total
+                )
+                totals.setdefault(event.name, []).append(took / 1e6)
+        # Such as Triton's, which no operator launches.
+        launched = {k.name for e in on_host if not e.is_user_annotation for k in e.kernels}
+        for event in events:
+            is_kernel = event.device_type.name != "CPU" and not event.is_user_annotation
+            if is_kernel and event.name not in launched and is_inside(event):
+                totals.setdefault(event.name, []).append(event.time_range.elapsed_us() / 1e6)
+        top = sorted(totals, key=lambda name: -sum(totals[name]))[:TOP_OPERATORS]
+        rows = [
+            OperatorTime(name=k, calls=len(totals[k]) / steps, seconds=sum(totals[k]) / steps)
+            for k in top
+        ]
+        result.metrics = {"operators": rows}
+        if not top:
+            result.mark(Status.INCONCLUSIVE, "the profiler saw no operator")
+            return
+        result.summary = f"most in {top[0]:.40}"
+        result.details = [
+            f"{format_seconds(row['seconds']):>9} {row['calls']:6g} x {row['name']:.70}"
+            for row in rows
+        ]
+
+
+# ---- What a probe may do to a tensor. Each is a line of plain torch, which a repro copies.
+def scaled(x: Tensor, by: float) -> Tensor:
+    return x * by
+
+
+def shifted(x: Tensor, by: float) -> Tensor:
+    return x + by
+
+
+def shifted_rows(x: Tensor, by: float) -> Tensor:
+    return x + by * x.select(-1, 0)[..., None]
+
+
+def uneven(x: Tensor, by: float) -> Tensor:
+    return x * torch.pow(by, (1000 * x.double()).sin())
+
+
+def uneven_rows(x: Tensor, by: float) -> Tensor:
+    return x * torch.pow(by, (1000 * x.select(-1, 0)[..., None].double()).sin())
+
+
+def outlier(x: Tensor, by: float) -> Tensor:
+    return x.flatten().index_fill(0, x.argmax()[None], by).view_as(x)
+
+
+def rounded(x: Tensor, by: float) -> Tensor:
+    return (x / by).round() * by
+
+
+def positive(x: Tensor) -> Tensor:
+    return x.abs()
+
+
+def negative(x: Tensor) -> Tensor:
+    return -x.abs()
+
+
+def zeroed(x: Tensor) -> Tensor:
+    return torch.zeros_like(x)
+
+
+def half_zeros(x: Tensor) -> Tensor:
+    return x.where(x.abs() > x.abs().median(), 0)
+
+
+def zero_row(x: Tensor) -> Tensor:
+    return x.index_fill(0, torch.tensor([0]), 0)
+
+
+def constant_rows(x: Tensor) -> Tensor:
+    return x[..., :1].expand_as(x).clone()
+
+
+def equal_rows(x: Tensor) -> Tensor:
+    return x[:1].expand_as(x).clone()
+
+
+def duplicated(x: Tensor) -> Tensor:
+    return x.flatten()[torch.arange(x.numel()) // 2 % 5].view_as(x)
+
+
+def ascending(x: Tensor) -> Tensor:
+    return x.sort().values
+
+
+def patterned(x: Tensor) -> Tensor:
+    return torch.arange(1, x.numel() + 1).double().square().sin().view_as(x)
+
+
+def at_lowest(x: Tensor, low: float, top: float) -> Tensor:
+    return torch.full_like(x, low)
+
+
+def at_highest(x: Tensor, low: float, top: float) -> Tensor:
+    return torch.full_like(x, top)
+
+
+def at_ends(x: Tensor, low: float, top: float) -> Tensor:
+    return torch.full_like(x, top).where(x.double() > (low + top) / 2, torch.full_like(x, low))
+
+
+def transposed(x: Tensor) -> Tensor:
+    return x.mT.contiguous().mT
+
+
+def permuted(x: Tensor) -> Tensor:
+    return x.movedim(1, -1).contiguous().movedim(-1, 1)
+
+
+def padded(x: Tensor) -> Tensor:
+    return torch.cat([x, x.flip(-2)[..., :3]], -1)[..., : x.shape[-1]]
+
+
+def stepped(x: Tensor) -> Tensor:
+    return torch.stack([x, x.flip(x.dim() - 1)], -1)[..., 0]
+
+
+def offset(x: Tensor) -> Tensor:
+    return torch.cat([x.flatten()[-1:], x.flatten()])[1:].view_as(x)
+
+
+def expanded(x: Tensor) -> Tensor:
+    return x[:1].clone().expand_as(x)
+
+
+def strided(x: Tensor) -> Tensor:
+    return x.mT.contiguous().mT if x.dim() > 1 else torch.stack([x, -x], -1)[..., 0]
+
+
+def by_kind(*functions: Callable[..., Tensor]) -> dict[str, Callable[..., Tensor]]:
+    """A name that the spec's code also uses has been given a suffix."""
+    return {function.__name__.rstrip("_0123456789"): function for function in functions}
+
+
+MAGNITUDES = by_kind(scaled, shifted, shifted_rows, uneven, uneven_rows, outlier)
+# These only move values around, and so suit integers too.
+ORDERS = by_kind(constant_rows, equal_rows, duplicated, ascending)
+PATTERNS = by_kind(rounded, positive, negative, zeroed, half_zeros, zero_row, patterned)
+EXTREMES = by_kind(at_lowest, at_highest, at_ends)
+LAYOUTS = by_kind(transposed, stepped, expanded, padded, offset, permuted)
+TENSOR_CHANGES = MAGNITUDES | ORDERS | PATTERNS | EXTREMES | LAYOUTS
+
+
+def is_suited(kind: str, tensor: Tensor) -> bool:
+    """Whether torch can do it to this dtype and number of dimensions."""
+    function = TENSOR_CHANGES[kind]
+    amounts = [1] * (len(inspect.signature(function).parameters) - 1)
+    with contextlib.suppress(RuntimeError, IndexError, TypeError):
+        return function(tensor.new_ones([1] * tensor.dim()), *amounts).dim() == tensor.dim()
+    return False
+
+
+# ---- Whether a difference on a harsh input tells nothing of the variant.
+JITTER_SLACK = 3
+# The multiples of a jitter in each attempt. Larger ones cross near ties that a rounded sum can cross.
+JITTERS = ((1, 1, 1), (3, 3, 3), (6, 6, 6))
+OFF_ZERO = 1e-12  # Crosses a kink at zero, and is lost in all else.
+UNDERFLOW = 1e-36
+USUAL_SPREAD = 4  # From a median to the largest of normal values.
+
+
+def jittered(draw: Draw, dtype: torch.dtype | None, size: float, seed: int) -> Draw:
+    """From the values that `dtype` leaves. Unlike a nudge, it parts ties and moves zeros."""
+    generator = torch.Generator().manual_seed(seed)
+
+    def moved(tensor: torch.Tensor) -> torch.Tensor:
+        if not (is_plain(tensor) and tensor.is_floating_point() and tensor.element_size() > 1):
+            return tensor
+        x = tensor.detach().to(dtype)
+        noise = torch.randn(x.shape, generator=generator, dtype=torch.double)
+        made = x + noise * size * (x.abs().nan_to_num(0, 0).double() + OFF_ZERO)
+        return made.to(tensor.dtype).requires_grad_(tensor.requires_grad)
+
+    return replace(draw, inputs=tree_map_only(torch.Tensor, moved, draw.inputs))
+
+
+def usual_size(tensor: torch.Tensor) -> float:
+    """Among the larger of its values, but for a mask's."""
+    pair = Elements(tensor, tensor)
+    return USUAL_SPREAD * scale_floor(pair, pair.sample()[0].abs())
+
+
+def as_wide(value: Any) -> torch.Tensor:
+    tensor = torch.as_tensor(value)
+    tensor = tensor.to_dense() if tensor.is_sparse else tensor
+    return tensor.flatten().to(torch.cdouble if tensor.is_complex() else torch.double)
+
+
+def is_covered(errors: torch.Tensor, moves: torch.Tensor) -> bool:
+    """Rank by rank, as one run may by chance leave any one element where it was."""
+    errors = errors[errors > 0].sort(descending=True).values
+    largest = moves.nan_to_num(0, 0).sort(descending=True).values
+    return bool((errors <= JITTER_SLACK * largest[torch.arange(len(errors)) // 2]).all())
+
+
+@dataclass
+class Excuse:
+    judge: Judge
+    seen: Observation
+    found: Verdict
+    usual: dict[str, float]  # Sizes on the spec's own inputs, where results may now be far smaller.
+    has_ties: bool  # Whether the probe made values equal, where a jump is no rounding's doing.
+
+    def __post_init__(self) -> None:
+        judge = self.judge
+        self.pair = pair_values(judge.part, judge.reference.observed(), self.seen, judge.sides)
+        if judge.part == "gradients":
+            self.pair = self.pair.with_zeros()
+        dtypes = [getattr(self.pair.actual.get(path), "dtype", None) for path in self.found.wrong]
+        self.rounding = max(judge.rule.rounding, *map(rounding_of, dtypes), ROUNDING[torch.float])
+        self.jitter = self.rounding / (4 if self.rounding >= HALF else 10)
+        self.attempts: list[dict[str, torch.Tensor]] = []
+        self.held: list[Observation] = []
+
+    def run(self, settings: Settings | None, size: float = 0, seed: int = 0) -> Leaves:
+        old = self.judge.reference
+        draw = jittered(old.draw, dtype_of(old.settings.dtype), size, seed)
+        self.held.append(Reference(old.lineup, old.name, old.trial, draw).observed(settings))
+        return self.judge.view(self.held[-1])
+
+    def opinion(self, settings: Settings | None) -> Leaves:
+        seen = self.judge.reference.opinion(settings)
+        return {} if isinstance(seen, str) else self.judge.view(seen)
+
+    @functools.cached_property
+    def exact(self) -> Leaves:
+        return self.opinion(self.judge.reference.in_float64(self.judge.sides.variant))
+
+    def moves(self, attempt: int) -> dict[str, torch.Tensor]:
+        """The furthest that each element went, in this attempt and those before it."""
+        if attempt < len(self.attempts):
+            return self.attempts[attempt]
+        wide = self.judge.reference.in_float64(self.judge.sides.variant)
+        settings = replace(wide, dtype=None) if self.exact else None
+        centre, moves = self.run(settings), dict(self.attempts[-1] if self.attempts else {})
+        # At a kink any gradient between those of its sides is right, and 16 bits make ties of their own.
+        has_gradients = self.judge.part == "gradients" or self.judge.sides.variant.trains
+        counts_jumps = has_gradients or self.rounding >= HALF or not self.has_ties
+        for seed, times in enumerate(JITTERS[attempt], start=attempt * len(JITTERS[0])):
+            runs = [
+                centre,
+                *(self.run(settings, way * self.jitter, seed) for way in (times, -times)),
+            ]
+            for path in self.found.wrong:
+                middle, up, down = (as_wide(run[path]) for run in runs)
+                slope, jump = (up - down).abs() / 2, (up + down - 2 * middle).abs()
+                moved = (
+                    slope / times + jump if counts_jumps else (slope - jump).clamp(min=0) / times
+                )
+                moved = moved.nan_to_num(0, 0)
+                moves[path] = moved.maximum(moves.get(path, moved))
+        self.attempts.append(moves)
+        return moves
+
+    def is_unsound(self, path: str) -> bool:
+        """Whether the baseline is mostly error here, or overflows at the variant's precision."""
+        expected = as_wide(self.pair.expected[path])
+        for run in (self.exact, self.opinion(self.judge.rough_settings)):
+            if path in run and (other := as_wide(run[path])).shape == expected.shape:
+                if (other.isfinite() != expected.isfinite()).any():
+                    return True
+        exact = as_wide(self.exact.get(path, expected))
+        return bool(
+            (expected - exact).nan_to_num().norm() > MOSTLY_ERROR * exact.nan_to_num().norm()
+        )
+
+    def is_rounding(self, path: str) -> bool:
+        expected, rule = torch.as_tensor(self.pair.expected[path]), self.judge.rule
+        b, v = as_wide(expected), as_wide(self.pair.actual[path])
+        errors = (v - b).abs().minimum((v - as_wide(self.exact.get(path, b))).abs()).nan_to_num(0)
+        moves = (self.moves(attempt)[path] for attempt in range(len(JITTERS)))
+        if not rounding_of(expected.dtype):
+            return not errors.any() or any(is_covered(errors.sign(), m.sign()) for m in moves)
+        b = b.nan_to_num(0, 0, 0).abs() if not b.is_complex() else b.abs()
+        allowed = self.rounding * (b + scale_floor(Elements(b, b), b[errors > 0]))
+        if rule.is_given:
+            allowed = (rule.atol or 0) + (rule.rtol or 0) * b
+        errors -= allowed + self.rounding * self.usual.get(path, 0) + UNDERFLOW
+        return not (errors > 0).any() or any(is_covered(errors, moved) for moved in moves)
+
+    def holds(self) -> bool:
+        rule = self.judge.rule
+        is_exact = rule.bitwise or (rule.is_given and not (rule.rtol or rule.atol))
+        if is_exact or not self.found.wrong:
+            return False
+        # Text and other values that are no numbers have no excuse.
+        with contextlib.suppress(*FAILURES):
+            return all(
+                self.is_unsound(path) or (self.found.in_values and self.is_rounding(path))
+                for path in self.found.wrong
+            )
+        return False
+
+
+# ---- A probe: how one trial departs from the spec's own case, as data and as text. Needs no torch.
+PARTS = ("values", "sizes", "layouts", "weights", "calls")
+PARAM = ""  # The kind of a change that sets a param.
+WORDS = {
+    "scaled": "{} scaled by {:g}",
+    "shifted": "{} shifted by {:g}",
+    "shifted_rows": "the rows of {} shifted apart by about {:g}",
+    "uneven": "the elements of {} scaled up and down by up to {:g}",
+    "uneven_rows": "the rows of {} scaled up and down by up to {:g}",
+    "outlier": "one element of {} set to {:g}",
+    "rounded": "{} rounded to steps of {:g}",
+    "positive": "{} made positive",
+    "negative": "{} made negative",
+    "zeroed": "{} all zeros",
+    "half_zeros": "half of {} zeros",
+    "zero_row": "the first row of {} zeros",
+    "constant_rows": "each row of {} constant",
+    "equal_rows": "all rows of {} equal",
+    "duplicated": "duplicates in {}",
+    "ascending": "each row of {} sorted",
+    "patterned": "{} set to one pattern",
+    "at_lowest": "{} at the lowest of its range",
+    "at_highest": "{} at the highest of its range",
+    "at_ends": "{} at the ends of its range",
+    "transposed": "{} transposed in memory",
+    "permuted": "{} with its second dimension last in memory",
+    "padded": "{} sliced from wider rows",
+    "stepped": "{} sliced with a step of 2",
+    "offset": "{} at an offset in its storage",
+    "expanded": "{} expanded from its first row",
+    "strided": "a transposed {} from above",
+    "shaken": "the constant {} shaken",
+    "signed": "the constant {} shaken, some to negative values",
+    "small": "the constant {} shaken and made small",
+    "only": "of those only {1}",
+    "redrawn": "other {}",
+    "refilled": "new values in the tensors of an earlier call",
+    "kept": "its result kept through {1} later call(s)",
+    "after_others": "{1} earlier call(s) on other values",
+    "after_itself": "{1} earlier call(s) on the same values",
+    "after_sizes": "earlier calls at {1}",
+    "number": "another draw",
+}
+
+
+class Change(NamedTuple):
+    target: str
+    kind: str
+    amount: Any = None
+
+
+Probe = tuple[Change, ...]
+
+
+def params_of(probe: Probe) -> Scope:
+    return {change.target: change.amount for change in probe if change.kind == PARAM}
+
+
+def amounts_of(probe: Probe) -> Scope:
+    """By kind."""
+    return {change.kind: change.amount for change in probe}
+
+
+def as_changes(params: Scope) -> Probe:
+    return tuple(Change(name, PARAM, value) for name, value in params.items())
+
+
+def spell_probe(probe: Probe) -> str:
+    """As --replay takes it."""
+
+    def word(target: str, kind: str, amount: Any) -> str:
+        value = json.dumps(amount, separators=(",", ":")).replace(" ", "\\u0020")
+        if kind == PARAM:
+            return f"{target}={value}"
+        return f"{target}:{kind}" if amount is None else f"{target}:{kind}={value}"
+
+    return " ".join(word(*change) for change in probe)
+
+
+def trial_of(probe: Probe) -> str:
+    """What a supervisor puts a crash down to."""
+    return f"probe {spell_probe(probe)}"
+
+
+def read_replay(text: str) -> tuple[str, Probe]:
+    """The part, and its probe."""
+    part, *words = text.split() or [""]
+    if part not in PARTS:
+        raise Refusal(f"--replay starts with one of {', '.join(PARTS)}, not {part!r}")
+    changes = []
+    for word in words:
+        head, _, value = word.partition("=")
+        target, _, kind = head.partition(":")
+        try:
+            changes.append(change := Change(target, kind, json.loads(value) if value else None))
+            describe_changes((change,))
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise Refusal(f"--replay cannot read {word!r}") from None
+    return part, tuple(changes)
+
+
+def describe_changes(probe: Probe) -> list[str]:
+    """Inputs that were changed alike are named together."""
+    groups: dict[tuple[str, str], list[Change]] = {}
+    for change in probe:
+        groups.setdefault((change.kind or change.target, repr(change.amount)), []).append(change)
+    found = []
+    for group in groups.values():
+        target, kind, amount = group[0]
+        if kind == "after_sizes":
+            amount = " then ".join(map(format_pairs, amount))
+        elif kind == "only":
+            amount = ", ".join(amount)
+        names = " and ".join(change.target for change in group)
+        found.append(f"{target}={amount}" if kind == PARAM else WORDS[kind].format(names, amount))
+    return found
+
+
+# ---- The calls that go before and after the one that is judged. Both sides make the same.
+def can_refill(old: object, new: object) -> bool:
+    if not (isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor)):
+        return identical(old, new)
+    return is_plain(old) and is_plain(new) and old.shape == new.shape and 0 not in old.stride()
+
+
+@dataclass
+class EarlierCalls(History):
+    """Whole calls, with their backward."""
+
+    def call(self, prepared: Prepared) -> None:
+        with prepared.entered():
+            output = prepared.forward()
+            if prepared.with_backward:
+                prepared.backward(output)
+
+    def move_on(self, prepared: Prepared, draw: Draw) -> None:
+        if prepared.trains:  # Its steps went on from one another; what `code` holds remains.
+            prepared.start(draw, prepared.with_backward, compared=True)
+        else:
+            prepared.feed(draw)
+
+
+@dataclass
+class Refilling(History):
+    def move_on(self, prepared: Prepared, draw: Draw) -> None:
+        old, scope = prepared.inputs, dict(prepared.scope)
+        prepared.feed(draw)
+        before, after = (leaves([i.shared, i.derived, i.arguments]) for i in (old, prepared.inputs))
+        if before.keys() != after.keys() or not all(
+            can_refill(v, after[k]) for k, v in before.items()
+        ):
+            return
+        for path, tensor in before.items():
+            if isinstance(tensor, torch.Tensor):
+                with torch.inference_mode(tensor.is_inference()), torch.no_grad():
+                    tensor.copy_(after[path])
+        prepared.inputs, prepared.scope = old, scope
+        prepared.bind_arguments()
+
+
+@dataclass
+class LaterCall(History):
+    later: Draw | None = None
+    count: int = 1  # Buffers may be reused in turn.
+
+    def follow_up(self, prepared: Prepared) -> None:
+        assert self.later
+        held = prepared.inputs, dict(prepared.scope), prepared.draw, prepared.trainable
+        for _ in range(self.count):
+            prepared.feed(self.later)
+            prepared.forward()
+        prepared.inputs, prepared.scope, prepared.draw, prepared.trainable = held
+
+
+# ---- What the spec lets a probe change in its inputs, and making those changes.
+class Edit(TypedDict):
+    """One change to one input, as it was made."""
+
+    name: str
+    kind: str
+    amounts: list[float]
+    bounds: list[float]  # To which its values were then held.
+    leaves: list[int] | None  # If the input is no tensor, which of its leaves.
+    is_layout: bool
+
+
+@dataclass
+class Space:
+    drawn: dict[str, Sequence[object]] = field(default_factory=dict)  # With each one's range.
+    filled: Sequence[str] = ()  # Their values are fixed, and their layout is not.
+    packed: Sequence[str] = ()  # They have a memory format of their own.
+    sizes: dict[str, int] = field(default_factory=dict)  # In how many dimensions each stands.
+    built_from: Sequence[str] = ()  # The params that preparing a variant takes.
+    follow: Formula | None = None  # Makes the inputs that are computed from others.
+    listed: Sequence[str] = ()  # Expressions whose floating tensors may be varied.
+
+    def allows(self, name: str, kind: str, tensor: object) -> bool:
+        if not (torch.is_tensor(tensor) and is_plain(tensor) and tensor.numel()):
+            return False
+        is_floating = tensor.is_floating_point() or tensor.is_complex()
+        is_free = name in self.drawn or (name in self.listed and is_floating)
+        if kind in LAYOUTS:
+            is_allowed = is_free or (name in self.filled and kind != "expanded")
+            is_allowed &= name not in self.packed
+        elif kind in EXTREMES:
+            is_allowed = bool(self.drawn.get(name))
+        else:
+            is_allowed = is_free and (is_floating or kind in ORDERS)
+        return is_allowed and is_suited(kind, tensor)
+
+    def targets(self, kind: str, inputs: Scope) -> list[str]:
+        return [
+            name
+            for name, value in inputs.items()
+            if any(self.allows(name, kind, leaf) for leaf in tree_leaves(value))
+        ]
+
+    def bounds(self, name: str, scope: Scope) -> list[float]:
+        """The least and the greatest value in its range, if it has one."""
+        if not (given := self.drawn.get(name)):
+            return []
+        low, high = (evaluate(bound, scope) for bound in given)
+        if not scope[name].is_floating_point():
+            return [int(low), int(high) - 1]
+        ends = torch.tensor([high, low], dtype=scope[name].dtype)
+        return [float(low), float(ends[0].nextafter(ends[1]))]
+
+    def edit(self, name: str, kind: str, amount: Any, inputs: Scope, values: Scope) -> Edit:
+        value, bounds = inputs[name], self.bounds(name, SHARED_SCOPE | values | inputs)
+        amounts = bounds if kind in EXTREMES else [] if amount is None else [amount]
+        is_held = kind not in ORDERS | EXTREMES | LAYOUTS
+        leaves = tree_leaves(value)
+        places = [index for index, leaf in enumerate(leaves) if self.allows(name, kind, leaf)]
+
+        def changed(tensor: torch.Tensor) -> torch.Tensor:
+            if not any(tensor is leaves[index] for index in places):
+                return tensor
+            made = TENSOR_CHANGES[kind](tensor.detach(), *amounts)
+            if kind in LAYOUTS:
+                return made.requires_grad_(tensor.requires_grad)
+            # In place, which keeps its memory format and its views.
+            tensor.detach().copy_(made.clamp(*bounds) if bounds and is_held else made)
+            return tensor
+
+        inputs[name] = tree_map_only(torch.Tensor, changed, value)
+        return Edit(
+            name=name,
+            kind=kind,
+            amounts=amounts,
+            bounds=bounds if is_held else [],
+            leaves=None if torch.is_tensor(value) else places,
+            is_layout=kind in LAYOUTS,
+        )
+
+    def twisted(self, first: Draw, probe: Probe, later: int = 0) -> tuple[Draw, list[Edit | None]]:
+        """A draw for the probe, and its edits in order, with None where `follow` came."""
+        amounts = amounts_of(probe)
+        draw = first.reseeded(TRIAL_STRIDE * (amounts.get("number", 0) + later + 1))
+        if "strided" in amounts:
+            draw = replace(draw, lay_out_gradient=strided)
+        changes = [change for change in probe if change.kind in TENSOR_CHANGES]
+        if not changes:
+            return draw, []
+        inputs, edits = Copier().tree(draw.inputs), list[Edit | None]()
+        edit = functools.partial(self.edit, inputs=inputs, values=draw.values)
+        sources = wanted(self.follow) if self.follow else ()
+        # A layout comes last, as no other change can write to an expanded tensor.
+        changes.sort(key=lambda change: change.kind in LAYOUTS)
+        edits += [edit(*change) for change in changes if change.target in sources]
+        if edits:
+            seed_all(draw.seed + FOLLOWING_OFFSET)
+            inputs |= evaluate(self.follow, SHARED_SCOPE | draw.values | inputs)
+            edits.append(None)
+        edits += [edit(*change) for change in changes if change.target not in sources]
+        return replace(draw, inputs=inputs), edits
+
+
+# ---- Which other params a case may be tried with.
+# One off the usual block sizes and powers of two, primes, and a few even numbers.
+SIZE_EDGES = (33, 2, 3, 17, 7, 65, 129, 257, 31, 6, 48, 5, 255, 127, 63, 15, 9, 4, 8, 16, 32, 64)
+# A trial's inputs may be this many times the case's, or hold this many elements.
+MOST_GROWTH, SMALL_INPUTS = 4, 2**16
+MOST_STEPS_TO_FIT = 64
+
+
+def choices_of(given: Any) -> Sequence[Any]:
+    if isinstance(given, dict):
+        return list(given["values"])
+    low, high = given
+    if isinstance(low, int) and isinstance(high, int):
+        return range(low, high + 1)
+    return [low, high, *(low + (high - low) * step / 8 for step in range(1, 8))]
+
+
+class Sizes:
+    def __init__(self, case: Case, space: Space, vary: Scope) -> None:
+        self.case, self.degrees, self.vary = case, space.sizes, vary
+        self.choices: dict[str, Sequence[Any]] = {
+            name: range(1, max(2 * own + 1, max(SIZE_EDGES)) + 1)
+            for name in space.sizes
+            if type(own := case.params[name]) is int and own > 0
+        }
+        self.choices |= {name: choices_of(given) for name, given in vary.items()}
+        self.own = {name: case.params[name] for name in self.choices}
+        largest = max((t.numel() for t in tensors_in(case.draw().inputs).values()), default=1)
+        self.most_growth = max(MOST_GROWTH, SMALL_INPUTS / max(largest, 1))
+
+    def case_with(self, params: Scope) -> Case:
+        case = self.case
+        return Case(case.session, case.number, case.values | params, case.device)
+
+    def is_kept(self, params: Scope) -> bool:
+        with contextlib.suppress(*FAILURES):
+            return self.case_with(params).is_kept()
+        return False
+
+    def is_too_large(self, params: Scope) -> bool:
+        """What `vary` asks for is never."""
+        ratios = [
+            (value / self.own[name]) ** self.degrees.get(name, 0)
+            for name, value in params.items()
+            if type(value) is int and type(self.own[name]) is int and self.own[name]
+            if name not in self.vary or value < self.own[name]
+        ]
+        return math.prod(ratios) > self.most_growth
+
+    def fitted(self, wishes: Scope) -> Scope:
+        """The nearest that `where` keeps, with other sizes small if it would be too large."""
+        if self.is_too_large(wishes):
+            wishes = {name: 2 for name in self.own if name not in self.vary} | wishes
+        found: Scope = {}
+        for name, wish in wishes.items():
+            choices = self.choices[name]
+            near = range(wish, wish + MOST_STEPS_TO_FIT) if isinstance(choices, range) else [wish]
+            for value in near:
+                if value in choices and self.is_kept(found | {name: value}):
+                    found[name] = value
+                    break
+        found = {name: value for name, value in found.items() if value != self.own[name]}
+        return {} if self.is_too_large(found) else found
+
+    def edges_of(self, name: str) -> list[Any]:
+        choices, own = self.choices[name], self.own[name]
+        if not isinstance(choices, range):
+            return list(choices)
+        near = [own + 1, own - 1, 2 * own + 1, own // 2] if type(own) is int else []
+        edges = [choices[0], *near[:2], *SIZE_EDGES[:8], choices[-1], *near[2:], *SIZE_EDGES[8:]]
+        return [size for size in edges if size in choices]
+
+    def odd(self) -> Scope:
+        """All a little larger, and unequal."""
+        names = [k for k, own in self.own.items() if type(own) is int and k in self.degrees]
+        return {name: self.own[name] + 2 * index + 1 for index, name in enumerate(names)}
+
+    def edges(self) -> Iterator[Scope]:
+        yield self.odd()
+        yield dict(zip(self.odd(), (7, 5, 3, 11, 13), strict=False))
+        each = [[{name: edge} for edge in self.edges_of(name)] for name in self.choices]
+        for row in zip_longest(*each):
+            yield from filter(None, row)
+
+    def at_random(self, chooser: random.Random) -> Scope:
+        def pick(name: str) -> Any:
+            choices = self.choices[name]
+            # Small ones more often, and multiples of 8, which a baseline may need.
+            usual = choices[int(len(choices) ** chooser.random()) - 1]
+            whole = [-(-usual // 8) * 8] if isinstance(choices, range) else []
+            return chooser.choice([usual, chooser.choice(self.edges_of(name)), *whole])
+
+        return {name: pick(name) for name in self.choices if chooser.random() < 0.75}
+
+
+# ---- From a probe to the variants, the draw and the calls of its trial.
+SHAKES: dict[str, Scope] = {"shaken": {}, "signed": {"flips": True}, "small": {"scale": 0.01}}
+CALL_KINDS = ("refilled", "kept", "after_others", "after_itself", "after_sizes")
+
+
+def shaking_of(probe: Probe) -> Scope | None:
+    """The arguments of shake_constants, if any."""
+    amounts = amounts_of(probe)
+    only = {"only": amounts["only"]} if "only" in amounts else {}
+    return next((given | only for kind, given in SHAKES.items() if kind in amounts), None)
+
+
+@dataclass
+class Stage:
+    case: Case  # As if the probe's had been its first draw.
+    draw: Draw
+    edits: list[Edit | None]
+    history: History
+
+
+@dataclass
+class Stager:
+    space: Space
+    sizes: Sizes
+    is_built_from_inputs: bool
+
+    def first_draw(self, case: Case, params: Scope, anew: bool) -> Draw:
+        """With the case's own model, unless it must be built again."""
+        first, let = self.sizes.case.draw(), case.scenario.let
+        if anew or params.keys() & set(self.space.built_from):
+            return case.draw()
+        if callable(let) and params.keys() & set(wanted(let)):
+            return replace(first, values=case.derive())
+        return replace(first, values=first.values | params)
+
+    def history(self, first: Draw, draw: Draw, probe: Probe) -> History:
+        amounts = amounts_of(probe)
+        if not amounts.keys() & CALL_KINDS:
+            return History()
+        other = self.space.twisted(first, probe, later=1)[0]
+        if "refilled" in amounts:
+            return Refilling([other])
+        if "kept" in amounts:
+            return LaterCall(later=other, count=amounts["kept"] or 1)
+        earlier = [other] * amounts.get("after_others", 0) + [draw] * amounts.get("after_itself", 0)
+        for given in amounts.get("after_sizes", ()):
+            params = params_of(probe) | given
+            resized = self.first_draw(self.sizes.case_with(params), params, anew=False)
+            earlier.append(self.space.twisted(resized, probe, later=1)[0])
+        return EarlierCalls(earlier)
+
+    def stage(self, probe: Probe, anew: bool = False) -> Stage:
+        """With `anew`, other params give the model and `let` that a run with them would."""
+        params, redrawn = params_of(probe), amounts_of(probe).get("redrawn", 0)
+        if params and not self.sizes.is_kept(params):
+            raise Skip("`where` leaves these params out")
+        case = self.sizes.case_with(params)
+        case.seed += REDRAW_STRIDE * redrawn
+        first = self.first_draw(case, params, bool(redrawn or (anew and params)))
+        draw, edits = self.space.twisted(first, probe)
+        history = self.history(first, draw, probe)
+        if self.is_built_from_inputs:
+            draw = draw.with_model()
+        if (given := shaking_of(probe)) is not None:
+            draw = shaken(draw, partial(shake_constants, **given))
+        staged = case.redrawn(replace(draw, seed=first.seed))
+        staged.seed = first.seed
+        return Stage(staged, draw, edits, history)
+
+
+# ---- Trying one probe on a variant.
+TYING = {*ORDERS, *EXTREMES, *PATTERNS, "expanded"} - {"positive", "negative", "ascending"}
+REBUILDING = {PARAM, "redrawn", *SHAKES}
+# A trial that takes longer may have left copies of a large model to the collector.
+LONG_TRIAL = 0.2
+
+
+@dataclass
+class Outcome:
+    """It is inconclusive if the trial is set aside."""
+
+    status: Status
+    reason: str = ""
+    compared: str = "output"  # The part of equivalence.
+    metrics: EquivalenceMetrics = field(default_factory=lambda: EquivalenceMetrics())
+    has_raised: bool = False
+    has_crashed: bool = False
+
+
+def nonfinite_in(seen: Observation) -> set[tuple[str, str, bool]]:
+    """The part and path of each such value, and whether it has a NaN."""
+    found = set()
+    for part, values in seen.values.items():
+        for path, value in values.items():
+            value = torch.tensor(value, dtype=torch.double) if isinstance(value, float) else value
+            if torch.is_tensor(value) and is_plain(value) and value.element_size() > 1:
+                if not value.isfinite().all():
+                    found.add((part, path, bool(value.isnan().any())))
+    return found
+
+
+def forget_idle_strides(seen: Observation) -> None:
+    """That of a dimension of size 1 means nothing."""
+    for path, strides in seen.strides.items():
+        shape = getattr(seen.values["output"].get(path), "shape", strides)
+        seen.strides[path] = tuple(0 if n == 1 else s for n, s in zip(shape, strides, strict=False))
+
+
+class Bench:
+    def __init__(self, sides: Sides, check: Equivalence, stager: Stager, ignored: set[str]) -> None:
+        """`ignored` holds the parts of equivalence that are known to fail."""
+        self.own = self.shared = sides
+        self.check, self.stager, self.ignored = replace(check, equal_nan=True), stager, ignored
+        has_gradients = check.wants_gradients(sides) and "gradients" not in ignored
+        self.modes = [False, True] if has_gradients else [False]
+        self.is_costly = any(s.backend.name != "eager" for s in (sides.baseline, sides.variant))
+        # On the spec's own inputs: the size of each result, and those that are not finite.
+        self.usual: dict[str, dict[str, float]] = {}
+        self.nonfinite: set[tuple[str, str, bool]] = set()
+
+    def renew(self) -> None:
+        """The case's own variants are yet to be timed, and must not compile for other shapes."""
+        case = self.own.lineup.case
+        self.shared = replace(self.own, lineup=Lineup(case.redrawn(case.draw())))
+
+    def needs_building(self, probe: Probe) -> bool:
+        kinds = amounts_of(probe).keys()
+        is_apart = kinds & REBUILDING or (kinds & CALL_KINDS and not self.is_costly)
+        return bool(is_apart or self.stager.is_built_from_inputs)
+
+    def may_compile(self, probe: Probe) -> bool:
+        kinds = amounts_of(probe).keys() & {*LAYOUTS, "after_sizes"}
+        return self.is_costly and bool(kinds or self.needs_building(probe))
+
+    def excuses(self, judge: Judge, seen: Observation, found: Verdict, probe: Probe) -> bool:
+        is_small = any(change.kind == "scaled" and change.amount < 1 for change in probe)
+        has_values = any(change.kind in TENSOR_CHANGES.keys() - LAYOUTS for change in probe)
+        usual = self.usual.get(judge.part, {}) if has_values and not is_small else {}
+        return Excuse(judge, seen, found, usual, bool(TYING & amounts_of(probe).keys())).holds()
+
+    def weigh(self, judge: Judge, seen: Observation, probe: Probe) -> Outcome | None:
+        if not probe:
+            values = judge.view(judge.reference.observed()).items()
+            self.usual[judge.part] = {
+                path: usual_size(value)
+                for path, value in values
+                if torch.is_tensor(value) and is_plain(value) and value.numel()
+            }
+        if judge.part in self.ignored or not (found := judge.verdict(seen)):
+            return None
+        if found.status == Status.FAIL and self.excuses(judge, seen, found, probe):
+            found.mark(Status.INCONCLUSIVE, f"rounding can explain it: {found.reason}")
+        return Outcome(found.status, found.reason or "", judge.part, found.metrics)
+
+    def compare(self, sides: Sides, stage: Stage, probe: Probe, backward: bool) -> list[Outcome]:
+        part = "gradients" if backward else "output"
+        is_finite = all(not isinstance(c.amount, float) or abs(c.amount) < torch.inf for c in probe)
+        if backward and (not is_finite or "refilled" in amounts_of(probe)):
+            return []
+        trial = replace(self.check.trial_for(sides, backward), history=stage.history)
+        reference = Reference(sides.lineup, sides.first, trial, stage.draw)
+        try:
+            first = reference.observed()
+        except Skip as absence:
+            return [Outcome(Status.SKIPPED, str(absence))]
+        if not probe:
+            self.nonfinite |= nonfinite_in(first)
+        elif is_finite and nonfinite_in(first) - self.nonfinite:
+            return [Outcome(Status.INCONCLUSIVE, "the baseline is not finite")]
+        try:
+            seen = sides.observe_second(reference)
+            options = sides.lineup.options(self.check, sides.second)
+        except (Skip, Limit) as error:
+            return [Outcome(Status.of(error), str(error))]
+        except FAILURES as error:
+            is_crash = isinstance(error, Crash)
+            return [Outcome(Status.FAIL, explain(error), part, {}, True, is_crash)]
+        for one in (first, seen):
+            forget_idle_strides(one)
+        judges = (Judge(sides, reference, part, options) for part in seen.values)
+        return list(filter(None, (self.weigh(judge, seen, probe) for judge in judges)))
+
+    def outcomes(self, probe: Probe, anew: bool) -> list[Outcome]:
+        supervisor, sides = self.own.lineup.session.supervisor, self.shared
+        if not (is_apart := anew or self.needs_building(probe)):
+            _ = sides.baseline, sides.variant  # What preparing does is not this probe's doing.
+        with supervisor.trying(trial_of(probe)):
+            supervisor.enter(None)
+            stage, found = self.stager.stage(probe, anew), []
+            sides = replace(sides, lineup=Lineup(stage.case)) if is_apart else sides
+            for backward in self.modes:
+                found += self.compare(sides, stage, probe, backward)
+                if any(outcome.status == Status.FAIL for outcome in found):
+                    break
+            stage.case.outcomes.known.clear()
+        return found
+
+    def attempt(self, probe: Probe, anew: bool = False) -> Outcome:
+        """With `anew`, on variants that were never called."""
+        began = time.monotonic()
+        try:
+            found = self.outcomes(probe, anew)
+        except FAILURES as error:
+            reason = f"the baseline gave no result: {explain(error)}"
+            found = [Outcome(Status.INCONCLUSIVE, reason, has_crashed=isinstance(error, Crash))]
+        if time.monotonic() > began + LONG_TRIAL:
+            gc.collect()
+        order = [Status.FAIL, Status.INCONCLUSIVE, Status.PASS, Status.SKIPPED]
+        nothing = Outcome(Status.INCONCLUSIVE, "neither side returned or changed anything")
+        return min(found, key=lambda outcome: order.index(outcome.status), default=nothing)
+
+
+# ---- The probes of each part: the edges that break most kernels, and then random ones.
+Edge = tuple[str, float | None]
+MOST_MAGNITUDE = 1e4
+VALUE_EDGES: list[Edge] = [
+    ("scaled", 100),
+    ("shifted", -1000),
+    ("negative", None),
+    ("positive", None),
+    ("scaled", 1 / MOST_MAGNITUDE),
+    ("zeroed", None),
+    ("shifted", 1000),
+    ("rounded", 0.5),
+    *((kind, None) for kind in (*EXTREMES, *ORDERS, "zero_row", "half_zeros", "patterned")),
+    *((kind, MOST_MAGNITUDE) for kind in MAGNITUDES),
+    ("outlier", -MOST_MAGNITUDE),
+    ("scaled", 10),
+    ("scaled", 0.01),
+    ("shifted", 10),
+    ("shifted", -10),
+    ("scaled", 3),
+]
+NONFINITE_EDGES: list[Edge] = [("outlier", value) for value in (math.nan, -math.inf, math.inf)]
+# Where `where` or few choices leave nothing new, drawing must end.
+MOST_SIZE_DRAWS = 2000
+
+
+@dataclass
+class Plans:
+    space: Space
+    sizes: Sizes
+    inputs: Scope  # The case's own.
+    has_gradients: bool
+    has_constants: bool
+    trains: bool
+    nonfinite: bool
+    chooser: random.Random = field(default_factory=lambda: random.Random(0))
+    has_failed: bool = False  # In an earlier part.
+
+    def __post_init__(self) -> None:
+        self.targets = {kind: self.space.targets(kind, self.inputs) for kind in TENSOR_CHANGES}
+
+    def on_all(self, edge: Edge) -> Probe:
+        return tuple(Change(name, *edge) for name in self.targets[edge[0]])
+
+    def on_each(self, edges: list[Edge]) -> Iterator[Probe]:
+        for edge in edges:
+            if len(changes := self.on_all(edge)) > 1:
+                yield from ((change,) for change in changes)
+
+    def random_change(self, name: str, kinds: Scope) -> Probe:
+        if not (suited := [kind for kind in kinds if name in self.targets[kind]]):
+            return ()
+        kind, pick = self.chooser.choice(suited), self.chooser.choice
+        size = float(f"{MOST_MAGNITUDE ** self.chooser.random():.1g}")
+        amounts = {
+            "scaled": pick([size, float(f"{1 / size:.1g}")]),
+            "shifted": pick([size, -size]),
+            "outlier": pick([size, -size]),
+            "rounded": pick([0.25, 0.5, 1]),
+        }
+        return (Change(name, kind, amounts.get(kind, size if kind in MAGNITUDES else None)),)
+
+    def random_values(self) -> Probe:
+        changes: list[Change] = []
+        for name in self.inputs:
+            groups = [MAGNITUDES, PATTERNS | ORDERS | EXTREMES]
+            for kinds in self.chooser.sample(groups, self.chooser.choice([0, 1, 2, 2])):
+                changes += self.random_change(name, kinds)
+        return tuple(changes)
+
+    def values(self) -> Iterator[Probe]:
+        edges = [*(NONFINITE_EDGES if self.nonfinite else ()), *VALUE_EDGES]
+        if not any(map(self.on_all, edges)):  # Expressions are only drawn again.
+            yield from itertools.repeat((), 16)
+            return
+        yield from filter(None, map(self.on_all, edges))
+        for single in self.on_each(edges):
+            yield single
+            if self.chooser.random() < 0.5:
+                yield self.random_values()
+        while True:
+            yield self.random_values()
+
+    def size_wishes(self) -> Iterator[tuple[Scope, Probe]]:
+        edges = ((edge, ()) for edge in self.sizes.edges())
+        yield from itertools.islice(edges, 4)
+        # Padding shows only on some values; but values that fail anyway would tell nothing new.
+        for edge in () if self.has_failed else VALUE_EDGES[:4]:
+            yield self.sizes.odd(), self.on_all(edge)
+        # An index overflows only when both it and its table are large.
+        highest = () if self.has_failed else self.on_all(("at_highest", None))
+        for name, choices in self.sizes.choices.items() if highest else ():
+            yield {name: choices[-1]}, highest
+        for _ in range(MOST_SIZE_DRAWS):
+            yield from itertools.islice(edges, 2)
+            is_mixed = not self.has_failed and self.chooser.random() < 0.5
+            mixed = self.on_all(self.chooser.choice(VALUE_EDGES)) if is_mixed else ()
+            yield self.sizes.at_random(self.chooser), mixed
+
+    def other_sizes(self) -> Iterator[Probe]:
+        seen = set()
+        for wishes, changes in self.size_wishes():
+            if (key := repr((wishes, changes))) not in seen:
+                probe = as_changes(params := self.sizes.fitted(wishes)) + changes
+                if params and repr(probe) not in seen:
+                    yield probe
+                seen |= {key, repr(probe)}
+
+    def layouts(self) -> Iterator[Probe]:
+        edges: list[Edge] = [(kind, None) for kind in LAYOUTS]
+        on_all = list(filter(None, map(self.on_all, edges)))
+        yield from on_all[:1]
+        if self.has_gradients and not self.trains:
+            yield (Change("gradient", "strided"),)
+        yield from on_all[1:]
+        yield from self.on_each(edges)
+        for _ in range(8 if len(self.inputs) > 1 and on_all else 0):
+            yield sum((self.random_change(name, LAYOUTS) for name in self.inputs), ())
+
+    def weights(self) -> Iterator[Probe]:
+        kinds = ("shaken", "signed", "small") if self.has_constants else ()
+        shakes = [(Change("weights", kind),) for kind in kinds]
+        yield from shakes[:1]
+        yield (Change("weights", "redrawn", 1),)
+        yield from shakes[1:]
+        for number, shake in zip(itertools.count(2), itertools.cycle([(), *shakes])):
+            yield (Change("weights", "redrawn", number), *shake)
+
+    def calls(self) -> Iterator[Probe]:
+        def call(kind: str, amount: object = None) -> Probe:
+            return (Change("calls", kind, amount),)
+
+        if not self.trains:
+            yield from (call("refilled"), call("kept", 8))
+        yield from (call("after_others", 3), call("after_itself", 3))
+        free = [name for name in self.sizes.odd() if name not in self.space.built_from]
+        own = {name: self.sizes.own[name] for name in free}
+        wishes = [{name: self.sizes.odd()[name] for name in free}]
+        wishes += [{name: max(1, size // 2)} for name, size in own.items()]
+        # As many elements in another shape.
+        wishes += [{a: own[b], b: own[a]} for a, b in itertools.combinations(free, 2)][:1]
+        for other in filter(None, map(self.sizes.fitted, wishes)):
+            if other.keys() <= own.keys():
+                back = {name: own[name] for name in other}
+                yield as_changes(other) + call("after_sizes", [back])
+                yield call("after_sizes", [other])
+                yield call("after_sizes", [back, other])
+        yield call("after_others", 20 if self.trains else 130)
+
+    def of(self, part: str) -> Iterator[Probe]:
+        """Each on a draw of its own."""
+        self.chooser = random.Random(f"{part} {self.sizes.case.seed}")
+        plans = {"values": self.values, "sizes": self.other_sizes, "layouts": self.layouts}
+        plans |= {"weights": self.weights, "calls": self.calls}
+        for number, probe in enumerate(plans[part](), start=1):
+            yield (*probe, Change("draw", "number", number))
+
+
+# ---- From a probe that fails to the simplest that fails alike.
+MILDER = (3, 10, 100, 1000)
+MOST_COMPILES = 8
+
+
+@dataclass
+class Counterexample:
+    probe: Probe
+    outcome: Outcome
+    passes_at: Scope = field(default_factory=dict)  # For each param that matters, a near value.
+    smaller: Scope = field(default_factory=dict)  # Those that do not matter.
+
+    def words(self) -> str:
+        needed = [c for c in self.probe if not (c.kind == PARAM and c.target in self.smaller)]
+        needed = [change for change in needed if change.kind != "number"] or needed
+        told = describe_changes(tuple(needed)) or ["the spec's own inputs"]
+        for index, words in enumerate(told):
+            if (name := words.partition("=")[0]) in self.passes_at:
+                told[index] += f" (passes at {self.passes_at[name]})"
+        small = f", still at {format_pairs(self.smaller)}" if self.smaller else ""
+        return f"{', '.join(told)}{small}"
+
+
+@dataclass
+class Shrinker:
+    bench: Bench
+    best: Counterexample
+    constants: Sequence[str]
+    end: float
+    compiles: int = 0
+
+    def attempt(self, probe: Probe) -> Outcome:
+        self.compiles += self.bench.may_compile(probe)
+        is_spent = self.bench.may_compile(probe) and self.compiles > MOST_COMPILES
+        # Each crash costs a process, and each hang its timeout.
+        if is_spent or self.best.outcome.has_crashed or time.monotonic() > self.end:
+            return Outcome(Status.SKIPPED)
+        return self.bench.attempt(probe)
+
+    def offer(self, probe: Probe) -> Status:
+        """It is taken if it fails, and in the same way."""
+        found, old = self.attempt(probe), self.best.outcome
+        if found.status != Status.FAIL:
+            return found.status
+        if (found.compared, found.has_raised) != (old.compared, old.has_raised):
+            return Status.INCONCLUSIVE
+        self.best.probe, self.best.outcome = probe, found
+        return Status.FAIL
+
+    def offer_amount(self, old: Change, amount: object) -> Status:
+        new = old._replace(amount=amount)
+        probe = tuple(new if change[:2] == old[:2] else change for change in self.best.probe)
+        return self.offer(probe if new in probe else (*probe, new))
+
+    def drop_changes(self) -> None:
+        for change in self.best.probe:
+            if change.kind != "number" or not self.bench.may_compile(self.best.probe):
+                status = self.offer(
+                    tuple(other for other in self.best.probe if other is not change)
+                )
+                if change.kind == PARAM and status == Status.PASS:
+                    self.best.passes_at[change.target] = self.bench.stager.sizes.own[change.target]
+
+    def milden(self, change: Change) -> None:
+        size = max(abs(change.amount), 1 / abs(change.amount))
+        for step in MILDER if math.isfinite(size) else ():
+            amount = math.copysign(step if abs(change.amount) > 1 else 1 / step, change.amount)
+            if step >= size or self.offer_amount(change, float(f"{amount:.1g}")) == Status.FAIL:
+                return
+
+    def least(
+        self, fails: Callable[[int], Status], failing: int, choices: Sequence[int]
+    ) -> int | None:
+        """Up the usual edges and then by halves. Gives the largest below it that passed."""
+        is_range, passed, below = isinstance(choices, range), None, min(choices) - 1
+        ladder = (
+            [size for size in (choices[0], *SIZE_EDGES) if size in choices] if is_range else choices
+        )
+        ladder = sorted({size for size in ladder if size < failing})
+        while ladder or (is_range and failing - below > 1):
+            size = ladder.pop(0) if ladder else (below + failing) // 2
+            status = fails(size)
+            if status == Status.FAIL:
+                failing, ladder = size, []
+            else:
+                below, passed = size, size if status == Status.PASS else passed
+        return passed
+
+    def lessen(self, change: Change, choices: Sequence[object]) -> int | None:
+        if type(change.amount) is not int or not all(type(size) is int for size in choices[:99]):
+            return None
+        whole: Sequence[int] = choices  # type: ignore[assignment]
+        return self.least(lambda size: self.offer_amount(change, size), change.amount, whole)
+
+    def name_constants(self) -> None:
+        names, change = list(self.constants), Change("weights", "only")
+        while len(names) > 1:
+            halves = names[: len(names) // 2], names[len(names) // 2 :]
+            failing = (half for half in halves if self.offer_amount(change, half) == Status.FAIL)
+            names = next(failing, [])
+
+    def shrink_other_sizes(self) -> None:
+        sizes, best = self.bench.stager.sizes, self.best
+        before = best.probe, best.outcome
+        for name in [name for name in sizes.odd() if name not in params_of(best.probe)]:
+            self.lessen(Change(name, PARAM, sizes.own[name]), sizes.choices[name])
+        smaller = {k: v for k, v in params_of(best.probe).items() if k not in params_of(before[0])}
+        # A size of 1 may have a fault of its own, which would not need the rest.
+        if smaller and before[0] and self.attempt(as_changes(smaller)).status == Status.FAIL:
+            best.probe, best.outcome = before
+        else:
+            best.smaller = smaller
+
+    def shrink(self) -> Counterexample:
+        best, first = self.best, Counterexample(self.best.probe, self.best.outcome)
+        self.drop_changes()
+        for change in best.probe:
+            if change.kind in MAGNITUDES:
+                self.milden(change)
+            elif change.kind in ("kept", "after_others", "after_itself"):
+                self.lessen(change, range(1, change.amount + 1))
+            elif change.kind == PARAM:
+                passed = self.lessen(change, self.bench.stager.sizes.choices[change.target])
+                best.passes_at |= {} if passed is None else {change.target: passed}
+        if shaking_of(best.probe) is not None:
+            self.name_constants()
+        if not self.bench.is_costly:
+            self.shrink_other_sizes()
+        if best.probe == first.probe or best.outcome.has_crashed:
+            return best
+        best.outcome = self.bench.attempt(best.probe, anew=True)
+        return best if best.outcome.status == Status.FAIL else first
+
+
+# ---- One variant's search, part by part.
+# The trials of each part, and those of a variant that would compile for each.
+TRIALS = {"values": 160, "sizes": 80, "layouts": 40, "weights": 8, "calls": 24}
+COSTLY_TRIALS = {"values": 4, "sizes": 4, "layouts": 4, "weights": 2, "calls": 6}
+FEWEST_SOUND = 0.1  # A share of the trials.
+MOST_MISHAPS = 3  # Failures that did not recur, and crashes of the baseline.
+
+
+class StressMetrics(EquivalenceMetrics, total=False):
+    trials: int
+    set_aside: int
+    counterexample: str
+    compared: str
+    replay: str
+    cut_short: bool
+
+
+def replay_flags(case: Case, result: Result, probe: Probe) -> str:
+    flags = case.session.flags
+    swept = {name for grid in case.scenario.sweep for name in grid} | flags.overrides.keys()
+    words = ["--variant", result.variant, "--check", "stress"]
+    for name, value in case.values.items():
+        words += ["--set", f"{name}={json.dumps(value)}"] if name in swept else []
+    words += ["--seed", str(flags.seed)] if flags.seed is not None else []
+    words += ["--device", case.device] if flags.device or len(case.scenario.devices) > 1 else []
+    return shlex.join([*words, "--replay", f"{result.part} {spell_probe(probe)}".strip()])
+
+
+@dataclass
+class Search:
+    bench: Bench
+    plans: Plans
+    constants: list[str]
+    own: Outcome  # On the spec's own inputs.
+    trials: int | None
+    end: float
+
+    def probes(self, part: str) -> Iterable[Probe]:
+        first = next(self.plans.of(part), ())
+        is_costly = self.bench.is_costly and (part != "values" or self.bench.may_compile(first))
+        usual = (COSTLY_TRIALS if is_costly else TRIALS)[part]
+        return itertools.islice(self.plans.of(part), self.trials or usual)
+
+    def report(self, result: Result, found: Counterexample, counts: StressMetrics) -> None:
+        flags = replay_flags(self.plans.sizes.case, result, found.probe)
+        result.metrics = {**found.outcome.metrics, **counts, "compared": found.outcome.compared}
+        result.metrics |= {"counterexample": spell_probe(found.probe), "replay": flags}
+        result.summary, result.details = found.words(), [f"replay: {flags}"]
+        is_gradient = found.outcome.compared == "gradients"
+        told = f"with {found.words()}{', in the gradients' if is_gradient else ''}"
+        result.mark(Status.FAIL, f"{told}: {found.outcome.reason}")
+
+    def is_told(self, probe: Probe) -> bool:
+        """Whether it fails without its other calls too, for a size that was found before."""
+        alone = tuple(change for change in probe if change.kind not in CALL_KINDS)
+        if alone == probe or not (self.plans.has_failed and params_of(probe)):
+            return False
+        return self.bench.attempt(alone).status == Status.FAIL
+
+    def shrunk(self, probe: Probe, outcome: Outcome) -> Counterexample:
+        found = Counterexample(probe, outcome)
+        return Shrinker(self.bench, found, self.constants, self.end).shrink()
+
+    def replay(self, result: Result, probe: Probe) -> None:
+        known = self.plans.targets | {PARAM: list(self.plans.sizes.case.params)}
+        known["strided"] = ["gradient"] if self.plans.has_gradients else []
+        for change in probe:
+            if change.target not in known.get(change.kind, [change.target]):
+                names = ", ".join(known[change.kind]) or "nothing"
+                raise Refusal(f"--replay: {spell_probe((change,))} does not fit; it suits {names}")
+        found = self.bench.attempt(probe, anew=True)
+        counts = StressMetrics(trials=1, set_aside=int(found.status == Status.INCONCLUSIVE))
+        result.metrics = counts
+        if found.status == Status.FAIL:
+            self.report(result, Counterexample(probe, found), counts)
+        elif found.status != Status.PASS:
+            result.mark(found.status, found.reason)
+
+    def run(self, result: Result, until: float) -> None:
+        result.metrics = counts = StressMetrics(trials=0, set_aside=0)
+        why, mishaps, is_cut = "the budget ended first", list[str](), False
+        for probe in self.probes(result.part):
+            if len(mishaps) >= MOST_MISHAPS or (is_cut := time.monotonic() > until):
+                break
+            counts["trials"] += 1
+            found = self.bench.attempt(probe)
+            if found.status == Status.FAIL and not self.is_told(probe):
+                again = self.bench.attempt(probe, anew=True)
+                if again.status == Status.FAIL:
+                    return self.report(result, self.shrunk(probe, again), counts)
+                words = Counterexample(probe, found).words()
+                mishaps.append(
+                    f"it differed with {words}, but not when it was prepared anew, so it may depend"
+                    f" on earlier calls or on chance: {found.reason}"
+                )
+            elif found.has_crashed:
+                mishaps.append("")
+            if found.status != Status.PASS:
+                counts["set_aside"], why = counts["set_aside"] + 1, found.reason
+        tried, sound = counts["trials"], counts["trials"] - counts["set_aside"]
+        result.summary = f"{tried} tried, {counts['set_aside']} set aside"
+        if is_cut:
+            counts["cut_short"] = True
+            result.summary += ", cut short by the budget"
+        if any(mishaps):
+            result.mark(Status.INCONCLUSIVE, next(filter(None, mishaps)))
+        elif not sound or sound < FEWEST_SOUND * tried:
+            result.mark(Status.INCONCLUSIVE, f"only {sound} of {tried} trials counted: {why}")
+
+
+# ---- The stress check.
+def known_to_fail(lineup: Lineup, name: str) -> set[str]:
+    """The parts of equivalence that the variant's known failures excuse."""
+    found, known = set(), lineup.prepared(name).variant.known_failures
+    for part, status in lineup.agreement.statuses.get(name, {}).items():
+        if known and status.is_failure:
+            known.apply(lineup, result := Result(name, "equivalence", part, status), True)
+            found |= {part} if result.status == Status.XFAIL else set()
+    return found
+
+
+@dataclass
+class Stress(Check):
+    name, is_matrix = "stress", True
+    space: Space = field(default_factory=Space)
+    parts: Sequence[str] = PARTS
+    trials: int | None = None
+    budget: float = 60
+    vary: Scope = field(default_factory=dict)
+    inputs: Sequence[str] = ()
+    nonfinite: bool = False
+
+    def stager(self, sides: Sides) -> Stager:
+        space = replace(self.space, listed=self.inputs)
+        return Stager(
+            space, Sizes(sides.lineup.case, space, self.vary), is_built_from_inputs(sides)
+        )
+
+    def stage_of(self, sides: Sides, part: str, counterexample: object) -> tuple[Stage, Probe]:
+        probe = read_replay(f"{part} {counterexample}")[1]
+        return self.stager(sides).stage(probe, anew=True), probe
+
+    def search_for(self, lineup: Lineup, name: str) -> Search:
+        if name == lineup.baseline:
+            raise Skip("there is no other variant to hold against it")
+        if lineup.scenario.variants[name].lossy:
+            raise Skip("it is lossy, so `quality` judges it")
+        options, sides = lineup.options(self, name), Sides(lineup, lineup.baseline, name)
+        if not 0 < options.budget < math.inf or (options.trials is not None and options.trials < 1):
+            raise Refusal("budget and trials must be above 0")
+        if "output" in (ignored := known_to_fail(lineup, name)):
+            raise Skip("its output is a known failure")
+        bench = Bench(sides, equivalence_of(lineup.scenario), stager := self.stager(sides), ignored)
+        constants = constant_names(sides)
+        plans = Plans(
+            stager.space,
+            stager.sizes,
+            lineup.case.draw().inputs,
+            has_gradients=len(bench.modes) > 1,
+            has_constants=bool(constants),
+            trains=lineup.scenario.trains,
+            nonfinite=bool(options.nonfinite),
+        )
+        own = bench.attempt(())  # It may compile, which is no part of the budget.
+        return Search(
+            bench, plans, constants, own, options.trials, time.monotonic() + options.budget
+        )
+
+    def parts_of(self, search: Search) -> list[str]:
+        """Those that apply."""
+        sides, draw = search.bench.own, search.plans.sizes.case.draw()
+        applies = {part: next(search.plans.of(part), None) is not None for part in self.parts}
+        weights = tensors_in([sides.baseline.weights.everything(), draw.values])
+        # A model that is built from the inputs may keep them by right.
+        barred = {"weights": not weights, "calls": search.bench.stager.is_built_from_inputs}
+        return [part for part in PARTS if applies.get(part) and not barred.get(part)]
+
+    def on_own_inputs(self, search: Search, result: Result, is_first: bool) -> None:
+        plain = search.own
+        if plain.status == Status.SKIPPED:
+            raise Skip(plain.reason)
+        if not is_first:
+            raise Skip("it already differs on the spec's own inputs")
+        if plain.has_raised:
+            raise Refusal(plain.reason)
+        search.report(result, search.shrunk((), plain), StressMetrics(trials=1, set_aside=0))
+
+    def results_of(self, lineup: Lineup, name: str) -> Iterator[Result]:
+        try:
+            replay = lineup.session.flags.replay
+            chosen = None if replay is None else read_replay(replay)
+            search = self.search_for(lineup, name)
+            parts = self.parts_of(search)
+            if not (parts or chosen):
+                raise Skip(f"the spec has nothing to vary in {' or '.join(self.parts)}")
+        except FAILURES as error:
+            yield Result(name, self.name, self.parts[0]).blame(error)
+            return
+        if chosen:
+            yield lineup.attempt(name, self, chosen[0], partial(search.replay, probe=chosen[1]))
+            return
+        for index, part in enumerate(parts):
+            if part != "values":
+                search.bench.renew()
+            share = (search.end - time.monotonic()) / (len(parts) - index)
+            fill = partial(search.run, until=time.monotonic() + share)
+            if search.own.status in (Status.FAIL, Status.SKIPPED):
+                fill = partial(self.on_own_inputs, search, is_first=not index)
+            result = lineup.attempt(name, self, part, fill)
+            search.plans.has_failed |= result.status == Status.FAIL
+            yield result
+
+    def run(self, lineup: Lineup) -> Iterator[Result]:
+        for name in lineup.names[1:] if len(lineup.scenario.variants) > 1 else lineup.names:
+            for result in self.results_of(lineup, name):
+                if result.status == Status.FAIL:
+                    statuses = lineup.agreement.statuses.setdefault(name, {})
+                    statuses[f"{self.name}/{result.part}"] = result.status
+                yield result
+
+
+# ---- The throughput check: many callers at once, through torch.utils.ThroughputBenchmark.
+class Served(torch.nn.Module):
+    """Any call as a module. It keeps errors, which would abort the process from a C++ thread."""
+
+    def __init__(self, call: Formula, device: torch.device) -> None:
+        super().__init__()
+        self.call, self.device = call, device
+        self.errors: list[BaseException] = []
+
+    def forward(self, *args: object, **kwargs: object) -> object:
+        try:
+            output = self.call(*args, **kwargs)
+        except FAILURES as error:
+            self.errors.append(error)
+            return None
+        synchronize(self.device)
+        return output
+
+
+def direct_request(prepared: Prepared) -> tuple[Any, tuple[Any, ...], Scope]:
+    """If the call only hands its inputs to the model: the model, and how it is called."""
+    named = dict(zip(prepared.variant.arguments(), prepared.args, strict=False))
+    if prepared.call is prepared.variant.call and "model" in named:
+        seen: list[Any] = []
+
+        def record(*args: object, **kwargs: object) -> object:
+            seen.append((args, kwargs))
+            return record
+
+        with contextlib.suppress(*FAILURES):
+            if prepared.call(*(named | {"model": record}).values()) is record and len(seen) == 1:
+                args, kwargs = seen[0]
+                if set(map(id, (*args, *kwargs.values()))) <= set(map(id, prepared.args)):
+                    return named["model"], args, kwargs
+    return prepared.call, prepared.args, {}
+
+
+def load_benchmark(
+    lineup: Lineup, prepared: Prepared, trials: int
+) -> tuple[Any, Served, Callable[[], object]]:
+    """Adds each set of inputs, once run_once has given what a direct call gives."""
+    benchmark: Any = None
+    for trial in range(trials):
+        prepared.start(lineup.case.draw(trial))
+        inputs, state = Snapshot(prepared.inputs.arguments), Snapshot(prepared.weights.model)
+        with prepared.entered():
+            expected = Copier().tree(prepared.run("forward", prepared.call, *prepared.args))
+            if inputs.changed():
+                raise Skip("the work changes its inputs, which all callers would share")
+            call, args, kwargs = direct_request(prepared)
+            if benchmark is None:
+                served = Served(call, prepared.device)
+                # A ScriptModule is served without the GIL, but nothing could then wait for a GPU.
+                is_native = (
+                    isinstance(call, torch.jit.ScriptModule) and prepared.device.type == "cpu"
+                )
+                benchmark = ThroughputBenchmark(call if is_native else served)
+            state.restore()
+            seed_all(prepared.draw.seed + 2)
+            actual = benchmark.run_once(*args, **kwargs)
+        if served.errors:
+            raise served.errors[0]
+        want, got = (save_leaves(leaves(side, "output")) for side in (expected, actual))
+        found = compare_part(
+            want, got, Rule(equal_nan=True, against="a direct call"), lambda _: None
+        )
+        if found.status == Status.FAIL:
+            raise AssertionError(f"run_once differs from a direct call in {found.reason}")
+        benchmark.add_input(*args, **kwargs)
+    return benchmark, served, partial(benchmark.run_once, *args, **kwargs)
+
+
+class Load(TypedDict):
+    callers: int
+    latency_seconds: float
+    iterations_per_second: float
+
+
+@dataclass
+class Throughput(VariantCheck):
+    name, brings = "throughput", PROOFS
+    callers: int | list[int] = 1
+    warmup: int = 10
+    repeats: int = 100
+    trials: int = 1
+    profile: bool = False
+
+    def fill(self, lineup: Lineup, result: Result) -> None:
+        prepared, options = lineup.prepared(result.variant), lineup.options(self, result.variant)
+        callers = options.callers if isinstance(options.callers, list) else [options.callers]
+        counts = [evaluate(count, lineup.scope(result.variant)) for count in callers]
+        warmup, trials = options.warmup, options.trials
+        repeats = lineup.session.flags.repeats or options.repeats
+        if min(*counts, trials, repeats, warmup + 1) < 1:
+            raise Refusal("callers, trials and repeats must be at least 1, and warmup at least 0")
+        try:
+            benchmark, served, run_once = load_benchmark(lineup, prepared, trials)
+        except AssertionError as error:
+            if "run_once differs" not in str(error):
+                raise
+            result.mark(Status.FAIL, str(error))
+            return
+        rows = []
+        with prepared.entered(), prepared.steady():
+            for count in counts:
+                stats = benchmark.benchmark(count, warmup, repeats)
+                latency, rate = stats.latency_avg_ms / 1e3, stats.iters_per_second
+                rows.append(
+                    Load(callers=count, latency_seconds=latency, iterations_per_second=rate)
+                )
+            # On this thread: the benchmark's own trace is empty, as it misses the callers'.
+            if options.profile:
+                with torch.profiler.profile(record_shapes=True) as profiler:
+                    for _ in range(min(repeats, 100)):
+                        run_once()
+                profiler.export_chrome_trace(output_file(lineup, result, ".trace.json"))
+        if served.errors:
+            raise served.errors[0]
+        result.metrics = {**rows[-1], "scaling": rows, **prepared.backend.metrics()}
+        lines = [
+            f"{row['callers']} caller(s): {format_seconds(row['latency_seconds'])} each, {row['iterations_per_second']:,.0f}/s"
+            for row in rows
+        ]
+        result.summary, result.details = lines[-1], lines if rows[1:] else []
+        for part, status in lineup.agreement.statuses.get(result.variant, {}).items():
+            if part != "gradients" and status.is_failure:
+                result.mark(Status.INCONCLUSIVE, f"equivalence/{part} did not hold")
+
+
+# ---- Counting the operations and the bytes of one call.
+# They read as much of their first argument as they give.
+GATHERS = {"embedding", "index_select", "index", "gather", "take"}
+
+
+@contextlib.contextmanager
+def eager_work(lineup: Lineup, name: str, phase: str) -> Iterator[tuple[Prepared, Work]]:
+    """A referee's: no counter can see into what a backend compiled."""
+    prepared = lineup.prepare(name, lineup.case.settings(name))
+    prepared.start(lineup.case.draw(), backward="backward" in phase)
+    with prepared.entered():
+        work = prepared.work(phase)
+        yield prepared, Work(work.call, work.arguments())
+
+
+def count_flops(lineup: Lineup, name: str, phase: str) -> int:
+    from torch.utils.flop_counter import FlopCounterMode, flop_registry
+
+    # The counter knows attention's kernels for CUDA alone.
+    aten, extra = torch.ops.aten, {}
+    for ending in ("", "_backward"):
+        known = flop_registry[getattr(aten, f"_scaled_dot_product_flash_attention{ending}")]
+        count = known.__wrapped__
+        extra[getattr(aten, f"_scaled_dot_product_flash_attention_for_cpu{ending}")] = count
+    with eager_work(lineup, name, phase) as (_, work):
+        with FlopCounterMode(display=False, custom_mapping=extra) as counter:
+            work.call(*work.args)
+    return int(counter.get_total_flops())
+
+
+def distinct_bytes(tensor: torch.Tensor) -> int:
+    """An expanded dimension holds one element."""
+    sizes = zip(tensor.shape, tensor.stride(), strict=True)
+    return tensor.element_size() * math.prod(size for size, stride in sizes if stride or not size)
+
+
+class Traffic(TorchDispatchMode):
+    """What must move at the least: once in what was there before, and once out what remains."""
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.made: set[int] = set()
+        self.read: collections.Counter[int] = collections.Counter()
+        self.written: collections.Counter[int] = collections.Counter()
+
+    def note(self, table: collections.Counter[int], tensor: torch.Tensor, size: int) -> None:
+        storage = tensor.untyped_storage()
+        if storage._cdata not in self.made:
+            table[storage._cdata] = min(table[storage._cdata] + size, storage.nbytes())
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        output = func(*args, **kwargs or {})
+        given = list(filter(is_plain, tensors_in([args, kwargs]).values()))
+        homes = {tensor.untyped_storage()._cdata for tensor in given}
+        for index, tensor in enumerate([] if func.is_view else given):
+            is_gathered = not index and func.overloadpacket.__name__ in GATHERS
+            self.note(self.read, tensor, distinct_bytes(output if is_gathered else tensor))
+        for tensor in filter(is_plain, tensors_in(output).values()):
+            if tensor.untyped_storage()._cdata not in homes:
+                self.made.add(tensor.untyped_storage()._cdata)
+            elif func._schema.is_mutable:
+                self.note(self.written, tensor, distinct_bytes(tensor))
+        return output
+
+
+def count_bytes(lineup: Lineup, name: str, phase: str) -> int:
+    with eager_work(lineup, name, phase) as (prepared, work):
+        with Traffic() as traffic:
+            output = work.call(*work.args)
+        left = tensors_in([output, [tensor.grad for tensor in prepared.trainable]]).values()
+        sizes = {t.untyped_storage()._cdata: distinct_bytes(t) for t in filter(is_plain, left)}
+    made = sum(size for home, size in sizes.items() if home in traffic.made)
+    return int(traffic.read.total() + traffic.written.total() + made)
 
 
 # ---- Evicting a device's cache.
@@ -8074,18 +10175,9 @@ class CudaGraph(TimingOption):
 RATE_UNITS = {"flops": "FLOP/s", "bytes": "B/s", "items": "items/s"}
 
 
-def count_flops(lineup: Lineup, name: str, phase: str) -> int:
-    from torch.utils.flop_counter import FlopCounterMode
-
-    # A referee is eager: the counter cannot see into what a backend compiled.
-    prepared = lineup.prepare(name, lineup.case.settings(name))
-    prepared.start(lineup.case.draw(), backward="backward" in phase)
-    with prepared.entered():
-        work = prepared.work(phase)
-        args = work.arguments()
-        with FlopCounterMode(display=False) as counter:
-            work.call(*args)
-    return int(counter.get_total_flops())
+def format_rate(rate: float, key: str) -> str:
+    power = sum(rate >= 999.5 * 1000**step for step in range(5))
+    return f"{rate / 1000**power:.3g} {' kMGTP'[power].strip()}{RATE_UNITS[key]}"
 
 
 @dataclass
@@ -8097,8 +10189,10 @@ class Amount(TimingOption):
     def describe(self, lineup: Lineup, key: str, result: Result) -> None:
         amount = evaluate(self.given, lineup.scope(result.variant))
         if amount == "auto":
-            if not (amount := count_flops(lineup, result.variant, result.part)):
-                result.summary += ", no operator that the FLOP counter knows"
+            count = count_flops if key == "flops" else count_bytes
+            if not (amount := count(lineup, result.variant, result.part)):
+                if key == "flops" and not getattr(lineup.scenario.find(Timing), "roofline", None):
+                    result.summary += ", no operator that the FLOP counter knows"
                 return
         if amount is None:
             return
@@ -8106,9 +10200,89 @@ class Amount(TimingOption):
             raise Refusal(f"{key} must be above 0, not {amount}")
         rate = float(amount) / cast(TimingMetrics, result.metrics)["seconds"]
         result.metrics = {**result.metrics, key: float(amount), f"{key}_per_second": rate}
-        power = sum(rate >= 999.5 * 1000**step for step in range(5))
-        unit = " kMGTP"[power].strip() + RATE_UNITS[key]
-        result.summary += f", {rate / 1000**power:.3g} {unit}"
+        result.summary += f", {format_rate(rate, key)}"
+
+
+# ---- How near a variant comes to the device's arithmetic or memory peak.
+PEAK_SECONDS = 0.1  # For each kernel and size.
+BEYOND_CACHE = 8  # Times its size, for data that must come from memory.
+
+
+def least_seconds(work: Callable[[], object], device: torch.device) -> float:
+    """Of one call. Blocks grow until the clock and the launches hardly count."""
+    end, times, calls = time.perf_counter() + PEAK_SECONDS, list[float](), 1
+    while len(times) < 3 or time.perf_counter() < end:
+        began = time.perf_counter()
+        for _ in range(calls):
+            work()
+        synchronize(device)
+        times.append((took := time.perf_counter() - began) / calls)
+        calls *= 2 if took < PEAK_SECONDS / 50 else 1
+    return min(times)
+
+
+@functools.cache
+def peak_flops(device: torch.device, dtype: torch.dtype, settings: object) -> float:
+    """The best of square matmuls, each twice as wide for as long as that stays quick."""
+    best, size, seconds = 0.0, 128, 0.0
+    while seconds < PEAK_SECONDS / 4 and size <= 8192:
+        a, b, out = torch.randn(3, size, size, device=device).to(dtype)
+        kernels = [functools.partial(torch.mm, a, other, out=out) for other in (b, b.T)]
+        if size > 128:  # A CPU's convolutions may come from a better library than its matmuls.
+            image = a.view(1, 16, -1, size).permute(0, 3, 1, 2)
+            kernels.append(functools.partial(torch.conv2d, image, b.view(size, size, 1, 1)))
+        seconds = min(least_seconds(kernel, device) for kernel in kernels)
+        best, size = max(best, 2 * size**3 / seconds), 2 * size
+    return best
+
+
+@functools.cache
+def peak_bandwidth(device: torch.device, size: int, settings: object) -> float:
+    """The best of reading, copying and updating this many bytes."""
+    data = torch.ones(max(size // 8, 1) * 2, dtype=torch.float32, device=device)
+    source, target = data.chunk(2)
+    kernels: dict[Callable[[], object], int] = {
+        data.sum: 1,
+        lambda: target.copy_(source): 1,
+        lambda: data.mul_(1): 2,
+    }
+    return max(n * data.nbytes / least_seconds(kernel, device) for kernel, n in kernels.items())
+
+
+@dataclass
+class Roofline(TimingOption):
+    is_on: bool | Formula
+
+    def describe(self, lineup: Lineup, key: str, result: Result) -> None:
+        name, known = result.variant, cast(dict[str, float], result.metrics)
+        if not evaluate(self.is_on, lineup.scope(name)):
+            return
+        prepared = lineup.prepared(name)
+        flops = known.get("flops") or count_flops(lineup, name, result.part)
+        moved = known.get("bytes") or count_bytes(lineup, name, result.part)
+        settings, device = prepared.settings, prepared.device
+        dtype = dtype_of(settings.autocast or settings.half) or prepared.conditions.dtype
+        fits = moved <= cache_bytes(device) and result.settings.get("cache") != "cold"
+        size = 1 << int(moved).bit_length() - 1 if fits else BEYOND_CACHE * cache_bytes(device)
+        with prepared.entered(), torch.no_grad():
+            shaping = torch.get_num_threads(), settings.tf32
+            arithmetic = peak_flops(device, dtype, shaping) if flops else 0
+            # Little data is no less quick to move, though torch's kernels cannot show that.
+            sizes = {size, min(cache_bytes(device) // 8, max(size, 2**19))} if fits else {size}
+            memory = max(peak_bandwidth(device, max(one, 8), shaping) for one in sizes)
+        least = {"arithmetic": flops and flops / arithmetic, "memory": moved / memory}
+        bound = max(least, key=lambda kind: least[kind])
+        share = least[bound] / known["seconds"]
+        found = {"roofline_share": share, "bound": bound, "fits_cache": fits}
+        peaks = {"peak_flops_per_second": arithmetic, "peak_bytes_per_second": memory}
+        result.metrics = {**known, **found, **{k: peak for k, peak in peaks.items() if peak}}
+        peak = format_rate(*((arithmetic, "flops") if bound == "arithmetic" else (memory, "bytes")))
+        result.summary += f", {share:.0%} of the {bound} peak of {peak}"
+        result.summary += ", in cache" if fits else ""
+        if share > 1.1:
+            result.details.append(
+                "above the peak, it does less than was counted, or has a better kernel than torch's own"
+            )
 
 
 # ---- The `assert` option of a check.
@@ -8225,7 +10399,7 @@ class OwnInputs:
         return set(wanted(self.make))
 
     def make_for(self, prepared: Prepared) -> Scope:
-        with prepared.entered(), prepared.conditions.autocast():
+        with prepared.entered(), prepared.conditions.autocast(), prepared.watcher():
             return dict(evaluate(self.make, prepared.scope))
 
     def overwritten(self, prepared: Prepared) -> set[str]:
@@ -8477,6 +10651,17 @@ def describe_machine(modules: list[str]) -> Scope:
 
 
 # ---- From all results to the last line and the exit code. Needs no torch.
+NEEDS_NO_PASS = {"explain"}  # It has nothing to say of variants that agree and are as fast.
+
+
+def explain_hint(record: Record, spec: str) -> str | None:
+    """The command that tells where a difference is made."""
+    is_difference = record["status"] == Status.FAIL and "path" in record["metrics"]
+    if not (spec and is_difference) or "against" in record or "compared" in record["metrics"]:
+        return None
+    return shlex.join(["specgen", "explain", spec, "--variant", record["variant"]])
+
+
 def is_proof(record: Record, variants: Sequence[str]) -> bool:
     """The baseline alone cannot satisfy equivalence, unless there is no other variant."""
     is_alone = record["check"] == "equivalence" and record["variant"] == variants[0]
@@ -8489,8 +10674,11 @@ class Tally:
         self.counts: collections.Counter[Status] = collections.Counter()
         self.absences: dict[str, str | None] = {}  # Each is told once, and not counted.
         self.is_unchecked = False
+        self.hint: str | None = None
 
-    def add(self, record: Record) -> None:
+    def add(self, record: Record, spec: str = "") -> None:
+        """`spec` is the path of one that does not explain its own failures."""
+        self.hint = self.hint or explain_hint(record, spec)
         if record.get("absent_device"):
             self.absences.setdefault(record["device"], record["reason"])
         else:
@@ -8505,11 +10693,13 @@ class Tally:
             code, meaning = 1, "FAILED"
         elif strict and doubts:
             code, meaning = 1, "FAILED under --strict"
-        elif unproven:
+        elif unproven := unproven - NEEDS_NO_PASS:
             code, meaning = (3, f"NOT PROVEN (nothing passed {', '.join(sorted(unproven))})")
         lines = [f"skipped {device}: {why}" for device, why in self.absences.items()]
         if self.is_unchecked:
             lines.append("unchecked: no `equivalence` check showed that these agree")
+        if self.hint:
+            lines.append(f"to find where the difference is made: {self.hint}")
         counted = ", ".join(f"{n} {status}" for status, n in self.counts.most_common())
         return code, "\n".join(["", *lines, f"{meaning}: {counted or 'no results'}"])
 
@@ -8585,7 +10775,8 @@ class Run:
         if self.file:
             self.file.add(record)
         self.summary.add(record)
-        self.tally.add(record)
+        is_explained = any(check.name == "explain" for check in self.checks)
+        self.tally.add(record, "" if is_explained else self.session.scenario.spec)
         if is_proof(record, list(self.session.scenario.variants)):
             self.unproven.discard(record["check"])
 

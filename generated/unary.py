@@ -199,6 +199,7 @@ def scenario():
             Equivalence(),
             Timing(phases=["forward", "backward"], cache=Cache({"cuda": "cold"})),
         ],
+        spec="specs/unary.yaml",
     )
 
 
@@ -273,13 +274,16 @@ class Limit(Refusal):
     """The harness's own work failed, which tells nothing of the variant."""
 
 
-def is_users(frame: types.FrameType, line: int) -> bool:
+def is_harness(frame: types.FrameType, line: int) -> bool:
     if frame.f_globals is globals():
-        return line < HARNESS_LINE
+        return line >= HARNESS_LINE
     home = frame.f_globals.get("__package__") or ""
-    if __package__ and home.startswith(__package__.removesuffix("core")):
-        return False
-    return not frame.f_code.co_filename.startswith(LIBRARIES)
+    return bool(__package__ and home.startswith(__package__.removesuffix("core")))
+
+
+def is_users(frame: types.FrameType, line: int) -> bool:
+    is_library = frame.f_globals is not globals() and frame.f_code.co_filename.startswith(LIBRARIES)
+    return not (is_library or is_harness(frame, line))
 
 
 def explain(error: BaseException) -> str:
@@ -909,6 +913,10 @@ class Record(TypedDict, total=False):
 
 
 # ---- What to run. A script builds this, and so can any program from its own objects.
+# No time is reported without the spec's own proof that the variants agree.
+PROOFS = ("equivalence", "stress", "quality")
+
+
 class Demands(Protocol):
     def needs(self) -> set[str]: ...
     def apply(self, lineup: "Lineup", result: Result, draw: "Draw") -> None:
@@ -933,7 +941,7 @@ class Check:
     """Its fields are its options."""
 
     name: ClassVar[str]
-    needs_agreement: ClassVar[bool] = False  # Whether it brings equivalence along.
+    brings: ClassVar[Sequence[str]] = ()  # The checks that --check runs with it.
     asserts_itself: ClassVar[bool] = False  # Whether it applies them, to each of its trials.
     is_matrix: ClassVar[bool] = False  # Whether it is printed as variants by parts.
     asserts: Demands | None = None
@@ -947,6 +955,9 @@ class Check:
 
     def run(self, lineup: "Lineup") -> Iterator[Result]:
         raise NotImplementedError
+
+
+AnyCheck = TypeVar("AnyCheck", bound=Check)
 
 
 @dataclass
@@ -966,6 +977,7 @@ class Variant:
     settings: Scope = field(default_factory=dict)
     checks: dict[str, Scope] = field(default_factory=dict)  # Options of its own.
     known_failures: Excuses | None = None
+    lossy: bool = False
 
     def arguments(self) -> Sequence[str]:
         return wanted(self.call) if self.takes is None else self.takes
@@ -992,6 +1004,10 @@ class Scenario:
     model: Formula | None = None
     settings: Scope = field(default_factory=dict)
     trains: bool = False
+    spec: str = ""  # Its path, for hints.
+
+    def find(self, kind: type[AnyCheck]) -> AnyCheck | None:
+        return next((check for check in self.checks if isinstance(check, kind)), None)
 
 
 # ---- Seeds that are derived from a case's own.
@@ -1250,10 +1266,8 @@ class Session:
         self.names = [first, *(k for k in others if k in (self.flags.variant or others))]
 
     def chosen(self, checks: Sequence[Check]) -> list[Check]:
-        """No time is reported without the spec's own proof that the variants agree."""
         names = set(self.flags.check or [check.name for check in checks])
-        if any(check.needs_agreement for check in checks if check.name in names):
-            names |= {"equivalence", "stress"}
+        names |= {name for check in checks if check.name in names for name in check.brings}
         return [check for check in checks if check.name in names]
 
     def variant(self, name: str) -> Variant:
@@ -1735,6 +1749,8 @@ def differentiable(output: object) -> Tensors:
 
 class Prepared:
     trains = has_fresh_inputs = gives_futures = False
+    # Around the variant's own code, wherever that is not timed.
+    watcher: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
 
     def __init__(
         self,
@@ -1879,7 +1895,7 @@ class Prepared:
         """One call, of which the first is remembered: it pays for all that is lazy."""
         synchronize(self.device)
         began = time.perf_counter()
-        with self.backend.watching():
+        with self.backend.watching(), self.watcher():
             output = call(*args)
         self.gives_futures |= wait_for_futures(output)
         synchronize(self.device)
@@ -1895,7 +1911,8 @@ class Prepared:
         """The output, in the baseline's form."""
         output = self.backend.restructure(self.run("forward", self.call, *self.args))
         if self.variant.output:
-            return evaluate(self.variant.output, self.scope | {"output": output})
+            with self.watcher():
+                return evaluate(self.variant.output, self.scope | {"output": output})
         return output
 
     def backward(self, output: Any) -> list[torch.Tensor]:
@@ -1947,7 +1964,6 @@ class Prepared:
 
 
 # ---- The variants of one case, each prepared when a check first needs it.
-AnyCheck = TypeVar("AnyCheck", bound=Check)
 Fill = Callable[[Result], None]
 
 
@@ -1976,18 +1992,23 @@ class Lineup:
         self.case, self.session, self.scenario = case, case.session, case.scenario
         self.names, self.baseline = case.session.names, case.session.names[0]
         self.agreement = Agreement()
+        self.found: list[Result] = []  # By the checks so far.
 
     def prepare(self, name: str, settings: Settings | None = None) -> Prepared:
         """A new one. With other settings, it is a referee, and eager."""
+        open_device(self.case.device_of(name))  # Its absence is told before its code's faults.
+        variant = self.session.variant(name)
+        if settings or self.is_eager:
+            variant = replace(variant, backend=Backend)
+        return self.prepare_as(name, variant, settings)
+
+    def prepare_as(self, name: str, variant: Variant, settings: Settings | None = None) -> Prepared:
         device = open_device(self.case.device_of(name))
         if settings and settings.widen and not has_float64(device):
             device = open_device("cpu")
-        variant = self.session.variant(name)
         conditions = Conditions(
             (settings or self.case.settings(name)).with_amp(), device, self.session.switches[name]
         )
-        if settings or self.is_eager:
-            variant = replace(variant, backend=Backend)
         draw = self.case.draw()
         is_first = name == self.baseline and not settings
         baseline = None if is_first else partial(self.prepared, self.baseline)
@@ -2048,6 +2069,7 @@ class Lineup:
                 is_loaded = False
             if variant.known_failures and check.is_excusable(result):
                 variant.known_failures.apply(self, result, is_loaded)
+            self.found.append(result)
             yield result
 
 
@@ -2199,6 +2221,17 @@ def describe_machine(modules: list[str]) -> Scope:
 
 
 # ---- From all results to the last line and the exit code. Needs no torch.
+NEEDS_NO_PASS = {"explain"}  # It has nothing to say of variants that agree and are as fast.
+
+
+def explain_hint(record: Record, spec: str) -> str | None:
+    """The command that tells where a difference is made."""
+    is_difference = record["status"] == Status.FAIL and "path" in record["metrics"]
+    if not (spec and is_difference) or "against" in record or "compared" in record["metrics"]:
+        return None
+    return shlex.join(["specgen", "explain", spec, "--variant", record["variant"]])
+
+
 def is_proof(record: Record, variants: Sequence[str]) -> bool:
     """The baseline alone cannot satisfy equivalence, unless there is no other variant."""
     is_alone = record["check"] == "equivalence" and record["variant"] == variants[0]
@@ -2211,8 +2244,11 @@ class Tally:
         self.counts: collections.Counter[Status] = collections.Counter()
         self.absences: dict[str, str | None] = {}  # Each is told once, and not counted.
         self.is_unchecked = False
+        self.hint: str | None = None
 
-    def add(self, record: Record) -> None:
+    def add(self, record: Record, spec: str = "") -> None:
+        """`spec` is the path of one that does not explain its own failures."""
+        self.hint = self.hint or explain_hint(record, spec)
         if record.get("absent_device"):
             self.absences.setdefault(record["device"], record["reason"])
         else:
@@ -2227,11 +2263,13 @@ class Tally:
             code, meaning = 1, "FAILED"
         elif strict and doubts:
             code, meaning = 1, "FAILED under --strict"
-        elif unproven:
+        elif unproven := unproven - NEEDS_NO_PASS:
             code, meaning = (3, f"NOT PROVEN (nothing passed {', '.join(sorted(unproven))})")
         lines = [f"skipped {device}: {why}" for device, why in self.absences.items()]
         if self.is_unchecked:
             lines.append("unchecked: no `equivalence` check showed that these agree")
+        if self.hint:
+            lines.append(f"to find where the difference is made: {self.hint}")
         counted = ", ".join(f"{n} {status}" for status, n in self.counts.most_common())
         return code, "\n".join(["", *lines, f"{meaning}: {counted or 'no results'}"])
 
@@ -2576,7 +2614,8 @@ class Run:
         if self.file:
             self.file.add(record)
         self.summary.add(record)
-        self.tally.add(record)
+        is_explained = any(check.name == "explain" for check in self.checks)
+        self.tally.add(record, "" if is_explained else self.session.scenario.spec)
         if is_proof(record, list(self.session.scenario.variants)):
             self.unproven.discard(record["check"])
 
@@ -3812,17 +3851,27 @@ def look_for_memory(runners: dict[str, BlockRunner]) -> None:
 
 # ---- How unlike two variants' work is. Only unlike work responds differently to the machine.
 class CallCounter(TorchFunctionMode):
-    def __init__(self) -> None:
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
         self.counts: collections.Counter[str] = collections.Counter()
+        self.seconds: dict[str, float] = collections.defaultdict(float)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        self.counts[getattr(func, "__name__", "")] += 1
-        return func(*args, **kwargs or {})
+        name, began = getattr(func, "__name__", ""), time.perf_counter()
+        output = func(*args, **kwargs or {})
+        synchronize(self.device)
+        self.counts[name] += 1
+        self.seconds[name] += time.perf_counter() - began
+        return output
+
+    def share_unlike(self, other: "CallCounter") -> float:
+        """Of its time, that in the functions which the other calls more or less often."""
+        apart = sum(self.seconds[k] for k in self.counts if self.counts[k] != other.counts[k])
+        return apart / (sum(self.seconds.values()) or 1)
 
 
-def mix_of(runner: BlockRunner) -> dict[str, float]:
-    """Each torch function's share of the calls that it makes."""
-    counter = CallCounter()
+def mix_of(runner: BlockRunner) -> CallCounter:
+    counter = CallCounter(runner.prepared.device)
     with contextlib.suppress(*FAILURES), contextlib.ExitStack() as stack:
         if "torch._dynamo" in sys.modules:  # Or it would compile anew, with the counter inside.
             stack.enter_context(torch.compiler.set_stance("force_eager"))
@@ -3831,7 +3880,7 @@ def mix_of(runner: BlockRunner) -> dict[str, float]:
             snapshot.restore()
         with counter:
             runner.plain_work.call(*runner.plain_work.arguments())
-    return {name: count / counter.counts.total() for name, count in counter.counts.items()}
+    return counter
 
 
 def unlikeness_of(runners: dict[str, BlockRunner]) -> dict[str, float]:
@@ -3844,8 +3893,7 @@ def unlikeness_of(runners: dict[str, BlockRunner]) -> dict[str, float]:
         found[name] = 1.0
         if ways_of(runner) == ways_of(first):
             mix = mix_of(runner)
-            apart = sum(abs(mix.get(key, 0) - usual().get(key, 0)) for key in mix.keys() | usual())
-            found[name] = min(1, apart)
+            found[name] = min(1, mix.share_unlike(usual()) + usual().share_unlike(mix))
     return found
 
 
@@ -3883,7 +3931,7 @@ def measure_survivors(runners: dict[Any, Any], measure: Formula) -> dict[Any, Se
 
 @dataclass
 class Timing(Check):
-    name, needs_agreement = "timing", True
+    name, brings = "timing", PROOFS
     phases: Sequence[str] = ()
     budget: float = 1.0
     repeats: int | None = None
@@ -3894,6 +3942,7 @@ class Timing(Check):
     flops: TimingOption | None = None
     bytes: TimingOption | None = None
     items: TimingOption | None = None
+    roofline: TimingOption | None = None  # Last, as it reads the amounts.
 
     def needs_backward(self) -> bool:
         return any("backward" in phase for phase in self.phases)
@@ -3938,9 +3987,9 @@ class Timing(Check):
             ]
             result.summary += f", its own {' and '.join(keys)} untimed" if keys else ""
         describe_costs(runner, result)
+        result.settings = runner.settings
         for key, extra in self.extras().items():
             extra.describe(lineup, key, result)
-        result.settings = runner.settings
 
     def time_phase(self, lineup: Lineup, phase: str) -> Findings:
         def measure(alive: dict[str, BlockRunner]) -> dict[str, Series]:
@@ -4907,6 +4956,10 @@ class Sides:
     def variant(self) -> Prepared:
         return self.lineup.prepared(self.second)
 
+    @property
+    def is_lossy(self) -> bool:
+        return self.first != self.second and self.lineup.scenario.variants[self.second].lossy
+
     def translate(self, values: Leaves) -> Leaves:
         """From the first's names for weights to the second's."""
         return self.variant.weights.translate(values)
@@ -5501,6 +5554,8 @@ class Equivalence(Check):
 
         contest.agreement.recheck = recheck
         for name in contest.names:
+            if sides_of(name).is_lossy:
+                continue
             verdicts = self.gravest(sides_of(name)).items()
             results = [self.to_result(contest, name, *item) for item in verdicts]
             contest.agreement.statuses[name] = {r.part: r.status for r in results}
@@ -5561,7 +5616,7 @@ class OwnInputs:
         return set(wanted(self.make))
 
     def make_for(self, prepared: Prepared) -> Scope:
-        with prepared.entered(), prepared.conditions.autocast():
+        with prepared.entered(), prepared.conditions.autocast(), prepared.watcher():
             return dict(evaluate(self.make, prepared.scope))
 
     def overwritten(self, prepared: Prepared) -> set[str]:

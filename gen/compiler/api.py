@@ -1,5 +1,6 @@
 """The compiler as one pure function."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from black.parsing import InvalidInput
 
 from .analysis.analyse import analyse
 from .analysis.checks import check_schemas
-from .analysis.model import Options, Spec
+from .analysis.model import Spec
 from .emitting.render import Origin, Script, render
 from .errors import Problem, SpecError
 from .reading.load import load
@@ -36,12 +37,16 @@ def compile_file(path: Path, origin: Origin | None = None) -> Compiled:
         raise SpecError([problem]) from None
 
 
-def with_stress(compiled: Compiled, origin: Origin) -> Compiled:
-    """As if its spec had that check too, unless it has no variant to hold against another."""
-    if len(compiled.spec.variants) < 2:
+def with_checks(compiled: Compiled, origin: Origin, kinds: Sequence[str]) -> Compiled:
+    """As if its spec had these too, unless it has no variant to hold against another."""
+    if not kinds or len(compiled.spec.variants) < 2:
         return compiled
-    checks: dict[str, Options] = {"stress": {}, **compiled.spec.checks}
-    spec = replace(compiled.spec, checks={k: checks[k] for k in check_schemas() if k in checks})
+    return only_checks(compiled, origin, [*compiled.spec.checks, *kinds])
+
+
+def only_checks(compiled: Compiled, origin: Origin, kinds: Sequence[str]) -> Compiled:
+    checks = {k: compiled.spec.checks.get(k, {}) for k in check_schemas() if k in kinds}
+    spec = replace(compiled.spec, checks=checks)
     return replace(compiled, spec=spec, script=render(spec, origin))
 
 

@@ -13,7 +13,16 @@ from xml.etree import ElementTree
 from ..runtime.core.results import Record, Status
 from ..runtime.script.report import format_pairs, subject_of
 from ..runtime.script.summary import SweepSummary
-from .reading import Results, device_of, headline_of, label_of, metrics_of, place_of, spec_of
+from .reading import (
+    Results,
+    device_of,
+    explanation_of,
+    headline_of,
+    label_of,
+    metrics_of,
+    place_of,
+    spec_of,
+)
 from .side_by_side import side_by_side
 from .stress_matrix import counterexamples, stress_matrix
 
@@ -112,7 +121,12 @@ def to_markdown(runs: Sequence[Results]) -> bytes:
         for found in counterexamples(records):
             lines += [f"**{text(found.label)}**: {text(found.reason)}", ""]
             lines += [textwrap.indent(found.replay, "    "), ""]
-    lines += ["## All results", ""] if sides or matrix else []
+    if explained := [record for record in records if explanation_of(record)]:
+        lines += ["## Explained", ""]
+    for record in explained:
+        lines += [f"**{text(label_of(record))}**: {text(record['summary'])}", ""]
+        lines += [textwrap.indent("\n".join(explanation_of(record)), "    "), ""]
+    lines += ["## All results", ""] if sides or matrix or explained else []
     lines += table(COLUMNS, [cells_of(record) for record in failures_first(records)])
     return "\n".join(lines).encode(errors="replace")
 

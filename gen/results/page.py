@@ -15,7 +15,7 @@ from .exports import (
     sweep_lines,
     tally,
 )
-from .reading import Results
+from .reading import Results, explanation_of, label_of
 from .side_by_side import side_by_side
 from .stress_matrix import counterexamples, stress_matrix
 
@@ -40,6 +40,8 @@ def to_html(runs: Sequence[Results]) -> bytes:
         "counterexamples": counterexamples,
         "sweep_lines": sweep_lines,
         "tally": tally,
+        "label_of": label_of,
+        "explanation_of": explanation_of,
         "columns": COLUMNS,
     }
     page = environment.get_template("page.html.j2").render(

@@ -13,6 +13,7 @@ from jsonschema.exceptions import best_match
 
 from ..compiler.reading.validate import schema_text
 from ..errors import UsageFault
+from ..runtime.checks.explain.places import ExplainMetrics
 from ..runtime.checks.timing.metrics import TimingMetrics
 from ..runtime.core.results import Record, Status
 from ..runtime.core.scope import Scope
@@ -25,7 +26,7 @@ LONE_SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 IDENTITY = "spec case device requested_device variant environment against check part".split()
 
 
-class Metrics(TimingMetrics, total=False):
+class Metrics(TimingMetrics, ExplainMetrics, total=False):
     """Those that comparisons and reports read."""
 
     latency_seconds: float
@@ -138,6 +139,11 @@ def metrics_of(record: Record) -> Metrics:
 
 def headline_of(record: Record) -> str:
     return (record["reason"] or "").partition("\n")[0]
+
+
+def explanation_of(record: Record) -> list[str]:
+    """The lines that a run prints below an answer of `explain`."""
+    return metrics_of(record).get("told", [])
 
 
 def spec_of(record: Record) -> str:

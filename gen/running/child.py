@@ -57,6 +57,7 @@ def write_order(launch: Launch, activity: int) -> Order:
             is_peer=is_peer,
             restarts=launch.restarts,
             wants_facts=launch.wants_facts,
+            captures=launch.captures,
         )
 
     order = order_for(0, launch.environment, is_peer=False)

@@ -7,14 +7,13 @@ import itertools
 import torch
 
 from ..compiler.emitting.repro_facts import Facts, OtherCall, SideFacts, StressFacts, ValueFacts
-from ..runtime.across.service import find_check
 from ..runtime.checks.equivalence.check import Equivalence
 from ..runtime.checks.equivalence.reference import Trial
 from ..runtime.checks.equivalence.sides import Sides
-from ..runtime.checks.equivalence.training import TrainingEquivalence, TrainingTrial
+from ..runtime.checks.equivalence.training import TrainingEquivalence, TrainingTrial, equivalence_of
 from ..runtime.checks.stress.check import Stress
 from ..runtime.checks.stress.histories import LaterCall, Refilling
-from ..runtime.checks.stress.probes import Probe, read_replay
+from ..runtime.checks.stress.probes import Probe, trial_of
 from ..runtime.checks.stress.staging import Stage, shaking_of
 from ..runtime.core.conditions import Conditions
 from ..runtime.core.devices import open_device
@@ -76,7 +75,7 @@ def describe_values(
 
 
 def find_scale(lineup: Lineup, trainer: OptimizerTrainer, backward: bool, found: SideFacts) -> None:
-    if check := find_check(lineup.scenario, TrainingEquivalence):
+    if check := lineup.scenario.find(TrainingEquivalence):
         # It ends on the scale that lets no step be skipped.
         trial = TrainingTrial(0, backward, steps=lineup.options(check, trainer.name).steps)
         trial.observe(trainer, lineup.case.draw(), lineup.case)
@@ -150,22 +149,20 @@ def describe_stage(stage: Stage, probe: Probe) -> StressFacts:
 
 
 def gather_stress_facts(lineup: Lineup, check: Stress, record: Record) -> Facts:
-    text, rule = str(record["metrics"]["counterexample"]), check.rule(lineup)
-    probe = read_replay(f"{record['part']} {text}")[1]
-    stager = check.stager(Sides(lineup, lineup.baseline, record["variant"]))
-    stage = stager.stage(probe, anew=True)
+    sides = Sides(lineup, lineup.baseline, record["variant"])
+    stage, probe = check.stage_of(sides, record["part"], record["metrics"]["counterexample"])
     compared = record | Record(part=str(record["metrics"]["compared"]))
-    with lineup.session.supervisor.trying(f"probe {text}"):  # It may be one that crashes.
-        facts = describe_run(Lineup(stage.case), rule, compared)
+    with lineup.session.supervisor.trying(trial_of(probe)):  # It may be one that crashes.
+        facts = describe_run(Lineup(stage.case), equivalence_of(lineup.scenario), compared)
     return facts | Facts(stress=describe_stage(stage, probe), equal_nan=True)
 
 
 def gather_facts(lineup: Lineup, record: Record) -> Facts:
-    if "counterexample" in record["metrics"] and (check := find_check(lineup.scenario, Stress)):
+    if "counterexample" in record["metrics"] and (check := lineup.scenario.find(Stress)):
         return gather_stress_facts(lineup, check, record)
     if record["check"] == "stress":
         return Facts()
-    return describe_run(lineup, find_check(lineup.scenario, Equivalence), record)
+    return describe_run(lineup, lineup.scenario.find(Equivalence), record)
 
 
 def describe_run(lineup: Lineup, check: Equivalence | None, record: Record) -> Facts:

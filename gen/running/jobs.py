@@ -10,7 +10,7 @@ from ..building.commands import for_each
 from ..building.layout import Target, find_targets
 from ..building.write import files_of, write_script
 from ..compiler.analysis.model import Harness, Spec
-from ..compiler.api import Compiled, with_stress
+from ..compiler.api import Compiled, with_checks
 from .environments import Environment
 from .launch import Launch
 from .selection import Selection
@@ -23,6 +23,11 @@ class Job:
     name: str
     launches: list[Launch]
     fingerprint: str
+    path: Path  # Of its spec.
+
+    @property
+    def explains(self) -> bool:
+        return any("explain" in launch.checks for launch in self.launches)
 
 
 def has_speed_demands(spec: Spec) -> bool:
@@ -50,6 +55,11 @@ class Planner:
         args += [f"--out={self.out / environment.name}", *(f"--check={kind}" for kind in checks)]
         variants = [variant.name for variant in compiled.spec.variants]
         return Launch(name, script, compiled.script.scenario, args, variants, checks, environment)
+
+    def launch_alone(self, compiled: Compiled) -> Launch:
+        """Of a script that is not written anywhere."""
+        name, checks = compiled.spec.name, list(self.selection.checks)
+        return self.launch(name, Path(f"{name}.py").absolute(), compiled, checks, Environment())
 
     def launches(self, name: str, target: Target, compiled: Compiled) -> list[Launch]:
         spec, checks = compiled.spec, self.selection.checks_of(compiled.spec)
@@ -83,7 +93,7 @@ class Planner:
         if self.environments:
             shaping.append(repr((self.environments, self.restarts)))
         fingerprint = hashlib.sha256(repr(shaping).encode()).hexdigest()[:16]
-        return Job(name, self.launches(name, target, compiled), fingerprint)
+        return Job(name, self.launches(name, target, compiled), fingerprint, target.spec)
 
     def build_jobs(self, paths: Sequence[Path]) -> tuple[list[Job], bool]:
         """Also whether every spec could be built."""
@@ -93,8 +103,7 @@ class Planner:
             for path, text in files_of(target, compiled).items():
                 write_script(path, text)
             # The script on disk stays the spec's own.
-            is_added = self.selection.adds_stress()
-            built[target] = with_stress(compiled, target.origin) if is_added else compiled
+            built[target] = with_checks(compiled, target.origin, self.selection.added_checks())
             return True
 
         are_built = for_each(find_targets(paths, None, self.harness), keep)

@@ -20,6 +20,7 @@ class Launch:
     compared: tuple[Environment, ...] = ()  # All, its own first, if it compares them.
     restarts: int = 0
     wants_facts: bool = False  # For a repro.
+    captures: str = ""  # By what, if it is to profile the baseline in place of the checks.
 
     @property
     def labels(self) -> Record:

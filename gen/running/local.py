@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from ..console import say
+from ..errors import Fault
+from ..runtime.core.results import Record
 from .journal import Journal
 from .launch import Launch
 from .supervise import ScriptRun
@@ -25,3 +27,18 @@ def run_here(launches: Sequence[Launch], journal: Journal, timeout: float) -> se
         if run.units != []:
             matched.add(launch.spec)
     return matched
+
+
+def run_quietly(launch: Launch, timeout: float) -> list[Record]:
+    """For a command that makes something else of the results."""
+    records: list[Record] = []
+    ScriptRun(
+        launch,
+        timeout,
+        lambda name, found: None,
+        lambda found, unit: records.extend(found),
+        is_quiet=True,
+    ).run()
+    if broken := [record for record in records if record["check"] == "load"]:
+        raise Fault(f"the script did not run: {broken[0]['reason']}")
+    return [launch.labels | record for record in records]

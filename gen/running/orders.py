@@ -40,6 +40,7 @@ class Order(Progress, total=False):
     peers: list["Order"]
     restarts: int
     wants_facts: bool
+    captures: str
 
 
 class Event(TypedDict, total=False):

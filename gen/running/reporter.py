@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib import import_module
 
+from ..capturing.watching import Capture
 from ..runtime.across.leader import Leader
 from ..runtime.across.peer import Peer
 from ..runtime.across.service import serve
@@ -28,6 +29,7 @@ from ..runtime.script.arguments import read_flags
 from ..runtime.script.main import Run, load_and_describe, run_cases, tidy_output
 from .facts import gather_facts
 from .orders import ACTIVITY, Event, Order, trial_key, unit_key
+from .region_facts import gather_region
 
 
 class Heartbeat(Supervisor):
@@ -90,6 +92,7 @@ class Reporter(Run):
 
     def open(self, cases: list[Case]) -> list[Case]:
         self.environment, self.has_opened = load_and_describe(self.session), True
+        cases = cases[:1] if self.order["captures"] else cases
         units = {unit_key(case.values, case.device): case for case in cases}
         self.send({"units": list(units)})
         self.describe_own()
@@ -107,7 +110,8 @@ class Reporter(Run):
     def keep(self, lineup: Lineup, record: Record) -> None:
         self.saw_error |= record["status"] == Status.ERROR
         if self.order["wants_facts"]:
-            record["metrics"] = {**record["metrics"], "facts": gather_facts(lineup, record)}
+            gather = gather_region if record["check"] == "explain" else gather_facts
+            record["metrics"] = {**record["metrics"], "facts": gather(lineup, record)}
         self.send({"result": record})
 
     def run_case(self, case: Case, title: str) -> None:
@@ -146,6 +150,8 @@ def report(reporter: Reporter, peers: Sequence[Order]) -> int:
     leader = Leader(named, reporter.heartbeat.store, reporter.order["restarts"], reporter.describe)
     if peers:
         reporter.checks = leader.checks(reporter.session.scenario)
+    if by := reporter.order["captures"]:
+        reporter.checks = [Capture(by=by)]
     try:
         code = run_cases(reporter)
     finally:

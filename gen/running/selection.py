@@ -31,6 +31,7 @@ class Selection:
     budget: float | None = None
     stress: bool = False  # Whether specs without that check get it.
     replay: str | None = None
+    explain: bool = False
 
     def check_against(self, specs: Sequence[Spec]) -> None:
         """In a suite, each name must mean something to at least one spec."""
@@ -58,6 +59,10 @@ class Selection:
 
     def adds_stress(self) -> bool:
         return self.stress or self.replay is not None
+
+    def added_checks(self) -> list[str]:
+        wishes = {"stress": self.adds_stress(), "explain": self.explain}
+        return [kind for kind, is_wished in wishes.items() if is_wished]
 
     def checks_of(self, spec: Spec) -> list[str]:
         return [kind for kind in spec.checks if kind in (self.checks or spec.checks)]

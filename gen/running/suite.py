@@ -10,7 +10,7 @@ from ..errors import NothingMatched
 from ..results.reading import headline_of, label_of
 from ..runtime.core.results import Record, Status
 from ..runtime.core.scope import Scope
-from ..runtime.script.outcome import Tally, is_proof
+from ..runtime.script.outcome import NEEDS_NO_PASS, Tally, is_proof
 from ..runtime.script.summary import SweepSummary
 from .jobs import Job, Planner
 from .journal import Journal
@@ -37,7 +37,7 @@ def unproven_in(launch: Launch, records: list[Record]) -> Iterator[str]:
     }
     for environment in launch.compared[1:] or [launch.environment]:
         for kind in launch.checks:
-            if (kind, environment.name) not in proven:
+            if (kind, environment.name) not in proven and kind not in NEEDS_NO_PASS:
                 yield f"{kind} in {launch.title}"
 
 
@@ -80,12 +80,15 @@ class Suite:
             if launch.spec in matched
             for told in unproven_in(launch, records)
         }
-        return self.conclude(records, unproven, are_built)
+        return self.conclude(jobs, records, unproven, are_built)
 
-    def conclude(self, records: list[Record], unproven: set[str], are_built: bool) -> int:
+    def conclude(
+        self, jobs: list[Job], records: list[Record], unproven: set[str], are_built: bool
+    ) -> int:
         tally = Tally()
+        paths = {job.name: str(job.path) for job in jobs if not job.explains}
         for record in records:
-            tally.add(record)
+            tally.add(record, paths.get(record["spec"], ""))
         if failures := [record for record in records if record["status"].is_failure]:
             say("")
         for record in failures:

@@ -71,6 +71,7 @@ def scenario():
             ),
             Timing(budget=0.5),
         ],
+        spec="specs/learn/attention.yaml",
     )
 
 
@@ -81,7 +82,7 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0x07016CB2:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xCFFDDFED:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/learn/attention.yaml"

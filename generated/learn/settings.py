@@ -66,6 +66,7 @@ def scenario():
             Equivalence(trials=2),
             Timing(budget=0.5, flops=Amount("auto"), items=Amount(lambda batch: batch)),
         ],
+        spec="specs/learn/settings.yaml",
     )
 
 
@@ -76,7 +77,7 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0x07016CB2:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xCFFDDFED:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/learn/settings.yaml"

@@ -79,6 +79,7 @@ def scenario():
             Equivalence(),
             Timing(budget=3, items=Amount(lambda batch, length: batch * length)),
         ],
+        spec="specs/models/distilbert.yaml",
     )
 
 
@@ -89,7 +90,7 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0x07016CB2:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xCFFDDFED:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/models/distilbert.yaml"

@@ -91,6 +91,7 @@ def scenario():
             Equivalence(),
             Stress(space=Space(drawn={"x": []}, sizes={"rows": 1, "columns": 1})),
         ],
+        spec="specs/stress/softmax.yaml",
     )
 
 
@@ -101,7 +102,7 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0x07016CB2:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xCFFDDFED:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/stress/softmax.yaml"

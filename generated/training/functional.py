@@ -114,6 +114,7 @@ def scenario():
             LossCurve(steps=lambda steps: steps, log_every=200),
             Graph(),
         ],
+        spec="specs/training/functional.yaml",
     )
 
 
@@ -124,7 +125,7 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0x07016CB2:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xCFFDDFED:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/training/functional.yaml"

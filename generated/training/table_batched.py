@@ -136,6 +136,7 @@ def scenario():
             TrainingEquivalence(steps=5),
             Timing(),
         ],
+        spec="specs/training/table_batched.yaml",
     )
 
 
@@ -146,7 +147,7 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0x07016CB2:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xCFFDDFED:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/training/table_batched.yaml"

@@ -79,6 +79,7 @@ class Variant:
     backend: str | None = None  # None: eager.
     options: Expression | Options | None = None
     wrap: str | None = None
+    lossy: bool = False
     settings: Options = field(default_factory=dict)
     checks: dict[str, Options] = field(default_factory=dict)
     known_failures: tuple[Options, ...] = ()

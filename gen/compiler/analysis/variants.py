@@ -120,6 +120,7 @@ def read_variant(
             if isinstance(given.get("options"), str)
             else given.get("options")
         ),
+        lossy=bool(given.get("lossy")),
         wrap=given.get("wrap"),
         settings=read_settings(reader, path, given, scope),
         checks=read_checks(reader, (*path, "checks"), given.get("checks", {}), scope),
@@ -167,6 +168,8 @@ def check_baseline(reader: Reader, baseline: Variant) -> None:
         reader.document.report(
             (*path, "weights"), "the baseline has no one to take weights from", help, at_key=True
         )
+    if baseline.lossy:
+        reader.document.report((*path, "lossy"), "the baseline cannot be lossy", help, at_key=True)
     if "min_speedup" in baseline.checks.get("timing", {}):
         where = (*path, "checks", "timing", "min_speedup")
         reader.document.report(where, "the baseline has no speed-up", help, at_key=True)

@@ -235,6 +235,7 @@ class Plan:
             backend=variant.backend and Reference(backend, is_harness=True),
             options=variant.options,
             wrap=variant.wrap,
+            lossy=variant.lossy or None,
             device=variant.device,
             settings=variant.settings,
             checks={k: check_fields(k, v) for k, v in variant.checks.items() if v},

@@ -88,6 +88,8 @@ def render(spec: Spec, origin: Origin) -> Script:
     ours = names_in([*fragments, ending]) | set(symbols)
     names = Names(ours | defined)
     plan, entry = make_plan(spec, names), names.fresh("scenario")
+    if "equivalence" in spec.checks and len(spec.variants) > 1:
+        plan.scenario.fields["spec"] = origin.spec
 
     theirs = {name for code in spec.code for name in code.defines} | defined & set(symbols)
     same = users_imports(plan) & {pair for f in (*fragments, ending) for pair in f.imports}

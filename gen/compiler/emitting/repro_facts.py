@@ -56,3 +56,15 @@ class Facts(TypedDict, total=False):
     strides: bool
     bitwise: bool
     stress: StressFacts
+
+
+class RegionFacts(TypedDict, total=False):
+    """The place that explain found, as functions of the inputs. A backend's has only one."""
+
+    functions: dict[str, str]  # By name.
+    arguments: dict[str, list[int]]  # Each function's, as places among the inputs.
+    inputs: str  # What torch.save wrote, in base64.
+    rtol: float
+    atol: float
+    stage: str  # The backend of torch.compile that stops at the first wrong stage.
+    backward: bool

@@ -15,7 +15,6 @@ from ..core.scope import Scope
 from .mirror import Mirror
 from .peer import Peer
 from .restarts import time_across
-from .service import find_check
 from .store import Store
 
 
@@ -45,9 +44,9 @@ class Leader:
     def checks(self, scenario: Scenario) -> list[Check]:
         """Equivalence is checked across environments even if the spec has no such check."""
         usual = TrainingEquivalence() if scenario.trains else Equivalence()
-        equivalence = find_check(scenario, Equivalence) or usual
+        equivalence = scenario.find(Equivalence) or usual
         checks: list[Check] = [EquivalenceAcross(leader=self, check=equivalence)]
-        if timing := find_check(scenario, Timing):
+        if timing := scenario.find(Timing):
             checks.append(TimingAcross(leader=self, check=timing))
         return checks
 
@@ -78,7 +77,7 @@ class EquivalenceAcross(CheckAcross):
 
 @dataclass(kw_only=True)
 class TimingAcross(CheckAcross):
-    name, needs_agreement = Timing.name, True
+    name, brings = Timing.name, Timing.brings
     check: Timing
 
     def run(self, lineup: Lineup) -> Iterator[Result]:

@@ -15,9 +15,8 @@ from ..checks.timing.check import Timing
 from ..checks.timing.schedule import LONG_CALL, Schedule, Series
 from ..core.case import Case
 from ..core.errors import FAILURES, explain
-from ..core.lineup import AnyCheck, Lineup
+from ..core.lineup import Lineup
 from ..core.results import Result, Status
-from ..core.scenario import Scenario
 from ..core.scope import Scope
 from ..core.session import Session
 from ..script.main import forget_case, load_and_describe
@@ -26,10 +25,6 @@ from .sources import local_sources
 
 # Untimed work before each block, as a process wakes with cold caches and parked threads.
 WAKING_SECONDS = 3e-4
-
-
-def find_check(scenario: Scenario, kind: type[AnyCheck]) -> AnyCheck | None:
-    return next((check for check in scenario.checks if isinstance(check, kind)), None)
 
 
 def sample_draws(device: torch.device) -> list[float]:
@@ -50,7 +45,7 @@ class Service:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.lineup: Lineup
-        self.timing = find_check(session.scenario, Timing) or Timing()
+        self.timing = session.scenario.find(Timing) or Timing()
         self.unit: tuple[int, str] | None = None
         self.timed: dict[str, tuple[BlockRunner, float]] = {}
 

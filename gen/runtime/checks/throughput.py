@@ -14,6 +14,7 @@ from ..core.errors import FAILURES, Refusal, Skip
 from ..core.lineup import Lineup
 from ..core.prepared import Prepared
 from ..core.results import Result, Status
+from ..core.scenario import PROOFS
 from ..core.scope import Formula, Scope, evaluate
 from ..script.report import format_seconds
 from ..values.copying import Copier
@@ -105,7 +106,7 @@ class Load(TypedDict):
 
 @dataclass
 class Throughput(VariantCheck):
-    name, needs_agreement = "throughput", True
+    name, brings = "throughput", PROOFS
     callers: int | list[int] = 1
     warmup: int = 10
     repeats: int = 100

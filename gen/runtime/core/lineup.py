@@ -4,7 +4,7 @@ import gc
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from .backend import Backend
 from .case import Case
@@ -13,11 +13,10 @@ from .devices import has_float64, open_device
 from .errors import FAILURES, Refusal, skip_if_absent
 from .prepared import Prepared
 from .results import Result, Status
-from .scenario import Check
+from .scenario import AnyCheck, Check, Variant
 from .scope import Scope, evaluate
 from .settings import Settings
 
-AnyCheck = TypeVar("AnyCheck", bound=Check)
 Fill = Callable[[Result], None]
 
 
@@ -46,18 +45,23 @@ class Lineup:
         self.case, self.session, self.scenario = case, case.session, case.scenario
         self.names, self.baseline = case.session.names, case.session.names[0]
         self.agreement = Agreement()
+        self.found: list[Result] = []  # By the checks so far.
 
     def prepare(self, name: str, settings: Settings | None = None) -> Prepared:
         """A new one. With other settings, it is a referee, and eager."""
+        open_device(self.case.device_of(name))  # Its absence is told before its code's faults.
+        variant = self.session.variant(name)
+        if settings or self.is_eager:
+            variant = replace(variant, backend=Backend)
+        return self.prepare_as(name, variant, settings)
+
+    def prepare_as(self, name: str, variant: Variant, settings: Settings | None = None) -> Prepared:
         device = open_device(self.case.device_of(name))
         if settings and settings.widen and not has_float64(device):
             device = open_device("cpu")
-        variant = self.session.variant(name)
         conditions = Conditions(
             (settings or self.case.settings(name)).with_amp(), device, self.session.switches[name]
         )
-        if settings or self.is_eager:
-            variant = replace(variant, backend=Backend)
         draw = self.case.draw()
         is_first = name == self.baseline and not settings
         baseline = None if is_first else partial(self.prepared, self.baseline)
@@ -118,4 +122,5 @@ class Lineup:
                 is_loaded = False
             if variant.known_failures and check.is_excusable(result):
                 variant.known_failures.apply(self, result, is_loaded)
+            self.found.append(result)
             yield result

@@ -41,6 +41,8 @@ def differentiable(output: object) -> Tensors:
 
 class Prepared:
     trains = has_fresh_inputs = gives_futures = False
+    # Around the variant's own code, wherever that is not timed.
+    watcher: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
 
     def __init__(
         self,
@@ -185,7 +187,7 @@ class Prepared:
         """One call, of which the first is remembered: it pays for all that is lazy."""
         synchronize(self.device)
         began = time.perf_counter()
-        with self.backend.watching():
+        with self.backend.watching(), self.watcher():
             output = call(*args)
         self.gives_futures |= wait_for_futures(output)
         synchronize(self.device)
@@ -201,7 +203,8 @@ class Prepared:
         """The output, in the baseline's form."""
         output = self.backend.restructure(self.run("forward", self.call, *self.args))
         if self.variant.output:
-            return evaluate(self.variant.output, self.scope | {"output": output})
+            with self.watcher():
+                return evaluate(self.variant.output, self.scope | {"output": output})
         return output
 
     def backward(self, output: Any) -> list[torch.Tensor]:

@@ -5,7 +5,7 @@ A formula may stand for any number or boolean in settings and in a check's optio
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from typing import TYPE_CHECKING, ClassVar, Protocol, TypeVar
 
 from .backend import Backend
 from .results import Result
@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from .draw import Draw
     from .lineup import Lineup
     from .prepared import Prepared
+
+# No time is reported without the spec's own proof that the variants agree.
+PROOFS = ("equivalence", "stress", "quality")
 
 
 class Demands(Protocol):
@@ -41,7 +44,7 @@ class Check:
     """Its fields are its options."""
 
     name: ClassVar[str]
-    needs_agreement: ClassVar[bool] = False  # Whether it brings equivalence along.
+    brings: ClassVar[Sequence[str]] = ()  # The checks that --check runs with it.
     asserts_itself: ClassVar[bool] = False  # Whether it applies them, to each of its trials.
     is_matrix: ClassVar[bool] = False  # Whether it is printed as variants by parts.
     asserts: Demands | None = None
@@ -55,6 +58,9 @@ class Check:
 
     def run(self, lineup: "Lineup") -> Iterator[Result]:
         raise NotImplementedError
+
+
+AnyCheck = TypeVar("AnyCheck", bound=Check)
 
 
 @dataclass
@@ -74,6 +80,7 @@ class Variant:
     settings: Scope = field(default_factory=dict)
     checks: dict[str, Scope] = field(default_factory=dict)  # Options of its own.
     known_failures: Excuses | None = None
+    lossy: bool = False
 
     def arguments(self) -> Sequence[str]:
         return wanted(self.call) if self.takes is None else self.takes
@@ -100,3 +107,7 @@ class Scenario:
     model: Formula | None = None
     settings: Scope = field(default_factory=dict)
     trains: bool = False
+    spec: str = ""  # Its path, for hints.
+
+    def find(self, kind: type[AnyCheck]) -> AnyCheck | None:
+        return next((check for check in self.checks if isinstance(check, kind)), None)

@@ -66,10 +66,8 @@ class Session:
         self.names = [first, *(k for k in others if k in (self.flags.variant or others))]
 
     def chosen(self, checks: Sequence[Check]) -> list[Check]:
-        """No time is reported without the spec's own proof that the variants agree."""
         names = set(self.flags.check or [check.name for check in checks])
-        if any(check.needs_agreement for check in checks if check.name in names):
-            names |= {"equivalence", "stress"}
+        names |= {name for check in checks if check.name in names for name in check.brings}
         return [check for check in checks if check.name in names]
 
     def variant(self, name: str) -> Variant:

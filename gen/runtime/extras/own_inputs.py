@@ -24,7 +24,7 @@ class OwnInputs:
         return set(wanted(self.make))
 
     def make_for(self, prepared: Prepared) -> Scope:
-        with prepared.entered(), prepared.conditions.autocast():
+        with prepared.entered(), prepared.conditions.autocast(), prepared.watcher():
             return dict(evaluate(self.make, prepared.scope))
 
     def overwritten(self, prepared: Prepared) -> set[str]:

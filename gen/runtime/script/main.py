@@ -97,7 +97,8 @@ class Run:
         if self.file:
             self.file.add(record)
         self.summary.add(record)
-        self.tally.add(record)
+        is_explained = any(check.name == "explain" for check in self.checks)
+        self.tally.add(record, "" if is_explained else self.session.scenario.spec)
         if is_proof(record, list(self.session.scenario.variants)):
             self.unproven.discard(record["check"])
 

@@ -1,9 +1,20 @@
 """From all results to the last line and the exit code. Needs no torch."""
 
 import collections
+import shlex
 from collections.abc import Sequence
 
 from ..core.results import Record, Status
+
+NEEDS_NO_PASS = {"explain"}  # It has nothing to say of variants that agree and are as fast.
+
+
+def explain_hint(record: Record, spec: str) -> str | None:
+    """The command that tells where a difference is made."""
+    is_difference = record["status"] == Status.FAIL and "path" in record["metrics"]
+    if not (spec and is_difference) or "against" in record or "compared" in record["metrics"]:
+        return None
+    return shlex.join(["specgen", "explain", spec, "--variant", record["variant"]])
 
 
 def is_proof(record: Record, variants: Sequence[str]) -> bool:
@@ -18,8 +29,11 @@ class Tally:
         self.counts: collections.Counter[Status] = collections.Counter()
         self.absences: dict[str, str | None] = {}  # Each is told once, and not counted.
         self.is_unchecked = False
+        self.hint: str | None = None
 
-    def add(self, record: Record) -> None:
+    def add(self, record: Record, spec: str = "") -> None:
+        """`spec` is the path of one that does not explain its own failures."""
+        self.hint = self.hint or explain_hint(record, spec)
         if record.get("absent_device"):
             self.absences.setdefault(record["device"], record["reason"])
         else:
@@ -34,10 +48,12 @@ class Tally:
             code, meaning = 1, "FAILED"
         elif strict and doubts:
             code, meaning = 1, "FAILED under --strict"
-        elif unproven:
+        elif unproven := unproven - NEEDS_NO_PASS:
             code, meaning = (3, f"NOT PROVEN (nothing passed {', '.join(sorted(unproven))})")
         lines = [f"skipped {device}: {why}" for device, why in self.absences.items()]
         if self.is_unchecked:
             lines.append("unchecked: no `equivalence` check showed that these agree")
+        if self.hint:
+            lines.append(f"to find where the difference is made: {self.hint}")
         counted = ", ".join(f"{n} {status}" for status, n in self.counts.most_common())
         return code, "\n".join(["", *lines, f"{meaning}: {counted or 'no results'}"])

@@ -197,6 +197,8 @@ class Equivalence(Check):
 
         contest.agreement.recheck = recheck
         for name in contest.names:
+            if sides_of(name).is_lossy:
+                continue
             verdicts = self.gravest(sides_of(name)).items()
             results = [self.to_result(contest, name, *item) for item in verdicts]
             contest.agreement.statuses[name] = {r.part: r.status for r in results}

@@ -27,6 +27,10 @@ class Sides:
     def variant(self) -> Prepared:
         return self.lineup.prepared(self.second)
 
+    @property
+    def is_lossy(self) -> bool:
+        return self.first != self.second and self.lineup.scenario.variants[self.second].lossy
+
     def translate(self, values: Leaves) -> Leaves:
         """From the first's names for weights to the second's."""
         return self.variant.weights.translate(values)

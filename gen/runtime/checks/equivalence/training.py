@@ -8,6 +8,7 @@ from ...core.case import Case
 from ...core.draw import Draw
 from ...core.prepared import Prepared
 from ...core.results import Status
+from ...core.scenario import Scenario
 from ...training.trainer import Trainer
 from ...values.trees import Leaves
 from .check import Equivalence, Verdicts
@@ -80,8 +81,7 @@ class TrainingEquivalence(Equivalence):
         return last.mark(Status.FAIL, f"{what} first diverge at step {failed}, in {last.reason}")
 
     def compare(self, sides: Sides, trial: Trial) -> Verdicts:
-        steps = sides.lineup.options(self, sides.variant.name).steps
-        trial = TrainingTrial(trial.number, trial.with_backward, steps=max(1, steps))
+        trial = replace(self.trial_for(sides, trial.with_backward), number=trial.number)
         verdicts = super().compare(sides, trial)
         if trial.with_backward:
             return verdicts
@@ -92,3 +92,8 @@ class TrainingEquivalence(Equivalence):
             if verdict.status == Status.FAIL:
                 verdicts[part] = self.first_failure(sides, trial, part, verdict)
         return verdicts
+
+
+def equivalence_of(scenario: Scenario) -> Equivalence:
+    """The spec's own, or else one with no options."""
+    return scenario.find(Equivalence) or (TrainingEquivalence if scenario.trains else Equivalence)()

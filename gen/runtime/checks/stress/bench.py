@@ -18,7 +18,7 @@ from ..equivalence.reference import Reference
 from ..equivalence.sides import Sides
 from .changes import EXTREMES, LAYOUTS, ORDERS, PATTERNS, TENSOR_CHANGES
 from .excuses import Excuse, usual_size
-from .probes import PARAM, Probe, amounts_of, spell_probe
+from .probes import PARAM, Probe, amounts_of, trial_of
 from .staging import CALL_KINDS, SHAKES, Stage, Stager
 
 TYING = {*ORDERS, *EXTREMES, *PATTERNS, "expanded"} - {"positive", "negative", "ascending"}
@@ -136,7 +136,7 @@ class Bench:
         supervisor, sides = self.own.lineup.session.supervisor, self.shared
         if not (is_apart := anew or self.needs_building(probe)):
             _ = sides.baseline, sides.variant  # What preparing does is not this probe's doing.
-        with supervisor.trying(f"probe {spell_probe(probe)}"):
+        with supervisor.trying(trial_of(probe)):
             supervisor.enter(None)
             stage, found = self.stager.stage(probe, anew), []
             sides = replace(sides, lineup=Lineup(stage.case)) if is_apart else sides

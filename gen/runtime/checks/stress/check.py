@@ -12,17 +12,16 @@ from ...core.results import Result, Status
 from ...core.scenario import Check
 from ...core.scope import Scope
 from ...values.trees import tensors_in
-from ..equivalence.check import Equivalence
 from ..equivalence.second_looks import constant_names, is_built_from_inputs
 from ..equivalence.sides import Sides
-from ..equivalence.training import TrainingEquivalence
+from ..equivalence.training import equivalence_of
 from .bench import Bench
 from .plans import Plans
-from .probes import PARTS, read_replay
+from .probes import PARTS, Probe, read_replay
 from .search import Search, StressMetrics
 from .sizes import Sizes
 from .space import Space
-from .staging import Stager
+from .staging import Stage, Stager
 
 
 def known_to_fail(lineup: Lineup, name: str) -> set[str]:
@@ -46,25 +45,27 @@ class Stress(Check):
     inputs: Sequence[str] = ()
     nonfinite: bool = False
 
-    def rule(self, lineup: Lineup) -> Equivalence:
-        usual = TrainingEquivalence() if lineup.scenario.trains else Equivalence()
-        return next((c for c in lineup.scenario.checks if isinstance(c, Equivalence)), usual)
-
     def stager(self, sides: Sides) -> Stager:
         space = replace(self.space, listed=self.inputs)
         return Stager(
             space, Sizes(sides.lineup.case, space, self.vary), is_built_from_inputs(sides)
         )
 
+    def stage_of(self, sides: Sides, part: str, counterexample: object) -> tuple[Stage, Probe]:
+        probe = read_replay(f"{part} {counterexample}")[1]
+        return self.stager(sides).stage(probe, anew=True), probe
+
     def search_for(self, lineup: Lineup, name: str) -> Search:
         if name == lineup.baseline:
             raise Skip("there is no other variant to hold against it")
+        if lineup.scenario.variants[name].lossy:
+            raise Skip("it is lossy, so `quality` judges it")
         options, sides = lineup.options(self, name), Sides(lineup, lineup.baseline, name)
         if not 0 < options.budget < math.inf or (options.trials is not None and options.trials < 1):
             raise Refusal("budget and trials must be above 0")
         if "output" in (ignored := known_to_fail(lineup, name)):
             raise Skip("its output is a known failure")
-        bench = Bench(sides, self.rule(lineup), stager := self.stager(sides), ignored)
+        bench = Bench(sides, equivalence_of(lineup.scenario), stager := self.stager(sides), ignored)
         constants = constant_names(sides)
         plans = Plans(
             stager.space,

@@ -85,6 +85,11 @@ def spell_probe(probe: Probe) -> str:
     return " ".join(word(*change) for change in probe)
 
 
+def trial_of(probe: Probe) -> str:
+    """What a supervisor puts a crash down to."""
+    return f"probe {spell_probe(probe)}"
+
+
 def read_replay(text: str) -> tuple[str, Probe]:
     """The part, and its probe."""
     part, *words = text.split() or [""]

@@ -8,7 +8,7 @@ from typing import Any
 from ...core.errors import FAILURES, Refusal, released
 from ...core.lineup import Lineup
 from ...core.results import Result, Status
-from ...core.scenario import Check
+from ...core.scenario import PROOFS, Check
 from ...core.scope import Formula, Scope
 from ...script.report import format_seconds
 from .blocks import BlockRunner
@@ -49,7 +49,7 @@ def measure_survivors(runners: dict[Any, Any], measure: Formula) -> dict[Any, Se
 
 @dataclass
 class Timing(Check):
-    name, needs_agreement = "timing", True
+    name, brings = "timing", PROOFS
     phases: Sequence[str] = ()
     budget: float = 1.0
     repeats: int | None = None
@@ -60,6 +60,7 @@ class Timing(Check):
     flops: TimingOption | None = None
     bytes: TimingOption | None = None
     items: TimingOption | None = None
+    roofline: TimingOption | None = None  # Last, as it reads the amounts.
 
     def needs_backward(self) -> bool:
         return any("backward" in phase for phase in self.phases)
@@ -104,9 +105,9 @@ class Timing(Check):
             ]
             result.summary += f", its own {' and '.join(keys)} untimed" if keys else ""
         describe_costs(runner, result)
+        result.settings = runner.settings
         for key, extra in self.extras().items():
             extra.describe(lineup, key, result)
-        result.settings = runner.settings
 
     def time_phase(self, lineup: Lineup, phase: str) -> Findings:
         def measure(alive: dict[str, BlockRunner]) -> dict[str, Series]:

@@ -4,27 +4,39 @@ import collections
 import contextlib
 import functools
 import sys
+import time
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
+from ...core.devices import synchronize
 from ...core.errors import FAILURES
 from .blocks import BlockRunner
 
 
 class CallCounter(TorchFunctionMode):
-    def __init__(self) -> None:
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
         self.counts: collections.Counter[str] = collections.Counter()
+        self.seconds: dict[str, float] = collections.defaultdict(float)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        self.counts[getattr(func, "__name__", "")] += 1
-        return func(*args, **kwargs or {})
+        name, began = getattr(func, "__name__", ""), time.perf_counter()
+        output = func(*args, **kwargs or {})
+        synchronize(self.device)
+        self.counts[name] += 1
+        self.seconds[name] += time.perf_counter() - began
+        return output
+
+    def share_unlike(self, other: "CallCounter") -> float:
+        """Of its time, that in the functions which the other calls more or less often."""
+        apart = sum(self.seconds[k] for k in self.counts if self.counts[k] != other.counts[k])
+        return apart / (sum(self.seconds.values()) or 1)
 
 
-def mix_of(runner: BlockRunner) -> dict[str, float]:
-    """Each torch function's share of the calls that it makes."""
-    counter = CallCounter()
+def mix_of(runner: BlockRunner) -> CallCounter:
+    counter = CallCounter(runner.prepared.device)
     with contextlib.suppress(*FAILURES), contextlib.ExitStack() as stack:
         if "torch._dynamo" in sys.modules:  # Or it would compile anew, with the counter inside.
             stack.enter_context(torch.compiler.set_stance("force_eager"))
@@ -33,7 +45,7 @@ def mix_of(runner: BlockRunner) -> dict[str, float]:
             snapshot.restore()
         with counter:
             runner.plain_work.call(*runner.plain_work.arguments())
-    return {name: count / counter.counts.total() for name, count in counter.counts.items()}
+    return counter
 
 
 def unlikeness_of(runners: dict[str, BlockRunner]) -> dict[str, float]:
@@ -46,8 +58,7 @@ def unlikeness_of(runners: dict[str, BlockRunner]) -> dict[str, float]:
         found[name] = 1.0
         if ways_of(runner) == ways_of(first):
             mix = mix_of(runner)
-            apart = sum(abs(mix.get(key, 0) - usual().get(key, 0)) for key in mix.keys() | usual())
-            found[name] = min(1, apart)
+            found[name] = min(1, mix.share_unlike(usual()) + usual().share_unlike(mix))
     return found
 
 

@@ -7,24 +7,16 @@ from ...core.errors import Refusal
 from ...core.lineup import Lineup
 from ...core.results import Result
 from ...core.scope import Formula, evaluate
-from .check import TimingOption
+from .amounts import count_bytes, count_flops
+from .check import Timing, TimingOption
 from .metrics import TimingMetrics
 
 RATE_UNITS = {"flops": "FLOP/s", "bytes": "B/s", "items": "items/s"}
 
 
-def count_flops(lineup: Lineup, name: str, phase: str) -> int:
-    from torch.utils.flop_counter import FlopCounterMode
-
-    # A referee is eager: the counter cannot see into what a backend compiled.
-    prepared = lineup.prepare(name, lineup.case.settings(name))
-    prepared.start(lineup.case.draw(), backward="backward" in phase)
-    with prepared.entered():
-        work = prepared.work(phase)
-        args = work.arguments()
-        with FlopCounterMode(display=False) as counter:
-            work.call(*args)
-    return int(counter.get_total_flops())
+def format_rate(rate: float, key: str) -> str:
+    power = sum(rate >= 999.5 * 1000**step for step in range(5))
+    return f"{rate / 1000**power:.3g} {' kMGTP'[power].strip()}{RATE_UNITS[key]}"
 
 
 @dataclass
@@ -36,8 +28,10 @@ class Amount(TimingOption):
     def describe(self, lineup: Lineup, key: str, result: Result) -> None:
         amount = evaluate(self.given, lineup.scope(result.variant))
         if amount == "auto":
-            if not (amount := count_flops(lineup, result.variant, result.part)):
-                result.summary += ", no operator that the FLOP counter knows"
+            count = count_flops if key == "flops" else count_bytes
+            if not (amount := count(lineup, result.variant, result.part)):
+                if key == "flops" and not getattr(lineup.scenario.find(Timing), "roofline", None):
+                    result.summary += ", no operator that the FLOP counter knows"
                 return
         if amount is None:
             return
@@ -45,6 +39,4 @@ class Amount(TimingOption):
             raise Refusal(f"{key} must be above 0, not {amount}")
         rate = float(amount) / cast(TimingMetrics, result.metrics)["seconds"]
         result.metrics = {**result.metrics, key: float(amount), f"{key}_per_second": rate}
-        power = sum(rate >= 999.5 * 1000**step for step in range(5))
-        unit = " kMGTP"[power].strip() + RATE_UNITS[key]
-        result.summary += f", {rate / 1000**power:.3g} {unit}"
+        result.summary += f", {format_rate(rate, key)}"

@@ -1,0 +1,1 @@
+"""`specgen capture`: from a model to specs of what takes its time."""

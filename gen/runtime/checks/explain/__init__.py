@@ -1,0 +1,1 @@
+"""Where a difference is made, and where a difference in time lies."""

@@ -1,0 +1,145 @@
+"""Telling where the variant's own code makes its error."""
+
+import collections
+from collections.abc import Iterable, Iterator
+
+from ...core.results import Result
+from ..equivalence.comparison import first_few
+from .hunt import Culprit, Hunt
+from .places import MOST_SHOWN, Place, answer, name_of_place, quoted_line
+from .sites import common_module, nearest_module
+from .tape import ENTERS, Entry, sample_distance
+
+MOST_PLOTTED = 400
+
+
+def working(region: list[Entry]) -> list[Entry]:
+    """One entry for each call of an operator."""
+    return list({entry.key[:4]: entry for entry in region if not entry.is_border}.values())
+
+
+def beyond(ours: list[Entry], theirs: list[Entry]) -> list[Entry]:
+    """The calls that one region has more of, less its views if it has others."""
+    left, found = collections.Counter(entry.operator for entry in theirs), []
+    for entry in reversed(ours):
+        left[entry.operator] -= 1
+        found += [entry] if left[entry.operator] < 0 else []
+    return [entry for entry in found[::-1] if entry.computes] or found[::-1]
+
+
+def listed(region: Iterable[Entry]) -> str:
+    return first_few(list(dict.fromkeys(entry.operator for entry in region)))
+
+
+def other_arguments(ours: list[Entry], theirs: list[Entry]) -> Iterator[tuple[Entry, str]]:
+    """For two regions with the same operators."""
+    ordered = (sorted(region, key=lambda entry: entry.operator) for region in (ours, theirs))
+    for one, other in zip(*ordered, strict=True):
+        for name, value in one.constants.items():
+            if (usual := other.constants.get(name, value)) != value:
+                yield one, f"{one.operator} has {name}={value:.60} for the baseline's {usual:.60}"
+
+
+def describe_culprit(culprit: Culprit, classes: dict[str, str]) -> Place:
+    end, ours, theirs = culprit.end, working(culprit.ours), working(culprit.theirs)
+    added, omitted = beyond(ours, theirs), beyond(theirs, ours)
+    guilty = (added or ours or [end])[-1]
+    where, site = common_module(entry.site.module for entry in ours or [end]), guilty.site
+    operator = guilty.operator if ours else ""
+    if added and omitted:
+        told = f"it runs {listed(added)} for the baseline's {listed(omitted)}"
+    elif added:
+        told, where = f"it also runs {listed(added)}", common_module(e.site.module for e in added)
+    elif omitted:
+        told, operator = f"it leaves out the baseline's {listed(omitted)}", omitted[0].operator
+        told += f" in {omitted[0].site.module}" if omitted[0].site.module not in classes else ""
+        where = nearest_module(common_module(entry.site.module for entry in omitted), classes)
+        site = site if site.module == where else site._replace(file="")
+    elif ours:
+        told = f"it runs {listed(ours)} as the baseline does, but on other tensors or weights"
+        if changed := next(other_arguments(ours, theirs), None):
+            site, operator, told = changed[0].site, changed[0].operator, changed[1]
+    else:
+        told = f"it gives {end.key[0]} another input" if end.operator == ENTERS else ""
+        told = told or "it returns another of its values"
+    if end.weight:
+        told, where = f"in the update of {end.weight}, {told}", end.weight.rpartition(".")[0]
+    lines = dict.fromkeys(entry.site.source for entry in added if entry.site.file)
+    if len(lines) > 1:
+        told += f", over {first_few(list(lines))}"
+    return Place(
+        where=where,
+        kind=classes.get(where, ""),
+        line=site.line,
+        source=site.source,
+        operator=operator,
+        backward=end.site.is_backward,
+        error=end.error,
+        told=told,
+    )
+
+
+def errors_along(hunt: Hunt) -> list[tuple[str, float]]:
+    """What each module or line gave, inherited errors and all, against the baseline's."""
+    run, found = hunt.first.run, dict[str, float]()
+    for entry in run.entries:
+        theirs = hunt.chosen.get(entry.key) or run.baseline.by_key.get(entry.key)
+        if entry.sample is None or entry.operator == ENTERS:
+            continue
+        if entry.value or (theirs and theirs.sample is not None and theirs.count == entry.count):
+            label = entry.site.module or entry.site.source or entry.operator
+            label += ", backward" if entry.site.is_backward else ""
+            if entry.value or not theirs or theirs.sample is None:
+                found[label] = max(entry.error, found.get(label, 0) if entry.is_border else 0)
+            else:
+                found[label] = sample_distance(entry.sample, theirs.sample)
+    return [(k, float(f"{error:.3g}")) for k, error in found.items()][:MOST_PLOTTED]
+
+
+def guess_of(hunt: Hunt) -> tuple[list[Culprit], str]:
+    """And why it is no more."""
+    last = hunt.last
+    if hunt.subject.agrees(last.seen):
+        run = hunt.first.run
+        rounded = sorted((e for e in run.entries if e.value and e.error), key=lambda e: -e.error)
+        if not rounded:
+            return [], "it agrees while it is watched, as when its own code compiles"
+        doubt = "no one place makes more than rounding does; these add the most"
+        return [Culprit([entry], [entry]) for entry in rounded[:MOST_SHOWN]], doubt
+    doubt = "no value was found whose replacement mends it"
+    if ours_theirs := next(last.pairs(), None):
+        return [last.culprit(*ours_theirs)], doubt
+    if last.ours or last.theirs:
+        return [Culprit(last.ours[:1] or last.run.entries[-1:], last.theirs[:1])], doubt
+    return [], "all its values are the baseline's; it differs in what it returns, or in what form"
+
+
+def sentence_for(place: Place, more: int) -> str:
+    name = f"the backward of {name_of_place(place)}" if place.get("backward") else ""
+    return f"made in {name or name_of_place(place)}" + (f", and {more} more" if more else "")
+
+
+def report_places(
+    result: Result, places: list[Place], doubt: str | None, words: str, proof: str
+) -> None:
+    details = [f"with {words}:"] if words else []
+    for place in places[:MOST_SHOWN]:
+        error = f"; {place['error']:.2g} off" if place.get("error") else ""
+        details += [f"{sentence_for(place, 0)}: {place['told']}{error}", *quoted_line(place)]
+    if len(places) > MOST_SHOWN:
+        details.append(f"and in {first_few([name_of_place(p) for p in places[MOST_SHOWN:]])}")
+    sentence = sentence_for(places[0], len(places) - 1) if places else ""
+    answer(result, sentence, places, doubt, details if doubt else [*details, proof])
+
+
+def report_hunt(result: Result, hunt: Hunt) -> None:
+    guesses, doubt = ([], None) if hunt.is_confirmed else guess_of(hunt)
+    places: dict[object, Place] = {}
+    for culprit in filter(lambda culprit: culprit.ours, [*hunt.culprits, *guesses]):
+        place = describe_culprit(culprit, hunt.last.run.classes)
+        is_update = bool(culprit.end.weight)
+        key = culprit.end.origin if is_update else (place["where"], place["source"])
+        places.setdefault((key, place["backward"]), place)
+    proof = "with the baseline's values there, the variant agrees"
+    report_places(result, list(places.values()), doubt, hunt.subject.words, proof)
+    result.metrics = {**result.metrics, "errors": errors_along(hunt)}

@@ -1,0 +1,110 @@
+"""The trial on which two variants differ."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from ...core.draw import Draw
+from ...core.lineup import Lineup
+from ...core.prepared import Prepared
+from ...core.results import Result, Status
+from ..equivalence.check import Equivalence
+from ..equivalence.judge import Judge, make_rule
+from ..equivalence.observation import Observation
+from ..equivalence.reference import Reference
+from ..equivalence.sides import Sides
+from ..equivalence.tolerance import Rule
+from ..equivalence.training import TrainingTrial, equivalence_of
+from .recorder import Recorder
+
+AnyRecorder = TypeVar("AnyRecorder", bound=Recorder)
+
+
+@dataclass
+class Subject:
+    sides: Sides
+    reference: Reference
+    part: str  # Of equivalence.
+    words: str = ""  # For a counterexample.
+
+    @functools.cached_property
+    def options(self) -> Equivalence:
+        lineup = self.sides.lineup
+        return lineup.options(equivalence_of(lineup.scenario), self.sides.second)
+
+    @functools.cached_property
+    def rule(self) -> Rule:
+        return make_rule(self.sides, self.part, self.options)
+
+    @property
+    def draw(self) -> Draw:
+        return self.reference.draw
+
+    def observe(self, prepared: Prepared, recorder: Recorder | None = None) -> Observation:
+        if recorder:
+            prepared.watcher = functools.partial(recorder.watching, prepared)
+        try:
+            return self.reference.trial.observe(prepared, self.draw, self.sides.lineup.case)
+        finally:
+            prepared.watcher = contextlib.nullcontext
+
+    def record(self, prepared: Prepared, recorder: AnyRecorder) -> AnyRecorder:
+        self.observe(prepared, recorder)
+        return recorder
+
+    def judge(self) -> Judge:
+        options = replace(self.options, equal_nan=self.options.equal_nan or bool(self.words))
+        return Judge(self.sides, self.reference, self.part, options)
+
+    def agrees(self, seen: Observation) -> bool:
+        verdict = self.judge().verdict(seen)
+        return not verdict or verdict.status != Status.FAIL
+
+    def run_eagerly(self) -> "Subject":
+        """The same trial, with no backend on either side."""
+        sides = self.sides
+        if sides.baseline.backend.name == sides.variant.backend.name == "eager":
+            return self
+        lineup = Lineup(sides.lineup.case.redrawn(sides.lineup.case.draw()), is_eager=True)
+        reference = Reference(lineup, sides.first, self.reference.trial, self.draw)
+        return replace(self, sides=replace(sides, lineup=lineup), reference=reference)
+
+
+def failure_of(lineup: Lineup, name: str) -> Result | None:
+    """A wrong output makes all else wrong, so it comes first; and a shrunk trial is quicker."""
+    failed = [
+        result
+        for result in lineup.found
+        if result.variant == name
+        and result.status in (Status.FAIL, Status.XFAIL)
+        and "path" in result.metrics
+        and not (result.reason or "").startswith("assert ")
+    ]
+    order = ["output", "inputs", "gradients", "state"]
+    return min(
+        failed,
+        key=lambda r: (order.index(str(r.metrics.get("compared", r.part))), r.check != "stress"),
+        default=None,
+    )
+
+
+@contextlib.contextmanager
+def subject_of_failure(lineup: Lineup, failure: Result) -> Iterator[Subject]:
+    metrics: dict[str, Any] = dict(failure.metrics)
+    sides, part = Sides(lineup, lineup.baseline, failure.variant), metrics.get("compared")
+    part = part or failure.part
+    trial = equivalence_of(lineup.scenario).trial_for(sides, part == "gradients")
+    if isinstance(trial, TrainingTrial):
+        trial.steps = metrics.get("step", trial.steps)
+    if failure.check == "stress":
+        stress: Any = next(c for c in lineup.scenario.checks if c.name == failure.check)
+        stage = stress.stage_of(sides, failure.part, metrics["counterexample"])[0]
+        sides, trial.history = replace(sides, lineup=Lineup(stage.case)), stage.history
+        reference = Reference(sides.lineup, sides.first, trial, stage.draw)
+        yield Subject(sides, reference, part, failure.summary or "the spec's own inputs")
+        return
+    trial = replace(trial, number=metrics.get("trial", 1) - 1, is_primed="trial" in metrics)
+    with Reference.of(lineup, sides.first, trial) as reference:
+        yield Subject(sides, reference, part)

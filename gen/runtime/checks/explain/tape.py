@@ -1,0 +1,128 @@
+"""The values that flowed through a run, kept on disk so that memory does not grow with depth."""
+
+import ctypes
+import functools
+import math
+import tempfile
+from dataclasses import dataclass, field
+
+import torch
+
+from .sites import Site
+
+SAMPLED = 256  # Elements of each value that stay in memory, to find its like by.
+ENTERS, LEAVES = "input", "output"  # In place of an operator, at a module's border.
+EntryKey = tuple[str, bool, str, int, int]  # Module, is backward, operator, call, tensor.
+
+
+@functools.lru_cache(256)
+def sampled_positions(count: int, device: torch.device) -> torch.Tensor:
+    if count <= SAMPLED:
+        return torch.arange(count, device=device)
+    drawn = torch.Generator().manual_seed(0)
+    return torch.randint(count, (SAMPLED,), generator=drawn).to(device)
+
+
+def sample_of(tensor: torch.Tensor) -> torch.Tensor:
+    """Real and finite. A mask's -1e9 or -inf would drown the rest, and counts as zero."""
+    taken = tensor.take(sampled_positions(tensor.numel(), tensor.device)).cpu()
+    taken = (taken.real + taken.imag if taken.is_complex() else taken).double()
+    return taken.where(taken.abs() < 1e9, 0)
+
+
+def sample_distance(ours: torch.Tensor, theirs: torch.Tensor) -> float:
+    """Relative to the larger, so from 0 to 2."""
+    return float((ours - theirs).norm() / (max(ours.norm(), theirs.norm()) + 1e-300))
+
+
+@dataclass(eq=False)
+class Stored:
+    """One content, however many tensors had it."""
+
+    offset: int
+    count: int
+    dtype: torch.dtype
+    sample: torch.Tensor
+
+    @functools.cached_property
+    def typical(self) -> float:
+        sizes = self.sample.abs()
+        return float(sizes[sizes > 0].median().nan_to_num())
+
+
+@dataclass(eq=False)
+class Entry:
+    """A tensor that an operator gave, or that crossed a module's border."""
+
+    key: EntryKey
+    site: Site
+    origin: tuple[object, ...]  # The same wherever the same code did it.
+    parents: list["Entry"]
+    shape: tuple[int, ...] = ()
+    computes: bool = True  # Not a view or a border.
+    constants: dict[str, str] = field(default_factory=dict)  # Its other arguments, by name.
+    weight: str = ""  # The one that it wrote to.
+    sample: torch.Tensor | None = None  # None if it is no plain tensor.
+    value: Stored | None = None  # The baseline's that it equals, or was given.
+    error: float = 0  # Against that, before it was given.
+    own: Stored | None = None  # What it held before.
+    stands_for: "Entry | None" = None  # The baseline's, if it was given that one's value.
+
+    @property
+    def operator(self) -> str:
+        return self.key[2]
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_border(self) -> bool:
+        return self.operator in (ENTERS, LEAVES)
+
+
+@dataclass
+class Tape:
+    by_count: dict[int, list[Stored]] = field(default_factory=dict)
+    by_sample: dict[tuple[object, ...], list[Stored]] = field(default_factory=dict)
+    samples: dict[int, torch.Tensor] = field(default_factory=dict)  # Of by_count, stacked.
+
+    def __post_init__(self) -> None:
+        self.file = tempfile.TemporaryFile()
+
+    def close(self) -> None:
+        self.file.close()
+
+    @staticmethod
+    def memory_of(flat: torch.Tensor) -> ctypes.Array[ctypes.c_char]:
+        return (ctypes.c_char * flat.nbytes).from_address(flat.data_ptr())
+
+    def write(self, tensor: torch.Tensor, sample: torch.Tensor) -> Stored:
+        flat = tensor.cpu().resolve_conj().resolve_neg().contiguous()
+        stored = Stored(self.file.seek(0, 2), flat.numel(), flat.dtype, sample)
+        self.file.write(self.memory_of(flat))
+        return stored
+
+    def read(self, stored: Stored) -> torch.Tensor:
+        flat = torch.empty(stored.count, dtype=stored.dtype, device="cpu")
+        self.file.seek(stored.offset)
+        self.file.readinto(self.memory_of(flat))
+        return flat
+
+    def keep(self, tensor: torch.Tensor, sample: torch.Tensor) -> Stored:
+        """As one of the baseline's values."""
+        known = self.by_sample.setdefault((tensor.numel(), tensor.dtype, *sample.tolist()), [])
+        for stored in known[-2:]:
+            if torch.equal(self.read(stored).view(tensor.shape), tensor.cpu()):
+                return stored
+        known.append(stored := self.write(tensor, sample))
+        self.by_count.setdefault(stored.count, []).append(stored)
+        return stored
+
+    def nearest(self, count: int, sample: torch.Tensor, most: int) -> list[Stored]:
+        if not (known := self.by_count.get(count)):
+            return []
+        if count not in self.samples:
+            self.samples[count] = torch.stack([stored.sample for stored in known])
+        order = (self.samples[count] - sample).norm(dim=1).argsort(stable=True)
+        return [known[index] for index in order[:most].tolist()]

@@ -1,0 +1,118 @@
+"""Measuring both sides site by site, in turns."""
+
+import contextlib
+import functools
+import random
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import torch
+
+from ...core.devices import synchronize
+from ..timing.blocks import BlockRunner
+from ..timing.ratios import Speedup
+from ..timing.schedule import LONG_CALL
+from ..timing.stalls import Usage
+from .operator_counts import COMPILED, Marker, Operations, operations_by_site
+from .sites import Site, modules_of
+from .tracer import SiteMeter
+
+FEWEST_ROUNDS, MOST_ROUNDS = 16, 400
+PROFILES = 3  # Of which the quickest counts.
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Of paired differences, by their trimmed mean."""
+
+    values: list[float]
+
+    @functools.cached_property
+    def mean(self) -> float:
+        return statistics.fmean(Speedup(self.values, "rounds").kept())
+
+    def interval(self, level: float) -> tuple[float, float]:
+        half = Speedup(self.values, "rounds").half_width(level)
+        return self.mean - half, self.mean + half
+
+
+@dataclass
+class TimedSide:
+    runner: BlockRunner
+    wholes: list[float] = field(default_factory=list)
+    rounds: list[dict[Site, float]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.prepared = self.runner.prepared
+        self.modules = modules_of(self.prepared)
+        self.is_opaque = True  # Until it is known to have no compiled part, which would recompile.
+        names = [name for found in self.operations().values() for name in found.calls]
+        is_compiled = any(name.startswith(COMPILED) for name in names)
+        self.is_opaque = is_compiled or self.prepared.backend.name != "eager"
+
+    def clock(self) -> float:
+        synchronize(self.prepared.device)
+        return time.perf_counter()
+
+    def call(self, tracer: SiteMeter, is_traced: bool = True) -> SiteMeter:
+        runner = self.runner
+        with runner.entered(), contextlib.ExitStack() as stack:
+            for snapshot in filter(None, (runner.state, runner.inputs)):
+                snapshot.restore()
+            if is_traced and not self.is_opaque:
+                stack.enter_context(tracer.tracing(self.modules))
+            args = runner.work.arguments()
+            tracer.begin()
+            runner.work.call(*args)
+            tracer.move(Site())
+        return tracer
+
+    def measure(self, is_traced: bool) -> None:
+        clock = time.perf_counter if self.prepared.device.type == "cpu" else self.clock
+        if self.runner.last_seconds < LONG_CALL:  # The other side has cooled the caches.
+            self.call(SiteMeter(clock), is_traced)
+        tracer = self.call(SiteMeter(clock), is_traced)
+        if is_traced:
+            self.rounds.append(tracer.less_own_cost())
+        else:
+            self.wholes.append(sum(tracer.spent.values()))
+
+    def page_faults(self) -> dict[Site, float]:
+        runs = [
+            self.call(SiteMeter(lambda: Usage.now().page_faults)).spent for _ in range(PROFILES)
+        ]
+        return sorted(runs, key=lambda run: sum(run.values()))[PROFILES // 2]
+
+    def operations(self) -> dict[Site, Operations]:
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profiler:
+            self.call(marker := Marker())
+        return operations_by_site(profiler, marker.marked)
+
+    def quickest_operations(self) -> dict[Site, Operations]:
+        def seconds(found: Operations) -> float:
+            return sum(found.seconds.values())
+
+        runs = [self.operations() for _ in range(PROFILES)]
+        return {site: min((run[site] for run in runs), key=seconds) for site in list(runs[0])}
+
+
+def measure_in_turns(
+    sides: list[TimedSide], seconds: float, end: float, is_settled: Callable[[], bool]
+) -> None:
+    """For these seconds, and then until the end for as long as the answer is in doubt."""
+    turns = [functools.partial(s.measure, is_traced) for s in sides for is_traced in (False, True)]
+    began, shuffler = time.monotonic(), random.Random()
+    for done in range(1, MOST_ROUNDS + 1):
+        for turn in shuffler.sample(turns, len(turns)):
+            turn()
+        now = time.monotonic()
+        if done >= 4 and now > end:
+            return
+        if done >= FEWEST_ROUNDS and now > began + seconds and done % 4 == 0:
+            if is_settled() or (done >= 4 * FEWEST_ROUNDS and now > began + 4 * seconds):
+                return
+        if done % 4 == 0:  # Or where a weight happens to lie would seem to be a place.
+            for side in sides:
+                side.runner.rebuild()
