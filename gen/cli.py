@@ -183,7 +183,9 @@ def explain(paths: tuple[Path, ...], json_file: Path | None, timeout: float, **c
     help="Put the specs in this folder.",
 )
 @click.option(
-    "--top", type=click.IntRange(1), help="This many.  [default: those that take 99% of the time]"
+    "--top",
+    type=click.IntRange(1),
+    help="This many.  [default: those that take nearly all the time]",
 )
 @click.option(
     "--by",

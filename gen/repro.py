@@ -12,7 +12,6 @@ from typing import Any
 from .compiler.analysis.model import Spec
 from .compiler.api import Compiled, compile_file, only_checks, with_checks
 from .compiler.emitting.region import render_region
-from .compiler.emitting.render import Origin
 from .compiler.emitting.repro import REPRO_SIGNATURE, as_compared, render_repro
 from .console import complain
 from .errors import Fault, NothingMatched, UsageFault
@@ -98,7 +97,7 @@ def write_region(compiled: Compiled, selection: Selection, out: Path, timeout: f
     kinds = [kind for kind in CHECKS[:2] if kind in compiled.spec.checks]
     (selection := replace(selection, checks=[*kinds, "explain"])).check_against([compiled.spec])
     # Without timing, which explain would bring along.
-    compiled = only_checks(compiled, Origin(compiled.spec.name), selection.checks)
+    compiled = only_checks(compiled, selection.checks)
     for record in run_check(compiled, selection, timeout):
         facts: Any = record["metrics"].get("facts")
         if record["check"] == "explain" and facts:
@@ -119,7 +118,7 @@ def write_repro(
 ) -> int:
     kind, _, part = (check or ("stress" if selection.adds_stress() else "")).partition("/")
     added = [*selection.added_checks(), *({kind} & {"stress", "explain"})]
-    compiled = with_checks(compile_file(path), Origin(path.name), added)
+    compiled = with_checks(compile_file(path), added)
     spec = compiled.spec
     if out and out.is_file() and REPRO_SIGNATURE.encode() not in out.read_bytes()[:400]:
         raise Fault(f"{out} was not written by `specgen repro`; move it away, or use another -o")
@@ -139,7 +138,7 @@ def write_repro(
     selection = replace(selection, checks=kinds)
     selection.check_against([spec])
     record = choose_result(run_check(compiled, selection, timeout), spec, selection, part)
-    text = render_repro(spec, record)
+    text = render_repro(spec, record, compiled.origin.folder)
     if out:
         write_atomically(out, text.encode())
     else:

@@ -39,6 +39,7 @@ import shlex
 import shutil
 import site
 import statistics
+import subprocess
 import tempfile
 import textwrap
 import threading
@@ -59,7 +60,7 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property, partial
 from importlib import import_module
@@ -243,6 +244,12 @@ def is_plain(tensor: torch.Tensor) -> bool:
     )
 
 
+def inner_tensors(tensor: torch.Tensor) -> list[torch.Tensor]:
+    """Those that a subclass is made of."""
+    flatten = getattr(tensor, "__tensor_flatten__", None)
+    return [getattr(tensor, name) for name in flatten()[0]] if flatten else []
+
+
 def flagged_like(tensor: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
     """Toggles the lazy conjugation and negation that `like` has."""
     tensor = tensor.conj() if like.is_conj() else tensor
@@ -278,6 +285,8 @@ class Strided:
         """Of two such parts, of one shape and dtype."""
         if is_plain(old) and is_plain(new):
             return torch.equal(bits_of(old), bits_of(new))
+        if inner := inner_tensors(old):  # Such as torchao's, which have no `==`.
+            return type(old) is type(new) and all(map(identical, inner, inner_tensors(new)))
         return bool(((old == new) | (old != old) & (new != new)).all())
 
     def home(self, tensor: torch.Tensor) -> int:
@@ -992,6 +1001,7 @@ class Backend:
     uses_torch_memory = True
     replays_graphs = False  # Whether it records CUDA graphs, which are tied to addresses.
     is_foreign = False  # Whether it has weights and random numbers of its own.
+    weight_bytes: int | None = None  # Of those weights, where they differ from torch's.
 
     def __init__(self, prepared: "Prepared") -> None:
         self.prepared = prepared
@@ -1087,7 +1097,7 @@ class Record(TypedDict, total=False):
 
 # ---- What to run. A script builds this, and so can any program from its own objects.
 # No time is reported without the spec's own proof that the variants agree.
-PROOFS = ("equivalence", "stress", "quality")
+PROOFS = ("equivalence", "stress", "quality", "generation")
 
 
 class Demands(Protocol):
@@ -1097,6 +1107,13 @@ class Demands(Protocol):
 
     def about(self, names: set[str]) -> "Demands":
         """Those that take any of the names."""
+
+    def without(self, names: set[str]) -> "Demands":
+        """Those that take none of them."""
+
+
+class Source(Protocol):
+    def items(self, seed: int, scope: Scope) -> Iterator[Scope]: ...
 
 
 class Excuses(Protocol):
@@ -1171,13 +1188,19 @@ class Scenario:
     where: bool | Formula = True
     devices: Sequence[str] = ("cpu",)
     let: Scope | Formula = field(default_factory=dict)
+    data: Source | None = None
     inputs: Scope | Formula = field(default_factory=dict)
     keep_dtype: Sequence[str] = ()
     requires_grad: Scope = field(default_factory=dict)
     model: Formula | None = None
     settings: Scope = field(default_factory=dict)
     trains: bool = False
+    choose: Check | None = None  # It follows whichever checks ran.
     spec: str = ""  # Its path, for hints.
+
+    def exact_names(self) -> list[str]:
+        """Of the variants that `equivalence` judges."""
+        return [name for name, variant in self.variants.items() if not variant.lossy]
 
     def find(self, kind: type[AnyCheck]) -> AnyCheck | None:
         return next((check for check in self.checks if isinstance(check, kind)), None)
@@ -1189,6 +1212,7 @@ TRIAL_STRIDE = 1_000_003
 BATCH_STRIDE = 4096
 FRESH_OFFSET = 2048  # For inputs that are drawn while timing, between those of batches.
 FOLLOWING_OFFSET = 6  # For inputs that are made again from changed ones.
+DATA_OFFSET = 7  # For data; the next is for the inputs of its first item.
 REDRAW_STRIDE = 10_007  # For other weights.
 
 
@@ -1204,6 +1228,7 @@ class Supervisor:
     def __init__(self) -> None:
         self.lost: dict[str, str] = {}  # Why each type of device can run nothing more.
         self.trial = ""  # The input that is being tried, where a check tries many.
+        self.command = list(sys.argv)
 
     @contextlib.contextmanager
     def trying(self, trial: str) -> Iterator[None]:
@@ -1220,6 +1245,16 @@ class Supervisor:
 
     def enter(self, variant: str | None) -> None:
         """Before a variant's code runs, or with None what all share. It may refuse."""
+
+    def run_again(self, flag: str, told: str) -> str:
+        """This run with one more flag, in a new process that reads a line. Gives its output."""
+        return self.output_of([sys.executable, *self.command, flag], told)
+
+    @staticmethod
+    def output_of(command: list[str], told: str) -> str:
+        pipe, line = subprocess.PIPE, f"{told}\n".encode()
+        done = subprocess.run(command, input=line, stdout=pipe, stderr=subprocess.STDOUT)
+        return done.stdout.decode(errors="replace")
 
     def share(self, key: object, drawn: Drawn) -> Drawn:
         """Where environments are compared, all get the numbers that the first drew."""
@@ -1855,6 +1890,9 @@ class ExportingBackend(FlatBackend):
         """A spec gives dynamic_shapes by input name; the exported module takes one tuple."""
         options = self.options()
         shapes = options.get("dynamic_shapes")
+        if shapes == "auto":
+            free = torch.export.Dim.AUTO
+            shapes = {k: dict.fromkeys(range(t.dim()), free) for k, t in module.inputs.items()}
         if not isinstance(shapes, dict):
             return options
         if strangers := shapes.keys() - module.inputs.keys():
@@ -2377,6 +2415,8 @@ class OnnxruntimeBackend(ExportingBackend):
             path = os.path.join(folder, "model.onnx")
             torch.onnx.export(module, tensors, path, input_names=names, **options)
             graph = self.onnx.load(path, load_external_data=False).graph
+            stored = sum(os.path.getsize(entry) for entry in os.scandir(folder))
+            self.weight_bytes = stored - sum(node.ByteSize() for node in graph.node)
             self.code = "\n".join(
                 f"{', '.join(n.output)} = {n.op_type}({', '.join(n.input)})" for n in graph.node
             )
@@ -2508,6 +2548,513 @@ class TraceBackend(FlatBackend):
 
     def graph(self) -> GraphFacts:
         return describe_jit(str(self.current.inlined_graph))
+
+
+# ---- One run of a scenario.
+Made = TypeVar("Made")
+
+
+class Outcomes:
+    """Does each thing once, and remembers its value or its error."""
+
+    def __init__(self) -> None:
+        self.known: dict[object, tuple[Any, BaseException | None]] = {}
+
+    def get(self, key: object, make: Callable[[], Made]) -> Made:
+        if key not in self.known:
+            try:
+                self.known[key] = make(), None
+            except FAILURES as error:
+                self.known[key] = None, released(error)
+        value, failure = self.known[key]
+        if failure:
+            raise failure
+        return cast(Made, value)
+
+
+@dataclass
+class Flags:
+    """What a run may choose, named as on a script's command line."""
+
+    overrides: dict[str, list[Any]] = field(default_factory=dict)
+    device: Sequence[str] = ()
+    variant: Sequence[str] = ()
+    check: Sequence[str] = ()
+    case: Sequence[str] = ()
+    seed: int | None = None
+    repeats: int | None = None
+    budget: float | None = None
+    replay: str | None = None
+    json: str | None = None
+    out: str = "specgen-out"
+    strict: bool = False
+    listing: bool = False
+    alone: str | None = None  # Set in a process that `memory` starts for one variant.
+
+    def __post_init__(self) -> None:
+        if self.alone:
+            self.check, self.json = ["memory"], None
+
+
+@dataclass
+class Session:
+    """What all cases share."""
+
+    scenario: Scenario
+    flags: Flags = field(default_factory=Flags)
+    supervisor: Supervisor = field(default_factory=Supervisor)
+    loaded: Outcomes = field(default_factory=Outcomes)
+
+    def __post_init__(self) -> None:
+        self.switches: dict[str, Scope] = {name: {} for name in self.scenario.variants}
+        first, *others = self.scenario.variants
+        self.names = [first, *(k for k in others if k in (self.flags.variant or others))]
+
+    def chosen(self, checks: Sequence[Check]) -> list[Check]:
+        names = set(self.flags.check or [check.name for check in checks])
+        names |= {name for check in checks if check.name in names for name in check.brings}
+        return [check for check in checks if check.name in names]
+
+    def variant(self, name: str) -> Variant:
+        """All of it, once the spec's imports and code and its own have run."""
+        variant = self.scenario.variants[name]
+        self.supervisor.enter(name)
+
+        def load() -> Scope:
+            if self.scenario.load_error:
+                raise self.scenario.load_error
+            if not variant.load:
+                return {}
+            seed_all(0)  # What its code draws is then the same in every process.
+            with own_switches(self.switches[name]):
+                return variant.load()
+
+        try:
+            return replace(variant, **self.loaded.get(name, load))
+        except ModuleNotFoundError as error:
+            raise skip_if_absent(error, self.scenario.modules) from None
+
+
+# ---- From params, sweep and overrides to the values of each case. Needs no torch.
+MAX_CASES = 100_000
+
+
+def read_value(text: str) -> object:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def expand_cases(params: Scope, sweep: Sequence[Scope], overrides: Scope) -> list[Scope]:
+    grids = [grid | overrides for grid in sweep or [{}]]
+    if sum(math.prod(map(len, grid.values())) for grid in grids) > MAX_CASES:
+        raise Refusal(f"the sweep has more than {MAX_CASES:,} cases")
+    cases: dict[str, Scope] = {}
+    for grid in grids:
+        for values in itertools.product(*grid.values()):
+            case = params | dict(zip(grid, values, strict=True))
+            cases.setdefault(repr(sorted(case.items())), case)
+    return list(cases.values())
+
+
+def case_matches(number: int, case: Scope, filters: Sequence[str]) -> bool:
+    """Filters on one name, or on the number, are alternatives; all names must hold."""
+    held: dict[str, bool] = {}
+    known = case | {"": number}
+    for text in filters:
+        name, _, value = text.partition("=") if "=" in text else ("", "", text)
+        is_met = name in known and read_value(value) in [known[name]]
+        held[name] = held.get(name, False) or is_met
+    return all(held.values())
+
+
+# ---- One set of params on one device: what is drawn for it, and each variant's settings.
+class Case:
+    def __init__(self, session: Session, number: int, values: Scope, device: str) -> None:
+        self.session, self.scenario = session, session.scenario
+        self.number, self.values, self.device = number, values, device
+        swept = set(SETTING_NAMES) - self.scenario.params.keys()
+        self.params = {k: v for k, v in values.items() if k not in swept}
+        self.swept = {k: v for k, v in values.items() if k in swept}
+        self.outcomes = Outcomes()
+
+    @functools.cached_property
+    def seed(self) -> int:
+        given = self.session.flags.seed
+        return int(evaluate(self.scenario.seed, self.params) if given is None else given)
+
+    def derive(self) -> Scope:
+        seed_all(self.seed)
+        params = copy.deepcopy(self.params)
+        values = params | dict(evaluate(self.scenario.let, SHARED_SCOPE | params))
+        if self.scenario.data:
+            values |= next(self.scenario.data.items(self.seed, SHARED_SCOPE | values))
+            seed_all(self.seed + DATA_OFFSET + 1)
+        return values
+
+    def is_kept(self) -> bool:
+        where = self.scenario.where
+        if not callable(where) or self.scenario.load_error:
+            return bool(where)
+        with contextlib.suppress(Skip):
+            open_device(self.device)
+        try:
+            device = torch.device(self.device)
+        except RuntimeError:
+            return True  # To be reported as skipped.
+        dtype = dtype_of((self.scenario.settings | self.swept).get("dtype"))
+        scope = self.swept | {"device": device, "dtype": dtype or torch.float32}
+        scope |= self.params
+        if not scope.keys() >= set(wanted(where)):
+            scope |= self.derive()
+        return bool(evaluate(where, scope))
+
+    def first_draw(self) -> Draw:
+        supervisor, dtype = self.session.supervisor, torch.get_default_dtype()
+        supervisor.enter(None)
+        values = supervisor.share("let", self.derive())
+        return Draw(self.scenario, supervisor, self.seed, values, dtype).complete()
+
+    def draw(self, trial: int = 0) -> Draw:
+        """Later trials have other inputs or items, and the same weights."""
+        first = self.outcomes.get("draw", self.first_draw)
+        if trial and self.scenario.data:
+            return next(itertools.islice(self.draws(trial + 1), trial, None))[1]
+        return first.reseeded(TRIAL_STRIDE * trial) if trial else first
+
+    def draws(self, fewest: int) -> Iterator[tuple[int, Draw]]:
+        """Each with its item's number: whole passes through the data, until there are enough."""
+        first, data, count = self.draw(), self.scenario.data, 0
+        while count < fewest:
+            items = data.items(self.seed, SHARED_SCOPE | first.values) if data else [Scope()]
+            for index, item in enumerate(items, start=0 if data else count):
+                other = replace(first, values=first.values | item)
+                yield index, other.reseeded(TRIAL_STRIDE * count) if count else first
+                count += 1
+
+    def redrawn(self, draw: Draw) -> "Case":
+        """The same case, as if this had been its first draw."""
+        other = Case(self.session, self.number, self.values, self.device)
+        other.outcomes.get("draw", lambda: draw)
+        return other
+
+    def device_of(self, name: str) -> str:
+        return self.scenario.variants[name].device or self.device
+
+    def scope(self, name: str) -> Scope:
+        """What the variant's expressions see before it is prepared."""
+        given = self.scenario.settings | self.swept | self.scenario.variants[name].settings
+        dtype = dtype_of(given.get("dtype")) or torch.float32
+        own = {"device": torch.device(self.device_of(name)), "dtype": dtype}
+        return self.swept | own | self.draw().values | self.draw().inputs
+
+    def settings(self, name: str) -> Settings:
+        spelled = self.scenario.swept_expressions
+        given = {"mode": "train" if self.scenario.trains else "eval"} | self.scenario.settings
+        given |= {k: spelled.get(k, {}).get(str(v), v) for k, v in self.swept.items()}
+        given |= self.session.variant(name).settings
+        found = {k: evaluate(v, self.scope(name)) for k, v in given.items()}
+        for key, value in found.items():
+            check_setting(key, value)
+        return Settings(**found)
+
+
+def select_cases(session: Session) -> list[Case]:
+    """Those that `where` and --case keep, on each device."""
+    scenario, flags = session.scenario, session.flags
+    devices = list(dict.fromkeys(flags.device or scenario.devices))
+    if all(pins := [scenario.variants[name].device or "" for name in session.names]):
+        devices = pins[:1]
+    cases: list[Case] = []
+    number = 0
+    for values in expand_cases(scenario.params, scenario.sweep, flags.overrides):
+        kept = [d for d in devices if Case(session, number, values, d).is_kept()]
+        if case_matches(number, values, flags.case):
+            cases += [Case(session, number, values, device) for device in kept]
+        number += bool(kept)
+    return cases
+
+
+# ---- The variants of one case, each prepared when a check first needs it.
+Fill = Callable[[Result], None]
+
+
+@dataclass
+class Agreement:
+    """What equivalence found, by name and part, and a way to look again."""
+
+    statuses: dict[str, dict[str, Status]] = field(default_factory=dict)
+    recheck: Callable[[str], str | None] = lambda name: None
+
+    def on_forward(self, name: str) -> dict[str, Status]:
+        return {k: status for k, status in self.statuses.get(name, {}).items() if k != "gradients"}
+
+    def is_checked(self, name: str) -> bool:
+        return set(self.on_forward(name).values()) == {Status.PASS}
+
+    def first_failure(self, name: str) -> str | None:
+        wrong = (part for part, status in self.on_forward(name).items() if status.is_failure)
+        return next((part if "/" in part else f"equivalence/{part}" for part in wrong), None)
+
+
+class Contest(Protocol):
+    """What is held against the first of its names: variants, or environments."""
+
+    names: list[str]
+    agreement: Agreement
+
+    def result(self, name: str, check: str, part: str) -> Result: ...
+    def attempt(self, name: str, check: Check, part: str, fill: Fill) -> Result:
+        """A result that `fill` completes, or that tells why it could not."""
+
+
+class Lineup:
+    def __init__(self, case: Case, is_eager: bool = False) -> None:
+        self.is_eager = is_eager  # Whether backends are left out.
+        self.case, self.session, self.scenario = case, case.session, case.scenario
+        self.names, self.baseline = case.session.names, case.session.names[0]
+        self.agreement = Agreement()
+        self.found: list[Result] = []  # By the checks so far.
+
+    def prepare(self, name: str, settings: Settings | None = None) -> Prepared:
+        """A new one. With other settings, it is a referee, and eager."""
+        open_device(self.case.device_of(name))  # Its absence is told before its code's faults.
+        variant = self.session.variant(name)
+        if settings or self.is_eager:
+            variant = replace(variant, backend=Backend)
+        return self.prepare_as(name, variant, settings)
+
+    def prepare_as(self, name: str, variant: Variant, settings: Settings | None = None) -> Prepared:
+        device = open_device(self.case.device_of(name))
+        if settings and settings.widen and not has_float64(device):
+            device = open_device("cpu")
+        conditions = Conditions(
+            (settings or self.case.settings(name)).with_amp(), device, self.session.switches[name]
+        )
+        draw = self.case.draw()
+        is_first = name == self.baseline and not settings
+        baseline = None if is_first else partial(self.prepared, self.baseline)
+        try:
+            return (variant.train or Prepared)(name, variant, conditions, draw, baseline)
+        except ModuleNotFoundError as error:
+            raise skip_if_absent(error, self.scenario.modules) from None
+
+    def prepared(self, name: str) -> Prepared:
+        return self.case.outcomes.get(("variant", name), partial(self.prepare, name))
+
+    def is_lossy(self, name: str) -> bool:
+        return self.scenario.variants[name].lossy
+
+    def scope(self, name: str) -> Scope:
+        return self.case.scope(name) | self.prepared(name).scope
+
+    def options(self, check: AnyCheck, name: str) -> AnyCheck:
+        """With the variant's own, and with values in place of formulas."""
+        given = vars(check) | self.prepared(name).variant.checks.get(check.name, {})
+        scope = self.scope(name)
+        return replace(check, **{k: evaluate(v, scope) for k, v in given.items()})
+
+    def forget(self, name: str) -> None:
+        """Free a variant's copies."""
+        self.case.outcomes.known.pop(("variant", name), None)
+        gc.collect()
+
+    def phases(self, given: Sequence[str]) -> Sequence[str]:
+        return given or ["step" if self.scenario.trains else "forward"]
+
+    def result(self, name: str, check: str, part: str) -> Result:
+        return Result(name, check, part)
+
+    def attempt(self, name: str, check: Check, part: str, fill: Fill) -> Result:
+        result = Result(name, check.name, part)
+        try:
+            fill(result)
+            result.settings = self.prepared(name).describe() | result.settings
+            asserts = self.options(check, name).asserts
+            if (
+                asserts
+                and not check.asserts_itself
+                and result.status in (Status.PASS, Status.INCONCLUSIVE)
+            ):
+                asserts.apply(self, result, self.case.draw())
+            return result
+        except FAILURES as error:
+            return Result(name, check.name, part).blame(error)
+
+    def results(self, check: Check) -> Iterator[Result]:
+        """Those of one check, held to each variant's known failures."""
+        for result in check.run(self):
+            variant = self.scenario.variants[result.variant]
+            is_loaded = True
+            try:
+                variant = self.session.variant(result.variant)
+            except Refusal:
+                pass  # It crashed, which a known failure may cover.
+            except FAILURES:
+                is_loaded = False
+            if variant.known_failures and check.is_excusable(result):
+                variant.known_failures.apply(self, result, is_loaded)
+            self.found.append(result)
+            yield result
+
+
+# ---- Naming the best variant, of those whose checks all hold.
+class Standing(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def standing_of(metrics: dict[str, Any], metric: str, field: str) -> Standing | None:
+    if isinstance(found := metrics.get(metric), dict):
+        named = {"mean": ("low", "high"), "change": ("change_low", "change_high")}
+        if field not in found:
+            return None
+        return Standing(found[field], *(found[end] for end in named.get(field, (field, field))))
+    if not isinstance(found, (int, float)):
+        return None
+    if "speedup" in metrics and (metric == "seconds" or metric.endswith("_per_second")):
+        ends = [
+            metrics.get(k, far) / metrics["speedup"]
+            for k, far in (("speedup_low", 1e-9), ("speedup_high", 1e9))
+        ]
+        return Standing(
+            found, *sorted(found / e if metric == "seconds" else found * e for e in ends)
+        )
+    return Standing(
+        found, metrics.get(f"{metric}_low", found), metrics.get(f"{metric}_high", found)
+    )
+
+
+@dataclass
+class Choose(Check):
+    name = "choose"
+    minimize: str = ""  # check.metric, and for quality perhaps .field.
+    maximize: str = ""
+
+    def objection(self, lineup: Lineup, name: str) -> str | None:
+        own = [r for r in lineup.found if r.variant == name and r.check != "explain"]
+        for result in sorted(own, key=lambda result: result.status == Status.INCONCLUSIVE):
+            if result.status not in (Status.PASS, Status.SKIPPED):
+                return f"{result.check} is {result.status}"
+        if lineup.is_lossy(name) and not lineup.agreement.is_checked(name):
+            return "it is lossy, and no assertion on its quality has passed"
+        return None
+
+    def run(self, lineup: Lineup) -> Iterator[Result]:
+        goal, sign = self.minimize or self.maximize, 1 if self.minimize else -1
+        check, metric, field, *_ = *goal.split("."), "mean"
+        if not (results := [result for result in lineup.found if result.check == check]):
+            return
+        standings, out = dict[str, Standing](), dict[str, str]()
+        for name in lineup.names:
+            # Of several phases, the first.
+            metrics = next((dict(r.metrics) for r in results if r.variant == name), {})
+            if name == lineup.baseline and metrics and metric.endswith(("speedup", "_ratio")):
+                metrics = {metric: 1}
+            standing = standing_of(metrics, metric, field)
+            if (
+                (reason := self.objection(lineup, name))
+                or not standing
+                or math.isnan(standing.value)
+            ):
+                out[name] = reason or f"it has no {goal}"
+            else:
+                standings[name] = standing
+        order = sorted(standings, key=lambda name: sign * standings[name].value)
+        result = Result(next(iter(order), lineup.baseline), self.name, self.name)
+        if any(r.metrics.get("busy") for r in results):
+            yield result.mark(Status.INCONCLUSIVE, "the machine was busy, so none is chosen")
+            return
+        told = [f"{name}: {reason}" for name, reason in out.items()]
+        if not order:
+            yield result.mark(Status.INCONCLUSIVE, "\n".join(["no variant can be chosen", *told]))
+            return
+        best = standings[order[0]]
+        chosen = [
+            k for k in order if standings[k].low <= best.high and best.low <= standings[k].high
+        ]
+        result.metrics = {"chosen": chosen, "goal": goal}
+        result.summary = f"{' or '.join(chosen)}, by the {'least' if sign > 0 else 'most'} {goal}"
+        result.summary += ", which cannot tell them apart" if chosen[1:] else ""
+        if not all(k == lineup.baseline or lineup.agreement.is_checked(k) for k in chosen):
+            result.summary += ", unchecked"
+        result.details = [f"not {line}" for line in told]
+        yield result
+
+
+# ---- The built-in metrics of quality, each of one output and the baseline's.
+MOST_DECIBELS = 300  # For equal outputs, whose infinity would leave no mean.
+
+
+def floating_pairs(output: Any, expected: Any) -> list[tuple[torch.Tensor, torch.Tensor]]:
+    ours, theirs = tensors_in(output, "output"), tensors_in(expected, "output")
+    pairs = []
+    for path, tensor in theirs.items():
+        if path not in ours or ours[path].shape != tensor.shape:
+            found = f"shape {tuple(ours[path].shape)}" if path in ours else "no tensor"
+            raise Refusal(f"{path}: {found} for the baseline's shape {tuple(tensor.shape)}")
+        if tensor.is_floating_point() or tensor.is_complex():
+            wide = [kind_of(t).numbers(t).to_dense() for t in (ours[path], tensor)]
+            wide = [(torch.view_as_real(t) if t.is_complex() else t).double() for t in wide]
+            pairs.append((wide[0], wide[1]))
+    if not pairs:
+        raise Refusal("the output has no floating tensor; write the metric as an expression")
+    return pairs
+
+
+def joined(output: Any, expected: Any) -> tuple[torch.Tensor, torch.Tensor]:
+    """All their elements, but for infinities that both have, as in a mask."""
+    sides = zip(*floating_pairs(output, expected), strict=True)
+    ours, theirs = (torch.cat([tensor.flatten() for tensor in side]) for side in sides)
+    kept = theirs.isfinite() | (ours != theirs)
+    return ours[kept], theirs[kept]
+
+
+def cosine_of(output: Any, expected: Any) -> float:
+    ours, theirs = joined(output, expected)
+    if torch.equal(ours, theirs):
+        return 1
+    return float((ours @ theirs / (ours.norm() * theirs.norm()).clamp(min=1e-300)).clamp(-1, 1))
+
+
+def relative_error_of(output: Any, expected: Any) -> float:
+    ours, theirs = joined(output, expected)
+    return 0 if torch.equal(ours, theirs) else float((ours - theirs).norm() / theirs.norm())
+
+
+def sqnr_of(output: Any, expected: Any) -> float:
+    error = relative_error_of(output, expected)
+    return -20 * math.log10(error) if error else MOST_DECIBELS
+
+
+def kl_of(output: Any, expected: Any) -> float:
+    """From the baseline's distribution. Both are logits, along the last dimension."""
+    ours, theirs = (logits.log_softmax(-1) for logits in floating_pairs(output, expected)[0])
+    return float(
+        (theirs.exp() * (theirs - ours)).where(theirs > -math.inf, 0).sum(-1).mean().clamp(min=0)
+    )
+
+
+def top1_of(output: Any, expected: Any) -> float:
+    ours, theirs = floating_pairs(output, expected)[0]
+    return float(((ours.argmax(-1) == theirs.argmax(-1)) & ~ours.isnan().any(-1)).double().mean())
+
+
+BUILT_IN: dict[str, Callable[[Any, Any], float]] = {
+    "cosine": cosine_of,
+    "relative_error": relative_error_of,
+    "sqnr": sqnr_of,
+    "kl": kl_of,
+    "top1": top1_of,
+}
+LIMITS: dict[object, tuple[float, float]] = {
+    cosine_of: (-1, 1),
+    relative_error_of: (0, math.inf),
+    kl_of: (0, math.inf),
+    top1_of: (0, 1),
+}
 
 
 # ---- Going through the elements of large tensors in little memory.
@@ -2674,321 +3221,6 @@ class Yardstick:
         most = min(MORE_JUMPS * self.their_jumps, self.ours.count / 2)
         is_calm = self.ours_without_jumps.is_within(self.theirs, slack, self.least)
         return 0 < self.our_jumps <= most and is_calm
-
-
-# ---- One run of a scenario.
-Made = TypeVar("Made")
-
-
-class Outcomes:
-    """Does each thing once, and remembers its value or its error."""
-
-    def __init__(self) -> None:
-        self.known: dict[object, tuple[Any, BaseException | None]] = {}
-
-    def get(self, key: object, make: Callable[[], Made]) -> Made:
-        if key not in self.known:
-            try:
-                self.known[key] = make(), None
-            except FAILURES as error:
-                self.known[key] = None, released(error)
-        value, failure = self.known[key]
-        if failure:
-            raise failure
-        return cast(Made, value)
-
-
-@dataclass
-class Flags:
-    """What a run may choose, named as on a script's command line."""
-
-    overrides: dict[str, list[Any]] = field(default_factory=dict)
-    device: Sequence[str] = ()
-    variant: Sequence[str] = ()
-    check: Sequence[str] = ()
-    case: Sequence[str] = ()
-    seed: int | None = None
-    repeats: int | None = None
-    budget: float | None = None
-    replay: str | None = None
-    json: str | None = None
-    out: str = "specgen-out"
-    strict: bool = False
-    listing: bool = False
-
-
-@dataclass
-class Session:
-    """What all cases share."""
-
-    scenario: Scenario
-    flags: Flags = field(default_factory=Flags)
-    supervisor: Supervisor = field(default_factory=Supervisor)
-    loaded: Outcomes = field(default_factory=Outcomes)
-
-    def __post_init__(self) -> None:
-        self.switches: dict[str, Scope] = {name: {} for name in self.scenario.variants}
-        first, *others = self.scenario.variants
-        self.names = [first, *(k for k in others if k in (self.flags.variant or others))]
-
-    def chosen(self, checks: Sequence[Check]) -> list[Check]:
-        names = set(self.flags.check or [check.name for check in checks])
-        names |= {name for check in checks if check.name in names for name in check.brings}
-        return [check for check in checks if check.name in names]
-
-    def variant(self, name: str) -> Variant:
-        """All of it, once the spec's imports and code and its own have run."""
-        variant = self.scenario.variants[name]
-        self.supervisor.enter(name)
-
-        def load() -> Scope:
-            if self.scenario.load_error:
-                raise self.scenario.load_error
-            if not variant.load:
-                return {}
-            seed_all(0)  # What its code draws is then the same in every process.
-            with own_switches(self.switches[name]):
-                return variant.load()
-
-        try:
-            return replace(variant, **self.loaded.get(name, load))
-        except ModuleNotFoundError as error:
-            raise skip_if_absent(error, self.scenario.modules) from None
-
-
-# ---- From params, sweep and overrides to the values of each case. Needs no torch.
-MAX_CASES = 100_000
-
-
-def read_value(text: str) -> object:
-    try:
-        return json.loads(text)
-    except ValueError:
-        return text
-
-
-def expand_cases(params: Scope, sweep: Sequence[Scope], overrides: Scope) -> list[Scope]:
-    grids = [grid | overrides for grid in sweep or [{}]]
-    if sum(math.prod(map(len, grid.values())) for grid in grids) > MAX_CASES:
-        raise Refusal(f"the sweep has more than {MAX_CASES:,} cases")
-    cases: dict[str, Scope] = {}
-    for grid in grids:
-        for values in itertools.product(*grid.values()):
-            case = params | dict(zip(grid, values, strict=True))
-            cases.setdefault(repr(sorted(case.items())), case)
-    return list(cases.values())
-
-
-def case_matches(number: int, case: Scope, filters: Sequence[str]) -> bool:
-    """Filters on one name, or on the number, are alternatives; all names must hold."""
-    held: dict[str, bool] = {}
-    known = case | {"": number}
-    for text in filters:
-        name, _, value = text.partition("=") if "=" in text else ("", "", text)
-        is_met = name in known and read_value(value) in [known[name]]
-        held[name] = held.get(name, False) or is_met
-    return all(held.values())
-
-
-# ---- One set of params on one device: what is drawn for it, and each variant's settings.
-class Case:
-    def __init__(self, session: Session, number: int, values: Scope, device: str) -> None:
-        self.session, self.scenario = session, session.scenario
-        self.number, self.values, self.device = number, values, device
-        swept = set(SETTING_NAMES) - self.scenario.params.keys()
-        self.params = {k: v for k, v in values.items() if k not in swept}
-        self.swept = {k: v for k, v in values.items() if k in swept}
-        self.outcomes = Outcomes()
-
-    @functools.cached_property
-    def seed(self) -> int:
-        given = self.session.flags.seed
-        return int(evaluate(self.scenario.seed, self.params) if given is None else given)
-
-    def derive(self) -> Scope:
-        seed_all(self.seed)
-        params = copy.deepcopy(self.params)
-        return params | dict(evaluate(self.scenario.let, SHARED_SCOPE | params))
-
-    def is_kept(self) -> bool:
-        where = self.scenario.where
-        if not callable(where) or self.scenario.load_error:
-            return bool(where)
-        with contextlib.suppress(Skip):
-            open_device(self.device)
-        try:
-            device = torch.device(self.device)
-        except RuntimeError:
-            return True  # To be reported as skipped.
-        dtype = dtype_of((self.scenario.settings | self.swept).get("dtype"))
-        scope = self.swept | {"device": device, "dtype": dtype or torch.float32}
-        scope |= self.params
-        if not scope.keys() >= set(wanted(where)):
-            scope |= self.derive()
-        return bool(evaluate(where, scope))
-
-    def first_draw(self) -> Draw:
-        supervisor, dtype = self.session.supervisor, torch.get_default_dtype()
-        supervisor.enter(None)
-        values = supervisor.share("let", self.derive())
-        return Draw(self.scenario, supervisor, self.seed, values, dtype).complete()
-
-    def draw(self, trial: int = 0) -> Draw:
-        """Later trials have other inputs, and the same weights."""
-        first = self.outcomes.get("draw", self.first_draw)
-        return first.reseeded(TRIAL_STRIDE * trial) if trial else first
-
-    def redrawn(self, draw: Draw) -> "Case":
-        """The same case, as if this had been its first draw."""
-        other = Case(self.session, self.number, self.values, self.device)
-        other.outcomes.get("draw", lambda: draw)
-        return other
-
-    def device_of(self, name: str) -> str:
-        return self.scenario.variants[name].device or self.device
-
-    def scope(self, name: str) -> Scope:
-        """What the variant's expressions see before it is prepared."""
-        given = self.scenario.settings | self.swept | self.scenario.variants[name].settings
-        dtype = dtype_of(given.get("dtype")) or torch.float32
-        own = {"device": torch.device(self.device_of(name)), "dtype": dtype}
-        return self.swept | own | self.draw().values | self.draw().inputs
-
-    def settings(self, name: str) -> Settings:
-        spelled = self.scenario.swept_expressions
-        given = {"mode": "train" if self.scenario.trains else "eval"} | self.scenario.settings
-        given |= {k: spelled.get(k, {}).get(str(v), v) for k, v in self.swept.items()}
-        given |= self.session.variant(name).settings
-        found = {k: evaluate(v, self.scope(name)) for k, v in given.items()}
-        for key, value in found.items():
-            check_setting(key, value)
-        return Settings(**found)
-
-
-def select_cases(session: Session) -> list[Case]:
-    """Those that `where` and --case keep, on each device."""
-    scenario, flags = session.scenario, session.flags
-    devices = list(dict.fromkeys(flags.device or scenario.devices))
-    if all(pins := [scenario.variants[name].device or "" for name in session.names]):
-        devices = pins[:1]
-    cases: list[Case] = []
-    number = 0
-    for values in expand_cases(scenario.params, scenario.sweep, flags.overrides):
-        kept = [d for d in devices if Case(session, number, values, d).is_kept()]
-        if case_matches(number, values, flags.case):
-            cases += [Case(session, number, values, device) for device in kept]
-        number += bool(kept)
-    return cases
-
-
-# ---- The variants of one case, each prepared when a check first needs it.
-Fill = Callable[[Result], None]
-
-
-@dataclass
-class Agreement:
-    """What equivalence found, by name and part, and a way to look again."""
-
-    statuses: dict[str, dict[str, Status]] = field(default_factory=dict)
-    recheck: Callable[[str], str | None] = lambda name: None
-
-
-class Contest(Protocol):
-    """What is held against the first of its names: variants, or environments."""
-
-    names: list[str]
-    agreement: Agreement
-
-    def result(self, name: str, check: str, part: str) -> Result: ...
-    def attempt(self, name: str, check: Check, part: str, fill: Fill) -> Result:
-        """A result that `fill` completes, or that tells why it could not."""
-
-
-class Lineup:
-    def __init__(self, case: Case, is_eager: bool = False) -> None:
-        self.is_eager = is_eager  # Whether backends are left out.
-        self.case, self.session, self.scenario = case, case.session, case.scenario
-        self.names, self.baseline = case.session.names, case.session.names[0]
-        self.agreement = Agreement()
-        self.found: list[Result] = []  # By the checks so far.
-
-    def prepare(self, name: str, settings: Settings | None = None) -> Prepared:
-        """A new one. With other settings, it is a referee, and eager."""
-        open_device(self.case.device_of(name))  # Its absence is told before its code's faults.
-        variant = self.session.variant(name)
-        if settings or self.is_eager:
-            variant = replace(variant, backend=Backend)
-        return self.prepare_as(name, variant, settings)
-
-    def prepare_as(self, name: str, variant: Variant, settings: Settings | None = None) -> Prepared:
-        device = open_device(self.case.device_of(name))
-        if settings and settings.widen and not has_float64(device):
-            device = open_device("cpu")
-        conditions = Conditions(
-            (settings or self.case.settings(name)).with_amp(), device, self.session.switches[name]
-        )
-        draw = self.case.draw()
-        is_first = name == self.baseline and not settings
-        baseline = None if is_first else partial(self.prepared, self.baseline)
-        try:
-            return (variant.train or Prepared)(name, variant, conditions, draw, baseline)
-        except ModuleNotFoundError as error:
-            raise skip_if_absent(error, self.scenario.modules) from None
-
-    def prepared(self, name: str) -> Prepared:
-        return self.case.outcomes.get(("variant", name), partial(self.prepare, name))
-
-    def scope(self, name: str) -> Scope:
-        return self.case.scope(name) | self.prepared(name).scope
-
-    def options(self, check: AnyCheck, name: str) -> AnyCheck:
-        """With the variant's own, and with values in place of formulas."""
-        given = vars(check) | self.prepared(name).variant.checks.get(check.name, {})
-        scope = self.scope(name)
-        return replace(check, **{k: evaluate(v, scope) for k, v in given.items()})
-
-    def forget(self, name: str) -> None:
-        """Free a variant's copies."""
-        self.case.outcomes.known.pop(("variant", name), None)
-        gc.collect()
-
-    def phases(self, given: Sequence[str]) -> Sequence[str]:
-        return given or ["step" if self.scenario.trains else "forward"]
-
-    def result(self, name: str, check: str, part: str) -> Result:
-        return Result(name, check, part)
-
-    def attempt(self, name: str, check: Check, part: str, fill: Fill) -> Result:
-        result = Result(name, check.name, part)
-        try:
-            fill(result)
-            result.settings = self.prepared(name).describe() | result.settings
-            asserts = self.options(check, name).asserts
-            if (
-                asserts
-                and not check.asserts_itself
-                and result.status in (Status.PASS, Status.INCONCLUSIVE)
-            ):
-                asserts.apply(self, result, self.case.draw())
-            return result
-        except FAILURES as error:
-            return Result(name, check.name, part).blame(error)
-
-    def results(self, check: Check) -> Iterator[Result]:
-        """Those of one check, held to each variant's known failures."""
-        for result in check.run(self):
-            variant = self.scenario.variants[result.variant]
-            is_loaded = True
-            try:
-                variant = self.session.variant(result.variant)
-            except Refusal:
-                pass  # It crashed, which a known failure may cover.
-            except FAILURES:
-                is_loaded = False
-            if variant.known_failures and check.is_excusable(result):
-                variant.known_failures.apply(self, result, is_loaded)
-            self.found.append(result)
-            yield result
 
 
 # ---- Whether two tensors agree.
@@ -3281,6 +3513,7 @@ class Verdict:
     status: Status = Status.PASS
     reason: str | None = None
     in_values: bool = False
+    is_discrete: bool = False  # Whether all that is wrong is ids or indices.
     metrics: EquivalenceMetrics = field(default_factory=lambda: EquivalenceMetrics())
     wrong: list[str] = field(default_factory=list)  # The paths that failed.
 
@@ -3377,6 +3610,7 @@ def compare_part(
         elif found[path].doubt:
             verdict.mark(Status.INCONCLUSIVE, f"{found[path].doubt}; {told}")
         elif all(getattr(expected[k], "dtype", None) is torch.int64 for k in wrong):
+            verdict.is_discrete = True
             verdict.reason = f"{told}; if these are indices of tied values, {SETTLE}"
     elif doubt := find_doubt(expected, found):
         verdict.mark(Status.INCONCLUSIVE, doubt)
@@ -3670,6 +3904,10 @@ class Reference:
 
         return self.runs.get(repr((settings, again, nudge, seed)), look)
 
+    def remember(self, seen: Observation) -> None:
+        """The baseline's own run, if that has been made."""
+        self.runs.get(repr((None, False, 0, 0)), lambda: seen)
+
     def in_float64(self, variant: Prepared) -> Settings:
         # Rounding that both sides' inputs went through is no error of either.
         dtype = self.settings.dtype if self.settings.dtype == variant.settings.dtype else None
@@ -3713,7 +3951,7 @@ class Sides:
 
     @property
     def is_lossy(self) -> bool:
-        return self.first != self.second and self.lineup.scenario.variants[self.second].lossy
+        return self.first != self.second and self.lineup.is_lossy(self.second)
 
     def translate(self, values: Leaves) -> Leaves:
         """From the first's names for weights to the second's."""
@@ -4288,7 +4526,9 @@ class Equivalence(Check):
         def fill(result: Result) -> None:
             result.status, result.reason = found.status, found.reason
             result.metrics, shown = found.metrics, []
-            if "max_error" in found.metrics:
+            if found.is_discrete:
+                shown.append("other integers")  # Ids and indices have no distance.
+            elif "max_error" in found.metrics:
                 shown.append(f"max error {found.metrics['max_error']:.3g}")
             if "float64_error" in found.metrics:
                 shown.append(f"{found.metrics['float64_error']:.2g} off float64")
@@ -4304,6 +4544,8 @@ class Equivalence(Check):
         self, contest: Contest, sides_of: Callable[[str], Sides], shows_first: bool
     ) -> Iterator[tuple[str, list[Result]]]:
         def recheck(name: str) -> str | None:
+            if sides_of(name).is_lossy:
+                return None
             verdicts = self.compare(sides_of(name), Trial()).values()
             return next((v.reason for v in verdicts if v.status == Status.FAIL), None)
 
@@ -4320,7 +4562,7 @@ class Equivalence(Check):
     def run(self, lineup: Lineup) -> Iterator[Result]:
         variants, first = lineup.scenario.variants, lineup.baseline
         asserts = variants[first].checks.get(self.name, {}).get("asserts", self.asserts)
-        shows_first = len(variants) == 1 or bool(asserts)
+        shows_first = len(lineup.scenario.exact_names()) == 1 or bool(asserts)
         is_last = lineup.session.chosen(lineup.scenario.checks)[-1:] == [self]
         for name, results in self.judge(
             lineup, lambda name: Sides(lineup, first, name), shows_first
@@ -4579,6 +4821,9 @@ def equivalence_of(scenario: Scenario) -> Equivalence:
 
 
 # ---- The printed report: Markdown tables that also read well as plain text.
+SIZES = {"peak_bytes": "peak", "weight_bytes": "weights", "resident_bytes": "resident"}
+
+
 def format_seconds(seconds: float) -> str:
     for unit, size in (("s", 1), ("ms", 1e-3), ("us", 1e-6)):
         if seconds >= size * 0.9995:
@@ -4590,6 +4835,21 @@ def format_ratio(ratio: float) -> str:
     if ratio < 0.1:
         return f"{ratio:.3g}"
     return f"{ratio:.{(ratio < 2) + (ratio < 20) + (ratio < 200)}f}"
+
+
+def format_bytes(size: int) -> str:
+    power = sum(size >= 1000 * 1024**step for step in range(4))
+    return f"{size / 1024**power:.3g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+
+
+def format_value(value: float) -> str:
+    """With enough digits to tell 0.99998 from 1."""
+    nines = next((n for n in range(7, 0, -1) if abs(1 - value) < 10**-n), 0)
+    return f"{value:.{nines + 3 - (nines > 0)}g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def format_pairs(values: Scope) -> str:
@@ -4617,6 +4877,22 @@ def show_warning(shown: set[str], message: Warning | str, *origin: object) -> No
 def show_progress(text: str) -> None:
     if sys.stderr.isatty():
         print(f"\r\x1b[K{text[:79]}", end="", file=sys.stderr, flush=True)
+
+
+class Progress:
+    """A count on a terminal's last line; in a log, a line now and then."""
+
+    LOG_SECONDS = 20
+
+    def __init__(self, title: str) -> None:
+        self.title, self.count, self.logged = title, 0, time.monotonic()
+
+    def advance(self) -> None:
+        self.count += 1
+        show_progress(text := f"{self.title} {self.count:,}")
+        if not sys.stderr.isatty() and time.monotonic() > self.logged + self.LOG_SECONDS:
+            print(text, file=sys.stderr, flush=True)
+            self.logged = time.monotonic()
 
 
 def matrix_cell(status: Status, metrics: Mapping[str, Any]) -> str:
@@ -5114,7 +5390,7 @@ class SweepSummary:
             lines.append(
                 f"- {subject_of(cast(Record, row))}, {row['part']} on {row['device']}:"
                 f" geometric mean {format_ratio(row['geometric_mean'])}x over"
-                f" {row['cases']} case(s), {row['faster']} faster and {row['slower']} slower"
+                f" {counted(row['cases'], 'case')}, {row['faster']} faster and {row['slower']} slower"
             )
             if without := row["cases_without_speedup"]:
                 lines[-1] += f"; {without} more have no speed-up"
@@ -5748,7 +6024,7 @@ class Findings:
         """What equivalence found on the parts that a phase depends on."""
         found = self.contest.agreement.statuses.get(name, {})
         if phase == "forward":
-            return {k: status for k, status in found.items() if k != "gradients"}
+            return self.contest.agreement.on_forward(name)
         return found if phase == "step" else {"gradients": Status.SKIPPED} | found
 
     def is_checked(self, name: str, phase: str) -> bool:
@@ -6003,7 +6279,7 @@ class Timing(Check):
             if built["compile_cache"] != "none":
                 result.summary += f" ({built['compile_cache']} cache)"
         if skips := built.get("cuda_graph_skips"):
-            result.summary += f", {skips} graph(s) not recorded as CUDA graphs"
+            result.summary += f", {counted(skips, 'graph')} not recorded as CUDA graphs"
         if "speedup" in result.metrics:
             own, base = runner.prepared.variant, lineup.prepared(lineup.baseline).variant
             keys = [
@@ -7545,19 +7821,27 @@ class SiteMeter:
 def tracing_cost() -> tuple[float, float]:
     """The seconds that a change of site leaves inside the measured times, and a Python call."""
 
-    def least(work: Callable[[SiteMeter], object], count: int = 200) -> float:
-        times = []
-        for _ in range(9):
+    def lines(count: int) -> None:
+        for _ in range(count):
+            pass
+
+    def calls(count: int) -> None:
+        for _ in range(count):
+            lines(0)
+
+    def cost(work: Callable[[int], None], count: int = 300) -> float:
+        extras = []
+        for _ in range(15):
             with SiteMeter(time.perf_counter).tracing({}) as tracer:
                 tracer.begin()
-                for _ in range(count):
-                    work(tracer)
-            times.append(sum(tracer.spent.values()) / count)
-        return min(times)
+                work(count)
+            began = time.perf_counter()
+            work(count)
+            extras.append(sum(tracer.spent.values()) - (time.perf_counter() - began))
+        return statistics.median(extras) / max(count, tracer.changes.total())
 
-    frame, per_frame = sys._getframe(), least(lambda tracer: None)
-    per_line = least(lambda tracer: sys.call_tracing(tracer.on_line, (frame, "line", None)))
-    return max(0, per_line - 4 * per_frame), per_frame
+    as_users = types.FunctionType(lines.__code__.replace(co_filename="calibration"), {})
+    return cost(as_users), cost(calls)
 
 
 # ---- The operators that ran at each site, by torch's profiler.
@@ -7953,6 +8237,10 @@ class Slowness:
 
 
 # ---- The explain check.
+# One place varies less than the whole, so it can show a difference that `timing` left unclear.
+WORTH_A_LOOK = 0.03
+
+
 def usual_subject(lineup: Lineup, name: str, backward: bool = False) -> Subject:
     sides = Sides(lineup, lineup.baseline, name)
     trial = equivalence_of(lineup.scenario).trial_for(sides, backward)
@@ -7960,15 +8248,26 @@ def usual_subject(lineup: Lineup, name: str, backward: bool = False) -> Subject:
 
 
 def timed_apart(lineup: Lineup, name: str) -> Result | None:
-    """Of the phases with a verdict, the one that differs by most seconds."""
+    """The phase that differs by most seconds, of those with a verdict if there are any."""
 
-    def seconds(result: Result) -> float:
-        metrics: dict[str, float] = result.metrics  # type: ignore[assignment]
-        return metrics["seconds"] * abs(1 - metrics["speedup"])
+    def rank(result: Result) -> tuple[bool, float]:
+        found = cast(TimingMetrics, result.metrics)
+        return found["verdict"] != "unclear", found["seconds"] * abs(1 - found["speedup"])
+
+    def is_apart(found: TimingMetrics) -> bool:
+        if found.get("verdict") == "unclear":
+            return abs(math.log(found["speedup"])) > WORTH_A_LOOK
+        return found.get("verdict") in ("faster", "slower")
 
     own = [r for r in lineup.found if r.variant == name and r.check == Timing.name]
-    apart = [r for r in own if r.metrics.get("verdict") in ("faster", "slower")]
-    return max(apart, key=seconds, default=None)
+    return max((r for r in own if is_apart(cast(TimingMetrics, r.metrics))), key=rank, default=None)
+
+
+def stands_out(result: Result, timed: Result) -> bool:
+    if result.status != Status.PASS:
+        return False
+    first = cast(ExplainMetrics, result.metrics)["places"][0]
+    return abs(first["difference"]) > WORTH_A_LOOK * cast(TimingMetrics, timed.metrics)["seconds"]
 
 
 @dataclass
@@ -8013,7 +8312,9 @@ class Explain(Check):
         assert timing
         end, seconds = self.deadline(lineup, name), 2 * timing.effort(lineup, name)[0]
         sides = [TimedSide(timing.make_runner(lineup, k, phase)) for k in (lineup.baseline, name)]
-        slowness = Slowness(sides[0], sides[1], 1 if timed.metrics["verdict"] == "slower" else -1)
+        slowness = Slowness(
+            sides[0], sides[1], 1 if cast(TimingMetrics, timed.metrics)["speedup"] < 1 else -1
+        )
         slowness.report(result, usual_subject(lineup, name, "backward" in phase), seconds, end)
         result.summary += f", in {phase}" if len(lineup.phases(timing.phases)) > 1 else ""
 
@@ -8022,10 +8323,12 @@ class Explain(Check):
             if failure := failure_of(lineup, name):
                 fill = partial(self.difference, lineup, failure)
                 yield lineup.attempt(name, self, "difference", fill)
-            elif lineup.scenario.variants[name].lossy:
+            elif lineup.is_lossy(name):
                 yield lineup.attempt(name, self, "difference", partial(self.ranking, lineup))
             if timed := timed_apart(lineup, name):
-                yield lineup.attempt(name, self, "time", partial(self.time, lineup, timed))
+                result = lineup.attempt(name, self, "time", partial(self.time, lineup, timed))
+                if timed.metrics["verdict"] != "unclear" or stands_out(result, timed):
+                    yield result
 
 
 # ---- Naming the traces and logs that checks write.
@@ -8089,6 +8392,802 @@ class PhaseCheck(VariantCheck):
             for _ in range(2 if prepared.backend.graphs else 0):
                 work.call(*setup())
             self.look_at(lineup, result, Work(work.call, setup=setup))
+
+
+# ---- The memory check: peak tensor bytes of the work itself.
+def peak_on_cpu(work: Work) -> int:
+    """From the allocator's own events, which include what an operator holds briefly."""
+    activities = [torch.profiler.ProfilerActivity.CPU]
+    with torch.profiler.profile(activities=activities, profile_memory=True) as profiler:
+        # The set-up is recorded too: only then is it noticed when the work frees its tensors.
+        args = work.arguments()
+        with torch.profiler.record_function("specgen work"):
+            work.call(*args)
+    recorded: Any = profiler.profiler
+    events = sorted(recorded.kineto_results.events(), key=lambda event: event.start_ns())
+    began = next(event.start_ns() for event in events if event.name() == "specgen work")
+    held = peak = 0
+    for event in events:
+        if (
+            event.name() == "[memory]"
+            and event.start_ns() >= began
+            and event.device_type().name == "CPU"
+        ):
+            held += event.nbytes()
+            peak = max(peak, held)
+    return peak
+
+
+def peak_on_accelerator(work: Work, device: torch.device) -> int:
+    module = device_module(device)
+    if not hasattr(module, "max_memory_allocated"):
+        raise Skip(f"torch keeps no peak memory for {device.type}")
+    args = work.arguments()
+    synchronize(device)
+    module.reset_peak_memory_stats(device)
+    before = module.memory_allocated(device)
+    work.call(*args)
+    synchronize(device)
+    return int(module.max_memory_allocated(device) - before)
+
+
+class MemoryOption:
+    """Its code is linked only where it is used."""
+
+    def measure(self, lineup: Lineup, result: Result) -> dict[str, int]:
+        raise NotImplementedError
+
+    def answer(self, lineup: Lineup, request: str) -> None:
+        """In a process that `measure` started."""
+
+
+def why_no_peak(prepared: Prepared) -> str | None:
+    if not prepared.backend.uses_torch_memory:
+        return f"{prepared.backend.name} allocates outside torch"
+    if prepared.backend.replays_graphs:
+        return "its CUDA graphs reuse a pool of their own, which no replay allocates from"
+    return None
+
+
+@dataclass
+class Memory(PhaseCheck):
+    name = "memory"
+    footprint: MemoryOption | None = None
+
+    def look_at(self, lineup: Lineup, result: Result, work: Work) -> None:
+        prepared, found = lineup.prepared(result.variant), dict[str, int]()
+        if not (absence := why_no_peak(prepared)):
+            is_cpu = prepared.device.type == "cpu"
+            peak = peak_on_cpu(work) if is_cpu else peak_on_accelerator(work, prepared.device)
+            found["peak_bytes"] = peak
+        result.metrics, result.reason = found, absence
+
+    def fill(self, lineup: Lineup, result: Result) -> None:
+        PhaseCheck.fill(self, lineup, result)
+        found = cast(dict[str, int], result.metrics)
+        found |= self.footprint.measure(lineup, result) if self.footprint else {}
+        if not found:
+            raise Skip(result.reason)
+        result.reason = result.reason and f"no peak is given: {result.reason}"
+        sizes = [f"{word} {format_bytes(found[k])}" for k, word in SIZES.items() if k in found]
+        result.summary = ", ".join(sizes)
+
+    def run(self, lineup: Lineup) -> Iterator[Result]:
+        if self.footprint and (request := lineup.session.flags.alone):
+            self.footprint.answer(lineup, request)
+        else:
+            yield from PhaseCheck.run(self, lineup)
+
+
+# ---- What it takes to hold a variant: its weights, and a process that holds nothing else.
+ANSWER = "specgen resident bytes: "
+
+
+def held_bytes_of(tensor: torch.Tensor) -> dict[object, int]:
+    if inner := inner_tensors(tensor):
+        return {home: size for part in inner for home, size in held_bytes_of(part).items()}
+    if is_plain(tensor) or tensor.is_quantized:
+        return {tensor.untyped_storage()._cdata: tensor.untyped_storage().nbytes()}
+    if tensor.is_sparse:
+        return {id(tensor): tensor._indices().nbytes + tensor._values().nbytes}
+    if tensor.layout in (torch.sparse_csr, torch.sparse_bsr):
+        parts = tensor.crow_indices(), tensor.col_indices(), tensor.values()
+        return {id(tensor): sum(part.nbytes for part in parts)}
+    return {id(tensor): tensor.numel() * tensor.element_size()}
+
+
+def weight_bytes_of(prepared: Prepared) -> int:
+    """Tied weights count once. Packed ones show only in a state dict."""
+    if prepared.backend.weight_bytes is not None:
+        return prepared.backend.weight_bytes
+    held = [
+        prepared.weights.model,
+        *prepared.weights.modules.values(),
+        *prepared.inputs.derived.values(),
+    ]
+    modules = [value for value in held if isinstance(value, torch.nn.Module)]
+    found = tensors_in([held[0], modules, [module.state_dict() for module in modules]]).values()
+    return sum({home: size for t in found for home, size in held_bytes_of(t).items()}.values())
+
+
+def resident_now(field: str = "VmRSS") -> int:
+    return 1024 * numbers_in("/proc/self/status", rf"{field}:\s+(\d+)")[0]
+
+
+def give_back_memory() -> None:
+    """glibc keeps what loading and converting freed."""
+    gc.collect()
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def serve_alone(lineup: Lineup, name: str, phase: str) -> int:
+    """In a new process, with the modules that the first has, as those are not the variant's."""
+    for module in json.loads(sys.stdin.buffer.readline()):
+        with contextlib.suppress(*FAILURES):
+            import_module(module)
+    give_back_memory()
+    bare, prepared = resident_now(), lineup.prepared(name)
+    prepared.start(lineup.case.draw(), backward="backward" in phase)
+    with prepared.entered():
+        work = prepared.work(phase)
+        # The harness's own copies go, and with a backend that has its own, torch's weights.
+        lineup.case.outcomes.known.clear()
+        prepared.initial, prepared.draw.model = Snapshot(None), None
+        prepared.weights.aliases.clear()
+        if not prepared.trains:
+            prepared.draw = replace(prepared.draw, values={}, inputs={})
+        if prepared.backend.is_foreign and prepared.variant.wrap == "call":
+            for tensor in filter(is_plain, prepared.weights.state().values()):
+                if tensor.untyped_storage().resizable():
+                    tensor.untyped_storage().resize_(0)  # The exporter may still hold it.
+                tensor.data = tensor.new_empty(0)
+        give_back_memory()
+        Path("/proc/self/clear_refs").write_text("5")  # The peak starts again from here.
+        for _ in range(3):
+            work.call(*work.arguments())
+    return max(0, resident_now("VmHWM") - bare)
+
+
+def start_all(lineup: Lineup, phase: str) -> dict[str, Future[str]]:
+    """Nothing is timed, so on the CPU two run at a time."""
+    case, pool = lineup.case, ThreadPoolExecutor(2 if lineup.case.device == "cpu" else 1)
+    for name in lineup.names:  # Which loads the modules that each needs.
+        with contextlib.suppress(*FAILURES):
+            (prepared := lineup.prepared(name)).start(case.draw(), backward="backward" in phase)
+            with prepared.entered():
+                prepared.work(phase)
+    loaded = list(sys.modules.items())
+    modules = [
+        k for k, module in loaded if "__main__" not in k and getattr(module, "__spec__", None)
+    ]
+    run_again, started = lineup.session.supervisor.run_again, {}
+    for name in lineup.names:
+        request = json.dumps([case.number, case.device, name, phase])
+        started[name] = pool.submit(run_again, f"--alone={request}", json.dumps(modules))
+    pool.shutdown(wait=False)
+    return started
+
+
+@dataclass
+class Footprint(MemoryOption):
+    is_on: bool | Formula
+
+    def answer(self, lineup: Lineup, request: str) -> None:
+        number, device, name, phase = json.loads(request)
+        if (number, device) == (lineup.case.number, lineup.case.device):
+            print(f"\n{ANSWER}{serve_alone(lineup, name, phase)}", flush=True)
+            os._exit(0)
+
+    def measure(self, lineup: Lineup, result: Result) -> dict[str, int]:
+        case, name = lineup.case, result.variant
+        if not evaluate(self.is_on, lineup.scope(name)):
+            return {}
+        found = {"weight_bytes": weight_bytes_of(lineup.prepared(name))}
+        if sys.platform != "linux":
+            return found
+        started = case.outcomes.get(("alone", result.part), lambda: start_all(lineup, result.part))
+        printed = started[name].result()
+        if not (answer := re.search(rf"{ANSWER}(\d+)", printed)):
+            raise Limit(f"a process with this variant alone gave no figure: {printed[-600:]}")
+        return found | {"resident_bytes": int(answer[1])}
+
+
+# ---- Percentiles, with intervals that hold for any distribution. Needs no torch.
+PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
+TAIL = 0.025  # The chance that the truth lies beyond one end.
+
+
+def requests_needed(share: float) -> int:
+    """With fewer, even the slowest could well lie below it."""
+    return math.ceil(math.log(TAIL) / math.log(share))
+
+
+def percentile_of(ordered: Sequence[float], share: float) -> tuple[float, float, float]:
+    """And its 95% interval: how many times lie below the true one is binomial."""
+    count = len(ordered)
+
+    def chance(below: int) -> float:
+        ways = math.lgamma(count + 1) - math.lgamma(below + 1) - math.lgamma(count - below + 1)
+        return math.exp(ways + below * math.log(share) + (count - below) * math.log1p(-share))
+
+    at_most = list(itertools.accumulate(map(chance, range(count))))
+    low = max(0, sum(total <= TAIL for total in at_most) - 1)
+    high = min(count - 1, sum(total < 1 - TAIL for total in at_most))
+    return ordered[math.ceil(share * count) - 1], ordered[low], ordered[high]
+
+
+# ---- What the checks share that go through the data.
+@dataclass
+class Walk:
+    """The variants on one item after another. One that raises drops out."""
+
+    lineup: Lineup
+    check: Check
+    lost: dict[str, Result] = field(default_factory=dict)
+    item: int | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in self.lineup.names if name not in self.lost]
+
+    @contextlib.contextmanager
+    def guarding(self, *names: str) -> Iterator[None]:
+        try:
+            yield
+        except FAILURES as error:
+            place = "" if self.item is None else f"on item {self.item}, "
+            for name in names:
+                result = Result(name, self.check.name, self.check.name)
+                self.lost.setdefault(name, result.mark(Status.of(error), place + explain(error)))
+
+    def start(self, compared: bool) -> None:
+        for name in self.names:
+            with self.guarding(name):
+                self.lineup.prepared(name).start(self.lineup.case.draw(), compared=compared)
+
+    def draws(self, fewest: int, most: int | None = None) -> Iterator[Draw]:
+        progress = Progress(f"{self.lineup.scenario.name}, {self.check.name}: item")
+        with self.guarding(*self.lineup.names):
+            for item, draw in itertools.islice(self.lineup.case.draws(fewest), most):
+                if not self.names:
+                    break
+                self.item = item
+                yield draw
+                progress.advance()
+                self.item = None
+
+
+def fewest_items(lineup: Lineup, trials: int) -> int:
+    """One pass through the data, or without any, this many draws."""
+    return 1 if lineup.scenario.data else trials
+
+
+def note_agreement(lineup: Lineup, result: Result, is_proof: bool) -> None:
+    """A failure withholds the variant's speed-up, and a proof makes it checked."""
+    if result.variant != lineup.baseline and (result.status.is_failure or is_proof):
+        statuses = lineup.agreement.statuses.setdefault(result.variant, {})
+        statuses[f"{result.check}/{result.part}"] = result.status
+
+
+# ---- The latency check: single requests, as a server gets them.
+USUAL_REQUESTS = 400  # Enough for p99.
+# Items in one turn. A server holds one variant, whose weights and threads are then warm.
+TURN = 10
+MOST_SAMPLES = 2000  # In the result file.
+
+
+@dataclass
+class Server:
+    prepared: Prepared
+    times: list[float] = field(default_factory=list)
+    recompiles: int = 0
+    requests: int = 0
+
+    def serve(self, draw: Draw, is_timed: bool) -> None:
+        """A request that compiles is made again."""
+        prepared, graphs = self.prepared, self.prepared.backend.graphs
+        prepared.feed(draw)
+        self.requests += 1
+        with prepared.entered(is_repeat=self.requests > TURN):
+            if not is_timed:
+                prepared.run("forward", prepared.call, *prepared.args)
+                return
+            synchronize(prepared.device)
+            took = stopwatch_for(prepared.device)(prepared.call, prepared.args, 1)
+        if prepared.backend.graphs != graphs:
+            self.recompiles += 1
+            prepared.feed(draw)
+            with prepared.entered(), prepared.steady():
+                took = stopwatch_for(prepared.device)(prepared.call, prepared.args, 1)
+        self.times.append(took)
+
+
+def format_interval(seconds: float, low: float, high: float) -> str:
+    """With the ends in the value's unit."""
+    number, unit = format_seconds(seconds).split()
+    scale = 10 ** round(math.log10(float(number) / seconds))
+    return f"{number} {unit} [{low * scale:.3g}, {high * scale:.3g}]"
+
+
+def busy_since(began: float, before: tuple[float, float]) -> bool:
+    lost = [now - then for now, then in zip(lost_seconds(), before, strict=True)]
+    return min(lost) > CROWDED * (time.monotonic() - began) > 0
+
+
+def why_no_ratio(lineup: Lineup, name: str, is_busy: bool) -> str | None:
+    if wrong := lineup.agreement.first_failure(name):
+        return f"no ratio is given: {wrong} did not hold"
+    return "no ratio is given: the machine is busy, and the work had to wait" if is_busy else None
+
+
+@dataclass
+class Latency(Check):
+    name, brings = "latency", PROOFS
+    requests: int | None = None
+
+    def measure(self, walk: Walk) -> dict[str, Server]:
+        lineup, count = walk.lineup, None
+        with walk.guarding(*lineup.names):
+            if lineup.scenario.trains:
+                raise Skip("a training step is no request")
+            count = evaluate(self.requests, lineup.case.scope(lineup.baseline))
+            if (count := lineup.session.flags.repeats or count) is not None and count < 1:
+                raise Refusal(f"requests must be at least 1, not {count}")
+        walk.start(compared=False)
+        settle_allocator()
+        servers = {name: Server(lineup.prepared(name)) for name in walk.names}
+        draws = ((walk.item, draw) for draw in walk.draws(count or USUAL_REQUESTS, count))
+        earlier, shuffler = list[tuple[int | None, Draw]](), random.Random()
+        while turn := list(itertools.islice(draws, TURN)):
+            for name in shuffler.sample(walk.names, len(walk.names)):
+                with walk.guarding(name):
+                    for index, (walk.item, draw) in enumerate([*(earlier or turn), *turn]):
+                        servers[name].serve(draw, is_timed=index >= len(earlier or turn))
+            earlier, walk.item = turn[-1:], None
+        return servers
+
+    def fill(
+        self, lineup: Lineup, servers: dict[str, Server], is_busy: bool, result: Result
+    ) -> None:
+        own, first = servers[result.variant], servers.get(lineup.baseline)
+        ordered, doubt = sorted(own.times), why_no_ratio(lineup, result.variant, is_busy)
+        found: dict[str, float] = {"requests": len(ordered), "recompiles": own.recompiles}
+        told, ratios, lacking = [], [], []
+        for key, share in PERCENTILES.items():
+            if len(ordered) < requests_needed(share):
+                lacking.append(f"{key} needs {requests_needed(share)} requests")
+                continue
+            values = percentile_of(ordered, share)
+            found.update(zip((key, f"{key}_low", f"{key}_high"), values, strict=True))
+            told.append(f"{key} {format_interval(*values)}")
+            if first and first is not own and not doubt:
+                found[f"{key}_ratio"] = values[0] / percentile_of(sorted(first.times), share)[0]
+                found["checked"] = lineup.agreement.is_checked(result.variant)
+                ratios.append(format_ratio(found[f"{key}_ratio"]))
+        told += [f"{' / '.join(ratios)} of the baseline's"] if ratios else []
+        told += ["unchecked"] if found.get("checked") is False else []
+        told += [f"{own.recompiles} compiled again, untimed"] if own.recompiles else []
+        result.metrics, result.summary = found | ({"busy": True} if is_busy else {}), ", ".join(
+            told
+        )
+        result.samples = [float(f"{t:.5g}") for t in own.times[:: 1 + len(ordered) // MOST_SAMPLES]]
+        result.reason = f"{', '.join(lacking)}, and there were {len(ordered)}" if lacking else None
+        if doubt and first is not own:
+            result.mark(Status.INCONCLUSIVE, doubt)
+        elif len(lacking) == len(PERCENTILES):
+            result.status = Status.INCONCLUSIVE
+
+    def run(self, lineup: Lineup) -> Iterator[Result]:
+        walk, began, before = Walk(lineup, self), time.monotonic(), lost_seconds()
+        servers = {k: server for k, server in self.measure(walk).items() if k not in walk.lost}
+        fill = partial(self.fill, lineup, servers, busy_since(began, before))
+        for name in lineup.names:
+            yield walk.lost.get(name) or lineup.attempt(name, self, self.name, fill)
+
+
+# ---- A number for each item, and what they say together. Needs no torch.
+NORMAL_95 = 1.96
+
+
+class Score(dict[str, Any]):
+    """Stored as a mapping, and read in assertions as `cosine.min`."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"a metric has no `{name}`; it has {', '.join(self)}")
+        return self[name]
+
+
+def mean_interval(values: Sequence[float]) -> tuple[float, float, float]:
+    """The mean, and its 95% interval over items like these."""
+    count, mean = len(values), sum(values) / len(values)
+    if not math.isfinite(mean):
+        return mean, mean, mean
+    if count > 1 and set(values) <= {0, 1}:  # Wilson's, which 20 of 20 do not make certain.
+        pull = NORMAL_95**2 / count
+        half = math.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
+        return (
+            mean,
+            max(0, mean + pull / 2 - half) / (1 + pull),
+            min(1, (mean + pull / 2 + half) / (1 + pull)),
+        )
+    if count == 1:
+        return mean, -math.inf, math.inf
+    spread = statistics.stdev(values)
+    t = t_quantile(0.95, min(count - 1, 1000))
+    skew = statistics.fmean(((value - mean) / (spread or 1)) ** 3 for value in values)
+    # Errors have a long tail, on whose side Student's interval falls short, by Johnson's term.
+    lean, half = skew * (2 * t**2 + 1) / (6 * count) * spread, t * spread / math.sqrt(count)
+    return mean, mean - half + min(2 * lean, 0), mean + half + max(2 * lean, 0)
+
+
+def score_of(
+    values: Sequence[float], usual: Sequence[float], limits: tuple[float, float] | None = None
+) -> Score:
+    """Its worst item is the one furthest from the usual value for that item."""
+    mean, low, high = mean_interval(values)
+    if limits:
+        low, high = max(low, limits[0]), min(high, limits[1])
+    gaps = [abs(value - other) for value, other in zip(values, usual, strict=True)]
+    worst = max(range(len(gaps)), key=lambda index: (math.isnan(gaps[index]), gaps[index]))
+    ends = (math.nan, math.nan) if math.isnan(mean) else (min(values), max(values))
+    return Score(mean=mean, low=low, high=high, min=ends[0], max=ends[1], worst_item=worst)
+
+
+def format_score(name: str, score: Score) -> str:
+    shown = format_value
+    told = f"{name} {shown(score.mean)}"
+    if shown(score.min) != shown(score.max):
+        told += (
+            f" [{shown(score.low)}, {shown(score.high)}], {shown(score.min)} to {shown(score.max)}"
+        )
+    if "change" in score:
+        told += f", change {score.change:+.3g} [{score.change_low:+.3g}, {score.change_high:+.3g}]"
+    return told
+
+
+# ---- Watching a language model give its tokens: each call of the model is one step.
+@contextlib.contextmanager
+def after_each_step(prepared: Prepared, then: Callable[[Any], Any]) -> Iterator[None]:
+    """`then` gets the model's output, and gives the one to go on with."""
+    model = prepared.weights.model
+    if prepared.backend.name != "eager":
+        raise Skip("a backend hides the steps; compile the model's forward in `model` instead")
+    if not isinstance(model, torch.nn.Module):
+        raise Refusal("generation needs the language model as `model`")
+    own, forward = vars(model).get("forward"), model.forward
+    # generate() reads which arguments the model takes from this signature.
+    vars(model)["forward"] = functools.wraps(forward)(lambda *a, **k: then(forward(*a, **k)))
+    try:
+        yield
+    finally:
+        vars(model).pop("forward")
+        vars(model).update({"forward": own} if own else {})
+
+
+def logits_in(output: Any) -> torch.Tensor:
+    found = getattr(output, "logits", None)
+    floating = (tensor for tensor in tensors_in(output).values() if tensor.is_floating_point())
+    if (found := next(floating, None) if found is None else found) is None:
+        raise Refusal("the model gives no logits")
+    return found
+
+
+def last_of(logits: torch.Tensor) -> torch.Tensor:
+    """A view of those for the next token, by sequence."""
+    return logits[:, -1] if logits.dim() == 3 else logits.view(-1, logits.shape[-1])
+
+
+def tokens_in(output: Any) -> torch.Tensor:
+    """By sequence."""
+    found = getattr(output, "sequences", output)
+    with contextlib.suppress(TypeError, ValueError, RuntimeError, IndexError):
+        if not (tokens := torch.as_tensor(found)).is_floating_point():
+            return tokens.reshape(-1, tokens.shape[-1]).cpu()
+    raise Refusal(f"the call must give the tokens, as integers, and gives {output!r:.60}")
+
+
+@dataclass
+class Generated:
+    tokens: torch.Tensor
+    logits: list[torch.Tensor] = field(default_factory=list)  # Of each step.
+    times: list[float] = field(default_factory=list)  # From the start, to the end of each step.
+    seconds: float = 0
+    random_state: int | None = None
+
+
+def generate(prepared: Prepared, draw: Draw, then: Callable[[Any], Any]) -> Generated:
+    prepared.announce()
+    prepared.feed(draw)
+    times, drawn = list[float](), random_state(prepared.device)
+
+    def step(output: Any) -> Any:
+        synchronize(prepared.device)
+        times.append(time.perf_counter() - began)
+        return then(output)
+
+    with prepared.entered(), after_each_step(prepared, step):
+        began = time.perf_counter()
+        output = prepared.forward()
+        seconds = time.perf_counter() - began
+    if not times:
+        raise Refusal("the call never calls `model` itself, so it has no steps to see")
+    state = random_state(prepared.device)
+    return Generated(tokens_in(output), [], times, seconds, None if state == drawn else state)
+
+
+def generate_forced(prepared: Prepared, draw: Draw, given: list[torch.Tensor]) -> Generated:
+    """Keeps the model's own logits, and hands its loop the given ones, so that it picks the
+    baseline's tokens and still works with its own cache."""
+    own: list[torch.Tensor] = []
+
+    def force(output: Any) -> Any:
+        own.append(last_of(logits := logits_in(output)).detach().cpu().clone())
+        if len(own) > len(given) or own[-1].shape != (theirs := given[len(own) - 1]).shape:
+            return output
+        forced = logits.to(torch.promote_types(logits.dtype, theirs.dtype), copy=True)
+        last_of(forced).copy_(theirs)
+        return tree_map(lambda leaf: forced if leaf is logits else leaf, output)
+
+    found = generate(prepared, draw, force)
+    found.logits = own
+    return found
+
+
+@dataclass
+class ForcedTrial(Trial):
+    """For equivalence's judge, whose referees get the baseline's tokens too."""
+
+    given: list[torch.Tensor] = field(default_factory=list)
+
+    def observe(
+        self, prepared: Prepared, draw: Draw, case: Case, like: Observation | None = None
+    ) -> Observation:
+        prepared.start(draw, compared=True)
+        return observation_of(generate_forced(prepared, draw, self.given))
+
+
+def observation_of(found: Generated) -> Observation:
+    return Observation({"output": {"logits": torch.cat(found.logits)}})
+
+
+# ---- Where two generations part, and whether rounding could have decided it.
+@dataclass(frozen=True)
+class Parting:
+    item: int
+    position: int  # Among the new tokens, from 0.
+    told: str
+    margin: float | None = None  # By which the baseline's logits prefer its token.
+    is_near_tie: bool = False
+
+
+def parting_of(
+    item: int, baseline: Generated, tokens: torch.Tensor, rounding: float
+) -> Parting | None:
+    theirs, steps = baseline.tokens, len(baseline.logits)
+    prompt, length = theirs.shape[-1] - steps, min(theirs.shape[-1], tokens.shape[-1])
+    if theirs.shape[:-1] != tokens.shape[:-1]:
+        return Parting(item, 0, f"shape {tuple(tokens.shape)} for {tuple(theirs.shape)}")
+    apart = (theirs[..., :length] != tokens[..., :length]).T.nonzero().tolist()
+    if not apart:
+        if theirs.shape == tokens.shape:
+            return None
+        told = f"{tokens.shape[-1] - prompt} new tokens for the baseline's {steps}"
+        return Parting(item, length - prompt, told)
+    (column, row), position = apart[0], apart[0][0] - prompt
+    want, got = (int(side[row, column]) for side in (theirs, tokens))
+    told = f"{got} for the baseline's {want}"
+    logits = baseline.logits[position] if 0 <= position < steps else torch.empty(0, 0)
+    if len(logits) != len(theirs) or not 0 <= got < logits.shape[-1]:  # As in a beam search.
+        return Parting(item, position, told)
+    own = logits[row].double()
+    margin, size = float(own[want] - own[got]), max(
+        abs(float(own[want])), float(own[own.isfinite()].std())
+    )
+    is_near = abs(margin) <= 2 * rounding * size
+    told += f", which it prefers by {margin:.2g} in logits: {'a' if is_near else 'no'} near tie"
+    return Parting(item, position, told, margin, is_near)
+
+
+# ---- The times of generations, each paired with the baseline's on the same prompt.
+def later_token_seconds(one: Generated) -> float:
+    return (one.times[-1] - one.times[0]) / (len(one.times) - 1) if one.times[1:] else math.nan
+
+
+def seconds_per_token(one: Generated) -> float:
+    return one.seconds / (len(one.times) * len(one.tokens))
+
+
+TIMES: dict[str, tuple[str, Callable[[Generated], float]]] = {
+    "first_token_seconds": ("first token", lambda one: one.times[0]),
+    "token_seconds": ("then each", later_token_seconds),
+    "tokens_per_second": ("", seconds_per_token),
+}
+
+
+def describe_speed(
+    own: list[Generated], baseline: list[Generated] | None
+) -> tuple[dict[str, float], list[str]]:
+    """The metrics, and their words."""
+    found, words = dict[str, float](), []
+    for metric, (title, seconds_of) in TIMES.items():
+        pairs = zip(map(seconds_of, own), map(seconds_of, baseline or own), strict=False)
+        if not (times := [pair for pair in pairs if not math.isnan(sum(pair))]):
+            continue
+        seconds = Speedup([math.log(ours) for ours, _ in times], "rounds").value
+        ends, told = [seconds, seconds], ""
+        if baseline:
+            speedup = Speedup([math.log(theirs / ours) for ours, theirs in times], "rounds")
+            speedup = replace(speedup, bias=PLACEMENT_BIAS + rerun_allowance(speedup.value, 0, 0))
+            low, high = speedup.interval(0.95)
+            ends = [seconds * speedup.value / high, seconds * speedup.value / (low or 1e-9)]
+            name = f"{metric.removesuffix('_seconds')}_speedup"
+            found |= {name: speedup.value, f"{name}_low": low, f"{name}_high": high}
+            told = " ({}x [{}, {}])".format(*map(format_ratio, (speedup.value, low, high)))
+        values = [seconds, *ends] if title else [1 / (t or 1e-9) for t in (seconds, *ends[::-1])]
+        found.update(zip((metric, f"{metric}_low", f"{metric}_high"), values, strict=True))
+        words.append(
+            (f"{title} {format_seconds(seconds)}" if title else f"{1 / seconds:.3g} tokens/s")
+            + told
+        )
+    return found, words
+
+
+# ---- The generation check.
+JUDGED_ITEMS = 2  # By equivalence's rule, whose referee generates again in float64.
+FEWEST_GENERATIONS, MOST_GENERATIONS = 5, 200
+PAIRED = {
+    "kl",
+    "top1",
+    "items",
+    "parted",
+    "parts_at",
+    "parts_in_item",
+    "near_tie",
+}  # Not the baseline's.
+
+
+@dataclass
+class Generations:
+    """One variant's, over the items."""
+
+    kl: list[float] = field(default_factory=list)
+    top1: list[float] = field(default_factory=list)
+    parting: Parting | None = None  # The first, or the first that is no near tie.
+    parted: int = 0
+    verdict: Verdict = field(default_factory=Verdict)
+    timed: list[Generated] = field(default_factory=list)
+
+
+@dataclass
+class Generation(Check):
+    name, brings, asserts_itself = "generation", PROOFS, True
+    trials: int = 2
+    budget: float = 3
+
+    def judge_logits(self, sides: Sides, reference: Reference, forced: Generated) -> Verdict:
+        options = sides.lineup.options(
+            sides.lineup.scenario.find(Equivalence) or Equivalence(), sides.second
+        )
+        return (
+            Judge(sides, reference, "output", options).verdict(observation_of(forced)) or Verdict()
+        )
+
+    def compare(self, walk: Walk, draw: Draw, found: dict[str, Generations]) -> None:
+        lineup, item, first = walk.lineup, walk.item or 0, None
+        with walk.guarding(lineup.baseline):
+            first = generate_forced(lineup.prepared(lineup.baseline), draw, [])
+            reference = Reference(lineup, lineup.baseline, ForcedTrial(given=first.logits), draw)
+            reference.remember(observation_of(first))
+        for name in [name for name in walk.names if name != lineup.baseline]:
+            with walk.guarding(name):
+                if not first:
+                    raise Skip(f"the baseline, {lineup.baseline}, gave no tokens")
+                sides, own = Sides(lineup, lineup.baseline, name), found[name]
+                forced = generate_forced(sides.variant, draw, first.logits)
+                rounding = max(
+                    settings_rounding(lineup, side) for side in (sides.baseline, sides.variant)
+                )
+                free = generate(sides.variant, draw, lambda output: output)
+                if parting := parting_of(item, first, free.tokens, rounding):
+                    own.parted += 1
+                    if not own.parting or own.parting.is_near_tie > parting.is_near_tie:
+                        own.parting = parting
+                if not torch.equal(forced.tokens, first.tokens):
+                    told = f"on item {item}, even from the baseline's logits it picks other tokens"
+                    own.verdict = Verdict(Status.FAIL, told)
+                elif [t.shape for t in forced.logits] != [t.shape for t in first.logits]:
+                    raise Refusal(
+                        "it calls the model otherwise than the baseline, so the steps cannot be paired"
+                    )
+                else:
+                    ours, theirs = torch.cat(forced.logits), torch.cat(first.logits)
+                    own.kl.append(kl_of(ours, theirs))
+                    own.top1.append(top1_of(ours, theirs))
+                    is_due = item < JUDGED_ITEMS or (parting and not parting.is_near_tie)
+                    if is_due and own.verdict.status == Status.PASS and not sides.is_lossy:
+                        own.verdict = self.judge_logits(sides, reference, forced)
+                        own.verdict.reason = (
+                            f"on item {item}, with the baseline's tokens, {own.verdict.reason}"
+                        )
+
+    def time(self, walk: Walk, found: dict[str, Generations], budget: float) -> None:
+        lineup, shuffler = walk.lineup, random.Random()
+        end = time.monotonic() + budget * len(walk.names)
+        for done, draw in enumerate(walk.draws(MOST_GENERATIONS, MOST_GENERATIONS), start=1):
+            for name in shuffler.sample(walk.names, len(walk.names)):
+                with walk.guarding(name):
+                    found[name].timed.append(generate(lineup.prepared(name), draw, lambda y: y))
+            if done >= FEWEST_GENERATIONS and time.monotonic() > end:
+                break
+
+    def describe_tokens(self, own: Generations, result: Result) -> Scope:
+        found: Scope = {"items": len(own.kl), "parted": own.parted}
+        if own.kl:
+            found |= {"kl": score_of(own.kl, [0] * len(own.kl), LIMITS[kl_of])}
+            found |= {"top1": score_of(own.top1, [1] * len(own.top1), LIMITS[top1_of])}
+            result.details = [format_score(name, found[name]) for name in ("kl", "top1")]
+        if parting := own.parting:
+            found |= {"parts_at": parting.position, "parts_in_item": parting.item}
+            found |= {"near_tie": parting.is_near_tie}
+            told = f"on item {parting.item}, the tokens part at position {parting.position}"
+            result.details.insert(0, f"{told}: {parting.told}")
+        result.summary = f"tokens part on {own.parted} of the items" if parting else "same tokens"
+        if own.verdict.status != Status.PASS:
+            result.mark(own.verdict.status, own.verdict.reason or "")
+        elif any(map(math.isnan, own.kl)):
+            result.mark(Status.FAIL, "its logits are not all numbers")
+        return found
+
+    def fill(
+        self, lineup: Lineup, found: dict[str, Generations], is_busy: bool, result: Result
+    ) -> None:
+        name, own, first = result.variant, found[result.variant], found.get(lineup.baseline)
+        metrics = self.describe_tokens(own, result) if own is not first else {}
+        result.metrics = (
+            metrics
+            | describe_speed(own.timed, first.timed if first and own is not first else None)[0]
+        )
+        asserts, is_lossy = lineup.options(self, name).asserts, lineup.is_lossy(name)
+        if asserts and result.status == Status.PASS:
+            asserts.without(PAIRED if own is first else set()).apply(
+                lineup, result, lineup.case.draw()
+            )
+        is_proof = not is_lossy or bool(asserts and asserts.needs() & {"kl", "top1", "parted"})
+        note_agreement(lineup, result, is_proof)
+        doubt = why_no_ratio(lineup, name, is_busy)
+        speed, words = describe_speed(
+            own.timed, None if doubt or not first or own is first else first.timed
+        )
+        result.metrics = metrics | speed | ({"busy": True} if is_busy else {})
+        if own is not first and not doubt:
+            result.metrics |= {"checked": lineup.agreement.is_checked(name)}
+            words += [] if result.metrics["checked"] else ["unchecked"]
+        elif doubt and own is not first and result.status == Status.PASS:
+            result.mark(Status.INCONCLUSIVE, doubt)
+        result.summary = ", ".join(filter(None, [result.summary, *words]))
+
+    def run(self, lineup: Lineup) -> Iterator[Result]:
+        walk, found = Walk(lineup, self), {name: Generations() for name in lineup.names}
+        trials, budget = 0, 0.0
+        with walk.guarding(*lineup.names):
+            trials, budget = (
+                evaluate(v, lineup.case.scope(lineup.baseline)) for v in (self.trials, self.budget)
+            )
+            if not (trials >= 1 and 0 < budget < math.inf):
+                raise Refusal("budget and trials must be above 0")
+        walk.start(compared=True)
+        for draw in walk.draws(fewest_items(lineup, trials)):
+            self.compare(walk, draw, found)
+        began, before = time.monotonic(), lost_seconds()
+        self.time(walk, found, lineup.session.flags.budget or budget)
+        found = {name: found[name] for name in walk.names}
+        fill = partial(self.fill, lineup, found, busy_since(began, before))
+        for name in lineup.names:
+            if name in walk.lost:
+                note_agreement(lineup, walk.lost[name], False)
+            yield walk.lost.get(name) or lineup.attempt(name, self, self.name, fill)
 
 
 # ---- The graph check: what a backend made of the work, and how often.
@@ -8204,69 +9303,11 @@ class LossCurve(VariantCheck):
         result.metrics = LossMetrics(
             losses=losses, step_seconds=seconds, seconds=sum(seconds), skipped_steps=skipped
         )
-        result.summary = f"loss {losses[0]:.4g} to {losses[-1]:.4g}, {len(losses)} step(s) in {format_seconds(sum(seconds))}"
+        result.summary = f"loss {losses[0]:.4g} to {losses[-1]:.4g}, {counted(len(losses), 'step')} in {format_seconds(sum(seconds))}"
         if skipped:
             result.summary += f", {skipped} skipped by the scaler"
         if skipped == steps and result.status == Status.PASS:
             result.mark(Status.INCONCLUSIVE, "the loss scaler skipped every step")
-
-
-# ---- The memory check: peak tensor bytes of the work itself.
-def peak_on_cpu(work: Work) -> int:
-    """From the allocator's own events, which include what an operator holds briefly."""
-    activities = [torch.profiler.ProfilerActivity.CPU]
-    with torch.profiler.profile(activities=activities, profile_memory=True) as profiler:
-        # The set-up is recorded too: only then is it noticed when the work frees its tensors.
-        args = work.arguments()
-        with torch.profiler.record_function("specgen work"):
-            work.call(*args)
-    recorded: Any = profiler.profiler
-    events = sorted(recorded.kineto_results.events(), key=lambda event: event.start_ns())
-    began = next(event.start_ns() for event in events if event.name() == "specgen work")
-    held = peak = 0
-    for event in events:
-        if (
-            event.name() == "[memory]"
-            and event.start_ns() >= began
-            and event.device_type().name == "CPU"
-        ):
-            held += event.nbytes()
-            peak = max(peak, held)
-    return peak
-
-
-def peak_on_accelerator(work: Work, device: torch.device) -> int:
-    module = device_module(device)
-    if not hasattr(module, "max_memory_allocated"):
-        raise Skip(f"torch keeps no peak memory for {device.type}")
-    args = work.arguments()
-    synchronize(device)
-    module.reset_peak_memory_stats(device)
-    before = module.memory_allocated(device)
-    work.call(*args)
-    synchronize(device)
-    return int(module.max_memory_allocated(device) - before)
-
-
-class MemoryMetrics(TypedDict):
-    peak_bytes: int
-
-
-class Memory(PhaseCheck):
-    name = "memory"
-
-    def look_at(self, lineup: Lineup, result: Result, work: Work) -> None:
-        prepared = lineup.prepared(result.variant)
-        if not prepared.backend.uses_torch_memory:
-            raise Skip(f"{prepared.backend.name} allocates outside torch")
-        if prepared.backend.replays_graphs:
-            raise Skip("its CUDA graphs reuse a pool of their own, which no replay allocates from")
-        is_cpu = prepared.device.type == "cpu"
-        peak = peak_on_cpu(work) if is_cpu else peak_on_accelerator(work, prepared.device)
-        result.metrics = MemoryMetrics(peak_bytes=peak)
-        power = sum(peak >= 1000 * 1024**step for step in range(4))
-        unit = ("B", "KiB", "MiB", "GiB", "TiB")[power]
-        result.summary = f"peak {peak / 1024**power:.3g} {unit}"
 
 
 # ---- The file that --json names. Needs no torch.
@@ -8436,7 +9477,7 @@ class Operators(VariantCheck):
         result.metrics = {"calls": log.calls}
         with open(output_file(lineup, result, ".json"), "w", encoding="utf-8") as file:
             json.dump(strict_json(log.calls), file, indent=2)
-        result.summary = f"{sum(map(len, log.calls.values()))} call(s)"
+        result.summary = counted(sum(map(len, log.calls.values())), "call")
         result.details = [f"{len(calls):6} x {name}" for name, calls in log.calls.items()]
         # With an assertion, finding nothing may be the very point.
         if not log.calls and not lineup.options(self, result.variant).asserts:
@@ -8523,6 +9564,104 @@ class Profile(PhaseCheck):
             f"{format_seconds(row['seconds']):>9} {row['calls']:6g} x {row['name']:.70}"
             for row in rows
         ]
+
+
+# ---- The quality check: metrics over all of the data.
+Columns = dict[tuple[str, str], list[float]]  # By variant and metric.
+
+
+def as_number(name: str, value: object) -> float:
+    if isinstance(value, torch.Tensor) and value.numel() != 1:
+        raise Refusal(
+            f"{name} gives {value.numel():,} numbers for one item; reduce it, as by .mean()"
+        )
+    return float(value)  # type: ignore[arg-type]
+
+
+@dataclass
+class Quality(Check):
+    name, asserts_itself = "quality", True
+    metrics: dict[str, Formula | None] = field(
+        default_factory=lambda: {"cosine": None, "relative_error": None}
+    )
+    trials: int = 32
+
+    def formulas(self) -> dict[str, Formula]:
+        return {name: given or BUILT_IN[name] for name, given in self.metrics.items()}
+
+    def measure(self, walk: Walk, draw: Draw, columns: Columns) -> None:
+        lineup, scope = walk.lineup, draw.values | draw.inputs
+        for name in walk.names:
+            with walk.guarding(name):
+                prepared = lineup.prepared(name)
+                prepared.announce()
+                prepared.feed(draw)
+                with prepared.entered():
+                    output = Copier(torch.device("cpu")).tree(prepared.forward())
+                if name == lineup.baseline:
+                    scope["expected"] = output
+                elif "expected" not in scope:
+                    raise Skip(f"the baseline, {lineup.baseline}, gave no output")
+                known = prepared.scope | scope | {"output": output}
+                for metric, formula in self.formulas().items():
+                    with torch.no_grad():
+                        columns[name, metric].append(as_number(metric, evaluate(formula, known)))
+
+    def scores(self, lineup: Lineup, name: str, columns: Columns) -> dict[str, Score]:
+        found = {}
+        for metric, formula in self.formulas().items():
+            own, usual = columns[name, metric], columns[lineup.baseline, metric]
+            if "expected" not in wanted(formula):
+                changes = mean_interval(
+                    [ours - theirs for ours, theirs in zip(own, usual, strict=True)]
+                )
+                middle = [sum(own) / len(own)] * len(own)
+                found[metric] = score_of(own, middle if own is usual else usual)
+                found[metric].update(
+                    zip(("change", "change_low", "change_high"), changes, strict=True)
+                )
+            elif own is not usual:
+                found[metric] = score_of(own, usual, LIMITS.get(formula))
+        return found
+
+    def fill(self, lineup: Lineup, columns: Columns, result: Result) -> None:
+        scores, is_first = (
+            self.scores(lineup, result.variant, columns),
+            result.variant == lineup.baseline,
+        )
+        count = len(columns[result.variant, next(iter(self.metrics))])
+        result.metrics = {**scores, "items": count}
+        shown = {
+            k: Score({f: v for f, v in s.items() if not (is_first and "change" in f)})
+            for k, s in scores.items()
+        }
+        first, *result.details = map(format_score, shown, shown.values())
+        result.summary = f"{first}, over {counted(count, 'item')}"
+        if broken := [name for name, score in scores.items() if math.isnan(score.mean)]:
+            result.mark(Status.FAIL, f"{broken[0]} is NaN on item {scores[broken[0]].worst_item}")
+        elif asserts := lineup.options(self, result.variant).asserts:
+            asserts.without(self.metrics.keys() - scores).apply(lineup, result, lineup.case.draw())
+
+    def run(self, lineup: Lineup) -> Iterator[Result]:
+        walk, trials = Walk(lineup, self), 0
+        columns: Columns = collections.defaultdict(list)
+        with walk.guarding(*lineup.names):
+            if (trials := evaluate(self.trials, lineup.case.scope(lineup.baseline))) < 1:
+                raise Refusal(f"trials must be at least 1, not {trials}")
+        walk.start(compared=True)
+        for draw in walk.draws(fewest_items(lineup, trials)):
+            self.measure(walk, draw, columns)
+        is_paired = all("expected" in wanted(formula) for formula in self.formulas().values())
+        for name in lineup.names:
+            if name in walk.lost:
+                note_agreement(lineup, result := walk.lost[name], False)
+            elif name == lineup.baseline and is_paired:
+                continue
+            else:
+                result = lineup.attempt(name, self, self.name, partial(self.fill, lineup, columns))
+                is_asserted = result.status == Status.PASS and lineup.options(self, name).asserts
+                note_agreement(lineup, result, bool(is_asserted) and lineup.is_lossy(name))
+            yield result
 
 
 # ---- What a probe may do to a tensor. Each is a line of plain torch, which a repro copies.
@@ -9820,7 +10959,7 @@ class Stress(Check):
     def search_for(self, lineup: Lineup, name: str) -> Search:
         if name == lineup.baseline:
             raise Skip("there is no other variant to hold against it")
-        if lineup.scenario.variants[name].lossy:
+        if lineup.is_lossy(name):
             raise Skip("it is lossy, so `quality` judges it")
         options, sides = lineup.options(self, name), Sides(lineup, lineup.baseline, name)
         if not 0 < options.budget < math.inf or (options.trials is not None and options.trials < 1):
@@ -10016,7 +11155,7 @@ class Throughput(VariantCheck):
             raise served.errors[0]
         result.metrics = {**rows[-1], "scaling": rows, **prepared.backend.metrics()}
         lines = [
-            f"{row['callers']} caller(s): {format_seconds(row['latency_seconds'])} each, {row['iterations_per_second']:,.0f}/s"
+            f"{counted(row['callers'], 'caller')}: {format_seconds(row['latency_seconds'])} each, {row['iterations_per_second']:,.0f}/s"
             for row in rows
         ]
         result.summary, result.details = lines[-1], lines if rows[1:] else []
@@ -10205,6 +11344,7 @@ class Amount(TimingOption):
 
 # ---- How near a variant comes to the device's arithmetic or memory peak.
 PEAK_SECONDS = 0.1  # For each kernel and size.
+LEAST_STREAM = 2**20
 BEYOND_CACHE = 8  # Times its size, for data that must come from memory.
 
 
@@ -10249,6 +11389,21 @@ def peak_bandwidth(device: torch.device, size: int, settings: object) -> float:
     return max(n * data.nbytes / least_seconds(kernel, device) for kernel, n in kernels.items())
 
 
+def peaks_for(prepared: Prepared, needs_flops: bool, cached_bytes: float) -> dict[str, float]:
+    """Under the variant's settings. Data that does not fit in the cache has no `cached_bytes`."""
+    settings, device = prepared.settings, prepared.device
+    dtype = dtype_of(settings.autocast or settings.half) or prepared.conditions.dtype
+    sizes = {BEYOND_CACHE * cache_bytes(device)}
+    if cached_bytes:
+        # Little data is no slower to move, though the cost of a call hides that.
+        size = 2 ** max(3, int(math.log2(cached_bytes)))
+        sizes = {size, max(size, LEAST_STREAM)}
+    with prepared.entered(), torch.no_grad():
+        shaping = torch.get_num_threads(), settings.tf32
+        found = {"bytes": max(peak_bandwidth(device, size, shaping) for size in sizes)}
+        return found | ({"flops": peak_flops(device, dtype, shaping)} if needs_flops else {})
+
+
 @dataclass
 class Roofline(TimingOption):
     is_on: bool | Formula
@@ -10258,35 +11413,37 @@ class Roofline(TimingOption):
         if not evaluate(self.is_on, lineup.scope(name)):
             return
         prepared = lineup.prepared(name)
-        flops = known.get("flops") or count_flops(lineup, name, result.part)
-        moved = known.get("bytes") or count_bytes(lineup, name, result.part)
-        settings, device = prepared.settings, prepared.device
-        dtype = dtype_of(settings.autocast or settings.half) or prepared.conditions.dtype
-        fits = moved <= cache_bytes(device) and result.settings.get("cache") != "cold"
-        size = 1 << int(moved).bit_length() - 1 if fits else BEYOND_CACHE * cache_bytes(device)
-        with prepared.entered(), torch.no_grad():
-            shaping = torch.get_num_threads(), settings.tf32
-            arithmetic = peak_flops(device, dtype, shaping) if flops else 0
-            # Little data is no less quick to move, though torch's kernels cannot show that.
-            sizes = {size, min(cache_bytes(device) // 8, max(size, 2**19))} if fits else {size}
-            memory = max(peak_bandwidth(device, max(one, 8), shaping) for one in sizes)
-        least = {"arithmetic": flops and flops / arithmetic, "memory": moved / memory}
-        bound = max(least, key=lambda kind: least[kind])
-        share = least[bound] / known["seconds"]
-        found = {"roofline_share": share, "bound": bound, "fits_cache": fits}
-        peaks = {"peak_flops_per_second": arithmetic, "peak_bytes_per_second": memory}
-        result.metrics = {**known, **found, **{k: peak for k, peak in peaks.items() if peak}}
-        peak = format_rate(*((arithmetic, "flops") if bound == "arithmetic" else (memory, "bytes")))
-        result.summary += f", {share:.0%} of the {bound} peak of {peak}"
+        amounts = {
+            "flops": known.get("flops") or count_flops(lineup, name, result.part),
+            "bytes": known.get("bytes") or count_bytes(lineup, name, result.part),
+        }
+        is_warm = result.settings.get("cache") != "cold"
+        fits = is_warm and amounts["bytes"] <= cache_bytes(prepared.device)
+        peaks: dict[str, float] = {}
+        for _ in range(2):
+            found = peaks_for(prepared, bool(amounts["flops"]), amounts["bytes"] if fits else 0)
+            peaks = {kind: max(peak, peaks.get(kind, 0)) for kind, peak in found.items()}
+            kind = max(peaks, key=lambda kind: amounts[kind] / peaks[kind])
+            if (share := amounts[kind] / peaks[kind] / known["seconds"]) <= 1:
+                break
+            # A burst of load may have met the peak's measurement.
+            peak_flops.cache_clear()
+            peak_bandwidth.cache_clear()
+        bound = "arithmetic" if kind == "flops" else "memory"
+        rates = {f"peak_{kind}_per_second": peak for kind, peak in peaks.items()}
+        result.metrics = {
+            **known,
+            "roofline_share": share,
+            "bound": bound,
+            "fits_cache": fits,
+            **rates,
+        }
+        result.summary += f", {share:.0%} of the {bound} peak of {format_rate(peaks[kind], kind)}"
         result.summary += ", in cache" if fits else ""
-        if share > 1.1:
-            result.details.append(
-                "above the peak, it does less than was counted, or has a better kernel than torch's own"
-            )
 
 
 # ---- The `assert` option of a check.
-RATIO_METRICS = ("speedup", "verdict", "p_value", "checked")
+RATIO_METRICS = "speedup|_ratio$|^(verdict|p_value|checked)$"
 
 
 def sample_output(lineup: Lineup, name: str, draw: Draw) -> object:
@@ -10300,6 +11457,8 @@ def sample_output(lineup: Lineup, name: str, draw: Draw) -> object:
 def briefly(value: object) -> str:
     if isinstance(value, torch.Tensor) and value.numel() == 1:
         value = value.item()
+    if isinstance(value, dict) and "worst_item" in value:
+        return ", ".join(f"{key} {number:.6g}" for key, number in value.items())
     return f"{value:.6g}" if isinstance(value, float) else f"{' '.join(repr(value).split()):.200}"
 
 
@@ -10312,6 +11471,10 @@ class Assertions:
 
     def about(self, names: set[str]) -> "Assertions":
         return Assertions({k: test for k, test in self.tests.items() if names & set(wanted(test))})
+
+    def without(self, names: set[str]) -> "Assertions":
+        taking = self.about(names).tests
+        return Assertions({k: test for k, test in self.tests.items() if k not in taking})
 
     def scope(self, lineup: Lineup, result: Result, draw: Draw) -> Scope:
         found = dict(result.metrics)
@@ -10333,7 +11496,7 @@ class Assertions:
         for text, test in self.tests.items():
             if missing := [need for need in wanted(test) if need not in scope]:
                 # The baseline has no ratio to itself, so such an assertion is for the others.
-                is_ratio = all(need.startswith(RATIO_METRICS) for need in missing)
+                is_ratio = all(re.search(RATIO_METRICS, need) for need in missing)
                 is_excused = is_ratio and result.variant == lineup.baseline
                 if result.status == Status.PASS and not is_excused:
                     result.mark(Status.INCONCLUSIVE, f"assert {text}: there is no {missing[0]}")
@@ -10356,6 +11519,44 @@ class Assertions:
                     shown.insert(0, f"it compared {' and '.join(map(briefly, compared))}")
                 result.mark(Status.FAIL, "; ".join([f"assert {text} does not hold", *shown]))
                 return
+
+
+# ---- The spec's `data`: items that are read as they are needed.
+def items_of(name: str, source: Any) -> Iterator[object]:
+    if isinstance(source, (str, bytes, os.PathLike)):
+        hint = "for a file's lines, add .read_text().splitlines()"
+        raise Refusal(f"data `{name}` is one {type(source).__name__}, not a list of items; {hint}")
+    if isinstance(source, Iterable):
+        return iter(source)
+    if not (hasattr(source, "__getitem__") and hasattr(source, "__len__")):
+        raise Refusal(f"data `{name}` gives {source!r:.60}, which has no items to go through")
+    # Python would go on until an IndexError, which a Dataset need not raise.
+    return (source[index] for index in range(len(source)))
+
+
+@dataclass
+class Data:
+    make: Formula
+
+    def items(self, seed: int, scope: Scope) -> Iterator[Scope]:
+        """One pass, the same each time, whatever is drawn between its items."""
+        seed_all(seed + DATA_OFFSET)
+        sources = {name: items_of(name, made) for name, made in evaluate(self.make, scope).items()}
+        state, end = torch.get_rng_state(), object()
+        for count in itertools.count():
+            torch.set_rng_state(state)
+            item = {name: next(source, end) for name, source in sources.items()}
+            state, ended = torch.get_rng_state(), [name for name in item if item[name] is end]
+            if ended and not count:
+                raise Refusal(f"data `{ended[0]}` has no items; is its file empty?")
+            if len(ended) == len(item):
+                return
+            if ended:
+                longer = next(name for name in item if name not in ended)
+                raise Refusal(
+                    f"data `{ended[0]}` ends after {count:,} items, and `{longer}` goes on"
+                )
+            yield item
 
 
 # ---- Declared failures, which must keep failing.
@@ -10503,6 +11704,164 @@ class Rearranged(ByName):
         return rearrange(theirs)
 
 
+# ---- The table that ends a run: a row for each variant. Needs no torch.
+MOST_CASES = 6  # A longer sweep gets one row for each variant over all of it.
+HEADS = ("case", "variant", "verdict", "quality", "time", "speed-up", "latency", "memory", "choice")
+GRAVEST = (
+    Status.FAIL,
+    Status.ERROR,
+    Status.XFAIL,
+    Status.INCONCLUSIVE,
+    Status.PASS,
+    Status.SKIPPED,
+)
+PEAK_NOTE = "peak: the tensors that one call makes, without weights, inputs, or what bypasses torch"
+
+
+def speedup_cell(metrics: dict[str, Any], name: str) -> str:
+    ends = (float(metrics.get(f"{name}_{end}", far)) for end, far in (("low", 0), ("high", "inf")))
+    cell = "{}x [{}, {}]".format(*map(format_ratio, (metrics[name], *ends)))
+    return " ".join(
+        filter(None, [cell, metrics.get("verdict"), "" if metrics.get("checked") else "unchecked"])
+    )
+
+
+def cells_from(record: Record) -> dict[str, list[str]]:
+    metrics: dict[str, Any] = dict(record["metrics"])
+    check, cells = record["check"], collections.defaultdict(list)
+    phase = f"{record['part']} " if record["part"] not in ("forward", "step", check) else ""
+    for name, score in metrics.items():
+        if isinstance(score, dict) and "worst_item" in score:
+            cells["quality"].append(f"{name} {format_value(float(score['mean']))}")
+    if (
+        check == "equivalence"
+        and "max_error" in metrics
+        and record["part"] == "output"
+        and "error" in record.get("summary", "")
+    ):
+        cells["error"].append(f"max error {float(metrics['max_error']):.2g}")
+    if check == "timing" and "seconds" in metrics:
+        cells["time"].append(phase + format_seconds(metrics["seconds"]))
+    if "tokens_per_second" in metrics:
+        cells["time"].append(f"{metrics['tokens_per_second']:.3g} tokens/s")
+        cells["latency"].append(f"first token {format_seconds(metrics['first_token_seconds'])}")
+    for name in metrics.keys() & {"speedup", "tokens_per_second_speedup"}:
+        cells["speed-up"].append(phase + speedup_cell(metrics, name))
+    if "p50_ratio" in metrics:
+        cells["by latency"].append(f"{format_ratio(1 / metrics['p50_ratio'])}x at p50")
+        cells["by latency"] += [] if metrics.get("checked") else ["unchecked"]
+    cells["latency"] += [
+        f"{k} {format_seconds(metrics[k])}" for k in ("p50", "p99") if k in metrics
+    ]
+    cells["memory"] += [
+        f"{phase}{k} {format_bytes(metrics[m])}" for m, k in SIZES.items() if m in metrics
+    ]
+    return cells
+
+
+@dataclass
+class Showing:
+    """One variant in one case."""
+
+    status: Status = Status.SKIPPED
+    culprit: str = ""  # The check that gave it that status.
+    cells: dict[str, list[str]] = field(default_factory=lambda: collections.defaultdict(list))
+    is_compared: bool = False  # To a baseline, which it then is not.
+    speedups: list[float] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> str:
+        is_plain = self.status in (Status.PASS, Status.SKIPPED)
+        return str(self.status) if is_plain else f"{self.status} in {self.culprit}"
+
+    def row(self) -> list[str]:
+        cells = self.cells | {"quality": self.cells["quality"] or self.cells["error"]}
+        cells["speed-up"] = cells.get("speed-up") or self.cells["by latency"]
+        return [self.verdict, *(", ".join(cells.get(head, ())) for head in HEADS[3:])]
+
+
+class Answer:
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self.cases: dict[str, dict[str, Showing]] = {}
+        self.checks: set[str] = set()
+        self.choices: list[str] = []
+        self.devices: set[str] = set()
+        for record in records:
+            self.add(record)
+
+    def add(self, record: Record) -> None:
+        if record.get("absent_device") or record["check"] in ("explain", "load"):
+            return
+        self.devices.add(device := record.get("requested_device", record["device"]))
+        own = self.cases.setdefault(f"{format_pairs(record['case'])} on {device}".strip(), {})
+        if record["check"] == "choose":
+            self.choices.append(record.get("summary") or f"none: {record['reason']}".split("\n")[0])
+            chosen: Any = record["metrics"].get("chosen", [])
+            for name in chosen:
+                showing = own.setdefault(subject_of(record | {"variant": name}), Showing())
+                showing.cells["choice"].append("tied" if chosen[1:] else "best")
+            return
+        showing = own.setdefault(subject_of(record), Showing())
+        self.checks.add(record["check"])
+        showing.is_compared |= record["check"] in ("equivalence", "stress", "quality")
+        if GRAVEST.index(record["status"]) < GRAVEST.index(showing.status):
+            showing.status, showing.culprit = record["status"], record["check"]
+        for head, cells in cells_from(record).items():
+            if cells and (len(self.cases) <= MOST_CASES):
+                showing.cells[head] += cells
+        speedup: Any = record["metrics"].get("speedup")
+        showing.speedups += [speedup] if speedup else []
+
+    def over_sweep(self, name: str) -> list[str]:
+        own = [case[name] for case in self.cases.values() if name in case]
+        counts = collections.Counter(
+            s.verdict for s in sorted(own, key=lambda s: GRAVEST.index(s.status))
+        )
+        speedups, chosen = [x for s in own for x in s.speedups], sum(
+            "choice" in s.cells for s in own
+        )
+        cells = {
+            "case": f"{len(own):,} cases",
+            "variant": name,
+            "choice": f"in {chosen:,}" if chosen else "",
+        }
+        cells["verdict"] = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
+        if speedups:
+            cells["speed-up"] = f"{format_ratio(min(speedups))}x to {format_ratio(max(speedups))}x"
+        return [cells.get(head, "") for head in HEADS]
+
+    def rows(self) -> list[list[str]]:
+        """With the heads first, and without empty columns. No rows for one variant and one check."""
+        names = dict.fromkeys(name for case in self.cases.values() for name in case)
+        if len(names) < 2 and len(self.checks) < 2:
+            return []
+        if len(self.cases) > MOST_CASES:
+            rows = sorted(
+                map(self.over_sweep, names), key=lambda row: bool(row[HEADS.index("speed-up")])
+            )
+        else:
+            rows = []
+            for title, case in self.cases.items():
+                title = title.rpartition("on ")[0].strip() if len(self.devices) == 1 else title
+                title = title if len(self.cases) > 1 else ""
+                # The baseline has no result of equivalence, and so comes late.
+                order = sorted(case, key=lambda name: case[name].is_compared)
+                rows += [[title, name, *case[name].row()] for name in order]
+        kept = [index for index in range(len(HEADS)) if any(row[index] for row in rows)]
+        return [[row[index] for index in kept] for row in [list(HEADS), *rows]]
+
+    def notes(self) -> list[str]:
+        notes = [PEAK_NOTE] if "memory" in self.checks and len(self.cases) <= MOST_CASES else []
+        return notes + [f"choice: {choice}" for choice in self.choices if len(self.choices) == 1]
+
+    def show(self) -> None:
+        if rows := self.rows():
+            print_rows(rows)
+            for note in self.notes():
+                print(f"\n{note}")
+            sys.stdout.flush()
+
+
 # ---- The command line.
 class Override(argparse.Action):
     """Param flags and --set share one table, so that the later one wins."""
@@ -10567,6 +11926,7 @@ def make_parser(scenario: Scenario) -> argparse.ArgumentParser:
     add("--budget", type=bounded(float, 0), help="seconds of timing for each variant")
     if "stress" in checks.split():
         add("--replay", metavar="TEXT", help="in place of a search, try this counterexample")
+    add("--alone", help=argparse.SUPPRESS)
     add("--json", metavar="FILE", help="save the results")
     add("--out", metavar="DIR", default=Flags.out, help="folder for traces and logs")
     add("--strict", action="store_true", help="fail on skipped and inconclusive too")
@@ -10697,7 +12057,9 @@ class Tally:
             code, meaning = (3, f"NOT PROVEN (nothing passed {', '.join(sorted(unproven))})")
         lines = [f"skipped {device}: {why}" for device, why in self.absences.items()]
         if self.is_unchecked:
-            lines.append("unchecked: no `equivalence` check showed that these agree")
+            lines.append(
+                "unchecked: no `equivalence` check, or assertion on `quality`, showed that these agree"
+            )
         if self.hint:
             lines.append(f"to find where the difference is made: {self.hint}")
         counted = ", ".join(f"{n} {status}" for status, n in self.counts.most_common())
@@ -10757,7 +12119,7 @@ class Run:
     def __init__(self, session: Session, checks: Sequence[Check]) -> None:
         self.session, self.checks = session, checks
         self.unproven = set(session.flags.check or [check.name for check in checks])
-        self.tally, self.summary = Tally(), SweepSummary()
+        self.tally, self.summary, self.answer = Tally(), SweepSummary(), Answer()
         self.file: ResultFile | None = None
 
     def open(self, cases: list[Case]) -> list[Case]:
@@ -10775,14 +12137,15 @@ class Run:
         if self.file:
             self.file.add(record)
         self.summary.add(record)
+        self.answer.add(record)
         is_explained = any(check.name == "explain" for check in self.checks)
         self.tally.add(record, "" if is_explained else self.session.scenario.spec)
-        if is_proof(record, list(self.session.scenario.variants)):
+        if is_proof(record, self.session.scenario.exact_names()):
             self.unproven.discard(record["check"])
 
     def run_case(self, case: Case, title: str) -> None:
         lineup, shown, matrix = Lineup(case), list[Result](), list[Result]()
-        for check in self.session.chosen(self.checks):
+        for check in filter(None, [*self.session.chosen(self.checks), case.scenario.choose]):
             show_progress(f"{title}: {check.name}")
             for result in self.results(lineup, check):
                 self.keep(lineup, record := record_of(case, result))
@@ -10794,7 +12157,10 @@ class Run:
         if self.file:
             self.file.finish(self.summary.rows())
         code, told = self.tally.conclude(self.unproven, self.session.flags.strict)
-        print(*self.summary.lines(), told, sep="\n")
+        for line in self.summary.lines():
+            print(line)
+        self.answer.show()
+        print(told)
         return code
 
 
@@ -10849,6 +12215,7 @@ def run_cases(run: Run) -> int:
 def tidy_output() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # Or each profile prints its start and stop.
     with warnings.catch_warnings():
         if not sys.warnoptions:
             warnings.showwarning = partial(show_warning, set())

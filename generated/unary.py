@@ -229,6 +229,7 @@ import shlex
 import shutil
 import site
 import statistics
+import subprocess
 import tempfile
 import textwrap
 import threading
@@ -238,7 +239,7 @@ import types
 import uuid
 import warnings
 import zlib
-from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property, partial
@@ -511,6 +512,12 @@ def is_plain(tensor: torch.Tensor) -> bool:
     )
 
 
+def inner_tensors(tensor: torch.Tensor) -> list[torch.Tensor]:
+    """Those that a subclass is made of."""
+    flatten = getattr(tensor, "__tensor_flatten__", None)
+    return [getattr(tensor, name) for name in flatten()[0]] if flatten else []
+
+
 def flagged_like(tensor: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
     """Toggles the lazy conjugation and negation that `like` has."""
     tensor = tensor.conj() if like.is_conj() else tensor
@@ -546,6 +553,8 @@ class Strided:
         """Of two such parts, of one shape and dtype."""
         if is_plain(old) and is_plain(new):
             return torch.equal(bits_of(old), bits_of(new))
+        if inner := inner_tensors(old):  # Such as torchao's, which have no `==`.
+            return type(old) is type(new) and all(map(identical, inner, inner_tensors(new)))
         return bool(((old == new) | (old != old) & (new != new)).all())
 
     def home(self, tensor: torch.Tensor) -> int:
@@ -819,6 +828,7 @@ class Backend:
     uses_torch_memory = True
     replays_graphs = False  # Whether it records CUDA graphs, which are tied to addresses.
     is_foreign = False  # Whether it has weights and random numbers of its own.
+    weight_bytes: int | None = None  # Of those weights, where they differ from torch's.
 
     def __init__(self, prepared: "Prepared") -> None:
         self.prepared = prepared
@@ -914,7 +924,7 @@ class Record(TypedDict, total=False):
 
 # ---- What to run. A script builds this, and so can any program from its own objects.
 # No time is reported without the spec's own proof that the variants agree.
-PROOFS = ("equivalence", "stress", "quality")
+PROOFS = ("equivalence", "stress", "quality", "generation")
 
 
 class Demands(Protocol):
@@ -924,6 +934,13 @@ class Demands(Protocol):
 
     def about(self, names: set[str]) -> "Demands":
         """Those that take any of the names."""
+
+    def without(self, names: set[str]) -> "Demands":
+        """Those that take none of them."""
+
+
+class Source(Protocol):
+    def items(self, seed: int, scope: Scope) -> Iterator[Scope]: ...
 
 
 class Excuses(Protocol):
@@ -998,13 +1015,19 @@ class Scenario:
     where: bool | Formula = True
     devices: Sequence[str] = ("cpu",)
     let: Scope | Formula = field(default_factory=dict)
+    data: Source | None = None
     inputs: Scope | Formula = field(default_factory=dict)
     keep_dtype: Sequence[str] = ()
     requires_grad: Scope = field(default_factory=dict)
     model: Formula | None = None
     settings: Scope = field(default_factory=dict)
     trains: bool = False
+    choose: Check | None = None  # It follows whichever checks ran.
     spec: str = ""  # Its path, for hints.
+
+    def exact_names(self) -> list[str]:
+        """Of the variants that `equivalence` judges."""
+        return [name for name, variant in self.variants.items() if not variant.lossy]
 
     def find(self, kind: type[AnyCheck]) -> AnyCheck | None:
         return next((check for check in self.checks if isinstance(check, kind)), None)
@@ -1016,6 +1039,7 @@ TRIAL_STRIDE = 1_000_003
 BATCH_STRIDE = 4096
 FRESH_OFFSET = 2048  # For inputs that are drawn while timing, between those of batches.
 FOLLOWING_OFFSET = 6  # For inputs that are made again from changed ones.
+DATA_OFFSET = 7  # For data; the next is for the inputs of its first item.
 REDRAW_STRIDE = 10_007  # For other weights.
 
 
@@ -1031,6 +1055,7 @@ class Supervisor:
     def __init__(self) -> None:
         self.lost: dict[str, str] = {}  # Why each type of device can run nothing more.
         self.trial = ""  # The input that is being tried, where a check tries many.
+        self.command = list(sys.argv)
 
     @contextlib.contextmanager
     def trying(self, trial: str) -> Iterator[None]:
@@ -1047,6 +1072,16 @@ class Supervisor:
 
     def enter(self, variant: str | None) -> None:
         """Before a variant's code runs, or with None what all share. It may refuse."""
+
+    def run_again(self, flag: str, told: str) -> str:
+        """This run with one more flag, in a new process that reads a line. Gives its output."""
+        return self.output_of([sys.executable, *self.command, flag], told)
+
+    @staticmethod
+    def output_of(command: list[str], told: str) -> str:
+        pipe, line = subprocess.PIPE, f"{told}\n".encode()
+        done = subprocess.run(command, input=line, stdout=pipe, stderr=subprocess.STDOUT)
+        return done.stdout.decode(errors="replace")
 
     def share(self, key: object, drawn: Drawn) -> Drawn:
         """Where environments are compared, all get the numbers that the first drew."""
@@ -1249,6 +1284,11 @@ class Flags:
     out: str = "specgen-out"
     strict: bool = False
     listing: bool = False
+    alone: str | None = None  # Set in a process that `memory` starts for one variant.
+
+    def __post_init__(self) -> None:
+        if self.alone:
+            self.check, self.json = ["memory"], None
 
 
 @dataclass
@@ -1407,7 +1447,11 @@ class Case:
     def derive(self) -> Scope:
         seed_all(self.seed)
         params = copy.deepcopy(self.params)
-        return params | dict(evaluate(self.scenario.let, SHARED_SCOPE | params))
+        values = params | dict(evaluate(self.scenario.let, SHARED_SCOPE | params))
+        if self.scenario.data:
+            values |= next(self.scenario.data.items(self.seed, SHARED_SCOPE | values))
+            seed_all(self.seed + DATA_OFFSET + 1)
+        return values
 
     def is_kept(self) -> bool:
         where = self.scenario.where
@@ -1433,9 +1477,21 @@ class Case:
         return Draw(self.scenario, supervisor, self.seed, values, dtype).complete()
 
     def draw(self, trial: int = 0) -> Draw:
-        """Later trials have other inputs, and the same weights."""
+        """Later trials have other inputs or items, and the same weights."""
         first = self.outcomes.get("draw", self.first_draw)
+        if trial and self.scenario.data:
+            return next(itertools.islice(self.draws(trial + 1), trial, None))[1]
         return first.reseeded(TRIAL_STRIDE * trial) if trial else first
+
+    def draws(self, fewest: int) -> Iterator[tuple[int, Draw]]:
+        """Each with its item's number: whole passes through the data, until there are enough."""
+        first, data, count = self.draw(), self.scenario.data, 0
+        while count < fewest:
+            items = data.items(self.seed, SHARED_SCOPE | first.values) if data else [Scope()]
+            for index, item in enumerate(items, start=0 if data else count):
+                other = replace(first, values=first.values | item)
+                yield index, other.reseeded(TRIAL_STRIDE * count) if count else first
+                count += 1
 
     def redrawn(self, draw: Draw) -> "Case":
         """The same case, as if this had been its first draw."""
@@ -1974,6 +2030,16 @@ class Agreement:
     statuses: dict[str, dict[str, Status]] = field(default_factory=dict)
     recheck: Callable[[str], str | None] = lambda name: None
 
+    def on_forward(self, name: str) -> dict[str, Status]:
+        return {k: status for k, status in self.statuses.get(name, {}).items() if k != "gradients"}
+
+    def is_checked(self, name: str) -> bool:
+        return set(self.on_forward(name).values()) == {Status.PASS}
+
+    def first_failure(self, name: str) -> str | None:
+        wrong = (part for part, status in self.on_forward(name).items() if status.is_failure)
+        return next((part if "/" in part else f"equivalence/{part}" for part in wrong), None)
+
 
 class Contest(Protocol):
     """What is held against the first of its names: variants, or environments."""
@@ -2019,6 +2085,9 @@ class Lineup:
 
     def prepared(self, name: str) -> Prepared:
         return self.case.outcomes.get(("variant", name), partial(self.prepare, name))
+
+    def is_lossy(self, name: str) -> bool:
+        return self.scenario.variants[name].lossy
 
     def scope(self, name: str) -> Scope:
         return self.case.scope(name) | self.prepared(name).scope
@@ -2071,6 +2140,297 @@ class Lineup:
                 variant.known_failures.apply(self, result, is_loaded)
             self.found.append(result)
             yield result
+
+
+# ---- The printed report: Markdown tables that also read well as plain text.
+SIZES = {"peak_bytes": "peak", "weight_bytes": "weights", "resident_bytes": "resident"}
+
+
+def format_seconds(seconds: float) -> str:
+    for unit, size in (("s", 1), ("ms", 1e-3), ("us", 1e-6)):
+        if seconds >= size * 0.9995:
+            return f"{seconds / size:.{3 if seconds < 999.5 else 6}g} {unit}"
+    return f"{seconds * 1e9:.3g} ns"
+
+
+def format_ratio(ratio: float) -> str:
+    if ratio < 0.1:
+        return f"{ratio:.3g}"
+    return f"{ratio:.{(ratio < 2) + (ratio < 20) + (ratio < 200)}f}"
+
+
+def format_bytes(size: int) -> str:
+    power = sum(size >= 1000 * 1024**step for step in range(4))
+    return f"{size / 1024**power:.3g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+
+
+def format_value(value: float) -> str:
+    """With enough digits to tell 0.99998 from 1."""
+    nines = next((n for n in range(7, 0, -1) if abs(1 - value) < 10**-n), 0)
+    return f"{value:.{nines + 3 - (nines > 0)}g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def format_pairs(values: Scope) -> str:
+    return " ".join(f"{name}={value}" for name, value in values.items())
+
+
+def subject_of(record: Record) -> str:
+    """The variant, and where environments are compared, which ones."""
+    subject, here = record["variant"], record.get("environment")
+    if here:
+        subject += f" in {here}"
+    if record.get("against", here) != here:
+        subject += f" against {record['against']}"
+    return subject
+
+
+def show_warning(shown: set[str], message: Warning | str, *origin: object) -> None:
+    """Once, and in one line, so that it does not bury the table."""
+    if (line := textwrap.shorten(str(message), 140, placeholder=" ...")) not in shown:
+        shown.add(line)
+        show_progress("")
+        print(f"warning: {line}", file=sys.stderr)
+
+
+def show_progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{text[:79]}", end="", file=sys.stderr, flush=True)
+
+
+class Progress:
+    """A count on a terminal's last line; in a log, a line now and then."""
+
+    LOG_SECONDS = 20
+
+    def __init__(self, title: str) -> None:
+        self.title, self.count, self.logged = title, 0, time.monotonic()
+
+    def advance(self) -> None:
+        self.count += 1
+        show_progress(text := f"{self.title} {self.count:,}")
+        if not sys.stderr.isatty() and time.monotonic() > self.logged + self.LOG_SECONDS:
+            print(text, file=sys.stderr, flush=True)
+            self.logged = time.monotonic()
+
+
+def matrix_cell(status: Status, metrics: Mapping[str, Any]) -> str:
+    """A pass tells how many of its trials counted."""
+    if status != Status.PASS or not metrics.keys() >= {"trials", "set_aside"}:
+        return str(status)
+    cell = f"{status} {metrics['trials'] - metrics['set_aside']}/{metrics['trials']}"
+    return f"{cell}, cut short" if metrics.get("cut_short") else cell
+
+
+def with_note(status: str, result: Result, notes: dict[str, int]) -> str:
+    remark = "\n".join(filter(None, [result.reason, *result.files, *result.details]))
+    return f"{status} [{notes.setdefault(remark, len(notes) + 1)}]" if remark else status
+
+
+def print_rows(rows: list[list[str]]) -> None:
+    rows = [[" ".join(cell.replace("|", "\\|").split()) for cell in row] for row in rows]
+    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    widths = [max(map(len, column)) for column in columns]
+    lines = [list(row) for row in zip(*columns, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    print()
+    for line in lines:
+        print("| " + " | ".join(map(str.ljust, line, widths)) + " |")
+
+
+def print_table(title: str, results: list[Result], matrix: list[Result]) -> None:
+    """Those in `matrix` get a row for each variant, and a column for each part."""
+    show_progress("")
+    if not (every := results + matrix):
+        return
+    if {(r.status, r.reason) for r in every} == {(Status.SKIPPED, every[0].reason)}:
+        print(f"\n{title}: all skipped, {every[0].reason}", flush=True)
+        return
+    ran = [result.settings for result in results or matrix if result.settings]
+    common = dict(ran[0]) if ran else {}
+    common = {k: v for k, v in common.items() if all(other.get(k) == v for other in ran)}
+    print(f"\n{title}" + (f" ({format_pairs(common)})" if common else ""))
+    rows = [["variant", "in", "check", "status", "result", "settings"]]
+    notes: dict[str, int] = {}
+    for result in results:
+        own = format_pairs({k: v for k, v in result.settings.items() if k not in common})
+        where = "/".join(dict.fromkeys([result.check, result.part]))
+        status = with_note(str(result.status), result, notes)
+        rows.append([result.variant, result.environment, where, status, result.summary, own])
+    if results:
+        print_rows(rows)
+    if matrix:
+        cells = {
+            (r.variant, r.part): with_note(matrix_cell(r.status, r.metrics), r, notes)
+            for r in matrix
+        }
+        names, parts = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
+        body = [[name, *(cells.get((name, part), "") for part in parts)] for name in names]
+        print_rows([[matrix[0].check, *parts], *body])
+    for remark, number in notes.items():
+        print(f"\n[{number}] {textwrap.indent(remark, '    ').lstrip()}")
+    sys.stdout.flush()
+
+
+# ---- The table that ends a run: a row for each variant. Needs no torch.
+MOST_CASES = 6  # A longer sweep gets one row for each variant over all of it.
+HEADS = ("case", "variant", "verdict", "quality", "time", "speed-up", "latency", "memory", "choice")
+GRAVEST = (
+    Status.FAIL,
+    Status.ERROR,
+    Status.XFAIL,
+    Status.INCONCLUSIVE,
+    Status.PASS,
+    Status.SKIPPED,
+)
+PEAK_NOTE = "peak: the tensors that one call makes, without weights, inputs, or what bypasses torch"
+
+
+def speedup_cell(metrics: dict[str, Any], name: str) -> str:
+    ends = (float(metrics.get(f"{name}_{end}", far)) for end, far in (("low", 0), ("high", "inf")))
+    cell = "{}x [{}, {}]".format(*map(format_ratio, (metrics[name], *ends)))
+    return " ".join(
+        filter(None, [cell, metrics.get("verdict"), "" if metrics.get("checked") else "unchecked"])
+    )
+
+
+def cells_from(record: Record) -> dict[str, list[str]]:
+    metrics: dict[str, Any] = dict(record["metrics"])
+    check, cells = record["check"], collections.defaultdict(list)
+    phase = f"{record['part']} " if record["part"] not in ("forward", "step", check) else ""
+    for name, score in metrics.items():
+        if isinstance(score, dict) and "worst_item" in score:
+            cells["quality"].append(f"{name} {format_value(float(score['mean']))}")
+    if (
+        check == "equivalence"
+        and "max_error" in metrics
+        and record["part"] == "output"
+        and "error" in record.get("summary", "")
+    ):
+        cells["error"].append(f"max error {float(metrics['max_error']):.2g}")
+    if check == "timing" and "seconds" in metrics:
+        cells["time"].append(phase + format_seconds(metrics["seconds"]))
+    if "tokens_per_second" in metrics:
+        cells["time"].append(f"{metrics['tokens_per_second']:.3g} tokens/s")
+        cells["latency"].append(f"first token {format_seconds(metrics['first_token_seconds'])}")
+    for name in metrics.keys() & {"speedup", "tokens_per_second_speedup"}:
+        cells["speed-up"].append(phase + speedup_cell(metrics, name))
+    if "p50_ratio" in metrics:
+        cells["by latency"].append(f"{format_ratio(1 / metrics['p50_ratio'])}x at p50")
+        cells["by latency"] += [] if metrics.get("checked") else ["unchecked"]
+    cells["latency"] += [
+        f"{k} {format_seconds(metrics[k])}" for k in ("p50", "p99") if k in metrics
+    ]
+    cells["memory"] += [
+        f"{phase}{k} {format_bytes(metrics[m])}" for m, k in SIZES.items() if m in metrics
+    ]
+    return cells
+
+
+@dataclass
+class Showing:
+    """One variant in one case."""
+
+    status: Status = Status.SKIPPED
+    culprit: str = ""  # The check that gave it that status.
+    cells: dict[str, list[str]] = field(default_factory=lambda: collections.defaultdict(list))
+    is_compared: bool = False  # To a baseline, which it then is not.
+    speedups: list[float] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> str:
+        is_plain = self.status in (Status.PASS, Status.SKIPPED)
+        return str(self.status) if is_plain else f"{self.status} in {self.culprit}"
+
+    def row(self) -> list[str]:
+        cells = self.cells | {"quality": self.cells["quality"] or self.cells["error"]}
+        cells["speed-up"] = cells.get("speed-up") or self.cells["by latency"]
+        return [self.verdict, *(", ".join(cells.get(head, ())) for head in HEADS[3:])]
+
+
+class Answer:
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self.cases: dict[str, dict[str, Showing]] = {}
+        self.checks: set[str] = set()
+        self.choices: list[str] = []
+        self.devices: set[str] = set()
+        for record in records:
+            self.add(record)
+
+    def add(self, record: Record) -> None:
+        if record.get("absent_device") or record["check"] in ("explain", "load"):
+            return
+        self.devices.add(device := record.get("requested_device", record["device"]))
+        own = self.cases.setdefault(f"{format_pairs(record['case'])} on {device}".strip(), {})
+        if record["check"] == "choose":
+            self.choices.append(record.get("summary") or f"none: {record['reason']}".split("\n")[0])
+            chosen: Any = record["metrics"].get("chosen", [])
+            for name in chosen:
+                showing = own.setdefault(subject_of(record | {"variant": name}), Showing())
+                showing.cells["choice"].append("tied" if chosen[1:] else "best")
+            return
+        showing = own.setdefault(subject_of(record), Showing())
+        self.checks.add(record["check"])
+        showing.is_compared |= record["check"] in ("equivalence", "stress", "quality")
+        if GRAVEST.index(record["status"]) < GRAVEST.index(showing.status):
+            showing.status, showing.culprit = record["status"], record["check"]
+        for head, cells in cells_from(record).items():
+            if cells and (len(self.cases) <= MOST_CASES):
+                showing.cells[head] += cells
+        speedup: Any = record["metrics"].get("speedup")
+        showing.speedups += [speedup] if speedup else []
+
+    def over_sweep(self, name: str) -> list[str]:
+        own = [case[name] for case in self.cases.values() if name in case]
+        counts = collections.Counter(
+            s.verdict for s in sorted(own, key=lambda s: GRAVEST.index(s.status))
+        )
+        speedups, chosen = [x for s in own for x in s.speedups], sum(
+            "choice" in s.cells for s in own
+        )
+        cells = {
+            "case": f"{len(own):,} cases",
+            "variant": name,
+            "choice": f"in {chosen:,}" if chosen else "",
+        }
+        cells["verdict"] = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
+        if speedups:
+            cells["speed-up"] = f"{format_ratio(min(speedups))}x to {format_ratio(max(speedups))}x"
+        return [cells.get(head, "") for head in HEADS]
+
+    def rows(self) -> list[list[str]]:
+        """With the heads first, and without empty columns. No rows for one variant and one check."""
+        names = dict.fromkeys(name for case in self.cases.values() for name in case)
+        if len(names) < 2 and len(self.checks) < 2:
+            return []
+        if len(self.cases) > MOST_CASES:
+            rows = sorted(
+                map(self.over_sweep, names), key=lambda row: bool(row[HEADS.index("speed-up")])
+            )
+        else:
+            rows = []
+            for title, case in self.cases.items():
+                title = title.rpartition("on ")[0].strip() if len(self.devices) == 1 else title
+                title = title if len(self.cases) > 1 else ""
+                # The baseline has no result of equivalence, and so comes late.
+                order = sorted(case, key=lambda name: case[name].is_compared)
+                rows += [[title, name, *case[name].row()] for name in order]
+        kept = [index for index in range(len(HEADS)) if any(row[index] for row in rows)]
+        return [[row[index] for index in kept] for row in [list(HEADS), *rows]]
+
+    def notes(self) -> list[str]:
+        notes = [PEAK_NOTE] if "memory" in self.checks and len(self.cases) <= MOST_CASES else []
+        return notes + [f"choice: {choice}" for choice in self.choices if len(self.choices) == 1]
+
+    def show(self) -> None:
+        if rows := self.rows():
+            print_rows(rows)
+            for note in self.notes():
+                print(f"\n{note}")
+            sys.stdout.flush()
 
 
 # ---- The command line.
@@ -2137,6 +2497,7 @@ def make_parser(scenario: Scenario) -> argparse.ArgumentParser:
     add("--budget", type=bounded(float, 0), help="seconds of timing for each variant")
     if "stress" in checks.split():
         add("--replay", metavar="TEXT", help="in place of a search, try this counterexample")
+    add("--alone", help=argparse.SUPPRESS)
     add("--json", metavar="FILE", help="save the results")
     add("--out", metavar="DIR", default=Flags.out, help="folder for traces and logs")
     add("--strict", action="store_true", help="fail on skipped and inconclusive too")
@@ -2267,110 +2628,13 @@ class Tally:
             code, meaning = (3, f"NOT PROVEN (nothing passed {', '.join(sorted(unproven))})")
         lines = [f"skipped {device}: {why}" for device, why in self.absences.items()]
         if self.is_unchecked:
-            lines.append("unchecked: no `equivalence` check showed that these agree")
+            lines.append(
+                "unchecked: no `equivalence` check, or assertion on `quality`, showed that these agree"
+            )
         if self.hint:
             lines.append(f"to find where the difference is made: {self.hint}")
         counted = ", ".join(f"{n} {status}" for status, n in self.counts.most_common())
         return code, "\n".join(["", *lines, f"{meaning}: {counted or 'no results'}"])
-
-
-# ---- The printed report: Markdown tables that also read well as plain text.
-def format_seconds(seconds: float) -> str:
-    for unit, size in (("s", 1), ("ms", 1e-3), ("us", 1e-6)):
-        if seconds >= size * 0.9995:
-            return f"{seconds / size:.{3 if seconds < 999.5 else 6}g} {unit}"
-    return f"{seconds * 1e9:.3g} ns"
-
-
-def format_ratio(ratio: float) -> str:
-    if ratio < 0.1:
-        return f"{ratio:.3g}"
-    return f"{ratio:.{(ratio < 2) + (ratio < 20) + (ratio < 200)}f}"
-
-
-def format_pairs(values: Scope) -> str:
-    return " ".join(f"{name}={value}" for name, value in values.items())
-
-
-def subject_of(record: Record) -> str:
-    """The variant, and where environments are compared, which ones."""
-    subject, here = record["variant"], record.get("environment")
-    if here:
-        subject += f" in {here}"
-    if record.get("against", here) != here:
-        subject += f" against {record['against']}"
-    return subject
-
-
-def show_warning(shown: set[str], message: Warning | str, *origin: object) -> None:
-    """Once, and in one line, so that it does not bury the table."""
-    if (line := textwrap.shorten(str(message), 140, placeholder=" ...")) not in shown:
-        shown.add(line)
-        show_progress("")
-        print(f"warning: {line}", file=sys.stderr)
-
-
-def show_progress(text: str) -> None:
-    if sys.stderr.isatty():
-        print(f"\r\x1b[K{text[:79]}", end="", file=sys.stderr, flush=True)
-
-
-def matrix_cell(status: Status, metrics: Mapping[str, Any]) -> str:
-    """A pass tells how many of its trials counted."""
-    if status != Status.PASS or not metrics.keys() >= {"trials", "set_aside"}:
-        return str(status)
-    cell = f"{status} {metrics['trials'] - metrics['set_aside']}/{metrics['trials']}"
-    return f"{cell}, cut short" if metrics.get("cut_short") else cell
-
-
-def with_note(status: str, result: Result, notes: dict[str, int]) -> str:
-    remark = "\n".join(filter(None, [result.reason, *result.files, *result.details]))
-    return f"{status} [{notes.setdefault(remark, len(notes) + 1)}]" if remark else status
-
-
-def print_rows(rows: list[list[str]]) -> None:
-    rows = [[" ".join(cell.replace("|", "\\|").split()) for cell in row] for row in rows]
-    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
-    widths = [max(map(len, column)) for column in columns]
-    lines = [list(row) for row in zip(*columns, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    print()
-    for line in lines:
-        print("| " + " | ".join(map(str.ljust, line, widths)) + " |")
-
-
-def print_table(title: str, results: list[Result], matrix: list[Result]) -> None:
-    """Those in `matrix` get a row for each variant, and a column for each part."""
-    show_progress("")
-    if not (every := results + matrix):
-        return
-    if {(r.status, r.reason) for r in every} == {(Status.SKIPPED, every[0].reason)}:
-        print(f"\n{title}: all skipped, {every[0].reason}", flush=True)
-        return
-    ran = [result.settings for result in results or matrix if result.settings]
-    common = dict(ran[0]) if ran else {}
-    common = {k: v for k, v in common.items() if all(other.get(k) == v for other in ran)}
-    print(f"\n{title}" + (f" ({format_pairs(common)})" if common else ""))
-    rows = [["variant", "in", "check", "status", "result", "settings"]]
-    notes: dict[str, int] = {}
-    for result in results:
-        own = format_pairs({k: v for k, v in result.settings.items() if k not in common})
-        where = "/".join(dict.fromkeys([result.check, result.part]))
-        status = with_note(str(result.status), result, notes)
-        rows.append([result.variant, result.environment, where, status, result.summary, own])
-    if results:
-        print_rows(rows)
-    if matrix:
-        cells = {
-            (r.variant, r.part): with_note(matrix_cell(r.status, r.metrics), r, notes)
-            for r in matrix
-        }
-        names, parts = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
-        body = [[name, *(cells.get((name, part), "") for part in parts)] for name in names]
-        print_rows([[matrix[0].check, *parts], *body])
-    for remark, number in notes.items():
-        print(f"\n[{number}] {textwrap.indent(remark, '    ').lstrip()}")
-    sys.stdout.flush()
 
 
 # ---- The file that --json names. Needs no torch.
@@ -2535,7 +2799,7 @@ class SweepSummary:
             lines.append(
                 f"- {subject_of(cast(Record, row))}, {row['part']} on {row['device']}:"
                 f" geometric mean {format_ratio(row['geometric_mean'])}x over"
-                f" {row['cases']} case(s), {row['faster']} faster and {row['slower']} slower"
+                f" {counted(row['cases'], 'case')}, {row['faster']} faster and {row['slower']} slower"
             )
             if without := row["cases_without_speedup"]:
                 lines[-1] += f"; {without} more have no speed-up"
@@ -2596,7 +2860,7 @@ class Run:
     def __init__(self, session: Session, checks: Sequence[Check]) -> None:
         self.session, self.checks = session, checks
         self.unproven = set(session.flags.check or [check.name for check in checks])
-        self.tally, self.summary = Tally(), SweepSummary()
+        self.tally, self.summary, self.answer = Tally(), SweepSummary(), Answer()
         self.file: ResultFile | None = None
 
     def open(self, cases: list[Case]) -> list[Case]:
@@ -2614,14 +2878,15 @@ class Run:
         if self.file:
             self.file.add(record)
         self.summary.add(record)
+        self.answer.add(record)
         is_explained = any(check.name == "explain" for check in self.checks)
         self.tally.add(record, "" if is_explained else self.session.scenario.spec)
-        if is_proof(record, list(self.session.scenario.variants)):
+        if is_proof(record, self.session.scenario.exact_names()):
             self.unproven.discard(record["check"])
 
     def run_case(self, case: Case, title: str) -> None:
         lineup, shown, matrix = Lineup(case), list[Result](), list[Result]()
-        for check in self.session.chosen(self.checks):
+        for check in filter(None, [*self.session.chosen(self.checks), case.scenario.choose]):
             show_progress(f"{title}: {check.name}")
             for result in self.results(lineup, check):
                 self.keep(lineup, record := record_of(case, result))
@@ -2633,7 +2898,10 @@ class Run:
         if self.file:
             self.file.finish(self.summary.rows())
         code, told = self.tally.conclude(self.unproven, self.session.flags.strict)
-        print(*self.summary.lines(), told, sep="\n")
+        for line in self.summary.lines():
+            print(line)
+        self.answer.show()
+        print(told)
         return code
 
 
@@ -2688,6 +2956,7 @@ def run_cases(run: Run) -> int:
 def tidy_output() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # Or each profile prints its start and stop.
     with warnings.catch_warnings():
         if not sys.warnoptions:
             warnings.showwarning = partial(show_warning, set())
@@ -3724,7 +3993,7 @@ class Findings:
         """What equivalence found on the parts that a phase depends on."""
         found = self.contest.agreement.statuses.get(name, {})
         if phase == "forward":
-            return {k: status for k, status in found.items() if k != "gradients"}
+            return self.contest.agreement.on_forward(name)
         return found if phase == "step" else {"gradients": Status.SKIPPED} | found
 
     def is_checked(self, name: str, phase: str) -> bool:
@@ -3979,7 +4248,7 @@ class Timing(Check):
             if built["compile_cache"] != "none":
                 result.summary += f" ({built['compile_cache']} cache)"
         if skips := built.get("cuda_graph_skips"):
-            result.summary += f", {skips} graph(s) not recorded as CUDA graphs"
+            result.summary += f", {counted(skips, 'graph')} not recorded as CUDA graphs"
         if "speedup" in result.metrics:
             own, base = runner.prepared.variant, lineup.prepared(lineup.baseline).variant
             keys = [
@@ -4526,6 +4795,7 @@ class Verdict:
     status: Status = Status.PASS
     reason: str | None = None
     in_values: bool = False
+    is_discrete: bool = False  # Whether all that is wrong is ids or indices.
     metrics: EquivalenceMetrics = field(default_factory=lambda: EquivalenceMetrics())
     wrong: list[str] = field(default_factory=list)  # The paths that failed.
 
@@ -4622,6 +4892,7 @@ def compare_part(
         elif found[path].doubt:
             verdict.mark(Status.INCONCLUSIVE, f"{found[path].doubt}; {told}")
         elif all(getattr(expected[k], "dtype", None) is torch.int64 for k in wrong):
+            verdict.is_discrete = True
             verdict.reason = f"{told}; if these are indices of tied values, {SETTLE}"
     elif doubt := find_doubt(expected, found):
         verdict.mark(Status.INCONCLUSIVE, doubt)
@@ -4915,6 +5186,10 @@ class Reference:
 
         return self.runs.get(repr((settings, again, nudge, seed)), look)
 
+    def remember(self, seen: Observation) -> None:
+        """The baseline's own run, if that has been made."""
+        self.runs.get(repr((None, False, 0, 0)), lambda: seen)
+
     def in_float64(self, variant: Prepared) -> Settings:
         # Rounding that both sides' inputs went through is no error of either.
         dtype = self.settings.dtype if self.settings.dtype == variant.settings.dtype else None
@@ -4958,7 +5233,7 @@ class Sides:
 
     @property
     def is_lossy(self) -> bool:
-        return self.first != self.second and self.lineup.scenario.variants[self.second].lossy
+        return self.first != self.second and self.lineup.is_lossy(self.second)
 
     def translate(self, values: Leaves) -> Leaves:
         """From the first's names for weights to the second's."""
@@ -5533,7 +5808,9 @@ class Equivalence(Check):
         def fill(result: Result) -> None:
             result.status, result.reason = found.status, found.reason
             result.metrics, shown = found.metrics, []
-            if "max_error" in found.metrics:
+            if found.is_discrete:
+                shown.append("other integers")  # Ids and indices have no distance.
+            elif "max_error" in found.metrics:
                 shown.append(f"max error {found.metrics['max_error']:.3g}")
             if "float64_error" in found.metrics:
                 shown.append(f"{found.metrics['float64_error']:.2g} off float64")
@@ -5549,6 +5826,8 @@ class Equivalence(Check):
         self, contest: Contest, sides_of: Callable[[str], Sides], shows_first: bool
     ) -> Iterator[tuple[str, list[Result]]]:
         def recheck(name: str) -> str | None:
+            if sides_of(name).is_lossy:
+                return None
             verdicts = self.compare(sides_of(name), Trial()).values()
             return next((v.reason for v in verdicts if v.status == Status.FAIL), None)
 
@@ -5565,7 +5844,7 @@ class Equivalence(Check):
     def run(self, lineup: Lineup) -> Iterator[Result]:
         variants, first = lineup.scenario.variants, lineup.baseline
         asserts = variants[first].checks.get(self.name, {}).get("asserts", self.asserts)
-        shows_first = len(variants) == 1 or bool(asserts)
+        shows_first = len(lineup.scenario.exact_names()) == 1 or bool(asserts)
         is_last = lineup.session.chosen(lineup.scenario.checks)[-1:] == [self]
         for name, results in self.judge(
             lineup, lambda name: Sides(lineup, first, name), shows_first

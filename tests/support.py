@@ -67,10 +67,12 @@ def write_spec(folder, text, name="spec.yaml"):
 def build_script(folder, text, name="spec"):
     # Imported here, as machines that only run built scripts lack the compiler.
     from specgen.compiler.api import compile_spec
+    from specgen.compiler.emitting.render import Origin
 
     script = Path(folder, "generated", f"{name}.py")
     script.parent.mkdir(exist_ok=True)
-    script.write_text(compile_spec(write_spec(folder, text, f"{name}.yaml")), "utf-8")
+    spec = write_spec(folder, text, f"{name}.yaml")
+    script.write_text(compile_spec(spec, Origin(spec.name, folder="..")), "utf-8")
     return script
 
 

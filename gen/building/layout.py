@@ -8,7 +8,7 @@ from pathlib import Path
 from ..compiler.analysis.model import Harness
 from ..compiler.emitting.formatting import SIGNATURE
 from ..compiler.emitting.link import SHARED_FILE
-from ..compiler.emitting.render import Origin
+from ..compiler.emitting.render import Origin, way_between
 from ..errors import Fault
 from .project import usual_harness
 
@@ -70,7 +70,8 @@ def target_for(spec: Path, given: Path, out: Path | None, harness: Harness | Non
     )
     if depth and (where or source != specs):
         tree = from_root(source), option_for(source, folder.parents[depth - 1])
-    origin = Origin(from_root(full), where, harness, usual_harness(full.parent), depth, tree)
+    usual, way = usual_harness(full.parent), way_between(folder, full.parent)
+    origin = Origin(from_root(full), where, harness, usual, depth, tree, way)
     return Target(spec, folder / f"{full.stem}.py", origin)
 
 

@@ -27,7 +27,7 @@ from ..runtime.script.report import format_pairs, format_seconds
 from .calls import CallSeen
 from .drafts import Draft, drafts_of
 
-COVERED = 0.99  # Of the time in operators or modules, without --top.
+COVERED = 0.995  # Of the time in operators or modules, without --top.
 STAMP = "# Written by `specgen capture`, which replaces this file until you edit it: "
 
 

@@ -9,7 +9,7 @@ from black.parsing import InvalidInput
 from .analysis.analyse import analyse
 from .analysis.checks import check_schemas
 from .analysis.model import Spec
-from .emitting.render import Origin, Script, render
+from .emitting.render import Origin, Script, render, way_between
 from .errors import Problem, SpecError
 from .reading.load import load
 
@@ -18,6 +18,7 @@ from .reading.load import load
 class Compiled:
     spec: Spec
     script: Script
+    origin: Origin
     warnings: tuple[Problem, ...] = ()
 
     @property
@@ -28,26 +29,27 @@ class Compiled:
 def compile_file(path: Path, origin: Origin | None = None) -> Compiled:
     """Raises SpecError with all that is wrong in the spec."""
     document = load(path)
+    origin = origin or Origin(path.name, folder=way_between(Path.cwd(), path.parent))
     try:
         spec = analyse(document)
-        return Compiled(spec, render(spec, origin or Origin(path.name)), tuple(document.warnings))
+        return Compiled(spec, render(spec, origin), origin, tuple(document.warnings))
     except (InvalidInput, RecursionError) as error:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
         problem = Problem(document.source, 0, 0, f"cannot format the spec's Python: {cause}")
         raise SpecError([problem]) from None
 
 
-def with_checks(compiled: Compiled, origin: Origin, kinds: Sequence[str]) -> Compiled:
+def with_checks(compiled: Compiled, kinds: Sequence[str]) -> Compiled:
     """As if its spec had these too, unless it has no variant to hold against another."""
     if not kinds or len(compiled.spec.variants) < 2:
         return compiled
-    return only_checks(compiled, origin, [*compiled.spec.checks, *kinds])
+    return only_checks(compiled, [*compiled.spec.checks, *kinds])
 
 
-def only_checks(compiled: Compiled, origin: Origin, kinds: Sequence[str]) -> Compiled:
+def only_checks(compiled: Compiled, kinds: Sequence[str]) -> Compiled:
     checks = {k: compiled.spec.checks.get(k, {}) for k in check_schemas() if k in kinds}
     spec = replace(compiled.spec, checks=checks)
-    return replace(compiled, spec=spec, script=render(spec, origin))
+    return replace(compiled, spec=spec, script=render(spec, compiled.origin))
 
 
 def compile_spec(path: Path, origin: Origin | None = None) -> str:

@@ -17,6 +17,10 @@ from .reading import metrics_of, run_device_of
 MOST_BARS = 60
 MOST_PLACES = 12
 MOST_POINTS = 500
+TIME_LABEL = (
+    "datum.value >= 1 ? format(datum.value, '~g') + ' s'"
+    " : replace(format(datum.value, '~s'), /([a-zµ])/, ' $1') + 's'"
+)
 VERDICTS = {"faster": "#1a7f37", "slower": "#cf222e", "same": "#57606a", "unclear": "#bf8700"}
 
 
@@ -76,6 +80,19 @@ def speedup_chart(records: list[Record]) -> Any:
     return points + base.mark_rule(strokeWidth=2).encode(x="low:Q", x2="high:Q") + level
 
 
+def thinned(rows: list[Scope]) -> list[Scope]:
+    """Whole lines, evenly picked, up to what can be told apart."""
+    lines: dict[str, dict[str, list[Scope]]] = {}
+    for row in rows:
+        lines.setdefault(row["variant"], {}).setdefault(row["line"], []).append(row)
+    kept = [line for own in lines.values() for line in evenly(list(own.values()), MOST_PLACES)]
+    return [row for line in kept for row in evenly(sorted(line, key=lambda r: r["x"]), MOST_BARS)]
+
+
+def evenly(items: list[Any], most: int) -> list[Any]:
+    return items[:: math.ceil(len(items) / most) or 1]
+
+
 def sweep_chart(records: list[Record], name: str) -> Any:
     timed = [
         r for r in records if r["status"] == Status.PASS and metrics_of(r).get("seconds", 0) > 0
@@ -93,6 +110,10 @@ def sweep_chart(records: list[Record], name: str) -> Any:
         }
         for value, r in zip(values, timed, strict=True)
     ]
+    # Without two points on one line, there is nothing to follow.
+    if len({(row["line"], row["x"]) for row in rows}) == len({row["line"] for row in rows}):
+        return None
+    rows = thinned(rows)
     is_wide = min(values) > 0 and max(values) >= 8 * min(values)
     return (
         chart_of(rows)
@@ -103,9 +124,9 @@ def sweep_chart(records: list[Record], name: str) -> Any:
             ),
             y=alt.Y(
                 "seconds:Q",
-                title="seconds a call",
+                title="time of a call",
                 scale=alt.Scale(type="log"),
-                axis=alt.Axis(format="~s"),
+                axis=alt.Axis(labelExpr=TIME_LABEL),
             ),
             color=alt.Color("variant:N", title=None, sort=None),
             detail="line:N",
@@ -192,6 +213,78 @@ def place_chart(record: Record) -> Any:
     return bars + base.mark_rule().encode(x="low:Q", x2="high:Q")
 
 
+def latency_chart(records: list[Record]) -> Any:
+    names, rows = varied_names(records), list[Scope]()
+    for record in records[:MOST_PLACES]:
+        times = sorted(t for t in record.get("samples", []) if isinstance(t, float) and t > 0)
+        ranks = {*evenly(list(range(len(times))), MOST_BARS), *range(len(times))[-10:]}
+        rows += [
+            {
+                "seconds": times[rank],
+                "share": 1 - rank / len(times),
+                "variant": series_of(record, names),
+            }
+            for rank in sorted(ranks)
+        ]
+    if not rows:
+        return None
+    return (
+        chart_of(rows)
+        .mark_line()
+        .encode(
+            x=alt.X(
+                "seconds:Q",
+                title="latency",
+                scale=alt.Scale(type="log", nice=False),
+                axis=alt.Axis(labelExpr=TIME_LABEL),
+            ),
+            y=alt.Y(
+                "share:Q",
+                title="requests that took as long or longer",
+                scale=alt.Scale(type="log"),
+                axis=alt.Axis(format="~%"),
+            ),
+            color=alt.Color("variant:N", title=None, sort=None),
+        )
+    )
+
+
+def speed_of(record: Record) -> float | None:
+    found: Scope = dict(record["metrics"])
+    ratio = found.get("p50_ratio")
+    return 1 / ratio if ratio else found.get("speedup") or found.get("tokens_per_second_speedup")
+
+
+def trade_off_charts(records: list[Record]) -> dict[str, Any]:
+    """For each metric of quality, against the speed-up."""
+    names, points = varied_names(records), dict[str, list[Scope]]()
+    speeds = {series_of(r, names): speed for r in records if (speed := speed_of(r))}
+    for record in records:
+        for name, score in record["metrics"].items():
+            if isinstance(score, dict) and (label := series_of(record, names)) in speeds:
+                if all(isinstance(score.get(k), (int, float)) for k in ("mean", "min", "max")):
+                    points.setdefault(name, []).append(
+                        {"variant": label, "speedup": speeds[label]} | score
+                    )
+    charts = {}
+    for name, rows in points.items():
+        ends = [1, *(row["speedup"] for row in rows)]
+        scale = alt.Scale(type="log", domain=[min(ends) / 1.3, max(ends) * 1.3], nice=False)
+        base = chart_of(rows[:MOST_BARS]).encode(
+            x=alt.X("speedup:Q", scale=scale, title="speed-up over the baseline"),
+            color=alt.Color("variant:N", title=None, sort=None),
+        )
+        title = f"{name}: the mean, and the range over items"
+        means = base.mark_point(filled=True, size=70, opacity=1).encode(
+            y=alt.Y("mean:Q", scale=alt.Scale(zero=False), title=title)
+        )
+        level = chart_of([{"one": 1}]).mark_rule(strokeDash=[4, 4]).encode(x="one:Q")
+        charts[f"Quality against speed: {name}"] = (
+            means + base.mark_rule().encode(y="min:Q", y2="max:Q") + level
+        )
+    return charts
+
+
 EXPLAINING = {
     "difference": ("Error along the layers of", error_chart),
     "time": ("Difference in time, by place, of", place_chart),
@@ -204,6 +297,7 @@ def charts_for(records: list[Record]) -> Iterator[tuple[str, str]]:
     for record in records:
         device = run_device_of(record)
         groups.setdefault((record["check"], record["part"], device), []).append(record)
+    yield from ((caption, to_svg(chart)) for caption, chart in trade_off_charts(records).items())
     for (check, part, device), group in groups.items():
         charts = {}
         if check == "timing":
@@ -214,6 +308,8 @@ def charts_for(records: list[Record]) -> Iterator[tuple[str, str]]:
             }
         elif check == "loss_curve":
             charts["Loss"] = loss_chart(group)
+        elif check == "latency":
+            charts["Latency"] = latency_chart(group)
         elif check == "explain":
             title, draw = EXPLAINING[part]
             names = varied_names(group)

@@ -5,14 +5,17 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from typing import cast
 
 from ..runtime.core.results import Record, Status
 from ..runtime.core.scope import Scope
-from ..runtime.script.report import format_ratio, format_seconds, subject_of
+from ..runtime.script.report import SIZES, format_ratio, format_seconds, format_value, subject_of
 from .reading import Results, device_of, headline_of, label_of, metrics_of, run_device_of
 
 # Two processes differ steadily by up to this much even in a ratio.
 PROCESS_BIAS = math.log(1.02)
+RESIDENT_NOISE = 8 * 2**20  # What the allocator and the libraries' pages vary by.
 HARDWARE = ("cpu", "cores", "gpus")
 # From the gravest. All but the last three make `compare` exit 1 under --strict.
 KINDS = ("regression", "missing", "unproven", "unclear", "improved", "changed", "new")
@@ -31,7 +34,7 @@ def key_of(record: Record) -> tuple[str, ...]:
         record["spec"],
         case,
         device_of(record),
-        subject_of(record),
+        "" if record["check"] == "choose" else subject_of(record),
         record.get("against", ""),
         record["check"],
         record["part"],
@@ -50,7 +53,9 @@ def baselines_of(results: Results) -> dict[tuple[str, ...], Record]:
 
 
 def seconds_of(record: Record) -> float | None:
-    seconds = metrics_of(record).get("seconds") or metrics_of(record).get("latency_seconds")
+    found = metrics_of(record)
+    seconds = found.get("seconds") or found.get("latency_seconds") or found.get("p50")
+    seconds = seconds or found.get("token_seconds")
     return float(seconds) if seconds and 1e-30 < seconds < 1e30 else None
 
 
@@ -150,16 +155,29 @@ class Comparison:
             return Change("unclear", new, f"{told}: {cause}")
         return None
 
-    def memory_change(self, old: Record, new: Record) -> Change | None:
-        before, after = (metrics_of(record).get("peak_bytes") for record in (old, new))
+    def size_change(self, metric: str, old: Record, new: Record) -> Change | None:
+        before, after = (cast(int | None, record["metrics"].get(metric)) for record in (old, new))
         if before is None or after is None or before == after:
             return None
-        kind = (
-            "regression"
-            if after > before * (1 + self.threshold)
-            else "improved" if after < before else "changed"
+        is_grown = after > before * (1 + self.threshold)
+        if metric == "resident_bytes" and abs(after - before) < RESIDENT_NOISE:
+            return None
+        kind = "regression" if is_grown else "improved" if after < before else "changed"
+        return Change(kind, new, f"{SIZES[metric]} {before:,} -> {after:,} bytes")
+
+    def score_change(self, old: Record, new: Record) -> Change | None:
+        """Whether more is better is the spec's to say, in its assertions."""
+        before, after = (cast(Scope, record["metrics"]) for record in (old, new))
+        told = (
+            [f"chosen {before['chosen']} -> {after['chosen']}"]
+            if "chosen" in before.keys() & after and before["chosen"] != after["chosen"]
+            else []
         )
-        return Change(kind, new, f"peak {before:,} -> {after:,} bytes")
+        for name, score in after.items():
+            if isinstance(score, dict) and "worst_item" in score and name in before:
+                means = [format_value(float(side[name]["mean"])) for side in (before, after)]
+                told += [f"{name} {means[0]} -> {means[1]}"] if means[0] != means[1] else []
+        return Change("changed", new, ", ".join(told)) if told else None
 
     def changes(self) -> tuple[list[Change], int]:
         """Gravest first, and how many results both runs have."""
@@ -174,7 +192,8 @@ class Comparison:
                 kind = "regression" if record["status"].is_failure else "new"
                 found.append(Change(kind, record, f"{record['status']}, only in the new run"))
                 continue
-            judges = status_change, self.time_change, self.memory_change
+            judges = [status_change, self.time_change, self.score_change]
+            judges += [partial(self.size_change, metric) for metric in SIZES]
             found += filter(None, (judge(old[key], record) for judge in judges))
         return sorted(found, key=lambda change: KINDS.index(change.kind)), len(
             old.keys() & new.keys()

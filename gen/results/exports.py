@@ -11,6 +11,7 @@ from typing import cast
 from xml.etree import ElementTree
 
 from ..runtime.core.results import Record, Status
+from ..runtime.script.answer import Answer
 from ..runtime.script.report import format_pairs, subject_of
 from ..runtime.script.summary import SweepSummary
 from .reading import (
@@ -96,6 +97,14 @@ def sweep_lines(records: list[Record]) -> list[str]:
     ]
 
 
+def answers_of(records: list[Record]) -> dict[str, Answer]:
+    """The closing table of each spec that has one."""
+    answers: dict[str, Answer] = collections.defaultdict(Answer)
+    for record in records:
+        answers[spec_of(record)].add(record)
+    return {spec: answer for spec, answer in answers.items() if answer.rows()}
+
+
 def to_markdown(runs: Sequence[Results]) -> bytes:
     def text(value: str) -> str:
         escaped = re.sub(r"[\\`*\[\]<>|&~$@#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)", r"\\\g<0>", value)
@@ -107,6 +116,10 @@ def to_markdown(runs: Sequence[Results]) -> bytes:
 
     records = all_records(runs)
     lines = [f"# Results: {tally(records)}", ""]
+    for spec, answer in answers_of(records).items():
+        head, *body = answer.rows()
+        lines += [f"## {text(spec)}", "", *table(head, body)]
+        lines += [line for note in answer.notes() for line in (text(note), "")]
     lines += [*(f"- From {text(line)}" for line in environment_lines(runs)), ""]
     if sweeps := sweep_lines(records):
         lines += ["Over each sweep, corrected for its comparisons:", ""]
@@ -126,7 +139,7 @@ def to_markdown(runs: Sequence[Results]) -> bytes:
     for record in explained:
         lines += [f"**{text(label_of(record))}**: {text(record['summary'])}", ""]
         lines += [textwrap.indent("\n".join(explanation_of(record)), "    "), ""]
-    lines += ["## All results", ""] if sides or matrix or explained else []
+    lines += ["## All results", ""] if any(line.startswith("## ") for line in lines) else []
     lines += table(COLUMNS, [cells_of(record) for record in failures_first(records)])
     return "\n".join(lines).encode(errors="replace")
 
@@ -153,6 +166,9 @@ def to_csv(runs: Sequence[Results]) -> bytes:
         }
         row |= {k: record.get(k) for k in ("environment", "against", "node") if k in record}
         row |= {f"case.{name}": value for name, value in record["case"].items()}
+        for name, score in record["metrics"].items():
+            if isinstance(score, dict) and "worst_item" in score:
+                row |= {f"{name}.{key}": value for key, value in score.items()}
         rows.append(
             row
             | {
@@ -219,15 +235,20 @@ def to_junit(runs: Sequence[Results]) -> bytes:
 def to_github_action(runs: Sequence[Results]) -> bytes:
     """For its customSmallerIsBetter tool. The time of a wrong variant is left out."""
     units = {"seconds": ("us", 1e6), "latency_seconds": ("us", 1e6), "peak_bytes": ("bytes", 1)}
+    extras = dict.fromkeys(
+        ("p50", "p99", "first_token_seconds", "token_seconds"), ("us", 1000000.0)
+    )
+    extras |= dict.fromkeys(("weight_bytes", "resident_bytes"), ("bytes", 1))
     entries = [
         {
-            "name": label_of(record | {"spec": spec_of(record)}),
+            "name": label_of(record | {"spec": spec_of(record)})
+            + (f" {metric}" if metric in extras else ""),
             "unit": unit,
             "value": cast(float, record["metrics"][metric]) * scale,
             "extra": record.get("summary", ""),
         }
         for record in all_records(runs)
-        for metric, (unit, scale) in units.items()
+        for metric, (unit, scale) in (units | extras).items()
         if metric in metrics_of(record) and record["status"] == Status.PASS
     ]
     return json.dumps(entries, indent=2).encode() + b"\n"

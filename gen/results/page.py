@@ -9,6 +9,7 @@ from ..runtime.core.results import Record, Status
 from .exports import (
     COLUMNS,
     all_records,
+    answers_of,
     cells_of,
     environment_lines,
     failures_first,
@@ -53,5 +54,7 @@ def to_html(runs: Sequence[Results]) -> bytes:
             if r["status"] in (Status.FAIL, Status.ERROR, Status.INCONCLUSIVE)
         ],
         specs=specs,
+        statuses=[str(status) for status in Status],
+        answers=answers_of(records),
     )
     return page.encode(errors="replace")

@@ -31,6 +31,8 @@ class Metrics(TimingMetrics, ExplainMetrics, total=False):
 
     latency_seconds: float
     peak_bytes: int
+    p50: float
+    token_seconds: float
     losses: list[float | str]
 
 
@@ -93,10 +95,21 @@ def find_flaws(data: Scope) -> Iterator[str]:
         seen.add(key)
 
 
-def read_results(path: Path) -> Results:
+def without_samples(found: Scope) -> Scope:
+    """Timing's are most of a file, and nothing is made of them."""
+    if found.get("check") == "timing" and isinstance(found.get("samples"), list):
+        found["samples"] = []
+    return found
+
+
+def read_results(path: Path, keeps_samples: bool = False) -> Results:
     content = path.read_bytes()
     try:
-        data = json.loads(content, parse_constant=refuse_constant)
+        data = json.loads(
+            content,
+            parse_constant=refuse_constant,
+            object_hook=None if keeps_samples else without_samples,
+        )
     except (ValueError, RecursionError) as error:
         is_cut = not content.strip() or b'"format"' in content[:64]
         cause = "is cut short or damaged" if is_cut else "is not JSON, so it is no result file"
@@ -116,7 +129,7 @@ def read_results(path: Path) -> Results:
         )
     if flaw := next(find_flaws(data), None):
         raise UsageFault(f"{path} is not a valid result file: {flaw}")
-    if b"\\udc" in content.lower():
+    if re.search(rb"\\u[dD][cC]", content):
         data = strict_json(data)
     records: list[Record] = data["results"]
     for record in records:

@@ -54,7 +54,9 @@ class Planner:
         args = self.selection.shaping_args(compiled.spec) + self.selection.case_args()
         args += [f"--out={self.out / environment.name}", *(f"--check={kind}" for kind in checks)]
         variants = [variant.name for variant in compiled.spec.variants]
-        return Launch(name, script, compiled.script.scenario, args, variants, checks, environment)
+        lossy = tuple(variant.name for variant in compiled.spec.variants if variant.lossy)
+        scenario = compiled.script.scenario
+        return Launch(name, script, scenario, args, variants, checks, environment, lossy=lossy)
 
     def launch_alone(self, compiled: Compiled) -> Launch:
         """Of a script that is not written anywhere."""
@@ -103,7 +105,7 @@ class Planner:
             for path, text in files_of(target, compiled).items():
                 write_script(path, text)
             # The script on disk stays the spec's own.
-            built[target] = with_checks(compiled, target.origin, self.selection.added_checks())
+            built[target] = with_checks(compiled, self.selection.added_checks())
             return True
 
         are_built = for_each(find_targets(paths, None, self.harness), keep)

@@ -45,7 +45,7 @@ class Journal:
             self.reopen(path)
 
     def reopen(self, path: Path) -> None:
-        old = read_results(path)
+        old = read_results(path, keeps_samples=True)
         if not old.fingerprints:
             raise UsageFault(f"{path} was not written by `specgen run`, so it cannot be resumed")
         for name in old.fingerprints.keys() & self.fingerprints.keys():

@@ -19,6 +19,7 @@ class Launch:
     environment: Environment = Environment()
     compared: tuple[Environment, ...] = ()  # All, its own first, if it compares them.
     restarts: int = 0
+    lossy: tuple[str, ...] = ()  # Of the variants.
     wants_facts: bool = False  # For a repro.
     captures: str = ""  # By what, if it is to profile the baseline in place of the checks.
 

@@ -26,7 +26,7 @@ from ..runtime.core.scope import Scope
 from ..runtime.core.session import Session
 from ..runtime.core.supervisor import Drawn, Supervisor
 from ..runtime.script.arguments import read_flags
-from ..runtime.script.main import Run, load_and_describe, run_cases, tidy_output
+from ..runtime.script.main import Run, load_and_describe, main, run_cases, tidy_output
 from .facts import gather_facts
 from .orders import ACTIVITY, Event, Order, trial_key, unit_key
 from .region_facts import gather_region
@@ -67,6 +67,11 @@ class Heartbeat(Supervisor):
         event = Event(fatal=f"{error:.1000}\nit left {device} unusable")
         os.write(self.order["pipe"], json.dumps(event).encode() + b"\n")
         os._exit(1)
+
+    def run_again(self, flag: str, told: str) -> str:
+        order = self.order | Order(args=[*self.order["args"], flag], is_peer=True)
+        # It leaves the rest of its input to the scenario.
+        return self.output_of(self.order["command"], f"{json.dumps(order)}\n{told}")
 
     def share(self, key: object, drawn: Drawn) -> Drawn:
         if self.order["is_peer"] or self.order["peers"]:
@@ -162,6 +167,8 @@ def report(reporter: Reporter, peers: Sequence[Order]) -> int:
 
 
 def work(order: Order) -> int:
+    if order["args"][-1].startswith("--alone="):
+        return main(load_scenario(order), order["args"])
     os.set_inheritable(order["pipe"], False)
     heartbeat = Heartbeat(order)
     heartbeat.beat(None)

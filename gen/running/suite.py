@@ -10,6 +10,7 @@ from ..errors import NothingMatched
 from ..results.reading import headline_of, label_of
 from ..runtime.core.results import Record, Status
 from ..runtime.core.scope import Scope
+from ..runtime.script.answer import Answer
 from ..runtime.script.outcome import NEEDS_NO_PASS, Tally, is_proof
 from ..runtime.script.summary import SweepSummary
 from .jobs import Job, Planner
@@ -18,14 +19,15 @@ from .launch import Launch
 from .local import Executor
 
 
-def summarise(job: Job, records: list[Record]) -> list[Scope]:
-    """Prints the summary of its sweep, and gives the rows."""
-    summary = SweepSummary()
-    for record in records:
-        if record["spec"] == job.name:
-            summary.add(record)
-    if lines := summary.lines():
+def summarise(job: Job, records: list[Record], is_among_others: bool) -> list[Scope]:
+    """Prints its closing table and the summary of its sweep, and gives that summary's rows."""
+    summary, own = SweepSummary(), [record for record in records if record["spec"] == job.name]
+    for record in own:
+        summary.add(record)
+    answer, lines = Answer(own), summary.lines()
+    if lines or (is_among_others and answer.rows()):
         say("\n".join([f"\n{job.name}", *lines]))
+    answer.show()
     return [{"spec": job.name} | row for row in summary.rows()]
 
 
@@ -33,7 +35,7 @@ def unproven_in(launch: Launch, records: list[Record]) -> Iterator[str]:
     proven = {
         (record["check"], record.get("environment", ""))
         for record in filter(launch.made, records)
-        if is_proof(record, launch.variants)
+        if is_proof(record, [name for name in launch.variants if name not in launch.lossy])
     }
     for environment in launch.compared[1:] or [launch.environment]:
         for kind in launch.checks:
@@ -62,7 +64,9 @@ class Suite:
             launches = [launch for job in jobs for launch in job.launches]
             if not (matched := self.executor(launches, journal, self.timeout)):
                 raise NothingMatched("the filters match no case")
-            journal.finish([row for job in jobs for row in summarise(job, journal.records)])
+            journal.finish(
+                [row for job in jobs for row in summarise(job, journal.records, len(jobs) > 1)]
+            )
         except KeyboardInterrupt:
             hint = "; add --resume to go on from here" if self.json_file else ""
             complain(f"\ninterrupted{hint}")

@@ -5,7 +5,9 @@ Usage: explain_accuracy.py OUT.json [mistakes|slowdowns] [COUNT] [SEED]
 
 import copy
 import functools
+import gc
 import json
+import os
 import random
 import statistics
 import subprocess
@@ -197,14 +199,15 @@ def slowdown(model, x, call, outputs, chance):
 
 
 DEEP = """
-import resource, torch
+import torch
 from torch import nn
+from specgen.runtime.checks.footprint import resident_now
 from explain_accuracy import Equivalence, Explain, answer_of, lineup_for, replace_forward
 model = nn.Sequential(*[nn.Sequential(nn.Linear(64, 64), nn.LayerNorm(64)) for _ in range(%d)])
 plant = lambda model: replace_forward(model, "3.0", lambda y: y.clamp(max=1)) or model
 lineup = lineup_for(model, torch.randn(16384, 64), lambda model, x: model(x), plant, [Equivalence()])
 list(lineup.results(lineup.scenario.checks[0]))
-print(answer_of(lineup, "difference")["where"], resource.getrusage(0).ru_maxrss // 1024)
+print(answer_of(lineup, "difference")["where"], resident_now("VmHWM") >> 20)
 """
 
 
@@ -216,7 +219,7 @@ def memory_by_depth():
 
 
 def main(out, only=None, count=20, seed=0):
-    rows = []
+    rows, os.environ["KINETO_LOG_LEVEL"] = [], "6"
     for kind, trial in {"mistakes": mistake, "slowdowns": slowdown}.items():
         for name in MODELS if only in (None, kind) else ():
             model, x, call = load(name)
@@ -225,6 +228,7 @@ def main(out, only=None, count=20, seed=0):
                 forward = seconds_of(lambda model=model, x=x, call=call: call(model, x), 3)
                 own.append(row := trial(model, x, call, outputs, chance))
                 row |= {"model": name, "passes": row["seconds"] / forward}
+                gc.collect()
                 Path(out).write_text(json.dumps(rows + own, indent=1))
             rows += own
             wrong = [r for r in own if r["where"] != r["path"]]

@@ -8,8 +8,9 @@ from ..errors import SpecError, nearest
 from ..reading.document import Document, KeyPath
 from ..reading.validate import LATER_SETTINGS, grids_of, setting_schemas, validate
 from .checks import check_device, read_checks, read_setting, read_settings
+from .choice import read_choice
 from .code import read_code
-from .expressions import PROVIDED, Reader, Scope
+from .expressions import PROVIDED, SPEC_FOLDER, Reader, Scope
 from .inputs import read_input, read_model
 from .model import Expression, Options, Spec, parts_of
 from .plain_data import check_plain_data
@@ -47,7 +48,7 @@ def declare_names(reader: Reader, data: dict[str, Any]) -> None:
             help = "add it to every mapping, or give it a default under `params`"
             reader.document.report(path, f"some cases have no `{name}`", help, at_key=True)
         declare(reader, path, "sweep")
-    for section in ("let", "inputs"):
+    for section in ("let", "data", "inputs"):
         for name in data.get(section, {}):
             declare(reader, (section, name), section)
     if (
@@ -111,9 +112,9 @@ def analyse(document: Document) -> Spec:
     def declared_in(*sections: str) -> list[str]:
         return [name for name, section in reader.declared.items() if section in sections]
 
-    code = read_code(reader, (), data, frozenset(PROVIDED))
+    code = read_code(reader, (), data, provided := frozenset([*PROVIDED, SPEC_FOLDER]))
     reader.in_code = frozenset(name for piece in code for name in piece.defines)
-    params = Scope(tuple(declared_in("params", "sweep")), frozenset(PROVIDED) | reader.in_code)
+    params = Scope(tuple(declared_in("params", "sweep")), provided | reader.in_code)
     given = {"device", "dtype"} - reader.in_code - reader.declared.keys()
     scope = Scope(params.arguments, params.module, torch_typed=frozenset(given))
     scope = scope.plus(*(name for name in ("device", "dtype") if name not in reader.in_code))
@@ -122,6 +123,8 @@ def analyse(document: Document) -> Spec:
         let[name] = reader.expression(("let", name), data["let"][name], scope)
         scope = scope.plus(name)
     where = reader.number(("where",), data.get("where"), scope.plus(*reader.swept_settings))
+    items = {k: reader.expression(("data", k), data["data"][k], scope) for k in declared_in("data")}
+    scope = scope.plus(*items)
     for name in declared_in("inputs"):
         inputs[name] = read_input(reader, ("inputs", name), data["inputs"][name], scope)
         scope = scope.plus(name)
@@ -148,13 +151,15 @@ def analyse(document: Document) -> Spec:
         devices=tuple(data.get("devices", ())),
         code=code,
         let=let,
+        data=items,
         inputs=tuple(inputs.values()),
         model=model,
         settings=read_settings(reader, (), data, common),
         variants=read_variants(reader, data, scope, checks),
         checks=checks,
-        names=("model", *inputs, *declared_in("params", "sweep", "let"), "device", "dtype"),
+        names=("model", *inputs, *declared_in("params", "sweep", "let", "data"), "device", "dtype"),
         harness=data.get("harness"),
+        choose=read_choice(reader, data.get("choose", {}), checks),
     )
     check_unused_names(reader, data, spec)
     if document.problems:

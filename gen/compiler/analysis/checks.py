@@ -1,13 +1,14 @@
 """Reading settings and checks, whose branches of the schema say what they hold."""
 
 import ast
+import json
 import re
 from dataclasses import replace
 from typing import Any
 
 from ..errors import did_you_mean, nearest
 from ..reading.document import KeyPath
-from ..reading.validate import Schema, setting_schemas, spec_schema
+from ..reading.validate import Schema, schema_text, setting_schemas, spec_schema
 from .expressions import MISSING, Reader, Scope
 from .model import Expression, Options
 
@@ -93,12 +94,36 @@ def check_stress(reader: Reader, path: KeyPath, given: dict[str, Any]) -> None:
             reader.document.report((*path, "inputs", index), f"`{name}` is not an input", help)
 
 
+def metrics_given(kind: str, options: Options) -> list[str]:
+    """Those that the check's results can have."""
+    schema = check_schemas()[kind]
+    named = options.get("metrics") or schema["properties"].get("metrics", {}).get("default", {})
+    return [*(map(str, named) if isinstance(named, dict) else ()), *schema["x-metrics"]]
+
+
+def check_metrics(reader: Reader, path: KeyPath, given: dict[str, Any]) -> None:
+    built_in = check_schemas()["quality"]["properties"]["metrics"]["x-built-in"]
+    result = json.loads(schema_text("results"))["definitions"]["result"] if given else {}
+    for name, text in given.items():
+        taken = {*result["properties"]["metrics"]["properties"], "output", "expected"} - {*built_in}
+        if text is None and name not in built_in:
+            help = f"{did_you_mean(str(name), built_in)}, or give it an expression"
+            reader.document.report((*path, name), f"`{name}` is not built in", help, at_key=True)
+        elif reader.check_name((*path, name)) and (name in taken or name in reader.declared):
+            help = "pick another name"
+            reader.document.report(
+                (*path, name), f"`{name}` means something else", help, at_key=True
+            )
+
+
 def read_check(reader: Reader, path: KeyPath, given: dict[str, Any], scope: Scope) -> Options:
     schema = check_schemas()[path[-1]]
+    shared = reader.document.trail(("checks", path[-1]))[-1].data()
+    shared = shared if isinstance(shared, dict) else {}
     options = {}
     for key, value in given.items():
         if key == "assert":
-            seen = scope.plus(*schema["x-metrics"], "output", "expected")
+            seen = scope.plus(*metrics_given(path[-1], shared | given), "output", "expected")
             options[key] = read_assertions(reader, (*path, key), value, seen)
         else:
             options[key] = reader.option((*path, key), value, schema["properties"][key], scope)
@@ -106,6 +131,7 @@ def read_check(reader: Reader, path: KeyPath, given: dict[str, Any], scope: Scop
         for name in given.get(key, {}):
             check_param(reader, (*path, key, name))
     check_stress(reader, path, given)
+    check_metrics(reader, (*path, "metrics"), given.get("metrics", {}))
     try:
         re.compile(given.get("match", ""))
     except (re.error, OverflowError) as error:

@@ -29,6 +29,7 @@ PROVIDED = {
     "F": "import torch.nn.functional as F",
     "nn": "from torch import nn",
 }
+SPEC_FOLDER = "spec_folder"
 MISSING = Expression("None")
 TEXT_COMPARISON_HELP = {
     "device": 'compare its type: device.type == "cuda"',
@@ -173,6 +174,11 @@ class Reader:
                 self.option((*path, i), item, schema["items"], scope)
                 for i, item in enumerate(value)
             ]
+        if isinstance(value, dict) and "x-formulas" in schema:
+            seen = scope.plus("output", "expected")
+            return {
+                k: text and self.expression((*path, k), text, seen) for k, text in value.items()
+            }
         if "x-expression" in schema and value not in schema.get("x-words", ()):
             return self.number(path, value, scope, whole="integer" in schema["type"])
         return value

@@ -105,6 +105,7 @@ class Spec:
     devices: tuple[str, ...]
     code: tuple[Code, ...]
     let: dict[str, Expression]
+    data: dict[str, Expression]
     inputs: tuple[Input, ...]
     model: Expression | Layers | None
     settings: Options
@@ -112,6 +113,7 @@ class Spec:
     checks: dict[str, Options]
     names: tuple[str, ...]  # Every name that a function may take, in their order.
     harness: Harness | None
+    choose: dict[str, str]
 
     @property
     def trains(self) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..analysis.checks import check_schemas
-from ..analysis.expressions import PROVIDED
+from ..analysis.expressions import PROVIDED, SPEC_FOLDER
 from ..analysis.model import Code, Expression, Layers, Options, Spec, Train, Variant, parts_of
 from ..analysis.python import has_statements
 from .backends import BACKENDS
@@ -16,7 +16,9 @@ from .packages import DISTRIBUTIONS, install_hint, third_party
 from .space import followers, space_fields
 
 Fields = dict[str, object]
-Macro = Literal["returns", "call_model", "sequential", "statements", "let", "inputs", "own_inputs"]
+Macro = Literal[
+    "returns", "table", "call_model", "sequential", "statements", "let", "inputs", "own_inputs"
+]
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,11 @@ class Plan:
         models = [self.spec.model, *(variant.model for variant in self.spec.variants)]
         used |= {"nn"} if any(isinstance(model, tuple) for model in models) else set()
         return {name: line for name, line in PROVIDED.items() if name in used}
+
+    @property
+    def uses_spec_folder(self) -> bool:
+        used = [e.globals for e in parts_of(self.spec, Expression)]
+        return any(SPEC_FOLDER in names for names in (*used, *(c.uses for c in self.all_code)))
 
     @property
     def loop_names(self) -> list[str]:
@@ -278,6 +285,8 @@ class Plan:
         spec, names = self.spec, [i.name for i in self.spec.inputs]
         return present(
             let=spec.let and self.function(("derive",), "let", spec.let, assigns=spec.let),
+            data=spec.data
+            and Construct("Data", (self.function(("load_data",), "table", spec.data),)),
             inputs=spec.inputs
             and self.function(("make_inputs",), "inputs", spec.inputs, assigns=names),
             model=spec.model and self.model("make_model", spec.model),
@@ -337,6 +346,7 @@ def make_plan(spec: Spec, names: Names) -> Plan:
         trains=spec.trains or None,
         variants={variant.name: plan.variant(variant) for variant in spec.variants},
         checks=[plan.check(*item) for item in spec.checks.items()],
+        choose=spec.choose and Construct("Choose", (), dict(spec.choose)),
     )
     plan.scenario = Construct("Scenario", (), fields)
     return plan

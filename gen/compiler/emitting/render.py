@@ -1,8 +1,10 @@
 """From the model to a script's text."""
 
+import os
 import shlex
 import zlib
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..analysis.model import Code, Harness, Spec, parts_of
 from .formatting import SCENARIO_WIDTH, formatted, laid_out
@@ -33,6 +35,7 @@ class Origin:
     usual_harness: Harness = "inline"  # The project's.
     depth: int = 0  # How many folders lie between the script and the output's root.
     tree: tuple[str, str | None] | None = None  # The PATH and -o that give that root.
+    folder: str = "."  # The spec's, from the script's.
 
     def form(self, spec: Spec) -> Harness:
         return self.harness or spec.harness or self.usual_harness
@@ -61,6 +64,11 @@ class Script:
     text: str
     scenario: ScenarioText
     is_shared: bool
+
+
+def way_between(start: Path, end: Path) -> str:
+    """Without links, as a script finds its own folder."""
+    return Path(os.path.relpath(end.resolve(), start.resolve())).as_posix()
 
 
 def users_imports(plan: Plan) -> set[tuple[str, str]]:

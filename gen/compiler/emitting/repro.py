@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 from ...runtime.core.results import Record, Status
-from ...runtime.core.seeds import BATCH_STRIDE, TRIAL_STRIDE, upstream_seed
+from ...runtime.core.seeds import BATCH_STRIDE, DATA_OFFSET, TRIAL_STRIDE, upstream_seed
 from ..analysis.model import Code, Expression, Spec, Variant, parts_of
 from .backends import BACKENDS, Recipe
 from .formatting import formatted, laid_out
@@ -24,7 +24,7 @@ from .space import followers
 OWN_CODE_ENDS = "# The own code of the spec ends here."
 LINKED_HERE = "# What is linked goes here."
 REPRO_SIGNATURE = "# Written by `specgen repro`"
-LOCALS = "expected actual work Work initial before losses step storages master masters pure weight ends upstream example tensors form held"
+LOCALS = "expected actual work Work initial before losses step storages master masters pure weight ends upstream example tensors form held data"
 
 
 @dataclass
@@ -151,7 +151,7 @@ def as_compared(record: Record) -> Record:
     return record | Record(check="equivalence", part=part, status=status)
 
 
-def render_repro(spec: Spec, title: Record) -> str:
+def render_repro(spec: Spec, title: Record, folder: str) -> str:
     record = as_compared(title)
     metrics: dict[str, Any] = dict(record["metrics"])
     facts: Facts = metrics["facts"]
@@ -177,6 +177,8 @@ def render_repro(spec: Spec, title: Record) -> str:
         own_code_ends=OWN_CODE_ENDS,
         linked_here=LINKED_HERE,
         spec=spec,
+        folder=folder,
+        data_offset=DATA_OFFSET,
         plan=plan,
         repro=repro,
         shared=shared,

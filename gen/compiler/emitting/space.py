@@ -8,7 +8,7 @@ from ..analysis.model import Expression, Input, Spec, parts_of
 
 def params_behind(spec: Spec, value: object) -> set[str]:
     """Those that its expressions take, directly or through `let` and inputs."""
-    made = {**spec.let, **{given.name: given for given in spec.inputs}}
+    made = {**spec.let, **spec.data, **{given.name: given for given in spec.inputs}}
     found, waiting = set[str](), [name for e in parts_of(value, Expression) for name in e.arguments]
     while waiting:
         if (name := waiting.pop()) not in found:
@@ -34,7 +34,7 @@ def size_degrees(spec: Spec) -> dict[str, int]:
 
 
 def built_from(spec: Spec) -> list[str]:
-    held: list[object] = [spec.model, spec.settings, spec.swept_expressions]
+    held: list[object] = [spec.model, spec.data, spec.settings, spec.swept_expressions]
     for variant in spec.variants:
         held += [variant.model, variant.weights, variant.settings, variant.options]
         held += [variant.train.modules] if variant.train else []

@@ -41,6 +41,7 @@ NAMING_KEYS = {
     "params",
     "sweep",
     "let",
+    "data",
     "inputs",
     "imports",
     "code",

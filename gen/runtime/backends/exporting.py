@@ -1,5 +1,7 @@
 """What torch.export, ONNX and AOTInductor share."""
 
+import torch
+
 from ..core.errors import Refusal
 from ..core.scope import Scope
 from .flat import FlatBackend, FlatModule, FlatTensors
@@ -16,6 +18,9 @@ class ExportingBackend(FlatBackend):
         """A spec gives dynamic_shapes by input name; the exported module takes one tuple."""
         options = self.options()
         shapes = options.get("dynamic_shapes")
+        if shapes == "auto":
+            free = torch.export.Dim.AUTO
+            shapes = {k: dict.fromkeys(range(t.dim()), free) for k, t in module.inputs.items()}
         if not isinstance(shapes, dict):
             return options
         if strangers := shapes.keys() - module.inputs.keys():

@@ -86,6 +86,8 @@ class OnnxruntimeBackend(ExportingBackend):
             path = os.path.join(folder, "model.onnx")
             torch.onnx.export(module, tensors, path, input_names=names, **options)
             graph = self.onnx.load(path, load_external_data=False).graph
+            stored = sum(os.path.getsize(entry) for entry in os.scandir(folder))
+            self.weight_bytes = stored - sum(node.ByteSize() for node in graph.node)
             self.code = "\n".join(
                 f"{', '.join(n.output)} = {n.op_type}({', '.join(n.input)})" for n in graph.node
             )

@@ -9,7 +9,7 @@ from ..core.devices import synchronize
 from ..core.errors import Refusal
 from ..core.lineup import Lineup
 from ..core.results import Result, Status
-from ..script.report import format_pairs, format_seconds, show_progress
+from ..script.report import counted, format_pairs, format_seconds, show_progress
 from ..training.trainer import Trainer
 from .per_variant import VariantCheck
 
@@ -64,7 +64,7 @@ class LossCurve(VariantCheck):
         result.metrics = LossMetrics(
             losses=losses, step_seconds=seconds, seconds=sum(seconds), skipped_steps=skipped
         )
-        result.summary = f"loss {losses[0]:.4g} to {losses[-1]:.4g}, {len(losses)} step(s) in {format_seconds(sum(seconds))}"
+        result.summary = f"loss {losses[0]:.4g} to {losses[-1]:.4g}, {counted(len(losses), 'step')} in {format_seconds(sum(seconds))}"
         if skipped:
             result.summary += f", {skipped} skipped by the scaler"
         if skipped == steps and result.status == Status.PASS:

@@ -1,14 +1,17 @@
 """The memory check: peak tensor bytes of the work itself."""
 
-from typing import Any, TypedDict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, cast
 
 import torch
 
 from ..core.devices import device_module, synchronize
 from ..core.errors import Skip
 from ..core.lineup import Lineup
-from ..core.prepared import Work
+from ..core.prepared import Prepared, Work
 from ..core.results import Result
+from ..script.report import SIZES, format_bytes
 from .per_variant import PhaseCheck
 
 
@@ -48,22 +51,49 @@ def peak_on_accelerator(work: Work, device: torch.device) -> int:
     return int(module.max_memory_allocated(device) - before)
 
 
-class MemoryMetrics(TypedDict):
-    peak_bytes: int
+class MemoryOption:
+    """Its code is linked only where it is used."""
+
+    def measure(self, lineup: Lineup, result: Result) -> dict[str, int]:
+        raise NotImplementedError
+
+    def answer(self, lineup: Lineup, request: str) -> None:
+        """In a process that `measure` started."""
 
 
+def why_no_peak(prepared: Prepared) -> str | None:
+    if not prepared.backend.uses_torch_memory:
+        return f"{prepared.backend.name} allocates outside torch"
+    if prepared.backend.replays_graphs:
+        return "its CUDA graphs reuse a pool of their own, which no replay allocates from"
+    return None
+
+
+@dataclass
 class Memory(PhaseCheck):
     name = "memory"
+    footprint: MemoryOption | None = None
 
     def look_at(self, lineup: Lineup, result: Result, work: Work) -> None:
-        prepared = lineup.prepared(result.variant)
-        if not prepared.backend.uses_torch_memory:
-            raise Skip(f"{prepared.backend.name} allocates outside torch")
-        if prepared.backend.replays_graphs:
-            raise Skip("its CUDA graphs reuse a pool of their own, which no replay allocates from")
-        is_cpu = prepared.device.type == "cpu"
-        peak = peak_on_cpu(work) if is_cpu else peak_on_accelerator(work, prepared.device)
-        result.metrics = MemoryMetrics(peak_bytes=peak)
-        power = sum(peak >= 1000 * 1024**step for step in range(4))
-        unit = ("B", "KiB", "MiB", "GiB", "TiB")[power]
-        result.summary = f"peak {peak / 1024**power:.3g} {unit}"
+        prepared, found = lineup.prepared(result.variant), dict[str, int]()
+        if not (absence := why_no_peak(prepared)):
+            is_cpu = prepared.device.type == "cpu"
+            peak = peak_on_cpu(work) if is_cpu else peak_on_accelerator(work, prepared.device)
+            found["peak_bytes"] = peak
+        result.metrics, result.reason = found, absence
+
+    def fill(self, lineup: Lineup, result: Result) -> None:
+        PhaseCheck.fill(self, lineup, result)
+        found = cast(dict[str, int], result.metrics)
+        found |= self.footprint.measure(lineup, result) if self.footprint else {}
+        if not found:
+            raise Skip(result.reason)
+        result.reason = result.reason and f"no peak is given: {result.reason}"
+        sizes = [f"{word} {format_bytes(found[k])}" for k, word in SIZES.items() if k in found]
+        result.summary = ", ".join(sizes)
+
+    def run(self, lineup: Lineup) -> Iterator[Result]:
+        if self.footprint and (request := lineup.session.flags.alone):
+            self.footprint.answer(lineup, request)
+        else:
+            yield from PhaseCheck.run(self, lineup)

@@ -13,6 +13,7 @@ from ..core.lineup import Lineup
 from ..core.prepared import Work
 from ..core.results import Result, Status
 from ..core.scope import Scope
+from ..script.report import counted
 from ..script.result_file import strict_json
 from .files import output_file
 from .per_variant import VariantCheck
@@ -71,7 +72,7 @@ class Operators(VariantCheck):
         result.metrics = {"calls": log.calls}
         with open(output_file(lineup, result, ".json"), "w", encoding="utf-8") as file:
             json.dump(strict_json(log.calls), file, indent=2)
-        result.summary = f"{sum(map(len, log.calls.values()))} call(s)"
+        result.summary = counted(sum(map(len, log.calls.values())), "call")
         result.details = [f"{len(calls):6} x {name}" for name, calls in log.calls.items()]
         # With an assertion, finding nothing may be the very point.
         if not log.calls and not lineup.options(self, result.variant).asserts:

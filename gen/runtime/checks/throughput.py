@@ -16,7 +16,7 @@ from ..core.prepared import Prepared
 from ..core.results import Result, Status
 from ..core.scenario import PROOFS
 from ..core.scope import Formula, Scope, evaluate
-from ..script.report import format_seconds
+from ..script.report import counted, format_seconds
 from ..values.copying import Copier
 from ..values.snapshot import Snapshot
 from ..values.trees import leaves
@@ -146,7 +146,7 @@ class Throughput(VariantCheck):
             raise served.errors[0]
         result.metrics = {**rows[-1], "scaling": rows, **prepared.backend.metrics()}
         lines = [
-            f"{row['callers']} caller(s): {format_seconds(row['latency_seconds'])} each, {row['iterations_per_second']:,.0f}/s"
+            f"{counted(row['callers'], 'caller')}: {format_seconds(row['latency_seconds'])} each, {row['iterations_per_second']:,.0f}/s"
             for row in rows
         ]
         result.summary, result.details = lines[-1], lines if rows[1:] else []

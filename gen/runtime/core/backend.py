@@ -26,6 +26,7 @@ class Backend:
     uses_torch_memory = True
     replays_graphs = False  # Whether it records CUDA graphs, which are tied to addresses.
     is_foreign = False  # Whether it has weights and random numbers of its own.
+    weight_bytes: int | None = None  # Of those weights, where they differ from torch's.
 
     def __init__(self, prepared: "Prepared") -> None:
         self.prepared = prepared

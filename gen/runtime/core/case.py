@@ -3,6 +3,9 @@
 import contextlib
 import copy
 import functools
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
 
 import torch
 
@@ -10,7 +13,7 @@ from .devices import open_device, seed_all
 from .draw import SHARED_SCOPE, Draw
 from .errors import Skip
 from .scope import Scope, evaluate, wanted
-from .seeds import TRIAL_STRIDE
+from .seeds import DATA_OFFSET, TRIAL_STRIDE
 from .session import Outcomes, Session
 from .settings import SETTING_NAMES, Settings, check_setting, dtype_of
 from .sweep import case_matches, expand_cases
@@ -33,7 +36,11 @@ class Case:
     def derive(self) -> Scope:
         seed_all(self.seed)
         params = copy.deepcopy(self.params)
-        return params | dict(evaluate(self.scenario.let, SHARED_SCOPE | params))
+        values = params | dict(evaluate(self.scenario.let, SHARED_SCOPE | params))
+        if self.scenario.data:
+            values |= next(self.scenario.data.items(self.seed, SHARED_SCOPE | values))
+            seed_all(self.seed + DATA_OFFSET + 1)
+        return values
 
     def is_kept(self) -> bool:
         where = self.scenario.where
@@ -59,9 +66,21 @@ class Case:
         return Draw(self.scenario, supervisor, self.seed, values, dtype).complete()
 
     def draw(self, trial: int = 0) -> Draw:
-        """Later trials have other inputs, and the same weights."""
+        """Later trials have other inputs or items, and the same weights."""
         first = self.outcomes.get("draw", self.first_draw)
+        if trial and self.scenario.data:
+            return next(itertools.islice(self.draws(trial + 1), trial, None))[1]
         return first.reseeded(TRIAL_STRIDE * trial) if trial else first
+
+    def draws(self, fewest: int) -> Iterator[tuple[int, Draw]]:
+        """Each with its item's number: whole passes through the data, until there are enough."""
+        first, data, count = self.draw(), self.scenario.data, 0
+        while count < fewest:
+            items = data.items(self.seed, SHARED_SCOPE | first.values) if data else [Scope()]
+            for index, item in enumerate(items, start=0 if data else count):
+                other = replace(first, values=first.values | item)
+                yield index, other.reseeded(TRIAL_STRIDE * count) if count else first
+                count += 1
 
     def redrawn(self, draw: Draw) -> "Case":
         """The same case, as if this had been its first draw."""

@@ -27,6 +27,16 @@ class Agreement:
     statuses: dict[str, dict[str, Status]] = field(default_factory=dict)
     recheck: Callable[[str], str | None] = lambda name: None
 
+    def on_forward(self, name: str) -> dict[str, Status]:
+        return {k: status for k, status in self.statuses.get(name, {}).items() if k != "gradients"}
+
+    def is_checked(self, name: str) -> bool:
+        return set(self.on_forward(name).values()) == {Status.PASS}
+
+    def first_failure(self, name: str) -> str | None:
+        wrong = (part for part, status in self.on_forward(name).items() if status.is_failure)
+        return next((part if "/" in part else f"equivalence/{part}" for part in wrong), None)
+
 
 class Contest(Protocol):
     """What is held against the first of its names: variants, or environments."""
@@ -72,6 +82,9 @@ class Lineup:
 
     def prepared(self, name: str) -> Prepared:
         return self.case.outcomes.get(("variant", name), partial(self.prepare, name))
+
+    def is_lossy(self, name: str) -> bool:
+        return self.scenario.variants[name].lossy
 
     def scope(self, name: str) -> Scope:
         return self.case.scope(name) | self.prepared(name).scope

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .prepared import Prepared
 
 # No time is reported without the spec's own proof that the variants agree.
-PROOFS = ("equivalence", "stress", "quality")
+PROOFS = ("equivalence", "stress", "quality", "generation")
 
 
 class Demands(Protocol):
@@ -27,6 +27,13 @@ class Demands(Protocol):
 
     def about(self, names: set[str]) -> "Demands":
         """Those that take any of the names."""
+
+    def without(self, names: set[str]) -> "Demands":
+        """Those that take none of them."""
+
+
+class Source(Protocol):
+    def items(self, seed: int, scope: Scope) -> Iterator[Scope]: ...
 
 
 class Excuses(Protocol):
@@ -101,13 +108,19 @@ class Scenario:
     where: bool | Formula = True
     devices: Sequence[str] = ("cpu",)
     let: Scope | Formula = field(default_factory=dict)
+    data: Source | None = None
     inputs: Scope | Formula = field(default_factory=dict)
     keep_dtype: Sequence[str] = ()
     requires_grad: Scope = field(default_factory=dict)
     model: Formula | None = None
     settings: Scope = field(default_factory=dict)
     trains: bool = False
+    choose: Check | None = None  # It follows whichever checks ran.
     spec: str = ""  # Its path, for hints.
+
+    def exact_names(self) -> list[str]:
+        """Of the variants that `equivalence` judges."""
+        return [name for name, variant in self.variants.items() if not variant.lossy]
 
     def find(self, kind: type[AnyCheck]) -> AnyCheck | None:
         return next((check for check in self.checks if isinstance(check, kind)), None)

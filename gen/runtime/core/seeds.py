@@ -7,6 +7,7 @@ TRIAL_STRIDE = 1_000_003
 BATCH_STRIDE = 4096
 FRESH_OFFSET = 2048  # For inputs that are drawn while timing, between those of batches.
 FOLLOWING_OFFSET = 6  # For inputs that are made again from changed ones.
+DATA_OFFSET = 7  # For data; the next is for the inputs of its first item.
 REDRAW_STRIDE = 10_007  # For other weights.
 
 

@@ -49,6 +49,11 @@ class Flags:
     out: str = "specgen-out"
     strict: bool = False
     listing: bool = False
+    alone: str | None = None  # Set in a process that `memory` starts for one variant.
+
+    def __post_init__(self) -> None:
+        if self.alone:
+            self.check, self.json = ["memory"], None
 
 
 @dataclass

@@ -1,6 +1,8 @@
 """Where `specgen run` listens in. Alone, a script has this silent one."""
 
 import contextlib
+import subprocess
+import sys
 from collections.abc import Iterator
 from typing import TypeVar
 
@@ -11,6 +13,7 @@ class Supervisor:
     def __init__(self) -> None:
         self.lost: dict[str, str] = {}  # Why each type of device can run nothing more.
         self.trial = ""  # The input that is being tried, where a check tries many.
+        self.command = list(sys.argv)
 
     @contextlib.contextmanager
     def trying(self, trial: str) -> Iterator[None]:
@@ -27,6 +30,16 @@ class Supervisor:
 
     def enter(self, variant: str | None) -> None:
         """Before a variant's code runs, or with None what all share. It may refuse."""
+
+    def run_again(self, flag: str, told: str) -> str:
+        """This run with one more flag, in a new process that reads a line. Gives its output."""
+        return self.output_of([sys.executable, *self.command, flag], told)
+
+    @staticmethod
+    def output_of(command: list[str], told: str) -> str:
+        pipe, line = subprocess.PIPE, f"{told}\n".encode()
+        done = subprocess.run(command, input=line, stdout=pipe, stderr=subprocess.STDOUT)
+        return done.stdout.decode(errors="replace")
 
     def share(self, key: object, drawn: Drawn) -> Drawn:
         """Where environments are compared, all get the numbers that the first drew."""

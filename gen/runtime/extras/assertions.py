@@ -1,6 +1,7 @@
 """The `assert` option of a check."""
 
 import contextlib
+import re
 from dataclasses import dataclass
 
 import torch
@@ -12,7 +13,7 @@ from ..core.results import Result, Status
 from ..core.scope import Formula, Scope, evaluate, wanted
 from ..values.copying import Copier
 
-RATIO_METRICS = ("speedup", "verdict", "p_value", "checked")
+RATIO_METRICS = "speedup|_ratio$|^(verdict|p_value|checked)$"
 
 
 def sample_output(lineup: Lineup, name: str, draw: Draw) -> object:
@@ -26,6 +27,8 @@ def sample_output(lineup: Lineup, name: str, draw: Draw) -> object:
 def briefly(value: object) -> str:
     if isinstance(value, torch.Tensor) and value.numel() == 1:
         value = value.item()
+    if isinstance(value, dict) and "worst_item" in value:
+        return ", ".join(f"{key} {number:.6g}" for key, number in value.items())
     return f"{value:.6g}" if isinstance(value, float) else f"{' '.join(repr(value).split()):.200}"
 
 
@@ -38,6 +41,10 @@ class Assertions:
 
     def about(self, names: set[str]) -> "Assertions":
         return Assertions({k: test for k, test in self.tests.items() if names & set(wanted(test))})
+
+    def without(self, names: set[str]) -> "Assertions":
+        taking = self.about(names).tests
+        return Assertions({k: test for k, test in self.tests.items() if k not in taking})
 
     def scope(self, lineup: Lineup, result: Result, draw: Draw) -> Scope:
         found = dict(result.metrics)
@@ -59,7 +66,7 @@ class Assertions:
         for text, test in self.tests.items():
             if missing := [need for need in wanted(test) if need not in scope]:
                 # The baseline has no ratio to itself, so such an assertion is for the others.
-                is_ratio = all(need.startswith(RATIO_METRICS) for need in missing)
+                is_ratio = all(re.search(RATIO_METRICS, need) for need in missing)
                 is_excused = is_ratio and result.variant == lineup.baseline
                 if result.status == Status.PASS and not is_excused:
                     result.mark(Status.INCONCLUSIVE, f"assert {text}: there is no {missing[0]}")

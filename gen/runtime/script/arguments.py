@@ -77,6 +77,7 @@ def make_parser(scenario: Scenario) -> argparse.ArgumentParser:
     add("--budget", type=bounded(float, 0), help="seconds of timing for each variant")
     if "stress" in checks.split():
         add("--replay", metavar="TEXT", help="in place of a search, try this counterexample")
+    add("--alone", help=argparse.SUPPRESS)
     add("--json", metavar="FILE", help="save the results")
     add("--out", metavar="DIR", default=Flags.out, help="folder for traces and logs")
     add("--strict", action="store_true", help="fail on skipped and inconclusive too")

@@ -4,6 +4,7 @@ import contextlib
 import gc
 import io
 import itertools
+import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -20,6 +21,7 @@ from ..core.results import Record, Result, Status
 from ..core.scenario import Check, Scenario
 from ..core.scope import Scope
 from ..core.session import Session
+from .answer import Answer
 from .arguments import check_overrides, make_parser, read_flags
 from .machine import describe_machine
 from .outcome import Tally, is_proof
@@ -79,7 +81,7 @@ class Run:
     def __init__(self, session: Session, checks: Sequence[Check]) -> None:
         self.session, self.checks = session, checks
         self.unproven = set(session.flags.check or [check.name for check in checks])
-        self.tally, self.summary = Tally(), SweepSummary()
+        self.tally, self.summary, self.answer = Tally(), SweepSummary(), Answer()
         self.file: ResultFile | None = None
 
     def open(self, cases: list[Case]) -> list[Case]:
@@ -97,14 +99,15 @@ class Run:
         if self.file:
             self.file.add(record)
         self.summary.add(record)
+        self.answer.add(record)
         is_explained = any(check.name == "explain" for check in self.checks)
         self.tally.add(record, "" if is_explained else self.session.scenario.spec)
-        if is_proof(record, list(self.session.scenario.variants)):
+        if is_proof(record, self.session.scenario.exact_names()):
             self.unproven.discard(record["check"])
 
     def run_case(self, case: Case, title: str) -> None:
         lineup, shown, matrix = Lineup(case), list[Result](), list[Result]()
-        for check in self.session.chosen(self.checks):
+        for check in filter(None, [*self.session.chosen(self.checks), case.scenario.choose]):
             show_progress(f"{title}: {check.name}")
             for result in self.results(lineup, check):
                 self.keep(lineup, record := record_of(case, result))
@@ -116,7 +119,10 @@ class Run:
         if self.file:
             self.file.finish(self.summary.rows())
         code, told = self.tally.conclude(self.unproven, self.session.flags.strict)
-        print(*self.summary.lines(), told, sep="\n")
+        for line in self.summary.lines():
+            print(line)
+        self.answer.show()
+        print(told)
         return code
 
 
@@ -171,6 +177,7 @@ def run_cases(run: Run) -> int:
 def tidy_output() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # Or each profile prints its start and stop.
     with warnings.catch_warnings():
         if not sys.warnoptions:
             warnings.showwarning = partial(show_warning, set())

@@ -52,7 +52,9 @@ class Tally:
             code, meaning = (3, f"NOT PROVEN (nothing passed {', '.join(sorted(unproven))})")
         lines = [f"skipped {device}: {why}" for device, why in self.absences.items()]
         if self.is_unchecked:
-            lines.append("unchecked: no `equivalence` check showed that these agree")
+            lines.append(
+                "unchecked: no `equivalence` check, or assertion on `quality`, showed that these agree"
+            )
         if self.hint:
             lines.append(f"to find where the difference is made: {self.hint}")
         counted = ", ".join(f"{n} {status}" for status, n in self.counts.most_common())

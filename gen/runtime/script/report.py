@@ -2,11 +2,14 @@
 
 import sys
 import textwrap
+import time
 from collections.abc import Mapping
 from typing import Any
 
 from ..core.results import Record, Result, Status
 from ..core.scope import Scope
+
+SIZES = {"peak_bytes": "peak", "weight_bytes": "weights", "resident_bytes": "resident"}
 
 
 def format_seconds(seconds: float) -> str:
@@ -20,6 +23,21 @@ def format_ratio(ratio: float) -> str:
     if ratio < 0.1:
         return f"{ratio:.3g}"
     return f"{ratio:.{(ratio < 2) + (ratio < 20) + (ratio < 200)}f}"
+
+
+def format_bytes(size: int) -> str:
+    power = sum(size >= 1000 * 1024**step for step in range(4))
+    return f"{size / 1024**power:.3g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+
+
+def format_value(value: float) -> str:
+    """With enough digits to tell 0.99998 from 1."""
+    nines = next((n for n in range(7, 0, -1) if abs(1 - value) < 10**-n), 0)
+    return f"{value:.{nines + 3 - (nines > 0)}g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def format_pairs(values: Scope) -> str:
@@ -47,6 +65,22 @@ def show_warning(shown: set[str], message: Warning | str, *origin: object) -> No
 def show_progress(text: str) -> None:
     if sys.stderr.isatty():
         print(f"\r\x1b[K{text[:79]}", end="", file=sys.stderr, flush=True)
+
+
+class Progress:
+    """A count on a terminal's last line; in a log, a line now and then."""
+
+    LOG_SECONDS = 20
+
+    def __init__(self, title: str) -> None:
+        self.title, self.count, self.logged = title, 0, time.monotonic()
+
+    def advance(self) -> None:
+        self.count += 1
+        show_progress(text := f"{self.title} {self.count:,}")
+        if not sys.stderr.isatty() and time.monotonic() > self.logged + self.LOG_SECONDS:
+            print(text, file=sys.stderr, flush=True)
+            self.logged = time.monotonic()
 
 
 def matrix_cell(status: Status, metrics: Mapping[str, Any]) -> str:

@@ -7,7 +7,7 @@ from typing import cast
 
 from ..core.results import Record
 from ..core.scope import Scope
-from .report import format_ratio, subject_of
+from .report import counted, format_ratio, subject_of
 
 SMALLEST_EFFECT = 1.005
 # The chance that any case at all is wrongly counted as faster or slower.
@@ -57,7 +57,7 @@ class SweepSummary:
             lines.append(
                 f"- {subject_of(cast(Record, row))}, {row['part']} on {row['device']}:"
                 f" geometric mean {format_ratio(row['geometric_mean'])}x over"
-                f" {row['cases']} case(s), {row['faster']} faster and {row['slower']} slower"
+                f" {counted(row['cases'], 'case')}, {row['faster']} faster and {row['slower']} slower"
             )
             if without := row["cases_without_speedup"]:
                 lines[-1] += f"; {without} more have no speed-up"

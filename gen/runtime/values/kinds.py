@@ -26,6 +26,12 @@ def is_plain(tensor: torch.Tensor) -> bool:
     )
 
 
+def inner_tensors(tensor: torch.Tensor) -> list[torch.Tensor]:
+    """Those that a subclass is made of."""
+    flatten = getattr(tensor, "__tensor_flatten__", None)
+    return [getattr(tensor, name) for name in flatten()[0]] if flatten else []
+
+
 def flagged_like(tensor: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
     """Toggles the lazy conjugation and negation that `like` has."""
     tensor = tensor.conj() if like.is_conj() else tensor
@@ -61,6 +67,8 @@ class Strided:
         """Of two such parts, of one shape and dtype."""
         if is_plain(old) and is_plain(new):
             return torch.equal(bits_of(old), bits_of(new))
+        if inner := inner_tensors(old):  # Such as torchao's, which have no `==`.
+            return type(old) is type(new) and all(map(identical, inner, inner_tensors(new)))
         return bool(((old == new) | (old != old) & (new != new)).all())
 
     def home(self, tensor: torch.Tensor) -> int:

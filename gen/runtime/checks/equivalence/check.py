@@ -176,7 +176,9 @@ class Equivalence(Check):
         def fill(result: Result) -> None:
             result.status, result.reason = found.status, found.reason
             result.metrics, shown = found.metrics, []
-            if "max_error" in found.metrics:
+            if found.is_discrete:
+                shown.append("other integers")  # Ids and indices have no distance.
+            elif "max_error" in found.metrics:
                 shown.append(f"max error {found.metrics['max_error']:.3g}")
             if "float64_error" in found.metrics:
                 shown.append(f"{found.metrics['float64_error']:.2g} off float64")
@@ -192,6 +194,8 @@ class Equivalence(Check):
         self, contest: Contest, sides_of: Callable[[str], Sides], shows_first: bool
     ) -> Iterator[tuple[str, list[Result]]]:
         def recheck(name: str) -> str | None:
+            if sides_of(name).is_lossy:
+                return None
             verdicts = self.compare(sides_of(name), Trial()).values()
             return next((v.reason for v in verdicts if v.status == Status.FAIL), None)
 
@@ -208,7 +212,7 @@ class Equivalence(Check):
     def run(self, lineup: Lineup) -> Iterator[Result]:
         variants, first = lineup.scenario.variants, lineup.baseline
         asserts = variants[first].checks.get(self.name, {}).get("asserts", self.asserts)
-        shows_first = len(variants) == 1 or bool(asserts)
+        shows_first = len(lineup.scenario.exact_names()) == 1 or bool(asserts)
         is_last = lineup.session.chosen(lineup.scenario.checks)[-1:] == [self]
         for name, results in self.judge(
             lineup, lambda name: Sides(lineup, first, name), shows_first

@@ -32,6 +32,7 @@ class Verdict:
     status: Status = Status.PASS
     reason: str | None = None
     in_values: bool = False
+    is_discrete: bool = False  # Whether all that is wrong is ids or indices.
     metrics: EquivalenceMetrics = field(default_factory=lambda: EquivalenceMetrics())
     wrong: list[str] = field(default_factory=list)  # The paths that failed.
 
@@ -128,6 +129,7 @@ def compare_part(
         elif found[path].doubt:
             verdict.mark(Status.INCONCLUSIVE, f"{found[path].doubt}; {told}")
         elif all(getattr(expected[k], "dtype", None) is torch.int64 for k in wrong):
+            verdict.is_discrete = True
             verdict.reason = f"{told}; if these are indices of tied values, {SETTLE}"
     elif doubt := find_doubt(expected, found):
         verdict.mark(Status.INCONCLUSIVE, doubt)

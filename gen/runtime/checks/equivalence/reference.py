@@ -77,6 +77,10 @@ class Reference:
 
         return self.runs.get(repr((settings, again, nudge, seed)), look)
 
+    def remember(self, seen: Observation) -> None:
+        """The baseline's own run, if that has been made."""
+        self.runs.get(repr((None, False, 0, 0)), lambda: seen)
+
     def in_float64(self, variant: Prepared) -> Settings:
         # Rounding that both sides' inputs went through is no error of either.
         dtype = self.settings.dtype if self.settings.dtype == variant.settings.dtype else None

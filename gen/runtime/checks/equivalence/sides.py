@@ -29,7 +29,7 @@ class Sides:
 
     @property
     def is_lossy(self) -> bool:
-        return self.first != self.second and self.lineup.scenario.variants[self.second].lossy
+        return self.first != self.second and self.lineup.is_lossy(self.second)
 
     def translate(self, values: Leaves) -> Leaves:
         """From the first's names for weights to the second's."""

@@ -6,23 +6,29 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
 from ...core.errors import Refusal, own_work
 from ...core.lineup import Lineup
-from ...core.results import Result
+from ...core.results import Result, Status
 from ...core.scenario import PROOFS, Check
 from ..equivalence.reference import Reference
 from ..equivalence.sides import Sides
 from ..equivalence.training import equivalence_of
 from ..timing.check import Timing
+from ..timing.metrics import TimingMetrics
 from .differences import report_hunt
 from .hunt import Hunt
 from .narrowing import Narrowing
+from .places import ExplainMetrics
 from .ranking import rank_layers
 from .slowness import Slowness
 from .subject import Subject, failure_of, subject_of_failure
 from .tape import Tape
 from .times import TimedSide
+
+# One place varies less than the whole, so it can show a difference that `timing` left unclear.
+WORTH_A_LOOK = 0.03
 
 
 def usual_subject(lineup: Lineup, name: str, backward: bool = False) -> Subject:
@@ -32,15 +38,26 @@ def usual_subject(lineup: Lineup, name: str, backward: bool = False) -> Subject:
 
 
 def timed_apart(lineup: Lineup, name: str) -> Result | None:
-    """Of the phases with a verdict, the one that differs by most seconds."""
+    """The phase that differs by most seconds, of those with a verdict if there are any."""
 
-    def seconds(result: Result) -> float:
-        metrics: dict[str, float] = result.metrics  # type: ignore[assignment]
-        return metrics["seconds"] * abs(1 - metrics["speedup"])
+    def rank(result: Result) -> tuple[bool, float]:
+        found = cast(TimingMetrics, result.metrics)
+        return found["verdict"] != "unclear", found["seconds"] * abs(1 - found["speedup"])
+
+    def is_apart(found: TimingMetrics) -> bool:
+        if found.get("verdict") == "unclear":
+            return abs(math.log(found["speedup"])) > WORTH_A_LOOK
+        return found.get("verdict") in ("faster", "slower")
 
     own = [r for r in lineup.found if r.variant == name and r.check == Timing.name]
-    apart = [r for r in own if r.metrics.get("verdict") in ("faster", "slower")]
-    return max(apart, key=seconds, default=None)
+    return max((r for r in own if is_apart(cast(TimingMetrics, r.metrics))), key=rank, default=None)
+
+
+def stands_out(result: Result, timed: Result) -> bool:
+    if result.status != Status.PASS:
+        return False
+    first = cast(ExplainMetrics, result.metrics)["places"][0]
+    return abs(first["difference"]) > WORTH_A_LOOK * cast(TimingMetrics, timed.metrics)["seconds"]
 
 
 @dataclass
@@ -85,7 +102,9 @@ class Explain(Check):
         assert timing
         end, seconds = self.deadline(lineup, name), 2 * timing.effort(lineup, name)[0]
         sides = [TimedSide(timing.make_runner(lineup, k, phase)) for k in (lineup.baseline, name)]
-        slowness = Slowness(sides[0], sides[1], 1 if timed.metrics["verdict"] == "slower" else -1)
+        slowness = Slowness(
+            sides[0], sides[1], 1 if cast(TimingMetrics, timed.metrics)["speedup"] < 1 else -1
+        )
         slowness.report(result, usual_subject(lineup, name, "backward" in phase), seconds, end)
         result.summary += f", in {phase}" if len(lineup.phases(timing.phases)) > 1 else ""
 
@@ -94,7 +113,9 @@ class Explain(Check):
             if failure := failure_of(lineup, name):
                 fill = partial(self.difference, lineup, failure)
                 yield lineup.attempt(name, self, "difference", fill)
-            elif lineup.scenario.variants[name].lossy:
+            elif lineup.is_lossy(name):
                 yield lineup.attempt(name, self, "difference", partial(self.ranking, lineup))
             if timed := timed_apart(lineup, name):
-                yield lineup.attempt(name, self, "time", partial(self.time, lineup, timed))
+                result = lineup.attempt(name, self, "time", partial(self.time, lineup, timed))
+                if timed.metrics["verdict"] != "unclear" or stands_out(result, timed):
+                    yield result

@@ -4,6 +4,7 @@ import bisect
 import collections
 import contextlib
 import functools
+import statistics
 import sys
 import time
 import types
@@ -113,16 +114,24 @@ class SiteMeter:
 def tracing_cost() -> tuple[float, float]:
     """The seconds that a change of site leaves inside the measured times, and a Python call."""
 
-    def least(work: Callable[[SiteMeter], object], count: int = 200) -> float:
-        times = []
-        for _ in range(9):
+    def lines(count: int) -> None:
+        for _ in range(count):
+            pass
+
+    def calls(count: int) -> None:
+        for _ in range(count):
+            lines(0)
+
+    def cost(work: Callable[[int], None], count: int = 300) -> float:
+        extras = []
+        for _ in range(15):
             with SiteMeter(time.perf_counter).tracing({}) as tracer:
                 tracer.begin()
-                for _ in range(count):
-                    work(tracer)
-            times.append(sum(tracer.spent.values()) / count)
-        return min(times)
+                work(count)
+            began = time.perf_counter()
+            work(count)
+            extras.append(sum(tracer.spent.values()) - (time.perf_counter() - began))
+        return statistics.median(extras) / max(count, tracer.changes.total())
 
-    frame, per_frame = sys._getframe(), least(lambda tracer: None)
-    per_line = least(lambda tracer: sys.call_tracing(tracer.on_line, (frame, "line", None)))
-    return max(0, per_line - 4 * per_frame), per_frame
+    as_users = types.FunctionType(lines.__code__.replace(co_filename="calibration"), {})
+    return cost(as_users), cost(calls)

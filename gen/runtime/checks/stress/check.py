@@ -58,7 +58,7 @@ class Stress(Check):
     def search_for(self, lineup: Lineup, name: str) -> Search:
         if name == lineup.baseline:
             raise Skip("there is no other variant to hold against it")
-        if lineup.scenario.variants[name].lossy:
+        if lineup.is_lossy(name):
             raise Skip("it is lossy, so `quality` judges it")
         options, sides = lineup.options(self, name), Sides(lineup, lineup.baseline, name)
         if not 0 < options.budget < math.inf or (options.trials is not None and options.trials < 1):

@@ -10,7 +10,7 @@ from ...core.lineup import Lineup
 from ...core.results import Result, Status
 from ...core.scenario import PROOFS, Check
 from ...core.scope import Formula, Scope
-from ...script.report import format_seconds
+from ...script.report import counted, format_seconds
 from .blocks import BlockRunner
 from .costs import describe_costs
 from .findings import Findings
@@ -97,7 +97,7 @@ class Timing(Check):
             if built["compile_cache"] != "none":
                 result.summary += f" ({built['compile_cache']} cache)"
         if skips := built.get("cuda_graph_skips"):
-            result.summary += f", {skips} graph(s) not recorded as CUDA graphs"
+            result.summary += f", {counted(skips, 'graph')} not recorded as CUDA graphs"
         if "speedup" in result.metrics:
             own, base = runner.prepared.variant, lineup.prepared(lineup.baseline).variant
             keys = [

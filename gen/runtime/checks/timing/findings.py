@@ -74,7 +74,7 @@ class Findings:
         """What equivalence found on the parts that a phase depends on."""
         found = self.contest.agreement.statuses.get(name, {})
         if phase == "forward":
-            return {k: status for k, status in found.items() if k != "gradients"}
+            return self.contest.agreement.on_forward(name)
         return found if phase == "step" else {"gradients": Status.SKIPPED} | found
 
     def is_checked(self, name: str, phase: str) -> bool:

@@ -1,6 +1,7 @@
 """How near a variant comes to the device's arithmetic or memory peak."""
 
 import functools
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import torch
 
 from ...core.devices import synchronize
 from ...core.lineup import Lineup
+from ...core.prepared import Prepared
 from ...core.results import Result
 from ...core.scope import Formula, evaluate
 from ...core.settings import dtype_of
@@ -19,6 +21,7 @@ from .cold_cache import cache_bytes
 from .rates import format_rate
 
 PEAK_SECONDS = 0.1  # For each kernel and size.
+LEAST_STREAM = 2**20
 BEYOND_CACHE = 8  # Times its size, for data that must come from memory.
 
 
@@ -63,6 +66,21 @@ def peak_bandwidth(device: torch.device, size: int, settings: object) -> float:
     return max(n * data.nbytes / least_seconds(kernel, device) for kernel, n in kernels.items())
 
 
+def peaks_for(prepared: Prepared, needs_flops: bool, cached_bytes: float) -> dict[str, float]:
+    """Under the variant's settings. Data that does not fit in the cache has no `cached_bytes`."""
+    settings, device = prepared.settings, prepared.device
+    dtype = dtype_of(settings.autocast or settings.half) or prepared.conditions.dtype
+    sizes = {BEYOND_CACHE * cache_bytes(device)}
+    if cached_bytes:
+        # Little data is no slower to move, though the cost of a call hides that.
+        size = 2 ** max(3, int(math.log2(cached_bytes)))
+        sizes = {size, max(size, LEAST_STREAM)}
+    with prepared.entered(), torch.no_grad():
+        shaping = torch.get_num_threads(), settings.tf32
+        found = {"bytes": max(peak_bandwidth(device, size, shaping) for size in sizes)}
+        return found | ({"flops": peak_flops(device, dtype, shaping)} if needs_flops else {})
+
+
 @dataclass
 class Roofline(TimingOption):
     is_on: bool | Formula
@@ -72,28 +90,30 @@ class Roofline(TimingOption):
         if not evaluate(self.is_on, lineup.scope(name)):
             return
         prepared = lineup.prepared(name)
-        flops = known.get("flops") or count_flops(lineup, name, result.part)
-        moved = known.get("bytes") or count_bytes(lineup, name, result.part)
-        settings, device = prepared.settings, prepared.device
-        dtype = dtype_of(settings.autocast or settings.half) or prepared.conditions.dtype
-        fits = moved <= cache_bytes(device) and result.settings.get("cache") != "cold"
-        size = 1 << int(moved).bit_length() - 1 if fits else BEYOND_CACHE * cache_bytes(device)
-        with prepared.entered(), torch.no_grad():
-            shaping = torch.get_num_threads(), settings.tf32
-            arithmetic = peak_flops(device, dtype, shaping) if flops else 0
-            # Little data is no less quick to move, though torch's kernels cannot show that.
-            sizes = {size, min(cache_bytes(device) // 8, max(size, 2**19))} if fits else {size}
-            memory = max(peak_bandwidth(device, max(one, 8), shaping) for one in sizes)
-        least = {"arithmetic": flops and flops / arithmetic, "memory": moved / memory}
-        bound = max(least, key=lambda kind: least[kind])
-        share = least[bound] / known["seconds"]
-        found = {"roofline_share": share, "bound": bound, "fits_cache": fits}
-        peaks = {"peak_flops_per_second": arithmetic, "peak_bytes_per_second": memory}
-        result.metrics = {**known, **found, **{k: peak for k, peak in peaks.items() if peak}}
-        peak = format_rate(*((arithmetic, "flops") if bound == "arithmetic" else (memory, "bytes")))
-        result.summary += f", {share:.0%} of the {bound} peak of {peak}"
+        amounts = {
+            "flops": known.get("flops") or count_flops(lineup, name, result.part),
+            "bytes": known.get("bytes") or count_bytes(lineup, name, result.part),
+        }
+        is_warm = result.settings.get("cache") != "cold"
+        fits = is_warm and amounts["bytes"] <= cache_bytes(prepared.device)
+        peaks: dict[str, float] = {}
+        for _ in range(2):
+            found = peaks_for(prepared, bool(amounts["flops"]), amounts["bytes"] if fits else 0)
+            peaks = {kind: max(peak, peaks.get(kind, 0)) for kind, peak in found.items()}
+            kind = max(peaks, key=lambda kind: amounts[kind] / peaks[kind])
+            if (share := amounts[kind] / peaks[kind] / known["seconds"]) <= 1:
+                break
+            # A burst of load may have met the peak's measurement.
+            peak_flops.cache_clear()
+            peak_bandwidth.cache_clear()
+        bound = "arithmetic" if kind == "flops" else "memory"
+        rates = {f"peak_{kind}_per_second": peak for kind, peak in peaks.items()}
+        result.metrics = {
+            **known,
+            "roofline_share": share,
+            "bound": bound,
+            "fits_cache": fits,
+            **rates,
+        }
+        result.summary += f", {share:.0%} of the {bound} peak of {format_rate(peaks[kind], kind)}"
         result.summary += ", in cache" if fits else ""
-        if share > 1.1:
-            result.details.append(
-                "above the peak, it does less than was counted, or has a better kernel than torch's own"
-            )

@@ -1,0 +1,185 @@
+"""The generation check."""
+
+import math
+import random
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+import torch
+
+from ...core.draw import Draw
+from ...core.errors import Refusal, Skip
+from ...core.lineup import Lineup
+from ...core.results import Result, Status
+from ...core.scenario import PROOFS, Check
+from ...core.scope import Scope, evaluate
+from ..closeness import LIMITS, kl_of, top1_of
+from ..equivalence.check import Equivalence
+from ..equivalence.comparison import Verdict
+from ..equivalence.judge import Judge
+from ..equivalence.precision import settings_rounding
+from ..equivalence.reference import Reference
+from ..equivalence.sides import Sides
+from ..latency import busy_since, why_no_ratio
+from ..scores import format_score, score_of
+from ..through_data import Walk, fewest_items, note_agreement
+from ..timing.stalls import lost_seconds
+from .parting import Parting, parting_of
+from .speed import describe_speed
+from .steps import ForcedTrial, Generated, generate, generate_forced, observation_of
+
+JUDGED_ITEMS = 2  # By equivalence's rule, whose referee generates again in float64.
+FEWEST_GENERATIONS, MOST_GENERATIONS = 5, 200
+PAIRED = {
+    "kl",
+    "top1",
+    "items",
+    "parted",
+    "parts_at",
+    "parts_in_item",
+    "near_tie",
+}  # Not the baseline's.
+
+
+@dataclass
+class Generations:
+    """One variant's, over the items."""
+
+    kl: list[float] = field(default_factory=list)
+    top1: list[float] = field(default_factory=list)
+    parting: Parting | None = None  # The first, or the first that is no near tie.
+    parted: int = 0
+    verdict: Verdict = field(default_factory=Verdict)
+    timed: list[Generated] = field(default_factory=list)
+
+
+@dataclass
+class Generation(Check):
+    name, brings, asserts_itself = "generation", PROOFS, True
+    trials: int = 2
+    budget: float = 3
+
+    def judge_logits(self, sides: Sides, reference: Reference, forced: Generated) -> Verdict:
+        options = sides.lineup.options(
+            sides.lineup.scenario.find(Equivalence) or Equivalence(), sides.second
+        )
+        return (
+            Judge(sides, reference, "output", options).verdict(observation_of(forced)) or Verdict()
+        )
+
+    def compare(self, walk: Walk, draw: Draw, found: dict[str, Generations]) -> None:
+        lineup, item, first = walk.lineup, walk.item or 0, None
+        with walk.guarding(lineup.baseline):
+            first = generate_forced(lineup.prepared(lineup.baseline), draw, [])
+            reference = Reference(lineup, lineup.baseline, ForcedTrial(given=first.logits), draw)
+            reference.remember(observation_of(first))
+        for name in [name for name in walk.names if name != lineup.baseline]:
+            with walk.guarding(name):
+                if not first:
+                    raise Skip(f"the baseline, {lineup.baseline}, gave no tokens")
+                sides, own = Sides(lineup, lineup.baseline, name), found[name]
+                forced = generate_forced(sides.variant, draw, first.logits)
+                rounding = max(
+                    settings_rounding(lineup, side) for side in (sides.baseline, sides.variant)
+                )
+                free = generate(sides.variant, draw, lambda output: output)
+                if parting := parting_of(item, first, free.tokens, rounding):
+                    own.parted += 1
+                    if not own.parting or own.parting.is_near_tie > parting.is_near_tie:
+                        own.parting = parting
+                if not torch.equal(forced.tokens, first.tokens):
+                    told = f"on item {item}, even from the baseline's logits it picks other tokens"
+                    own.verdict = Verdict(Status.FAIL, told)
+                elif [t.shape for t in forced.logits] != [t.shape for t in first.logits]:
+                    raise Refusal(
+                        "it calls the model otherwise than the baseline, so the steps cannot be paired"
+                    )
+                else:
+                    ours, theirs = torch.cat(forced.logits), torch.cat(first.logits)
+                    own.kl.append(kl_of(ours, theirs))
+                    own.top1.append(top1_of(ours, theirs))
+                    is_due = item < JUDGED_ITEMS or (parting and not parting.is_near_tie)
+                    if is_due and own.verdict.status == Status.PASS and not sides.is_lossy:
+                        own.verdict = self.judge_logits(sides, reference, forced)
+                        own.verdict.reason = (
+                            f"on item {item}, with the baseline's tokens, {own.verdict.reason}"
+                        )
+
+    def time(self, walk: Walk, found: dict[str, Generations], budget: float) -> None:
+        lineup, shuffler = walk.lineup, random.Random()
+        end = time.monotonic() + budget * len(walk.names)
+        for done, draw in enumerate(walk.draws(MOST_GENERATIONS, MOST_GENERATIONS), start=1):
+            for name in shuffler.sample(walk.names, len(walk.names)):
+                with walk.guarding(name):
+                    found[name].timed.append(generate(lineup.prepared(name), draw, lambda y: y))
+            if done >= FEWEST_GENERATIONS and time.monotonic() > end:
+                break
+
+    def describe_tokens(self, own: Generations, result: Result) -> Scope:
+        found: Scope = {"items": len(own.kl), "parted": own.parted}
+        if own.kl:
+            found |= {"kl": score_of(own.kl, [0] * len(own.kl), LIMITS[kl_of])}
+            found |= {"top1": score_of(own.top1, [1] * len(own.top1), LIMITS[top1_of])}
+            result.details = [format_score(name, found[name]) for name in ("kl", "top1")]
+        if parting := own.parting:
+            found |= {"parts_at": parting.position, "parts_in_item": parting.item}
+            found |= {"near_tie": parting.is_near_tie}
+            told = f"on item {parting.item}, the tokens part at position {parting.position}"
+            result.details.insert(0, f"{told}: {parting.told}")
+        result.summary = f"tokens part on {own.parted} of the items" if parting else "same tokens"
+        if own.verdict.status != Status.PASS:
+            result.mark(own.verdict.status, own.verdict.reason or "")
+        elif any(map(math.isnan, own.kl)):
+            result.mark(Status.FAIL, "its logits are not all numbers")
+        return found
+
+    def fill(
+        self, lineup: Lineup, found: dict[str, Generations], is_busy: bool, result: Result
+    ) -> None:
+        name, own, first = result.variant, found[result.variant], found.get(lineup.baseline)
+        metrics = self.describe_tokens(own, result) if own is not first else {}
+        result.metrics = (
+            metrics
+            | describe_speed(own.timed, first.timed if first and own is not first else None)[0]
+        )
+        asserts, is_lossy = lineup.options(self, name).asserts, lineup.is_lossy(name)
+        if asserts and result.status == Status.PASS:
+            asserts.without(PAIRED if own is first else set()).apply(
+                lineup, result, lineup.case.draw()
+            )
+        is_proof = not is_lossy or bool(asserts and asserts.needs() & {"kl", "top1", "parted"})
+        note_agreement(lineup, result, is_proof)
+        doubt = why_no_ratio(lineup, name, is_busy)
+        speed, words = describe_speed(
+            own.timed, None if doubt or not first or own is first else first.timed
+        )
+        result.metrics = metrics | speed | ({"busy": True} if is_busy else {})
+        if own is not first and not doubt:
+            result.metrics |= {"checked": lineup.agreement.is_checked(name)}
+            words += [] if result.metrics["checked"] else ["unchecked"]
+        elif doubt and own is not first and result.status == Status.PASS:
+            result.mark(Status.INCONCLUSIVE, doubt)
+        result.summary = ", ".join(filter(None, [result.summary, *words]))
+
+    def run(self, lineup: Lineup) -> Iterator[Result]:
+        walk, found = Walk(lineup, self), {name: Generations() for name in lineup.names}
+        trials, budget = 0, 0.0
+        with walk.guarding(*lineup.names):
+            trials, budget = (
+                evaluate(v, lineup.case.scope(lineup.baseline)) for v in (self.trials, self.budget)
+            )
+            if not (trials >= 1 and 0 < budget < math.inf):
+                raise Refusal("budget and trials must be above 0")
+        walk.start(compared=True)
+        for draw in walk.draws(fewest_items(lineup, trials)):
+            self.compare(walk, draw, found)
+        began, before = time.monotonic(), lost_seconds()
+        self.time(walk, found, lineup.session.flags.budget or budget)
+        found = {name: found[name] for name in walk.names}
+        fill = partial(self.fill, lineup, found, busy_since(began, before))
+        for name in lineup.names:
+            if name in walk.lost:
+                note_agreement(lineup, walk.lost[name], False)
+            yield walk.lost.get(name) or lineup.attempt(name, self, self.name, fill)

@@ -1,0 +1,139 @@
+"""The latency check: single requests, as a server gets them."""
+
+import itertools
+import math
+import random
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+from ..core.devices import synchronize
+from ..core.draw import Draw
+from ..core.errors import Refusal, Skip
+from ..core.lineup import Lineup
+from ..core.prepared import Prepared
+from ..core.results import Result, Status
+from ..core.scenario import PROOFS, Check
+from ..core.scope import evaluate
+from ..script.report import format_ratio, format_seconds
+from .percentiles import PERCENTILES, percentile_of, requests_needed
+from .through_data import Walk
+from .timing.blocks import settle_allocator
+from .timing.stalls import lost_seconds
+from .timing.stopwatch import stopwatch_for
+from .timing.weather import CROWDED
+
+USUAL_REQUESTS = 400  # Enough for p99.
+# Items in one turn. A server holds one variant, whose weights and threads are then warm.
+TURN = 10
+MOST_SAMPLES = 2000  # In the result file.
+
+
+@dataclass
+class Server:
+    prepared: Prepared
+    times: list[float] = field(default_factory=list)
+    recompiles: int = 0
+    requests: int = 0
+
+    def serve(self, draw: Draw, is_timed: bool) -> None:
+        """A request that compiles is made again."""
+        prepared, graphs = self.prepared, self.prepared.backend.graphs
+        prepared.feed(draw)
+        self.requests += 1
+        with prepared.entered(is_repeat=self.requests > TURN):
+            if not is_timed:
+                prepared.run("forward", prepared.call, *prepared.args)
+                return
+            synchronize(prepared.device)
+            took = stopwatch_for(prepared.device)(prepared.call, prepared.args, 1)
+        if prepared.backend.graphs != graphs:
+            self.recompiles += 1
+            prepared.feed(draw)
+            with prepared.entered(), prepared.steady():
+                took = stopwatch_for(prepared.device)(prepared.call, prepared.args, 1)
+        self.times.append(took)
+
+
+def format_interval(seconds: float, low: float, high: float) -> str:
+    """With the ends in the value's unit."""
+    number, unit = format_seconds(seconds).split()
+    scale = 10 ** round(math.log10(float(number) / seconds))
+    return f"{number} {unit} [{low * scale:.3g}, {high * scale:.3g}]"
+
+
+def busy_since(began: float, before: tuple[float, float]) -> bool:
+    lost = [now - then for now, then in zip(lost_seconds(), before, strict=True)]
+    return min(lost) > CROWDED * (time.monotonic() - began) > 0
+
+
+def why_no_ratio(lineup: Lineup, name: str, is_busy: bool) -> str | None:
+    if wrong := lineup.agreement.first_failure(name):
+        return f"no ratio is given: {wrong} did not hold"
+    return "no ratio is given: the machine is busy, and the work had to wait" if is_busy else None
+
+
+@dataclass
+class Latency(Check):
+    name, brings = "latency", PROOFS
+    requests: int | None = None
+
+    def measure(self, walk: Walk) -> dict[str, Server]:
+        lineup, count = walk.lineup, None
+        with walk.guarding(*lineup.names):
+            if lineup.scenario.trains:
+                raise Skip("a training step is no request")
+            count = evaluate(self.requests, lineup.case.scope(lineup.baseline))
+            if (count := lineup.session.flags.repeats or count) is not None and count < 1:
+                raise Refusal(f"requests must be at least 1, not {count}")
+        walk.start(compared=False)
+        settle_allocator()
+        servers = {name: Server(lineup.prepared(name)) for name in walk.names}
+        draws = ((walk.item, draw) for draw in walk.draws(count or USUAL_REQUESTS, count))
+        earlier, shuffler = list[tuple[int | None, Draw]](), random.Random()
+        while turn := list(itertools.islice(draws, TURN)):
+            for name in shuffler.sample(walk.names, len(walk.names)):
+                with walk.guarding(name):
+                    for index, (walk.item, draw) in enumerate([*(earlier or turn), *turn]):
+                        servers[name].serve(draw, is_timed=index >= len(earlier or turn))
+            earlier, walk.item = turn[-1:], None
+        return servers
+
+    def fill(
+        self, lineup: Lineup, servers: dict[str, Server], is_busy: bool, result: Result
+    ) -> None:
+        own, first = servers[result.variant], servers.get(lineup.baseline)
+        ordered, doubt = sorted(own.times), why_no_ratio(lineup, result.variant, is_busy)
+        found: dict[str, float] = {"requests": len(ordered), "recompiles": own.recompiles}
+        told, ratios, lacking = [], [], []
+        for key, share in PERCENTILES.items():
+            if len(ordered) < requests_needed(share):
+                lacking.append(f"{key} needs {requests_needed(share)} requests")
+                continue
+            values = percentile_of(ordered, share)
+            found.update(zip((key, f"{key}_low", f"{key}_high"), values, strict=True))
+            told.append(f"{key} {format_interval(*values)}")
+            if first and first is not own and not doubt:
+                found[f"{key}_ratio"] = values[0] / percentile_of(sorted(first.times), share)[0]
+                found["checked"] = lineup.agreement.is_checked(result.variant)
+                ratios.append(format_ratio(found[f"{key}_ratio"]))
+        told += [f"{' / '.join(ratios)} of the baseline's"] if ratios else []
+        told += ["unchecked"] if found.get("checked") is False else []
+        told += [f"{own.recompiles} compiled again, untimed"] if own.recompiles else []
+        result.metrics, result.summary = found | ({"busy": True} if is_busy else {}), ", ".join(
+            told
+        )
+        result.samples = [float(f"{t:.5g}") for t in own.times[:: 1 + len(ordered) // MOST_SAMPLES]]
+        result.reason = f"{', '.join(lacking)}, and there were {len(ordered)}" if lacking else None
+        if doubt and first is not own:
+            result.mark(Status.INCONCLUSIVE, doubt)
+        elif len(lacking) == len(PERCENTILES):
+            result.status = Status.INCONCLUSIVE
+
+    def run(self, lineup: Lineup) -> Iterator[Result]:
+        walk, began, before = Walk(lineup, self), time.monotonic(), lost_seconds()
+        servers = {k: server for k, server in self.measure(walk).items() if k not in walk.lost}
+        fill = partial(self.fill, lineup, servers, busy_since(began, before))
+        for name in lineup.names:
+            yield walk.lost.get(name) or lineup.attempt(name, self, self.name, fill)

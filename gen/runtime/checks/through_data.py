@@ -1,0 +1,65 @@
+"""What the checks share that go through the data."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ..core.draw import Draw
+from ..core.errors import FAILURES, explain
+from ..core.lineup import Lineup
+from ..core.results import Result, Status
+from ..core.scenario import Check
+from ..script.report import Progress
+
+
+@dataclass
+class Walk:
+    """The variants on one item after another. One that raises drops out."""
+
+    lineup: Lineup
+    check: Check
+    lost: dict[str, Result] = field(default_factory=dict)
+    item: int | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in self.lineup.names if name not in self.lost]
+
+    @contextlib.contextmanager
+    def guarding(self, *names: str) -> Iterator[None]:
+        try:
+            yield
+        except FAILURES as error:
+            place = "" if self.item is None else f"on item {self.item}, "
+            for name in names:
+                result = Result(name, self.check.name, self.check.name)
+                self.lost.setdefault(name, result.mark(Status.of(error), place + explain(error)))
+
+    def start(self, compared: bool) -> None:
+        for name in self.names:
+            with self.guarding(name):
+                self.lineup.prepared(name).start(self.lineup.case.draw(), compared=compared)
+
+    def draws(self, fewest: int, most: int | None = None) -> Iterator[Draw]:
+        progress = Progress(f"{self.lineup.scenario.name}, {self.check.name}: item")
+        with self.guarding(*self.lineup.names):
+            for item, draw in itertools.islice(self.lineup.case.draws(fewest), most):
+                if not self.names:
+                    break
+                self.item = item
+                yield draw
+                progress.advance()
+                self.item = None
+
+
+def fewest_items(lineup: Lineup, trials: int) -> int:
+    """One pass through the data, or without any, this many draws."""
+    return 1 if lineup.scenario.data else trials
+
+
+def note_agreement(lineup: Lineup, result: Result, is_proof: bool) -> None:
+    """A failure withholds the variant's speed-up, and a proof makes it checked."""
+    if result.variant != lineup.baseline and (result.status.is_failure or is_proof):
+        statuses = lineup.agreement.statuses.setdefault(result.variant, {})
+        statuses[f"{result.check}/{result.part}"] = result.status
