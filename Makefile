@@ -60,6 +60,8 @@ bench: $(INSTALLED)
 	$(BIN)/python tests/benchmarks/stress_operators.py build/bench/operators.json
 	$(BIN)/python tests/benchmarks/explain_accuracy.py build/bench/explain.json
 	$(BIN)/python tests/benchmarks/capture_accuracy.py
+	$(BIN)/python tests/benchmarks/serving.py
+	$(BIN)/python tests/benchmarks/large_reports.py
 	$(BIN)/python tests/benchmarks/large_tensors.py
 	$(BIN)/python tests/benchmarks/training_step.py
 	$(BIN)/python tests/benchmarks/build_speed.py

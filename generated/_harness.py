@@ -105,7 +105,7 @@ class Limit(Refusal):
     """The harness's own work failed, which tells nothing of the variant."""
 
 
-def is_harness(frame: types.FrameType, line: int) -> bool:
+def is_specgens(frame: types.FrameType, line: int) -> bool:
     if frame.f_globals is globals():
         return line >= HARNESS_LINE
     home = frame.f_globals.get("__package__") or ""
@@ -114,7 +114,7 @@ def is_harness(frame: types.FrameType, line: int) -> bool:
 
 def is_users(frame: types.FrameType, line: int) -> bool:
     is_library = frame.f_globals is not globals() and frame.f_code.co_filename.startswith(LIBRARIES)
-    return not (is_library or is_harness(frame, line))
+    return not (is_library or is_specgens(frame, line))
 
 
 def explain(error: BaseException) -> str:
@@ -3058,7 +3058,10 @@ LIMITS: dict[object, tuple[float, float]] = {
 
 
 # ---- Going through the elements of large tensors in little memory.
-CHUNK = 2**18  # Its temporaries in float64 stay in the cache.
+# Its temporaries stay in the cache, and torch keeps it to one thread: on a busy machine, several
+# would wait for each other at every operator.
+CHUNK = 2**15 - 8
+SAMPLE = 2**17
 
 
 class Elements:
@@ -3070,7 +3073,9 @@ class Elements:
             self.positions = torch.cat([positions_of(expected), positions_of(actual)]).unique()
         self.shape = expected.shape
         self.b, self.v = self.flat(expected), self.flat(actual)
-        self.step = len(self.b) // CHUNK * 2 + 1  # Of a sample. Odd, so as to meet every column.
+        self.step = (
+            len(self.b) // (2 * SAMPLE) * 2 + 1
+        )  # Of a sample. Odd, so as to meet every column.
 
     def flat(self, tensor: torch.Tensor) -> torch.Tensor:
         if self.positions is None:
@@ -5168,7 +5173,7 @@ class BlockRunner:
             self.inputs = inputs if inputs.changed() else None
             inputs.restore()
             # After the first call, so that a cache which it filled counts as no change.
-            state = Snapshot(prepared.weights.everything())
+            state = Snapshot(prepared.weights.everything(), [prepared.draw.model])
             with prepared.backend.watching():
                 self.last_seconds = time_on_host(self.work.call, self.work.arguments(), 1)
             self.state = state if state.changed() else None
@@ -6408,7 +6413,7 @@ def callers() -> tuple[tuple[str, int], tuple[str, int]]:
         here = frame.f_code.co_filename, frame.f_lineno
         if is_users(frame, frame.f_lineno):
             return here, outside if outside[0] else here
-        if not (outside[0] or is_in_torch(here[0]) or is_harness(frame, here[1])):
+        if not (outside[0] or is_in_torch(here[0]) or is_specgens(frame, here[1])):
             outside = here
         frame = frame.f_back
     return ("", 0), outside
@@ -7809,12 +7814,9 @@ class SiteMeter:
                 sys.settrace(before)
             self.move(Site())
 
-    def less_own_cost(self) -> dict[Site, float]:
+    def own_cost(self) -> dict[Site, float]:
         per_change, per_frame = tracing_cost()
-        return {
-            site: seconds - self.changes[site] * per_change - self.frames[site] * per_frame
-            for site, seconds in self.spent.items()
-        }
+        return {k: self.changes[k] * per_change + self.frames[k] * per_frame for k in self.spent}
 
 
 @functools.cache
@@ -7855,9 +7857,11 @@ class Operations:
 
     calls: collections.Counter[str] = field(default_factory=collections.Counter)
     seconds: dict[str, float] = field(default_factory=lambda: collections.defaultdict(float))
+    inclusive: collections.Counter[str] = field(default_factory=collections.Counter)  # In ns.
 
     def add(self, other: "Operations") -> None:
         self.calls += other.calls
+        self.inclusive += other.inclusive
         for name, seconds in other.seconds.items():
             self.seconds[name] += seconds
 
@@ -7891,6 +7895,7 @@ def operations_by_site(profiler: Any, marked: list[Site]) -> dict[Site, Operatio
         if start >= starts[0] and (is_operator or name.startswith(COMPILED)):
             here = found[marked[bisect.bisect_right(starts, start) - 1]]
             here.calls[name := name.removeprefix("aten::")] += 1
+            here.inclusive[name] += event.duration_ns()
             if is_operator and start >= busy_until:
                 busy_until = start + event.duration_ns()
                 here.seconds[name] += event.duration_ns() / 1e9
@@ -7963,7 +7968,10 @@ class Estimate:
 class TimedSide:
     runner: BlockRunner
     wholes: list[float] = field(default_factory=list)
-    rounds: list[dict[Site, float]] = field(default_factory=list)
+    traced: list[tuple[dict[Site, float], dict[Site, float]]] = field(
+        default_factory=list
+    )  # And its cost.
+    rounds: list[dict[Site, float]] = field(default_factory=list)  # The one less the other.
 
     def __post_init__(self) -> None:
         self.prepared = self.runner.prepared
@@ -7996,7 +8004,7 @@ class TimedSide:
             self.call(SiteMeter(clock), is_traced)
         tracer = self.call(SiteMeter(clock), is_traced)
         if is_traced:
-            self.rounds.append(tracer.less_own_cost())
+            self.traced.append((tracer.spent, tracer.own_cost()))
         else:
             self.wholes.append(sum(tracer.spent.values()))
 
@@ -8019,6 +8027,22 @@ class TimedSide:
         return {site: min((run[site] for run in runs), key=seconds) for site in list(runs[0])}
 
 
+def take_off_cost(sides: list[TimedSide]) -> None:
+    """The meter costs more amid real work than in a tight loop, which quick work can show."""
+    usual = sum(sum(side.traced[-1][1].values()) for side in sides)
+    extras = (
+        [sum(spent.values()) - whole for (spent, _), whole in zip(s.traced, s.wholes, strict=True)]
+        for s in sides
+    )
+    extra = Estimate(list(map(sum, zip(*extras, strict=True))))
+    factor = extra.mean / usual if extra.interval(0.95)[0] > 0.7 * extra.mean > 0 < usual else 1
+    for side in sides:
+        side.rounds = [
+            {site: seconds - factor * cost[site] for site, seconds in spent.items()}
+            for spent, cost in side.traced
+        ]
+
+
 def measure_in_turns(
     sides: list[TimedSide], seconds: float, end: float, is_settled: Callable[[], bool]
 ) -> None:
@@ -8030,13 +8054,15 @@ def measure_in_turns(
             turn()
         now = time.monotonic()
         if done >= 4 and now > end:
-            return
+            break
         if done >= FEWEST_ROUNDS and now > began + seconds and done % 4 == 0:
+            take_off_cost(sides)
             if is_settled() or (done >= 4 * FEWEST_ROUNDS and now > began + 4 * seconds):
-                return
+                break
         if done % 4 == 0:  # Or where a weight happens to lie would seem to be a place.
             for side in sides:
                 side.runner.rebuild()
+    take_off_cost(sides)
 
 
 # ---- Telling where a difference in time lies.
@@ -8049,9 +8075,9 @@ def signed_seconds(seconds: float) -> str:
 
 
 def more_calls(theirs: Operations, ours: Operations) -> dict[str, float]:
-    """The largest differences first."""
+    """Those that make the most difference in time first."""
     found = {k: float(ours.calls[k] - theirs.calls[k]) for k in ours.calls | theirs.calls}
-    ordered = sorted(found, key=lambda k: (-abs(found[k]), k not in ours.seconds | theirs.seconds))
+    ordered = sorted(found, key=lambda k: -abs(ours.inclusive[k] - theirs.inclusive[k]))
     return {k: found[k] for k in ordered if found[k] and not k.startswith(COMPILED)}
 
 

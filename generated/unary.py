@@ -275,7 +275,7 @@ class Limit(Refusal):
     """The harness's own work failed, which tells nothing of the variant."""
 
 
-def is_harness(frame: types.FrameType, line: int) -> bool:
+def is_specgens(frame: types.FrameType, line: int) -> bool:
     if frame.f_globals is globals():
         return line >= HARNESS_LINE
     home = frame.f_globals.get("__package__") or ""
@@ -284,7 +284,7 @@ def is_harness(frame: types.FrameType, line: int) -> bool:
 
 def is_users(frame: types.FrameType, line: int) -> bool:
     is_library = frame.f_globals is not globals() and frame.f_code.co_filename.startswith(LIBRARIES)
-    return not (is_library or is_harness(frame, line))
+    return not (is_library or is_specgens(frame, line))
 
 
 def explain(error: BaseException) -> str:
@@ -3194,7 +3194,7 @@ class BlockRunner:
             self.inputs = inputs if inputs.changed() else None
             inputs.restore()
             # After the first call, so that a cache which it filled counts as no change.
-            state = Snapshot(prepared.weights.everything())
+            state = Snapshot(prepared.weights.everything(), [prepared.draw.model])
             with prepared.backend.watching():
                 self.last_seconds = time_on_host(self.work.call, self.work.arguments(), 1)
             self.state = state if state.changed() else None
@@ -4340,7 +4340,10 @@ class Cache(TimingOption):
 
 
 # ---- Going through the elements of large tensors in little memory.
-CHUNK = 2**18  # Its temporaries in float64 stay in the cache.
+# Its temporaries stay in the cache, and torch keeps it to one thread: on a busy machine, several
+# would wait for each other at every operator.
+CHUNK = 2**15 - 8
+SAMPLE = 2**17
 
 
 class Elements:
@@ -4352,7 +4355,9 @@ class Elements:
             self.positions = torch.cat([positions_of(expected), positions_of(actual)]).unique()
         self.shape = expected.shape
         self.b, self.v = self.flat(expected), self.flat(actual)
-        self.step = len(self.b) // CHUNK * 2 + 1  # Of a sample. Odd, so as to meet every column.
+        self.step = (
+            len(self.b) // (2 * SAMPLE) * 2 + 1
+        )  # Of a sample. Odd, so as to meet every column.
 
     def flat(self, tensor: torch.Tensor) -> torch.Tensor:
         if self.positions is None:

@@ -1,49 +1,29 @@
 """Charts of one spec's results, as SVG that needs no script and no network."""
 
-import json
 import math
 from collections.abc import Iterator
 from typing import Any
 
 import altair as alt
-import vl_convert
 
-from ..runtime.checks.explain.places import name_of_place
 from ..runtime.core.results import Record, Status
 from ..runtime.core.scope import Scope
-from ..runtime.script.report import format_pairs, subject_of
-from .reading import metrics_of, run_device_of
-
-MOST_BARS = 60
-MOST_PLACES = 12
-MOST_POINTS = 500
-TIME_LABEL = (
-    "datum.value >= 1 ? format(datum.value, '~g') + ' s'"
-    " : replace(format(datum.value, '~s'), /([a-zµ])/, ' $1') + 's'"
+from .drawing import (
+    MOST_BARS,
+    MOST_PLACES,
+    TIME_LABEL,
+    VERDICTS,
+    chart_of,
+    evenly,
+    series_of,
+    to_svg,
+    varied_names,
 )
-VERDICTS = {"faster": "#1a7f37", "slower": "#cf222e", "same": "#57606a", "unclear": "#bf8700"}
+from .explain_charts import EXPLAINING
+from .reading import metrics_of, run_device_of
+from .serving_charts import latency_chart, trade_off_charts
 
-
-def chart_of(rows: list[Scope]) -> Any:
-    """Users' text is only ever a value in these rows, never a field or an expression."""
-    return alt.Chart({"values": rows}, width=560)
-
-
-def to_svg(chart: Any) -> str:
-    styled = chart.configure_axis(labelLimit=420).configure_legend(labelLimit=260)
-    return vl_convert.vegalite_to_svg(styled.to_dict(validate=False))
-
-
-def varied_names(records: list[Record]) -> list[str]:
-    names = dict.fromkeys(name for record in records for name in record["case"])
-    return [name for name in names if len({json.dumps(r["case"].get(name)) for r in records}) > 1]
-
-
-def series_of(record: Record, names: list[str]) -> str:
-    case = format_pairs({name: record["case"].get(name) for name in names})
-    return " ".join(
-        filter(None, [subject_of(record), case, record["run"] and f"({record['run']})"])
-    )
+MOST_POINTS = 500
 
 
 def speedup_chart(records: list[Record]) -> Any:
@@ -87,10 +67,6 @@ def thinned(rows: list[Scope]) -> list[Scope]:
         lines.setdefault(row["variant"], {}).setdefault(row["line"], []).append(row)
     kept = [line for own in lines.values() for line in evenly(list(own.values()), MOST_PLACES)]
     return [row for line in kept for row in evenly(sorted(line, key=lambda r: r["x"]), MOST_BARS)]
-
-
-def evenly(items: list[Any], most: int) -> list[Any]:
-    return items[:: math.ceil(len(items) / most) or 1]
 
 
 def sweep_chart(records: list[Record], name: str) -> Any:
@@ -159,136 +135,6 @@ def loss_chart(records: list[Record]) -> Any:
             color=alt.Color("variant:N", title=None, sort=None),
         )
     )
-
-
-def error_chart(record: Record) -> Any:
-    """An error of zero has no place on a log scale, and is drawn at the bottom."""
-    errors = [
-        pair for pair in metrics_of(record).get("errors", []) if math.isfinite(float(pair[1]))
-    ]
-    if not any(error for _, error in errors):
-        return None
-    least = min(error for _, error in errors if error) / 10
-    named = {place["where"] for place in metrics_of(record).get("places", [])[:1]}
-    rows = [
-        {"index": index, "place": label, "error": error or least}
-        | {"is_named": label.removesuffix(", backward") in named}
-        for index, (label, error) in enumerate(errors)
-    ]
-    base = chart_of(rows).encode(
-        x=alt.X(
-            "index:Q",
-            title="modules or lines, in the order that they ran",
-            axis=alt.Axis(labels=False, ticks=False, grid=False),
-        ),
-        y=alt.Y(
-            "error:Q",
-            title="relative error (none: at the bottom)",
-            scale=alt.Scale(type="log"),
-            axis=alt.Axis(format=".0e"),
-        ),
-    )
-    first = base.transform_filter("datum.is_named").encode(text="place:N")
-    marks = first.mark_point(filled=True, size=80, color=VERDICTS["slower"])
-    return base.mark_line(point=len(rows) < 60) + marks + first.mark_text(dy=-12)
-
-
-def place_chart(record: Record) -> Any:
-    rows = [
-        {"place": f"{name_of_place(place):.60}", "ms": 1e3 * place["difference"]}
-        | {"low": 1e3 * place.get("low", place["difference"])}
-        | {"high": 1e3 * place.get("high", place["difference"])}
-        | {"verdict": "slower" if place["difference"] > 0 else "faster"}
-        for place in metrics_of(record).get("places", [])[:MOST_PLACES]
-        if "difference" in place
-    ]
-    if not rows:
-        return None
-    base = chart_of(rows).encode(y=alt.Y("place:N", sort=None, title=None))
-    scale = alt.Scale(domain=list(VERDICTS), range=list(VERDICTS.values()))
-    bars = base.mark_bar(opacity=0.7).encode(
-        x=alt.X("ms:Q", title="milliseconds more than the baseline, with the 95% interval"),
-        color=alt.Color("verdict:N", scale=scale, legend=None),
-    )
-    return bars + base.mark_rule().encode(x="low:Q", x2="high:Q")
-
-
-def latency_chart(records: list[Record]) -> Any:
-    names, rows = varied_names(records), list[Scope]()
-    for record in records[:MOST_PLACES]:
-        times = sorted(t for t in record.get("samples", []) if isinstance(t, float) and t > 0)
-        ranks = {*evenly(list(range(len(times))), MOST_BARS), *range(len(times))[-10:]}
-        rows += [
-            {
-                "seconds": times[rank],
-                "share": 1 - rank / len(times),
-                "variant": series_of(record, names),
-            }
-            for rank in sorted(ranks)
-        ]
-    if not rows:
-        return None
-    return (
-        chart_of(rows)
-        .mark_line()
-        .encode(
-            x=alt.X(
-                "seconds:Q",
-                title="latency",
-                scale=alt.Scale(type="log", nice=False),
-                axis=alt.Axis(labelExpr=TIME_LABEL),
-            ),
-            y=alt.Y(
-                "share:Q",
-                title="requests that took as long or longer",
-                scale=alt.Scale(type="log"),
-                axis=alt.Axis(format="~%"),
-            ),
-            color=alt.Color("variant:N", title=None, sort=None),
-        )
-    )
-
-
-def speed_of(record: Record) -> float | None:
-    found: Scope = dict(record["metrics"])
-    ratio = found.get("p50_ratio")
-    return 1 / ratio if ratio else found.get("speedup") or found.get("tokens_per_second_speedup")
-
-
-def trade_off_charts(records: list[Record]) -> dict[str, Any]:
-    """For each metric of quality, against the speed-up."""
-    names, points = varied_names(records), dict[str, list[Scope]]()
-    speeds = {series_of(r, names): speed for r in records if (speed := speed_of(r))}
-    for record in records:
-        for name, score in record["metrics"].items():
-            if isinstance(score, dict) and (label := series_of(record, names)) in speeds:
-                if all(isinstance(score.get(k), (int, float)) for k in ("mean", "min", "max")):
-                    points.setdefault(name, []).append(
-                        {"variant": label, "speedup": speeds[label]} | score
-                    )
-    charts = {}
-    for name, rows in points.items():
-        ends = [1, *(row["speedup"] for row in rows)]
-        scale = alt.Scale(type="log", domain=[min(ends) / 1.3, max(ends) * 1.3], nice=False)
-        base = chart_of(rows[:MOST_BARS]).encode(
-            x=alt.X("speedup:Q", scale=scale, title="speed-up over the baseline"),
-            color=alt.Color("variant:N", title=None, sort=None),
-        )
-        title = f"{name}: the mean, and the range over items"
-        means = base.mark_point(filled=True, size=70, opacity=1).encode(
-            y=alt.Y("mean:Q", scale=alt.Scale(zero=False), title=title)
-        )
-        level = chart_of([{"one": 1}]).mark_rule(strokeDash=[4, 4]).encode(x="one:Q")
-        charts[f"Quality against speed: {name}"] = (
-            means + base.mark_rule().encode(y="min:Q", y2="max:Q") + level
-        )
-    return charts
-
-
-EXPLAINING = {
-    "difference": ("Error along the layers of", error_chart),
-    "time": ("Difference in time, by place, of", place_chart),
-}
 
 
 def charts_for(records: list[Record]) -> Iterator[tuple[str, str]]:

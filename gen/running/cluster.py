@@ -16,7 +16,7 @@ from ..console import say
 from ..results.reading import failure_of
 from ..runtime.core.results import Record, Result, Status
 from ..runtime.core.scope import Scope
-from ..runtime.script.report import format_pairs, print_table
+from ..runtime.script.report import counted, format_pairs, print_table
 from .journal import Journal
 from .launch import Launch
 from .slurm import JobArray, SbatchOptions
@@ -161,7 +161,7 @@ class Cluster:
         try:
             count = sum(len(merge.missing(task)) for task in tasks)
             say(
-                f"sent {count} case(s) as {len(tasks)} job(s) of array {array.id}; logs are in {folder}"
+                f"sent {counted(count, 'case')} as {counted(len(tasks), 'job')} of array {array.id}; logs are in {folder}"
             )
             merge.follow(array, tasks)
         except KeyboardInterrupt:

@@ -6,6 +6,7 @@ from functools import partial
 from ..console import say
 from ..errors import Fault
 from ..runtime.core.results import Record
+from ..runtime.script.report import counted
 from .journal import Journal
 from .launch import Launch
 from .supervise import ScriptRun
@@ -18,7 +19,7 @@ def run_here(launches: Sequence[Launch], journal: Journal, timeout: float) -> se
     matched = set()
     for index, launch in enumerate(launches, start=1):
         done = journal.done(launch)
-        resuming = f", resuming after {len(done)} case(s)" if done else ""
+        resuming = f", resuming after {counted(len(done), 'case')}" if done else ""
         say(f"\n[{index}/{len(launches)}] {launch.title}{resuming}")
         run = ScriptRun(
             launch, timeout, journal.note_environment, partial(journal.add, launch), done

@@ -22,13 +22,38 @@ SMALL = {
     # Compiling these takes minutes, and is left to `make test-compat`.
     "resnet50": "--size 32 --variant onnxruntime",
     "distilbert": "--length 8 --variant onnxruntime",
+    "minilm": "--variant bfloat16 int8 onnx --check equivalence quality latency",
+    "distilgpt2": "--tokens 3",
     "backends": "--variant script trace export fx",
 }
+
+
+def save_small_model(kind, folder):
+    """Of the example's architecture, with random weights, so that no test needs a download."""
+    made = pytest.importorskip("transformers")
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    stages = {"embedding_size": 8, "hidden_sizes": [16, 32], "depths": [1, 1]}
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    model = {
+        "resnet50": lambda: made.ResNetForImageClassification(made.ResNetConfig(**stages)),
+        "distilbert": lambda: made.DistilBertModel(made.DistilBertConfig(hidden_dim=64, **sizes)),
+        "minilm": lambda: made.BertModel(made.BertConfig(intermediate_size=64, **sizes)),
+        "distilgpt2": lambda: made.GPT2LMHeadModel(made.GPT2Config(**sizes)),
+    }[kind]()
+    model.save_pretrained(folder)
+    words = dict.fromkeys((ROOT / "specs/models/sentences.txt").read_text("utf-8").split())
+    tokenizer = Tokenizer(models.WordLevel({word: n for n, word in enumerate(words)}, "The"))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    made.PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(folder)
+    return folder
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
 def test_script_passes(script, tmp_path):
     small = SMALL.get(script.stem, "").split()
+    if script.parent.name == "models":
+        small += ["--name", save_small_model(script.stem, tmp_path / "model")]
     command = [sys.executable, script, "--budget", "0.05", "--json", "r.json", *small]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -51,10 +76,16 @@ GUIDE = re.findall(
 @pytest.mark.parametrize("task", range(4))
 def test_the_guide_shows_what_its_specs_print(run, task):
     def outline(printed):
-        return re.findall(r"^\| (\w+) +\| ([\w/]+) +\| (\w+)", printed, re.M)
+        return re.findall(r"^\| (\w+) +\| (\w+/\w+) +\| (\w+)", printed, re.M)
 
     spec, shown = GUIDE[task]
     assert outline(run(spec, "--budget", 0.05).printed) == outline(shown) != []
+
+
+def test_the_guide_holds_the_serving_example():
+    example = (ROOT / "specs/models/minilm.yaml").read_text("utf-8").partition("\n")[2]
+    assert example in (ROOT / "docs/guide.md").read_text("utf-8")
+    assert len(example.splitlines()) <= 35
 
 
 def run_unary(folder):

@@ -36,7 +36,11 @@ def report(specgen):
 
 def test_markdown_keeps_text_as_text_and_failures_first(report):
     page = MarkdownIt("commonmark").enable("table").render(report("r.md").read_text("utf-8"))
-    rows = [re.findall(r"<td>(.*?)</td>", row, re.S) for row in page.split("<tr>")[2:]]
+    rows = [
+        re.findall(r"<td>(.*?)</td>", row, re.S)
+        for row in page.split("<table>")[-1].split("<tr>")[2:]
+    ]
+    assert "<script" not in page
     assert [row[5] for row in rows] == ["fail", "error", "inconclusive"] + ["pass"] * 5
     assert "<" not in rows[5][3] and html.unescape(rows[5][3]) == NASTY
 
@@ -123,4 +127,4 @@ def test_the_page_in_a_browser(report, tmp_path):
 def test_a_sweep_gets_its_summary(specgen, kind):
     sweep = [result(case={"n": n}, seconds=1.0, speedup=n, p_value=1e-9) for n in (2, 8)]
     page = specgen("report", save("r.json", sweep), "--format", kind).output
-    assert "geometric mean 4.00x over 2 case(s), 2 faster" in page
+    assert "geometric mean 4.00x over 2 cases, 2 faster" in page

@@ -77,7 +77,7 @@ def test_an_array_gives_what_a_local_run_gives(run_suite):
     assert [[r[k] for k in keys] for r in spread.results] == [
         [r[k] for k in keys] for r in local.results
     ]
-    assert spread.code == 1 and "4 case(s) as 4 job(s)" in spread.printed
+    assert spread.code == 1 and "4 cases as 4 jobs" in spread.printed
     assert {r["node"] for r in spread.results} == {socket.gethostname()}
 
 
@@ -89,7 +89,7 @@ def test_a_lost_job_is_an_error_that_resume_retries(run_suite):
     assert job_of(3) == job_of(1) != job_of(2)
     subprocess.run(["scancel", find_task(job_of(3))], check=True)
     assert parent.wait() == 1
-    (lost,) = [r for r in read_results(Path("r.json")) if r["status"] != "pass"]
+    (lost,) = [r for r in read_results(Path("r.json")) if r["status"] in ("fail", "error")]
     assert (lost["case"], lost["status"]) == ({"n": 3}, "error")
     assert "cancelled" in lost["reason"] and Path(lost["reason"].partition("see ")[2]).exists()
 

@@ -30,7 +30,7 @@ class Limit(Refusal):
     """The harness's own work failed, which tells nothing of the variant."""
 
 
-def is_harness(frame: types.FrameType, line: int) -> bool:
+def is_specgens(frame: types.FrameType, line: int) -> bool:
     if frame.f_globals is globals():
         return line >= HARNESS_LINE
     home = frame.f_globals.get("__package__") or ""
@@ -39,7 +39,7 @@ def is_harness(frame: types.FrameType, line: int) -> bool:
 
 def is_users(frame: types.FrameType, line: int) -> bool:
     is_library = frame.f_globals is not globals() and frame.f_code.co_filename.startswith(LIBRARIES)
-    return not (is_library or is_harness(frame, line))
+    return not (is_library or is_specgens(frame, line))
 
 
 def explain(error: BaseException) -> str:

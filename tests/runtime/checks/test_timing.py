@@ -181,7 +181,7 @@ def test_a_sweep_ends_in_a_summary(run, fake_clock, tmp_path):
         variants: {a: {call: time.sleep(4e-4)}, b: {call: time.sleep(n * 1e-4)}}
         checks: {timing: {budget: 0.05}}
         """)
-    assert "geometric mean 2.00x over 2 case(s), 1 faster and 0 slower" in done.printed.replace(
+    assert "geometric mean 2.00x over 2 cases, 1 faster and 0 slower" in done.printed.replace(
         "2.000x", "2.00x"
     )
     assert json.loads((tmp_path / "results.json").read_text())["summary"][0]["faster"] == 1

@@ -8,7 +8,10 @@ import torch
 
 from ...values.kinds import kind_of, positions_of
 
-CHUNK = 2**18  # Its temporaries in float64 stay in the cache.
+# Its temporaries stay in the cache, and torch keeps it to one thread: on a busy machine, several
+# would wait for each other at every operator.
+CHUNK = 2**15 - 8
+SAMPLE = 2**17
 
 
 class Elements:
@@ -20,7 +23,9 @@ class Elements:
             self.positions = torch.cat([positions_of(expected), positions_of(actual)]).unique()
         self.shape = expected.shape
         self.b, self.v = self.flat(expected), self.flat(actual)
-        self.step = len(self.b) // CHUNK * 2 + 1  # Of a sample. Odd, so as to meet every column.
+        self.step = (
+            len(self.b) // (2 * SAMPLE) * 2 + 1
+        )  # Of a sample. Odd, so as to meet every column.
 
     def flat(self, tensor: torch.Tensor) -> torch.Tensor:
         if self.positions is None:

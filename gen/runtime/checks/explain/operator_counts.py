@@ -20,9 +20,11 @@ class Operations:
 
     calls: collections.Counter[str] = field(default_factory=collections.Counter)
     seconds: dict[str, float] = field(default_factory=lambda: collections.defaultdict(float))
+    inclusive: collections.Counter[str] = field(default_factory=collections.Counter)  # In ns.
 
     def add(self, other: "Operations") -> None:
         self.calls += other.calls
+        self.inclusive += other.inclusive
         for name, seconds in other.seconds.items():
             self.seconds[name] += seconds
 
@@ -56,6 +58,7 @@ def operations_by_site(profiler: Any, marked: list[Site]) -> dict[Site, Operatio
         if start >= starts[0] and (is_operator or name.startswith(COMPILED)):
             here = found[marked[bisect.bisect_right(starts, start) - 1]]
             here.calls[name := name.removeprefix("aten::")] += 1
+            here.inclusive[name] += event.duration_ns()
             if is_operator and start >= busy_until:
                 busy_until = start + event.duration_ns()
                 here.seconds[name] += event.duration_ns() / 1e9

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ...core.errors import is_harness, is_users
+from ...core.errors import is_specgens, is_users
 from ...core.prepared import Prepared
 
 Modules = dict[str, torch.nn.Module]
@@ -82,7 +82,7 @@ def callers() -> tuple[tuple[str, int], tuple[str, int]]:
         here = frame.f_code.co_filename, frame.f_lineno
         if is_users(frame, frame.f_lineno):
             return here, outside if outside[0] else here
-        if not (outside[0] or is_in_torch(here[0]) or is_harness(frame, here[1])):
+        if not (outside[0] or is_in_torch(here[0]) or is_specgens(frame, here[1])):
             outside = here
         frame = frame.f_back
     return ("", 0), outside

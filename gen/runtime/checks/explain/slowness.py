@@ -32,9 +32,9 @@ def signed_seconds(seconds: float) -> str:
 
 
 def more_calls(theirs: Operations, ours: Operations) -> dict[str, float]:
-    """The largest differences first."""
+    """Those that make the most difference in time first."""
     found = {k: float(ours.calls[k] - theirs.calls[k]) for k in ours.calls | theirs.calls}
-    ordered = sorted(found, key=lambda k: (-abs(found[k]), k not in ours.seconds | theirs.seconds))
+    ordered = sorted(found, key=lambda k: -abs(ours.inclusive[k] - theirs.inclusive[k]))
     return {k: found[k] for k in ordered if found[k] and not k.startswith(COMPILED)}
 
 

@@ -42,7 +42,10 @@ class Estimate:
 class TimedSide:
     runner: BlockRunner
     wholes: list[float] = field(default_factory=list)
-    rounds: list[dict[Site, float]] = field(default_factory=list)
+    traced: list[tuple[dict[Site, float], dict[Site, float]]] = field(
+        default_factory=list
+    )  # And its cost.
+    rounds: list[dict[Site, float]] = field(default_factory=list)  # The one less the other.
 
     def __post_init__(self) -> None:
         self.prepared = self.runner.prepared
@@ -75,7 +78,7 @@ class TimedSide:
             self.call(SiteMeter(clock), is_traced)
         tracer = self.call(SiteMeter(clock), is_traced)
         if is_traced:
-            self.rounds.append(tracer.less_own_cost())
+            self.traced.append((tracer.spent, tracer.own_cost()))
         else:
             self.wholes.append(sum(tracer.spent.values()))
 
@@ -98,6 +101,22 @@ class TimedSide:
         return {site: min((run[site] for run in runs), key=seconds) for site in list(runs[0])}
 
 
+def take_off_cost(sides: list[TimedSide]) -> None:
+    """The meter costs more amid real work than in a tight loop, which quick work can show."""
+    usual = sum(sum(side.traced[-1][1].values()) for side in sides)
+    extras = (
+        [sum(spent.values()) - whole for (spent, _), whole in zip(s.traced, s.wholes, strict=True)]
+        for s in sides
+    )
+    extra = Estimate(list(map(sum, zip(*extras, strict=True))))
+    factor = extra.mean / usual if extra.interval(0.95)[0] > 0.7 * extra.mean > 0 < usual else 1
+    for side in sides:
+        side.rounds = [
+            {site: seconds - factor * cost[site] for site, seconds in spent.items()}
+            for spent, cost in side.traced
+        ]
+
+
 def measure_in_turns(
     sides: list[TimedSide], seconds: float, end: float, is_settled: Callable[[], bool]
 ) -> None:
@@ -109,10 +128,12 @@ def measure_in_turns(
             turn()
         now = time.monotonic()
         if done >= 4 and now > end:
-            return
+            break
         if done >= FEWEST_ROUNDS and now > began + seconds and done % 4 == 0:
+            take_off_cost(sides)
             if is_settled() or (done >= 4 * FEWEST_ROUNDS and now > began + 4 * seconds):
-                return
+                break
         if done % 4 == 0:  # Or where a weight happens to lie would seem to be a place.
             for side in sides:
                 side.runner.rebuild()
+    take_off_cost(sides)

@@ -102,12 +102,9 @@ class SiteMeter:
                 sys.settrace(before)
             self.move(Site())
 
-    def less_own_cost(self) -> dict[Site, float]:
+    def own_cost(self) -> dict[Site, float]:
         per_change, per_frame = tracing_cost()
-        return {
-            site: seconds - self.changes[site] * per_change - self.frames[site] * per_frame
-            for site, seconds in self.spent.items()
-        }
+        return {k: self.changes[k] * per_change + self.frames[k] * per_frame for k in self.spent}
 
 
 @functools.cache

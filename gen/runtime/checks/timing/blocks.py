@@ -61,7 +61,7 @@ class BlockRunner:
             self.inputs = inputs if inputs.changed() else None
             inputs.restore()
             # After the first call, so that a cache which it filled counts as no change.
-            state = Snapshot(prepared.weights.everything())
+            state = Snapshot(prepared.weights.everything(), [prepared.draw.model])
             with prepared.backend.watching():
                 self.last_seconds = time_on_host(self.work.call, self.work.arguments(), 1)
             self.state = state if state.changed() else None
