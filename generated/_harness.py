@@ -37,7 +37,6 @@ import random
 import re
 import shlex
 import shutil
-import site
 import statistics
 import subprocess
 import tempfile
@@ -84,7 +83,7 @@ from torch.utils.throughput_benchmark import ThroughputBenchmark
 
 # ---- What a variant may raise, and how that is told.
 HARNESS_LINE = sys._getframe().f_lineno
-LIBRARIES = os.path.dirname(os.__file__), *site.getsitepackages(), "<"
+LIBRARIES = re.compile(rf"^<|^{re.escape(os.path.dirname(os.__file__))}|\b(site|dist)-packages\b")
 # A stray sys.exit(0) in a variant must not end the run as a success.
 FAILURES = (Exception, SystemExit)
 
@@ -113,7 +112,7 @@ def is_specgens(frame: types.FrameType, line: int) -> bool:
 
 
 def is_users(frame: types.FrameType, line: int) -> bool:
-    is_library = frame.f_globals is not globals() and frame.f_code.co_filename.startswith(LIBRARIES)
+    is_library = frame.f_globals is not globals() and LIBRARIES.search(frame.f_code.co_filename)
     return not (is_library or is_specgens(frame, line))
 
 
@@ -5582,6 +5581,12 @@ def calibrate() -> float:
     return (time.perf_counter_ns() - began) / 1e9
 
 
+def busy_since(began: float, before: tuple[float, float]) -> bool:
+    """From the time and the `lost_seconds` of a start."""
+    lost = [now - then for now, then in zip(lost_seconds(), before, strict=True)]
+    return min(lost) > CROWDED * (time.monotonic() - began) > 0
+
+
 def best_of_late(own: float) -> float:
     """A core can be slow for all of a process's life, which only an earlier process can tell."""
     key = zlib.crc32(repr((platform.node(), sys.version, sys.base_prefix)).encode())
@@ -6346,6 +6351,8 @@ class Timing(Check):
 
 # ---- Where work is done: in which module, and on which of the user's lines.
 Modules = dict[str, torch.nn.Module]
+OPTIMIZER = "(optimizer)"  # In place of a module's path, or of a file.
+OPTIMIZER_FILE = torch.optim.Optimizer.__init__.__code__.co_filename
 
 
 class Site(NamedTuple):
@@ -6360,7 +6367,7 @@ class Site(NamedTuple):
 
     @property
     def source(self) -> str:
-        return f"{os.path.basename(self.file)}:{self.number}" if self.file else ""
+        return f"{os.path.basename(self.file)}:{self.number}" if self.number else ""
 
 
 def modules_of(prepared: Prepared) -> Modules:
@@ -6411,7 +6418,9 @@ def callers() -> tuple[tuple[str, int], tuple[str, int]]:
     outside = ("", 0)
     while frame and frame.f_code not in WORK_BEGINS:
         here = frame.f_code.co_filename, frame.f_lineno
-        if is_users(frame, frame.f_lineno):
+        if here[0] == OPTIMIZER_FILE:
+            return (OPTIMIZER, 0), outside
+        if is_users(frame, frame.f_lineno) and not is_in_torch(here[0]):
             return here, outside if outside[0] else here
         if not (outside[0] or is_in_torch(here[0]) or is_specgens(frame, here[1])):
             outside = here
@@ -6490,6 +6499,7 @@ class Entry:
     shape: tuple[int, ...] = ()
     computes: bool = True  # Not a view or a border.
     constants: dict[str, str] = field(default_factory=dict)  # Its other arguments, by name.
+    reshaped: list[Site] = field(default_factory=list)  # Where it was viewed in another shape.
     weight: str = ""  # The one that it wrote to.
     sample: torch.Tensor | None = None  # None if it is no plain tensor.
     value: Stored | None = None  # The baseline's that it equals, or was given.
@@ -6577,6 +6587,8 @@ def named_arguments(func: Any, args: Any, kwargs: Any) -> dict[str, Any]:
 def written_by(func: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
     named = named_arguments(func, args, kwargs)
     written = [a.name for a in func._schema.arguments if a.alias_info and a.alias_info.is_write]
+    if "batch_norm" in func.__name__ and named.get("training"):  # Its schema does not say so.
+        written += ["running_mean", "running_var"]
     return tensors_among([named.get(name) for name in written])
 
 
@@ -6746,7 +6758,9 @@ class Recorder(TorchDispatchMode):
         if not is_write and (home in self.weights and not windows):
             return tensor
         if not is_write and is_plain(tensor) and windows:
-            if window_of(tensor) in windows or UNFILLED in windows:
+            if same := windows.get(window_of(tensor)):
+                same.reshaped += [entry.site] if same.shape != tensor.shape else []
+            if same or UNFILLED in windows:
                 return tensor
             entry.computes = False
         is_part = is_plain(tensor) and tensor.nbytes < tensor.untyped_storage().nbytes()
@@ -7079,7 +7093,11 @@ class Attempt:
             if ours and ours.sample is not None and unlikeness(ours, first) < ALIKE_VALUES:
                 if min(self.theirs, key=lambda entry: unlikeness(ours, entry)).value is value:
                     found.setdefault((ours.shape, *ours.sample.tolist()), (ours, first))
-            yield from found.values()
+            yield from (
+                pair
+                for pair in found.values()
+                if bool(pair[0].weight) == bool(pair[1].weight) or pair[0].is_border
+            )
 
 
 @dataclass
@@ -7238,7 +7256,8 @@ class ExplainMetrics(TypedDict, total=False):
 
 def name_of_place(place: Place) -> str:
     if not place["where"]:
-        return f"`{place['line']}`" if place["line"] else place["operator"] or "the call"
+        unnamed = place.get("kind") if place.get("kind") == "the optimizer" else place["operator"]
+        return f"`{place['line']}`" if place["line"] else unnamed or "the call"
     return f"{place['where']} ({place['kind']})" if place.get("kind") else place["where"]
 
 
@@ -7295,6 +7314,16 @@ def other_arguments(ours: list[Entry], theirs: list[Entry]) -> Iterator[tuple[En
                 yield one, f"{one.operator} has {name}={value:.60} for the baseline's {usual:.60}"
 
 
+def reshape_for_a_view(ours: list[Entry], theirs: list[Entry]) -> tuple[Site, str] | None:
+    """A reshape keeps the baseline's values in their order, so its mistake shows only later."""
+    views = ([entry for entry in region if not entry.computes] for region in (theirs, ours))
+    omitted = [e for e in beyond(*views) if e.operator in ("transpose", "permute")]
+    inside = {entry.site for entry in ours if entry.computes}
+    sites = [site for e in ours for p in e.parents if p.value for site in p.reshaped]
+    earlier = [site for site in sites if site not in inside]
+    return (earlier[-1], listed(omitted)) if omitted and earlier else None
+
+
 def describe_culprit(culprit: Culprit, classes: dict[str, str]) -> Place:
     end, ours, theirs = culprit.end, working(culprit.ours), working(culprit.theirs)
     added, omitted = beyond(ours, theirs), beyond(theirs, ours)
@@ -7307,7 +7336,10 @@ def describe_culprit(culprit: Culprit, classes: dict[str, str]) -> Place:
         told, where = f"it also runs {listed(added)}", common_module(e.site.module for e in added)
     elif omitted:
         told, operator = f"it leaves out the baseline's {listed(omitted)}", omitted[0].operator
-        told += f" in {omitted[0].site.module}" if omitted[0].site.module not in classes else ""
+        there = omitted[0].site
+        told += f" in {there.module}" if there.module and there.module not in classes else ""
+        told += f", at {there.source}" if there.source and not there.module else ""
+        told += f", for {theirs[-1].weight}" if theirs[-1].weight and not end.weight else ""
         where = nearest_module(common_module(entry.site.module for entry in omitted), classes)
         site = site if site.module == where else site._replace(file="")
     elif ours:
@@ -7317,14 +7349,18 @@ def describe_culprit(culprit: Culprit, classes: dict[str, str]) -> Place:
     else:
         told = f"it gives {end.key[0]} another input" if end.operator == ENTERS else ""
         told = told or "it returns another of its values"
-    if end.weight:
-        told, where = f"in the update of {end.weight}, {told}", end.weight.rpartition(".")[0]
-    lines = dict.fromkeys(entry.site.source for entry in added if entry.site.file)
+    if reshape := reshape_for_a_view(ours, theirs):
+        site, view = reshape
+        where, operator, added = common_module([where, site.module]), "view", []
+        told = f"it only reshapes a value, where the baseline also runs {view}"
+    is_update = site.file == OPTIMIZER
+    told = f"for {end.weight}, {told}" if end.weight else told
+    lines = dict.fromkeys(entry.site.source for entry in added if entry.site.source)
     if len(lines) > 1:
         told += f", over {first_few(list(lines))}"
     return Place(
         where=where,
-        kind=classes.get(where, ""),
+        kind="the optimizer" if is_update else classes.get(where, "") if where else "",
         line=site.line,
         source=site.source,
         operator=operator,
@@ -7729,7 +7765,6 @@ def rank_layers(result: Result, subject: Subject, tape: Tape) -> None:
 
 # ---- Splitting the cost of one call among the modules and the user's lines that it went through.
 Meter = Callable[[], float]
-OPTIMIZER = "(optimizer)"  # In place of a module's path.
 
 
 class SiteMeter:
@@ -7782,7 +7817,7 @@ class SiteMeter:
     def on_call(self, frame: types.FrameType, event: str, arg: object) -> Any:
         self.frames[self.site] += 1
         name = frame.f_code.co_name
-        if is_own := is_users(frame, frame.f_lineno):
+        if is_own := is_users(frame, frame.f_lineno) and not is_in_torch(frame.f_code.co_filename):
             self.callers.append(self.site)
         elif name == "_engine_run_backward":
             self.callers.append(self.site)
@@ -7804,10 +7839,10 @@ class SiteMeter:
         return self.on_line
 
     @contextlib.contextmanager
-    def tracing(self, modules: Modules) -> Iterator["SiteMeter"]:
+    def tracing(self, modules: Modules, by_line: bool = True) -> Iterator["SiteMeter"]:
         before = sys.gettrace()
         with intercepted(modules, self.around_module):
-            sys.settrace(self.on_call)
+            sys.settrace(self.on_call if by_line else before)
             try:
                 yield self
             finally:
@@ -7967,6 +8002,7 @@ class Estimate:
 @dataclass
 class TimedSide:
     runner: BlockRunner
+    by_line: bool = True  # Following lines costs much where Python is the work.
     wholes: list[float] = field(default_factory=list)
     traced: list[tuple[dict[Site, float], dict[Site, float]]] = field(
         default_factory=list
@@ -7991,7 +8027,7 @@ class TimedSide:
             for snapshot in filter(None, (runner.state, runner.inputs)):
                 snapshot.restore()
             if is_traced and not self.is_opaque:
-                stack.enter_context(tracer.tracing(self.modules))
+                stack.enter_context(tracer.tracing(self.modules, self.by_line))
             args = runner.work.arguments()
             tracer.begin()
             runner.work.call(*args)
@@ -8007,6 +8043,9 @@ class TimedSide:
             self.traced.append((tracer.spent, tracer.own_cost()))
         else:
             self.wholes.append(sum(tracer.spent.values()))
+
+    def start_anew(self, by_line: bool) -> None:
+        self.by_line, self.wholes, self.traced = by_line, [], []
 
     def page_faults(self) -> dict[Site, float]:
         runs = [
@@ -8099,6 +8138,7 @@ class Slowness:
     def __post_init__(self) -> None:
         self.sides = [self.baseline, self.variant]
         self.profiles: list[dict[Site, Operations]] = []
+        self.lines: list[dict[Site, float]] = []
         self.faults: list[dict[Site, float]] = []
         self.regions = Regions(self.baseline.modules.keys() & self.variant.modules.keys() - {""})
 
@@ -8153,11 +8193,35 @@ class Slowness:
 
     def chief_site(self, key: Hashable) -> Site:
         """The variant's, that takes most time there; or the baseline's, if it has none."""
-        for side in (self.variant, self.baseline):
-            sites = [site for site in side.rounds[-1] if self.regions.of(site) == key]
-            if sites:
-                return max(sites, key=lambda s: statistics.median(r.get(s, 0) for r in side.rounds))
+        for spent in reversed(self.lines):
+            if sites := [site for site in spent if self.regions.of(site) == key]:
+                return max(sites, key=lambda site: (bool(site.file), spent[site]))
         return Site()
+
+    def measure(self, seconds: float, end: float, is_forward: bool) -> None:
+        """By module if that finds the place, and else by line."""
+        is_opaque = any(side.is_opaque for side in self.sides)
+        for by_line in (False, True) if is_forward and self.regions.shared else (True,):
+            for side in self.sides:
+                side.start_anew(by_line)
+            measure_in_turns(self.sides, seconds, end, lambda: is_opaque or self.is_sure())
+            if is_opaque or next(iter(self.differences())) in self.regions.shared:
+                break
+        for side in self.sides:
+            side.by_line = True
+        self.lines = [side.call(SiteMeter(side.clock)).spent for side in self.sides]
+        self.profiles = [side.quickest_operations() for side in self.sides]
+        self.faults = [side.page_faults() for side in self.sides]
+
+    def doubt_in(self, first: float, whole: float, accounted: float) -> str | None:
+        costs = (self.regions.totals(side.traced[-1][1]).values() for side in self.sides)
+        if abs(first) < CAUSE * max(max(own) for own in costs):
+            return "so much Python runs that watching it costs far more than the difference"
+        if not (self.is_sure() and self.sign * whole > 0):
+            return "the times vary too much to be sure of the first place"
+        if abs(whole - accounted) > max(abs(whole) / 2, abs(first)):
+            return "more is not accounted for than the first place holds"
+        return None
 
     def place(self, key: Hashable, found: Estimate) -> Place:
         site, (theirs, ours) = self.chief_site(key), (side[key] for side in self.operations)
@@ -8170,8 +8234,12 @@ class Slowness:
         where = key if key in self.regions.shared else site.module
         module = self.variant.modules.get(str(where))
         return Place(
-            where=str(where),
-            kind="" if module is None else type(module).__name__,
+            where="" if where == OPTIMIZER else str(where),
+            kind=(
+                "the optimizer"
+                if where == OPTIMIZER
+                else "" if module is None or not where else type(module).__name__
+            ),
             line=site.line,
             source=site.source,
             operator=max(costs, key=lambda k: costs[k], default=""),
@@ -8214,11 +8282,9 @@ class Slowness:
 
     def report(self, result: Result, subject: Subject, seconds: float, end: float) -> None:
         is_opaque = any(side.is_opaque for side in self.sides)
-        measure_in_turns(self.sides, seconds, end, lambda: is_opaque or self.is_sure())
+        self.measure(seconds, end, self.variant.runner.work.call is self.variant.prepared.call)
         pairs = zip(self.baseline.wholes, self.variant.wholes, strict=True)
         whole = Estimate([ours - theirs for theirs, ours in pairs]).mean or math.inf
-        self.profiles = [side.quickest_operations() for side in self.sides]
-        self.faults = [side.page_faults() for side in self.sides]
         differences, doubt, causes = self.differences(), None, []
         if is_opaque:
             places = self.operator_places()
@@ -8233,8 +8299,7 @@ class Slowness:
             sure = [item for item in others if math.prod(item[1].interval(SURE)) > 0]
             places = [self.place(*item) for item in (first, *sure)]
             causes += self.by_class(differences, whole)
-            if not (self.is_sure() and self.sign * whole > 0):
-                doubt = "the times vary too much to be sure of the first place"
+            doubt = self.doubt_in(first[1].mean, whole, accounted)
         places[1:] = [p for p in places[1:] if abs(p["difference"] / whole) >= SMALLEST_SHARE]
         causes += [f"over all: {cause}" for cause in self.causes(list(differences), whole)]
         causes += [f"graph break: {reason:.200}" for reason in self.graph_breaks()]
@@ -8736,11 +8801,6 @@ def format_interval(seconds: float, low: float, high: float) -> str:
     return f"{number} {unit} [{low * scale:.3g}, {high * scale:.3g}]"
 
 
-def busy_since(began: float, before: tuple[float, float]) -> bool:
-    lost = [now - then for now, then in zip(lost_seconds(), before, strict=True)]
-    return min(lost) > CROWDED * (time.monotonic() - began) > 0
-
-
 def why_no_ratio(lineup: Lineup, name: str, is_busy: bool) -> str | None:
     if wrong := lineup.agreement.first_failure(name):
         return f"no ratio is given: {wrong} did not hold"
@@ -8823,6 +8883,11 @@ class Score(dict[str, Any]):
         if name not in self:
             raise AttributeError(f"a metric has no `{name}`; it has {', '.join(self)}")
         return self[name]
+
+    def __lt__(self, other: object) -> bool:
+        raise TypeError("a metric is more than one number; compare its .mean, .min or .max")
+
+    __le__ = __gt__ = __ge__ = __lt__
 
 
 def mean_interval(values: Sequence[float]) -> tuple[float, float, float]:
@@ -9157,7 +9222,8 @@ class Generation(Check):
         if parting := own.parting:
             found |= {"parts_at": parting.position, "parts_in_item": parting.item}
             found |= {"near_tie": parting.is_near_tie}
-            told = f"on item {parting.item}, the tokens part at position {parting.position}"
+            place = f"at position {parting.position}" if parting.position >= 0 else "in the prompt"
+            told = f"on item {parting.item}, the tokens part {place}"
             result.details.insert(0, f"{told}: {parting.told}")
         result.summary = f"tokens part on {own.parted} of the items" if parting else "same tokens"
         if own.verdict.status != Status.PASS:
@@ -9593,6 +9659,7 @@ class Profile(PhaseCheck):
 
 
 # ---- The quality check: metrics over all of the data.
+APART = ""  # In place of a metric: the relative error of a variant that should have none.
 Columns = dict[tuple[str, str], list[float]]  # By variant and metric.
 
 
@@ -9602,6 +9669,25 @@ def as_number(name: str, value: object) -> float:
             f"{name} gives {value.numel():,} numbers for one item; reduce it, as by .mean()"
         )
     return float(value)  # type: ignore[arg-type]
+
+
+def apartness(output: object, expected: object) -> float:
+    with contextlib.suppress(Refusal):
+        return error if not math.isnan(error := relative_error_of(output, expected)) else math.inf
+    ours, theirs = leaves(output), leaves(expected)
+    return float(
+        ours.keys() != theirs.keys() or not all(identical(ours[k], theirs[k]) for k in ours)
+    )
+
+
+def disagreement(lineup: Lineup, name: str, errors: list[float]) -> str | None:
+    """Equivalence saw only the first items, so it also gets the one that is furthest off."""
+    if not (any(errors) and (check := lineup.scenario.find(Equivalence))):
+        return None
+    item = errors.index(max(errors))
+    verdicts = check.compare(Sides(lineup, lineup.baseline, name), Trial(item)).values()
+    wrong = (found.reason for found in verdicts if found.status == Status.FAIL)
+    return next((f"it is not `lossy`, and on item {item}, {reason}" for reason in wrong), None)
 
 
 @dataclass
@@ -9628,6 +9714,8 @@ class Quality(Check):
                     scope["expected"] = output
                 elif "expected" not in scope:
                     raise Skip(f"the baseline, {lineup.baseline}, gave no output")
+                elif lineup.scenario.find(Equivalence) and not lineup.is_lossy(name):
+                    columns[name, APART].append(apartness(output, scope["expected"]))
                 known = prepared.scope | scope | {"output": output}
                 for metric, formula in self.formulas().items():
                     with torch.no_grad():
@@ -9665,8 +9753,13 @@ class Quality(Check):
         result.summary = f"{first}, over {counted(count, 'item')}"
         if broken := [name for name, score in scores.items() if math.isnan(score.mean)]:
             result.mark(Status.FAIL, f"{broken[0]} is NaN on item {scores[broken[0]].worst_item}")
+        elif problem := disagreement(lineup, result.variant, columns[result.variant, APART]):
+            result.mark(Status.FAIL, problem)
         elif asserts := lineup.options(self, result.variant).asserts:
             asserts.without(self.metrics.keys() - scores).apply(lineup, result, lineup.case.draw())
+        elif lineup.is_lossy(result.variant):
+            result.metrics = {**result.metrics, "checked": False}
+            result.summary += ", unchecked"
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
         walk, trials = Walk(lineup, self), 0
@@ -11446,6 +11539,7 @@ class Roofline(TimingOption):
         is_warm = result.settings.get("cache") != "cold"
         fits = is_warm and amounts["bytes"] <= cache_bytes(prepared.device)
         peaks: dict[str, float] = {}
+        began, before = time.monotonic(), lost_seconds()
         for _ in range(2):
             found = peaks_for(prepared, bool(amounts["flops"]), amounts["bytes"] if fits else 0)
             peaks = {kind: max(peak, peaks.get(kind, 0)) for kind, peak in found.items()}
@@ -11455,6 +11549,11 @@ class Roofline(TimingOption):
             # A burst of load may have met the peak's measurement.
             peak_flops.cache_clear()
             peak_bandwidth.cache_clear()
+        if known.get("busy") or (share > 1 and busy_since(began, before)):
+            peak_flops.cache_clear()
+            peak_bandwidth.cache_clear()
+            result.summary += ", too busy for a roofline"
+            return
         bound = "arithmetic" if kind == "flops" else "memory"
         rates = {f"peak_{kind}_per_second": peak for kind, peak in peaks.items()}
         result.metrics = {
@@ -11762,10 +11861,13 @@ def cells_from(record: Record) -> dict[str, list[str]]:
     if (
         check == "equivalence"
         and "max_error" in metrics
-        and record["part"] == "output"
+        and (record["part"] == "output" or record["status"] != Status.PASS)
         and "error" in record.get("summary", "")
     ):
-        cells["error"].append(f"max error {float(metrics['max_error']):.2g}")
+        part = "" if record["part"] == "output" else f" in {record['part']}"
+        cells["error"].append(f"max error {float(metrics['max_error']):.2g}{part}")
+    if check == "quality" and metrics.get("checked") is False:
+        cells["quality"].append("unchecked")
     if check == "timing" and "seconds" in metrics:
         cells["time"].append(phase + format_seconds(metrics["seconds"]))
     if "tokens_per_second" in metrics:

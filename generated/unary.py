@@ -227,7 +227,6 @@ import random
 import re
 import shlex
 import shutil
-import site
 import statistics
 import subprocess
 import tempfile
@@ -254,7 +253,7 @@ from torch.utils._pytree import tree_leaves
 
 # ---- What a variant may raise, and how that is told.
 HARNESS_LINE = sys._getframe().f_lineno
-LIBRARIES = os.path.dirname(os.__file__), *site.getsitepackages(), "<"
+LIBRARIES = re.compile(rf"^<|^{re.escape(os.path.dirname(os.__file__))}|\b(site|dist)-packages\b")
 # A stray sys.exit(0) in a variant must not end the run as a success.
 FAILURES = (Exception, SystemExit)
 
@@ -283,7 +282,7 @@ def is_specgens(frame: types.FrameType, line: int) -> bool:
 
 
 def is_users(frame: types.FrameType, line: int) -> bool:
-    is_library = frame.f_globals is not globals() and frame.f_code.co_filename.startswith(LIBRARIES)
+    is_library = frame.f_globals is not globals() and LIBRARIES.search(frame.f_code.co_filename)
     return not (is_library or is_specgens(frame, line))
 
 
@@ -2307,10 +2306,13 @@ def cells_from(record: Record) -> dict[str, list[str]]:
     if (
         check == "equivalence"
         and "max_error" in metrics
-        and record["part"] == "output"
+        and (record["part"] == "output" or record["status"] != Status.PASS)
         and "error" in record.get("summary", "")
     ):
-        cells["error"].append(f"max error {float(metrics['max_error']):.2g}")
+        part = "" if record["part"] == "output" else f" in {record['part']}"
+        cells["error"].append(f"max error {float(metrics['max_error']):.2g}{part}")
+    if check == "quality" and metrics.get("checked") is False:
+        cells["quality"].append("unchecked")
     if check == "timing" and "seconds" in metrics:
         cells["time"].append(phase + format_seconds(metrics["seconds"]))
     if "tokens_per_second" in metrics:
@@ -3544,6 +3546,12 @@ def calibrate() -> float:
     for number in range(30):
         str(number)
     return (time.perf_counter_ns() - began) / 1e9
+
+
+def busy_since(began: float, before: tuple[float, float]) -> bool:
+    """From the time and the `lost_seconds` of a start."""
+    lost = [now - then for now, then in zip(lost_seconds(), before, strict=True)]
+    return min(lost) > CROWDED * (time.monotonic() - began) > 0
 
 
 def best_of_late(own: float) -> float:

@@ -18,6 +18,12 @@ def form_of(call: CallSeen) -> str:
     return json.dumps([call["subject"], call["text"], kinds])
 
 
+def in_yaml(value: object) -> str:
+    """A module's path may look like a number."""
+    is_numeric = isinstance(value, str) and value.replace(".", "").isdigit()
+    return f"!!str {value}" if is_numeric else json.dumps(value)
+
+
 @dataclass
 class Row:
     """One case of the sweep."""
@@ -119,7 +125,7 @@ class Draft:
 
     def grid(self, row: Row) -> str:
         values = {name: row.values[name] for name in self.swept.values()} | {"calls": row.calls}
-        return ", ".join(f"{name}: [{json.dumps(value)}]" for name, value in values.items())
+        return ", ".join(f"{name}: [{in_yaml(value)}]" for name, value in values.items())
 
 
 def drafts_of(calls: list[CallSeen]) -> dict[str, list[Draft]]:

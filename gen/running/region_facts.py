@@ -32,7 +32,9 @@ class Cutter(Follower):
         self.module: torch.fx.GraphModule | None = None
 
     def run(self, key: tuple[object, ...], func: Any, args: Any, kwargs: Any) -> Any:
-        is_view = func.is_view and any(map(self.excerpt.knows, tensors_among(args)))
+        is_view = (func.is_view or "_unsafe_view" in func.__name__) and any(
+            map(self.excerpt.knows, tensors_among(args))
+        )
         if not self.module and (key in self.taken or is_view):
             return self.excerpt.call(func, args, kwargs)
         return func(*args, **kwargs)

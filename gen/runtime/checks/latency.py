@@ -22,7 +22,7 @@ from .through_data import Walk
 from .timing.blocks import settle_allocator
 from .timing.stalls import lost_seconds
 from .timing.stopwatch import stopwatch_for
-from .timing.weather import CROWDED
+from .timing.weather import busy_since
 
 USUAL_REQUESTS = 400  # Enough for p99.
 # Items in one turn. A server holds one variant, whose weights and threads are then warm.
@@ -61,11 +61,6 @@ def format_interval(seconds: float, low: float, high: float) -> str:
     number, unit = format_seconds(seconds).split()
     scale = 10 ** round(math.log10(float(number) / seconds))
     return f"{number} {unit} [{low * scale:.3g}, {high * scale:.3g}]"
-
-
-def busy_since(began: float, before: tuple[float, float]) -> bool:
-    lost = [now - then for now, then in zip(lost_seconds(), before, strict=True)]
-    return min(lost) > CROWDED * (time.monotonic() - began) > 0
 
 
 def why_no_ratio(lineup: Lineup, name: str, is_busy: bool) -> str | None:

@@ -1,6 +1,7 @@
 """The quality check: metrics over all of the data."""
 
 import collections
+import contextlib
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -16,10 +17,16 @@ from ..core.scenario import Check
 from ..core.scope import Formula, evaluate, wanted
 from ..script.report import counted
 from ..values.copying import Copier
-from .closeness import BUILT_IN, LIMITS
+from ..values.kinds import identical
+from ..values.trees import leaves
+from .closeness import BUILT_IN, LIMITS, relative_error_of
+from .equivalence.check import Equivalence
+from .equivalence.reference import Trial
+from .equivalence.sides import Sides
 from .scores import Score, format_score, mean_interval, score_of
 from .through_data import Walk, fewest_items, note_agreement
 
+APART = ""  # In place of a metric: the relative error of a variant that should have none.
 Columns = dict[tuple[str, str], list[float]]  # By variant and metric.
 
 
@@ -29,6 +36,25 @@ def as_number(name: str, value: object) -> float:
             f"{name} gives {value.numel():,} numbers for one item; reduce it, as by .mean()"
         )
     return float(value)  # type: ignore[arg-type]
+
+
+def apartness(output: object, expected: object) -> float:
+    with contextlib.suppress(Refusal):
+        return error if not math.isnan(error := relative_error_of(output, expected)) else math.inf
+    ours, theirs = leaves(output), leaves(expected)
+    return float(
+        ours.keys() != theirs.keys() or not all(identical(ours[k], theirs[k]) for k in ours)
+    )
+
+
+def disagreement(lineup: Lineup, name: str, errors: list[float]) -> str | None:
+    """Equivalence saw only the first items, so it also gets the one that is furthest off."""
+    if not (any(errors) and (check := lineup.scenario.find(Equivalence))):
+        return None
+    item = errors.index(max(errors))
+    verdicts = check.compare(Sides(lineup, lineup.baseline, name), Trial(item)).values()
+    wrong = (found.reason for found in verdicts if found.status == Status.FAIL)
+    return next((f"it is not `lossy`, and on item {item}, {reason}" for reason in wrong), None)
 
 
 @dataclass
@@ -55,6 +81,8 @@ class Quality(Check):
                     scope["expected"] = output
                 elif "expected" not in scope:
                     raise Skip(f"the baseline, {lineup.baseline}, gave no output")
+                elif lineup.scenario.find(Equivalence) and not lineup.is_lossy(name):
+                    columns[name, APART].append(apartness(output, scope["expected"]))
                 known = prepared.scope | scope | {"output": output}
                 for metric, formula in self.formulas().items():
                     with torch.no_grad():
@@ -92,8 +120,13 @@ class Quality(Check):
         result.summary = f"{first}, over {counted(count, 'item')}"
         if broken := [name for name, score in scores.items() if math.isnan(score.mean)]:
             result.mark(Status.FAIL, f"{broken[0]} is NaN on item {scores[broken[0]].worst_item}")
+        elif problem := disagreement(lineup, result.variant, columns[result.variant, APART]):
+            result.mark(Status.FAIL, problem)
         elif asserts := lineup.options(self, result.variant).asserts:
             asserts.without(self.metrics.keys() - scores).apply(lineup, result, lineup.case.draw())
+        elif lineup.is_lossy(result.variant):
+            result.metrics = {**result.metrics, "checked": False}
+            result.summary += ", unchecked"
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
         walk, trials = Walk(lineup, self), 0

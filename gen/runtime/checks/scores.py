@@ -19,6 +19,11 @@ class Score(dict[str, Any]):
             raise AttributeError(f"a metric has no `{name}`; it has {', '.join(self)}")
         return self[name]
 
+    def __lt__(self, other: object) -> bool:
+        raise TypeError("a metric is more than one number; compare its .mean, .min or .max")
+
+    __le__ = __gt__ = __ge__ = __lt__
+
 
 def mean_interval(values: Sequence[float]) -> tuple[float, float, float]:
     """The mean, and its 95% interval over items like these."""

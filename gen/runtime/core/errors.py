@@ -2,14 +2,14 @@
 
 import contextlib
 import os
-import site
+import re
 import sys
 import traceback
 import types
 from collections.abc import Iterator
 
 HARNESS_LINE = sys._getframe().f_lineno
-LIBRARIES = os.path.dirname(os.__file__), *site.getsitepackages(), "<"
+LIBRARIES = re.compile(rf"^<|^{re.escape(os.path.dirname(os.__file__))}|\b(site|dist)-packages\b")
 # A stray sys.exit(0) in a variant must not end the run as a success.
 FAILURES = (Exception, SystemExit)
 
@@ -38,7 +38,7 @@ def is_specgens(frame: types.FrameType, line: int) -> bool:
 
 
 def is_users(frame: types.FrameType, line: int) -> bool:
-    is_library = frame.f_globals is not globals() and frame.f_code.co_filename.startswith(LIBRARIES)
+    is_library = frame.f_globals is not globals() and LIBRARIES.search(frame.f_code.co_filename)
     return not (is_library or is_specgens(frame, line))
 
 

@@ -49,10 +49,13 @@ def cells_from(record: Record) -> dict[str, list[str]]:
     if (
         check == "equivalence"
         and "max_error" in metrics
-        and record["part"] == "output"
+        and (record["part"] == "output" or record["status"] != Status.PASS)
         and "error" in record.get("summary", "")
     ):
-        cells["error"].append(f"max error {float(metrics['max_error']):.2g}")
+        part = "" if record["part"] == "output" else f" in {record['part']}"
+        cells["error"].append(f"max error {float(metrics['max_error']):.2g}{part}")
+    if check == "quality" and metrics.get("checked") is False:
+        cells["quality"].append("unchecked")
     if check == "timing" and "seconds" in metrics:
         cells["time"].append(phase + format_seconds(metrics["seconds"]))
     if "tokens_per_second" in metrics:

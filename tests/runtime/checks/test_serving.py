@@ -62,6 +62,12 @@ def test_a_lossy_variant_with_no_assertion_is_unchecked_and_never_chosen(run):
     assert found.metric("exact", "choose/choose", "chosen") == ["exact"] and found.code == 0
 
 
+def test_a_variant_that_is_not_lossy_must_agree_on_every_item(run):
+    found = run(QUALITY.replace('x * 1", lossy: true', 'x * 1"') % ("", "minimize: timing.seconds"))
+    assert found.status("one_bad") == "pass"
+    assert "not `lossy`, and on item 12" in found.reason("one_bad", "quality/quality")
+
+
 def test_a_nan_never_passes(run):
     found = run(
         QUALITY.replace("x + 0.01", "x * 0 / (x.min() - 3)") % ("", "minimize: timing.seconds")

@@ -7,7 +7,7 @@ from ...core.results import Result
 from ..equivalence.comparison import first_few
 from .hunt import Culprit, Hunt
 from .places import MOST_SHOWN, Place, answer, name_of_place, quoted_line
-from .sites import common_module, nearest_module
+from .sites import OPTIMIZER, Site, common_module, nearest_module
 from .tape import ENTERS, Entry, sample_distance
 
 MOST_PLOTTED = 400
@@ -40,6 +40,16 @@ def other_arguments(ours: list[Entry], theirs: list[Entry]) -> Iterator[tuple[En
                 yield one, f"{one.operator} has {name}={value:.60} for the baseline's {usual:.60}"
 
 
+def reshape_for_a_view(ours: list[Entry], theirs: list[Entry]) -> tuple[Site, str] | None:
+    """A reshape keeps the baseline's values in their order, so its mistake shows only later."""
+    views = ([entry for entry in region if not entry.computes] for region in (theirs, ours))
+    omitted = [e for e in beyond(*views) if e.operator in ("transpose", "permute")]
+    inside = {entry.site for entry in ours if entry.computes}
+    sites = [site for e in ours for p in e.parents if p.value for site in p.reshaped]
+    earlier = [site for site in sites if site not in inside]
+    return (earlier[-1], listed(omitted)) if omitted and earlier else None
+
+
 def describe_culprit(culprit: Culprit, classes: dict[str, str]) -> Place:
     end, ours, theirs = culprit.end, working(culprit.ours), working(culprit.theirs)
     added, omitted = beyond(ours, theirs), beyond(theirs, ours)
@@ -52,7 +62,10 @@ def describe_culprit(culprit: Culprit, classes: dict[str, str]) -> Place:
         told, where = f"it also runs {listed(added)}", common_module(e.site.module for e in added)
     elif omitted:
         told, operator = f"it leaves out the baseline's {listed(omitted)}", omitted[0].operator
-        told += f" in {omitted[0].site.module}" if omitted[0].site.module not in classes else ""
+        there = omitted[0].site
+        told += f" in {there.module}" if there.module and there.module not in classes else ""
+        told += f", at {there.source}" if there.source and not there.module else ""
+        told += f", for {theirs[-1].weight}" if theirs[-1].weight and not end.weight else ""
         where = nearest_module(common_module(entry.site.module for entry in omitted), classes)
         site = site if site.module == where else site._replace(file="")
     elif ours:
@@ -62,14 +75,18 @@ def describe_culprit(culprit: Culprit, classes: dict[str, str]) -> Place:
     else:
         told = f"it gives {end.key[0]} another input" if end.operator == ENTERS else ""
         told = told or "it returns another of its values"
-    if end.weight:
-        told, where = f"in the update of {end.weight}, {told}", end.weight.rpartition(".")[0]
-    lines = dict.fromkeys(entry.site.source for entry in added if entry.site.file)
+    if reshape := reshape_for_a_view(ours, theirs):
+        site, view = reshape
+        where, operator, added = common_module([where, site.module]), "view", []
+        told = f"it only reshapes a value, where the baseline also runs {view}"
+    is_update = site.file == OPTIMIZER
+    told = f"for {end.weight}, {told}" if end.weight else told
+    lines = dict.fromkeys(entry.site.source for entry in added if entry.site.source)
     if len(lines) > 1:
         told += f", over {first_few(list(lines))}"
     return Place(
         where=where,
-        kind=classes.get(where, ""),
+        kind="the optimizer" if is_update else classes.get(where, "") if where else "",
         line=site.line,
         source=site.source,
         operator=operator,

@@ -76,7 +76,11 @@ class Attempt:
             if ours and ours.sample is not None and unlikeness(ours, first) < ALIKE_VALUES:
                 if min(self.theirs, key=lambda entry: unlikeness(ours, entry)).value is value:
                     found.setdefault((ours.shape, *ours.sample.tolist()), (ours, first))
-            yield from found.values()
+            yield from (
+                pair
+                for pair in found.values()
+                if bool(pair[0].weight) == bool(pair[1].weight) or pair[0].is_border
+            )
 
 
 @dataclass

@@ -40,7 +40,8 @@ class ExplainMetrics(TypedDict, total=False):
 
 def name_of_place(place: Place) -> str:
     if not place["where"]:
-        return f"`{place['line']}`" if place["line"] else place["operator"] or "the call"
+        unnamed = place.get("kind") if place.get("kind") == "the optimizer" else place["operator"]
+        return f"`{place['line']}`" if place["line"] else unnamed or "the call"
     return f"{place['where']} ({place['kind']})" if place.get("kind") else place["where"]
 
 

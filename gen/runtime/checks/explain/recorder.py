@@ -35,6 +35,8 @@ def named_arguments(func: Any, args: Any, kwargs: Any) -> dict[str, Any]:
 def written_by(func: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
     named = named_arguments(func, args, kwargs)
     written = [a.name for a in func._schema.arguments if a.alias_info and a.alias_info.is_write]
+    if "batch_norm" in func.__name__ and named.get("training"):  # Its schema does not say so.
+        written += ["running_mean", "running_var"]
     return tensors_among([named.get(name) for name in written])
 
 
@@ -204,7 +206,9 @@ class Recorder(TorchDispatchMode):
         if not is_write and (home in self.weights and not windows):
             return tensor
         if not is_write and is_plain(tensor) and windows:
-            if window_of(tensor) in windows or UNFILLED in windows:
+            if same := windows.get(window_of(tensor)):
+                same.reshaped += [entry.site] if same.shape != tensor.shape else []
+            if same or UNFILLED in windows:
                 return tensor
             entry.computes = False
         is_part = is_plain(tensor) and tensor.nbytes < tensor.untyped_storage().nbytes()

@@ -5,9 +5,8 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
 from .followers import Follower, ancestry
-from .sites import Site, nearest_module
+from .sites import OPTIMIZER, Site, nearest_module
 from .tape import Entry
-from .tracer import OPTIMIZER
 
 
 @dataclass

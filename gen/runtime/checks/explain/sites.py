@@ -15,6 +15,8 @@ from ...core.errors import is_specgens, is_users
 from ...core.prepared import Prepared
 
 Modules = dict[str, torch.nn.Module]
+OPTIMIZER = "(optimizer)"  # In place of a module's path, or of a file.
+OPTIMIZER_FILE = torch.optim.Optimizer.__init__.__code__.co_filename
 
 
 class Site(NamedTuple):
@@ -29,7 +31,7 @@ class Site(NamedTuple):
 
     @property
     def source(self) -> str:
-        return f"{os.path.basename(self.file)}:{self.number}" if self.file else ""
+        return f"{os.path.basename(self.file)}:{self.number}" if self.number else ""
 
 
 def modules_of(prepared: Prepared) -> Modules:
@@ -80,7 +82,9 @@ def callers() -> tuple[tuple[str, int], tuple[str, int]]:
     outside = ("", 0)
     while frame and frame.f_code not in WORK_BEGINS:
         here = frame.f_code.co_filename, frame.f_lineno
-        if is_users(frame, frame.f_lineno):
+        if here[0] == OPTIMIZER_FILE:
+            return (OPTIMIZER, 0), outside
+        if is_users(frame, frame.f_lineno) and not is_in_torch(here[0]):
             return here, outside if outside[0] else here
         if not (outside[0] or is_in_torch(here[0]) or is_specgens(frame, here[1])):
             outside = here

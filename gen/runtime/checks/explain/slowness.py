@@ -4,7 +4,6 @@ import collections
 import contextlib
 import functools
 import math
-import statistics
 from collections.abc import Hashable
 from dataclasses import dataclass
 
@@ -18,10 +17,11 @@ from .followers import Follower, Taper
 from .operator_counts import COMPILED, Operations
 from .places import MOST_SHOWN, Place, answer, name_of_place, quoted_line
 from .regions import Regions
-from .sites import Site
+from .sites import OPTIMIZER, Site
 from .subject import Subject
 from .tape import Tape
 from .times import Estimate, TimedSide, measure_in_turns
+from .tracer import SiteMeter
 
 SMALLEST_SHARE = 0.03  # Of a place that is listed.
 CAUSE = 1 / 3  # The share of a difference from which a cause is named.
@@ -56,6 +56,7 @@ class Slowness:
     def __post_init__(self) -> None:
         self.sides = [self.baseline, self.variant]
         self.profiles: list[dict[Site, Operations]] = []
+        self.lines: list[dict[Site, float]] = []
         self.faults: list[dict[Site, float]] = []
         self.regions = Regions(self.baseline.modules.keys() & self.variant.modules.keys() - {""})
 
@@ -110,11 +111,35 @@ class Slowness:
 
     def chief_site(self, key: Hashable) -> Site:
         """The variant's, that takes most time there; or the baseline's, if it has none."""
-        for side in (self.variant, self.baseline):
-            sites = [site for site in side.rounds[-1] if self.regions.of(site) == key]
-            if sites:
-                return max(sites, key=lambda s: statistics.median(r.get(s, 0) for r in side.rounds))
+        for spent in reversed(self.lines):
+            if sites := [site for site in spent if self.regions.of(site) == key]:
+                return max(sites, key=lambda site: (bool(site.file), spent[site]))
         return Site()
+
+    def measure(self, seconds: float, end: float, is_forward: bool) -> None:
+        """By module if that finds the place, and else by line."""
+        is_opaque = any(side.is_opaque for side in self.sides)
+        for by_line in (False, True) if is_forward and self.regions.shared else (True,):
+            for side in self.sides:
+                side.start_anew(by_line)
+            measure_in_turns(self.sides, seconds, end, lambda: is_opaque or self.is_sure())
+            if is_opaque or next(iter(self.differences())) in self.regions.shared:
+                break
+        for side in self.sides:
+            side.by_line = True
+        self.lines = [side.call(SiteMeter(side.clock)).spent for side in self.sides]
+        self.profiles = [side.quickest_operations() for side in self.sides]
+        self.faults = [side.page_faults() for side in self.sides]
+
+    def doubt_in(self, first: float, whole: float, accounted: float) -> str | None:
+        costs = (self.regions.totals(side.traced[-1][1]).values() for side in self.sides)
+        if abs(first) < CAUSE * max(max(own) for own in costs):
+            return "so much Python runs that watching it costs far more than the difference"
+        if not (self.is_sure() and self.sign * whole > 0):
+            return "the times vary too much to be sure of the first place"
+        if abs(whole - accounted) > max(abs(whole) / 2, abs(first)):
+            return "more is not accounted for than the first place holds"
+        return None
 
     def place(self, key: Hashable, found: Estimate) -> Place:
         site, (theirs, ours) = self.chief_site(key), (side[key] for side in self.operations)
@@ -127,8 +152,12 @@ class Slowness:
         where = key if key in self.regions.shared else site.module
         module = self.variant.modules.get(str(where))
         return Place(
-            where=str(where),
-            kind="" if module is None else type(module).__name__,
+            where="" if where == OPTIMIZER else str(where),
+            kind=(
+                "the optimizer"
+                if where == OPTIMIZER
+                else "" if module is None or not where else type(module).__name__
+            ),
             line=site.line,
             source=site.source,
             operator=max(costs, key=lambda k: costs[k], default=""),
@@ -171,11 +200,9 @@ class Slowness:
 
     def report(self, result: Result, subject: Subject, seconds: float, end: float) -> None:
         is_opaque = any(side.is_opaque for side in self.sides)
-        measure_in_turns(self.sides, seconds, end, lambda: is_opaque or self.is_sure())
+        self.measure(seconds, end, self.variant.runner.work.call is self.variant.prepared.call)
         pairs = zip(self.baseline.wholes, self.variant.wholes, strict=True)
         whole = Estimate([ours - theirs for theirs, ours in pairs]).mean or math.inf
-        self.profiles = [side.quickest_operations() for side in self.sides]
-        self.faults = [side.page_faults() for side in self.sides]
         differences, doubt, causes = self.differences(), None, []
         if is_opaque:
             places = self.operator_places()
@@ -190,8 +217,7 @@ class Slowness:
             sure = [item for item in others if math.prod(item[1].interval(SURE)) > 0]
             places = [self.place(*item) for item in (first, *sure)]
             causes += self.by_class(differences, whole)
-            if not (self.is_sure() and self.sign * whole > 0):
-                doubt = "the times vary too much to be sure of the first place"
+            doubt = self.doubt_in(first[1].mean, whole, accounted)
         places[1:] = [p for p in places[1:] if abs(p["difference"] / whole) >= SMALLEST_SHARE]
         causes += [f"over all: {cause}" for cause in self.causes(list(differences), whole)]
         causes += [f"graph break: {reason:.200}" for reason in self.graph_breaks()]

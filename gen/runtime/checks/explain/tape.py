@@ -61,6 +61,7 @@ class Entry:
     shape: tuple[int, ...] = ()
     computes: bool = True  # Not a view or a border.
     constants: dict[str, str] = field(default_factory=dict)  # Its other arguments, by name.
+    reshaped: list[Site] = field(default_factory=list)  # Where it was viewed in another shape.
     weight: str = ""  # The one that it wrote to.
     sample: torch.Tensor | None = None  # None if it is no plain tensor.
     value: Stored | None = None  # The baseline's that it equals, or was given.

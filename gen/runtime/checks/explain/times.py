@@ -41,6 +41,7 @@ class Estimate:
 @dataclass
 class TimedSide:
     runner: BlockRunner
+    by_line: bool = True  # Following lines costs much where Python is the work.
     wholes: list[float] = field(default_factory=list)
     traced: list[tuple[dict[Site, float], dict[Site, float]]] = field(
         default_factory=list
@@ -65,7 +66,7 @@ class TimedSide:
             for snapshot in filter(None, (runner.state, runner.inputs)):
                 snapshot.restore()
             if is_traced and not self.is_opaque:
-                stack.enter_context(tracer.tracing(self.modules))
+                stack.enter_context(tracer.tracing(self.modules, self.by_line))
             args = runner.work.arguments()
             tracer.begin()
             runner.work.call(*args)
@@ -81,6 +82,9 @@ class TimedSide:
             self.traced.append((tracer.spent, tracer.own_cost()))
         else:
             self.wholes.append(sum(tracer.spent.values()))
+
+    def start_anew(self, by_line: bool) -> None:
+        self.by_line, self.wholes, self.traced = by_line, [], []
 
     def page_faults(self) -> dict[Site, float]:
         runs = [

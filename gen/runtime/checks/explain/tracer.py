@@ -14,10 +14,9 @@ from typing import Any
 import torch
 
 from ...core.errors import is_users
-from .sites import Modules, Site, intercepted
+from .sites import OPTIMIZER, Modules, Site, intercepted, is_in_torch
 
 Meter = Callable[[], float]
-OPTIMIZER = "(optimizer)"  # In place of a module's path.
 
 
 class SiteMeter:
@@ -70,7 +69,7 @@ class SiteMeter:
     def on_call(self, frame: types.FrameType, event: str, arg: object) -> Any:
         self.frames[self.site] += 1
         name = frame.f_code.co_name
-        if is_own := is_users(frame, frame.f_lineno):
+        if is_own := is_users(frame, frame.f_lineno) and not is_in_torch(frame.f_code.co_filename):
             self.callers.append(self.site)
         elif name == "_engine_run_backward":
             self.callers.append(self.site)
@@ -92,10 +91,10 @@ class SiteMeter:
         return self.on_line
 
     @contextlib.contextmanager
-    def tracing(self, modules: Modules) -> Iterator["SiteMeter"]:
+    def tracing(self, modules: Modules, by_line: bool = True) -> Iterator["SiteMeter"]:
         before = sys.gettrace()
         with intercepted(modules, self.around_module):
-            sys.settrace(self.on_call)
+            sys.settrace(self.on_call if by_line else before)
             try:
                 yield self
             finally:

@@ -22,10 +22,11 @@ from ..equivalence.judge import Judge
 from ..equivalence.precision import settings_rounding
 from ..equivalence.reference import Reference
 from ..equivalence.sides import Sides
-from ..latency import busy_since, why_no_ratio
+from ..latency import why_no_ratio
 from ..scores import format_score, score_of
 from ..through_data import Walk, fewest_items, note_agreement
 from ..timing.stalls import lost_seconds
+from ..timing.weather import busy_since
 from .parting import Parting, parting_of
 from .speed import describe_speed
 from .steps import ForcedTrial, Generated, generate, generate_forced, observation_of
@@ -126,7 +127,8 @@ class Generation(Check):
         if parting := own.parting:
             found |= {"parts_at": parting.position, "parts_in_item": parting.item}
             found |= {"near_tie": parting.is_near_tie}
-            told = f"on item {parting.item}, the tokens part at position {parting.position}"
+            place = f"at position {parting.position}" if parting.position >= 0 else "in the prompt"
+            told = f"on item {parting.item}, the tokens part {place}"
             result.details.insert(0, f"{told}: {parting.told}")
         result.summary = f"tokens part on {own.parted} of the items" if parting else "same tokens"
         if own.verdict.status != Status.PASS:

@@ -19,6 +19,8 @@ from .amounts import count_bytes, count_flops
 from .check import TimingOption
 from .cold_cache import cache_bytes
 from .rates import format_rate
+from .stalls import lost_seconds
+from .weather import busy_since
 
 PEAK_SECONDS = 0.1  # For each kernel and size.
 LEAST_STREAM = 2**20
@@ -97,6 +99,7 @@ class Roofline(TimingOption):
         is_warm = result.settings.get("cache") != "cold"
         fits = is_warm and amounts["bytes"] <= cache_bytes(prepared.device)
         peaks: dict[str, float] = {}
+        began, before = time.monotonic(), lost_seconds()
         for _ in range(2):
             found = peaks_for(prepared, bool(amounts["flops"]), amounts["bytes"] if fits else 0)
             peaks = {kind: max(peak, peaks.get(kind, 0)) for kind, peak in found.items()}
@@ -106,6 +109,11 @@ class Roofline(TimingOption):
             # A burst of load may have met the peak's measurement.
             peak_flops.cache_clear()
             peak_bandwidth.cache_clear()
+        if known.get("busy") or (share > 1 and busy_since(began, before)):
+            peak_flops.cache_clear()
+            peak_bandwidth.cache_clear()
+            result.summary += ", too busy for a roofline"
+            return
         bound = "arithmetic" if kind == "flops" else "memory"
         rates = {f"peak_{kind}_per_second": peak for kind, peak in peaks.items()}
         result.metrics = {

@@ -42,6 +42,12 @@ def calibrate() -> float:
     return (time.perf_counter_ns() - began) / 1e9
 
 
+def busy_since(began: float, before: tuple[float, float]) -> bool:
+    """From the time and the `lost_seconds` of a start."""
+    lost = [now - then for now, then in zip(lost_seconds(), before, strict=True)]
+    return min(lost) > CROWDED * (time.monotonic() - began) > 0
+
+
 def best_of_late(own: float) -> float:
     """A core can be slow for all of a process's life, which only an earlier process can tell."""
     key = zlib.crc32(repr((platform.node(), sys.version, sys.base_prefix)).encode())

@@ -187,6 +187,12 @@ code: |
       kept = mixed.clamp(min=0)
       return kept.sum(1)
 
+  def merged(q, k, v, is_right):
+      mixed = F.scaled_dot_product_attention(q, k, v)
+      mixed = mixed.transpose(1, 2) if is_right else mixed
+      joined = mixed.reshape(2, 8, 48)
+      return joined.tanh()
+
   def in_pieces(q, k, v):
       out = torch.empty_like(q)
       for index in range(len(q)):
@@ -206,6 +212,7 @@ variants:
     [
         ("by_hand(q, k, v)", "by_hand(q, k, v, scale=0.3)", "scaled = scores * scale"),
         ("by_hand(q, k, v)", "by_hand(q, k, v, axis=-2)", "weights = scaled.softmax(axis)"),
+        ("merged(q, k, v, True)", "merged(q, k, v, False)", "joined = mixed.reshape(2, 8, 48)"),
         ("plain(q, k, v)", "in_pieces(q, k, v)", "out.sub_(0.01)"),
     ],
 )
@@ -260,6 +267,18 @@ def test_training_steps(run, change, told):
     found = run(TRAINING % change)
     assert found.status("mine", PART) == "pass"
     assert told in found.metric("mine", PART, "places")[0]["told"]
+    assert ("made in the optimizer" in found.printed) == change.startswith("optimizer")
+
+
+def test_statistics_that_a_norm_keeps(run):
+    found = run("""
+        mode: train
+        model: ["nn.Linear(4, 4)", nn.BatchNorm1d(4)]
+        inputs: {x: [8, 4]}
+        variants: {plain: , mine: {model: 'setattr(model[1], "momentum", 0.2) or model'}}
+        checks: {equivalence: , explain: }
+        """)
+    assert wheres(found, "mine") == ["1"] and "momentum=0.2" in found.printed
 
 
 def test_a_lossy_variant_has_its_layers_ranked(run):

@@ -23,6 +23,11 @@ code: |
       def forward(self, x):
           return wait(x).relu()
 
+  class Counts(nn.Module):
+      def forward(self, x):
+          sum(n * n for n in range(30000))
+          return x.relu()
+
   class SlowBackward(torch.autograd.Function):
       forward = staticmethod(lambda ctx, x: x.clone())
       backward = staticmethod(lambda ctx, grad: wait(grad))
@@ -61,6 +66,11 @@ def test_a_gain_is_explained_too_and_python_is_a_cause(run):
     found = run(SPEC % ("forward", 'model: "put(model, Waits())"', "")).one("mine", PART)
     assert found["metrics"]["where"] == "3" and found["metrics"]["difference"] < 0
     assert "Python overhead" in found["metrics"]["places"][0]["told"]
+
+
+def test_python_that_is_costly_to_watch(run):
+    found = run(SPEC % ("forward", "", 'model: "put(model, Counts())"')).one("mine", PART)
+    assert found["metrics"]["where"] == "3" and "n * n" in found["metrics"]["line"]
 
 
 def test_the_backward_has_places(run):
