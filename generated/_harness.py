@@ -7221,6 +7221,7 @@ class Hunt:
 
 # ---- What was found, as it is stored and told. Needs no torch.
 MOST_SHOWN = 8
+THE_OPTIMIZER = "the optimizer"  # As the kind of a place that is in no module.
 
 
 class Place(TypedDict, total=False):
@@ -7256,7 +7257,7 @@ class ExplainMetrics(TypedDict, total=False):
 
 def name_of_place(place: Place) -> str:
     if not place["where"]:
-        unnamed = place.get("kind") if place.get("kind") == "the optimizer" else place["operator"]
+        unnamed = THE_OPTIMIZER if place.get("kind") == THE_OPTIMIZER else place["operator"]
         return f"`{place['line']}`" if place["line"] else unnamed or "the call"
     return f"{place['where']} ({place['kind']})" if place.get("kind") else place["where"]
 
@@ -7292,13 +7293,17 @@ def working(region: list[Entry]) -> list[Entry]:
     return list({entry.key[:4]: entry for entry in region if not entry.is_border}.values())
 
 
+def makes_values(entry: Entry) -> bool:
+    return entry.computes and entry.operator != "clone"
+
+
 def beyond(ours: list[Entry], theirs: list[Entry]) -> list[Entry]:
-    """The calls that one region has more of, less its views if it has others."""
+    """The calls that one region has more of, less its views and copies if it has others."""
     left, found = collections.Counter(entry.operator for entry in theirs), []
     for entry in reversed(ours):
         left[entry.operator] -= 1
         found += [entry] if left[entry.operator] < 0 else []
-    return [entry for entry in found[::-1] if entry.computes] or found[::-1]
+    return list(filter(makes_values, found[::-1])) or found[::-1]
 
 
 def listed(region: Iterable[Entry]) -> str:
@@ -7327,7 +7332,8 @@ def reshape_for_a_view(ours: list[Entry], theirs: list[Entry]) -> tuple[Site, st
 def describe_culprit(culprit: Culprit, classes: dict[str, str]) -> Place:
     end, ours, theirs = culprit.end, working(culprit.ours), working(culprit.theirs)
     added, omitted = beyond(ours, theirs), beyond(theirs, ours)
-    guilty = (added or ours or [end])[-1]
+    # A wrong view is made before the operator that reads it makes views and copies of its own.
+    guilty = added[0] if added and not makes_values(added[0]) else (added or ours or [end])[-1]
     where, site = common_module(entry.site.module for entry in ours or [end]), guilty.site
     operator = guilty.operator if ours else ""
     if added and omitted:
@@ -7360,7 +7366,7 @@ def describe_culprit(culprit: Culprit, classes: dict[str, str]) -> Place:
         told += f", over {first_few(list(lines))}"
     return Place(
         where=where,
-        kind="the optimizer" if is_update else classes.get(where, "") if where else "",
+        kind=THE_OPTIMIZER if is_update else classes.get(where, "") if where else "",
         line=site.line,
         source=site.source,
         operator=operator,
@@ -8104,13 +8110,8 @@ def measure_in_turns(
     take_off_cost(sides)
 
 
-# ---- Telling where a difference in time lies.
-SMALLEST_SHARE = 0.03  # Of a place that is listed.
+# ---- Putting a difference in time down to places.
 CAUSE = 1 / 3  # The share of a difference from which a cause is named.
-
-
-def signed_seconds(seconds: float) -> str:
-    return ("-" if seconds < 0 else "+") + format_seconds(abs(seconds))
 
 
 def more_calls(theirs: Operations, ours: Operations) -> dict[str, float]:
@@ -8118,15 +8119,6 @@ def more_calls(theirs: Operations, ours: Operations) -> dict[str, float]:
     found = {k: float(ours.calls[k] - theirs.calls[k]) for k in ours.calls | theirs.calls}
     ordered = sorted(found, key=lambda k: -abs(ours.inclusive[k] - theirs.inclusive[k]))
     return {k: found[k] for k in ordered if found[k] and not k.startswith(COMPILED)}
-
-
-def row_of(place: Place) -> str:
-    row = f"{name_of_place(place)}: {signed_seconds(place['difference'])}"
-    if "low" in place:
-        row += f" [{signed_seconds(place['low'])}, {signed_seconds(place['high'])}]"
-    counts = list(place["calls"].items())[:3]
-    words = [f"{abs(n):g} {'more' if n > 0 else 'fewer'} {name}" for name, n in counts]
-    return ", ".join(filter(None, [row, *words, place["told"]]))
 
 
 @dataclass
@@ -8137,8 +8129,9 @@ class Slowness:
 
     def __post_init__(self) -> None:
         self.sides = [self.baseline, self.variant]
+        self.is_opaque = any(side.is_opaque for side in self.sides)
         self.profiles: list[dict[Site, Operations]] = []
-        self.lines: list[dict[Site, float]] = []
+        self.by_line: list[SiteMeter] = []  # One call of each side.
         self.faults: list[dict[Site, float]] = []
         self.regions = Regions(self.baseline.modules.keys() & self.variant.modules.keys() - {""})
 
@@ -8186,32 +8179,45 @@ class Slowness:
             )
         theirs, ours = (sum(sum(s[key].seconds.values()) for key in keys) for s in self.operations)
         is_seen = self.variant.prepared.device.type == "cpu"
-        if is_seen and not any(side.is_opaque for side in self.sides):
+        if is_seen and not self.is_opaque:
             if (share := 1 - (ours - theirs) / difference) > CAUSE:
                 found.append(f"{min(share, 1):.0%} of it Python overhead, outside any operator")
         return found
 
     def chief_site(self, key: Hashable) -> Site:
         """The variant's, that takes most time there; or the baseline's, if it has none."""
-        for spent in reversed(self.lines):
-            if sites := [site for site in spent if self.regions.of(site) == key]:
-                return max(sites, key=lambda site: (bool(site.file), spent[site]))
+        for meter in reversed(self.by_line):
+            # Where only modules were timed, a line outside of them stands for all such lines.
+            keys = {
+                s: self.regions.of(s if self.variant.by_line else Site(s.module))
+                for s in meter.spent
+            }
+            if sites := [site for site in keys if keys[site] == key]:
+                return max(sites, key=lambda site: (bool(site.file), meter.spent[site]))
         return Site()
 
-    def measure(self, seconds: float, end: float, is_forward: bool) -> None:
-        """By module if that finds the place, and else by line."""
-        is_opaque = any(side.is_opaque for side in self.sides)
+    @property
+    def whole(self) -> float:
+        """The difference with no recorder."""
+        pairs = zip(self.baseline.wholes, self.variant.wholes, strict=True)
+        return Estimate([ours - theirs for theirs, ours in pairs]).mean or math.inf
+
+    def measure(self, subject: Subject, seconds: float, end: float) -> None:
+        """By module if that finds the place or lines cost too much to follow, and else by line."""
+        self.by_line = [side.call(SiteMeter(side.clock)) for side in self.sides]
+        cost = max(sum(meter.own_cost().values()) for meter in self.by_line)
+        is_forward = self.variant.runner.work.call is self.variant.prepared.call
         for by_line in (False, True) if is_forward and self.regions.shared else (True,):
             for side in self.sides:
                 side.start_anew(by_line)
-            measure_in_turns(self.sides, seconds, end, lambda: is_opaque or self.is_sure())
-            if is_opaque or next(iter(self.differences())) in self.regions.shared:
+            measure_in_turns(self.sides, seconds, end, lambda: self.is_opaque or self.is_sure())
+            is_found = self.is_opaque or next(iter(self.differences())) in self.regions.shared
+            if is_found or CAUSE * cost > abs(self.whole):
                 break
-        for side in self.sides:
-            side.by_line = True
-        self.lines = [side.call(SiteMeter(side.clock)).spent for side in self.sides]
         self.profiles = [side.quickest_operations() for side in self.sides]
         self.faults = [side.page_faults() for side in self.sides]
+        if by_line and not is_found:
+            self.align_by_values(subject)
 
     def doubt_in(self, first: float, whole: float, accounted: float) -> str | None:
         costs = (self.regions.totals(side.traced[-1][1]).values() for side in self.sides)
@@ -8232,14 +8238,14 @@ class Slowness:
         ]
         low, high = found.interval(0.95)
         where = key if key in self.regions.shared else site.module
-        module = self.variant.modules.get(str(where))
+        kind = (
+            type(self.variant.modules[str(where)]).__name__
+            if where and where in self.variant.modules
+            else ""
+        )
         return Place(
             where="" if where == OPTIMIZER else str(where),
-            kind=(
-                "the optimizer"
-                if where == OPTIMIZER
-                else "" if module is None or not where else type(module).__name__
-            ),
+            kind=THE_OPTIMIZER if where == OPTIMIZER else kind,
             line=site.line,
             source=site.source,
             operator=max(costs, key=lambda k: costs[k], default=""),
@@ -8269,62 +8275,67 @@ class Slowness:
         ]
         return sorted(places, key=lambda place: -self.sign * place["difference"])
 
-    def by_class(self, differences: dict[Hashable, Estimate], whole: float) -> list[str]:
-        """A difference that is spread over many modules of one class."""
-        groups: dict[str, list[float]] = collections.defaultdict(list)
-        for key in differences.keys() & self.regions.shared:
-            groups[type(self.variant.modules[str(key)]).__name__].append(differences[key].mean)
-        return [
-            f"all {len(means)} {kind} together: {signed_seconds(sum(means))}"
-            for kind, means in groups.items()
-            if max(mean / whole for mean in means) < CAUSE < sum(means) / whole
-        ]
 
-    def report(self, result: Result, subject: Subject, seconds: float, end: float) -> None:
-        is_opaque = any(side.is_opaque for side in self.sides)
-        self.measure(seconds, end, self.variant.runner.work.call is self.variant.prepared.call)
-        pairs = zip(self.baseline.wholes, self.variant.wholes, strict=True)
-        whole = Estimate([ours - theirs for theirs, ours in pairs]).mean or math.inf
-        differences, doubt, causes = self.differences(), None, []
-        if is_opaque:
-            places = self.operator_places()
-            accounted = sum(place["difference"] for place in places)
-            doubt = "a backend's work has no modules or lines, so this is by operator"
-        else:
-            if any(key not in self.regions.shared for key in list(differences)[:1]):
-                self.align_by_values(subject)
-            differences = self.differences()
-            accounted = sum(found.mean for found in differences.values())
-            first, *others = differences.items()
-            sure = [item for item in others if math.prod(item[1].interval(SURE)) > 0]
-            places = [self.place(*item) for item in (first, *sure)]
-            causes += self.by_class(differences, whole)
-            doubt = self.doubt_in(first[1].mean, whole, accounted)
-        places[1:] = [p for p in places[1:] if abs(p["difference"] / whole) >= SMALLEST_SHARE]
-        causes += [f"over all: {cause}" for cause in self.causes(list(differences), whole)]
-        causes += [f"graph break: {reason:.200}" for reason in self.graph_breaks()]
-        shown = places[:MOST_SHOWN]
-        rest = accounted - sum(place["difference"] for place in shown)
-        details = (
-            [row_of(shown[0]), *quoted_line(shown[0]), *map(row_of, shown[1:])] if shown else []
-        )
-        inside = "in compiled code, or between operators" if is_opaque else "not accounted for"
-        details += [
-            f"elsewhere: {signed_seconds(rest)}; {inside}: {signed_seconds(whole - accounted)}"
-        ]
-        share = places[0]["difference"] / whole if places else 0
-        sentence = (
-            f"{share:.0%} of {signed_seconds(whole)} lies in {name_of_place(places[0])}"
-            if places
-            else signed_seconds(whole)
-        )
-        found = answer(result, sentence, places, doubt, details + causes)
-        found["share"], found["causes"] = share, causes
-        found["difference"], found["unaccounted"] = whole, whole - accounted
+# ---- Telling where a difference in time lies.
+SMALLEST_SHARE = 0.03  # Of a place that is listed.
 
-    def graph_breaks(self) -> list[str]:
-        graph: Scope = getattr(self.variant.prepared.backend, "graph", dict)() or {}
-        return list(graph.get("break_reasons", ()))[:MOST_SHOWN]
+
+def signed_seconds(seconds: float) -> str:
+    return ("-" if seconds < 0 else "+") + format_seconds(abs(seconds))
+
+
+def row_of(place: Place) -> str:
+    row = f"{name_of_place(place)}: {signed_seconds(place['difference'])}"
+    if "low" in place:
+        row += f" [{signed_seconds(place['low'])}, {signed_seconds(place['high'])}]"
+    counts = list(place["calls"].items())[:3]
+    words = [f"{abs(n):g} {'more' if n > 0 else 'fewer'} {name}" for name, n in counts]
+    return ", ".join(filter(None, [row, *words, place["told"]]))
+
+
+def wider_causes(slowness: Slowness) -> list[str]:
+    """Those that lie in no one place."""
+    differences, whole = slowness.differences(), slowness.whole
+    by_class: dict[str, list[float]] = collections.defaultdict(list)
+    for key in differences.keys() & slowness.regions.shared:
+        by_class[type(slowness.variant.modules[str(key)]).__name__].append(differences[key].mean)
+    found = [
+        f"all {len(means)} {kind} together: {signed_seconds(sum(means))}"
+        for kind, means in by_class.items()
+        if max(mean / whole for mean in means) < CAUSE < sum(means) / whole
+    ]
+    found += [f"over all: {cause}" for cause in slowness.causes(list(differences), whole)]
+    graph: Scope = getattr(slowness.variant.prepared.backend, "graph", dict)() or {}
+    return found + [
+        f"graph break: {why:.200}" for why in graph.get("break_reasons", [])[:MOST_SHOWN]
+    ]
+
+
+def report_slowness(result: Result, slowness: Slowness) -> None:
+    whole, differences = slowness.whole, slowness.differences()
+    doubt: str | None = "a backend's work has no modules or lines, so this is by operator"
+    if slowness.is_opaque:
+        places, outside = slowness.operator_places(), "in compiled code, or between operators"
+        accounted = sum(place["difference"] for place in places)
+    else:
+        first, *others = differences.items()
+        sure = [item for item in others if math.prod(item[1].interval(SURE)) > 0]
+        places, outside = [slowness.place(*item) for item in (first, *sure)], "not accounted for"
+        accounted = sum(found.mean for found in differences.values())
+        doubt = slowness.doubt_in(first[1].mean, whole, accounted)
+    places[1:] = [p for p in places[1:] if abs(p["difference"] / whole) >= SMALLEST_SHARE]
+    details, causes = [row_of(place) for place in places[:MOST_SHOWN]], wider_causes(slowness)
+    rest = accounted - sum(place["difference"] for place in places[:MOST_SHOWN])
+    details.append(
+        f"elsewhere: {signed_seconds(rest)}; {outside}: {signed_seconds(whole - accounted)}"
+    )
+    share, sentence = 0.0, signed_seconds(whole)
+    if places:
+        share, details[1:1] = places[0]["difference"] / whole, quoted_line(places[0])
+        sentence = f"{share:.0%} of {sentence} lies in {name_of_place(places[0])}"
+    found = answer(result, sentence, places, doubt, details + causes)
+    found["share"], found["causes"] = share, causes
+    found["difference"], found["unaccounted"] = whole, whole - accounted
 
 
 # ---- The explain check.
@@ -8406,7 +8417,8 @@ class Explain(Check):
         slowness = Slowness(
             sides[0], sides[1], 1 if cast(TimingMetrics, timed.metrics)["speedup"] < 1 else -1
         )
-        slowness.report(result, usual_subject(lineup, name, "backward" in phase), seconds, end)
+        slowness.measure(usual_subject(lineup, name, "backward" in phase), seconds, end)
+        report_slowness(result, slowness)
         result.summary += f", in {phase}" if len(lineup.phases(timing.phases)) > 1 else ""
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
@@ -9128,15 +9140,8 @@ def describe_speed(
 # ---- The generation check.
 JUDGED_ITEMS = 2  # By equivalence's rule, whose referee generates again in float64.
 FEWEST_GENERATIONS, MOST_GENERATIONS = 5, 200
-PAIRED = {
-    "kl",
-    "top1",
-    "items",
-    "parted",
-    "parts_at",
-    "parts_in_item",
-    "near_tie",
-}  # Not the baseline's.
+# The metrics that the baseline lacks.
+PAIRED = {"kl", "top1", "items", "parted", "parts_at", "parts_in_item", "near_tie"}
 
 
 @dataclass

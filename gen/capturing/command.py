@@ -1,7 +1,6 @@
 """Running the baseline, and writing the specs."""
 
 import json
-import os
 import re
 import shlex
 import zlib
@@ -15,6 +14,9 @@ import yaml
 from ..compiler.analysis.model import Expression, Spec, parts_of
 from ..compiler.api import compile_file
 from ..compiler.emitting.formatting import laid_out
+from ..compiler.emitting.names import Names
+from ..compiler.emitting.plan import Plan
+from ..compiler.emitting.render import way_between
 from ..compiler.reading.load import load
 from ..console import complain, say
 from ..errors import Fault, NothingMatched
@@ -53,11 +55,14 @@ def carried(path: Path, spec: Spec, record: Record, out: Path, by: str) -> dict[
     data = load(path).root.data()
     baseline = next(iter(data.get("variants", {}).values()), None) or {}
     found: dict[str, Any] = {}
-    for key in ("imports", "include", "code", "path"):
+    for key in ("imports", "include", "code"):
         if pieces := [holder[key] for holder in (data, baseline) if key in holder]:
             found[key] = "\n".join(pieces) if key == "code" else sum(pieces, [])
-    for key in found.keys() & {"include", "path"}:
-        found[key] = [os.path.relpath(path.parent / name, out) for name in found[key]]
+    if "include" in found:
+        found["include"] = [way_between(out, path.parent / name) for name in found["include"]]
+    if Plan(spec, Names(())).uses_spec_folder:
+        way = f"spec_folder = spec_folder / {way_between(out, path.parent)!r}  # The model's.\n"
+        found["code"] = way + found.get("code", "")
     if by == "module":
         own = spec.variants[0].model
         if own and spec.variants[0].has_derived_model:

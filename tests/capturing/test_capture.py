@@ -20,7 +20,7 @@ code: |
           x = self.norm(self.bag(ids, offsets))
           x = self.down(self.up(x).abs().add(1).log())
           return torch.cat([x, x.T.contiguous().T], 1)[:, ids[:3]]
-model: Net(width)
+model: Net(width if (spec_folder / "spec.yaml").exists() else None)
 inputs:
   ids: {shape: [4000], dtype: int64, range: [0, 50]}
   offsets: torch.arange(0, 4000, 20)

@@ -25,6 +25,7 @@ from .ranking import rank_layers
 from .slowness import Slowness
 from .subject import Subject, failure_of, subject_of_failure
 from .tape import Tape
+from .time_report import report_slowness
 from .times import TimedSide
 
 # One place varies less than the whole, so it can show a difference that `timing` left unclear.
@@ -105,7 +106,8 @@ class Explain(Check):
         slowness = Slowness(
             sides[0], sides[1], 1 if cast(TimingMetrics, timed.metrics)["speedup"] < 1 else -1
         )
-        slowness.report(result, usual_subject(lineup, name, "backward" in phase), seconds, end)
+        slowness.measure(usual_subject(lineup, name, "backward" in phase), seconds, end)
+        report_slowness(result, slowness)
         result.summary += f", in {phase}" if len(lineup.phases(timing.phases)) > 1 else ""
 
     def run(self, lineup: Lineup) -> Iterator[Result]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from ...core.results import Result
 from ..equivalence.comparison import first_few
 from .hunt import Culprit, Hunt
-from .places import MOST_SHOWN, Place, answer, name_of_place, quoted_line
+from .places import MOST_SHOWN, THE_OPTIMIZER, Place, answer, name_of_place, quoted_line
 from .sites import OPTIMIZER, Site, common_module, nearest_module
 from .tape import ENTERS, Entry, sample_distance
 
@@ -18,13 +18,17 @@ def working(region: list[Entry]) -> list[Entry]:
     return list({entry.key[:4]: entry for entry in region if not entry.is_border}.values())
 
 
+def makes_values(entry: Entry) -> bool:
+    return entry.computes and entry.operator != "clone"
+
+
 def beyond(ours: list[Entry], theirs: list[Entry]) -> list[Entry]:
-    """The calls that one region has more of, less its views if it has others."""
+    """The calls that one region has more of, less its views and copies if it has others."""
     left, found = collections.Counter(entry.operator for entry in theirs), []
     for entry in reversed(ours):
         left[entry.operator] -= 1
         found += [entry] if left[entry.operator] < 0 else []
-    return [entry for entry in found[::-1] if entry.computes] or found[::-1]
+    return list(filter(makes_values, found[::-1])) or found[::-1]
 
 
 def listed(region: Iterable[Entry]) -> str:
@@ -53,7 +57,8 @@ def reshape_for_a_view(ours: list[Entry], theirs: list[Entry]) -> tuple[Site, st
 def describe_culprit(culprit: Culprit, classes: dict[str, str]) -> Place:
     end, ours, theirs = culprit.end, working(culprit.ours), working(culprit.theirs)
     added, omitted = beyond(ours, theirs), beyond(theirs, ours)
-    guilty = (added or ours or [end])[-1]
+    # A wrong view is made before the operator that reads it makes views and copies of its own.
+    guilty = added[0] if added and not makes_values(added[0]) else (added or ours or [end])[-1]
     where, site = common_module(entry.site.module for entry in ours or [end]), guilty.site
     operator = guilty.operator if ours else ""
     if added and omitted:
@@ -86,7 +91,7 @@ def describe_culprit(culprit: Culprit, classes: dict[str, str]) -> Place:
         told += f", over {first_few(list(lines))}"
     return Place(
         where=where,
-        kind="the optimizer" if is_update else classes.get(where, "") if where else "",
+        kind=THE_OPTIMIZER if is_update else classes.get(where, "") if where else "",
         line=site.line,
         source=site.source,
         operator=operator,

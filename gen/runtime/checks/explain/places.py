@@ -5,6 +5,7 @@ from typing import TypedDict
 from ...core.results import Result, Status
 
 MOST_SHOWN = 8
+THE_OPTIMIZER = "the optimizer"  # As the kind of a place that is in no module.
 
 
 class Place(TypedDict, total=False):
@@ -40,7 +41,7 @@ class ExplainMetrics(TypedDict, total=False):
 
 def name_of_place(place: Place) -> str:
     if not place["where"]:
-        unnamed = place.get("kind") if place.get("kind") == "the optimizer" else place["operator"]
+        unnamed = THE_OPTIMIZER if place.get("kind") == THE_OPTIMIZER else place["operator"]
         return f"`{place['line']}`" if place["line"] else unnamed or "the call"
     return f"{place['where']} ({place['kind']})" if place.get("kind") else place["where"]
 

@@ -33,15 +33,8 @@ from .steps import ForcedTrial, Generated, generate, generate_forced, observatio
 
 JUDGED_ITEMS = 2  # By equivalence's rule, whose referee generates again in float64.
 FEWEST_GENERATIONS, MOST_GENERATIONS = 5, 200
-PAIRED = {
-    "kl",
-    "top1",
-    "items",
-    "parted",
-    "parts_at",
-    "parts_in_item",
-    "near_tie",
-}  # Not the baseline's.
+# The metrics that the baseline lacks.
+PAIRED = {"kl", "top1", "items", "parted", "parts_at", "parts_in_item", "near_tie"}
 
 
 @dataclass

@@ -179,10 +179,11 @@ code: |
   def plain(q, k, v):
       return F.scaled_dot_product_attention(q, k, v).relu().sum(1)
 
-  def by_hand(q, k, v, scale=0.25, axis=-1):
+  def by_hand(q, k, v, scale=0.25, axis=-1, flips=False):
       scores = q @ k.mT
       scaled = scores * scale
       weights = scaled.softmax(axis)
+      weights = weights.mT if flips else weights
       mixed = weights @ v
       kept = mixed.clamp(min=0)
       return kept.sum(1)
@@ -213,6 +214,11 @@ variants:
         ("by_hand(q, k, v)", "by_hand(q, k, v, scale=0.3)", "scaled = scores * scale"),
         ("by_hand(q, k, v)", "by_hand(q, k, v, axis=-2)", "weights = scaled.softmax(axis)"),
         ("merged(q, k, v, True)", "merged(q, k, v, False)", "joined = mixed.reshape(2, 8, 48)"),
+        (
+            "by_hand(q, k, v)",
+            "by_hand(q, k, v, flips=True)",
+            "weights = weights.mT if flips else weights",
+        ),
         ("plain(q, k, v)", "in_pieces(q, k, v)", "out.sub_(0.01)"),
     ],
 )

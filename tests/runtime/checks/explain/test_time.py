@@ -73,6 +73,12 @@ def test_python_that_is_costly_to_watch(run):
     assert found["metrics"]["where"] == "3" and "n * n" in found["metrics"]["line"]
 
 
+def test_such_python_outside_the_modules(run):
+    mine = 'call: "model(x) if sum(n * n for n in range(30000)) else x"'
+    found = run(SPEC % ("forward", "", mine)).one("mine", PART)
+    assert found["metrics"]["where"] == "" and "n * n" in found["metrics"]["line"]
+
+
 def test_the_backward_has_places(run):
     found = run(SPEC % ("backward", "", 'model: "put(model, Later())"')).one("mine", PART)
     assert found["metrics"]["where"] == "3" and found["metrics"]["places"][0]["backward"]
