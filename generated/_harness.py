@@ -5050,6 +5050,13 @@ def lost_seconds() -> tuple[float, float]:
     return queued + throttled + stolen, others + throttled + stolen
 
 
+def trim_heap() -> None:
+    """glibc keeps freed memory for as long as anything small lies above it."""
+    if sys.platform == "linux":
+        with contextlib.suppress(AttributeError):
+            ctypes.CDLL(None).malloc_trim(0)
+
+
 @functools.cache
 def page_fault_seconds() -> float:
     def touch(pages: int = 256) -> float:
@@ -6569,6 +6576,7 @@ class Tape:
 
 # ---- Watching every tensor that a run makes, forward and backward, and what each was made from.
 MOST_ENTRIES = 100_000
+TRIM_BYTES = 64 * 2**20  # Entries that lie between freed tensors would keep all of their memory.
 UNFILLED = "unfilled"  # For memory that is yet to be written, or was in part.
 
 
@@ -6625,6 +6633,7 @@ class Recorder(TorchDispatchMode):
         self.backward_sites = BackwardSites()
         self.escaped: list[Entry] = []  # Into Python's numbers, from which the next is made.
         self.is_paused = False
+        self.untrimmed = 0
 
     def meet(self, entry: Entry, tensor: torch.Tensor) -> torch.Tensor | None:
         """It may give other values for the tensor."""
@@ -6669,6 +6678,10 @@ class Recorder(TorchDispatchMode):
             raise Limit(f"it makes more than {MOST_ENTRIES:,} tensors; try smaller params")
         if is_plain(tensor) and tensor.numel():
             entry.shape = tuple(tensor.shape)
+            self.untrimmed += tensor.nbytes if entry.computes else 0
+            if self.untrimmed > TRIM_BYTES:
+                self.untrimmed = 0
+                trim_heap()
             with contextlib.suppress(NotImplementedError):  # As for float8.
                 entry.sample = sample_of(tensor.detach())
         given = None if entry.sample is None else self.meet(entry, tensor.detach())
@@ -8618,10 +8631,9 @@ def resident_now(field: str = "VmRSS") -> int:
 
 
 def give_back_memory() -> None:
-    """glibc keeps what loading and converting freed."""
+    """What loading and converting have freed."""
     gc.collect()
-    with contextlib.suppress(AttributeError):
-        ctypes.CDLL(None).malloc_trim(0)
+    trim_heap()
 
 
 def serve_alone(lineup: Lineup, name: str, phase: str) -> int:

@@ -210,6 +210,7 @@ import argparse
 import collections
 import contextlib
 import copy
+import ctypes
 import enum
 import functools
 import gc
@@ -3072,6 +3073,13 @@ def lost_seconds() -> tuple[float, float]:
     stolen = ticks[7] / 100 / (os.cpu_count() or 1)
     others = sum(ticks[:3]) / 100 - sum(os.times()[:4])
     return queued + throttled + stolen, others + throttled + stolen
+
+
+def trim_heap() -> None:
+    """glibc keeps freed memory for as long as anything small lies above it."""
+    if sys.platform == "linux":
+        with contextlib.suppress(AttributeError):
+            ctypes.CDLL(None).malloc_trim(0)
 
 
 @functools.cache

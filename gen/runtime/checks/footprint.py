@@ -1,7 +1,6 @@
 """What it takes to hold a variant: its weights, and a process that holds nothing else."""
 
 import contextlib
-import ctypes
 import gc
 import json
 import os
@@ -23,7 +22,7 @@ from ..values.kinds import inner_tensors, is_plain
 from ..values.snapshot import Snapshot
 from ..values.trees import tensors_in
 from .memory import MemoryOption
-from .timing.stalls import numbers_in
+from .timing.stalls import numbers_in, trim_heap
 
 ANSWER = "specgen resident bytes: "
 
@@ -60,10 +59,9 @@ def resident_now(field: str = "VmRSS") -> int:
 
 
 def give_back_memory() -> None:
-    """glibc keeps what loading and converting freed."""
+    """What loading and converting have freed."""
     gc.collect()
-    with contextlib.suppress(AttributeError):
-        ctypes.CDLL(None).malloc_trim(0)
+    trim_heap()
 
 
 def serve_alone(lineup: Lineup, name: str, phase: str) -> int:

@@ -13,10 +13,12 @@ from torch.utils._pytree import tree_leaves, tree_map
 from ...core.errors import Limit
 from ...core.prepared import Prepared
 from ...values.kinds import is_plain
+from ..timing.stalls import trim_heap
 from .sites import BackwardSites, Site, callers, intercepted, modules_of
 from .tape import ENTERS, LEAVES, Entry, sample_of
 
 MOST_ENTRIES = 100_000
+TRIM_BYTES = 64 * 2**20  # Entries that lie between freed tensors would keep all of their memory.
 UNFILLED = "unfilled"  # For memory that is yet to be written, or was in part.
 
 
@@ -73,6 +75,7 @@ class Recorder(TorchDispatchMode):
         self.backward_sites = BackwardSites()
         self.escaped: list[Entry] = []  # Into Python's numbers, from which the next is made.
         self.is_paused = False
+        self.untrimmed = 0
 
     def meet(self, entry: Entry, tensor: torch.Tensor) -> torch.Tensor | None:
         """It may give other values for the tensor."""
@@ -117,6 +120,10 @@ class Recorder(TorchDispatchMode):
             raise Limit(f"it makes more than {MOST_ENTRIES:,} tensors; try smaller params")
         if is_plain(tensor) and tensor.numel():
             entry.shape = tuple(tensor.shape)
+            self.untrimmed += tensor.nbytes if entry.computes else 0
+            if self.untrimmed > TRIM_BYTES:
+                self.untrimmed = 0
+                trim_heap()
             with contextlib.suppress(NotImplementedError):  # As for float8.
                 entry.sample = sample_of(tensor.detach())
         given = None if entry.sample is None else self.meet(entry, tensor.detach())
