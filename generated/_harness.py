@@ -66,7 +66,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any, ClassVar, IO, NamedTuple, Protocol, TypeVar, TypedDict, cast
+from typing import Any, ClassVar, IO, NamedTuple, Protocol, TypeGuard, TypeVar, TypedDict, cast
 from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
@@ -1067,6 +1067,11 @@ class Result:
 
     def blame(self, error: BaseException) -> "Result":
         return self.mark(Status.of(error), explain(error))
+
+
+def is_score(metric: object) -> TypeGuard[Scope]:
+    """Whether it is one of quality's, which stay mappings in a result file."""
+    return isinstance(metric, dict) and "worst_item" in metric
 
 
 class Record(TypedDict, total=False):
@@ -2792,9 +2797,11 @@ class Agreement:
     def is_checked(self, name: str) -> bool:
         return set(self.on_forward(name).values()) == {Status.PASS}
 
-    def first_failure(self, name: str) -> str | None:
-        wrong = (part for part, status in self.on_forward(name).items() if status.is_failure)
-        return next((part if "/" in part else f"equivalence/{part}" for part in wrong), None)
+
+def first_failed(statuses: dict[str, Status]) -> str | None:
+    """As check/part."""
+    wrong = (part for part, status in statuses.items() if status.is_failure)
+    return next((part if "/" in part else f"equivalence/{part}" for part in wrong), None)
 
 
 class Contest(Protocol):
@@ -3060,7 +3067,7 @@ LIMITS: dict[object, tuple[float, float]] = {
 # Its temporaries stay in the cache, and torch keeps it to one thread: on a busy machine, several
 # would wait for each other at every operator.
 CHUNK = 2**15 - 8
-SAMPLE = 2**17
+SAMPLE = 2**18  # The most elements of a tensor that stand for all of it.
 
 
 class Elements:
@@ -3072,9 +3079,7 @@ class Elements:
             self.positions = torch.cat([positions_of(expected), positions_of(actual)]).unique()
         self.shape = expected.shape
         self.b, self.v = self.flat(expected), self.flat(actual)
-        self.step = (
-            len(self.b) // (2 * SAMPLE) * 2 + 1
-        )  # Of a sample. Odd, so as to meet every column.
+        self.step = len(self.b) // SAMPLE * 2 + 1  # Of a sample. Odd, so as to meet every column.
 
     def flat(self, tensor: torch.Tensor) -> torch.Tensor:
         if self.positions is None:
@@ -6083,8 +6088,7 @@ class Findings:
             result.mark(*self.doubts[name])
         elif name == baseline:
             result.summary += ", baseline" if others else ""
-        elif wrong := [part for part, status in statuses.items() if status.is_failure]:
-            place = wrong[0] if "/" in wrong[0] else f"equivalence/{wrong[0]}"
+        elif place := first_failed(statuses):
             doubt = f"no speed-up is given: {place} did not hold"
             result.mark(Status.INCONCLUSIVE, doubt)
         elif baseline not in self.series or baseline in self.doubts:
@@ -6356,6 +6360,20 @@ class Timing(Check):
             yield from self.time_phase(lineup, phase).results(self)
 
 
+# ---- An operator call that reached the dispatcher, by the names in its schema.
+def operator_name(func: Any) -> str:
+    return str(func._schema.name).removeprefix("aten::")
+
+
+def named_arguments(func: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    return dict(zip((a.name for a in func._schema.arguments), args, strict=False), **kwargs)
+
+
+def with_defaults(func: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    defaults = {argument.name: argument.default_value for argument in func._schema.arguments}
+    return defaults | named_arguments(func, args, kwargs)
+
+
 # ---- Where work is done: in which module, and on which of the user's lines.
 Modules = dict[str, torch.nn.Module]
 OPTIMIZER = "(optimizer)"  # In place of a module's path, or of a file.
@@ -6584,14 +6602,6 @@ def tensors_among(value: object) -> list[torch.Tensor]:
     return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
 
 
-def operator_name(func: Any) -> str:
-    return str(func._schema.name).removeprefix("aten::")
-
-
-def named_arguments(func: Any, args: Any, kwargs: Any) -> dict[str, Any]:
-    return dict(zip((a.name for a in func._schema.arguments), args, strict=False), **kwargs)
-
-
 def written_by(func: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
     named = named_arguments(func, args, kwargs)
     written = [a.name for a in func._schema.arguments if a.alias_info and a.alias_info.is_write]
@@ -6601,11 +6611,9 @@ def written_by(func: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
 
 
 def constants_among(func: Any, args: Any, kwargs: Any) -> dict[str, str]:
-    named = {argument.name: argument.default_value for argument in func._schema.arguments}
-    named |= named_arguments(func, args, kwargs)
     return {
         name: f"a tensor {list(v.shape)}" if torch.is_tensor(v) and not v.is_nested else repr(v)
-        for name, v in named.items()
+        for name, v in with_defaults(func, args, kwargs).items()
         if not (isinstance(v, (list, tuple)) and v and torch.is_tensor(v[0]))
     }
 
@@ -6754,9 +6762,8 @@ class Recorder(TorchDispatchMode):
         output = self.run(key, func, args, kwargs)
         made = written + [t for t in tensors_among(output) if not any(t is w for w in written)]
         self.escaped = parents if not made else self.escaped if is_view else []
-        origin, swapped = (name, self.classes.get(site.module), outside, site.is_backward), dict[
-            int, object
-        ]()
+        origin = name, self.classes.get(site.module), outside, site.is_backward
+        swapped: dict[int, object] = {}
         constants = constants_among(func, args, kwargs)
         for index, tensor in enumerate(made):
             entry = Entry(
@@ -7580,7 +7587,7 @@ class Narrowing:
                     call_part, backend=type(own.backend), options=options, wrap=own.variant.wrap
                 ),
             },
-            [replace(subject.options, asserts=None, gradients=subject.part == "gradients")],
+            [replace(subject.options, asserts=None)],
             inputs={"args": args, "kwargs": kwargs},
             keep_dtype=["args", "kwargs"],
             model=lambda: module,
@@ -7611,7 +7618,7 @@ class Narrowing:
         for backend, stage in STAGES.items():
             options = {k: v for k, v in self.options.items() if k not in ("mode", "options")}
             options["backend"] = backend
-            variant = replace(sides.variant.variant, options=options, load=None)
+            variant = replace(sides.variant.variant, options=options)
             prepared = sides.lineup.prepare_as(sides.second, variant)
             with contextlib.suppress(*FAILURES):
                 if given == backend or not self.subject.agrees(self.subject.observe(prepared)):
@@ -8826,7 +8833,7 @@ def format_interval(seconds: float, low: float, high: float) -> str:
 
 
 def why_no_ratio(lineup: Lineup, name: str, is_busy: bool) -> str | None:
-    if wrong := lineup.agreement.first_failure(name):
+    if wrong := first_failed(lineup.agreement.on_forward(name)):
         return f"no ratio is given: {wrong} did not hold"
     return "no ratio is given: the machine is busy, and the work had to wait" if is_busy else None
 
@@ -9555,10 +9562,9 @@ class OperatorLog(TorchDispatchMode):
         self.calls: dict[str, list[Scope]] = {}
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = func._schema.name.removeprefix("aten::")
+        name = operator_name(func)
         if self.pattern.search(name):
-            named = {argument.name: argument.default_value for argument in func._schema.arguments}
-            named |= dict(zip(named, args, strict=False)) | (kwargs or {})
+            named = with_defaults(func, args, kwargs or {})
             self.calls.setdefault(name, []).append(
                 {k: describe_argument(v) for k, v in named.items()}
             )
@@ -11599,7 +11605,7 @@ def sample_output(lineup: Lineup, name: str, draw: Draw) -> object:
 def briefly(value: object) -> str:
     if isinstance(value, torch.Tensor) and value.numel() == 1:
         value = value.item()
-    if isinstance(value, dict) and "worst_item" in value:
+    if is_score(value):
         return ", ".join(f"{key} {number:.6g}" for key, number in value.items())
     return f"{value:.6g}" if isinstance(value, float) else f"{' '.join(repr(value).split()):.200}"
 
@@ -11873,7 +11879,7 @@ def cells_from(record: Record) -> dict[str, list[str]]:
     check, cells = record["check"], collections.defaultdict(list)
     phase = f"{record['part']} " if record["part"] not in ("forward", "step", check) else ""
     for name, score in metrics.items():
-        if isinstance(score, dict) and "worst_item" in score:
+        if is_score(score):
             cells["quality"].append(f"{name} {format_value(float(score['mean']))}")
     if (
         check == "equivalence"

@@ -246,7 +246,7 @@ from functools import cached_property, partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, ClassVar, IO, NamedTuple, Protocol, TypeVar, TypedDict, cast
+from typing import Any, ClassVar, IO, NamedTuple, Protocol, TypeGuard, TypeVar, TypedDict, cast
 from weakref import WeakKeyDictionary
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -895,6 +895,11 @@ class Result:
 
     def blame(self, error: BaseException) -> "Result":
         return self.mark(Status.of(error), explain(error))
+
+
+def is_score(metric: object) -> TypeGuard[Scope]:
+    """Whether it is one of quality's, which stay mappings in a result file."""
+    return isinstance(metric, dict) and "worst_item" in metric
 
 
 class Record(TypedDict, total=False):
@@ -2036,9 +2041,11 @@ class Agreement:
     def is_checked(self, name: str) -> bool:
         return set(self.on_forward(name).values()) == {Status.PASS}
 
-    def first_failure(self, name: str) -> str | None:
-        wrong = (part for part, status in self.on_forward(name).items() if status.is_failure)
-        return next((part if "/" in part else f"equivalence/{part}" for part in wrong), None)
+
+def first_failed(statuses: dict[str, Status]) -> str | None:
+    """As check/part."""
+    wrong = (part for part, status in statuses.items() if status.is_failure)
+    return next((part if "/" in part else f"equivalence/{part}" for part in wrong), None)
 
 
 class Contest(Protocol):
@@ -2302,7 +2309,7 @@ def cells_from(record: Record) -> dict[str, list[str]]:
     check, cells = record["check"], collections.defaultdict(list)
     phase = f"{record['part']} " if record["part"] not in ("forward", "step", check) else ""
     for name, score in metrics.items():
-        if isinstance(score, dict) and "worst_item" in score:
+        if is_score(score):
             cells["quality"].append(f"{name} {format_value(float(score['mean']))}")
     if (
         check == "equivalence"
@@ -4051,8 +4058,7 @@ class Findings:
             result.mark(*self.doubts[name])
         elif name == baseline:
             result.summary += ", baseline" if others else ""
-        elif wrong := [part for part, status in statuses.items() if status.is_failure]:
-            place = wrong[0] if "/" in wrong[0] else f"equivalence/{wrong[0]}"
+        elif place := first_failed(statuses):
             doubt = f"no speed-up is given: {place} did not hold"
             result.mark(Status.INCONCLUSIVE, doubt)
         elif baseline not in self.series or baseline in self.doubts:
@@ -4359,7 +4365,7 @@ class Cache(TimingOption):
 # Its temporaries stay in the cache, and torch keeps it to one thread: on a busy machine, several
 # would wait for each other at every operator.
 CHUNK = 2**15 - 8
-SAMPLE = 2**17
+SAMPLE = 2**18  # The most elements of a tensor that stand for all of it.
 
 
 class Elements:
@@ -4371,9 +4377,7 @@ class Elements:
             self.positions = torch.cat([positions_of(expected), positions_of(actual)]).unique()
         self.shape = expected.shape
         self.b, self.v = self.flat(expected), self.flat(actual)
-        self.step = (
-            len(self.b) // (2 * SAMPLE) * 2 + 1
-        )  # Of a sample. Odd, so as to meet every column.
+        self.step = len(self.b) // SAMPLE * 2 + 1  # Of a sample. Odd, so as to meet every column.
 
     def flat(self, tensor: torch.Tensor) -> torch.Tensor:
         if self.positions is None:

@@ -25,6 +25,7 @@ from ..runtime.core.results import Result
 from ..runtime.core.scenario import Check
 from ..runtime.core.settings import SETTING_NAMES
 from ..runtime.values.kinds import is_plain
+from ..runtime.values.signatures import named_arguments
 from .calls import CallSeen, Fill, TensorSeen
 
 TAKEN = {*SETTING_NAMES, "model", "device", "output", "expected", "calls", "path", "backend"}
@@ -149,7 +150,7 @@ class Stopwatches(TorchDispatchMode):
             return call()
 
         def describe() -> CallSeen:
-            named = dict(zip((a.name for a in func._schema.arguments), args, strict=False))
+            named = named_arguments(func, args, {})
             keeps_range = not takes_any_floats(func, args, kwargs or {})
             return describe_call(name, f"torch.ops.{func}", named, kwargs or {}, keeps_range)
 

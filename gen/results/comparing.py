@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import cast
 
-from ..runtime.core.results import Record, Status
+from ..runtime.core.results import Record, Status, is_score
 from ..runtime.core.scope import Scope
 from ..runtime.script.report import SIZES, format_ratio, format_seconds, format_value, subject_of
 from .reading import Results, device_of, headline_of, label_of, metrics_of, run_device_of
@@ -174,7 +174,7 @@ class Comparison:
             else []
         )
         for name, score in after.items():
-            if isinstance(score, dict) and "worst_item" in score and name in before:
+            if is_score(score) and name in before:
                 means = [format_value(float(side[name]["mean"])) for side in (before, after)]
                 told += [f"{name} {means[0]} -> {means[1]}"] if means[0] != means[1] else []
         return Change("changed", new, ", ".join(told)) if told else None

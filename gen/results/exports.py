@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import cast
 from xml.etree import ElementTree
 
-from ..runtime.core.results import Record, Status
+from ..runtime.core.results import Record, Status, is_score
 from ..runtime.script.answer import Answer
 from ..runtime.script.report import format_pairs, subject_of
 from ..runtime.script.summary import SweepSummary
@@ -167,7 +167,7 @@ def to_csv(runs: Sequence[Results]) -> bytes:
         row |= {k: record.get(k) for k in ("environment", "against", "node") if k in record}
         row |= {f"case.{name}": value for name, value in record["case"].items()}
         for name, score in record["metrics"].items():
-            if isinstance(score, dict) and "worst_item" in score:
+            if is_score(score):
                 row |= {f"{name}.{key}": value for key, value in score.items()}
         rows.append(
             row

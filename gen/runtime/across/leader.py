@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ..checks.equivalence.check import Equivalence
-from ..checks.equivalence.training import TrainingEquivalence
+from ..checks.equivalence.training import equivalence_of
 from ..checks.timing.check import Timing
 from ..core.errors import FAILURES
 from ..core.lineup import Lineup
@@ -43,9 +43,7 @@ class Leader:
 
     def checks(self, scenario: Scenario) -> list[Check]:
         """Equivalence is checked across environments even if the spec has no such check."""
-        usual = TrainingEquivalence() if scenario.trains else Equivalence()
-        equivalence = scenario.find(Equivalence) or usual
-        checks: list[Check] = [EquivalenceAcross(leader=self, check=equivalence)]
+        checks: list[Check] = [EquivalenceAcross(leader=self, check=equivalence_of(scenario))]
         if timing := scenario.find(Timing):
             checks.append(TimingAcross(leader=self, check=timing))
         return checks

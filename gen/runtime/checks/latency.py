@@ -11,7 +11,7 @@ from functools import partial
 from ..core.devices import synchronize
 from ..core.draw import Draw
 from ..core.errors import Refusal, Skip
-from ..core.lineup import Lineup
+from ..core.lineup import Lineup, first_failed
 from ..core.prepared import Prepared
 from ..core.results import Result, Status
 from ..core.scenario import PROOFS, Check
@@ -64,7 +64,7 @@ def format_interval(seconds: float, low: float, high: float) -> str:
 
 
 def why_no_ratio(lineup: Lineup, name: str, is_busy: bool) -> str | None:
-    if wrong := lineup.agreement.first_failure(name):
+    if wrong := first_failed(lineup.agreement.on_forward(name)):
         return f"no ratio is given: {wrong} did not hold"
     return "no ratio is given: the machine is busy, and the work had to wait" if is_busy else None
 

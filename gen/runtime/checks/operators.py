@@ -15,6 +15,7 @@ from ..core.results import Result, Status
 from ..core.scope import Scope
 from ..script.report import counted
 from ..script.result_file import strict_json
+from ..values.signatures import operator_name, with_defaults
 from .files import output_file
 from .per_variant import VariantCheck
 
@@ -41,10 +42,9 @@ class OperatorLog(TorchDispatchMode):
         self.calls: dict[str, list[Scope]] = {}
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = func._schema.name.removeprefix("aten::")
+        name = operator_name(func)
         if self.pattern.search(name):
-            named = {argument.name: argument.default_value for argument in func._schema.arguments}
-            named |= dict(zip(named, args, strict=False)) | (kwargs or {})
+            named = with_defaults(func, args, kwargs or {})
             self.calls.setdefault(name, []).append(
                 {k: describe_argument(v) for k, v in named.items()}
             )

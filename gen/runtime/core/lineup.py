@@ -33,9 +33,11 @@ class Agreement:
     def is_checked(self, name: str) -> bool:
         return set(self.on_forward(name).values()) == {Status.PASS}
 
-    def first_failure(self, name: str) -> str | None:
-        wrong = (part for part, status in self.on_forward(name).items() if status.is_failure)
-        return next((part if "/" in part else f"equivalence/{part}" for part in wrong), None)
+
+def first_failed(statuses: dict[str, Status]) -> str | None:
+    """As check/part."""
+    wrong = (part for part, status in statuses.items() if status.is_failure)
+    return next((part if "/" in part else f"equivalence/{part}" for part in wrong), None)
 
 
 class Contest(Protocol):

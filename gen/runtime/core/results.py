@@ -3,7 +3,7 @@
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TypedDict
+from typing import TypedDict, TypeGuard
 
 from .errors import Limit, Skip, explain
 from .scope import Scope
@@ -51,6 +51,11 @@ class Result:
 
     def blame(self, error: BaseException) -> "Result":
         return self.mark(Status.of(error), explain(error))
+
+
+def is_score(metric: object) -> TypeGuard[Scope]:
+    """Whether it is one of quality's, which stay mappings in a result file."""
+    return isinstance(metric, dict) and "worst_item" in metric
 
 
 class Record(TypedDict, total=False):

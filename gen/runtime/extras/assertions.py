@@ -9,7 +9,7 @@ import torch
 from ..core.draw import Draw
 from ..core.errors import FAILURES, Refusal, explain
 from ..core.lineup import Lineup
-from ..core.results import Result, Status
+from ..core.results import Result, Status, is_score
 from ..core.scope import Formula, Scope, evaluate, wanted
 from ..values.copying import Copier
 
@@ -27,7 +27,7 @@ def sample_output(lineup: Lineup, name: str, draw: Draw) -> object:
 def briefly(value: object) -> str:
     if isinstance(value, torch.Tensor) and value.numel() == 1:
         value = value.item()
-    if isinstance(value, dict) and "worst_item" in value:
+    if is_score(value):
         return ", ".join(f"{key} {number:.6g}" for key, number in value.items())
     return f"{value:.6g}" if isinstance(value, float) else f"{' '.join(repr(value).split()):.200}"
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..core.results import Record, Status
+from ..core.results import Record, Status, is_score
 from .report import (
     SIZES,
     format_bytes,
@@ -44,7 +44,7 @@ def cells_from(record: Record) -> dict[str, list[str]]:
     check, cells = record["check"], collections.defaultdict(list)
     phase = f"{record['part']} " if record["part"] not in ("forward", "step", check) else ""
     for name, score in metrics.items():
-        if isinstance(score, dict) and "worst_item" in score:
+        if is_score(score):
             cells["quality"].append(f"{name} {format_value(float(score['mean']))}")
     if (
         check == "equivalence"

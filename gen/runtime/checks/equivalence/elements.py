@@ -11,7 +11,7 @@ from ...values.kinds import kind_of, positions_of
 # Its temporaries stay in the cache, and torch keeps it to one thread: on a busy machine, several
 # would wait for each other at every operator.
 CHUNK = 2**15 - 8
-SAMPLE = 2**17
+SAMPLE = 2**18  # The most elements of a tensor that stand for all of it.
 
 
 class Elements:
@@ -23,9 +23,7 @@ class Elements:
             self.positions = torch.cat([positions_of(expected), positions_of(actual)]).unique()
         self.shape = expected.shape
         self.b, self.v = self.flat(expected), self.flat(actual)
-        self.step = (
-            len(self.b) // (2 * SAMPLE) * 2 + 1
-        )  # Of a sample. Odd, so as to meet every column.
+        self.step = len(self.b) // SAMPLE * 2 + 1  # Of a sample. Odd, so as to meet every column.
 
     def flat(self, tensor: torch.Tensor) -> torch.Tensor:
         if self.positions is None:

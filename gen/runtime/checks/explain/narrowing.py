@@ -79,7 +79,7 @@ class Narrowing:
                     call_part, backend=type(own.backend), options=options, wrap=own.variant.wrap
                 ),
             },
-            [replace(subject.options, asserts=None, gradients=subject.part == "gradients")],
+            [replace(subject.options, asserts=None)],
             inputs={"args": args, "kwargs": kwargs},
             keep_dtype=["args", "kwargs"],
             model=lambda: module,
@@ -110,7 +110,7 @@ class Narrowing:
         for backend, stage in STAGES.items():
             options = {k: v for k, v in self.options.items() if k not in ("mode", "options")}
             options["backend"] = backend
-            variant = replace(sides.variant.variant, options=options, load=None)
+            variant = replace(sides.variant.variant, options=options)
             prepared = sides.lineup.prepare_as(sides.second, variant)
             with contextlib.suppress(*FAILURES):
                 if given == backend or not self.subject.agrees(self.subject.observe(prepared)):

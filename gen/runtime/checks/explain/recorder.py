@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from ...core.errors import Limit
 from ...core.prepared import Prepared
 from ...values.kinds import is_plain
+from ...values.signatures import named_arguments, operator_name, with_defaults
 from ..timing.stalls import trim_heap
 from .sites import BackwardSites, Site, callers, intercepted, modules_of
 from .tape import ENTERS, LEAVES, Entry, sample_of
@@ -26,14 +27,6 @@ def tensors_among(value: object) -> list[torch.Tensor]:
     return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
 
 
-def operator_name(func: Any) -> str:
-    return str(func._schema.name).removeprefix("aten::")
-
-
-def named_arguments(func: Any, args: Any, kwargs: Any) -> dict[str, Any]:
-    return dict(zip((a.name for a in func._schema.arguments), args, strict=False), **kwargs)
-
-
 def written_by(func: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
     named = named_arguments(func, args, kwargs)
     written = [a.name for a in func._schema.arguments if a.alias_info and a.alias_info.is_write]
@@ -43,11 +36,9 @@ def written_by(func: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
 
 
 def constants_among(func: Any, args: Any, kwargs: Any) -> dict[str, str]:
-    named = {argument.name: argument.default_value for argument in func._schema.arguments}
-    named |= named_arguments(func, args, kwargs)
     return {
         name: f"a tensor {list(v.shape)}" if torch.is_tensor(v) and not v.is_nested else repr(v)
-        for name, v in named.items()
+        for name, v in with_defaults(func, args, kwargs).items()
         if not (isinstance(v, (list, tuple)) and v and torch.is_tensor(v[0]))
     }
 
@@ -196,9 +187,8 @@ class Recorder(TorchDispatchMode):
         output = self.run(key, func, args, kwargs)
         made = written + [t for t in tensors_among(output) if not any(t is w for w in written)]
         self.escaped = parents if not made else self.escaped if is_view else []
-        origin, swapped = (name, self.classes.get(site.module), outside, site.is_backward), dict[
-            int, object
-        ]()
+        origin = name, self.classes.get(site.module), outside, site.is_backward
+        swapped: dict[int, object] = {}
         constants = constants_among(func, args, kwargs)
         for index, tensor in enumerate(made):
             entry = Entry(

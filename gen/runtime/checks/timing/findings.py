@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from ...core.errors import FAILURES
-from ...core.lineup import Contest
+from ...core.lineup import Contest, first_failed
 from ...core.results import Result, Status
 from ...core.scenario import Check
 from ...script.report import format_ratio, format_seconds
@@ -116,8 +116,7 @@ class Findings:
             result.mark(*self.doubts[name])
         elif name == baseline:
             result.summary += ", baseline" if others else ""
-        elif wrong := [part for part, status in statuses.items() if status.is_failure]:
-            place = wrong[0] if "/" in wrong[0] else f"equivalence/{wrong[0]}"
+        elif place := first_failed(statuses):
             doubt = f"no speed-up is given: {place} did not hold"
             result.mark(Status.INCONCLUSIVE, doubt)
         elif baseline not in self.series or baseline in self.doubts:
