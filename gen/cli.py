@@ -1,7 +1,10 @@
 """The `specgen` command."""
 
+import contextlib
 import shlex
+import signal
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +14,11 @@ from . import __version__
 from .building import commands as building
 from .building.layout import SUFFIXES
 from .capturing.command import capture_specs
+from .commits.bisecting import Bisection
+from .commits.repository import Repository
+from .commits.steps import Trials
 from .compiler.analysis.model import Harness
+from .compiler.api import compile_file
 from .compiler.errors import SpecError
 from .compiler.reading.validate import schema_text
 from .console import complain, say
@@ -25,7 +32,9 @@ from .options import (
     harness_option,
     new_file,
     repeated,
+    restarts_option,
     selection_options,
+    setup_option,
     share,
     spec_paths,
     timeout_option,
@@ -36,12 +45,13 @@ from .results.comparing import Comparison
 from .results.page import to_html
 from .results.reading import read_results
 from .running.cluster import Cluster
-from .running.environments import read_environments
 from .running.jobs import Planner
 from .running.local import Executor, run_here
 from .running.selection import Selection
+from .running.sides import Sides
 from .running.slurm import check_slurm, read_options
 from .running.suite import Suite
+from .runtime.across.terms import Terms
 from .runtime.script.result_file import looks_like_results
 from .starter import write_starter
 
@@ -63,6 +73,18 @@ class Commands(click.Group):
         except (Fault, SpecError, OSError) as error:
             complain(error if isinstance(error, SpecError) else f"error: {error}")
             sys.exit(getattr(error, "exit_code", 1))
+
+
+@contextlib.contextmanager
+def interruptible(hint: str = "") -> Iterator[None]:
+    """However it is told to stop, it first ends its children and removes its files."""
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt:
+        complain(f"\ninterrupted{hint}")
+        sys.exit(130)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -135,6 +157,9 @@ def run(
     resume: bool,
     strict: bool,
     harness: Harness | None,
+    against: str | None,
+    setup: str | None,
+    min_speedup: float | None,
     pythons: tuple[str, ...],
     variables: tuple[str, ...],
     restarts: int | None,
@@ -149,17 +174,56 @@ def run(
     """
     if executor != "slurm" and (sbatch_options or jobs):
         raise click.UsageError("--slurm and --jobs need --executor slurm")
-    if restarts and not (pythons or variables):
-        raise click.UsageError("--restarts needs --python or --env")
+    if executor == "slurm" and against:
+        raise click.UsageError("--against runs on this machine alone")
     if resume and not json_file:
         raise click.UsageError("--resume needs --json")
     execute: Executor = run_here
     if executor == "slurm":
         execute = Cluster(read_options(sbatch_options), jobs or 100, out)
         check_slurm()
-    environments = read_environments(pythons, variables)
-    planner = Planner(Selection(**chosen), out, environments, restarts or 20, harness)
-    sys.exit(Suite(planner, execute, json_file, timeout, resume, strict).run(paths))
+    selection, sides = Selection(**chosen), Sides(
+        against, setup, pythons, variables, min_speedup, restarts
+    )
+    hint = "; add --resume to go on from here" if json_file else ""
+    with interruptible(hint), sides.opened(paths, selection) as environments:
+        planner = Planner(selection, out, environments, sides.terms, harness)
+        sys.exit(Suite(planner, execute, json_file, timeout, resume, strict).run(paths))
+
+
+@cli.command()
+@click.argument("spec", type=existing_file)
+@click.option("--good", metavar="REV", required=True, help="A commit at which all was well.")
+@click.option("--bad", metavar="REV", default="HEAD", show_default=True, help="A later one.")
+@click.option(
+    "--threshold",
+    default="5%",
+    callback=share,
+    show_default=True,
+    help="How much longer than at the good commit the work may take.",
+)
+@setup_option
+@selection_options
+@repeated("--check", "checks", "KIND", "Only this check.")
+@restarts_option
+@timeout_option
+def bisect(
+    spec: Path,
+    good: str,
+    bad: str,
+    threshold: float,
+    setup: str | None,
+    restarts: int | None,
+    timeout: float,
+    **chosen: Any,
+) -> None:
+    """Find the first commit that broke a result, or slowed it."""
+    planner = Planner(Selection(**chosen), terms=Terms(restarts))
+    compiled = planner.completed(compile_file(spec))
+    planner.selection.check_against([compiled.spec])
+    with interruptible():
+        trials = Trials(Repository.around([spec], setup), planner, compiled, timeout)
+        sys.exit(Bisection(trials, threshold).run(good, bad))
 
 
 @cli.command()
@@ -170,7 +234,10 @@ def run(
 def explain(paths: tuple[Path, ...], json_file: Path | None, timeout: float, **chosen: Any) -> None:
     """Run specs, and tell where each variant goes wrong, and where it is slower or faster."""
     planner = Planner(Selection(**chosen, explain=True))
-    sys.exit(Suite(planner, run_here, json_file, timeout, resume=False, strict=False).run(paths))
+    with interruptible():
+        sys.exit(
+            Suite(planner, run_here, json_file, timeout, resume=False, strict=False).run(paths)
+        )
 
 
 @cli.command()

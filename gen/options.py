@@ -12,14 +12,14 @@ from .compiler.analysis.model import Harness
 from .runtime.checks.timing.ratios import MIN_REBUILDS
 
 
-class Seconds(click.FloatRange):
+class Positive(click.FloatRange):
     def __init__(self) -> None:
         super().__init__(0, min_open=True)
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if math.isnan(seconds := super().convert(value, param, ctx)):
-            self.fail(f"{value} is not a number of seconds", param, ctx)
-        return seconds
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a number", param, ctx)
+        return number
 
 
 def group(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -43,7 +43,7 @@ existing_file = click.Path(exists=True, dir_okay=False, path_type=Path)
 new_file = click.Path(dir_okay=False, path_type=Path)
 timeout_option = click.option(
     "--timeout",
-    type=Seconds(),
+    type=Positive(),
     default=600,
     show_default=True,
     help="Seconds without progress after which a variant counts as hung.",
@@ -65,13 +65,28 @@ selection_options = group(
     click.option("--repeats", type=click.IntRange(1), help="Time this many calls."),
     click.option(
         "--budget",
-        type=Seconds(),
+        type=Positive(),
         help="Seconds of timing for each variant.",
     ),
     click.option("--stress", is_flag=True, help="Also search for an input that breaks a variant."),
     click.option("--replay", metavar="TEXT", help="In place of a search, try this counterexample."),
 )
+setup_option = click.option(
+    "--setup", metavar="COMMAND", help="Build each commit with this, in a temporary copy of it."
+)
+restarts_option = click.option(
+    "--restarts",
+    type=click.IntRange(MIN_REBUILDS, 100),
+    help="The most processes of each compared side to time.  [default: 20, or 40 for a gate]",
+)
 environment_options = group(
+    click.option("--against", metavar="REV", help="Compare the working tree with this commit."),
+    setup_option,
+    click.option(
+        "--min-speedup",
+        type=Positive(),
+        help="Fail if slower than this against the first side, as in 0.95.",
+    ),
     repeated(
         "--python", "pythons", "NAME=PATH", "Compare this interpreter with the first one named."
     ),
@@ -81,11 +96,7 @@ environment_options = group(
         "NAME:VAR=VALUE",
         "Set a variable in one of the compared environments.",
     ),
-    click.option(
-        "--restarts",
-        type=click.IntRange(MIN_REBUILDS, 100),
-        help="The most processes of each compared environment to time.  [default: 20]",
-    ),
+    restarts_option,
 )
 executor_options = group(
     click.option(

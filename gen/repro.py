@@ -102,7 +102,7 @@ def write_region(compiled: Compiled, selection: Selection, out: Path, timeout: f
         facts: Any = record["metrics"].get("facts")
         if record["check"] == "explain" and facts:
             inputs, content = out.with_name(f"{out.stem}.inputs.pt"), b64decode(facts["inputs"])
-            text = render_region(compiled.spec, record, facts, inputs.name)
+            text = render_region(compiled.spec, record, facts, inputs.name, compiled.origin.folder)
             write_atomically(inputs, content)
             write_atomically(out, text.encode())
             complain(f"wrote {out} and {inputs}, which show {label_of(record)}")

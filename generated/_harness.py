@@ -156,7 +156,10 @@ def released(error: BaseException) -> BaseException:
 def skip_if_absent(error: BaseException, modules: dict[str, str]) -> BaseException:
     """A module that the spec imports may be absent; one that fails to load is broken."""
     if isinstance(error, ModuleNotFoundError) and error.name in modules:
-        return Skip(f"{error.name} is not installed: {modules[error.name]}")
+        folders = (os.path.abspath(path) for path in sys.path if not LIBRARIES.search(path))
+        searched = ", ".join(dict.fromkeys(filter(os.path.isdir, folders)))
+        hint = f"nor is it in {searched}; install it, or list its folder under `path` in the spec"
+        return Skip(f"{error.name} is not installed: {modules[error.name] or hint}")
     return error
 
 
@@ -1025,6 +1028,9 @@ class Backend:
 
 
 # ---- A result, and the form in which it is stored. Needs no torch.
+NEEDS_A_RIVAL = "a ratio needs a later variant, or a commit as in `specgen run --against main`"
+
+
 class Status(str, enum.Enum):
     PASS = "pass"
     FAIL = "fail"
@@ -6023,6 +6029,7 @@ class Findings:
     skipping: dict[str, float] = field(default_factory=dict)  # Shares of the steps.
     doubts: dict[str, tuple[Status, str]] = field(default_factory=dict)
     unlikeness: dict[str, float] = field(default_factory=dict)  # To the baseline.
+    is_alone: bool = False  # Whether the spec has one variant, and nothing to hold it against.
 
     @cached_property
     def ratios(self) -> dict[str, TimingMetrics]:
@@ -6088,6 +6095,8 @@ class Findings:
             result.mark(*self.doubts[name])
         elif name == baseline:
             result.summary += ", baseline" if others else ""
+            if self.series[name].min_speedup and self.is_alone:
+                result.mark(Status.INCONCLUSIVE, f"min_speedup is not judged; {NEEDS_A_RIVAL}")
         elif place := first_failed(statuses):
             doubt = f"no speed-up is given: {place} did not hold"
             result.mark(Status.INCONCLUSIVE, doubt)
@@ -6348,6 +6357,7 @@ class Timing(Check):
                     f"no speed-up is given: it returns a {min(kinds)}, which may put its work off"
                 )
                 found.doubts[name] = Status.INCONCLUSIVE, f"{doubt}; return a plain tensor"
+        found.is_alone = len(lineup.scenario.variants) == 1
         look_for_memory(runners)
         found.unlikeness = unlikeness_of(runners)
         found.series = measure_survivors(runners, measure)
@@ -9525,9 +9535,10 @@ class ResultFile:
         self.end_with(self.separator + text.encode() + self.ENDING)
         self.separator = b",\n"
 
-    def finish(self, summary: Sequence[object]) -> None:
-        told = f'"summary": {json.dumps(strict_json(summary))}, ' if summary else ""
-        self.end_with(f'\n], {told}"finished": true}}\n'.encode())
+    def finish(self, summary: Sequence[object], code: int, told: str) -> None:
+        ending: dict[str, object] = {"summary": summary} if summary else {}
+        ending |= {"exit_code": code, "conclusion": told.splitlines()[-1], "finished": True}
+        self.end_with(f"\n], {json.dumps(strict_json(ending))[1:]}\n".encode())
 
     def close(self) -> None:
         with self.file:
@@ -11624,6 +11635,11 @@ class Assertions:
         taking = self.about(names).tests
         return Assertions({k: test for k, test in self.tests.items() if k not in taking})
 
+    def is_for_others(self, lineup: Lineup, result: Result) -> bool:
+        """The baseline has no ratio to itself, so an assertion on one must reach someone else."""
+        own = lineup.prepared(lineup.baseline).variant.checks.get(result.check, {})
+        return len(lineup.scenario.variants) > 1 and "asserts" not in own
+
     def scope(self, lineup: Lineup, result: Result, draw: Draw) -> Scope:
         found = dict(result.metrics)
         if "expected" in self.needs():
@@ -11643,11 +11659,15 @@ class Assertions:
         scope = {"noted": noted} | self.scope(lineup, result, draw)
         for text, test in self.tests.items():
             if missing := [need for need in wanted(test) if need not in scope]:
-                # The baseline has no ratio to itself, so such an assertion is for the others.
                 is_ratio = all(re.search(RATIO_METRICS, need) for need in missing)
-                is_excused = is_ratio and result.variant == lineup.baseline
-                if result.status == Status.PASS and not is_excused:
-                    result.mark(Status.INCONCLUSIVE, f"assert {text}: there is no {missing[0]}")
+                is_baseline = is_ratio and result.variant == lineup.baseline
+                if result.status == Status.PASS and not (
+                    is_baseline and self.is_for_others(lineup, result)
+                ):
+                    hint = f"; {NEEDS_A_RIVAL}" if is_baseline and not result.environment else ""
+                    result.mark(
+                        Status.INCONCLUSIVE, f"assert {text}: there is no {missing[0]}{hint}"
+                    )
                 continue
             compared.clear()
             try:
@@ -12305,9 +12325,9 @@ class Run:
         print_table(f"{format_pairs(case.values)} on {case.device}".strip(), shown, matrix)
 
     def close(self) -> int:
-        if self.file:
-            self.file.finish(self.summary.rows())
         code, told = self.tally.conclude(self.unproven, self.session.flags.strict)
+        if self.file:
+            self.file.finish(self.summary.rows(), code, told)
         for line in self.summary.lines():
             print(line)
         self.answer.show()

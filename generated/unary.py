@@ -327,7 +327,10 @@ def released(error: BaseException) -> BaseException:
 def skip_if_absent(error: BaseException, modules: dict[str, str]) -> BaseException:
     """A module that the spec imports may be absent; one that fails to load is broken."""
     if isinstance(error, ModuleNotFoundError) and error.name in modules:
-        return Skip(f"{error.name} is not installed: {modules[error.name]}")
+        folders = (os.path.abspath(path) for path in sys.path if not LIBRARIES.search(path))
+        searched = ", ".join(dict.fromkeys(filter(os.path.isdir, folders)))
+        hint = f"nor is it in {searched}; install it, or list its folder under `path` in the spec"
+        return Skip(f"{error.name} is not installed: {modules[error.name] or hint}")
     return error
 
 
@@ -853,6 +856,9 @@ class Backend:
 
 
 # ---- A result, and the form in which it is stored. Needs no torch.
+NEEDS_A_RIVAL = "a ratio needs a later variant, or a commit as in `specgen run --against main`"
+
+
 class Status(str, enum.Enum):
     PASS = "pass"
     FAIL = "fail"
@@ -2746,9 +2752,10 @@ class ResultFile:
         self.end_with(self.separator + text.encode() + self.ENDING)
         self.separator = b",\n"
 
-    def finish(self, summary: Sequence[object]) -> None:
-        told = f'"summary": {json.dumps(strict_json(summary))}, ' if summary else ""
-        self.end_with(f'\n], {told}"finished": true}}\n'.encode())
+    def finish(self, summary: Sequence[object], code: int, told: str) -> None:
+        ending: dict[str, object] = {"summary": summary} if summary else {}
+        ending |= {"exit_code": code, "conclusion": told.splitlines()[-1], "finished": True}
+        self.end_with(f"\n], {json.dumps(strict_json(ending))[1:]}\n".encode())
 
     def close(self) -> None:
         with self.file:
@@ -2905,9 +2912,9 @@ class Run:
         print_table(f"{format_pairs(case.values)} on {case.device}".strip(), shown, matrix)
 
     def close(self) -> int:
-        if self.file:
-            self.file.finish(self.summary.rows())
         code, told = self.tally.conclude(self.unproven, self.session.flags.strict)
+        if self.file:
+            self.file.finish(self.summary.rows(), code, told)
         for line in self.summary.lines():
             print(line)
         self.answer.show()
@@ -3993,6 +4000,7 @@ class Findings:
     skipping: dict[str, float] = field(default_factory=dict)  # Shares of the steps.
     doubts: dict[str, tuple[Status, str]] = field(default_factory=dict)
     unlikeness: dict[str, float] = field(default_factory=dict)  # To the baseline.
+    is_alone: bool = False  # Whether the spec has one variant, and nothing to hold it against.
 
     @cached_property
     def ratios(self) -> dict[str, TimingMetrics]:
@@ -4058,6 +4066,8 @@ class Findings:
             result.mark(*self.doubts[name])
         elif name == baseline:
             result.summary += ", baseline" if others else ""
+            if self.series[name].min_speedup and self.is_alone:
+                result.mark(Status.INCONCLUSIVE, f"min_speedup is not judged; {NEEDS_A_RIVAL}")
         elif place := first_failed(statuses):
             doubt = f"no speed-up is given: {place} did not hold"
             result.mark(Status.INCONCLUSIVE, doubt)
@@ -4318,6 +4328,7 @@ class Timing(Check):
                     f"no speed-up is given: it returns a {min(kinds)}, which may put its work off"
                 )
                 found.doubts[name] = Status.INCONCLUSIVE, f"{doubt}; return a plain tensor"
+        found.is_alone = len(lineup.scenario.variants) == 1
         look_for_memory(runners)
         found.unlikeness = unlikeness_of(runners)
         found.series = measure_survivors(runners, measure)

@@ -60,6 +60,7 @@ def carried(path: Path, spec: Spec, record: Record, out: Path, by: str) -> dict[
             found[key] = "\n".join(pieces) if key == "code" else sum(pieces, [])
     if "include" in found:
         found["include"] = [way_between(out, path.parent / name) for name in found["include"]]
+    found["path"] = [way_between(out, path.parent / name) for name in spec.path]
     if Plan(spec, Names(())).uses_spec_folder:
         way = f"spec_folder = spec_folder / {way_between(out, path.parent)!r}  # The model's.\n"
         found["code"] = way + found.get("code", "")

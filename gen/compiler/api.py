@@ -11,6 +11,7 @@ from .analysis.checks import check_schemas
 from .analysis.model import Spec
 from .emitting.render import Origin, Script, render, way_between
 from .errors import Problem, SpecError
+from .reading.document import Document
 from .reading.load import load
 
 
@@ -19,7 +20,11 @@ class Compiled:
     spec: Spec
     script: Script
     origin: Origin
-    warnings: tuple[Problem, ...] = ()
+    document: Document
+
+    @property
+    def warnings(self) -> list[Problem]:
+        return self.document.warnings
 
     @property
     def text(self) -> str:
@@ -28,11 +33,15 @@ class Compiled:
 
 def compile_file(path: Path, origin: Origin | None = None) -> Compiled:
     """Raises SpecError with all that is wrong in the spec."""
-    document = load(path)
+    return compile_document(load(path), origin)
+
+
+def compile_document(document: Document, origin: Origin | None = None) -> Compiled:
+    path = document.source.path
     origin = origin or Origin(path.name, folder=way_between(Path.cwd(), path.parent))
     try:
         spec = analyse(document)
-        return Compiled(spec, render(spec, origin), origin, tuple(document.warnings))
+        return Compiled(spec, render(spec, origin), origin, document)
     except (InvalidInput, RecursionError) as error:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
         problem = Problem(document.source, 0, 0, f"cannot format the spec's Python: {cause}")

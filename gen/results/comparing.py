@@ -219,4 +219,8 @@ class Comparison:
             meaning, code = "UNFINISHED, so not proven", 1 if strict else 3
         else:
             meaning, code = ("NO REGRESSION SHOWN", 0) if shared else ("NOTHING TO COMPARE", 3)
+        lines.append(
+            "note: result files hold no outputs, so changed ones cannot be seen here;"
+            " `specgen run --against REV` sees them"
+        )
         return [*lines, f"{meaning} at a threshold of {self.threshold * 100:g}%: {tally}"], code

@@ -11,7 +11,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from ..runtime.across.exits import describe_exit
 from . import worker
@@ -42,11 +42,13 @@ def write_order(launch: Launch, activity: int) -> Order:
     store = os.path.join(tempfile.gettempdir(), f"specgen-{uuid.uuid4().hex}")
 
     def order_for(place: int, environment: Environment, is_peer: bool) -> Order:
+        own = launch.own_scripts.get(environment.name)
+        script, scenario = (own.path, own.scenario) if own else (launch.script, launch.scenario)
         return Order(
-            script=str(launch.script),
-            source=launch.scenario.text,
-            entry=launch.scenario.entry,
-            needs=launch.scenario.needs,
+            script=str(script),
+            source=scenario.text,
+            entry=scenario.entry,
+            needs=scenario.needs,
             args=launch.args,
             activity=activity,
             store=store,
@@ -55,7 +57,10 @@ def write_order(launch: Launch, activity: int) -> Order:
             command=[environment.python, worker.__file__],
             variables=environment.all_variables(),
             is_peer=is_peer,
-            restarts=launch.restarts,
+            is_nursery=False,
+            checkout=asdict(environment.checkout) if environment.checkout else None,
+            writes_bytecode=not launch.leaves_no_trace,
+            terms=asdict(launch.terms),
             wants_facts=launch.wants_facts,
             captures=launch.captures,
         )

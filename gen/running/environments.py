@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..errors import UsageFault
+from ..runtime.across.checkout import Checkout
 
 OLDEST = {"Python": (3, 10), "torch": (2, 8)}
 START_SECONDS = 300
@@ -24,6 +25,7 @@ class Environment:
     name: str = ""  # Empty where none are compared.
     python: str = sys.executable
     variables: dict[str, str] = field(default_factory=dict)
+    checkout: Checkout | None = None  # If it runs a commit's code.
 
     def all_variables(self) -> dict[str, str]:
         return dict(os.environ) | self.variables
@@ -38,12 +40,22 @@ class Environment:
             )
             for name, value in self.variables.items()
         }
-        return {"interpreter": self.python, "given_variables": shown}
+        commit = {"commit": self.checkout.commit} if self.checkout else {}
+        return {"interpreter": self.python, "given_variables": shown, **commit}
+
+    def identity(self) -> object:
+        return self.name, self.python, self.variables, self.checkout and self.checkout.commit
+
+    def apart_from_code(self) -> object:
+        return self.python, self.all_variables() | {"PYTHONPATH": ""}
 
     def check(self) -> None:
         def refuse(cause: str) -> UsageFault:
             return UsageFault(f"environment {self.name}: {self.python} {cause}")
 
+        paths = list(filter(None, self.variables.get("PYTHONPATH", "").split(os.pathsep)))
+        if paths and not any(map(os.path.exists, paths)):
+            raise UsageFault(f"environment {self.name}: its PYTHONPATH, {paths[0]}, does not exist")
         try:
             done = subprocess.run(
                 [self.python, "-c", PROBE],

@@ -9,8 +9,10 @@ from pathlib import Path
 from ..building.commands import for_each
 from ..building.layout import Target, find_targets
 from ..building.write import files_of, write_script
+from ..commits.scripts import is_changed_since, script_at
 from ..compiler.analysis.model import Harness, Spec
-from ..compiler.api import Compiled, with_checks
+from ..compiler.api import Compiled, only_checks, with_checks
+from ..runtime.across.terms import Terms
 from .environments import Environment
 from .launch import Launch
 from .selection import Selection
@@ -35,86 +37,144 @@ def has_speed_demands(spec: Spec) -> bool:
     return any(checks.get("timing", {}).keys() & {"min_speedup", "assert"} for checks in holders)
 
 
+def own_checks(spec: Spec, selection: Selection) -> list[str]:
+    """For each of several environments. Times from separate runs only mislead."""
+    is_timed = has_speed_demands(spec) and len(spec.variants) > 1
+    return [kind for kind in selection.checks_of(spec) if kind != "timing" or is_timed]
+
+
+def differ_in_code_alone(environments: Sequence[Environment]) -> bool:
+    first, *others = environments
+    return all(
+        one.apart_from_code() == first.apart_from_code()
+        and (one.checkout, one.all_variables()) != (first.checkout, first.all_variables())
+        for one in others
+    )
+
+
 @dataclass(frozen=True)
 class Planner:
     selection: Selection
     out: Path = Path("specgen-out")
     environments: list[Environment] = field(default_factory=list)
-    restarts: int = 0
+    terms: Terms = Terms()
     harness: Harness | None = None
+
+    @property
+    def has_commits(self) -> bool:
+        """Then the working tree is left as it is."""
+        return any(environment.checkout for environment in self.environments)
 
     def launch(
         self,
         name: str,
-        script: Path,
         compiled: Compiled,
-        checks: list[str],
+        checks: Sequence[str],
         environment: Environment,
+        script: Path | None = None,
     ) -> Launch:
-        args = self.selection.shaping_args(compiled.spec) + self.selection.case_args()
+        """Without `script`, it is one that is not written anywhere."""
+        spec, scenario = compiled.spec, compiled.script.scenario
+        args = self.selection.shaping_args(spec) + self.selection.case_args()
         args += [f"--out={self.out / environment.name}", *(f"--check={kind}" for kind in checks)]
-        variants = [variant.name for variant in compiled.spec.variants]
-        lossy = tuple(variant.name for variant in compiled.spec.variants if variant.lossy)
-        scenario = compiled.script.scenario
-        return Launch(name, script, scenario, args, variants, checks, environment, lossy=lossy)
+        return Launch(
+            name,
+            script or Path(f"{spec.name}.py").absolute(),
+            scenario,
+            args,
+            [variant.name for variant in spec.variants],
+            list(checks),
+            environment,
+            lossy=tuple(variant.name for variant in spec.variants if variant.lossy),
+            leaves_no_trace=self.has_commits or bool(environment.checkout),
+        )
 
     def launch_alone(self, compiled: Compiled) -> Launch:
-        """Of a script that is not written anywhere."""
-        name, checks = compiled.spec.name, list(self.selection.checks)
-        return self.launch(name, Path(f"{name}.py").absolute(), compiled, checks, Environment())
+        return self.launch(compiled.spec.name, compiled, self.selection.checks, Environment())
 
-    def launches(self, name: str, target: Target, compiled: Compiled) -> list[Launch]:
-        spec, checks = compiled.spec, self.selection.checks_of(compiled.spec)
+    def launch_in(self, side: Environment, compiled: Compiled, checks: Sequence[str]) -> Launch:
+        """Of a commit's code."""
+        assert side.checkout
+        own = {side.name: script_at(side.checkout, compiled)}
+        return replace(self.launch(compiled.spec.name, compiled, checks, side), own_scripts=own)
+
+    def launch_across(self, name: str, compiled: Compiled, script: Path | None = None) -> Launch:
+        first, spec = self.environments[0], compiled.spec
+        across = [kind for kind in self.selection.checks_of(spec) if kind in CHECKED_ACROSS]
+        own = {e.name: script_at(e.checkout, compiled) for e in self.environments if e.checkout}
+        has_includes = any(found.has_own_includes for found in own.values())
+        # In a bisection no side is the working tree, whose spec may have outgrown the commit.
+        is_outgrown = (
+            first.checkout and len(own) == 1 and is_changed_since(first.checkout, compiled)
+        )
+        terms = replace(
+            self.terms,
+            must_differ=differ_in_code_alone(self.environments) and not has_includes,
+            is_new=bool(is_outgrown),
+        )
+        return replace(
+            self.launch(name, compiled, across or ["equivalence"], first, script),
+            checks=across,
+            compared=tuple(self.environments),
+            terms=terms,
+            own_scripts=own,
+            is_gate=bool(terms.min_speedup)
+            or (len(spec.variants) == 1 and has_speed_demands(spec)),
+        )
+
+    def launches(self, name: str, compiled: Compiled, script: Path | None) -> list[Launch]:
+        checks = self.selection.checks_of(compiled.spec)
         if not self.environments:
-            return [self.launch(name, target.script, compiled, checks, Environment())]
-        # Times from separate runs only mislead, unless the spec demands something of them.
-        own = [kind for kind in checks if kind != "timing" or has_speed_demands(spec)]
-        launches = [
-            self.launch(name, target.script, compiled, own, environment)
-            for environment in self.environments
-            if own
-        ]
-        across = [kind for kind in checks if kind in CHECKED_ACROSS]
-        if across or not self.selection.checks:
-            leader = self.launch(
-                name, target.script, compiled, across or ["equivalence"], self.environments[0]
-            )
-            launches.append(
-                replace(
-                    leader, checks=across, compared=tuple(self.environments), restarts=self.restarts
-                )
-            )
+            return [self.launch(name, compiled, checks, Environment(), script)]
+        own = own_checks(compiled.spec, self.selection)
+        # What was wrong with a commit is no reason to refuse the change that follows it.
+        judged = [e for e in self.environments if own and not e.checkout]
+        launches = [self.launch(name, compiled, own, e, script) for e in judged]
+        if set(checks) & set(CHECKED_ACROSS) or not self.selection.checks or self.has_commits:
+            launches.append(self.launch_across(name, compiled, script))
         return launches
 
-    def job(self, name: str, target: Target, compiled: Compiled) -> Job:
-        shaping = [
+    def job(self, name: str, compiled: Compiled, script: Path | None) -> Job:
+        shaping: list[object] = [
             compiled.text,
             self.selection.shaping_args(compiled.spec),
             self.selection.checks_of(compiled.spec),
         ]
         if self.environments:
-            shaping.append(repr((self.environments, self.restarts)))
+            shaping += [self.terms, *(e.identity() for e in self.environments)]
         fingerprint = hashlib.sha256(repr(shaping).encode()).hexdigest()[:16]
-        return Job(name, self.launches(name, target, compiled), fingerprint, target.spec)
+        launches = self.launches(name, compiled, script)
+        return Job(name, launches, fingerprint, compiled.document.source.path)
+
+    def completed(self, compiled: Compiled) -> Compiled:
+        """With the checks that the flags add. The script on disk stays the spec's own."""
+        if self.terms.min_speedup and "timing" not in compiled.spec.checks:
+            compiled = only_checks(compiled, [*compiled.spec.checks, "timing"])
+        return with_checks(compiled, self.selection.added_checks())
+
+    def jobs(self, built: Sequence[tuple[Compiled, Path | None]]) -> list[Job]:
+        """From completed specs, each with its script's place."""
+        stems = collections.Counter(compiled.spec.name for compiled, _ in built)
+        jobs = []
+        for compiled, script in built:
+            if self.selection.keeps(compiled.spec):
+                name, path = compiled.spec.name, compiled.document.source.path.with_suffix("")
+                jobs.append(
+                    self.job(name if stems[name] == 1 else path.as_posix(), compiled, script)
+                )
+        return jobs
 
     def build_jobs(self, paths: Sequence[Path]) -> tuple[list[Job], bool]:
         """Also whether every spec could be built."""
-        built: dict[Target, Compiled] = {}
+        built: list[tuple[Compiled, Path | None]] = []
 
         def keep(target: Target, compiled: Compiled) -> bool:
-            for path, text in files_of(target, compiled).items():
+            for path, text in () if self.has_commits else files_of(target, compiled).items():
                 write_script(path, text)
-            # The script on disk stays the spec's own.
-            built[target] = with_checks(compiled, self.selection.added_checks())
+            built.append((self.completed(compiled), target.script))
             return True
 
         are_built = for_each(find_targets(paths, None, self.harness), keep)
         if are_built:
-            self.selection.check_against([compiled.spec for compiled in built.values()])
-        stems = collections.Counter(compiled.spec.name for compiled in built.values())
-        jobs = []
-        for target, compiled in built.items():
-            if self.selection.keeps(compiled.spec):
-                name, path = compiled.spec.name, target.spec.with_suffix("").as_posix()
-                jobs.append(self.job(name if stems[name] == 1 else path, target, compiled))
-        return jobs, are_built
+            self.selection.check_against([compiled.spec for compiled, _ in built])
+        return self.jobs(built), are_built

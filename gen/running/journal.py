@@ -98,14 +98,15 @@ class Journal:
         self.file.begin(head | {"sources": self.sources}, self.records)
         self.has_begun = True
 
-    def finish(self, summary: list[Scope]) -> None:
+    def finish(self, summary: list[Scope], code: int, told: str) -> None:
         self.save()
         if self.file:
-            self.file.finish(summary)
+            self.file.finish(summary, code, told)
 
     def note_environment(self, name: str, found: Scope, on_any_hardware: bool = False) -> None:
         found = dict(found)
         sources = found.pop("sources", {}) | self.sources
+        found.pop("unloaded", None)
         known = self.environments.get(name, found)
         changed = [key for key in SOFTWARE + HARDWARE if known.get(key) != found[key]]
         for key in changed:
@@ -113,7 +114,9 @@ class Journal:
                 raise UsageFault(
                     f"the earlier results have {key} {known.get(key)}, not {found[key]}"
                 )
-        merged = found | known | {"packages": known.get("packages", {}) | found["packages"]}
+        merged = found | known
+        for key in found.keys() & {"packages", "modules"}:
+            merged[key] = known.get(key, {}) | found[key]
         merged |= {"mixed_hardware": True} if changed else {}
         if merged != self.environments.get(name) or sources != self.sources or not self.has_begun:
             self.environments[name], self.sources = merged, sources

@@ -1,9 +1,11 @@
 """One way to start one script."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..commits.scripts import CommitScript
 from ..compiler.emitting.render import ScenarioText
+from ..runtime.across.terms import Terms
 from ..runtime.core.results import Record
 from .environments import Environment
 
@@ -18,7 +20,11 @@ class Launch:
     checks: list[str]  # Each of these must have a pass.
     environment: Environment = Environment()
     compared: tuple[Environment, ...] = ()  # All, its own first, if it compares them.
-    restarts: int = 0
+    terms: Terms = Terms()
+    # Of the environments that have a commit's own, by name.
+    own_scripts: dict[str, CommitScript] = field(default_factory=dict)
+    is_gate: bool = False  # Whether each of its timings has a demand to meet.
+    leaves_no_trace: bool = False
     lossy: tuple[str, ...] = ()  # Of the variants.
     wants_facts: bool = False  # For a repro.
     captures: str = ""  # By what, if it is to profile the baseline in place of the checks.

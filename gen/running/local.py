@@ -15,14 +15,22 @@ from .supervise import ScriptRun
 Executor = Callable[[Sequence[Launch], Journal, float], set[str]]
 
 
-def run_here(launches: Sequence[Launch], journal: Journal, timeout: float) -> set[str]:
+def run_here(
+    launches: Sequence[Launch], journal: Journal, timeout: float, is_quiet: bool = False
+) -> set[str]:
     matched = set()
     for index, launch in enumerate(launches, start=1):
         done = journal.done(launch)
         resuming = f", resuming after {counted(len(done), 'case')}" if done else ""
-        say(f"\n[{index}/{len(launches)}] {launch.title}{resuming}")
+        if not is_quiet:
+            say(f"\n[{index}/{len(launches)}] {launch.title}{resuming}")
         run = ScriptRun(
-            launch, timeout, journal.note_environment, partial(journal.add, launch), done
+            launch,
+            timeout,
+            journal.note_environment,
+            partial(journal.add, launch),
+            done,
+            is_quiet=is_quiet,
         )
         run.run()
         if run.units != []:

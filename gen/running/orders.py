@@ -38,7 +38,10 @@ class Order(Progress, total=False):
     variables: dict[str, str]
     is_peer: bool
     peers: list["Order"]
-    restarts: int
+    is_nursery: bool
+    checkout: dict[str, str] | None
+    writes_bytecode: bool
+    terms: Scope
     wants_facts: bool
     captures: str
 

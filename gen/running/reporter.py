@@ -1,22 +1,29 @@
 """Inside a worker: running one scenario, and telling the parent what it does."""
 
+import atexit
 import json
 import linecache
 import mmap
 import os
+import socket
 import sys
 import time
+import traceback
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from importlib import import_module
+from typing import NoReturn, cast
 
 from ..capturing.watching import Capture
+from ..runtime.across.checkout import Checkout
 from ..runtime.across.leader import Leader
+from ..runtime.across.nursery import CAN_FORK, Nursery, Starter, nurse, room_for_nurseries
 from ..runtime.across.peer import Peer
-from ..runtime.across.service import serve
-from ..runtime.across.sources import local_sources
+from ..runtime.across.service import describe_code, serve
 from ..runtime.across.store import Store
+from ..runtime.across.terms import Terms
+from ..runtime.checks.timing.check import Timing
 from ..runtime.core.case import Case
 from ..runtime.core.errors import Crash
 from ..runtime.core.lineup import Lineup
@@ -80,20 +87,25 @@ class Heartbeat(Supervisor):
 
 
 class Reporter(Run):
-    def __init__(self, session: Session, heartbeat: Heartbeat) -> None:
+    def __init__(self, session: Session, heartbeat: Heartbeat, starters: list[Starter]) -> None:
         super().__init__(session, session.scenario.checks)
         self.heartbeat, self.order = heartbeat, heartbeat.order
         self.pipe = os.fdopen(self.order["pipe"], "w", encoding="utf-8")
         self.has_opened = self.saw_error = False
+        self.starters = starters
+        self.described: dict[str, Scope] = {}
 
     def send(self, event: Event) -> None:
         print(json.dumps(event, default=str), file=self.pipe, flush=True)
 
     def describe(self, name: str, environment: Scope) -> None:
-        self.send({"name": name, "environment": environment})
+        """Adds to what was told of it."""
+        self.described[name] = self.described.get(name, {}) | environment
+        if "torch" in self.described[name]:
+            self.send({"name": name, "environment": self.described[name]})
 
     def describe_own(self) -> None:
-        self.describe(self.order["environment"], self.environment | {"sources": local_sources()})
+        self.describe(self.order["environment"], self.environment | describe_code(self.session))
 
     def open(self, cases: list[Case]) -> list[Case]:
         self.environment, self.has_opened = load_and_describe(self.session), True
@@ -103,7 +115,12 @@ class Reporter(Run):
         self.describe_own()
         only = self.order["only"]
         wanted = set(units if only is None else only) - set(self.order["done"])
-        return [case for unit, case in units.items() if unit in wanted]
+        cases = [case for unit, case in units.items() if unit in wanted]
+        timing = self.session.scenario.find(Timing)
+        if not timing or len(cases) * max(1, len(timing.phases)) < 2:
+            for starter in self.starters:
+                starter.room = 0  # No later timing would use its nurseries.
+        return cases
 
     def results(self, lineup: Lineup, check: Check) -> Iterator[Result]:
         self.heartbeat.unit = unit = unit_key(lineup.case.values, lineup.case.device)
@@ -148,11 +165,10 @@ def load_scenario(order: Order) -> Scenario:
     return scenario
 
 
-def report(reporter: Reporter, peers: Sequence[Order]) -> int:
-    named = {
-        order["environment"]: Peer(order["command"], order["variables"], order) for order in peers
-    }
-    leader = Leader(named, reporter.heartbeat.store, reporter.order["restarts"], reporter.describe)
+def report(reporter: Reporter) -> int:
+    peers = {starter.order["environment"]: Peer(starter) for starter in reporter.starters}
+    terms = Terms(**reporter.order["terms"])
+    leader = Leader(peers, reporter.heartbeat.store, terms, reporter.describe)
     if peers:
         reporter.checks = leader.checks(reporter.session.scenario)
     if by := reporter.order["captures"]:
@@ -166,8 +182,47 @@ def report(reporter: Reporter, peers: Sequence[Order]) -> int:
     return code
 
 
+def work_as_forks(requests: socket.socket) -> NoReturn:
+    order, code = cast(Order, nurse(requests)), 1
+    try:
+        code = work(order)
+    except Exception:
+        traceback.print_exc()
+    finally:
+        atexit._run_exitfuncs()
+        sys.stdout.flush()
+        os._exit(code)
+
+
+def starters_for(order: Order) -> list[Starter]:
+    """Before any of the spec's code has run, which no fork may inherit."""
+    peers = order.get("peers", [])
+    if not (CAN_FORK and peers):
+        return list(map(Starter, peers))
+    if any(
+        peer["command"] != order["command"] or peer["variables"] != order["variables"]
+        for peer in peers
+    ):
+        return [Starter(peer, room=room_for_nurseries() // len(peers)) for peer in peers]
+    ours, theirs = socket.socketpair()
+    if not os.fork():
+        ours.close()
+        os.close(order["pipe"])
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        work_as_forks(theirs)
+    theirs.close()
+    return [Starter(peer, Nursery(ours)) for peer in peers]
+
+
 def work(order: Order) -> int:
-    if order["args"][-1].startswith("--alone="):
+    if order["is_nursery"]:
+        work_as_forks(socket.socket(fileno=order["pipe"]))
+    is_alone = order["args"][-1].startswith("--alone=")
+    starters = [] if is_alone else starters_for(order)
+    sys.dont_write_bytecode |= not order["writes_bytecode"]
+    if order["checkout"]:
+        Checkout(**order["checkout"]).enter()
+    if is_alone:
         return main(load_scenario(order), order["args"])
     os.set_inheritable(order["pipe"], False)
     heartbeat = Heartbeat(order)
@@ -179,4 +234,4 @@ def work(order: Order) -> int:
         if order["is_peer"]:
             serve(session, order["pipe"])
             return 0
-        return report(Reporter(session, heartbeat), order["peers"])
+        return report(Reporter(session, heartbeat, starters))

@@ -41,6 +41,8 @@ class ScriptRun:
     def note_environment(self, name: str, found: Scope) -> None:
         for environment in self.launch.compared or [self.launch.environment]:
             if environment.name == name:
+                if environment.checkout:  # Its commit tells all that --resume must know.
+                    found = found | {"sources": {}}
                 self.on_environment(name, found | (environment.record() if name else {}))
 
     def run_child(self) -> bool:

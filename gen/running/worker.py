@@ -9,10 +9,11 @@ import sys
 import threading
 
 
-def die_with_parent(store: str) -> None:
+def die_with_parent(folders: list[str]) -> None:
     while os.read(0, 1):
         pass
-    shutil.rmtree(store, ignore_errors=True)
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
     os.killpg(0, signal.SIGKILL)
 
 
@@ -31,6 +32,8 @@ def load_specgen() -> None:
 if __name__ == "__main__":
     order = json.loads(sys.stdin.buffer.readline())
     if not order["is_peer"]:
-        threading.Thread(target=die_with_parent, args=[order["store"]], daemon=True).start()
+        checkouts = filter(None, (one["checkout"] for one in [order, *order["peers"]]))
+        folders = [order["store"], *(checkout["scratch"] for checkout in checkouts)]
+        threading.Thread(target=die_with_parent, args=[folders], daemon=True).start()
     load_specgen()
     sys.exit(importlib.import_module("specgen.running.reporter").work(order))

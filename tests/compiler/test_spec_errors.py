@@ -90,7 +90,7 @@ MISTAKES = {
     + CHECKS,
     "options for an absent check": VALID
     + "variants: {a: , b: {checks: {equivalence: {atol: 1}}}}\n",
-    "min_speedup alone": WORK + "checks: {timing: {min_speedup: 2}}\n",
+    "no such folder": WORK + "path: [., /no/such/src]\nchecks: {timing: }\n",
     "unknown part": VALID + "variants: {a: {known_failures: [{part: froward, reason: r}]}}\n",
     "assertion with a message": WORK
     + "checks:\n  timing:\n    assert:\n      - seconds < 1, 'slow'\n",

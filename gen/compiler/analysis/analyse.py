@@ -9,7 +9,7 @@ from ..reading.document import Document, KeyPath
 from ..reading.validate import LATER_SETTINGS, grids_of, setting_schemas, validate
 from .checks import check_device, read_checks, read_setting, read_settings
 from .choice import read_choice
-from .code import read_code
+from .code import read_code, read_path
 from .expressions import PROVIDED, SPEC_FOLDER, Reader, Scope
 from .inputs import read_input, read_model
 from .model import Expression, Options, Spec, parts_of
@@ -149,6 +149,7 @@ def analyse(document: Document) -> Spec:
         swept_expressions=read_swept_settings(reader, data, common),
         where=where,
         devices=tuple(data.get("devices", ())),
+        path=read_path(reader, data.get("path", [])),
         code=code,
         let=let,
         data=items,

@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -91,7 +92,7 @@ def read_import(reader: Reader, path: KeyPath, text: str) -> list[Piece]:
 
 
 def read_include(reader: Reader, path: KeyPath, name: str) -> list[Piece]:
-    file = reader.document.source.path.parent / name
+    file = reader.document.locate(reader.document.source.path.parent / name)
     try:
         with file.open("rb") as opened:
             content = opened.read(MAX_BYTES + 1)
@@ -113,6 +114,16 @@ def read_include(reader: Reader, path: KeyPath, name: str) -> list[Piece]:
         )
 
     return parse_piece(reader, source.text, report, file.name)
+
+
+def read_path(reader: Reader, given: str | list[str | None]) -> tuple[str, ...]:
+    """A mistyped folder would leave an installed copy of the package to be tested."""
+    folders = [given] if isinstance(given, str) else given
+    for index, name in enumerate(folders):
+        if name and not os.path.isdir(folder := reader.document.source.path.parent / name):
+            message = f"there is no folder {os.path.abspath(folder)}"
+            reader.document.report(("path", index), message, "the path is relative to the spec")
+    return tuple(filter(None, folders))
 
 
 def inlined_text(piece: Piece, own: frozenset[str]) -> str:

@@ -103,6 +103,7 @@ class Spec:
     swept_expressions: dict[str, Options]  # Setting, then as spelled, then as Python.
     where: bool | Expression | None
     devices: tuple[str, ...]
+    path: tuple[str, ...]
     code: tuple[Code, ...]
     let: dict[str, Expression]
     data: dict[str, Expression]

@@ -160,7 +160,7 @@ def check_used(reader: Reader, variant: Variant) -> None:
         )
 
 
-def check_baseline(reader: Reader, baseline: Variant) -> None:
+def check_baseline(reader: Reader, baseline: Variant, has_others: bool) -> None:
     """Refuse what could only be ignored."""
     path = ("variants", baseline.name)
     help = "the first variant is the baseline; move this to another"
@@ -170,7 +170,7 @@ def check_baseline(reader: Reader, baseline: Variant) -> None:
         )
     if baseline.lossy:
         reader.document.report((*path, "lossy"), "the baseline cannot be lossy", help, at_key=True)
-    if "min_speedup" in baseline.checks.get("timing", {}):
+    if has_others and "min_speedup" in baseline.checks.get("timing", {}):
         where = (*path, "checks", "timing", "min_speedup")
         reader.document.report(where, "the baseline has no speed-up", help, at_key=True)
 
@@ -222,13 +222,10 @@ def read_variants(
         variant = read_variant(reader, str(name), data or {}, top, scope, checks)
         variants += on_backends(reader, variant, data or {}, top)
         if name == next(iter(given)):
-            check_baseline(reader, variant)
+            check_baseline(reader, variant, len(given) > 1 or len(variants) > 1)
     names = [variant.name for variant in variants]
     for name in {name for name in given if names.count(name) > 1}:
         reader.document.report(
             ("variants", name), f"`backends` makes a second `{name}`", at_key=True
         )
-    if len(variants) == 1 and "min_speedup" in checks.get("timing", {}) and not reader.is_partial:
-        where = ("checks", "timing", "min_speedup")
-        reader.document.report(where, "`min_speedup` needs a second variant", at_key=True)
     return tuple(variants)

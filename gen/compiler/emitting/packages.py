@@ -23,10 +23,9 @@ def third_party(modules: Iterable[str]) -> list[str]:
 
 
 def install_hint(module: str) -> str:
+    """Empty for what may be the user's own."""
     if module in ONNX:
         return f"pip install {' '.join(ONNX)}"
     if module in DISTRIBUTIONS:
         return f"pip install {DISTRIBUTIONS[module]}"
-    return TIED_TO_TORCH.get(
-        module, "pip install the package that provides it, or run from its folder"
-    )
+    return TIED_TO_TORCH.get(module, "")

@@ -27,7 +27,7 @@ def building(variant: Variant, recipe: Recipe, stage: str) -> str:
     return (recipe.of_function or recipe.of_module or recipe.of_model or "") % blanks
 
 
-def render_region(spec: Spec, record: Record, facts: RegionFacts, inputs: str) -> str:
+def render_region(spec: Spec, record: Record, facts: RegionFacts, inputs: str, folder: str) -> str:
     variant = next(variant for variant in spec.variants if variant.name == record["variant"])
     is_built = "region" in facts["functions"]
     recipe = BACKENDS[variant.backend].recipe if is_built and variant.backend else Recipe()
@@ -43,6 +43,7 @@ def render_region(spec: Spec, record: Record, facts: RegionFacts, inputs: str) -
         variant=variant,
         facts=facts,
         inputs=inputs,
+        folder=folder,
         bodies=bodies,
         recipe=recipe,
         built=building(variant, recipe, facts.get("stage", "")),

@@ -1,6 +1,8 @@
 """A YAML document that knows where each of its values stands."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from ..errors import Problem, Source
@@ -35,6 +37,7 @@ class Document:
     root: Node
     problems: list[Problem]
     warnings: list[Problem] = field(default_factory=list)
+    locate: Callable[[Path], Path] = Path  # Where an included file is read from.
 
     def trail(self, path: KeyPath) -> list[Node]:
         """The nodes along as much of the path as exists."""

@@ -168,7 +168,11 @@ def read_source(path: Path) -> Source:
 
 
 def load(path: Path) -> Document:
-    composer = Composer(read_source(path))
+    return parse(read_source(path))
+
+
+def parse(source: Source) -> Document:
+    composer = Composer(source)
     try:
         return composer.document()
     except yaml.MarkedYAMLError as error:

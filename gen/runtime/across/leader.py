@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..checks.equivalence.check import Equivalence
 from ..checks.equivalence.training import equivalence_of
@@ -12,26 +12,31 @@ from ..core.lineup import Lineup
 from ..core.results import Result, Status
 from ..core.scenario import Check, Scenario
 from ..core.scope import Scope
+from .checkout import Checkout
 from .mirror import Mirror
+from .origins import SAME_FILES, Origins, loaded_files
 from .peer import Peer
 from .restarts import time_across
 from .store import Store
+from .terms import Terms
 
 
 @dataclass
 class Leader:
     peers: dict[str, Peer]
     store: Store
-    restarts: int
+    terms: Terms
     on_environment: Callable[[str, Scope], None]
 
     def __post_init__(self) -> None:
         self.undescribed = list(self.peers)[1:]
+        self.told: set[str] = set()
 
     def open_case(self, lineup: Lineup) -> list[Mirror]:
         self.store.clear()
         for peer in self.peers.values():
             peer.unit = lineup.case.number, lineup.case.values, lineup.case.device
+            peer.start()
         for name in list(self.undescribed):
             with contextlib.suppress(*FAILURES):  # Each variant will meet it again.
                 self.on_environment(name, self.peers[name].ask("environment"))
@@ -39,7 +44,40 @@ class Leader:
         return [Mirror(lineup, name, self.peers) for name in lineup.names]
 
     def mirrors(self, lineup: Lineup) -> list[Mirror]:
+        """Those that are still to be compared."""
         return lineup.case.outcomes.get("mirrors", lambda: self.open_case(lineup))
+
+    def tell(self, line: str) -> None:
+        if line not in self.told:
+            self.told.add(line)
+            print(line, flush=True)
+
+    def origins(self, lineup: Lineup) -> dict[str, Origins]:
+        """Once the work has run, which may import more."""
+        found: dict[str, Origins] = {}
+        for name, peer in self.peers.items():
+            given = peer.starter.order["checkout"]
+            with contextlib.suppress(*FAILURES):
+                files = peer.ask("files") if found else loaded_files()
+                found[name] = Origins(files, Checkout(**given) if given else None)
+                if homes := found[name].homes(list(lineup.scenario.modules)):
+                    self.tell(f"{name} loaded {', '.join(map(' from '.join, homes.items()))}")
+                    self.on_environment(name, {"modules": homes})
+        return found
+
+    def objections(self, lineup: Lineup, has_run: bool) -> Iterator[Result]:
+        """To the pair itself, whatever its results."""
+        (_, first), *others = origins = list(self.origins(lineup).items())
+        for name, found in origins:
+            if fault := found.fault():
+                yield Result("", Equivalence.name, "output", Status.ERROR, fault, environment=name)
+                return
+        for name, found in others if has_run and self.terms.must_differ else ():
+            if first.has_files_of(found):
+                told = f"{SAME_FILES}, so there is nothing to compare"
+                yield Result("", Equivalence.name, "output", Status.SKIPPED, told, environment=name)
+            elif first.checkout and first.is_unchanged_in(found):
+                self.tell("the code that they loaded is the same, byte for byte")
 
     def checks(self, scenario: Scenario) -> list[Check]:
         """Equivalence is checked across environments even if the spec has no such check."""
@@ -67,10 +105,29 @@ class EquivalenceAcross(CheckAcross):
     name = Equivalence.name
     check: Equivalence
 
+    def judge(self, mirror: Mirror) -> list[Result]:
+        judged = self.check.judge(mirror, mirror.sides, shows_first=False)
+        return [result for _, results in judged for result in results]
+
     def run(self, lineup: Lineup) -> Iterator[Result]:
-        for mirror in self.leader.mirrors(lineup):
-            for _, results in self.check.judge(mirror, mirror.sides, shows_first=False):
-                yield from results
+        mirrors = self.leader.mirrors(lineup)
+        found = {mirror: self.judge(mirror) for mirror in mirrors}
+        statuses = {result.status for results in found.values() for result in results}
+        objections = list(self.leader.objections(lineup, Status.PASS in statuses))
+        for mirror, results in found.items():
+            # A difference shows that they are not the same, wherever it came from.
+            if objections and not (
+                objections[0].status == Status.SKIPPED and Status.FAIL in statuses
+            ):
+                results = [replace(result, variant=mirror.variant) for result in objections]
+                mirrors.remove(mirror)
+            elif broken := [r for r in results if r.environment == mirror.names[0]]:
+                if self.leader.terms.is_new:
+                    told = f"the spec has changed since {mirror.names[0]}, where this gives {broken[0].reason}"
+                    results = [mirror.result(mirror.names[1], self.name, "output")]
+                    results[0].mark(Status.SKIPPED, told)
+                    mirrors.remove(mirror)
+            yield from results
 
 
 @dataclass(kw_only=True)
@@ -79,6 +136,6 @@ class TimingAcross(CheckAcross):
     check: Timing
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
-        mirrors = self.leader.mirrors(lineup)
         for phase in lineup.phases(self.check.phases):
-            yield from time_across(self.check, mirrors, phase, self.leader.restarts)
+            if mirrors := self.leader.mirrors(lineup):
+                yield from time_across(self.check, mirrors, phase, self.leader.terms)

@@ -31,6 +31,11 @@ class Mirror:
         self.lineup.session.supervisor.enter(self.variant)
         return self.peers[environment].ask(request, self.variant, *args)
 
+    @property
+    def is_alone(self) -> bool:
+        """Then its demands can only speak of the environments, and else of the variants."""
+        return len(self.lineup.scenario.variants) == 1
+
     def sides(self, name: str) -> Sides:
         lineup, variant, first = self.lineup, self.variant, self.names[0]
         if name == first:
@@ -41,7 +46,7 @@ class Mirror:
         return Result(self.variant, check, part, environment=name)
 
     def attempt(self, name: str, check: Check, part: str, fill: Fill) -> Result:
-        """Without `assert`, which speaks of a variant beside the spec's baseline."""
+        """Without `assert`, which only the environment's own process can evaluate."""
         result = self.result(name, check.name, part)
         try:
             fill(result)

@@ -1,56 +1,45 @@
 """A live process in one environment, as seen by the process that leads."""
 
 import contextlib
-import json
 import os
 import pickle
 import signal
 import socket
 import subprocess
-from collections.abc import Mapping
 from typing import Any
 
 from ..core.errors import Refusal, Skip
 from ..core.results import Status
 from ..core.scope import Scope
 from .exits import describe_exit
+from .nursery import Process, Starter
 
 Unit = tuple[int, Scope, str]  # A case's number, values and device.
 
 
 class Peer:
-    def __init__(
-        self, command: list[str], variables: dict[str, str], order: Mapping[str, Any]
-    ) -> None:
-        """It gets the order, and the channel's number as `pipe`, on its standard input."""
-        self.command, self.variables, self.order = command, variables, order
-        self.process: subprocess.Popen[bytes] | None = None
+    def __init__(self, starter: Starter) -> None:
+        self.starter = starter
+        self.process: Process | None = None
         self.starts = 0
+        self.restart = 0  # Which of one timing's restarts it is.
         self.unit: Unit | None = None  # The case and device that requests are about.
 
-    def start(self) -> subprocess.Popen[bytes]:
+    def start(self) -> Process:
         """It loads while the caller goes on."""
         if self.process is None:
             ours, theirs = socket.socketpair()
             with ours, theirs:
-                self.process = subprocess.Popen(
-                    self.command,
-                    stdin=subprocess.PIPE,
-                    env=self.variables,
-                    pass_fds=[theirs.fileno(), self.order["activity"]],
-                )
+                self.process = self.starter.start(self.restart, theirs)
                 self.channel = ours.makefile("rwb")
-                assert self.process.stdin
-                with self.process.stdin as pipe:
-                    order = {**self.order, "pipe": theirs.fileno()}
-                    pipe.write(json.dumps(order).encode())
             self.starts += 1
         return self.process
 
     def dismiss(self) -> None:
         """It ends while the caller goes on."""
         if self.process:
-            self.process.send_signal(signal.SIGCONT)
+            with contextlib.suppress(OSError):
+                os.kill(self.process.pid, signal.SIGCONT)
             with contextlib.suppress(OSError):
                 self.channel.close()
 
@@ -60,10 +49,13 @@ class Peer:
         process, self.process = self.process, None
         if process is None:
             return 0
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(5)
-        process.kill()
-        return process.wait()
+        try:
+            return process.wait(5)
+        except subprocess.TimeoutExpired:
+            os.kill(process.pid, signal.SIGKILL)
+            return process.wait()
+        except OSError:  # It was never forked.
+            return 1
 
     def ask(self, request: str, *args: object) -> Any:
         process = self.start()

@@ -10,16 +10,17 @@ from typing import Any, cast
 
 from ..checks.timing.check import Timing, measure_survivors
 from ..checks.timing.findings import Findings
-from ..checks.timing.ratios import MIN_REBUILDS, Speedup
-from ..checks.timing.schedule import Schedule, Series
+from ..checks.timing.ratios import MIN_REBUILDS, SURE, Speedup
+from ..checks.timing.schedule import Schedule, Series, typical
 from ..core.errors import FAILURES
 from ..core.results import Result
 from .mirror import Mirror
 from .peer import Peer
+from .terms import RESTARTS, Terms
 
 # What two installations may differ by through all restarts, and two processes without.
 INSTALLATION_BIAS, PROCESS_BIAS = math.log(1.005), math.log(1.05)
-# Each process gets this share of the budget, and with fewer of them timing never stops early.
+# With fewer processes, timing never stops early.
 FEWEST_RESTARTS = 8
 NARROW = 0.015
 
@@ -27,19 +28,25 @@ Seat = tuple[Mirror, str]  # A variant in one environment.
 
 
 class RemoteRunner:
-    def __init__(self, mirror: Mirror, environment: str, phase: str) -> None:
+    def __init__(self, mirror: Mirror, environment: str, phase: str, timing: Timing) -> None:
+        self.timing = timing
         self.mirror, self.environment, self.phase = mirror, environment, phase
         self.peer = mirror.peers[environment]
         self.error: BaseException | None = None
         self.warm_in = 0  # Which of the peer's starts.
         self.core: int | None = None
+        self.solos: list[float] = []  # Its time alone, in each process.
 
     def ask(self, request: str, *args: object) -> Any:
         try:
             self.peer.start()
             if self.warm_in != self.peer.starts:
                 self.mirror.sides(self.environment).variant.announce()
-                self.mirror.ask(self.environment, "warm_up", self.phase)
+                budget = self.timing.effort(self.mirror.lineup, self.mirror.variant)[0]
+                solo = self.mirror.ask(
+                    self.environment, "warm_up", self.phase, budget / 4, self.core
+                )
+                self.solos.append(solo)
                 self.warm_in = self.peer.starts
             return self.mirror.ask(self.environment, request, *args)
         except FAILURES as error:
@@ -53,11 +60,12 @@ class RemoteRunner:
         self.ask("rebuild")
 
 
-def restart_all(peers: list[Peer]) -> None:
+def restart_all(peers: list[Peer], restart: int) -> None:
     for peer in peers:
         peer.dismiss()
     for peer in peers:
         peer.stop()
+        peer.restart = restart
         peer.start()
     for peer in peers:
         with contextlib.suppress(*FAILURES):  # The next request meets it again.
@@ -83,8 +91,8 @@ class RestartSchedule(Schedule):
         return [cast(RemoteRunner, one.runner) for one in self.series]
 
     def rebuild(self) -> None:
-        if self.series[0].rebuilds:
-            restart_all(list(dict.fromkeys(runner.peer for runner in self.runners)))
+        if done := len(self.series[0].rebuilds):
+            restart_all(list(dict.fromkeys(runner.peer for runner in self.runners)), done)
             move_all(self.runners)
         self.begin_rounds()
 
@@ -95,16 +103,32 @@ class RestartSchedule(Schedule):
         firsts: dict[Mirror, Series] = {}
         for runner, one in zip(self.runners, self.series, strict=True):
             first = firsts.setdefault(runner.mirror, one)
-            found = Speedup.of(first.rebuilds, one.rebuilds)
-            if found.half_width(0.95) > max(NARROW, abs(math.log(found.value)) / 4):
+            found = Speedup.of(
+                first.rebuilds, one.rebuilds, INSTALLATION_BIAS if one.min_speedup else 0
+            )
+            if one.min_speedup and one is not first:
+                is_known = found.half_width(SURE) < abs(math.log(found.value / one.min_speedup))
+            else:
+                is_known = found.half_width(0.95) <= max(NARROW, abs(math.log(found.value)) / 4)
+            if not is_known:
                 return False
         return True
+
+    def keep_trusted(self) -> None:
+        """Pairing disturbs the work only if it does in most processes; else the machine did."""
+        super().keep_trusted()
+        for runner, one in zip(self.runners, self.series, strict=True):
+            lives = zip(reversed(one.rebuilds), reversed(runner.solos), strict=False)
+            one.solo = typical(one.samples) / typical([typical(own) / solo for own, solo in lives])
 
     def spend(self, seconds: float) -> None:
         """Starting a process is no part of the budget."""
         for done in range(1, self.restarts + 1):
+            began = self.clock()
             self.rebuild()
-            end = self.clock() + seconds / FEWEST_RESTARTS
+            # Many short lives tell more than a few long ones, unless a start is costly.
+            life = min(self.clock() - began, 4 * seconds / FEWEST_RESTARTS) / 4
+            end = self.clock() + max(life, seconds / min(self.restarts, RESTARTS))
             self.record()
             self.record()
             self.record_until(end)
@@ -119,28 +143,37 @@ def findings_for(mirror: Mirror, phase: str) -> Findings:
 
     def describe(name: str, result: Result) -> None:
         runner = cast(RemoteRunner, found.series[name].runner)
-        vars(result).update(vars(runner.ask("describe", result)))
+        is_first = name == mirror.names[0]
+        is_judged = mirror.is_alone and not (is_first and runner.peer.starter.order["checkout"])
+        vars(result).update(vars(runner.ask("describe", result, is_judged, is_first)))
 
     found = Findings(mirror, phase, bias, describe)
     return found
 
 
 def time_across(
-    timing: Timing, mirrors: list[Mirror], phase: str, restarts: int
+    timing: Timing, mirrors: list[Mirror], phase: str, terms: Terms
 ) -> Iterator[Result]:
     """All variants at once, so that they share the restarts."""
 
+    def least_for(mirror: Mirror) -> float | None:
+        with contextlib.suppress(*FAILURES):  # It is told as the first environment's.
+            if mirror.is_alone and not terms.min_speedup:
+                return mirror.lineup.options(timing, mirror.variant).min_speedup
+        return terms.min_speedup
+
     def measure(alive: dict[Seat, RemoteRunner]) -> dict[Seat, Series]:
-        series = {key: Series(runner) for key, runner in alive.items()}
+        series = {key: Series(runner, least_for(key[0])) for key, runner in alive.items()}
         move_all(list(alive.values()))
         first = next(iter(alive.values())).mirror
         budget, repeats = timing.effort(first.lineup, first.variant)
+        restarts = terms.most_restarts(any(one.min_speedup for one in series.values()))
         RestartSchedule(list(series.values()), budget, restarts=restarts).measure(repeats)
         return series
 
-    restart_all(list(mirrors[0].peers.values()))
+    restart_all(list(mirrors[0].peers.values()), 0)
     runners = {
-        (mirror, name): RemoteRunner(mirror, name, phase)
+        (mirror, name): RemoteRunner(mirror, name, phase, timing)
         for mirror in mirrors
         for name in mirror.names
     }

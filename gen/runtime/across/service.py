@@ -5,6 +5,7 @@ import gc
 import io
 import os
 import pickle
+import re
 import socket
 
 import torch
@@ -19,7 +20,9 @@ from ..core.lineup import Lineup
 from ..core.results import Result, Status
 from ..core.scope import Scope
 from ..core.session import Session
+from ..extras.assertions import RATIO_METRICS
 from ..script.main import forget_case, load_and_describe
+from .origins import loaded_files
 from .peer import Unit
 from .sources import local_sources
 
@@ -41,6 +44,11 @@ def move_to(core: int | None) -> None:
         os.sched_setaffinity(0, allowed)
 
 
+def describe_code(session: Session) -> Scope:
+    unloaded = [name for name, (_, failure) in session.loaded.known.items() if failure]
+    return {"sources": local_sources(), "unloaded": unloaded}
+
+
 class Service:
     def __init__(self, session: Session) -> None:
         self.session = session
@@ -57,7 +65,10 @@ class Service:
             self.unit, self.lineup = unit[::2], Lineup(Case(self.session, *unit))
 
     def environment(self) -> Scope:
-        return load_and_describe(self.session) | {"sources": local_sources()}
+        return load_and_describe(self.session) | describe_code(self.session)
+
+    def files(self) -> dict[str, str]:
+        return loaded_files()
 
     def load(self) -> None:
         """Answered once torch and the spec's code have loaded."""
@@ -73,12 +84,14 @@ class Service:
         torch.save(trial.observe(self.lineup.prepared(name), case.draw(trial.number), case), saved)
         return saved.getvalue()
 
-    def warm_up(self, name: str, phase: str) -> None:
+    def warm_up(self, name: str, phase: str, budget: float, core: int | None) -> float:
+        move_to(core)
         runner = self.timing.make_runner(self.lineup, name, phase)
         runner.rebuild()
         one = Series(runner)
-        Schedule([one], self.timing.effort(self.lineup, name)[0]).warm_up(one)
+        Schedule([one], budget).warm_up(one)
         self.timed[name] = runner, max(one.cost, one.seconds)
+        return one.solo
 
     def rebuild(self, name: str) -> None:
         self.timed[name][0].rebuild()
@@ -93,8 +106,14 @@ class Service:
     def skipped_share(self, name: str) -> float:
         return self.timed[name][0].skipped_share()
 
-    def describe(self, name: str, result: Result) -> Result:
+    def describe(self, name: str, result: Result, is_judged: bool, is_first: bool) -> Result:
         self.timing.describe(self.lineup, self.timed[name][0], result)
+        asserts = self.lineup.options(self.timing, name).asserts
+        if asserts and is_judged and result.status in (Status.PASS, Status.INCONCLUSIVE):
+            ratios = {
+                need for need in asserts.needs() if is_first and re.search(RATIO_METRICS, need)
+            }
+            asserts.without(ratios).apply(self.lineup, result, self.lineup.case.draw())
         return result
 
 

@@ -82,5 +82,8 @@ def released(error: BaseException) -> BaseException:
 def skip_if_absent(error: BaseException, modules: dict[str, str]) -> BaseException:
     """A module that the spec imports may be absent; one that fails to load is broken."""
     if isinstance(error, ModuleNotFoundError) and error.name in modules:
-        return Skip(f"{error.name} is not installed: {modules[error.name]}")
+        folders = (os.path.abspath(path) for path in sys.path if not LIBRARIES.search(path))
+        searched = ", ".join(dict.fromkeys(filter(os.path.isdir, folders)))
+        hint = f"nor is it in {searched}; install it, or list its folder under `path` in the spec"
+        return Skip(f"{error.name} is not installed: {modules[error.name] or hint}")
     return error

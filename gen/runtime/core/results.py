@@ -8,6 +8,8 @@ from typing import TypedDict, TypeGuard
 from .errors import Limit, Skip, explain
 from .scope import Scope
 
+NEEDS_A_RIVAL = "a ratio needs a later variant, or a commit as in `specgen run --against main`"
+
 
 class Status(str, enum.Enum):
     PASS = "pass"

@@ -9,7 +9,7 @@ import torch
 from ..core.draw import Draw
 from ..core.errors import FAILURES, Refusal, explain
 from ..core.lineup import Lineup
-from ..core.results import Result, Status, is_score
+from ..core.results import NEEDS_A_RIVAL, Result, Status, is_score
 from ..core.scope import Formula, Scope, evaluate, wanted
 from ..values.copying import Copier
 
@@ -46,6 +46,11 @@ class Assertions:
         taking = self.about(names).tests
         return Assertions({k: test for k, test in self.tests.items() if k not in taking})
 
+    def is_for_others(self, lineup: Lineup, result: Result) -> bool:
+        """The baseline has no ratio to itself, so an assertion on one must reach someone else."""
+        own = lineup.prepared(lineup.baseline).variant.checks.get(result.check, {})
+        return len(lineup.scenario.variants) > 1 and "asserts" not in own
+
     def scope(self, lineup: Lineup, result: Result, draw: Draw) -> Scope:
         found = dict(result.metrics)
         if "expected" in self.needs():
@@ -65,11 +70,15 @@ class Assertions:
         scope = {"noted": noted} | self.scope(lineup, result, draw)
         for text, test in self.tests.items():
             if missing := [need for need in wanted(test) if need not in scope]:
-                # The baseline has no ratio to itself, so such an assertion is for the others.
                 is_ratio = all(re.search(RATIO_METRICS, need) for need in missing)
-                is_excused = is_ratio and result.variant == lineup.baseline
-                if result.status == Status.PASS and not is_excused:
-                    result.mark(Status.INCONCLUSIVE, f"assert {text}: there is no {missing[0]}")
+                is_baseline = is_ratio and result.variant == lineup.baseline
+                if result.status == Status.PASS and not (
+                    is_baseline and self.is_for_others(lineup, result)
+                ):
+                    hint = f"; {NEEDS_A_RIVAL}" if is_baseline and not result.environment else ""
+                    result.mark(
+                        Status.INCONCLUSIVE, f"assert {text}: there is no {missing[0]}{hint}"
+                    )
                 continue
             compared.clear()
             try:

@@ -116,9 +116,9 @@ class Run:
         print_table(f"{format_pairs(case.values)} on {case.device}".strip(), shown, matrix)
 
     def close(self) -> int:
-        if self.file:
-            self.file.finish(self.summary.rows())
         code, told = self.tally.conclude(self.unproven, self.session.flags.strict)
+        if self.file:
+            self.file.finish(self.summary.rows(), code, told)
         for line in self.summary.lines():
             print(line)
         self.answer.show()

@@ -113,9 +113,10 @@ class ResultFile:
         self.end_with(self.separator + text.encode() + self.ENDING)
         self.separator = b",\n"
 
-    def finish(self, summary: Sequence[object]) -> None:
-        told = f'"summary": {json.dumps(strict_json(summary))}, ' if summary else ""
-        self.end_with(f'\n], {told}"finished": true}}\n'.encode())
+    def finish(self, summary: Sequence[object], code: int, told: str) -> None:
+        ending: dict[str, object] = {"summary": summary} if summary else {}
+        ending |= {"exit_code": code, "conclusion": told.splitlines()[-1], "finished": True}
+        self.end_with(f"\n], {json.dumps(strict_json(ending))[1:]}\n".encode())
 
     def close(self) -> None:
         with self.file:

@@ -145,6 +145,7 @@ class Timing(Check):
                     f"no speed-up is given: it returns a {min(kinds)}, which may put its work off"
                 )
                 found.doubts[name] = Status.INCONCLUSIVE, f"{doubt}; return a plain tensor"
+        found.is_alone = len(lineup.scenario.variants) == 1
         look_for_memory(runners)
         found.unlikeness = unlikeness_of(runners)
         found.series = measure_survivors(runners, measure)

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 from ...core.errors import FAILURES
 from ...core.lineup import Contest, first_failed
-from ...core.results import Result, Status
+from ...core.results import NEEDS_A_RIVAL, Result, Status
 from ...core.scenario import Check
 from ...script.report import format_ratio, format_seconds
 from .metrics import TimingMetrics
@@ -51,6 +51,7 @@ class Findings:
     skipping: dict[str, float] = field(default_factory=dict)  # Shares of the steps.
     doubts: dict[str, tuple[Status, str]] = field(default_factory=dict)
     unlikeness: dict[str, float] = field(default_factory=dict)  # To the baseline.
+    is_alone: bool = False  # Whether the spec has one variant, and nothing to hold it against.
 
     @cached_property
     def ratios(self) -> dict[str, TimingMetrics]:
@@ -116,6 +117,8 @@ class Findings:
             result.mark(*self.doubts[name])
         elif name == baseline:
             result.summary += ", baseline" if others else ""
+            if self.series[name].min_speedup and self.is_alone:
+                result.mark(Status.INCONCLUSIVE, f"min_speedup is not judged; {NEEDS_A_RIVAL}")
         elif place := first_failed(statuses):
             doubt = f"no speed-up is given: {place} did not hold"
             result.mark(Status.INCONCLUSIVE, doubt)

@@ -1,0 +1,17 @@
+"""What is asked of a comparison of environments. Needs no torch."""
+
+from dataclasses import dataclass
+
+RESTARTS = 20
+
+
+@dataclass(frozen=True)
+class Terms:
+    restarts: int | None = None
+    min_speedup: float | None = None  # For every variant, in place of a lone one's own.
+    must_differ: bool = False  # Whether only the files that they load can tell them apart.
+    is_new: bool = False  # Whether the spec has changed since the first one's commit.
+
+    def most_restarts(self, is_gated: bool) -> int:
+        """A gate stops as soon as it is decided, so it may go on for longer."""
+        return self.restarts or RESTARTS * (2 if is_gated else 1)
