@@ -6,3 +6,9 @@
   args: [specs]
   pass_filenames: false
   always_run: true
+- id: specgen-gate
+  name: specgen results are as at the last commit
+  language: system
+  entry: specgen run --against HEAD
+  args: [specs]
+  pass_filenames: false

@@ -12,7 +12,6 @@ import click
 
 from . import __version__
 from .building import commands as building
-from .building.layout import SUFFIXES
 from .capturing.command import capture_specs
 from .commits.bisecting import Bisection
 from .commits.repository import Repository
@@ -40,9 +39,8 @@ from .options import (
     timeout_option,
 )
 from .repro import write_repro
-from .results import exports
 from .results.comparing import Comparison
-from .results.page import to_html
+from .results.formats import FORMATS, check_replaceable, report_as
 from .results.reading import read_results
 from .running.cluster import Cluster
 from .running.jobs import Planner
@@ -52,16 +50,7 @@ from .running.sides import Sides
 from .running.slurm import check_slurm, read_options
 from .running.suite import Suite
 from .runtime.across.terms import Terms
-from .runtime.script.result_file import looks_like_results
 from .starter import write_starter
-
-FORMATS = {
-    ".html": "html",
-    ".md": "markdown",
-    ".csv": "csv",
-    ".xml": "junit",
-    ".json": "github-action-benchmark",
-}
 
 
 class Commands(click.Group):
@@ -70,7 +59,7 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
-        except (Fault, SpecError, OSError) as error:
+        except (Fault, OSError) as error:
             complain(error if isinstance(error, SpecError) else f"error: {error}")
             sys.exit(getattr(error, "exit_code", 1))
 
@@ -304,29 +293,15 @@ def compare(old: Path, new: Path, threshold: float, drift: float, strict: bool) 
 @click.option("-o", "--out", type=new_file, help="Default: standard output.")
 def report(results: tuple[Path, ...], kind: str | None, out: Path | None) -> None:
     """Turn result files into a page, a table or a CI format."""
-    if out and out.is_file():
-        if (
-            out.suffix.lower() in SUFFIXES
-            or looks_like_results(str(out))
-            or any(map(out.samefile, results))
-        ):
-            raise UsageFault(f"{out} is a spec or a result file, so -o will not replace it")
+    if out:
+        check_replaceable(out, results)
     if out and not kind and out.suffix.lower() not in FORMATS:
         raise UsageFault(f"give --format, or end {out} in one of {', '.join(FORMATS)}")
-    writers = [
-        to_html,
-        exports.to_markdown,
-        exports.to_csv,
-        exports.to_junit,
-        exports.to_github_action,
-    ]
     kind = kind or FORMATS.get(out.suffix.lower() if out else "", "markdown")
     runs = [read_results(path) for path in results]
     for unfinished in (run.path for run in runs if not run.is_finished):
         complain(f"warning: {unfinished} is unfinished")
-    content = dict(zip(FORMATS.values(), writers, strict=True))[kind](
-        [run.with_its_end() for run in runs]
-    )
+    content = report_as(kind, runs)
     if out:
         write_atomically(out, content)
         say(f"wrote {out}", stderr=True)

@@ -2243,15 +2243,17 @@ def with_note(status: str, result: Result, notes: dict[str, int]) -> str:
     return f"{status} [{notes.setdefault(remark, len(notes) + 1)}]" if remark else status
 
 
-def print_rows(rows: list[list[str]]) -> None:
+def table_lines(rows: list[list[str]]) -> list[str]:
     rows = [[" ".join(cell.replace("|", "\\|").split()) for cell in row] for row in rows]
     columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
     widths = [max(map(len, column)) for column in columns]
     lines = [list(row) for row in zip(*columns, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
-    print()
-    for line in lines:
-        print("| " + " | ".join(map(str.ljust, line, widths)) + " |")
+    return ["| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines]
+
+
+def print_rows(rows: list[list[str]]) -> None:
+    print("", *table_lines(rows), sep="\n")
 
 
 def print_table(title: str, results: list[Result], matrix: list[Result]) -> None:

@@ -22,7 +22,7 @@ def for_each(targets: Sequence[Target], handle: Callable[[Target, Compiled], boo
             if compiled.warnings:
                 complain(f"{SpecError(compiled.warnings)}\n")
             succeeded &= handle(target, compiled)
-        except (SpecError, Fault, OSError) as error:
+        except (Fault, OSError) as error:
             complain(f"{error}\n" if isinstance(error, SpecError) else f"error: {error}")
             succeeded = False
     return succeeded

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from ..compiler.analysis.model import Code
 from ..compiler.api import Compiled, compile_document, only_checks
-from ..compiler.emitting.render import ScenarioText, render
+from ..compiler.emitting.render import render
 from ..compiler.errors import SpecError
 from ..compiler.reading.load import parse, read_source
 from ..runtime.across.checkout import Checkout
+from ..runtime.live.scenario_text import ScenarioText
 
 
 @dataclass(frozen=True)

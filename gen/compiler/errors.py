@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..errors import Fault
+
 SNIPPET_WIDTH = 120
 
 
@@ -45,7 +47,7 @@ class Problem:
         return "\n".join(told)
 
 
-class SpecError(Exception):
+class SpecError(Fault):
     MOST_SHOWN = 100
 
     def __init__(self, problems: Iterable[Problem]) -> None:

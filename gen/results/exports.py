@@ -7,7 +7,7 @@ import json
 import re
 import textwrap
 from collections.abc import Sequence
-from typing import cast
+from typing import Any, cast
 from xml.etree import ElementTree
 
 from ..runtime.core.results import Record, Status, is_score
@@ -77,6 +77,7 @@ def environment_lines(runs: Sequence[Results]) -> list[str]:
             keys = ("torch", "python", "cpu", "threads", "gpus")
             facts = [f"{key} {found[key]}" for key in keys if found.get(key)]
             facts += filter(None, [format_pairs(found.get("given_variables", {}))])
+            facts += map(" from ".join, found.get("modules", {}).items())
             if found.get("mixed_hardware"):
                 facts.append("and other hardware")
             source = f"{run.path.name}, {name}" if name else run.path.name
@@ -116,6 +117,8 @@ def to_markdown(runs: Sequence[Results]) -> bytes:
 
     records = all_records(runs)
     lines = [f"# Results: {tally(records)}", ""]
+    for code, told in filter(None, (run.conclusion for run in runs)):
+        lines += [f"**{text(told)}**", ""] if code else []
     for spec, answer in answers_of(records).items():
         head, *body = answer.rows()
         lines += [f"## {text(spec)}", "", *table(head, body)]
@@ -144,6 +147,30 @@ def to_markdown(runs: Sequence[Results]) -> bytes:
     return "\n".join(lines).encode(errors="replace")
 
 
+def flat_rows(runs: Sequence[Results]) -> list[dict[str, Any]]:
+    rows = []
+    for record in all_records(runs):
+        row = {
+            key: record.get(key)
+            for key in ("spec", "run", "device", "variant", "check", "part", "status", "reason")
+        }
+        row["status"] = record["status"].value
+        row |= {k: record.get(k) for k in ("environment", "against", "node") if k in record}
+        row |= {f"case.{name}": value for name, value in record["case"].items()}
+        for name, score in record["metrics"].items():
+            if is_score(score):
+                row |= {f"{name}.{key}": value for key, value in score.items()}
+        rows.append(
+            row
+            | {
+                k: v
+                for k, v in metrics_of(record).items()
+                if not isinstance(v, (list, dict)) and k != "code"
+            }
+        )
+    return rows
+
+
 def to_csv(runs: Sequence[Results]) -> bytes:
     def cell(value: object) -> object:
         value = (
@@ -158,25 +185,7 @@ def to_csv(runs: Sequence[Results]) -> bytes:
             else value
         )
 
-    rows = []
-    for record in all_records(runs):
-        row = {
-            key: record.get(key)
-            for key in ("spec", "run", "device", "variant", "check", "part", "status", "reason")
-        }
-        row |= {k: record.get(k) for k in ("environment", "against", "node") if k in record}
-        row |= {f"case.{name}": value for name, value in record["case"].items()}
-        for name, score in record["metrics"].items():
-            if is_score(score):
-                row |= {f"{name}.{key}": value for key, value in score.items()}
-        rows.append(
-            row
-            | {
-                k: v
-                for k, v in metrics_of(record).items()
-                if not isinstance(v, (list, dict)) and k != "code"
-            }
-        )
+    rows = flat_rows(runs)
     columns = list(dict.fromkeys(key for row in rows for key in row)) or ["spec"]
     file = io.StringIO()
     csv.writer(file).writerows(

@@ -45,6 +45,7 @@ class Results:
     environments: dict[str, Scope]  # By name, if the run compared some.
     sources: dict[str, str]
     is_finished: bool
+    conclusion: tuple[int, str] | None = None  # Its exit code and last line.
 
     def with_its_end(self) -> "Results":
         """For a report, in which an unfinished run must show as a failure."""
@@ -143,6 +144,7 @@ def read_results(path: Path, keeps_samples: bool = False) -> Results:
         data.get("environments", {}),
         data.get("sources", {}),
         data.get("finished", True),
+        (data["exit_code"], data.get("conclusion", "")) if "exit_code" in data else None,
     )
 
 

@@ -110,6 +110,7 @@ class Planner:
         terms = replace(
             self.terms,
             must_differ=differ_in_code_alone(self.environments) and not has_includes,
+            shares_draws=not own,
             is_new=bool(is_outgrown),
         )
         return replace(

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..commits.scripts import CommitScript
-from ..compiler.emitting.render import ScenarioText
 from ..runtime.across.terms import Terms
 from ..runtime.core.results import Record
+from ..runtime.live.scenario_text import ScenarioText
 from .environments import Environment
 
 

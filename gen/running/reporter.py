@@ -12,7 +12,6 @@ import traceback
 import types
 from collections.abc import Iterator
 from dataclasses import replace
-from importlib import import_module
 from typing import NoReturn, cast
 
 from ..capturing.watching import Capture
@@ -25,14 +24,15 @@ from ..runtime.across.store import Store
 from ..runtime.across.terms import Terms
 from ..runtime.checks.timing.check import Timing
 from ..runtime.core.case import Case
-from ..runtime.core.errors import Crash
+from ..runtime.core.errors import Crash, Refusal
 from ..runtime.core.lineup import Lineup
 from ..runtime.core.results import Record, Result, Status
 from ..runtime.core.scenario import Check, Scenario
 from ..runtime.core.scope import Scope
 from ..runtime.core.session import Session
 from ..runtime.core.supervisor import Drawn, Supervisor
-from ..runtime.script.arguments import read_flags
+from ..runtime.live.scenario_text import ScenarioText
+from ..runtime.script.arguments import check_overrides, read_flags
 from ..runtime.script.main import Run, load_and_describe, main, run_cases, tidy_output
 from .facts import gather_facts
 from .orders import ACTIVITY, Event, Order, trial_key, unit_key
@@ -81,7 +81,7 @@ class Heartbeat(Supervisor):
         return self.output_of(self.order["command"], f"{json.dumps(order)}\n{told}")
 
     def share(self, key: object, drawn: Drawn) -> Drawn:
-        if self.order["is_peer"] or self.order["peers"]:
+        if (self.order["is_peer"] or self.order["peers"]) and self.order["terms"]["shares_draws"]:
             self.store.share(key, drawn)
         return drawn
 
@@ -156,16 +156,18 @@ def load_scenario(order: Order) -> Scenario:
     # As a real module, which pickle, dataclasses and TorchScript all expect to find.
     module = sys.modules["specgen_script"] = types.ModuleType("specgen_script")
     module.__file__, sys.argv = path, [path, *order["args"]]
-    exec(compile(source, path, "exec"), vars(module))
-    for name, (home, symbol) in order["needs"].items():
-        setattr(module, name, getattr(import_module(f"specgen.runtime.{home}"), symbol))
-    scenario: Scenario = getattr(module, order["entry"])()
+    scenario = ScenarioText(source, order["entry"], order["needs"]).evaluate(vars(module))
     if order["is_peer"] or order["peers"]:
         return replace(scenario, name=f"{scenario.name} in {order['environment']}")
     return scenario
 
 
 def report(reporter: Reporter) -> int:
+    try:
+        check_overrides(reporter.session.scenario, reporter.session.flags.overrides)
+    except Refusal as error:
+        reporter.send({"fatal": str(error)})
+        return 2
     peers = {starter.order["environment"]: Peer(starter) for starter in reporter.starters}
     terms = Terms(**reporter.order["terms"])
     leader = Leader(peers, reporter.heartbeat.store, terms, reporter.describe)

@@ -80,7 +80,8 @@ class ScriptRun:
         if has_started and unit is None and (len(self.done) > finished or death.code in (0, 3)):
             return len(self.done) > finished
         if not has_started and death.code == 2 and death.variant is None:
-            raise UsageFault(f"{self.launch.script.name} refused its arguments")
+            cause = f": {last_words}" if last_words else ""
+            raise UsageFault(f"{self.launch.script.name} refused its arguments{cause}")
         reason = last_words or death.describe(self.timeout)
         return self.bar(death.variant, reason, unit, death.trial or check, results)
 

@@ -52,13 +52,18 @@ def commit(repository, factor):
     """Each also changes code that is loaded and never called, which moves all that follows it."""
     other = "".join(f"def f{n}(): return {n}\n" for n in range(random.randrange(200)))
     files = {"model.py": MODEL.format(factor=factor), "other.py": other, "__init__.py": ""}
-    return repository.commit({f"src/mylib/{k}": v for k, v in files.items()} | {"specs/mlp.yaml": SPEC})
+    return repository.commit(
+        {f"src/mylib/{k}": v for k, v in files.items()} | {"specs/mlp.yaml": SPEC}
+    )
 
 
 def specgen(repository, *words):
     began = time.perf_counter()
     done = subprocess.run(
-        [sys.executable, "-m", "specgen", *words], cwd=repository.folder, capture_output=True, text=True
+        [sys.executable, "-m", "specgen", *words],
+        cwd=repository.folder,
+        capture_output=True,
+        text=True,
     )
     assert done.returncode in (0, 1, 3), done.stderr
     return {"code": done.returncode, "seconds": time.perf_counter() - began, "printed": done.stdout}

@@ -26,12 +26,12 @@ class Fragment:
 
 @functools.cache
 def fragment_texts() -> dict[str, str]:
-    """By dotted name. Only `specgen run` compares environments, and it imports those."""
+    """By dotted name. No script compares environments, or runs another's text."""
     paths = sorted(path.relative_to(RUNTIME) for path in RUNTIME.rglob("[!_]*.py"))
     return {
         ".".join(path.with_suffix("").parts): (RUNTIME / path).read_text("utf-8")
         for path in paths
-        if path.parts[0] != "across"
+        if path.parts[0] not in ("across", "live")
     }
 
 

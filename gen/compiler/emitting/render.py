@@ -6,6 +6,7 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from ...runtime.live.scenario_text import ScenarioText
 from ..analysis.model import Code, Harness, Spec, parts_of
 from .formatting import SCENARIO_WIDTH, formatted, laid_out
 from .fragments import homes, parse_fragment
@@ -48,15 +49,6 @@ class Origin:
         if self.harness:
             words += ["--harness", self.harness]
         return shlex.join(words)
-
-
-@dataclass(frozen=True)
-class ScenarioText:
-    """A script's upper half. `specgen run` runs it on the harness as a package."""
-
-    text: str
-    entry: str  # The function that gives the Scenario.
-    needs: dict[str, tuple[str, str]]  # Its name for each of the harness's, and which.
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from ..checks.equivalence.check import Equivalence
+from ..checks.equivalence.comparison import first_few
 from ..checks.equivalence.training import equivalence_of
 from ..checks.timing.check import Timing
 from ..core.errors import FAILURES
@@ -17,6 +18,7 @@ from .mirror import Mirror
 from .origins import SAME_FILES, Origins, loaded_files
 from .peer import Peer
 from .restarts import time_across
+from .service import drawn_sums
 from .store import Store
 from .terms import Terms
 
@@ -107,7 +109,17 @@ class EquivalenceAcross(CheckAcross):
 
     def judge(self, mirror: Mirror) -> list[Result]:
         judged = self.check.judge(mirror, mirror.sides, shows_first=False)
-        return [result for _, results in judged for result in results]
+        found = [result for _, results in judged for result in results]
+        for result in found:
+            if result.status == Status.FAIL and not self.leader.terms.shares_draws:
+                with contextlib.suppress(*FAILURES):
+                    ours = drawn_sums(mirror.lineup.case)
+                    theirs = self.leader.peers[result.environment].ask("sums")
+                    if names := [k for k in ours | theirs if ours.get(k) != theirs.get(k)]:
+                        result.reason = (
+                            f"{result.reason}\nthese differ before the call: {first_few(names)}"
+                        )
+        return found
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
         mirrors = self.leader.mirrors(lineup)

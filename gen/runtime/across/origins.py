@@ -33,6 +33,17 @@ def home_of(name: str, path: str) -> str:
     return path if depth < 0 or not Path(path).parents[depth:] else str(Path(path).parents[depth])
 
 
+def original_of(name: str, loaded: Path, checkout: Checkout) -> Path | None:
+    """The commit's module of which this is another copy. A stranger's has other files."""
+    for top in (Path(checkout.folder), Path(checkout.folder, "src")):
+        if loaded.name == f"{name}.py" and (top / loaded.name).exists():
+            return top / loaded.name
+        files = [(loaded.parent / file.name).exists() for file in (top / name).glob("*.py")]
+        if loaded.name == "__init__.py" and 2 * sum(files) > len(files):
+            return top / name
+    return None
+
+
 @dataclass
 class Origins:
     files: Files
@@ -62,11 +73,11 @@ class Origins:
         """Why some of what ran as the commit's code was not."""
         if not (checkout := self.checkout):
             return None
+        own = self.own()
         for name, path in self.files.items():
             if checkout.is_todays(path):
                 return f"it loaded the working tree's {path}; --setup can build the commit's own"
-            homes = (Path(checkout.folder, top, name, "__init__.py") for top in (".", "src"))
-            if name not in self.own() and (home := next(filter(Path.exists, homes), None)):
+            if name not in own and (home := original_of(name, Path(path), checkout)):
                 return (
                     f"it loaded {path}, and not {self.told(str(home))}; list the folder that holds"
                     f" {name} under `path` in the spec, or install it as editable"

@@ -11,7 +11,7 @@ from typing import Any, cast
 from ..checks.timing.check import Timing, measure_survivors
 from ..checks.timing.findings import Findings
 from ..checks.timing.ratios import MIN_REBUILDS, SURE, Speedup
-from ..checks.timing.schedule import Schedule, Series, typical
+from ..checks.timing.schedule import SETTLING, Schedule, Series, typical
 from ..core.errors import FAILURES
 from ..core.results import Result
 from .mirror import Mirror
@@ -85,6 +85,7 @@ def move_all(runners: list[RemoteRunner]) -> None:
 @dataclasses.dataclass
 class RestartSchedule(Schedule):
     restarts: int = MIN_REBUILDS
+    block: float = SETTLING  # The other process has just had the core.
 
     @property
     def runners(self) -> list[RemoteRunner]:
@@ -127,7 +128,7 @@ class RestartSchedule(Schedule):
             began = self.clock()
             self.rebuild()
             # Many short lives tell more than a few long ones, unless a start is costly.
-            life = min(self.clock() - began, 4 * seconds / FEWEST_RESTARTS) / 4
+            life = min((self.clock() - began) / 2, seconds / FEWEST_RESTARTS)
             end = self.clock() + max(life, seconds / min(self.restarts, RESTARTS))
             self.record()
             self.record()

@@ -7,6 +7,7 @@ import os
 import pickle
 import re
 import socket
+from types import SimpleNamespace
 
 import torch
 
@@ -22,6 +23,7 @@ from ..core.scope import Scope
 from ..core.session import Session
 from ..extras.assertions import RATIO_METRICS
 from ..script.main import forget_case, load_and_describe
+from ..values.trees import tensors_in
 from .origins import loaded_files
 from .peer import Unit
 from .sources import local_sources
@@ -35,6 +37,17 @@ def sample_draws(device: torch.device) -> list[float]:
     ones = torch.ones(64, device=device)
     drawn = [torch.dropout(ones, 0.5, True), torch.rand_like(ones), torch.randn_like(ones)]
     return torch.cat(drawn).tolist()
+
+
+def drawn_sums(case: Case) -> dict[str, str]:
+    """Enough to tell which of the tensors that a case starts from differ."""
+    draw = case.draw()
+    tensors = tensors_in(SimpleNamespace(**draw.values | draw.inputs | {"model": draw.model}))
+    return {
+        k[1:]: repr(t.detach().double().sum().item())
+        for k, t in tensors.items()
+        if t.is_floating_point()
+    }
 
 
 def move_to(core: int | None) -> None:
@@ -66,6 +79,9 @@ class Service:
 
     def environment(self) -> Scope:
         return load_and_describe(self.session) | describe_code(self.session)
+
+    def sums(self) -> dict[str, str]:
+        return drawn_sums(self.lineup.case)
 
     def files(self) -> dict[str, str]:
         return loaded_files()

@@ -1,0 +1,270 @@
+"""`specgen run --against`, on real repositories."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+
+from repositories import SPEC, Repository, library
+from support import COMMAND, Run, is_running, read_results, wait_for, write_spec
+
+pytestmark = pytest.mark.slow
+
+UNTIMED = SPEC.replace("timing: {budget: 0.05}", "equivalence: ")
+WITHOUT_PATH = UNTIMED.replace("path: [../src]", "")
+FILES = {"specs/work.yaml": SPEC, "src/mylib/__init__.py": library()}
+RELU = {"src/mylib/__init__.py": library("F.relu(x)")}
+
+
+@pytest.fixture
+def repository(tmp_path, monkeypatch):
+    made = Repository(tmp_path / "my project")
+    monkeypatch.chdir(made.folder)
+    return made
+
+
+@pytest.fixture
+def against(tmp_path):
+    def run(*args, paths="specs", revision="HEAD", command=COMMAND):
+        saved = tmp_path / "r.json"
+        words = [*command, paths, "--against", revision, "--json", saved, *args]
+        done = subprocess.run(list(map(str, words)), capture_output=True, text=True)
+        print(done.stdout, done.stderr)
+        return Run(done.returncode, done.stdout + done.stderr, read_results(saved))
+
+    return run
+
+
+def verdict(done, check="equivalence", variant="eager"):
+    (found,) = (
+        r
+        for r in done.results
+        if "against" in r
+        and (r["environment"], r["check"], r["variant"]) == ("working", check, variant)
+    )
+    return found
+
+
+@pytest.mark.real_start
+def test_a_changed_output_fails_and_nothing_is_touched(repository, against, tmp_path, monkeypatch):
+    commit = repository.commit(FILES)
+    repository.write(RELU | {"staged.txt": "a"})
+    repository.git("add", "staged.txt")
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    before = repository.contents()
+    done = against("--restarts", 5)
+    assert done.code == 1 and verdict(done)["status"] == "fail"
+    assert "speedup" not in verdict(done, "timing")["metrics"]
+    assert f"HEAD loaded mylib from {commit[:7]}:src/mylib\n" in done.printed
+    assert f"working loaded mylib from {repository.folder}/src/mylib\n" in done.printed
+    assert repository.contents() == before and not list(scratch.iterdir())
+    sides = json.loads((tmp_path / "r.json").read_text())["environments"]
+    assert sides["HEAD"]["commit"] == commit and "mylib" in sides["working"]["modules"]
+
+
+@pytest.mark.parametrize(
+    ("options", "flags"),
+    [("", ["--min-speedup", 0.8]), (", min_speedup: 0.8", []), (", assert: [speedup > 0.8]", [])],
+)
+def test_a_slowdown_fails_the_gate(repository, against, options, flags):
+    spec = SPEC.replace("0.05", f"0.05{options}")
+    repository.commit({"specs/work.yaml": spec, "src/mylib/__init__.py": library(seconds=0.001)})
+    repository.write({"src/mylib/__init__.py": library(seconds=0.02)})
+    done = against("--restarts", 6, *flags)
+    assert done.code == 1 and verdict(done)["status"] == "pass"
+    assert (
+        verdict(done, "timing")["status"] == "fail" and "0.8" in verdict(done, "timing")["reason"]
+    )
+
+
+def test_the_flag_times_a_spec_without_timing_and_the_run_resumes(repository, against):
+    repository.commit({"specs/work.yaml": UNTIMED, "src/mylib/__init__.py": library(seconds=0.02)})
+    repository.write({"src/mylib/__init__.py": library()})
+    flags = "--min-speedup", 0.95, "--budget", 0.05, "--restarts", 6
+    done = against(*flags)
+    assert done.code == 0 and verdict(done, "timing")["metrics"]["speedup"] > 2
+    again = against(*flags, "--resume")
+    assert again.results == done.results and again.printed.count("resuming") == 2
+
+
+def test_a_gate_that_is_undecided_in_one_case_is_not_proven(repository, against):
+    spec = SPEC.replace("0.05", "0.05, min_speedup: least") + "sweep: {least: [0.001, 1]}"
+    repository.commit(FILES | {"specs/work.yaml": spec})
+    done = against("--repeats", 3)
+    statuses = [r["status"] for r in done.results if r.get("metrics", {}).get("speedup")]
+    assert statuses == ["pass", "inconclusive"]
+    assert done.code == 3 and "the same, byte for byte" in done.printed
+
+
+def test_each_side_has_its_own_include_and_files_and_both_what_git_ignores(repository, against):
+    spec = """
+    include: [../kernel.py]
+    let:
+      weight: float(open("weights/w.txt").read())
+    inputs: {x: [4]}
+    variants:
+      same: {call: x * weight}
+      included: {call: kernel(x)}
+      by_folder: {call: x * float((spec_folder / "../scale.txt").read_text())}
+    checks: {memory: }
+    """
+    files = {"kernel.py": "def kernel(x): return x * 2", "scale.txt": "2", ".gitignore": "weights"}
+    repository.commit(files | {"weights/w.txt": "3"})
+    repository.write(
+        {"specs/new.yaml": spec, "kernel.py": "def kernel(x): return x", "scale.txt": "5"}
+    )
+    done = against()
+    found = [verdict(done, variant=name)["status"] for name in ("same", "included", "by_folder")]
+    assert found == ["pass", "fail", "fail"]
+
+
+def test_a_changed_buffer_is_not_hidden_by_giving_both_the_same_weights(repository, against):
+    code = """
+    import torch
+
+    def make():
+        model = torch.nn.BatchNorm1d(4)
+        model.running_var.fill_(%d)
+        return torch.nn.Sequential(torch.nn.Linear(4, 4), model)
+    """
+    spec = (
+        "imports: [from mylib import make]\ninputs: {x: [2, 4]}\nmodel: make()\nchecks: {memory: }"
+    )
+    repository.commit({"specs/a.yaml": spec, "mylib.py": code % 1})
+    repository.write({"mylib.py": code % 2})
+    assert verdict(against())["reason"].endswith("differ before the call: model.1.running_var")
+
+
+@pytest.mark.parametrize("form", ["src", "flat", "strict"])
+def test_an_editable_install_does_not_lead_back_to_the_working_tree(repository, against, form):
+    """setuptools makes a path, an import finder and a farm of links for these."""
+    home = "src/mylib" if form == "src" else "mylib"
+    project = "[project]\nname = 'mylib'\nversion = '1'\n"
+    project += "" if form == "src" else "[tool.setuptools]\npackages = ['mylib']\n"
+    files = {"pyproject.toml": project, f"{home}/__init__.py": "from .ops import work"}
+    repository.commit(files | {f"{home}/ops.py": library(), "specs/a.yaml": WITHOUT_PATH})
+    venv.create(".venv", symlinks=True)
+    site = next(Path(".venv").glob("lib/*/site-packages"))
+    (site / "a.pth").write_text(f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})")
+    python = str(Path(".venv/bin/python").absolute())
+    install = "-m pip install -q --no-deps --no-build-isolation --no-index -e .".split()
+    install += ["--config-settings", "editable_mode=strict"] if form == "strict" else []
+    subprocess.run([python, *install], check=True)
+    Path(home, "ops.py").write_text(library("F.relu(x)"))
+    os.chdir("specs")
+    done = against("--check=equivalence", paths="a.yaml", command=[python, *COMMAND[1:]])
+    assert done.code == 1 and verdict(done)["status"] == "fail"
+    assert f":{home}\n" in done.printed
+
+
+def test_another_copy_of_the_package_is_an_error(repository, against, tmp_path, monkeypatch):
+    repository.commit(FILES | {"specs/work.yaml": WITHOUT_PATH})
+    write_spec(tmp_path, library(), "site-packages/mylib/__init__.py")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site-packages"))
+    done = against()
+    assert done.code == 1 and "or install it as editable" in done.printed
+
+
+def test_a_spec_without_code_of_the_repository_is_refused_unless_beside_another(
+    repository, against
+):
+    repository.commit({"src/mylib/__init__.py": library(), "specs/work.yaml": UNTIMED})
+    repository.commit({"specs/plain.yaml": "inputs: {x: [4]}\ncall: x + 1\nchecks: {timing: }"})
+    done = against("--min-speedup", 0.9, paths="specs/plain.yaml")
+    assert done.code == 2 and "both sides loaded the same files" in done.printed
+    done = against()
+    statuses = {r["spec"]: r["status"] for r in done.results if "against" in r}
+    assert done.code == 0 and statuses == {"plain": "skipped", "work": "pass"}
+
+
+def test_only_a_changed_spec_excuses_a_commit_that_does_not_run(repository, against):
+    spec = UNTIMED.replace("call: work(x)", "variants:\n  old: {call: work(x)}")
+    newer = spec.replace(
+        "variants:", "variants:\n  new: {imports: [from mylib import more], call: more(x)}"
+    )
+    repository.commit({"specs/work.yaml": spec, "src/mylib/__init__.py": library()})
+    repository.commit({"specs/work.yaml": newer})
+    repository.write({"src/mylib/__init__.py": library() + "more = work"})
+    done = against(revision="HEAD~1")
+    assert done.code == 0 and "cannot import name 'more'" in verdict(done, variant="new")["reason"]
+    assert verdict(done, variant="old")["status"] == "pass"
+    assert against().code == 1
+
+
+def test_a_built_library_is_never_borrowed_and_setup_builds_it(repository, against):
+    loader = "import ctypes, os\nlib = ctypes.CDLL(os.path.dirname(__file__) + '/k.so')\n"
+    build = "g++ -shared -fPIC -o src/mylib/k.so k.cpp"
+    files = {
+        "specs/work.yaml": UNTIMED,
+        ".gitignore": "*.so",
+        "k.cpp": 'extern "C" int k() {return 2;}',
+    }
+    repository.commit(files | {"src/mylib/__init__.py": loader + library("x * lib.k()")})
+    repository.write({"k.cpp": 'extern "C" int k() {return 3;}'})
+    subprocess.run(build.split(), check=True)
+    done = against()
+    assert done.code == 1 and "--setup can build" in done.printed
+    before = repository.contents()
+    assert verdict(against("--setup", build))["status"] == "fail"
+    assert repository.contents() == before
+    done = against("--setup", "echo no compiler; exit 7")
+    assert done.code == 1 and "exited with 7" in done.printed and "no compiler" in done.printed
+
+
+def test_a_submodule_is_at_the_commits_own_version(repository, against, tmp_path):
+    inner = Repository(tmp_path / "inner")
+    inner.commit({"mylib.py": library()})
+    repository.git("-c", "protocol.file.allow=always", "submodule", "add", str(inner.folder), "src")
+    repository.commit({"specs/work.yaml": UNTIMED})
+    repository.write({"src/mylib.py": library("x")})
+    assert verdict(against())["status"] == "fail"
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_run_leaves_no_copy_and_no_process(repository, tmp_path, stop):
+    told = tmp_path / "told"
+    hang = f"open({str(told)!r}, 'w').write(f'{{__import__(\"os\").getpid()}} {{__file__}}') and time.sleep(99)"
+    repository.commit(FILES | {"src/mylib/__init__.py": library(hang)})
+    parent = subprocess.Popen([*COMMAND, "specs", "--against", "HEAD"])
+    wait_for(lambda: told.exists() and told.read_text())
+    pid, path = told.read_text().split(" ", 1)
+    parent.send_signal(stop)
+    parent.wait()
+    wait_for(lambda: not is_running(pid) and not Path(path).parents[3].exists())
+
+
+@pytest.mark.parametrize(
+    ("args", "told"),
+    [
+        (["--against", "mian"], "has no commit named mian"),
+        (["--against", ""], "--against is empty"),
+        (["--against", "--all"], "has no commit named --all"),
+        (["--min-speedup", "0.9"], "--min-speedup needs"),
+        (
+            ["--against", "HEAD", "--min-speedup", "0.9", "--check", "equivalence"],
+            "needs the timing",
+        ),
+        (["--setup", "make"], "--setup needs --against"),
+        (["--against", "HEAD", "--python", f"a={sys.executable}"], "cannot be combined"),
+        (["--env", "old:PYTHONPATH=scr"], "its PYTHONPATH, scr, does not exist"),
+    ],
+)
+def test_a_flag_that_cannot_work_is_refused(specgen, tmp_path, args, told):
+    Repository(tmp_path).commit(FILES)
+    done = specgen("run", "specs", *args)
+    assert done.exit_code == 2 and told in done.output
+
+
+def test_outside_a_repository_it_says_so(specgen, tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path.parent))
+    write_spec("specs", "call: '1'\nchecks: {timing: }")
+    done = specgen("run", "specs", "--against", "main")
+    assert done.exit_code == 2 and "no commits to compare with" in done.output
