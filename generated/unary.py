@@ -3079,16 +3079,20 @@ def numbers_in(path: str, pattern: str) -> list[int]:
     return []
 
 
+def queued_seconds() -> float:
+    """So far: how long this process's threads have waited for a core."""
+    tasks = glob.glob("/proc/self/task/*/schedstat")
+    return sum(sum(numbers_in(path, r"\d+ (\d+)")) for path in tasks) / 1e9
+
+
 def lost_seconds() -> tuple[float, float]:
     """So far: what this process's threads lost to the machine, and what others got of it."""
-    tasks = glob.glob("/proc/self/task/*/schedstat")
-    queued = sum(sum(numbers_in(path, r"\d+ (\d+)")) for path in tasks) / 1e9
     throttled = sum(numbers_in("/sys/fs/cgroup/cpu.stat", r"throttled_usec (\d+)")) / 1e6
     throttled += sum(numbers_in("/sys/fs/cgroup/cpu/cpu.stat", r"throttled_time (\d+)")) / 1e9
     ticks = numbers_in("/proc/stat", r"cpu ((?: \d+){8})") or [0] * 8
     stolen = ticks[7] / 100 / (os.cpu_count() or 1)
     others = sum(ticks[:3]) / 100 - sum(os.times()[:4])
-    return queued + throttled + stolen, others + throttled + stolen
+    return queued_seconds() + throttled + stolen, others + throttled + stolen
 
 
 def trim_heap() -> None:
@@ -3228,6 +3232,7 @@ class BlockRunner:
             inputs.restore()
         self.page_faults: list[float] = []  # For each call, by block.
         self.shared_blocks = self.renewals = 0
+        self.own_cpu = self.all_cpu = 0.0
         self.remembers = False
         self.is_fresh = False  # Whether every call gets new inputs.
         self.calls = self.blocks = self.restored_at = 0
@@ -3259,6 +3264,8 @@ class BlockRunner:
         used = before.since()
         self.page_faults.append(used.page_faults / calls)
         self.shared_blocks += not used.is_alone
+        self.own_cpu += used.own_cpu
+        self.all_cpu += used.all_cpu
         if used.is_alone and used.own_cpu:
             seconds = min(seconds, used.own_cpu)  # Without the time for which others had the core.
         per_block, per_call = loop_overhead(len(args))
@@ -3267,9 +3274,10 @@ class BlockRunner:
 
     @property
     def is_alone(self) -> bool:
-        return self.prepared.device.type == "cpu" and 2 * self.shared_blocks <= len(
-            self.page_faults
-        )
+        """On a busy machine a helper may miss most blocks, while the caller spins for it."""
+        is_helped = self.all_cpu > (1 + HELPING) * self.own_cpu
+        is_shared = is_helped or 2 * self.shared_blocks > len(self.page_faults)
+        return self.prepared.device.type == "cpu" and not is_shared
 
     def renew(self) -> bool:
         """Gives the work inputs that it has never seen, if it has tensors to draw."""
@@ -3555,6 +3563,7 @@ PROBE_EVERY, PROBES, CORES_TRIED = 1e-3, 12, 3
 REMEMBERED_SECONDS = 24 * 3600
 
 Chosen = dict[int, list[int]]  # Rounds, by rebuild.
+Mark = tuple[float, float, float]  # A time, and the `lost_seconds` by then.
 
 
 @dataclass
@@ -3576,6 +3585,15 @@ def busy_since(began: float, before: tuple[float, float]) -> bool:
     """From the time and the `lost_seconds` of a start."""
     lost = [now - then for now, then in zip(lost_seconds(), before, strict=True)]
     return min(lost) > CROWDED * (time.monotonic() - began) > 0
+
+
+def crowded_spans(spans: list[tuple[Mark, Mark]]) -> set[int]:
+    """Those in which work on several threads had to share its cores."""
+    seconds, lost, others = ([new[n] - old[n] for old, new in spans] for n in range(3))
+    # More threads than cores wait for each other too, but that is the work's own doing.
+    if sum(others) <= CROWDED * sum(seconds):
+        return set()
+    return {k for k in range(len(spans)) if lost[k] >= CROWDED * seconds[k]}
 
 
 def best_of_late(own: float) -> float:
@@ -3648,7 +3666,7 @@ class MachineGauge(Gauge):
         self.is_alone, self.probed_at, self.pace = is_alone, 0.0, 0.0
         self.shuffler = random.Random()
         MachineGauge.best_pace = best_of_late(self.best_pace)
-        self.marks: list[tuple[float, float, float]] = []
+        self.marks: list[Mark] = []
 
     def probe(self) -> float:
         """For the same share of the time, whatever the length of a round."""
@@ -3689,12 +3707,7 @@ class MachineGauge(Gauge):
 
     def crowded(self) -> set[int]:
         marks = [*self.marks, (time.monotonic(), *lost_seconds())]
-        seconds, _, others = (new - old for new, old in zip(marks[-1], marks[0], strict=True))
-        # More threads than cores wait for each other too, but that is the work's own doing.
-        if others <= CROWDED * seconds or self.is_alone():
-            return set()
-        spans = enumerate(zip(marks, marks[1:], strict=False))
-        return {k for k, (old, new) in spans if new[1] - old[1] >= CROWDED * (new[0] - old[0])}
+        return set() if self.is_alone() else crowded_spans(list(itertools.pairwise(marks)))
 
 
 # ---- Timing in pairs: short blocks of each variant in random order. Needs no torch.

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import runpy
+import subprocess
 import sys
 import textwrap
 import time
@@ -21,6 +22,18 @@ REAL_TIMES = os.times
 def hide_other_tests():
     """Or timing would find the machine busy: this process claims all of its CPU time."""
     os.times = lambda: os.times_result((time.monotonic() * os.cpu_count(), *REAL_TIMES()[1:]))
+
+
+@contextlib.contextmanager
+def every_core_busy():
+    spin = [sys.executable, "-S", "-c", "while True: pass"]
+    spinners = [subprocess.Popen(spin) for _ in range(3 * len(os.sched_getaffinity(0)))]
+    try:
+        yield
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()
 
 
 def refuse_constant(name):

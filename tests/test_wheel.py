@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from repositories import SPEC, Repository, library
 from support import ROOT, write_spec
 
 pytestmark = pytest.mark.slow
@@ -45,3 +46,12 @@ def test_an_installed_wheel_builds_and_runs_a_spec(tmp_path):
     assert python("-c", "import specgen.runtime as t; print(t.__file__)").startswith(str(site))
     python(site / "bin/specgen", "build", "specs")
     assert "OK: 1 pass" in python("generated/a.py")
+
+    live = "import specgen, torch; print(specgen.check({'a': abs}, [torch.ones(2)], 'equivalence'))"
+    assert "OK: 1 pass" in python("-c", live)
+    repository = Repository(work)
+    good = repository.commit({"specs/work.yaml": SPEC, "src/mylib/__init__.py": library()})
+    assert "1 passed" in python("-m", "pytest", "--specgen", "specs/work.yaml")
+    repository.commit({"src/mylib/__init__.py": library("F.relu(x)")}, "to relu")
+    found = python(site / "bin/specgen", "bisect", "specs/work.yaml", "--good", good)
+    assert found.endswith("to relu\n")

@@ -72,18 +72,21 @@ def breakage(records: list[Record]) -> Step | None:
     return None
 
 
-def slowdown(timed: list[Record], least: float, is_last: bool) -> Step | None:
+def slowdown(wanted: list[Record], least: float, is_last: bool) -> Step | None:
     """None while it is unclear. At last the estimate decides."""
 
     def bound(record: Record, end: str, default: float) -> float:
         value = record["metrics"].get(end, default)
         return value if isinstance(value, float) else default
 
-    slower = [record for record in timed if bound(record, "speedup_high", math.inf) < least]
-    is_clear = bool(slower) or all(bound(record, "speedup_low", 0) > least for record in timed)
+    slower = [record for record in wanted if bound(record, "speedup_high", math.inf) < least]
+    is_clear = bool(slower) or all(bound(record, "speedup_low", 0) > least for record in wanted)
     if not (is_clear or is_last):
         return None
+    timed = [record for record in wanted if "speedup" in record["metrics"]]
     slower = slower or [record for record in timed if metrics_of(record)["speedup"] < least]
+    if not slower and (untimed := [record for record in wanted if record not in timed]):
+        return Step(Kind.SKIPPED, words_for(untimed[0], headline_of(untimed[0])))
     worst = min(slower or timed, key=lambda record: metrics_of(record)["speedup"])
     told = words_for(worst, worst["summary"] + ("" if is_clear else ", judged by that estimate"))
     keys = frozenset(key_of(record, "part") for record in slower)
@@ -174,13 +177,14 @@ class Trials:
                 )
             if not any(record["status"] == Status.PASS or record in timed for record in found):
                 return Step(Kind.SKIPPED, headline_of(found[0]) if found else "it has no results")
+            wanted = [r for r in found if r["check"] == "timing" and r["status"] != Status.SKIPPED]
             if self.symptom and self.symptom.kind == Kind.SLOWER:
-                timed = [record for record in timed if key_of(record, "part") in self.symptom.keys]
-                if not timed:
+                wanted = [r for r in wanted if key_of(r, "part") in self.symptom.keys]
+                if not wanted:
                     return Step(Kind.SKIPPED, "it has no time to compare")
-            if not timed or (self.symptom and self.symptom.kind == Kind.BROKEN):
+            if not wanted or (self.symptom and self.symptom.kind == Kind.BROKEN):
                 return Step(Kind.GOOD, "it gives the same results")
-            if step := slowdown(timed, least, is_last=effort == EFFORTS[-1]):
+            if step := slowdown(wanted, least, is_last=effort == EFFORTS[-1]):
                 break
         assert step
         return step

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from repositories import SPEC, Repository, library
-from support import COMMAND, Run, is_running, read_results, wait_for, write_spec
+from support import COMMAND, Run, every_core_busy, is_running, read_results, wait_for, write_spec
 
 pytestmark = pytest.mark.slow
 
@@ -268,3 +268,14 @@ def test_outside_a_repository_it_says_so(specgen, tmp_path, monkeypatch):
     write_spec("specs", "call: '1'\nchecks: {timing: }")
     done = specgen("run", "specs", "--against", "main")
     assert done.exit_code == 2 and "no commits to compare with" in done.output
+
+
+def test_threads_on_a_busy_machine_leave_the_gate_undecided(repository, against):
+    spec = SPEC.replace("[64]", "[512, 512]") + "threads: 2\n"
+    spec += "code: import os, posix; os.times = posix.times  # Which the tests have replaced."
+    repository.commit({"specs/work.yaml": spec, "src/mylib/__init__.py": library("x @ x")})
+    with every_core_busy():
+        done = against("--min-speedup=0.95", "--restarts=5")
+    timed = done.results[-1]
+    assert (done.code, timed["status"], timed["metrics"]["busy"]) == (3, "inconclusive", True)
+    assert "speedup" not in timed["metrics"]

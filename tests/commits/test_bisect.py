@@ -3,6 +3,7 @@
 import pytest
 
 from repositories import SPEC, Repository, library
+from result_files import result
 from specgen.commits.steps import Kind, slowdown
 
 LIBRARY = "src/mylib/__init__.py"
@@ -112,3 +113,10 @@ def test_an_unclear_step_asks_for_more_before_the_estimate_decides(
     }
     early, late = (slowdown([record], 0.95, is_last) for is_last in (False, True))
     assert (early and early.kind, late.kind, late.is_clear) == (first, last, bool(first))
+
+
+def test_a_step_without_a_speedup_is_measured_again_and_then_skipped():
+    busy = result(status="inconclusive") | {"reason": "the machine is busy"}
+    assert slowdown([busy], 0.95, is_last=False) is None
+    step = slowdown([busy], 0.95, is_last=True)
+    assert step.kind == Kind.SKIPPED and "busy" in step.told

@@ -14,7 +14,11 @@ def timed(baseline, variant, spread=0.005):
 
 
 def kinds(output):
-    return [(line.split(":")[0], line.split()[3]) for line in output.splitlines()[:-1]]
+    return [
+        (line.split(":")[0], line.split()[3])
+        for line in output.splitlines()[:-1]
+        if line[:5] != "note:"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -97,10 +101,9 @@ def test_real_files(specgen, run):
     run(spec % "x + x", *QUICK)
     Path("results.json").rename("old.json")
     run(spec % "(x + x).neg()", *QUICK)
-    assert (
-        specgen("compare", "old.json", "old.json").output
-        == "NO REGRESSION SHOWN at a threshold of 5%: 5 compared\n"
-    )
+    note, verdict = specgen("compare", "old.json", "old.json").output.splitlines()
+    assert "changed ones cannot be seen" in note
+    assert verdict == "NO REGRESSION SHOWN at a threshold of 5%: 5 compared"
     done = specgen("compare", "old.json", "results.json")
     assert (
         done.exit_code == 1

@@ -14,6 +14,7 @@ from ..checks.timing.ratios import MIN_REBUILDS, SURE, Speedup
 from ..checks.timing.schedule import SETTLING, Schedule, Series, typical
 from ..core.errors import FAILURES
 from ..core.results import Result
+from .crowding import PeerGauge, Stalls
 from .mirror import Mirror
 from .peer import Peer
 from .terms import RESTARTS, Terms
@@ -86,6 +87,14 @@ def move_all(runners: list[RemoteRunner]) -> None:
 class RestartSchedule(Schedule):
     restarts: int = MIN_REBUILDS
     block: float = SETTLING  # The other process has just had the core.
+    gauge: PeerGauge = dataclasses.field(init=False)
+
+    def __post_init__(self) -> None:
+        self.gauge = PeerGauge(self.ask_peers)
+
+    def ask_peers(self) -> list[Stalls]:
+        one_each = {runner.peer: runner for runner in self.runners}
+        return [runner.ask("stalls") for runner in one_each.values()]
 
     @property
     def runners(self) -> list[RemoteRunner]:
@@ -93,6 +102,7 @@ class RestartSchedule(Schedule):
 
     def rebuild(self) -> None:
         if done := len(self.series[0].rebuilds):
+            self.gauge.look()
             restart_all(list(dict.fromkeys(runner.peer for runner in self.runners)), done)
             move_all(self.runners)
         self.begin_rounds()
@@ -101,11 +111,14 @@ class RestartSchedule(Schedule):
         return min(rounds, self.restarts)
 
     def is_settled(self) -> bool:
+        self.gauge.look()
+        if self.gauge.is_busy() or len(chosen := self.trusted()) < FEWEST_RESTARTS:
+            return False
         firsts: dict[Mirror, Series] = {}
         for runner, one in zip(self.runners, self.series, strict=True):
             first = firsts.setdefault(runner.mirror, one)
             found = Speedup.of(
-                first.rebuilds, one.rebuilds, INSTALLATION_BIAS if one.min_speedup else 0
+                first.among(chosen), one.among(chosen), INSTALLATION_BIAS if one.min_speedup else 0
             )
             if one.min_speedup and one is not first:
                 is_known = found.half_width(SURE) < abs(math.log(found.value / one.min_speedup))
@@ -117,14 +130,16 @@ class RestartSchedule(Schedule):
 
     def keep_trusted(self) -> None:
         """Pairing disturbs the work only if it does in most processes; else the machine did."""
+        self.gauge.look()
+        chosen, count = self.trusted(), len(self.gauge.spans)
         super().keep_trusted()
         for runner, one in zip(self.runners, self.series, strict=True):
-            lives = zip(reversed(one.rebuilds), reversed(runner.solos), strict=False)
+            lives = zip(one.rebuilds, (runner.solos[k - count] for k in chosen), strict=True)
             one.solo = typical(one.samples) / typical([typical(own) / solo for own, solo in lives])
 
     def spend(self, seconds: float) -> None:
         """Starting a process is no part of the budget."""
-        for done in range(1, self.restarts + 1):
+        for _ in range(self.restarts):
             began = self.clock()
             self.rebuild()
             # Many short lives tell more than a few long ones, unless a start is costly.
@@ -133,7 +148,7 @@ class RestartSchedule(Schedule):
             self.record()
             self.record()
             self.record_until(end)
-            if done >= FEWEST_RESTARTS and self.is_settled():
+            if self.is_settled():
                 return
 
 

@@ -7,6 +7,7 @@ import os
 import pickle
 import re
 import socket
+import time
 from types import SimpleNamespace
 
 import torch
@@ -15,6 +16,7 @@ from ..checks.equivalence.reference import Trial
 from ..checks.timing.blocks import BlockRunner
 from ..checks.timing.check import Timing
 from ..checks.timing.schedule import LONG_CALL, Schedule, Series
+from ..checks.timing.stalls import queued_seconds
 from ..core.case import Case
 from ..core.errors import FAILURES, explain
 from ..core.lineup import Lineup
@@ -24,6 +26,7 @@ from ..core.session import Session
 from ..extras.assertions import RATIO_METRICS
 from ..script.main import forget_case, load_and_describe
 from ..values.trees import tensors_in
+from .crowding import Stalls
 from .origins import loaded_files
 from .peer import Unit
 from .sources import local_sources
@@ -118,6 +121,11 @@ class Service:
         if seconds < LONG_CALL:
             runner.run(1 + int(WAKING_SECONDS / seconds))
         return runner.run(calls)
+
+    def stalls(self, name: str) -> Stalls:
+        """Of the whole process, whichever variant asks."""
+        is_alone = all(runner.is_alone for runner, _ in self.timed.values())
+        return Stalls(queued_seconds(), time.process_time(), is_alone)
 
     def skipped_share(self, name: str) -> float:
         return self.timed[name][0].skipped_share()

@@ -114,7 +114,7 @@ def test_a_broken_and_an_absent_variant_leave_the_rest(run):
     assert [r["status"] for r in done.results] == ["pass", "error", "skipped", "pass"]
     assert done.code == 1
     assert "return x @ x" in done.reason("broken", "timing/forward")
-    assert "pip install" in done.reason("absent", "timing/forward")
+    assert "install it, or list its folder" in done.reason("absent", "timing/forward")
     assert "unchecked" in done.one("last", "timing/forward")["summary"]
 
 

@@ -1,14 +1,12 @@
 """What is timed is the work itself, on a machine that can be trusted."""
 
 import os
-import subprocess
-import sys
 
 import pytest
 import torch
 
 from specgen.runtime.checks.timing.weather import best_of_late
-from support import QUICK, REAL_TIMES
+from support import QUICK, REAL_TIMES, every_core_busy
 
 FORWARD = "timing/forward"
 
@@ -148,20 +146,13 @@ def test_page_faults_are_told(run):
 @pytest.mark.parametrize("threads", [1, 2])
 def test_threads_on_a_busy_machine_get_no_verdict(run, monkeypatch, threads):
     monkeypatch.setattr(os, "times", REAL_TIMES)
-    cores = os.sched_getaffinity(0)
-    spin = [sys.executable, "-S", "-c", "while True: pass"]
-    spinners = [subprocess.Popen(spin) for _ in range(3 * len(cores))]
-    try:
+    with every_core_busy():
         done = run(f"""
             threads: {threads}
             inputs: {{x: [512, 512]}}
             variants: {{once: {{call: x @ x}}, thrice: {{call: x @ x @ x @ x}}}}
             checks: {{timing: {{budget: 0.4}}}}
             """)
-    finally:
-        for spinner in spinners:
-            spinner.kill()
-            spinner.wait()
     result = done.one("thrice", FORWARD)
     if threads == 1:
         assert result["metrics"]["speedup"] < 1

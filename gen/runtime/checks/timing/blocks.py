@@ -16,7 +16,7 @@ from ...values.kinds import is_plain
 from ...values.snapshot import Snapshot, point_at
 from ...values.trees import tensors_in
 from .renewal import renew_inputs
-from .stalls import Usage
+from .stalls import HELPING, Usage
 from .stopwatch import loop_overhead, stopwatch_for, time_on_host
 
 # Old memory is held up to this size, so that the allocator cannot hand it out again.
@@ -69,6 +69,7 @@ class BlockRunner:
             inputs.restore()
         self.page_faults: list[float] = []  # For each call, by block.
         self.shared_blocks = self.renewals = 0
+        self.own_cpu = self.all_cpu = 0.0
         self.remembers = False
         self.is_fresh = False  # Whether every call gets new inputs.
         self.calls = self.blocks = self.restored_at = 0
@@ -100,6 +101,8 @@ class BlockRunner:
         used = before.since()
         self.page_faults.append(used.page_faults / calls)
         self.shared_blocks += not used.is_alone
+        self.own_cpu += used.own_cpu
+        self.all_cpu += used.all_cpu
         if used.is_alone and used.own_cpu:
             seconds = min(seconds, used.own_cpu)  # Without the time for which others had the core.
         per_block, per_call = loop_overhead(len(args))
@@ -108,9 +111,10 @@ class BlockRunner:
 
     @property
     def is_alone(self) -> bool:
-        return self.prepared.device.type == "cpu" and 2 * self.shared_blocks <= len(
-            self.page_faults
-        )
+        """On a busy machine a helper may miss most blocks, while the caller spins for it."""
+        is_helped = self.all_cpu > (1 + HELPING) * self.own_cpu
+        is_shared = is_helped or 2 * self.shared_blocks > len(self.page_faults)
+        return self.prepared.device.type == "cpu" and not is_shared
 
     def renew(self) -> bool:
         """Gives the work inputs that it has never seen, if it has tensors to draw."""

@@ -49,16 +49,20 @@ def numbers_in(path: str, pattern: str) -> list[int]:
     return []
 
 
+def queued_seconds() -> float:
+    """So far: how long this process's threads have waited for a core."""
+    tasks = glob.glob("/proc/self/task/*/schedstat")
+    return sum(sum(numbers_in(path, r"\d+ (\d+)")) for path in tasks) / 1e9
+
+
 def lost_seconds() -> tuple[float, float]:
     """So far: what this process's threads lost to the machine, and what others got of it."""
-    tasks = glob.glob("/proc/self/task/*/schedstat")
-    queued = sum(sum(numbers_in(path, r"\d+ (\d+)")) for path in tasks) / 1e9
     throttled = sum(numbers_in("/sys/fs/cgroup/cpu.stat", r"throttled_usec (\d+)")) / 1e6
     throttled += sum(numbers_in("/sys/fs/cgroup/cpu/cpu.stat", r"throttled_time (\d+)")) / 1e9
     ticks = numbers_in("/proc/stat", r"cpu ((?: \d+){8})") or [0] * 8
     stolen = ticks[7] / 100 / (os.cpu_count() or 1)
     others = sum(ticks[:3]) / 100 - sum(os.times()[:4])
-    return queued + throttled + stolen, others + throttled + stolen
+    return queued_seconds() + throttled + stolen, others + throttled + stolen
 
 
 def trim_heap() -> None:

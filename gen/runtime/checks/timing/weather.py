@@ -1,6 +1,7 @@
 """The machine's state while rounds ran, and which of them can be trusted. Needs no torch."""
 
 import contextlib
+import itertools
 import math
 import os
 import platform
@@ -25,6 +26,7 @@ PROBE_EVERY, PROBES, CORES_TRIED = 1e-3, 12, 3
 REMEMBERED_SECONDS = 24 * 3600
 
 Chosen = dict[int, list[int]]  # Rounds, by rebuild.
+Mark = tuple[float, float, float]  # A time, and the `lost_seconds` by then.
 
 
 @dataclass
@@ -46,6 +48,15 @@ def busy_since(began: float, before: tuple[float, float]) -> bool:
     """From the time and the `lost_seconds` of a start."""
     lost = [now - then for now, then in zip(lost_seconds(), before, strict=True)]
     return min(lost) > CROWDED * (time.monotonic() - began) > 0
+
+
+def crowded_spans(spans: list[tuple[Mark, Mark]]) -> set[int]:
+    """Those in which work on several threads had to share its cores."""
+    seconds, lost, others = ([new[n] - old[n] for old, new in spans] for n in range(3))
+    # More threads than cores wait for each other too, but that is the work's own doing.
+    if sum(others) <= CROWDED * sum(seconds):
+        return set()
+    return {k for k in range(len(spans)) if lost[k] >= CROWDED * seconds[k]}
 
 
 def best_of_late(own: float) -> float:
@@ -118,7 +129,7 @@ class MachineGauge(Gauge):
         self.is_alone, self.probed_at, self.pace = is_alone, 0.0, 0.0
         self.shuffler = random.Random()
         MachineGauge.best_pace = best_of_late(self.best_pace)
-        self.marks: list[tuple[float, float, float]] = []
+        self.marks: list[Mark] = []
 
     def probe(self) -> float:
         """For the same share of the time, whatever the length of a round."""
@@ -159,9 +170,4 @@ class MachineGauge(Gauge):
 
     def crowded(self) -> set[int]:
         marks = [*self.marks, (time.monotonic(), *lost_seconds())]
-        seconds, _, others = (new - old for new, old in zip(marks[-1], marks[0], strict=True))
-        # More threads than cores wait for each other too, but that is the work's own doing.
-        if others <= CROWDED * seconds or self.is_alone():
-            return set()
-        spans = enumerate(zip(marks, marks[1:], strict=False))
-        return {k for k, (old, new) in spans if new[1] - old[1] >= CROWDED * (new[0] - old[0])}
+        return set() if self.is_alone() else crowded_spans(list(itertools.pairwise(marks)))
