@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from support import ROOT, read_results, run_script
+from support import ROOT, read_results, run_script, write_spec
 
 pytestmark = pytest.mark.slow
 
@@ -131,3 +131,22 @@ def test_the_stress_page_shows_what_its_spec_finds(run):
     spec, shown = re.search(r"```yaml\n(.*?)```\n\n```console\n(.*?)```", page, re.S).groups()
     replays = re.compile("replay: .*")
     assert replays.findall(run(spec).printed) == replays.findall(shown) != []
+
+
+def test_the_readme_shows_what_explain_finds(specgen, capfd):
+    readme = (ROOT / "README.md").read_text("utf-8")
+    for text, name in re.findall(r"```\w+\n(# (\S+\.(?:yaml|py))\n.*?)```", readme, re.S):
+        write_spec(".", text, name)
+    specgen("explain", "specs", "--budget", "0.05")
+    printed = capfd.readouterr().out
+    shown = re.findall(r"with x scaled by \S+|made in `.*`|with the baseline's values.*", readme)
+    assert len(shown) == 4 and all(words in printed for words in shown)
+
+
+def test_the_python_page_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    page, names = (ROOT / "docs/python.md").read_text("utf-8"), {}
+    for code in re.findall(r"```python\n(.*?)```", page, re.S):
+        exec(code, names)
+    assert re.search("FAILED: .*", page)[0] in capsys.readouterr().out
+    assert names["results"].ok and names["script"].samefile("out/relu.py")
