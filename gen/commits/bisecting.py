@@ -67,9 +67,14 @@ class Bisection:
         say(f"{counted(len(line), 'commit')} after {repository.title_of(good)}\n")
         with self.trials.stack:
             if not self.show(bad, self.trials.diagnose(good, bad, self.least)).is_bad:
+                speed = f"slowed none by more than {self.threshold * 100:g}%"
+                if "timing" not in self.trials.planner.selection.checks_of(
+                    self.trials.compiled.spec
+                ):
+                    speed = "was not timed, which needs the `timing` check"
                 say(
-                    f"\nNOT FOUND: {bad_name} broke no result, and slowed none by more than"
-                    f" {self.threshold * 100:g}%; changes that are not committed do not count"
+                    f"\nNOT FOUND: {bad_name} broke no result, and {speed};"
+                    " changes that are not committed do not count"
                 )
                 return 3
             parent, suspects = self.search(good, bad)

@@ -56,16 +56,28 @@ def write_tree(repository: Path, commit: str, folder: Path) -> None:
             write_tree(repository / name, facts.split()[2], folder / name)
 
 
-def lend_missing(tree: Path, folder: Path) -> None:
+def versioned_paths(root: Path) -> set[Path]:
+    """With their folders. Adding such a file is a change like any other, unless it is a spec's."""
+    listed = git(root, "ls-files", "-z", "--recurse-submodules")
+    listed += git(root, "ls-files", "-z", "--others", "--exclude-standard")
+    names = (Path(name) for name in listed.split("\0") if name)
+    files = (name for name in names if "specs" not in name.parent.parts)
+    return {root / path for name in files for path in (name, *name.parents)}
+
+
+def lend_missing(tree: Path, folder: Path, withheld: set[Path]) -> None:
     """Links to what the commit lacks, such as weights that git ignores, but not to Python."""
     for today in tree.iterdir():
         then = folder / today.name
         if not os.path.lexists(then):
             is_python = today.suffix == ".py" or os.path.exists(today / "__init__.py")
-            if not (is_python or today.name in (".git", "__pycache__")):
+            if is_python or today.name in (".git", "__pycache__"):
+                continue
+            if today not in withheld:
+                folder.mkdir(parents=True, exist_ok=True)
                 then.symlink_to(today)
-        elif all(path.is_dir() and not path.is_symlink() for path in (today, then)):
-            lend_missing(today, then)
+        if today.is_dir() and not (today.is_symlink() or then.is_symlink() or then.is_file()):
+            lend_missing(today, then, withheld)
 
 
 @dataclass(frozen=True)
@@ -141,5 +153,5 @@ class Repository:
             if self.setup:
                 self.build(checkout, self.setup)
             # Last, so that a build cannot write through the links.
-            lend_missing(self.root, Path(checkout.folder))
+            lend_missing(self.root, Path(checkout.folder), versioned_paths(self.root))
             yield checkout

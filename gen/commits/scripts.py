@@ -7,7 +7,7 @@ from ..compiler.analysis.model import Code
 from ..compiler.api import Compiled, compile_document, only_checks
 from ..compiler.emitting.render import render
 from ..compiler.errors import SpecError
-from ..compiler.reading.load import parse, read_source
+from ..compiler.reading.load import load, parse
 from ..runtime.across.checkout import Checkout
 from ..runtime.live.scenario_text import ScenarioText
 
@@ -44,6 +44,6 @@ def is_changed_since(checkout: Checkout, today: Compiled) -> bool:
     source = today.document.source
     then = Path(checkout.moved(str(source.path)))
     try:
-        return checkout.is_todays(str(then)) or read_source(then).lines() != source.lines()
+        return checkout.is_todays(str(then)) or load(then).root.data() != parse(source).root.data()
     except SpecError:
         return True

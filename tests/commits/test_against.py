@@ -196,7 +196,28 @@ def test_only_a_changed_spec_excuses_a_commit_that_does_not_run(repository, agai
     done = against(revision="HEAD~1")
     assert done.code == 0 and "cannot import name 'more'" in verdict(done, variant="new")["reason"]
     assert verdict(done, variant="old")["status"] == "pass"
+    repository.write({"specs/work.yaml": newer + "# A comment is no change."})
     assert against().code == 1
+
+
+@pytest.mark.parametrize("is_committed", [True, False])
+def test_a_new_data_file_is_part_of_the_change(repository, against, is_committed):
+    spec = """
+    imports: [from glob import glob]
+    variants:
+      tuned: {call: torch.tensor(len(glob("data/*/*.json")))}
+      ignored: {call: torch.tensor(len(glob("data/*/*.pt")))}
+      fixture: {call: torch.tensor(len(glob("specs/*.txt")))}
+    path: ../src
+    code: import mylib
+    checks: {memory: }
+    """
+    base = repository.commit(FILES | {"specs/work.yaml": spec, ".gitignore": "*.pt"})
+    added = dict.fromkeys(["data/new/a.json", "data/new/a.pt", "specs/a.txt"], "1")
+    (repository.commit if is_committed else repository.write)(added)
+    done = against(revision=base)
+    found = [verdict(done, variant=name)["status"] for name in ("tuned", "ignored", "fixture")]
+    assert found == ["fail", "pass", "pass"]
 
 
 def test_a_built_library_is_never_borrowed_and_setup_builds_it(repository, against):

@@ -87,7 +87,7 @@ def test_it_finds_what_only_the_specs_own_checks_show(specgen, history):
 def test_it_says_when_there_is_nothing_to_find_or_to_start_from(specgen, history):
     commits = history([UNLOADABLE, RIGHT, RIGHT])
     code, lines = bisect(specgen, commits[1])
-    assert code == 3 and lines[-1].startswith("NOT FOUND")
+    assert code == 3 and lines[-1].startswith("NOT FOUND") and "was not timed" in lines[-1]
     code, lines = bisect(specgen, commits[0])
     assert code == 1 and f"{commits[0]} does not load: SyntaxError" in lines[-1]
     code, lines = bisect(specgen, commits[2], "--bad", commits[1])
