@@ -9,6 +9,7 @@ from typing import Any, get_args
 import click
 
 from .compiler.analysis.model import Harness
+from .running.supervise import TIMEOUT
 from .runtime.checks.timing.ratios import MIN_REBUILDS
 
 
@@ -44,7 +45,7 @@ new_file = click.Path(dir_okay=False, path_type=Path)
 timeout_option = click.option(
     "--timeout",
     type=Positive(),
-    default=600,
+    default=TIMEOUT,
     show_default=True,
     help="Seconds without progress after which a variant counts as hung.",
 )

@@ -54,6 +54,7 @@ class Results(Sequence[Result]):
         self._content = path.read_bytes()
         self._file = reading.read_results(path, keeps_samples=True)
         self._results = list(map(result_of, self._file.records))
+        self._exit_code = conclusion_of(self._file)[0]
 
     @overload
     def __getitem__(self, index: int) -> Result: ...
@@ -71,7 +72,7 @@ class Results(Sequence[Result]):
     @property
     def exit_code(self) -> int:
         """0 if all is well, 1 for a failure, and 3 if a check proved nothing."""
-        return conclusion_of(self._file)[0]
+        return self._exit_code
 
     @property
     def ok(self) -> bool:

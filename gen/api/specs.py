@@ -19,6 +19,7 @@ from ..running.local import run_here
 from ..running.selection import Selection
 from ..running.sides import Sides
 from ..running.suite import Suite
+from ..running.supervise import TIMEOUT
 from .arguments import Names, as_flag, assignments, document_of, listed
 from .results import Results, load
 
@@ -82,7 +83,7 @@ def run(
     min_speedup: float | None = None,
     restarts: int | None = None,
     strict: bool = False,
-    timeout: float = 600,
+    timeout: float = TIMEOUT,
     out: AnyPath = "specgen-out",
     name: str = "spec",
     verbose: bool = False,

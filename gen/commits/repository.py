@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..building.layout import specs_folder
 from ..errors import Fault, UsageFault
 from ..runtime.across.checkout import Checkout
 
@@ -61,7 +62,7 @@ def versioned_paths(root: Path) -> set[Path]:
     listed = git(root, "ls-files", "-z", "--recurse-submodules")
     listed += git(root, "ls-files", "-z", "--others", "--exclude-standard")
     names = (Path(name) for name in listed.split("\0") if name)
-    files = (name for name in names if "specs" not in name.parent.parts)
+    files = (name for name in names if not specs_folder(name.parent))
     return {root / path for name in files for path in (name, *name.parents)}
 
 

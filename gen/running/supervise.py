@@ -13,6 +13,8 @@ from .child import Death, watch_child
 from .launch import Launch
 from .orders import Barred, Progress
 
+TIMEOUT = 600  # The default for seconds without progress.
+
 
 @dataclass
 class ScriptRun:

@@ -10,11 +10,10 @@ from ..running.jobs import Planner
 from ..running.journal import unit_of
 from ..running.orders import unit_key
 from ..running.selection import Selection
-from ..running.supervise import ScriptRun
+from ..running.supervise import TIMEOUT, ScriptRun
 from ..runtime.core.results import Record
 from ..runtime.core.sweep import expand_cases
 
-TIMEOUT = 600
 Seat = tuple[str, str]  # A case on a device, and a variant.
 
 

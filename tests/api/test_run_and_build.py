@@ -52,8 +52,15 @@ def test_a_dict_runs_and_its_results_are_objects_tables_and_files(specgen, capfd
     assert Path("mine.json").read_text() == "[1]"
 
 
-def test_a_run_that_proves_nothing_is_not_ok_even_from_its_file():
-    results = api.run(PAIR | {"imports": ["import nowhere"]}, variants="mine")
+ONLY_THE_BASELINE_RUNS = {
+    "variants": {"plain": {"call": "x"}, "mine": {"call": "x", "imports": ["import nowhere"]}},
+    "checks": {"equivalence": {"assert": ["output.numel() == n"]}},
+}
+
+
+@pytest.mark.parametrize("changes", [{"imports": ["import nowhere"]}, ONLY_THE_BASELINE_RUNS])
+def test_a_run_that_proves_nothing_is_not_ok_even_from_its_file(changes):
+    results = api.run(PAIR | changes, variants="mine")
     results.save("r.json")
     assert (results.exit_code, api.load("r.json").exit_code) == (3, 3)
     with pytest.raises(AssertionError, match="NOT PROVEN"):
