@@ -6,10 +6,12 @@ Usage: equivalence_accuracy.py [OUT.json] [--tuning]
 import collections
 import contextlib
 import dataclasses
+import gc
 import io
 import itertools
 import json
 import logging
+import multiprocessing
 import sys
 import tempfile
 import warnings
@@ -62,7 +64,7 @@ def judge(pair, seeds, with_peers=True):
             results = results_of(lineup, "equivalence")
             row = {"family": pair.family, "pair": str(pair), "is_bug": pair.is_bug, "seed": seed}
             row |= {
-                "specgen": verdict_of(r.status for r in results),
+                "specgen": str(verdict_of(r.status for r in results)),
                 "reasons": [r.reason for r in results],
             }
             if with_peers:
@@ -71,6 +73,16 @@ def judge(pair, seeds, with_peers=True):
                 }
             torch.compiler.reset()
             yield row
+
+
+def rows_of(pair, seeds, with_peers):
+    return list(judge(pair, seeds, with_peers))
+
+
+def each_apart(work, jobs):
+    """Each in a new process and on one thread, so that none slows the ones after it."""
+    with multiprocessing.get_context("fork").Pool(None, torch.set_num_threads, [1], 1) as pool:
+        return pool.starmap(work, jobs, chunksize=1)
 
 
 def smallest_caught(baseline, variant, top, dtype):
@@ -123,11 +135,13 @@ def print_rates(rows):
 def main(args):
     warnings.simplefilter("ignore")
     logging.disable(logging.ERROR)
+    gc.freeze()  # A check collects garbage, and would walk all of torch each time.
     pairs = [pair for pair in CORRECT + BUGS if pair.family in TUNING or "--tuning" not in args]
-    rows = [row for pair in pairs for row in judge(pair, SEEDS)]
-    many = [
-        row for pair in pairs if pair.family in CHANCY for row in judge(pair, range(100), False)
-    ]
+    rows = sum(each_apart(rows_of, [(pair, SEEDS, True) for pair in pairs]), [])
+    print(f"{len(CORRECT)} correct pairs and {len(BUGS)} bugs, {len(SEEDS)} seeds each.\n")
+    print_rates(rows)
+    chancy = [(pair, range(100), False) for pair in pairs if pair.family in CHANCY]
+    many = sum(each_apart(rows_of, chancy), [])
     for row in rows + many:
         if row["specgen"] != ("fail" if row["is_bug"] else "pass"):
             print(
@@ -137,8 +151,6 @@ def main(args):
                 *filter(None, row["reasons"]),
                 file=sys.stderr,
             )
-    print(f"{len(CORRECT)} correct pairs and {len(BUGS)} bugs, {len(SEEDS)} seeds each.\n")
-    print_rates(rows)
     print("\n| Over 100 seeds | Runs | pass | inconclusive | fail |\n|---|---|---|---|---|")
     for name, is_bug in itertools.product(sorted(CHANCY), (False, True)):
         found = [r["specgen"] for r in many if (r["family"], r["is_bug"]) == (name, is_bug)]
@@ -147,7 +159,8 @@ def main(args):
     dtypes, sizes = ("float64", "float32", "float16", "bfloat16"), {}
     print(f"\n| Smallest bug caught on all seeds | {' | '.join(dtypes)} |\n|---|---|---|---|---|")
     for name, bug in SIZED_BUGS.items() if "--tuning" not in args else ():
-        sizes[name] = {dtype: smallest_caught(*bug, dtype) for dtype in dtypes}
+        found = each_apart(smallest_caught, [(*bug, dtype) for dtype in dtypes])
+        sizes[name] = dict(zip(dtypes, found, strict=True))
         print(
             f"| {name} | {' | '.join(f'{size:.0e}' if size else 'none' for size in sizes[name].values())} |".replace(
                 "e-0", "e-"
