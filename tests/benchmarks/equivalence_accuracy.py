@@ -81,7 +81,8 @@ def rows_of(pair, seeds, with_peers):
 
 def each_apart(work, jobs):
     """Each in a new process and on one thread, so that none slows the ones after it."""
-    with multiprocessing.get_context("fork").Pool(None, torch.set_num_threads, [1], 1) as pool:
+    forking = multiprocessing.get_context("fork")
+    with forking.Pool(initializer=torch.set_num_threads, initargs=[1], maxtasksperchild=1) as pool:
         return pool.starmap(work, jobs, chunksize=1)
 
 
