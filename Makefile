@@ -46,23 +46,24 @@ test-compat: $(INSTALLED) .compat/2.8.0/installed .compat/2.14.1/installed
 	$(BIN)/python tests/compat.py .compat/2.8.0/bin/python $(BIN)/python .compat/2.14.1/bin/python
 	$(BIN)/pytest -q tests/runtime/across -k real_versions
 
-# About four hours, on a machine that is doing nothing else.
+# About five hours, on a machine that is doing nothing else.
 bench: export PYTHONPATH := tests
 bench: $(INSTALLED)
 	mkdir -p build/bench
 	$(BIN)/python tests/benchmarks/timing_accuracy.py build/bench/timing.json
-	$(BIN)/python tests/benchmarks/rerun_accuracy.py build/bench/reruns.json
+	$(BIN)/python tests/benchmarks/rerun_accuracy.py build/bench/reruns.json --busy-runs 3
 	$(BIN)/python tests/benchmarks/overheads.py build/bench/overheads.json
 	$(BIN)/python tests/benchmarks/environment_accuracy.py build/bench/environments.json
 	$(BIN)/python tests/benchmarks/gate_accuracy.py build/bench/gate.json
 	$(BIN)/python tests/benchmarks/equivalence_accuracy.py build/bench/equivalence.json
 	$(BIN)/python tests/benchmarks/stress_accuracy.py build/bench/stress.json
 	rm -f build/bench/operators.json
-	$(BIN)/python tests/benchmarks/stress_operators.py build/bench/operators.json
+	$(BIN)/python tests/benchmarks/stress_operators.py build/bench/operators.json --budget 4
 	$(BIN)/python tests/benchmarks/explain_accuracy.py build/bench/explain.json
 	$(BIN)/python tests/benchmarks/capture_accuracy.py
 	$(BIN)/python tests/benchmarks/serving.py
 	$(BIN)/python tests/benchmarks/large_reports.py
 	$(BIN)/python tests/benchmarks/large_tensors.py
 	$(BIN)/python tests/benchmarks/training_step.py
+	$(BIN)/python tests/benchmarks/training_step.py --full
 	$(BIN)/python tests/benchmarks/build_speed.py
