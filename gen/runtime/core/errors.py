@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 HARNESS_LINE = sys._getframe().f_lineno
 LIBRARIES = re.compile(rf"^<|^{re.escape(os.path.dirname(os.__file__))}|\b(site|dist)-packages\b")
+COLOURS = re.compile(r"\x1b\[[\d;]*m")
 # A stray sys.exit(0) in a variant must not end the run as a success.
 FAILURES = (Exception, SystemExit)
 
@@ -47,6 +48,7 @@ def explain(error: BaseException) -> str:
     if isinstance(error, (Skip, Refusal)):
         return str(error)
     text = "\n".join(f"{type(error).__name__}: {error}".strip().splitlines()[:12])
+    text = COLOURS.sub("", text)  # As the ONNX exporter's, which reports would show as codes.
     steps = traceback.walk_tb(error.__traceback__)
     own = traceback.StackSummary.extract(step for step in steps if is_users(*step))
     for frame in reversed(own):

@@ -58,6 +58,17 @@ def test_a_variant_that_cannot_be_prepared_is_an_error(run, variant, told):
     assert told in done.reason("b")
 
 
+def test_an_error_is_told_without_its_colours(run):
+    done = run(r"""
+        code: |
+          def export():
+              raise ValueError("failed at \x1b[96mstep 1/3\x1b[0m, see x[0]")
+        call: export()
+        checks: {timing: }
+    """)
+    assert "ValueError: failed at step 1/3, see x[0]" in done.results[0]["reason"]
+
+
 def test_a_model_built_from_model_keeps_its_values(run):
     done = run(MODELS % "{model: '(model.weight.data.mul_(2), model)[1]'}")
     assert done.status("b") == "fail"
