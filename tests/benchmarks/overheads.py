@@ -40,13 +40,13 @@ def first_time(lineup):
 
 
 def against_timeit():
-    """Turn by turn, both as the median of short blocks."""
+    """Turn by turn, both as the mean time of a call."""
     script, ratios = load_script(script_of(TINY)), []
     timer = timeit.Timer("x.neg()", "x = make(4)", globals={"make": torch.randn})
     for _ in range(30):
         ours = first_time(lineup_of(script, "--budget", 0.05))["seconds"]
         with torch.no_grad():
-            ratios.append(ours / (statistics.median(timer.repeat(50, 300)) / 300))
+            ratios.append(ours / (timer.timeit(15_000) / 15_000))
     yield "A 1 µs operator's time, over `timeit`'s", "0.95 to 1.05", f"{statistics.median(ratios):.3f}"
 
 
