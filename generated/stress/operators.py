@@ -57,7 +57,11 @@ def scenario():
                 known_failures=KnownFailures(
                     [
                         {
-                            "when": lambda op: op in ("elu", "selu", "expm1", "erf"),
+                            "when": lambda op: op == "erf"
+                            or (
+                                op in ("elu", "selu", "expm1")
+                                and torch.__version__ < (2, 14)
+                            ),
                             "reason": "its vector code loses relative precision near zero",
                         }
                     ]

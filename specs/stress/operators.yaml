@@ -12,7 +12,7 @@ variants:
   compile:
     backend: compile
     known_failures:
-      - when: op in ("elu", "selu", "expm1", "erf")
+      - when: op == "erf" or (op in ("elu", "selu", "expm1") and torch.__version__ < (2, 14))
         reason: its vector code loses relative precision near zero
   onnxruntime:
     backend: onnxruntime
