@@ -11,13 +11,13 @@ import io
 import itertools
 import json
 import logging
-import multiprocessing
 import sys
 import tempfile
 import warnings
 from pathlib import Path
 
 import torch
+from apart import each_apart
 from torch._dynamo.utils import same
 
 from corpus import BUGS, CHANCY, CORRECT, SIZED_BUGS, TUNING, Pair, verdict_of
@@ -56,7 +56,8 @@ def peers_agree(script, lineup, pair):
     return found
 
 
-def judge(pair, seeds, with_peers=True):
+def judge(pair, seeds, with_peers):
+    rows = []
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         script = load_script(build_script(folder, pair.spec()))
         for seed in seeds:
@@ -72,18 +73,8 @@ def judge(pair, seeds, with_peers=True):
                     k: "pass" if v else "fail" for k, v in peers_agree(script, lineup, pair).items()
                 }
             torch.compiler.reset()
-            yield row
-
-
-def rows_of(pair, seeds, with_peers):
-    return list(judge(pair, seeds, with_peers))
-
-
-def each_apart(work, jobs):
-    """Each in a new process and on one thread, so that none slows the ones after it."""
-    forking = multiprocessing.get_context("fork")
-    with forking.Pool(initializer=torch.set_num_threads, initargs=[1], maxtasksperchild=1) as pool:
-        return pool.starmap(work, jobs, chunksize=1)
+            rows.append(row)
+    return rows
 
 
 def smallest_caught(baseline, variant, top, dtype):
@@ -138,11 +129,11 @@ def main(args):
     logging.disable(logging.ERROR)
     gc.freeze()  # A check collects garbage, and would walk all of torch each time.
     pairs = [pair for pair in CORRECT + BUGS if pair.family in TUNING or "--tuning" not in args]
-    rows = sum(each_apart(rows_of, [(pair, SEEDS, True) for pair in pairs]), [])
+    rows = sum(each_apart(judge, [(pair, SEEDS, True) for pair in pairs]), [])
     print(f"{len(CORRECT)} correct pairs and {len(BUGS)} bugs, {len(SEEDS)} seeds each.\n")
     print_rates(rows)
     chancy = [(pair, range(100), False) for pair in pairs if pair.family in CHANCY]
-    many = sum(each_apart(rows_of, chancy), [])
+    many = sum(each_apart(judge, chancy), [])
     for row in rows + many:
         if row["specgen"] != ("fail" if row["is_bug"] else "pass"):
             print(

@@ -3,13 +3,13 @@
 import argparse
 import collections
 import json
-import multiprocessing
 import statistics
 import tempfile
 import time
 from pathlib import Path
 
 import torch
+from apart import each_apart
 
 from driving import lineup_of, load_script, results_of
 from mutants import Oracle, mutants_of
@@ -55,9 +55,7 @@ def judge(script, family, name, seed):
     return found | {rule: allclose_rejects(lineup, name, s, family) for rule, s in RULES.items()}
 
 
-def try_family(job):
-    index, dtype, seeds = job
-    torch.set_num_threads(1)
+def try_family(index, dtype, seeds):
     family, rows = FAMILIES[index], []
     oracle = Oracle(family, script_of(family, {}, dtype), getattr(torch, dtype))
     mutated = {k: v for k, v in mutants_of(family.kernel).items() if oracle.depends_on_input(v)}
@@ -98,7 +96,7 @@ def main():
     parser.add_argument("out", nargs="?", type=Path, help="a JSON file for every run")
     parser.add_argument("--split", choices=["tuning", "held-out"], help="only these families")
     parser.add_argument("--seeds", type=int, default=5, help="for each correct pair")
-    parser.add_argument("--processes", type=int, default=multiprocessing.cpu_count())
+    parser.add_argument("--processes", type=int, help="by default, one for each core")
     flags, rows = parser.parse_args(), []
     jobs = [
         (index, dtype, flags.seeds)
@@ -106,11 +104,10 @@ def main():
         if flags.split in (None, "held-out" if family in HELD_OUT else "tuning")
         for dtype in ("float32", "bfloat16")
     ]
-    with multiprocessing.get_context("fork").Pool(flags.processes, maxtasksperchild=1) as pool:
-        for found in pool.imap_unordered(try_family, jobs):
-            rows += found
-            if flags.out:
-                flags.out.write_text(json.dumps(rows))
+    for found in each_apart(try_family, jobs, flags.processes):
+        rows += found
+        if flags.out:
+            flags.out.write_text(json.dumps(rows))
     print_tables(rows)
 
 
