@@ -2914,18 +2914,18 @@ class Lineup:
 
 
 # ---- Naming the best variant, of those whose checks all hold.
-class Standing(NamedTuple):
+class GoalValue(NamedTuple):
     value: float
     low: float
     high: float
 
 
-def standing_of(metrics: dict[str, Any], metric: str, field: str) -> Standing | None:
+def goal_value_of(metrics: dict[str, Any], metric: str, field: str) -> GoalValue | None:
     if isinstance(found := metrics.get(metric), dict):
         named = {"mean": ("low", "high"), "change": ("change_low", "change_high")}
         if field not in found:
             return None
-        return Standing(found[field], *(found[end] for end in named.get(field, (field, field))))
+        return GoalValue(found[field], *(found[end] for end in named.get(field, (field, field))))
     if not isinstance(found, (int, float)):
         return None
     if "speedup" in metrics and (metric == "seconds" or metric.endswith("_per_second")):
@@ -2933,10 +2933,10 @@ def standing_of(metrics: dict[str, Any], metric: str, field: str) -> Standing | 
             metrics.get(k, far) / metrics["speedup"]
             for k, far in (("speedup_low", 1e-9), ("speedup_high", 1e9))
         ]
-        return Standing(
+        return GoalValue(
             found, *sorted(found / e if metric == "seconds" else found * e for e in ends)
         )
-    return Standing(
+    return GoalValue(
         found, metrics.get(f"{metric}_low", found), metrics.get(f"{metric}_high", found)
     )
 
@@ -2961,13 +2961,13 @@ class Choose(Check):
         check, metric, field, *_ = *goal.split("."), "mean"
         if not (results := [result for result in lineup.found if result.check == check]):
             return
-        standings, out = dict[str, Standing](), dict[str, str]()
+        standings, out = dict[str, GoalValue](), dict[str, str]()
         for name in lineup.names:
             # Of several phases, the first.
             metrics = next((dict(r.metrics) for r in results if r.variant == name), {})
             if name == lineup.baseline and metrics and metric.endswith(("speedup", "_ratio")):
                 metrics = {metric: 1}
-            standing = standing_of(metrics, metric, field)
+            standing = goal_value_of(metrics, metric, field)
             if (
                 (reason := self.objection(lineup, name))
                 or not standing
@@ -5598,7 +5598,7 @@ Mark = tuple[float, float, float]  # A time, and the `lost_seconds` by then.
 
 
 @dataclass
-class Weather:
+class MachineState:
     pace: float = 0  # The calibration's seconds.
     slowness: float = 0  # Against the machine's best, as a log, and 0 unless it is clear.
     is_busy: bool = False
@@ -5643,7 +5643,7 @@ def best_of_late(own: float) -> float:
 
 
 @dataclass
-class Gauge:
+class LoadMonitor:
     """This one sees nothing wrong."""
 
     paces: list[list[float]] = field(default_factory=list)  # By rebuild and round.
@@ -5683,12 +5683,12 @@ class Gauge:
         }
         return {k: rounds for k, rounds in found.items() if rounds}
 
-    def weather(self, chosen: Chosen) -> Weather:
+    def machine_state(self, chosen: Chosen) -> MachineState:
         pace = statistics.median(self.paces[k][index] for k in chosen for index in chosen[k])
-        return Weather(pace, self.slowness(pace), self.is_busy())
+        return MachineState(pace, self.slowness(pace), self.is_busy())
 
 
-class MachineGauge(Gauge):
+class MachineMonitor(LoadMonitor):
     best_pace: ClassVar[float] = math.inf
 
     def __init__(self, is_alone: Callable[[], bool]) -> None:
@@ -5696,14 +5696,14 @@ class MachineGauge(Gauge):
         self.paces = []
         self.is_alone, self.probed_at, self.pace = is_alone, 0.0, 0.0
         self.shuffler = random.Random()
-        MachineGauge.best_pace = best_of_late(self.best_pace)
+        MachineMonitor.best_pace = best_of_late(self.best_pace)
         self.marks: list[Mark] = []
 
     def probe(self) -> float:
         """For the same share of the time, whatever the length of a round."""
         due = min((time.monotonic() - self.probed_at) / PROBE_EVERY, PROBES)
         times = [calibrate() for _ in range(max(int(due), 1) * PROBES)]
-        MachineGauge.best_pace = min([self.best_pace, *filter(None, times)])
+        MachineMonitor.best_pace = min([self.best_pace, *filter(None, times)])
         self.probed_at, self.pace = time.monotonic(), statistics.median(times)
         return self.pace
 
@@ -5732,9 +5732,9 @@ class MachineGauge(Gauge):
     def slowness(self, pace: float) -> float:
         return math.log(pace / self.best_pace) if pace > SLOW_PACE * self.best_pace else 0
 
-    def weather(self, chosen: Chosen) -> Weather:
+    def machine_state(self, chosen: Chosen) -> MachineState:
         best_of_late(self.best_pace)
-        return Gauge.weather(self, chosen)
+        return LoadMonitor.machine_state(self, chosen)
 
     def crowded(self) -> set[int]:
         marks = [*self.marks, (time.monotonic(), *lost_seconds())]
@@ -5781,7 +5781,7 @@ class Series:
     cost: float = math.inf  # Of one call with the untimed work around it.
     solo: float = 0
     timed_calls: int = 0
-    weather: Weather = field(default_factory=Weather)
+    machine_state: MachineState = field(default_factory=MachineState)
     rebuilds: list[list[float]] = field(default_factory=list)
 
     @property
@@ -5808,7 +5808,7 @@ class Schedule:
     is_unlike: bool = False  # Then each evicts the other's data and code.
     lead_in: bool = False  # Whether an untimed block goes before each timed one.
     block: float = SHORTEST_BLOCK  # The least that a block lasts.
-    gauge: Gauge = field(default_factory=Gauge)
+    monitor: LoadMonitor = field(default_factory=LoadMonitor)
 
     def stretch(self, one: Series) -> float:
         """Run one variant alone, and give its time once the others have faded."""
@@ -5886,8 +5886,8 @@ class Schedule:
                 one.seconds = typical(recent)
             one.rebuilds.append([])
         if self.is_unlike:
-            self.gauge.seek_calm()
-        self.gauge.begin()
+            self.monitor.seek_calm()
+        self.monitor.begin()
         self.fit_blocks()
 
     def rebuild(self) -> None:
@@ -5900,7 +5900,7 @@ class Schedule:
         for one, seconds in zip(self.series, self.round(calls), strict=True):
             one.rebuilds[-1].append(seconds)
             one.timed_calls += calls or one.calls
-        self.gauge.tick(self.is_unlike)
+        self.monitor.tick(self.is_unlike)
 
     def record_until(self, end: float) -> None:
         while self.clock() < end:
@@ -5916,15 +5916,15 @@ class Schedule:
 
     def lacks_calm(self) -> bool:
         """A slow core holds up like work alike, and so leaves its ratio."""
-        return self.is_unlike and sum(map(len, self.gauge.calm().values())) < EARLIEST_STOP
+        return self.is_unlike and sum(map(len, self.monitor.calm().values())) < EARLIEST_STOP
 
     def trusted(self) -> Chosen:
-        free = self.gauge.free()
+        free = self.monitor.free()
         if not self.is_unlike or self.lacks_calm():
             return free
         # The few calm rounds could miss a cost that comes only now and then.
         is_even = not any(found.is_uneven or found.gap > SUSPECT for found in self.speedups(free))
-        return self.gauge.calm() if is_even else free
+        return self.monitor.calm() if is_even else free
 
     def is_settled(self) -> bool:
         if self.lacks_calm() or len(chosen := self.trusted()) < EARLIEST_STOP:
@@ -5936,7 +5936,7 @@ class Schedule:
         """In short rebuilds, so that a brief calm holds several."""
         can_rebuild = self.is_unlike and len(self.series[0].rebuilds) >= MIN_REBUILDS
         while self.clock() < end:
-            if not (self.lacks_calm() or (can_rebuild and len(self.gauge.calm()) < MIN_REBUILDS)):
+            if not (self.lacks_calm() or (can_rebuild and len(self.monitor.calm()) < MIN_REBUILDS)):
                 return
             if can_rebuild:
                 self.rebuild()
@@ -5944,9 +5944,9 @@ class Schedule:
             self.record_until(min(self.clock() + self.budget / 50, end))
 
     def keep_trusted(self) -> None:
-        weather = self.gauge.weather(chosen := self.trusted())
+        machine_state = self.monitor.machine_state(chosen := self.trusted())
         for one in self.series:
-            one.rebuilds, one.weather = one.among(chosen), weather
+            one.rebuilds, one.machine_state = one.among(chosen), machine_state
 
     def only_rounds(self, end: float) -> None:
         if not self.series[0].rebuilds:
@@ -6017,7 +6017,7 @@ BUSY = (
 
 def compare_times(baseline: Series, variant: Series, bias: float, unlike: float) -> TimingMetrics:
     speedup = Speedup.of(baseline.rebuilds, variant.rebuilds, bias)
-    allowance = rerun_allowance(speedup.value, unlike, baseline.weather.slowness)
+    allowance = rerun_allowance(speedup.value, unlike, baseline.machine_state.slowness)
     speedup = replace(speedup, bias=speedup.bias + allowance)
     likely, sure = speedup.interval(0.95), speedup.interval(SURE)
     p_value = speedup.p_value()
@@ -6051,7 +6051,7 @@ class Findings:
     @cached_property
     def ratios(self) -> dict[str, TimingMetrics]:
         baseline, *others = self.contest.names
-        if baseline not in self.series or self.series[baseline].weather.is_busy:
+        if baseline not in self.series or self.series[baseline].machine_state.is_busy:
             return {}
         return {
             k: compare_times(self.series[baseline], one, self.bias(k), self.unlikeness.get(k, 0))
@@ -6095,7 +6095,7 @@ class Findings:
             result.summary += ", unchecked"
         if found["uneven"]:
             result.summary += ", by the means of uneven calls"
-        if one.weather.slowness and self.unlikeness.get(name):
+        if one.machine_state.slowness and self.unlikeness.get(name):
             result.summary += ", on a slowed core"
         if found["interval_over"] == "rounds":
             result.summary += f", from only {len(result.samples)} rounds"
@@ -6137,9 +6137,9 @@ class Findings:
             disturbed=len(self.series) > 1 and one.disturbance > DISTURBED,
         )
         result.summary = format_seconds(found["seconds"])
-        if one.weather.pace:
-            found["calibration_seconds"] = one.weather.pace
-        if one.weather.is_busy:
+        if one.machine_state.pace:
+            found["calibration_seconds"] = one.machine_state.pace
+        if one.machine_state.is_busy:
             found["busy"] = True
             result.summary += " on a busy machine"
         elif found["disturbed"]:
@@ -6346,9 +6346,9 @@ class Timing(Check):
                 runner.one_by_one = one_by_one
                 series[name] = Series(runner, lineup.options(self, name).min_speedup)
             budget, repeats = self.effort(lineup, next(iter(alive)))
-            gauge = MachineGauge(lambda: all(runner.is_alone for runner in alive.values()))
+            monitor = MachineMonitor(lambda: all(runner.is_alone for runner in alive.values()))
             is_unlike = any(share > UNLIKE for share in found.unlikeness.values())
-            Schedule(list(series.values()), budget, is_unlike=is_unlike, gauge=gauge).measure(
+            Schedule(list(series.values()), budget, is_unlike=is_unlike, monitor=monitor).measure(
                 repeats
             )
             return series
@@ -6842,7 +6842,7 @@ def origins_of(region: Iterable[Entry]) -> Origins:
     return frozenset(entry.origin for entry in region if entry.computes)
 
 
-class Taper(Recorder):
+class BaselineRecorder(Recorder):
     def __init__(self, tape: Tape) -> None:
         super().__init__()
         self.tape = tape
@@ -6868,7 +6868,10 @@ class Substituter(Recorder):
     """Gives chosen entries the baseline's values."""
 
     def __init__(
-        self, baseline: Taper, chosen: dict[EntryKey, Entry], kept: set[EntryKey] | None = None
+        self,
+        baseline: BaselineRecorder,
+        chosen: dict[EntryKey, Entry],
+        kept: set[EntryKey] | None = None,
     ) -> None:
         """The `kept`, by default all, have their own values taped first."""
         super().__init__()
@@ -6890,7 +6893,7 @@ class Substituter(Recorder):
         return self.substitute(entry, tensor, theirs) if theirs else None
 
 
-class Follower(Substituter):
+class AligningRecorder(Substituter):
     """Also gives each value that is the baseline's but for rounding the baseline's very bits.
 
     So every region runs on the baseline's inputs, and what it inherits is not blamed on it.
@@ -6898,7 +6901,7 @@ class Follower(Substituter):
 
     def __init__(
         self,
-        baseline: Taper,
+        baseline: BaselineRecorder,
         chosen: dict[EntryKey, Entry],
         rounding: float,
         is_tight: bool = False,
@@ -7099,7 +7102,7 @@ class Culprit:
 
 @dataclass
 class Attempt:
-    run: Follower
+    run: AligningRecorder
     seen: Observation
 
     def __post_init__(self) -> None:
@@ -7148,7 +7151,7 @@ class Attempt:
 
 
 @dataclass
-class Hunt:
+class FaultSearch:
     subject: Subject
     tape: Tape
     end: float
@@ -7160,13 +7163,13 @@ class Hunt:
 
     def __post_init__(self) -> None:
         subject, rule = self.subject, self.subject.rule
-        self.baseline = subject.record(subject.sides.baseline, Taper(self.tape))
+        self.baseline = subject.record(subject.sides.baseline, BaselineRecorder(self.tape))
         self.rounding = 0 if rule.bitwise else max(rule.rounding, rule.rtol or 0)
         self.is_tight = rule.bitwise
         self.first = self.last = self.follow(self.chosen, self.patterns)
 
     def follow(self, chosen: dict[EntryKey, Entry], patterns: list[Pattern]) -> Attempt:
-        run = Follower(self.baseline, chosen, self.rounding, self.is_tight, patterns)
+        run = AligningRecorder(self.baseline, chosen, self.rounding, self.is_tight, patterns)
         return Attempt(run, self.subject.observe(self.subject.sides.variant, run))
 
     def has_gained(self, attempt: Attempt) -> bool:
@@ -7250,7 +7253,7 @@ class Hunt:
         run = Substituter(self.baseline, chosen, set())
         return self.subject.agrees(self.subject.observe(self.subject.sides.variant, run))
 
-    def run(self) -> "Hunt":
+    def run(self) -> "FaultSearch":
         while True:
             if not self.subject.agrees(self.last.seen):
                 if self.advance():
@@ -7423,11 +7426,11 @@ def describe_culprit(culprit: Culprit, classes: dict[str, str]) -> Place:
     )
 
 
-def errors_along(hunt: Hunt) -> list[tuple[str, float]]:
+def errors_along(search: FaultSearch) -> list[tuple[str, float]]:
     """What each module or line gave, inherited errors and all, against the baseline's."""
-    run, found = hunt.first.run, dict[str, float]()
+    run, found = search.first.run, dict[str, float]()
     for entry in run.entries:
-        theirs = hunt.chosen.get(entry.key) or run.baseline.by_key.get(entry.key)
+        theirs = search.chosen.get(entry.key) or run.baseline.by_key.get(entry.key)
         if entry.sample is None or entry.operator == ENTERS:
             continue
         if entry.value or (theirs and theirs.sample is not None and theirs.count == entry.count):
@@ -7440,11 +7443,11 @@ def errors_along(hunt: Hunt) -> list[tuple[str, float]]:
     return [(k, float(f"{error:.3g}")) for k, error in found.items()][:MOST_PLOTTED]
 
 
-def guess_of(hunt: Hunt) -> tuple[list[Culprit], str]:
+def guess_of(search: FaultSearch) -> tuple[list[Culprit], str]:
     """And why it is no more."""
-    last = hunt.last
-    if hunt.subject.agrees(last.seen):
-        run = hunt.first.run
+    last = search.last
+    if search.subject.agrees(last.seen):
+        run = search.first.run
         rounded = sorted((e for e in run.entries if e.value and e.error), key=lambda e: -e.error)
         if not rounded:
             return [], "it agrees while it is watched, as when its own code compiles"
@@ -7476,17 +7479,17 @@ def report_places(
     answer(result, sentence, places, doubt, details if doubt else [*details, proof])
 
 
-def report_hunt(result: Result, hunt: Hunt) -> None:
-    guesses, doubt = ([], None) if hunt.is_confirmed else guess_of(hunt)
+def report_search(result: Result, search: FaultSearch) -> None:
+    guesses, doubt = ([], None) if search.is_confirmed else guess_of(search)
     places: dict[object, Place] = {}
-    for culprit in filter(lambda culprit: culprit.ours, [*hunt.culprits, *guesses]):
-        place = describe_culprit(culprit, hunt.last.run.classes)
+    for culprit in filter(lambda culprit: culprit.ours, [*search.culprits, *guesses]):
+        place = describe_culprit(culprit, search.last.run.classes)
         is_update = bool(culprit.end.weight)
         key = culprit.end.origin if is_update else (place["where"], place["source"])
         places.setdefault((key, place["backward"]), place)
     proof = "with the baseline's values there, the variant agrees"
-    report_places(result, list(places.values()), doubt, hunt.subject.words, proof)
-    result.metrics = {**result.metrics, "errors": errors_along(hunt)}
+    report_places(result, list(places.values()), doubt, search.subject.words, proof)
+    result.metrics = {**result.metrics, "errors": errors_along(search)}
 
 
 # ---- Calls that were seen, as a graph that can run without the model.
@@ -7764,7 +7767,7 @@ SAME_VALUE = 0.5  # The furthest that a module's output may be from the baseline
 
 
 class Ranker(Substituter):
-    def __init__(self, baseline: Taper) -> None:
+    def __init__(self, baseline: BaselineRecorder) -> None:
         super().__init__(baseline, {}, set())
         self.outputs: dict[int, list[Entry]] = {}
         for entry in baseline.by_key.values():
@@ -7791,7 +7794,7 @@ class Ranker(Substituter):
 
 
 def rank_layers(result: Result, subject: Subject, tape: Tape) -> None:
-    baseline = subject.record(subject.sides.baseline, Taper(tape))
+    baseline = subject.record(subject.sides.baseline, BaselineRecorder(tape))
     run, errors = subject.record(subject.sides.variant, Ranker(baseline)), dict[str, Entry]()
     for entry in run.entries:
         if entry.stands_for and entry.error >= errors.get(entry.key[0], entry).error:
@@ -8013,7 +8016,7 @@ class Regions:
         first, *others = {self.of(entry.site) for entry in entries}
         self.leaders |= dict.fromkeys(others, first)
 
-    def join_by_values(self, run: Follower) -> None:
+    def join_by_values(self, run: AligningRecorder) -> None:
         makers: dict[object, Entry] = {}
         for entry in run.baseline.entries:
             makers.setdefault(entry.value, entry)
@@ -8201,8 +8204,8 @@ class Slowness:
 
     def align_by_values(self, subject: Subject) -> None:
         with contextlib.suppress(*FAILURES), contextlib.closing(Tape()) as tape:
-            baseline = subject.record(subject.sides.baseline, Taper(tape))
-            run = Follower(baseline, {}, subject.rule.rounding)
+            baseline = subject.record(subject.sides.baseline, BaselineRecorder(tape))
+            run = AligningRecorder(baseline, {}, subject.rule.rounding)
             self.regions.join_by_values(subject.record(subject.sides.variant, run))
 
     @functools.cached_property
@@ -8433,20 +8436,20 @@ class Explain(Check):
         return time.monotonic() + budget
 
     @contextlib.contextmanager
-    def searched(self, lineup: Lineup, failure: Result) -> Iterator[Hunt | Narrowing]:
+    def searched(self, lineup: Lineup, failure: Result) -> Iterator[FaultSearch | Narrowing]:
         end = self.deadline(lineup, failure.variant)
         with subject_of_failure(lineup, failure) as subject, contextlib.closing(Tape()) as tape:
             eager = subject.run_eagerly()
             if eager is not subject and eager.agrees(eager.observe(eager.sides.variant)):
                 yield Narrowing(subject, eager, end)
             else:
-                yield Hunt(eager, tape, end).run()
+                yield FaultSearch(eager, tape, end).run()
 
     @own_work("explain the difference")
     def difference(self, lineup: Lineup, failure: Result, result: Result) -> None:
         with self.searched(lineup, failure) as found:
-            if isinstance(found, Hunt):
-                report_hunt(result, found)
+            if isinstance(found, FaultSearch):
+                report_search(result, found)
             else:
                 found.report(result)
 
@@ -8768,7 +8771,7 @@ def percentile_of(ordered: Sequence[float], share: float) -> tuple[float, float,
 
 # ---- What the checks share that go through the data.
 @dataclass
-class Walk:
+class DataPass:
     """The variants on one item after another. One that raises drops out."""
 
     lineup: Lineup
@@ -8870,7 +8873,7 @@ class Latency(Check):
     name, brings = "latency", PROOFS
     requests: int | None = None
 
-    def measure(self, walk: Walk) -> dict[str, Server]:
+    def measure(self, walk: DataPass) -> dict[str, Server]:
         lineup, count = walk.lineup, None
         with walk.guarding(*lineup.names):
             if lineup.scenario.trains:
@@ -8923,7 +8926,7 @@ class Latency(Check):
             result.status = Status.INCONCLUSIVE
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
-        walk, began, before = Walk(lineup, self), time.monotonic(), lost_seconds()
+        walk, began, before = DataPass(lineup, self), time.monotonic(), lost_seconds()
         servers = {k: server for k, server in self.measure(walk).items() if k not in walk.lost}
         fill = partial(self.fill, lineup, servers, busy_since(began, before))
         for name in lineup.names:
@@ -9216,7 +9219,7 @@ class Generation(Check):
             Judge(sides, reference, "output", options).verdict(observation_of(forced)) or Verdict()
         )
 
-    def compare(self, walk: Walk, draw: Draw, found: dict[str, Generations]) -> None:
+    def compare(self, walk: DataPass, draw: Draw, found: dict[str, Generations]) -> None:
         lineup, item, first = walk.lineup, walk.item or 0, None
         with walk.guarding(lineup.baseline):
             first = generate_forced(lineup.prepared(lineup.baseline), draw, [])
@@ -9254,7 +9257,7 @@ class Generation(Check):
                             f"on item {item}, with the baseline's tokens, {own.verdict.reason}"
                         )
 
-    def time(self, walk: Walk, found: dict[str, Generations], budget: float) -> None:
+    def time(self, walk: DataPass, found: dict[str, Generations], budget: float) -> None:
         lineup, shuffler = walk.lineup, random.Random()
         end = time.monotonic() + budget * len(walk.names)
         for done, draw in enumerate(walk.draws(MOST_GENERATIONS, MOST_GENERATIONS), start=1):
@@ -9312,7 +9315,7 @@ class Generation(Check):
         result.summary = ", ".join(filter(None, [result.summary, *words]))
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
-        walk, found = Walk(lineup, self), {name: Generations() for name in lineup.names}
+        walk, found = DataPass(lineup, self), {name: Generations() for name in lineup.names}
         trials, budget = 0, 0.0
         with walk.guarding(*lineup.names):
             trials, budget = (
@@ -9752,7 +9755,7 @@ class Quality(Check):
     def formulas(self) -> dict[str, Formula]:
         return {name: given or BUILT_IN[name] for name, given in self.metrics.items()}
 
-    def measure(self, walk: Walk, draw: Draw, columns: Columns) -> None:
+    def measure(self, walk: DataPass, draw: Draw, columns: Columns) -> None:
         lineup, scope = walk.lineup, draw.values | draw.inputs
         for name in walk.names:
             with walk.guarding(name):
@@ -9813,7 +9816,7 @@ class Quality(Check):
             result.summary += ", unchecked"
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
-        walk, trials = Walk(lineup, self), 0
+        walk, trials = DataPass(lineup, self), 0
         columns: Columns = collections.defaultdict(list)
         with walk.guarding(*lineup.names):
             if (trials := evaluate(self.trials, lineup.case.scope(lineup.baseline))) < 1:
@@ -9966,148 +9969,6 @@ def is_suited(kind: str, tensor: Tensor) -> bool:
     return False
 
 
-# ---- Whether a difference on a harsh input tells nothing of the variant.
-JITTER_SLACK = 3
-# The multiples of a jitter in each attempt. Larger ones cross near ties that a rounded sum can cross.
-JITTERS = ((1, 1, 1), (3, 3, 3), (6, 6, 6))
-OFF_ZERO = 1e-12  # Crosses a kink at zero, and is lost in all else.
-UNDERFLOW = 1e-36
-USUAL_SPREAD = 4  # From a median to the largest of normal values.
-
-
-def jittered(draw: Draw, dtype: torch.dtype | None, size: float, seed: int) -> Draw:
-    """From the values that `dtype` leaves. Unlike a nudge, it parts ties and moves zeros."""
-    generator = torch.Generator().manual_seed(seed)
-
-    def moved(tensor: torch.Tensor) -> torch.Tensor:
-        if not (is_plain(tensor) and tensor.is_floating_point() and tensor.element_size() > 1):
-            return tensor
-        x = tensor.detach().to(dtype)
-        noise = torch.randn(x.shape, generator=generator, dtype=torch.double)
-        made = x + noise * size * (x.abs().nan_to_num(0, 0).double() + OFF_ZERO)
-        return made.to(tensor.dtype).requires_grad_(tensor.requires_grad)
-
-    return replace(draw, inputs=tree_map_only(torch.Tensor, moved, draw.inputs))
-
-
-def usual_size(tensor: torch.Tensor) -> float:
-    """Among the larger of its values, but for a mask's."""
-    pair = Elements(tensor, tensor)
-    return USUAL_SPREAD * scale_floor(pair, pair.sample()[0].abs())
-
-
-def as_wide(value: Any) -> torch.Tensor:
-    tensor = torch.as_tensor(value)
-    tensor = tensor.to_dense() if tensor.is_sparse else tensor
-    return tensor.flatten().to(torch.cdouble if tensor.is_complex() else torch.double)
-
-
-def is_covered(errors: torch.Tensor, moves: torch.Tensor) -> bool:
-    """Rank by rank, as one run may by chance leave any one element where it was."""
-    errors = errors[errors > 0].sort(descending=True).values
-    largest = moves.nan_to_num(0, 0).sort(descending=True).values
-    return bool((errors <= JITTER_SLACK * largest[torch.arange(len(errors)) // 2]).all())
-
-
-@dataclass
-class Excuse:
-    judge: Judge
-    seen: Observation
-    found: Verdict
-    usual: dict[str, float]  # Sizes on the spec's own inputs, where results may now be far smaller.
-    has_ties: bool  # Whether the probe made values equal, where a jump is no rounding's doing.
-
-    def __post_init__(self) -> None:
-        judge = self.judge
-        self.pair = pair_values(judge.part, judge.reference.observed(), self.seen, judge.sides)
-        if judge.part == "gradients":
-            self.pair = self.pair.with_zeros()
-        dtypes = [getattr(self.pair.actual.get(path), "dtype", None) for path in self.found.wrong]
-        self.rounding = max(judge.rule.rounding, *map(rounding_of, dtypes), ROUNDING[torch.float])
-        self.jitter = self.rounding / (4 if self.rounding >= HALF else 10)
-        self.attempts: list[dict[str, torch.Tensor]] = []
-        self.held: list[Observation] = []
-
-    def run(self, settings: Settings | None, size: float = 0, seed: int = 0) -> Leaves:
-        old = self.judge.reference
-        draw = jittered(old.draw, dtype_of(old.settings.dtype), size, seed)
-        self.held.append(Reference(old.lineup, old.name, old.trial, draw).observed(settings))
-        return self.judge.view(self.held[-1])
-
-    def opinion(self, settings: Settings | None) -> Leaves:
-        seen = self.judge.reference.opinion(settings)
-        return {} if isinstance(seen, str) else self.judge.view(seen)
-
-    @functools.cached_property
-    def exact(self) -> Leaves:
-        return self.opinion(self.judge.reference.in_float64(self.judge.sides.variant))
-
-    def moves(self, attempt: int) -> dict[str, torch.Tensor]:
-        """The furthest that each element went, in this attempt and those before it."""
-        if attempt < len(self.attempts):
-            return self.attempts[attempt]
-        wide = self.judge.reference.in_float64(self.judge.sides.variant)
-        settings = replace(wide, dtype=None) if self.exact else None
-        centre, moves = self.run(settings), dict(self.attempts[-1] if self.attempts else {})
-        # At a kink any gradient between those of its sides is right, and 16 bits make ties of their own.
-        has_gradients = self.judge.part == "gradients" or self.judge.sides.variant.trains
-        counts_jumps = has_gradients or self.rounding >= HALF or not self.has_ties
-        for seed, times in enumerate(JITTERS[attempt], start=attempt * len(JITTERS[0])):
-            runs = [
-                centre,
-                *(self.run(settings, way * self.jitter, seed) for way in (times, -times)),
-            ]
-            for path in self.found.wrong:
-                middle, up, down = (as_wide(run[path]) for run in runs)
-                slope, jump = (up - down).abs() / 2, (up + down - 2 * middle).abs()
-                moved = (
-                    slope / times + jump if counts_jumps else (slope - jump).clamp(min=0) / times
-                )
-                moved = moved.nan_to_num(0, 0)
-                moves[path] = moved.maximum(moves.get(path, moved))
-        self.attempts.append(moves)
-        return moves
-
-    def is_unsound(self, path: str) -> bool:
-        """Whether the baseline is mostly error here, or overflows at the variant's precision."""
-        expected = as_wide(self.pair.expected[path])
-        for run in (self.exact, self.opinion(self.judge.rough_settings)):
-            if path in run and (other := as_wide(run[path])).shape == expected.shape:
-                if (other.isfinite() != expected.isfinite()).any():
-                    return True
-        exact = as_wide(self.exact.get(path, expected))
-        return bool(
-            (expected - exact).nan_to_num().norm() > MOSTLY_ERROR * exact.nan_to_num().norm()
-        )
-
-    def is_rounding(self, path: str) -> bool:
-        expected, rule = torch.as_tensor(self.pair.expected[path]), self.judge.rule
-        b, v = as_wide(expected), as_wide(self.pair.actual[path])
-        errors = (v - b).abs().minimum((v - as_wide(self.exact.get(path, b))).abs()).nan_to_num(0)
-        moves = (self.moves(attempt)[path] for attempt in range(len(JITTERS)))
-        if not rounding_of(expected.dtype):
-            return not errors.any() or any(is_covered(errors.sign(), m.sign()) for m in moves)
-        b = b.nan_to_num(0, 0, 0).abs() if not b.is_complex() else b.abs()
-        allowed = self.rounding * (b + scale_floor(Elements(b, b), b[errors > 0]))
-        if rule.is_given:
-            allowed = (rule.atol or 0) + (rule.rtol or 0) * b
-        errors -= allowed + self.rounding * self.usual.get(path, 0) + UNDERFLOW
-        return not (errors > 0).any() or any(is_covered(errors, moved) for moved in moves)
-
-    def holds(self) -> bool:
-        rule = self.judge.rule
-        is_exact = rule.bitwise or (rule.is_given and not (rule.rtol or rule.atol))
-        if is_exact or not self.found.wrong:
-            return False
-        # Text and other values that are no numbers have no excuse.
-        with contextlib.suppress(*FAILURES):
-            return all(
-                self.is_unsound(path) or (self.found.in_values and self.is_rounding(path))
-                for path in self.found.wrong
-            )
-        return False
-
-
 # ---- A probe: how one trial departs from the spec's own case, as data and as text. Needs no torch.
 PARTS = ("values", "sizes", "layouts", "weights", "calls")
 PARAM = ""  # The kind of a change that sets a param.
@@ -10224,62 +10085,6 @@ def describe_changes(probe: Probe) -> list[str]:
         names = " and ".join(change.target for change in group)
         found.append(f"{target}={amount}" if kind == PARAM else WORDS[kind].format(names, amount))
     return found
-
-
-# ---- The calls that go before and after the one that is judged. Both sides make the same.
-def can_refill(old: object, new: object) -> bool:
-    if not (isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor)):
-        return identical(old, new)
-    return is_plain(old) and is_plain(new) and old.shape == new.shape and 0 not in old.stride()
-
-
-@dataclass
-class EarlierCalls(History):
-    """Whole calls, with their backward."""
-
-    def call(self, prepared: Prepared) -> None:
-        with prepared.entered():
-            output = prepared.forward()
-            if prepared.with_backward:
-                prepared.backward(output)
-
-    def move_on(self, prepared: Prepared, draw: Draw) -> None:
-        if prepared.trains:  # Its steps went on from one another; what `code` holds remains.
-            prepared.start(draw, prepared.with_backward, compared=True)
-        else:
-            prepared.feed(draw)
-
-
-@dataclass
-class Refilling(History):
-    def move_on(self, prepared: Prepared, draw: Draw) -> None:
-        old, scope = prepared.inputs, dict(prepared.scope)
-        prepared.feed(draw)
-        before, after = (leaves([i.shared, i.derived, i.arguments]) for i in (old, prepared.inputs))
-        if before.keys() != after.keys() or not all(
-            can_refill(v, after[k]) for k, v in before.items()
-        ):
-            return
-        for path, tensor in before.items():
-            if isinstance(tensor, torch.Tensor):
-                with torch.inference_mode(tensor.is_inference()), torch.no_grad():
-                    tensor.copy_(after[path])
-        prepared.inputs, prepared.scope = old, scope
-        prepared.bind_arguments()
-
-
-@dataclass
-class LaterCall(History):
-    later: Draw | None = None
-    count: int = 1  # Buffers may be reused in turn.
-
-    def follow_up(self, prepared: Prepared) -> None:
-        assert self.later
-        held = prepared.inputs, dict(prepared.scope), prepared.draw, prepared.trainable
-        for _ in range(self.count):
-            prepared.feed(self.later)
-            prepared.forward()
-        prepared.inputs, prepared.scope, prepared.draw, prepared.trainable = held
 
 
 # ---- What the spec lets a probe change in its inputs, and making those changes.
@@ -10480,218 +10285,6 @@ class Sizes:
         return {name: pick(name) for name in self.choices if chooser.random() < 0.75}
 
 
-# ---- From a probe to the variants, the draw and the calls of its trial.
-SHAKES: dict[str, Scope] = {"shaken": {}, "signed": {"flips": True}, "small": {"scale": 0.01}}
-CALL_KINDS = ("refilled", "kept", "after_others", "after_itself", "after_sizes")
-
-
-def shaking_of(probe: Probe) -> Scope | None:
-    """The arguments of shake_constants, if any."""
-    amounts = amounts_of(probe)
-    only = {"only": amounts["only"]} if "only" in amounts else {}
-    return next((given | only for kind, given in SHAKES.items() if kind in amounts), None)
-
-
-@dataclass
-class Stage:
-    case: Case  # As if the probe's had been its first draw.
-    draw: Draw
-    edits: list[Edit | None]
-    history: History
-
-
-@dataclass
-class Stager:
-    space: Space
-    sizes: Sizes
-    is_built_from_inputs: bool
-
-    def first_draw(self, case: Case, params: Scope, anew: bool) -> Draw:
-        """With the case's own model, unless it must be built again."""
-        first, let = self.sizes.case.draw(), case.scenario.let
-        if anew or params.keys() & set(self.space.built_from):
-            return case.draw()
-        if callable(let) and params.keys() & set(wanted(let)):
-            return replace(first, values=case.derive())
-        return replace(first, values=first.values | params)
-
-    def history(self, first: Draw, draw: Draw, probe: Probe) -> History:
-        amounts = amounts_of(probe)
-        if not amounts.keys() & CALL_KINDS:
-            return History()
-        other = self.space.twisted(first, probe, later=1)[0]
-        if "refilled" in amounts:
-            return Refilling([other])
-        if "kept" in amounts:
-            return LaterCall(later=other, count=amounts["kept"] or 1)
-        earlier = [other] * amounts.get("after_others", 0) + [draw] * amounts.get("after_itself", 0)
-        for given in amounts.get("after_sizes", ()):
-            params = params_of(probe) | given
-            resized = self.first_draw(self.sizes.case_with(params), params, anew=False)
-            earlier.append(self.space.twisted(resized, probe, later=1)[0])
-        return EarlierCalls(earlier)
-
-    def stage(self, probe: Probe, anew: bool = False) -> Stage:
-        """With `anew`, other params give the model and `let` that a run with them would."""
-        params, redrawn = params_of(probe), amounts_of(probe).get("redrawn", 0)
-        if params and not self.sizes.is_kept(params):
-            raise Skip("`where` leaves these params out")
-        case = self.sizes.case_with(params)
-        case.seed += REDRAW_STRIDE * redrawn
-        first = self.first_draw(case, params, bool(redrawn or (anew and params)))
-        draw, edits = self.space.twisted(first, probe)
-        history = self.history(first, draw, probe)
-        if self.is_built_from_inputs:
-            draw = draw.with_model()
-        if (given := shaking_of(probe)) is not None:
-            draw = shaken(draw, partial(shake_constants, **given))
-        staged = case.redrawn(replace(draw, seed=first.seed))
-        staged.seed = first.seed
-        return Stage(staged, draw, edits, history)
-
-
-# ---- Trying one probe on a variant.
-TYING = {*ORDERS, *EXTREMES, *PATTERNS, "expanded"} - {"positive", "negative", "ascending"}
-REBUILDING = {PARAM, "redrawn", *SHAKES}
-# A trial that takes longer may have left copies of a large model to the collector.
-LONG_TRIAL = 0.2
-
-
-@dataclass
-class Outcome:
-    """It is inconclusive if the trial is set aside."""
-
-    status: Status
-    reason: str = ""
-    compared: str = "output"  # The part of equivalence.
-    metrics: EquivalenceMetrics = field(default_factory=lambda: EquivalenceMetrics())
-    has_raised: bool = False
-    has_crashed: bool = False
-
-
-def nonfinite_in(seen: Observation) -> set[tuple[str, str, bool]]:
-    """The part and path of each such value, and whether it has a NaN."""
-    found = set()
-    for part, values in seen.values.items():
-        for path, value in values.items():
-            value = torch.tensor(value, dtype=torch.double) if isinstance(value, float) else value
-            if torch.is_tensor(value) and is_plain(value) and value.element_size() > 1:
-                if not value.isfinite().all():
-                    found.add((part, path, bool(value.isnan().any())))
-    return found
-
-
-def forget_idle_strides(seen: Observation) -> None:
-    """That of a dimension of size 1 means nothing."""
-    for path, strides in seen.strides.items():
-        shape = getattr(seen.values["output"].get(path), "shape", strides)
-        seen.strides[path] = tuple(0 if n == 1 else s for n, s in zip(shape, strides, strict=False))
-
-
-class Bench:
-    def __init__(self, sides: Sides, check: Equivalence, stager: Stager, ignored: set[str]) -> None:
-        """`ignored` holds the parts of equivalence that are known to fail."""
-        self.own = self.shared = sides
-        self.check, self.stager, self.ignored = replace(check, equal_nan=True), stager, ignored
-        has_gradients = check.wants_gradients(sides) and "gradients" not in ignored
-        self.modes = [False, True] if has_gradients else [False]
-        self.is_costly = any(s.backend.name != "eager" for s in (sides.baseline, sides.variant))
-        # On the spec's own inputs: the size of each result, and those that are not finite.
-        self.usual: dict[str, dict[str, float]] = {}
-        self.nonfinite: set[tuple[str, str, bool]] = set()
-
-    def renew(self) -> None:
-        """The case's own variants are yet to be timed, and must not compile for other shapes."""
-        case = self.own.lineup.case
-        self.shared = replace(self.own, lineup=Lineup(case.redrawn(case.draw())))
-
-    def needs_building(self, probe: Probe) -> bool:
-        kinds = amounts_of(probe).keys()
-        is_apart = kinds & REBUILDING or (kinds & CALL_KINDS and not self.is_costly)
-        return bool(is_apart or self.stager.is_built_from_inputs)
-
-    def may_compile(self, probe: Probe) -> bool:
-        kinds = amounts_of(probe).keys() & {*LAYOUTS, "after_sizes"}
-        return self.is_costly and bool(kinds or self.needs_building(probe))
-
-    def excuses(self, judge: Judge, seen: Observation, found: Verdict, probe: Probe) -> bool:
-        is_small = any(change.kind == "scaled" and change.amount < 1 for change in probe)
-        has_values = any(change.kind in TENSOR_CHANGES.keys() - LAYOUTS for change in probe)
-        usual = self.usual.get(judge.part, {}) if has_values and not is_small else {}
-        return Excuse(judge, seen, found, usual, bool(TYING & amounts_of(probe).keys())).holds()
-
-    def weigh(self, judge: Judge, seen: Observation, probe: Probe) -> Outcome | None:
-        if not probe:
-            values = judge.view(judge.reference.observed()).items()
-            self.usual[judge.part] = {
-                path: usual_size(value)
-                for path, value in values
-                if torch.is_tensor(value) and is_plain(value) and value.numel()
-            }
-        if judge.part in self.ignored or not (found := judge.verdict(seen)):
-            return None
-        if found.status == Status.FAIL and self.excuses(judge, seen, found, probe):
-            found.mark(Status.INCONCLUSIVE, f"rounding can explain it: {found.reason}")
-        return Outcome(found.status, found.reason or "", judge.part, found.metrics)
-
-    def compare(self, sides: Sides, stage: Stage, probe: Probe, backward: bool) -> list[Outcome]:
-        part = "gradients" if backward else "output"
-        is_finite = all(not isinstance(c.amount, float) or abs(c.amount) < torch.inf for c in probe)
-        if backward and (not is_finite or "refilled" in amounts_of(probe)):
-            return []
-        trial = replace(self.check.trial_for(sides, backward), history=stage.history)
-        reference = Reference(sides.lineup, sides.first, trial, stage.draw)
-        try:
-            first = reference.observed()
-        except Skip as absence:
-            return [Outcome(Status.SKIPPED, str(absence))]
-        if not probe:
-            self.nonfinite |= nonfinite_in(first)
-        elif is_finite and nonfinite_in(first) - self.nonfinite:
-            return [Outcome(Status.INCONCLUSIVE, "the baseline is not finite")]
-        try:
-            seen = sides.observe_second(reference)
-            options = sides.lineup.options(self.check, sides.second)
-        except (Skip, Limit) as error:
-            return [Outcome(Status.of(error), str(error))]
-        except FAILURES as error:
-            is_crash = isinstance(error, Crash)
-            return [Outcome(Status.FAIL, explain(error), part, {}, True, is_crash)]
-        for one in (first, seen):
-            forget_idle_strides(one)
-        judges = (Judge(sides, reference, part, options) for part in seen.values)
-        return list(filter(None, (self.weigh(judge, seen, probe) for judge in judges)))
-
-    def outcomes(self, probe: Probe, anew: bool) -> list[Outcome]:
-        supervisor, sides = self.own.lineup.session.supervisor, self.shared
-        if not (is_apart := anew or self.needs_building(probe)):
-            _ = sides.baseline, sides.variant  # What preparing does is not this probe's doing.
-        with supervisor.trying(trial_of(probe)):
-            supervisor.enter(None)
-            stage, found = self.stager.stage(probe, anew), []
-            sides = replace(sides, lineup=Lineup(stage.case)) if is_apart else sides
-            for backward in self.modes:
-                found += self.compare(sides, stage, probe, backward)
-                if any(outcome.status == Status.FAIL for outcome in found):
-                    break
-            stage.case.outcomes.known.clear()
-        return found
-
-    def attempt(self, probe: Probe, anew: bool = False) -> Outcome:
-        """With `anew`, on variants that were never called."""
-        began = time.monotonic()
-        try:
-            found = self.outcomes(probe, anew)
-        except FAILURES as error:
-            reason = f"the baseline gave no result: {explain(error)}"
-            found = [Outcome(Status.INCONCLUSIVE, reason, has_crashed=isinstance(error, Crash))]
-        if time.monotonic() > began + LONG_TRIAL:
-            gc.collect()
-        order = [Status.FAIL, Status.INCONCLUSIVE, Status.PASS, Status.SKIPPED]
-        nothing = Outcome(Status.INCONCLUSIVE, "neither side returned or changed anything")
-        return min(found, key=lambda outcome: order.index(outcome.status), default=nothing)
-
-
 # ---- The probes of each part: the edges that break most kernels, and then random ones.
 Edge = tuple[str, float | None]
 MOST_MAGNITUDE = 1e4
@@ -10850,6 +10443,416 @@ class Plans:
             yield (*probe, Change("draw", "number", number))
 
 
+# ---- Whether a difference on a harsh input tells nothing of the variant.
+JITTER_SLACK = 3
+# The multiples of a jitter in each attempt. Larger ones cross near ties that a rounded sum can cross.
+JITTERS = ((1, 1, 1), (3, 3, 3), (6, 6, 6))
+OFF_ZERO = 1e-12  # Crosses a kink at zero, and is lost in all else.
+UNDERFLOW = 1e-36
+USUAL_SPREAD = 4  # From a median to the largest of normal values.
+
+
+def jittered(draw: Draw, dtype: torch.dtype | None, size: float, seed: int) -> Draw:
+    """From the values that `dtype` leaves. Unlike a nudge, it parts ties and moves zeros."""
+    generator = torch.Generator().manual_seed(seed)
+
+    def moved(tensor: torch.Tensor) -> torch.Tensor:
+        if not (is_plain(tensor) and tensor.is_floating_point() and tensor.element_size() > 1):
+            return tensor
+        x = tensor.detach().to(dtype)
+        noise = torch.randn(x.shape, generator=generator, dtype=torch.double)
+        made = x + noise * size * (x.abs().nan_to_num(0, 0).double() + OFF_ZERO)
+        return made.to(tensor.dtype).requires_grad_(tensor.requires_grad)
+
+    return replace(draw, inputs=tree_map_only(torch.Tensor, moved, draw.inputs))
+
+
+def usual_size(tensor: torch.Tensor) -> float:
+    """Among the larger of its values, but for a mask's."""
+    pair = Elements(tensor, tensor)
+    return USUAL_SPREAD * scale_floor(pair, pair.sample()[0].abs())
+
+
+def as_wide(value: Any) -> torch.Tensor:
+    tensor = torch.as_tensor(value)
+    tensor = tensor.to_dense() if tensor.is_sparse else tensor
+    return tensor.flatten().to(torch.cdouble if tensor.is_complex() else torch.double)
+
+
+def is_covered(errors: torch.Tensor, moves: torch.Tensor) -> bool:
+    """Rank by rank, as one run may by chance leave any one element where it was."""
+    errors = errors[errors > 0].sort(descending=True).values
+    largest = moves.nan_to_num(0, 0).sort(descending=True).values
+    return bool((errors <= JITTER_SLACK * largest[torch.arange(len(errors)) // 2]).all())
+
+
+@dataclass
+class Excuse:
+    judge: Judge
+    seen: Observation
+    found: Verdict
+    usual: dict[str, float]  # Sizes on the spec's own inputs, where results may now be far smaller.
+    has_ties: bool  # Whether the probe made values equal, where a jump is no rounding's doing.
+
+    def __post_init__(self) -> None:
+        judge = self.judge
+        self.pair = pair_values(judge.part, judge.reference.observed(), self.seen, judge.sides)
+        if judge.part == "gradients":
+            self.pair = self.pair.with_zeros()
+        dtypes = [getattr(self.pair.actual.get(path), "dtype", None) for path in self.found.wrong]
+        self.rounding = max(judge.rule.rounding, *map(rounding_of, dtypes), ROUNDING[torch.float])
+        self.jitter = self.rounding / (4 if self.rounding >= HALF else 10)
+        self.attempts: list[dict[str, torch.Tensor]] = []
+        self.held: list[Observation] = []
+
+    def run(self, settings: Settings | None, size: float = 0, seed: int = 0) -> Leaves:
+        old = self.judge.reference
+        draw = jittered(old.draw, dtype_of(old.settings.dtype), size, seed)
+        self.held.append(Reference(old.lineup, old.name, old.trial, draw).observed(settings))
+        return self.judge.view(self.held[-1])
+
+    def opinion(self, settings: Settings | None) -> Leaves:
+        seen = self.judge.reference.opinion(settings)
+        return {} if isinstance(seen, str) else self.judge.view(seen)
+
+    @functools.cached_property
+    def exact(self) -> Leaves:
+        return self.opinion(self.judge.reference.in_float64(self.judge.sides.variant))
+
+    def moves(self, attempt: int) -> dict[str, torch.Tensor]:
+        """The furthest that each element went, in this attempt and those before it."""
+        if attempt < len(self.attempts):
+            return self.attempts[attempt]
+        wide = self.judge.reference.in_float64(self.judge.sides.variant)
+        settings = replace(wide, dtype=None) if self.exact else None
+        centre, moves = self.run(settings), dict(self.attempts[-1] if self.attempts else {})
+        # At a kink any gradient between those of its sides is right, and 16 bits make ties of their own.
+        has_gradients = self.judge.part == "gradients" or self.judge.sides.variant.trains
+        counts_jumps = has_gradients or self.rounding >= HALF or not self.has_ties
+        for seed, times in enumerate(JITTERS[attempt], start=attempt * len(JITTERS[0])):
+            runs = [
+                centre,
+                *(self.run(settings, way * self.jitter, seed) for way in (times, -times)),
+            ]
+            for path in self.found.wrong:
+                middle, up, down = (as_wide(run[path]) for run in runs)
+                slope, jump = (up - down).abs() / 2, (up + down - 2 * middle).abs()
+                moved = (
+                    slope / times + jump if counts_jumps else (slope - jump).clamp(min=0) / times
+                )
+                moved = moved.nan_to_num(0, 0)
+                moves[path] = moved.maximum(moves.get(path, moved))
+        self.attempts.append(moves)
+        return moves
+
+    def is_unsound(self, path: str) -> bool:
+        """Whether the baseline is mostly error here, or overflows at the variant's precision."""
+        expected = as_wide(self.pair.expected[path])
+        for run in (self.exact, self.opinion(self.judge.rough_settings)):
+            if path in run and (other := as_wide(run[path])).shape == expected.shape:
+                if (other.isfinite() != expected.isfinite()).any():
+                    return True
+        exact = as_wide(self.exact.get(path, expected))
+        return bool(
+            (expected - exact).nan_to_num().norm() > MOSTLY_ERROR * exact.nan_to_num().norm()
+        )
+
+    def is_rounding(self, path: str) -> bool:
+        expected, rule = torch.as_tensor(self.pair.expected[path]), self.judge.rule
+        b, v = as_wide(expected), as_wide(self.pair.actual[path])
+        errors = (v - b).abs().minimum((v - as_wide(self.exact.get(path, b))).abs()).nan_to_num(0)
+        moves = (self.moves(attempt)[path] for attempt in range(len(JITTERS)))
+        if not rounding_of(expected.dtype):
+            return not errors.any() or any(is_covered(errors.sign(), m.sign()) for m in moves)
+        b = b.nan_to_num(0, 0, 0).abs() if not b.is_complex() else b.abs()
+        allowed = self.rounding * (b + scale_floor(Elements(b, b), b[errors > 0]))
+        if rule.is_given:
+            allowed = (rule.atol or 0) + (rule.rtol or 0) * b
+        errors -= allowed + self.rounding * self.usual.get(path, 0) + UNDERFLOW
+        return not (errors > 0).any() or any(is_covered(errors, moved) for moved in moves)
+
+    def holds(self) -> bool:
+        rule = self.judge.rule
+        is_exact = rule.bitwise or (rule.is_given and not (rule.rtol or rule.atol))
+        if is_exact or not self.found.wrong:
+            return False
+        # Text and other values that are no numbers have no excuse.
+        with contextlib.suppress(*FAILURES):
+            return all(
+                self.is_unsound(path) or (self.found.in_values and self.is_rounding(path))
+                for path in self.found.wrong
+            )
+        return False
+
+
+# ---- The calls that go before and after the one that is judged. Both sides make the same.
+def can_refill(old: object, new: object) -> bool:
+    if not (isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor)):
+        return identical(old, new)
+    return is_plain(old) and is_plain(new) and old.shape == new.shape and 0 not in old.stride()
+
+
+@dataclass
+class EarlierCalls(History):
+    """Whole calls, with their backward."""
+
+    def call(self, prepared: Prepared) -> None:
+        with prepared.entered():
+            output = prepared.forward()
+            if prepared.with_backward:
+                prepared.backward(output)
+
+    def move_on(self, prepared: Prepared, draw: Draw) -> None:
+        if prepared.trains:  # Its steps went on from one another; what `code` holds remains.
+            prepared.start(draw, prepared.with_backward, compared=True)
+        else:
+            prepared.feed(draw)
+
+
+@dataclass
+class Refilling(History):
+    def move_on(self, prepared: Prepared, draw: Draw) -> None:
+        old, scope = prepared.inputs, dict(prepared.scope)
+        prepared.feed(draw)
+        before, after = (leaves([i.shared, i.derived, i.arguments]) for i in (old, prepared.inputs))
+        if before.keys() != after.keys() or not all(
+            can_refill(v, after[k]) for k, v in before.items()
+        ):
+            return
+        for path, tensor in before.items():
+            if isinstance(tensor, torch.Tensor):
+                with torch.inference_mode(tensor.is_inference()), torch.no_grad():
+                    tensor.copy_(after[path])
+        prepared.inputs, prepared.scope = old, scope
+        prepared.bind_arguments()
+
+
+@dataclass
+class LaterCall(History):
+    later: Draw | None = None
+    count: int = 1  # Buffers may be reused in turn.
+
+    def follow_up(self, prepared: Prepared) -> None:
+        assert self.later
+        held = prepared.inputs, dict(prepared.scope), prepared.draw, prepared.trainable
+        for _ in range(self.count):
+            prepared.feed(self.later)
+            prepared.forward()
+        prepared.inputs, prepared.scope, prepared.draw, prepared.trainable = held
+
+
+# ---- From a probe to the variants, the draw and the calls of its trial.
+SHAKES: dict[str, Scope] = {"shaken": {}, "signed": {"flips": True}, "small": {"scale": 0.01}}
+CALL_KINDS = ("refilled", "kept", "after_others", "after_itself", "after_sizes")
+
+
+def shaking_of(probe: Probe) -> Scope | None:
+    """The arguments of shake_constants, if any."""
+    amounts = amounts_of(probe)
+    only = {"only": amounts["only"]} if "only" in amounts else {}
+    return next((given | only for kind, given in SHAKES.items() if kind in amounts), None)
+
+
+@dataclass
+class Stage:
+    case: Case  # As if the probe's had been its first draw.
+    draw: Draw
+    edits: list[Edit | None]
+    history: History
+
+
+@dataclass
+class Stager:
+    space: Space
+    sizes: Sizes
+    is_built_from_inputs: bool
+
+    def first_draw(self, case: Case, params: Scope, anew: bool) -> Draw:
+        """With the case's own model, unless it must be built again."""
+        first, let = self.sizes.case.draw(), case.scenario.let
+        if anew or params.keys() & set(self.space.built_from):
+            return case.draw()
+        if callable(let) and params.keys() & set(wanted(let)):
+            return replace(first, values=case.derive())
+        return replace(first, values=first.values | params)
+
+    def history(self, first: Draw, draw: Draw, probe: Probe) -> History:
+        amounts = amounts_of(probe)
+        if not amounts.keys() & CALL_KINDS:
+            return History()
+        other = self.space.twisted(first, probe, later=1)[0]
+        if "refilled" in amounts:
+            return Refilling([other])
+        if "kept" in amounts:
+            return LaterCall(later=other, count=amounts["kept"] or 1)
+        earlier = [other] * amounts.get("after_others", 0) + [draw] * amounts.get("after_itself", 0)
+        for given in amounts.get("after_sizes", ()):
+            params = params_of(probe) | given
+            resized = self.first_draw(self.sizes.case_with(params), params, anew=False)
+            earlier.append(self.space.twisted(resized, probe, later=1)[0])
+        return EarlierCalls(earlier)
+
+    def stage(self, probe: Probe, anew: bool = False) -> Stage:
+        """With `anew`, other params give the model and `let` that a run with them would."""
+        params, redrawn = params_of(probe), amounts_of(probe).get("redrawn", 0)
+        if params and not self.sizes.is_kept(params):
+            raise Skip("`where` leaves these params out")
+        case = self.sizes.case_with(params)
+        case.seed += REDRAW_STRIDE * redrawn
+        first = self.first_draw(case, params, bool(redrawn or (anew and params)))
+        draw, edits = self.space.twisted(first, probe)
+        history = self.history(first, draw, probe)
+        if self.is_built_from_inputs:
+            draw = draw.with_model()
+        if (given := shaking_of(probe)) is not None:
+            draw = shaken(draw, partial(shake_constants, **given))
+        staged = case.redrawn(replace(draw, seed=first.seed))
+        staged.seed = first.seed
+        return Stage(staged, draw, edits, history)
+
+
+# ---- Trying one probe on a variant.
+TYING = {*ORDERS, *EXTREMES, *PATTERNS, "expanded"} - {"positive", "negative", "ascending"}
+REBUILDING = {PARAM, "redrawn", *SHAKES}
+# A trial that takes longer may have left copies of a large model to the collector.
+LONG_TRIAL = 0.2
+
+
+@dataclass
+class Outcome:
+    """It is inconclusive if the trial is set aside."""
+
+    status: Status
+    reason: str = ""
+    compared: str = "output"  # The part of equivalence.
+    metrics: EquivalenceMetrics = field(default_factory=lambda: EquivalenceMetrics())
+    has_raised: bool = False
+    has_crashed: bool = False
+
+
+def nonfinite_in(seen: Observation) -> set[tuple[str, str, bool]]:
+    """The part and path of each such value, and whether it has a NaN."""
+    found = set()
+    for part, values in seen.values.items():
+        for path, value in values.items():
+            value = torch.tensor(value, dtype=torch.double) if isinstance(value, float) else value
+            if torch.is_tensor(value) and is_plain(value) and value.element_size() > 1:
+                if not value.isfinite().all():
+                    found.add((part, path, bool(value.isnan().any())))
+    return found
+
+
+def forget_idle_strides(seen: Observation) -> None:
+    """That of a dimension of size 1 means nothing."""
+    for path, strides in seen.strides.items():
+        shape = getattr(seen.values["output"].get(path), "shape", strides)
+        seen.strides[path] = tuple(0 if n == 1 else s for n, s in zip(shape, strides, strict=False))
+
+
+class ProbeRunner:
+    def __init__(self, sides: Sides, check: Equivalence, stager: Stager, ignored: set[str]) -> None:
+        """`ignored` holds the parts of equivalence that are known to fail."""
+        self.own = self.shared = sides
+        self.check, self.stager, self.ignored = replace(check, equal_nan=True), stager, ignored
+        has_gradients = check.wants_gradients(sides) and "gradients" not in ignored
+        self.modes = [False, True] if has_gradients else [False]
+        self.is_costly = any(s.backend.name != "eager" for s in (sides.baseline, sides.variant))
+        # On the spec's own inputs: the size of each result, and those that are not finite.
+        self.usual: dict[str, dict[str, float]] = {}
+        self.nonfinite: set[tuple[str, str, bool]] = set()
+
+    def renew(self) -> None:
+        """The case's own variants are yet to be timed, and must not compile for other shapes."""
+        case = self.own.lineup.case
+        self.shared = replace(self.own, lineup=Lineup(case.redrawn(case.draw())))
+
+    def needs_building(self, probe: Probe) -> bool:
+        kinds = amounts_of(probe).keys()
+        is_apart = kinds & REBUILDING or (kinds & CALL_KINDS and not self.is_costly)
+        return bool(is_apart or self.stager.is_built_from_inputs)
+
+    def may_compile(self, probe: Probe) -> bool:
+        kinds = amounts_of(probe).keys() & {*LAYOUTS, "after_sizes"}
+        return self.is_costly and bool(kinds or self.needs_building(probe))
+
+    def excuses(self, judge: Judge, seen: Observation, found: Verdict, probe: Probe) -> bool:
+        is_small = any(change.kind == "scaled" and change.amount < 1 for change in probe)
+        has_values = any(change.kind in TENSOR_CHANGES.keys() - LAYOUTS for change in probe)
+        usual = self.usual.get(judge.part, {}) if has_values and not is_small else {}
+        return Excuse(judge, seen, found, usual, bool(TYING & amounts_of(probe).keys())).holds()
+
+    def weigh(self, judge: Judge, seen: Observation, probe: Probe) -> Outcome | None:
+        if not probe:
+            values = judge.view(judge.reference.observed()).items()
+            self.usual[judge.part] = {
+                path: usual_size(value)
+                for path, value in values
+                if torch.is_tensor(value) and is_plain(value) and value.numel()
+            }
+        if judge.part in self.ignored or not (found := judge.verdict(seen)):
+            return None
+        if found.status == Status.FAIL and self.excuses(judge, seen, found, probe):
+            found.mark(Status.INCONCLUSIVE, f"rounding can explain it: {found.reason}")
+        return Outcome(found.status, found.reason or "", judge.part, found.metrics)
+
+    def compare(self, sides: Sides, stage: Stage, probe: Probe, backward: bool) -> list[Outcome]:
+        part = "gradients" if backward else "output"
+        is_finite = all(not isinstance(c.amount, float) or abs(c.amount) < torch.inf for c in probe)
+        if backward and (not is_finite or "refilled" in amounts_of(probe)):
+            return []
+        trial = replace(self.check.trial_for(sides, backward), history=stage.history)
+        reference = Reference(sides.lineup, sides.first, trial, stage.draw)
+        try:
+            first = reference.observed()
+        except Skip as absence:
+            return [Outcome(Status.SKIPPED, str(absence))]
+        if not probe:
+            self.nonfinite |= nonfinite_in(first)
+        elif is_finite and nonfinite_in(first) - self.nonfinite:
+            return [Outcome(Status.INCONCLUSIVE, "the baseline is not finite")]
+        try:
+            seen = sides.observe_second(reference)
+            options = sides.lineup.options(self.check, sides.second)
+        except (Skip, Limit) as error:
+            return [Outcome(Status.of(error), str(error))]
+        except FAILURES as error:
+            is_crash = isinstance(error, Crash)
+            return [Outcome(Status.FAIL, explain(error), part, {}, True, is_crash)]
+        for one in (first, seen):
+            forget_idle_strides(one)
+        judges = (Judge(sides, reference, part, options) for part in seen.values)
+        return list(filter(None, (self.weigh(judge, seen, probe) for judge in judges)))
+
+    def outcomes(self, probe: Probe, anew: bool) -> list[Outcome]:
+        supervisor, sides = self.own.lineup.session.supervisor, self.shared
+        if not (is_apart := anew or self.needs_building(probe)):
+            _ = sides.baseline, sides.variant  # What preparing does is not this probe's doing.
+        with supervisor.trying(trial_of(probe)):
+            supervisor.enter(None)
+            stage, found = self.stager.stage(probe, anew), []
+            sides = replace(sides, lineup=Lineup(stage.case)) if is_apart else sides
+            for backward in self.modes:
+                found += self.compare(sides, stage, probe, backward)
+                if any(outcome.status == Status.FAIL for outcome in found):
+                    break
+            stage.case.outcomes.known.clear()
+        return found
+
+    def attempt(self, probe: Probe, anew: bool = False) -> Outcome:
+        """With `anew`, on variants that were never called."""
+        began = time.monotonic()
+        try:
+            found = self.outcomes(probe, anew)
+        except FAILURES as error:
+            reason = f"the baseline gave no result: {explain(error)}"
+            found = [Outcome(Status.INCONCLUSIVE, reason, has_crashed=isinstance(error, Crash))]
+        if time.monotonic() > began + LONG_TRIAL:
+            gc.collect()
+        order = [Status.FAIL, Status.INCONCLUSIVE, Status.PASS, Status.SKIPPED]
+        nothing = Outcome(Status.INCONCLUSIVE, "neither side returned or changed anything")
+        return min(found, key=lambda outcome: order.index(outcome.status), default=nothing)
+
+
 # ---- From a probe that fails to the simplest that fails alike.
 MILDER = (3, 10, 100, 1000)
 MOST_COMPILES = 8
@@ -10875,19 +10878,19 @@ class Counterexample:
 
 @dataclass
 class Shrinker:
-    bench: Bench
+    runner: ProbeRunner
     best: Counterexample
     constants: Sequence[str]
     end: float
     compiles: int = 0
 
     def attempt(self, probe: Probe) -> Outcome:
-        self.compiles += self.bench.may_compile(probe)
-        is_spent = self.bench.may_compile(probe) and self.compiles > MOST_COMPILES
+        self.compiles += self.runner.may_compile(probe)
+        is_spent = self.runner.may_compile(probe) and self.compiles > MOST_COMPILES
         # Each crash costs a process, and each hang its timeout.
         if is_spent or self.best.outcome.has_crashed or time.monotonic() > self.end:
             return Outcome(Status.SKIPPED)
-        return self.bench.attempt(probe)
+        return self.runner.attempt(probe)
 
     def offer(self, probe: Probe) -> Status:
         """It is taken if it fails, and in the same way."""
@@ -10906,12 +10909,12 @@ class Shrinker:
 
     def drop_changes(self) -> None:
         for change in self.best.probe:
-            if change.kind != "number" or not self.bench.may_compile(self.best.probe):
+            if change.kind != "number" or not self.runner.may_compile(self.best.probe):
                 status = self.offer(
                     tuple(other for other in self.best.probe if other is not change)
                 )
                 if change.kind == PARAM and status == Status.PASS:
-                    self.best.passes_at[change.target] = self.bench.stager.sizes.own[change.target]
+                    self.best.passes_at[change.target] = self.runner.stager.sizes.own[change.target]
 
     def milden(self, change: Change) -> None:
         size = max(abs(change.amount), 1 / abs(change.amount))
@@ -10952,7 +10955,7 @@ class Shrinker:
             names = next(failing, [])
 
     def shrink_other_sizes(self) -> None:
-        sizes, best = self.bench.stager.sizes, self.best
+        sizes, best = self.runner.stager.sizes, self.best
         before = best.probe, best.outcome
         for name in [name for name in sizes.odd() if name not in params_of(best.probe)]:
             self.lessen(Change(name, PARAM, sizes.own[name]), sizes.choices[name])
@@ -10972,15 +10975,15 @@ class Shrinker:
             elif change.kind in ("kept", "after_others", "after_itself"):
                 self.lessen(change, range(1, change.amount + 1))
             elif change.kind == PARAM:
-                passed = self.lessen(change, self.bench.stager.sizes.choices[change.target])
+                passed = self.lessen(change, self.runner.stager.sizes.choices[change.target])
                 best.passes_at |= {} if passed is None else {change.target: passed}
         if shaking_of(best.probe) is not None:
             self.name_constants()
-        if not self.bench.is_costly:
+        if not self.runner.is_costly:
             self.shrink_other_sizes()
         if best.probe == first.probe or best.outcome.has_crashed:
             return best
-        best.outcome = self.bench.attempt(best.probe, anew=True)
+        best.outcome = self.runner.attempt(best.probe, anew=True)
         return best if best.outcome.status == Status.FAIL else first
 
 
@@ -11014,7 +11017,7 @@ def replay_flags(case: Case, result: Result, probe: Probe) -> str:
 
 @dataclass
 class Search:
-    bench: Bench
+    runner: ProbeRunner
     plans: Plans
     constants: list[str]
     own: Outcome  # On the spec's own inputs.
@@ -11023,7 +11026,7 @@ class Search:
 
     def probes(self, part: str) -> Iterable[Probe]:
         first = next(self.plans.of(part), ())
-        is_costly = self.bench.is_costly and (part != "values" or self.bench.may_compile(first))
+        is_costly = self.runner.is_costly and (part != "values" or self.runner.may_compile(first))
         usual = (COSTLY_TRIALS if is_costly else TRIALS)[part]
         return itertools.islice(self.plans.of(part), self.trials or usual)
 
@@ -11041,11 +11044,11 @@ class Search:
         alone = tuple(change for change in probe if change.kind not in CALL_KINDS)
         if alone == probe or not (self.plans.has_failed and params_of(probe)):
             return False
-        return self.bench.attempt(alone).status == Status.FAIL
+        return self.runner.attempt(alone).status == Status.FAIL
 
     def shrunk(self, probe: Probe, outcome: Outcome) -> Counterexample:
         found = Counterexample(probe, outcome)
-        return Shrinker(self.bench, found, self.constants, self.end).shrink()
+        return Shrinker(self.runner, found, self.constants, self.end).shrink()
 
     def replay(self, result: Result, probe: Probe) -> None:
         known = self.plans.targets | {PARAM: list(self.plans.sizes.case.params)}
@@ -11054,7 +11057,7 @@ class Search:
             if change.target not in known.get(change.kind, [change.target]):
                 names = ", ".join(known[change.kind]) or "nothing"
                 raise Refusal(f"--replay: {spell_probe((change,))} does not fit; it suits {names}")
-        found = self.bench.attempt(probe, anew=True)
+        found = self.runner.attempt(probe, anew=True)
         counts = StressMetrics(trials=1, set_aside=int(found.status == Status.INCONCLUSIVE))
         result.metrics = counts
         if found.status == Status.FAIL:
@@ -11069,9 +11072,9 @@ class Search:
             if len(mishaps) >= MOST_MISHAPS or (is_cut := time.monotonic() > until):
                 break
             counts["trials"] += 1
-            found = self.bench.attempt(probe)
+            found = self.runner.attempt(probe)
             if found.status == Status.FAIL and not self.is_told(probe):
-                again = self.bench.attempt(probe, anew=True)
+                again = self.runner.attempt(probe, anew=True)
                 if again.status == Status.FAIL:
                     return self.report(result, self.shrunk(probe, again), counts)
                 words = Counterexample(probe, found).words()
@@ -11136,29 +11139,31 @@ class Stress(Check):
             raise Refusal("budget and trials must be above 0")
         if "output" in (ignored := known_to_fail(lineup, name)):
             raise Skip("its output is a known failure")
-        bench = Bench(sides, equivalence_of(lineup.scenario), stager := self.stager(sides), ignored)
+        runner = ProbeRunner(
+            sides, equivalence_of(lineup.scenario), stager := self.stager(sides), ignored
+        )
         constants = constant_names(sides)
         plans = Plans(
             stager.space,
             stager.sizes,
             lineup.case.draw().inputs,
-            has_gradients=len(bench.modes) > 1,
+            has_gradients=len(runner.modes) > 1,
             has_constants=bool(constants),
             trains=lineup.scenario.trains,
             nonfinite=bool(options.nonfinite),
         )
-        own = bench.attempt(())  # It may compile, which is no part of the budget.
+        own = runner.attempt(())  # It may compile, which is no part of the budget.
         return Search(
-            bench, plans, constants, own, options.trials, time.monotonic() + options.budget
+            runner, plans, constants, own, options.trials, time.monotonic() + options.budget
         )
 
     def parts_of(self, search: Search) -> list[str]:
         """Those that apply."""
-        sides, draw = search.bench.own, search.plans.sizes.case.draw()
+        sides, draw = search.runner.own, search.plans.sizes.case.draw()
         applies = {part: next(search.plans.of(part), None) is not None for part in self.parts}
         weights = tensors_in([sides.baseline.weights.everything(), draw.values])
         # A model that is built from the inputs may keep them by right.
-        barred = {"weights": not weights, "calls": search.bench.stager.is_built_from_inputs}
+        barred = {"weights": not weights, "calls": search.runner.stager.is_built_from_inputs}
         return [part for part in PARTS if applies.get(part) and not barred.get(part)]
 
     def on_own_inputs(self, search: Search, result: Result, is_first: bool) -> None:
@@ -11187,7 +11192,7 @@ class Stress(Check):
             return
         for index, part in enumerate(parts):
             if part != "values":
-                search.bench.renew()
+                search.runner.renew()
             share = (search.end - time.monotonic()) / (len(parts) - index)
             fill = partial(search.run, until=time.monotonic() + share)
             if search.own.status in (Status.FAIL, Status.SKIPPED):
@@ -11889,167 +11894,6 @@ class Rearranged(ByName):
         return rearrange(theirs)
 
 
-# ---- The table that ends a run: a row for each variant. Needs no torch.
-MOST_CASES = 6  # A longer sweep gets one row for each variant over all of it.
-HEADS = ("case", "variant", "verdict", "quality", "time", "speed-up", "latency", "memory", "choice")
-GRAVEST = (
-    Status.FAIL,
-    Status.ERROR,
-    Status.XFAIL,
-    Status.INCONCLUSIVE,
-    Status.PASS,
-    Status.SKIPPED,
-)
-PEAK_NOTE = "peak: the tensors that one call makes, without weights, inputs, or what bypasses torch"
-
-
-def speedup_cell(metrics: dict[str, Any], name: str) -> str:
-    ends = (float(metrics.get(f"{name}_{end}", far)) for end, far in (("low", 0), ("high", "inf")))
-    cell = "{}x [{}, {}]".format(*map(format_ratio, (metrics[name], *ends)))
-    return " ".join(
-        filter(None, [cell, metrics.get("verdict"), "" if metrics.get("checked") else "unchecked"])
-    )
-
-
-def cells_from(record: Record) -> dict[str, list[str]]:
-    metrics: dict[str, Any] = dict(record["metrics"])
-    check, cells = record["check"], collections.defaultdict(list)
-    phase = f"{record['part']} " if record["part"] not in ("forward", "step", check) else ""
-    for name, score in metrics.items():
-        if is_score(score):
-            cells["quality"].append(f"{name} {format_value(float(score['mean']))}")
-    if (
-        check == "equivalence"
-        and "max_error" in metrics
-        and (record["part"] == "output" or record["status"] != Status.PASS)
-        and "error" in record.get("summary", "")
-    ):
-        part = "" if record["part"] == "output" else f" in {record['part']}"
-        cells["error"].append(f"max error {float(metrics['max_error']):.2g}{part}")
-    if check == "quality" and metrics.get("checked") is False:
-        cells["quality"].append("unchecked")
-    if check == "timing" and "seconds" in metrics:
-        cells["time"].append(phase + format_seconds(metrics["seconds"]))
-    if "tokens_per_second" in metrics:
-        cells["time"].append(f"{metrics['tokens_per_second']:.3g} tokens/s")
-        cells["latency"].append(f"first token {format_seconds(metrics['first_token_seconds'])}")
-    for name in metrics.keys() & {"speedup", "tokens_per_second_speedup"}:
-        cells["speed-up"].append(phase + speedup_cell(metrics, name))
-    if "p50_ratio" in metrics:
-        cells["by latency"].append(f"{format_ratio(1 / metrics['p50_ratio'])}x at p50")
-        cells["by latency"] += [] if metrics.get("checked") else ["unchecked"]
-    cells["latency"] += [
-        f"{k} {format_seconds(metrics[k])}" for k in ("p50", "p99") if k in metrics
-    ]
-    cells["memory"] += [
-        f"{phase}{k} {format_bytes(metrics[m])}" for m, k in SIZES.items() if m in metrics
-    ]
-    return cells
-
-
-@dataclass
-class Showing:
-    """One variant in one case."""
-
-    status: Status = Status.SKIPPED
-    culprit: str = ""  # The check that gave it that status.
-    cells: dict[str, list[str]] = field(default_factory=lambda: collections.defaultdict(list))
-    is_compared: bool = False  # To a baseline, which it then is not.
-    speedups: list[float] = field(default_factory=list)
-
-    @property
-    def verdict(self) -> str:
-        is_plain = self.status in (Status.PASS, Status.SKIPPED)
-        return str(self.status) if is_plain else f"{self.status} in {self.culprit}"
-
-    def row(self) -> list[str]:
-        cells = self.cells | {"quality": self.cells["quality"] or self.cells["error"]}
-        cells["speed-up"] = cells.get("speed-up") or self.cells["by latency"]
-        return [self.verdict, *(", ".join(cells.get(head, ())) for head in HEADS[3:])]
-
-
-class Answer:
-    def __init__(self, records: Iterable[Record] = ()) -> None:
-        self.cases: dict[str, dict[str, Showing]] = {}
-        self.checks: set[str] = set()
-        self.choices: list[str] = []
-        self.devices: set[str] = set()
-        for record in records:
-            self.add(record)
-
-    def add(self, record: Record) -> None:
-        if record.get("absent_device") or record["check"] in ("explain", "load"):
-            return
-        self.devices.add(device := record.get("requested_device", record["device"]))
-        own = self.cases.setdefault(f"{format_pairs(record['case'])} on {device}".strip(), {})
-        if record["check"] == "choose":
-            self.choices.append(record.get("summary") or f"none: {record['reason']}".split("\n")[0])
-            chosen: Any = record["metrics"].get("chosen", [])
-            for name in chosen:
-                showing = own.setdefault(subject_of(record | {"variant": name}), Showing())
-                showing.cells["choice"].append("tied" if chosen[1:] else "best")
-            return
-        showing = own.setdefault(subject_of(record), Showing())
-        self.checks.add(record["check"])
-        showing.is_compared |= record["check"] in ("equivalence", "stress", "quality")
-        if GRAVEST.index(record["status"]) < GRAVEST.index(showing.status):
-            showing.status, showing.culprit = record["status"], record["check"]
-        for head, cells in cells_from(record).items():
-            if cells and (len(self.cases) <= MOST_CASES):
-                showing.cells[head] += cells
-        speedup: Any = record["metrics"].get("speedup")
-        showing.speedups += [speedup] if speedup else []
-
-    def over_sweep(self, name: str) -> list[str]:
-        own = [case[name] for case in self.cases.values() if name in case]
-        counts = collections.Counter(
-            s.verdict for s in sorted(own, key=lambda s: GRAVEST.index(s.status))
-        )
-        speedups, chosen = [x for s in own for x in s.speedups], sum(
-            "choice" in s.cells for s in own
-        )
-        cells = {
-            "case": f"{len(own):,} cases",
-            "variant": name,
-            "choice": f"in {chosen:,}" if chosen else "",
-        }
-        cells["verdict"] = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
-        if speedups:
-            cells["speed-up"] = f"{format_ratio(min(speedups))}x to {format_ratio(max(speedups))}x"
-        return [cells.get(head, "") for head in HEADS]
-
-    def rows(self) -> list[list[str]]:
-        """With the heads first, and without empty columns. No rows for one variant and one check."""
-        names = dict.fromkeys(name for case in self.cases.values() for name in case)
-        if len(names) < 2 and len(self.checks) < 2:
-            return []
-        if len(self.cases) > MOST_CASES:
-            rows = sorted(
-                map(self.over_sweep, names), key=lambda row: bool(row[HEADS.index("speed-up")])
-            )
-        else:
-            rows = []
-            for title, case in self.cases.items():
-                title = title.rpartition("on ")[0].strip() if len(self.devices) == 1 else title
-                title = title if len(self.cases) > 1 else ""
-                # The baseline has no result of equivalence, and so comes late.
-                order = sorted(case, key=lambda name: case[name].is_compared)
-                rows += [[title, name, *case[name].row()] for name in order]
-        kept = [index for index in range(len(HEADS)) if any(row[index] for row in rows)]
-        return [[row[index] for index in kept] for row in [list(HEADS), *rows]]
-
-    def notes(self) -> list[str]:
-        notes = [PEAK_NOTE] if "memory" in self.checks and len(self.cases) <= MOST_CASES else []
-        return notes + [f"choice: {choice}" for choice in self.choices if len(self.choices) == 1]
-
-    def show(self) -> None:
-        if rows := self.rows():
-            print_rows(rows)
-            for note in self.notes():
-                print(f"\n{note}")
-            sys.stdout.flush()
-
-
 # ---- The command line.
 class Override(argparse.Action):
     """Param flags and --set share one table, so that the later one wins."""
@@ -12160,6 +12004,167 @@ def check_overrides(scenario: Scenario, overrides: Scope) -> None:
             raise Refusal(f"{name} takes true or false, in lower case")
         for value in [] if name in params else values:
             check_setting(name, value)
+
+
+# ---- The table that ends a run: a row for each variant. Needs no torch.
+MOST_CASES = 6  # A longer sweep gets one row for each variant over all of it.
+HEADS = ("case", "variant", "verdict", "quality", "time", "speed-up", "latency", "memory", "choice")
+GRAVEST = (
+    Status.FAIL,
+    Status.ERROR,
+    Status.XFAIL,
+    Status.INCONCLUSIVE,
+    Status.PASS,
+    Status.SKIPPED,
+)
+PEAK_NOTE = "peak: the tensors that one call makes, without weights, inputs, or what bypasses torch"
+
+
+def speedup_cell(metrics: dict[str, Any], name: str) -> str:
+    ends = (float(metrics.get(f"{name}_{end}", far)) for end, far in (("low", 0), ("high", "inf")))
+    cell = "{}x [{}, {}]".format(*map(format_ratio, (metrics[name], *ends)))
+    return " ".join(
+        filter(None, [cell, metrics.get("verdict"), "" if metrics.get("checked") else "unchecked"])
+    )
+
+
+def cells_from(record: Record) -> dict[str, list[str]]:
+    metrics: dict[str, Any] = dict(record["metrics"])
+    check, cells = record["check"], collections.defaultdict(list)
+    phase = f"{record['part']} " if record["part"] not in ("forward", "step", check) else ""
+    for name, score in metrics.items():
+        if is_score(score):
+            cells["quality"].append(f"{name} {format_value(float(score['mean']))}")
+    if (
+        check == "equivalence"
+        and "max_error" in metrics
+        and (record["part"] == "output" or record["status"] != Status.PASS)
+        and "error" in record.get("summary", "")
+    ):
+        part = "" if record["part"] == "output" else f" in {record['part']}"
+        cells["error"].append(f"max error {float(metrics['max_error']):.2g}{part}")
+    if check == "quality" and metrics.get("checked") is False:
+        cells["quality"].append("unchecked")
+    if check == "timing" and "seconds" in metrics:
+        cells["time"].append(phase + format_seconds(metrics["seconds"]))
+    if "tokens_per_second" in metrics:
+        cells["time"].append(f"{metrics['tokens_per_second']:.3g} tokens/s")
+        cells["latency"].append(f"first token {format_seconds(metrics['first_token_seconds'])}")
+    for name in metrics.keys() & {"speedup", "tokens_per_second_speedup"}:
+        cells["speed-up"].append(phase + speedup_cell(metrics, name))
+    if "p50_ratio" in metrics:
+        cells["by latency"].append(f"{format_ratio(1 / metrics['p50_ratio'])}x at p50")
+        cells["by latency"] += [] if metrics.get("checked") else ["unchecked"]
+    cells["latency"] += [
+        f"{k} {format_seconds(metrics[k])}" for k in ("p50", "p99") if k in metrics
+    ]
+    cells["memory"] += [
+        f"{phase}{k} {format_bytes(metrics[m])}" for m, k in SIZES.items() if m in metrics
+    ]
+    return cells
+
+
+@dataclass
+class VariantRow:
+    """One variant in one case."""
+
+    status: Status = Status.SKIPPED
+    culprit: str = ""  # The check that gave it that status.
+    cells: dict[str, list[str]] = field(default_factory=lambda: collections.defaultdict(list))
+    is_compared: bool = False  # To a baseline, which it then is not.
+    speedups: list[float] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> str:
+        is_plain = self.status in (Status.PASS, Status.SKIPPED)
+        return str(self.status) if is_plain else f"{self.status} in {self.culprit}"
+
+    def row(self) -> list[str]:
+        cells = self.cells | {"quality": self.cells["quality"] or self.cells["error"]}
+        cells["speed-up"] = cells.get("speed-up") or self.cells["by latency"]
+        return [self.verdict, *(", ".join(cells.get(head, ())) for head in HEADS[3:])]
+
+
+class ClosingTable:
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self.cases: dict[str, dict[str, VariantRow]] = {}
+        self.checks: set[str] = set()
+        self.choices: list[str] = []
+        self.devices: set[str] = set()
+        for record in records:
+            self.add(record)
+
+    def add(self, record: Record) -> None:
+        if record.get("absent_device") or record["check"] in ("explain", "load"):
+            return
+        self.devices.add(device := record.get("requested_device", record["device"]))
+        own = self.cases.setdefault(f"{format_pairs(record['case'])} on {device}".strip(), {})
+        if record["check"] == "choose":
+            self.choices.append(record.get("summary") or f"none: {record['reason']}".split("\n")[0])
+            chosen: Any = record["metrics"].get("chosen", [])
+            for name in chosen:
+                row = own.setdefault(subject_of(record | {"variant": name}), VariantRow())
+                row.cells["choice"].append("tied" if chosen[1:] else "best")
+            return
+        row = own.setdefault(subject_of(record), VariantRow())
+        self.checks.add(record["check"])
+        row.is_compared |= record["check"] in ("equivalence", "stress", "quality")
+        if GRAVEST.index(record["status"]) < GRAVEST.index(row.status):
+            row.status, row.culprit = record["status"], record["check"]
+        for head, cells in cells_from(record).items():
+            if cells and (len(self.cases) <= MOST_CASES):
+                row.cells[head] += cells
+        speedup: Any = record["metrics"].get("speedup")
+        row.speedups += [speedup] if speedup else []
+
+    def over_sweep(self, name: str) -> list[str]:
+        own = [case[name] for case in self.cases.values() if name in case]
+        counts = collections.Counter(
+            s.verdict for s in sorted(own, key=lambda s: GRAVEST.index(s.status))
+        )
+        speedups, chosen = [x for s in own for x in s.speedups], sum(
+            "choice" in s.cells for s in own
+        )
+        cells = {
+            "case": f"{len(own):,} cases",
+            "variant": name,
+            "choice": f"in {chosen:,}" if chosen else "",
+        }
+        cells["verdict"] = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
+        if speedups:
+            cells["speed-up"] = f"{format_ratio(min(speedups))}x to {format_ratio(max(speedups))}x"
+        return [cells.get(head, "") for head in HEADS]
+
+    def rows(self) -> list[list[str]]:
+        """With the heads first, and without empty columns. No rows for one variant and one check."""
+        names = dict.fromkeys(name for case in self.cases.values() for name in case)
+        if len(names) < 2 and len(self.checks) < 2:
+            return []
+        if len(self.cases) > MOST_CASES:
+            rows = sorted(
+                map(self.over_sweep, names), key=lambda row: bool(row[HEADS.index("speed-up")])
+            )
+        else:
+            rows = []
+            for title, case in self.cases.items():
+                title = title.rpartition("on ")[0].strip() if len(self.devices) == 1 else title
+                title = title if len(self.cases) > 1 else ""
+                # The baseline has no result of equivalence, and so comes late.
+                order = sorted(case, key=lambda name: case[name].is_compared)
+                rows += [[title, name, *case[name].row()] for name in order]
+        kept = [index for index in range(len(HEADS)) if any(row[index] for row in rows)]
+        return [[row[index] for index in kept] for row in [list(HEADS), *rows]]
+
+    def notes(self) -> list[str]:
+        notes = [PEAK_NOTE] if "memory" in self.checks and len(self.cases) <= MOST_CASES else []
+        return notes + [f"choice: {choice}" for choice in self.choices if len(self.choices) == 1]
+
+    def show(self) -> None:
+        if rows := self.rows():
+            print_rows(rows)
+            for note in self.notes():
+                print(f"\n{note}")
+            sys.stdout.flush()
 
 
 # ---- The record of what a run ran on.
@@ -12307,7 +12312,7 @@ class Run:
     def __init__(self, session: Session, checks: Sequence[Check]) -> None:
         self.session, self.checks = session, checks
         self.unproven = set(session.flags.check or [check.name for check in checks])
-        self.tally, self.summary, self.answer = Tally(), SweepSummary(), Answer()
+        self.tally, self.summary, self.answer = Tally(), SweepSummary(), ClosingTable()
         self.file: ResultFile | None = None
 
     def open(self, cases: list[Case]) -> list[Case]:

@@ -2157,6 +2157,118 @@ class Lineup:
             yield result
 
 
+# ---- The command line.
+class Override(argparse.Action):
+    """Param flags and --set share one table, so that the later one wins."""
+
+    def __call__(self, parser: Any, options: Any, texts: Any, flag: Any = None) -> None:
+        given: dict[str, list[object]] = {}
+        for text in texts:
+            name, equals, value = text.partition("=")
+            if self.const:
+                name, value = self.const, text
+            elif not equals:
+                parser.error(f"--set takes NAME=VALUE, not {text!r}")
+            given.setdefault(name, []).append(read_value(value))
+        options.overrides = options.overrides | given
+
+
+def bounded(kind: Callable[[str], float], low: float) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not low < kind(text) < math.inf:
+            raise argparse.ArgumentTypeError(f"must be above {low}, not {text}")
+        return kind(text)
+
+    return number
+
+
+def expand_files(words: Sequence[str]) -> list[str]:
+    """An @FILE is split as a shell would, with # comments and literal backslashes."""
+    expanded = []
+    for word in words:
+        if not word.startswith("@"):
+            expanded.append(word)
+            continue
+        with open(word[1:], encoding="utf-8-sig") as file:
+            lexer = shlex.shlex(file.read(), posix=True)
+        lexer.whitespace_split, lexer.escape = True, ""
+        expanded += lexer
+    return expanded
+
+
+def make_parser(scenario: Scenario) -> argparse.ArgumentParser:
+    text = scenario.description
+    parser = argparse.ArgumentParser(
+        description=text.replace("%", "%%") if "%(prog)" in text else text,
+        epilog="A value is read as JSON, else as text. @FILE reads more arguments.\n"
+        "Exit code: 0 nothing failed, 1 a failure, 2 bad usage, 3 nothing proven.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.set_defaults(overrides={})
+    add = parser.add_argument
+    override: Scope = {"nargs": "+", "action": Override, "dest": "overrides"}
+    several: Scope = {"nargs": "+", "action": "extend", "default": []}
+    add("--set", metavar="NAME=VALUE", help="set any param or setting", **override)
+    add("--device", nargs="+", default=[], help="run on these devices instead")
+    add("--variant", help="beside the baseline, run only these variants", **several)
+    checks = " ".join(check.name for check in scenario.checks)
+    add("--check", help=f"run only these of: {checks}", **several)
+    add("--case", help="run only these cases: a number, or NAME=VALUE", **several)
+    add("--list", dest="listing", action="store_true", help="list the cases, and stop")
+    add("--seed", type=bounded(int, -1), help="draw from this seed instead")
+    add("--repeats", type=bounded(int, 0), help="time this many calls of each variant")
+    add("--budget", type=bounded(float, 0), help="seconds of timing for each variant")
+    if "stress" in checks.split():
+        add("--replay", metavar="TEXT", help="in place of a search, try this counterexample")
+    add("--alone", help=argparse.SUPPRESS)
+    add("--json", metavar="FILE", help="save the results")
+    add("--out", metavar="DIR", default=Flags.out, help="folder for traces and logs")
+    add("--strict", action="store_true", help="fail on skipped and inconclusive too")
+    group = parser.add_argument_group("params (several values sweep)")
+    for name, default in param_defaults(scenario).items():
+        flags = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])
+        shown = f"default: {default}".replace("%", "%%")
+        try:
+            group.add_argument(*flags, const=name, metavar="V", help=shown, **override)
+        except argparse.ArgumentError:
+            parser.epilog = f"Set {name} with --set {name}=V.\n{parser.epilog}"
+    return parser
+
+
+def read_flags(scenario: Scenario, words: Sequence[str]) -> Flags:
+    parser = make_parser(scenario)
+    try:
+        words = expand_files(words)
+    except (OSError, ValueError) as error:
+        parser.error(f"cannot read an @FILE: {error}")
+    return Flags(**vars(parser.parse_args(words)))
+
+
+def param_defaults(scenario: Scenario) -> Scope:
+    params = dict(scenario.params)
+    for grid in scenario.sweep:
+        for name, values in grid.items():
+            if name in params or name not in SETTING_NAMES:
+                shown = values if len(values) <= 8 else [*values[:8], "..."]
+                params[name] = " ".join(map(str, shown))
+    return params
+
+
+def check_overrides(scenario: Scenario, overrides: Scope) -> None:
+    params = param_defaults(scenario)
+    barred = ("context",) if scenario.trains else ("context", "amp", "loss_scale")
+    known = [*params, *(name for name in SETTING_NAMES if name not in barred)]
+    for name, values in overrides.items():
+        if name not in known:
+            raise Refusal(f"cannot set {name!r}; choose from {', '.join(known)}")
+        is_flag = isinstance(scenario.params.get(name), bool)
+        if is_flag and any(isinstance(value, str) for value in values):
+            raise Refusal(f"{name} takes true or false, in lower case")
+        for value in [] if name in params else values:
+            check_setting(name, value)
+
+
 # ---- The printed report: Markdown tables that also read well as plain text.
 SIZES = {"peak_bytes": "peak", "weight_bytes": "weights", "resident_bytes": "resident"}
 
@@ -2351,7 +2463,7 @@ def cells_from(record: Record) -> dict[str, list[str]]:
 
 
 @dataclass
-class Showing:
+class VariantRow:
     """One variant in one case."""
 
     status: Status = Status.SKIPPED
@@ -2371,9 +2483,9 @@ class Showing:
         return [self.verdict, *(", ".join(cells.get(head, ())) for head in HEADS[3:])]
 
 
-class Answer:
+class ClosingTable:
     def __init__(self, records: Iterable[Record] = ()) -> None:
-        self.cases: dict[str, dict[str, Showing]] = {}
+        self.cases: dict[str, dict[str, VariantRow]] = {}
         self.checks: set[str] = set()
         self.choices: list[str] = []
         self.devices: set[str] = set()
@@ -2389,19 +2501,19 @@ class Answer:
             self.choices.append(record.get("summary") or f"none: {record['reason']}".split("\n")[0])
             chosen: Any = record["metrics"].get("chosen", [])
             for name in chosen:
-                showing = own.setdefault(subject_of(record | {"variant": name}), Showing())
-                showing.cells["choice"].append("tied" if chosen[1:] else "best")
+                row = own.setdefault(subject_of(record | {"variant": name}), VariantRow())
+                row.cells["choice"].append("tied" if chosen[1:] else "best")
             return
-        showing = own.setdefault(subject_of(record), Showing())
+        row = own.setdefault(subject_of(record), VariantRow())
         self.checks.add(record["check"])
-        showing.is_compared |= record["check"] in ("equivalence", "stress", "quality")
-        if GRAVEST.index(record["status"]) < GRAVEST.index(showing.status):
-            showing.status, showing.culprit = record["status"], record["check"]
+        row.is_compared |= record["check"] in ("equivalence", "stress", "quality")
+        if GRAVEST.index(record["status"]) < GRAVEST.index(row.status):
+            row.status, row.culprit = record["status"], record["check"]
         for head, cells in cells_from(record).items():
             if cells and (len(self.cases) <= MOST_CASES):
-                showing.cells[head] += cells
+                row.cells[head] += cells
         speedup: Any = record["metrics"].get("speedup")
-        showing.speedups += [speedup] if speedup else []
+        row.speedups += [speedup] if speedup else []
 
     def over_sweep(self, name: str) -> list[str]:
         own = [case[name] for case in self.cases.values() if name in case]
@@ -2451,118 +2563,6 @@ class Answer:
             for note in self.notes():
                 print(f"\n{note}")
             sys.stdout.flush()
-
-
-# ---- The command line.
-class Override(argparse.Action):
-    """Param flags and --set share one table, so that the later one wins."""
-
-    def __call__(self, parser: Any, options: Any, texts: Any, flag: Any = None) -> None:
-        given: dict[str, list[object]] = {}
-        for text in texts:
-            name, equals, value = text.partition("=")
-            if self.const:
-                name, value = self.const, text
-            elif not equals:
-                parser.error(f"--set takes NAME=VALUE, not {text!r}")
-            given.setdefault(name, []).append(read_value(value))
-        options.overrides = options.overrides | given
-
-
-def bounded(kind: Callable[[str], float], low: float) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        if not low < kind(text) < math.inf:
-            raise argparse.ArgumentTypeError(f"must be above {low}, not {text}")
-        return kind(text)
-
-    return number
-
-
-def expand_files(words: Sequence[str]) -> list[str]:
-    """An @FILE is split as a shell would, with # comments and literal backslashes."""
-    expanded = []
-    for word in words:
-        if not word.startswith("@"):
-            expanded.append(word)
-            continue
-        with open(word[1:], encoding="utf-8-sig") as file:
-            lexer = shlex.shlex(file.read(), posix=True)
-        lexer.whitespace_split, lexer.escape = True, ""
-        expanded += lexer
-    return expanded
-
-
-def make_parser(scenario: Scenario) -> argparse.ArgumentParser:
-    text = scenario.description
-    parser = argparse.ArgumentParser(
-        description=text.replace("%", "%%") if "%(prog)" in text else text,
-        epilog="A value is read as JSON, else as text. @FILE reads more arguments.\n"
-        "Exit code: 0 nothing failed, 1 a failure, 2 bad usage, 3 nothing proven.",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    parser.set_defaults(overrides={})
-    add = parser.add_argument
-    override: Scope = {"nargs": "+", "action": Override, "dest": "overrides"}
-    several: Scope = {"nargs": "+", "action": "extend", "default": []}
-    add("--set", metavar="NAME=VALUE", help="set any param or setting", **override)
-    add("--device", nargs="+", default=[], help="run on these devices instead")
-    add("--variant", help="beside the baseline, run only these variants", **several)
-    checks = " ".join(check.name for check in scenario.checks)
-    add("--check", help=f"run only these of: {checks}", **several)
-    add("--case", help="run only these cases: a number, or NAME=VALUE", **several)
-    add("--list", dest="listing", action="store_true", help="list the cases, and stop")
-    add("--seed", type=bounded(int, -1), help="draw from this seed instead")
-    add("--repeats", type=bounded(int, 0), help="time this many calls of each variant")
-    add("--budget", type=bounded(float, 0), help="seconds of timing for each variant")
-    if "stress" in checks.split():
-        add("--replay", metavar="TEXT", help="in place of a search, try this counterexample")
-    add("--alone", help=argparse.SUPPRESS)
-    add("--json", metavar="FILE", help="save the results")
-    add("--out", metavar="DIR", default=Flags.out, help="folder for traces and logs")
-    add("--strict", action="store_true", help="fail on skipped and inconclusive too")
-    group = parser.add_argument_group("params (several values sweep)")
-    for name, default in param_defaults(scenario).items():
-        flags = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])
-        shown = f"default: {default}".replace("%", "%%")
-        try:
-            group.add_argument(*flags, const=name, metavar="V", help=shown, **override)
-        except argparse.ArgumentError:
-            parser.epilog = f"Set {name} with --set {name}=V.\n{parser.epilog}"
-    return parser
-
-
-def read_flags(scenario: Scenario, words: Sequence[str]) -> Flags:
-    parser = make_parser(scenario)
-    try:
-        words = expand_files(words)
-    except (OSError, ValueError) as error:
-        parser.error(f"cannot read an @FILE: {error}")
-    return Flags(**vars(parser.parse_args(words)))
-
-
-def param_defaults(scenario: Scenario) -> Scope:
-    params = dict(scenario.params)
-    for grid in scenario.sweep:
-        for name, values in grid.items():
-            if name in params or name not in SETTING_NAMES:
-                shown = values if len(values) <= 8 else [*values[:8], "..."]
-                params[name] = " ".join(map(str, shown))
-    return params
-
-
-def check_overrides(scenario: Scenario, overrides: Scope) -> None:
-    params = param_defaults(scenario)
-    barred = ("context",) if scenario.trains else ("context", "amp", "loss_scale")
-    known = [*params, *(name for name in SETTING_NAMES if name not in barred)]
-    for name, values in overrides.items():
-        if name not in known:
-            raise Refusal(f"cannot set {name!r}; choose from {', '.join(known)}")
-        is_flag = isinstance(scenario.params.get(name), bool)
-        if is_flag and any(isinstance(value, str) for value in values):
-            raise Refusal(f"{name} takes true or false, in lower case")
-        for value in [] if name in params else values:
-            check_setting(name, value)
 
 
 # ---- The record of what a run ran on.
@@ -2881,7 +2881,7 @@ class Run:
     def __init__(self, session: Session, checks: Sequence[Check]) -> None:
         self.session, self.checks = session, checks
         self.unproven = set(session.flags.check or [check.name for check in checks])
-        self.tally, self.summary, self.answer = Tally(), SweepSummary(), Answer()
+        self.tally, self.summary, self.answer = Tally(), SweepSummary(), ClosingTable()
         self.file: ResultFile | None = None
 
     def open(self, cases: list[Case]) -> list[Case]:
@@ -3569,7 +3569,7 @@ Mark = tuple[float, float, float]  # A time, and the `lost_seconds` by then.
 
 
 @dataclass
-class Weather:
+class MachineState:
     pace: float = 0  # The calibration's seconds.
     slowness: float = 0  # Against the machine's best, as a log, and 0 unless it is clear.
     is_busy: bool = False
@@ -3614,7 +3614,7 @@ def best_of_late(own: float) -> float:
 
 
 @dataclass
-class Gauge:
+class LoadMonitor:
     """This one sees nothing wrong."""
 
     paces: list[list[float]] = field(default_factory=list)  # By rebuild and round.
@@ -3654,12 +3654,12 @@ class Gauge:
         }
         return {k: rounds for k, rounds in found.items() if rounds}
 
-    def weather(self, chosen: Chosen) -> Weather:
+    def machine_state(self, chosen: Chosen) -> MachineState:
         pace = statistics.median(self.paces[k][index] for k in chosen for index in chosen[k])
-        return Weather(pace, self.slowness(pace), self.is_busy())
+        return MachineState(pace, self.slowness(pace), self.is_busy())
 
 
-class MachineGauge(Gauge):
+class MachineMonitor(LoadMonitor):
     best_pace: ClassVar[float] = math.inf
 
     def __init__(self, is_alone: Callable[[], bool]) -> None:
@@ -3667,14 +3667,14 @@ class MachineGauge(Gauge):
         self.paces = []
         self.is_alone, self.probed_at, self.pace = is_alone, 0.0, 0.0
         self.shuffler = random.Random()
-        MachineGauge.best_pace = best_of_late(self.best_pace)
+        MachineMonitor.best_pace = best_of_late(self.best_pace)
         self.marks: list[Mark] = []
 
     def probe(self) -> float:
         """For the same share of the time, whatever the length of a round."""
         due = min((time.monotonic() - self.probed_at) / PROBE_EVERY, PROBES)
         times = [calibrate() for _ in range(max(int(due), 1) * PROBES)]
-        MachineGauge.best_pace = min([self.best_pace, *filter(None, times)])
+        MachineMonitor.best_pace = min([self.best_pace, *filter(None, times)])
         self.probed_at, self.pace = time.monotonic(), statistics.median(times)
         return self.pace
 
@@ -3703,9 +3703,9 @@ class MachineGauge(Gauge):
     def slowness(self, pace: float) -> float:
         return math.log(pace / self.best_pace) if pace > SLOW_PACE * self.best_pace else 0
 
-    def weather(self, chosen: Chosen) -> Weather:
+    def machine_state(self, chosen: Chosen) -> MachineState:
         best_of_late(self.best_pace)
-        return Gauge.weather(self, chosen)
+        return LoadMonitor.machine_state(self, chosen)
 
     def crowded(self) -> set[int]:
         marks = [*self.marks, (time.monotonic(), *lost_seconds())]
@@ -3752,7 +3752,7 @@ class Series:
     cost: float = math.inf  # Of one call with the untimed work around it.
     solo: float = 0
     timed_calls: int = 0
-    weather: Weather = field(default_factory=Weather)
+    machine_state: MachineState = field(default_factory=MachineState)
     rebuilds: list[list[float]] = field(default_factory=list)
 
     @property
@@ -3779,7 +3779,7 @@ class Schedule:
     is_unlike: bool = False  # Then each evicts the other's data and code.
     lead_in: bool = False  # Whether an untimed block goes before each timed one.
     block: float = SHORTEST_BLOCK  # The least that a block lasts.
-    gauge: Gauge = field(default_factory=Gauge)
+    monitor: LoadMonitor = field(default_factory=LoadMonitor)
 
     def stretch(self, one: Series) -> float:
         """Run one variant alone, and give its time once the others have faded."""
@@ -3857,8 +3857,8 @@ class Schedule:
                 one.seconds = typical(recent)
             one.rebuilds.append([])
         if self.is_unlike:
-            self.gauge.seek_calm()
-        self.gauge.begin()
+            self.monitor.seek_calm()
+        self.monitor.begin()
         self.fit_blocks()
 
     def rebuild(self) -> None:
@@ -3871,7 +3871,7 @@ class Schedule:
         for one, seconds in zip(self.series, self.round(calls), strict=True):
             one.rebuilds[-1].append(seconds)
             one.timed_calls += calls or one.calls
-        self.gauge.tick(self.is_unlike)
+        self.monitor.tick(self.is_unlike)
 
     def record_until(self, end: float) -> None:
         while self.clock() < end:
@@ -3887,15 +3887,15 @@ class Schedule:
 
     def lacks_calm(self) -> bool:
         """A slow core holds up like work alike, and so leaves its ratio."""
-        return self.is_unlike and sum(map(len, self.gauge.calm().values())) < EARLIEST_STOP
+        return self.is_unlike and sum(map(len, self.monitor.calm().values())) < EARLIEST_STOP
 
     def trusted(self) -> Chosen:
-        free = self.gauge.free()
+        free = self.monitor.free()
         if not self.is_unlike or self.lacks_calm():
             return free
         # The few calm rounds could miss a cost that comes only now and then.
         is_even = not any(found.is_uneven or found.gap > SUSPECT for found in self.speedups(free))
-        return self.gauge.calm() if is_even else free
+        return self.monitor.calm() if is_even else free
 
     def is_settled(self) -> bool:
         if self.lacks_calm() or len(chosen := self.trusted()) < EARLIEST_STOP:
@@ -3907,7 +3907,7 @@ class Schedule:
         """In short rebuilds, so that a brief calm holds several."""
         can_rebuild = self.is_unlike and len(self.series[0].rebuilds) >= MIN_REBUILDS
         while self.clock() < end:
-            if not (self.lacks_calm() or (can_rebuild and len(self.gauge.calm()) < MIN_REBUILDS)):
+            if not (self.lacks_calm() or (can_rebuild and len(self.monitor.calm()) < MIN_REBUILDS)):
                 return
             if can_rebuild:
                 self.rebuild()
@@ -3915,9 +3915,9 @@ class Schedule:
             self.record_until(min(self.clock() + self.budget / 50, end))
 
     def keep_trusted(self) -> None:
-        weather = self.gauge.weather(chosen := self.trusted())
+        machine_state = self.monitor.machine_state(chosen := self.trusted())
         for one in self.series:
-            one.rebuilds, one.weather = one.among(chosen), weather
+            one.rebuilds, one.machine_state = one.among(chosen), machine_state
 
     def only_rounds(self, end: float) -> None:
         if not self.series[0].rebuilds:
@@ -3988,7 +3988,7 @@ BUSY = (
 
 def compare_times(baseline: Series, variant: Series, bias: float, unlike: float) -> TimingMetrics:
     speedup = Speedup.of(baseline.rebuilds, variant.rebuilds, bias)
-    allowance = rerun_allowance(speedup.value, unlike, baseline.weather.slowness)
+    allowance = rerun_allowance(speedup.value, unlike, baseline.machine_state.slowness)
     speedup = replace(speedup, bias=speedup.bias + allowance)
     likely, sure = speedup.interval(0.95), speedup.interval(SURE)
     p_value = speedup.p_value()
@@ -4022,7 +4022,7 @@ class Findings:
     @cached_property
     def ratios(self) -> dict[str, TimingMetrics]:
         baseline, *others = self.contest.names
-        if baseline not in self.series or self.series[baseline].weather.is_busy:
+        if baseline not in self.series or self.series[baseline].machine_state.is_busy:
             return {}
         return {
             k: compare_times(self.series[baseline], one, self.bias(k), self.unlikeness.get(k, 0))
@@ -4066,7 +4066,7 @@ class Findings:
             result.summary += ", unchecked"
         if found["uneven"]:
             result.summary += ", by the means of uneven calls"
-        if one.weather.slowness and self.unlikeness.get(name):
+        if one.machine_state.slowness and self.unlikeness.get(name):
             result.summary += ", on a slowed core"
         if found["interval_over"] == "rounds":
             result.summary += f", from only {len(result.samples)} rounds"
@@ -4108,9 +4108,9 @@ class Findings:
             disturbed=len(self.series) > 1 and one.disturbance > DISTURBED,
         )
         result.summary = format_seconds(found["seconds"])
-        if one.weather.pace:
-            found["calibration_seconds"] = one.weather.pace
-        if one.weather.is_busy:
+        if one.machine_state.pace:
+            found["calibration_seconds"] = one.machine_state.pace
+        if one.machine_state.is_busy:
             found["busy"] = True
             result.summary += " on a busy machine"
         elif found["disturbed"]:
@@ -4317,9 +4317,9 @@ class Timing(Check):
                 runner.one_by_one = one_by_one
                 series[name] = Series(runner, lineup.options(self, name).min_speedup)
             budget, repeats = self.effort(lineup, next(iter(alive)))
-            gauge = MachineGauge(lambda: all(runner.is_alone for runner in alive.values()))
+            monitor = MachineMonitor(lambda: all(runner.is_alone for runner in alive.values()))
             is_unlike = any(share > UNLIKE for share in found.unlikeness.values())
-            Schedule(list(series.values()), budget, is_unlike=is_unlike, gauge=gauge).measure(
+            Schedule(list(series.values()), budget, is_unlike=is_unlike, monitor=monitor).measure(
                 repeats
             )
             return series

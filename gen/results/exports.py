@@ -11,7 +11,7 @@ from typing import Any, cast
 from xml.etree import ElementTree
 
 from ..runtime.core.results import Record, Status, is_score
-from ..runtime.script.answer import Answer
+from ..runtime.script.closing_table import ClosingTable
 from ..runtime.script.report import format_pairs, subject_of
 from ..runtime.script.summary import SweepSummary
 from .reading import (
@@ -98,9 +98,9 @@ def sweep_lines(records: list[Record]) -> list[str]:
     ]
 
 
-def answers_of(records: list[Record]) -> dict[str, Answer]:
+def answers_of(records: list[Record]) -> dict[str, ClosingTable]:
     """The closing table of each spec that has one."""
-    answers: dict[str, Answer] = collections.defaultdict(Answer)
+    answers: dict[str, ClosingTable] = collections.defaultdict(ClosingTable)
     for record in records:
         answers[spec_of(record)].add(record)
     return {spec: answer for spec, answer in answers.items() if answer.rows()}

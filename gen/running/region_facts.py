@@ -10,8 +10,8 @@ import torch
 from ..compiler.emitting.repro_facts import RegionFacts
 from ..runtime.checks.explain.check import Explain
 from ..runtime.checks.explain.excerpts import Excerpt
-from ..runtime.checks.explain.followers import Follower
-from ..runtime.checks.explain.hunt import Hunt
+from ..runtime.checks.explain.fault_search import FaultSearch
+from ..runtime.checks.explain.followers import AligningRecorder
 from ..runtime.checks.explain.narrowing import STAGES
 from ..runtime.checks.explain.recorder import tensors_among
 from ..runtime.checks.explain.subject import failure_of
@@ -21,12 +21,12 @@ from ..runtime.core.results import Record, Status
 from ..runtime.values.kinds import identical
 
 
-class Cutter(Follower):
+class RegionRecorder(AligningRecorder):
     """Makes an excerpt of one region, as it runs on the baseline's values."""
 
-    def __init__(self, hunt: Hunt, region: list[Entry], is_baseline: bool) -> None:
-        chosen = {} if is_baseline else hunt.chosen
-        super().__init__(hunt.baseline, chosen, hunt.rounding, hunt.is_tight)
+    def __init__(self, search: FaultSearch, region: list[Entry], is_baseline: bool) -> None:
+        chosen = {} if is_baseline else search.chosen
+        super().__init__(search.baseline, chosen, search.rounding, search.is_tight)
         self.taken, self.last = {entry.key[:4] for entry in region}, region[-1].key
         self.excerpt = Excerpt()
         self.module: torch.fx.GraphModule | None = None
@@ -69,15 +69,19 @@ def describe_functions(functions: dict[str, tuple[Any, list[torch.Tensor]]]) -> 
     )
 
 
-def region_of_hunt(hunt: Hunt) -> RegionFacts:
-    sides, culprit = hunt.subject.sides, hunt.culprits[0]
+def region_of_search(search: FaultSearch) -> RegionFacts:
+    sides, culprit = search.subject.sides, search.culprits[0]
     cuts = {
-        "baseline": hunt.subject.record(sides.baseline, Cutter(hunt, culprit.theirs, True)),
-        "variant": hunt.subject.record(sides.variant, Cutter(hunt, culprit.ours, False)),
+        "baseline": search.subject.record(
+            sides.baseline, RegionRecorder(search, culprit.theirs, True)
+        ),
+        "variant": search.subject.record(
+            sides.variant, RegionRecorder(search, culprit.ours, False)
+        ),
     }
     value = culprit.theirs[-1].value
     assert value
-    rtol = hunt.last.run.tolerance(value)
+    rtol = search.last.run.tolerance(value)
     facts = describe_functions({k: (cut.module, cut.excerpt.inputs) for k, cut in cuts.items()})
     return facts | RegionFacts(rtol=rtol, atol=rtol * value.typical)
 
@@ -87,8 +91,8 @@ def gather_region(lineup: Lineup, record: Record) -> RegionFacts:
     if not (check and failure and record["status"] == Status.PASS):
         return RegionFacts()
     with check.searched(lineup, failure) as found:
-        if isinstance(found, Hunt):
-            return region_of_hunt(found)
+        if isinstance(found, FaultSearch):
+            return region_of_search(found)
         found.stage()
         if not (next(found.places(), None) and (excerpt := found.smallest)):
             return RegionFacts()

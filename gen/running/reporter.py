@@ -16,8 +16,14 @@ from typing import NoReturn, cast
 
 from ..capturing.watching import Capture
 from ..runtime.across.checkout import Checkout
+from ..runtime.across.fork_server import (
+    CAN_FORK,
+    ForkServer,
+    Starter,
+    room_for_servers,
+    serve_forks,
+)
 from ..runtime.across.leader import Leader
-from ..runtime.across.nursery import CAN_FORK, Nursery, Starter, nurse, room_for_nurseries
 from ..runtime.across.peer import Peer
 from ..runtime.across.service import describe_code, serve
 from ..runtime.across.store import Store
@@ -119,7 +125,7 @@ class Reporter(Run):
         timing = self.session.scenario.find(Timing)
         if not timing or len(cases) * max(1, len(timing.phases)) < 2:
             for starter in self.starters:
-                starter.room = 0  # No later timing would use its nurseries.
+                starter.room = 0  # No later timing would use its servers.
         return cases
 
     def results(self, lineup: Lineup, check: Check) -> Iterator[Result]:
@@ -185,7 +191,7 @@ def report(reporter: Reporter) -> int:
 
 
 def work_as_forks(requests: socket.socket) -> NoReturn:
-    order, code = cast(Order, nurse(requests)), 1
+    order, code = cast(Order, serve_forks(requests)), 1
     try:
         code = work(order)
     except Exception:
@@ -205,7 +211,7 @@ def starters_for(order: Order) -> list[Starter]:
         peer["command"] != order["command"] or peer["variables"] != order["variables"]
         for peer in peers
     ):
-        return [Starter(peer, room=room_for_nurseries() // len(peers)) for peer in peers]
+        return [Starter(peer, room=room_for_servers() // len(peers)) for peer in peers]
     ours, theirs = socket.socketpair()
     if not os.fork():
         ours.close()
@@ -213,11 +219,11 @@ def starters_for(order: Order) -> list[Starter]:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         work_as_forks(theirs)
     theirs.close()
-    return [Starter(peer, Nursery(ours)) for peer in peers]
+    return [Starter(peer, ForkServer(ours)) for peer in peers]
 
 
 def work(order: Order) -> int:
-    if order["is_nursery"]:
+    if order["is_fork_server"]:
         work_as_forks(socket.socket(fileno=order["pipe"]))
     is_alone = order["args"][-1].startswith("--alone=")
     starters = [] if is_alone else starters_for(order)

@@ -9,7 +9,7 @@ from ..console import say
 from ..errors import NothingMatched
 from ..results.reading import headline_of, label_of
 from ..runtime.core.results import Record, Status
-from ..runtime.script.answer import Answer
+from ..runtime.script.closing_table import ClosingTable
 from ..runtime.script.outcome import Tally
 from ..runtime.script.summary import SweepSummary
 from .jobs import Job, Planner
@@ -28,7 +28,7 @@ def summary_of(job: Job, records: list[Record]) -> SweepSummary:
 
 def show_closing(job: Job, records: list[Record], is_among_others: bool) -> None:
     """Its closing table, and the summary of its sweep."""
-    answer = Answer([record for record in records if record["spec"] == job.name])
+    answer = ClosingTable([record for record in records if record["spec"] == job.name])
     if (lines := summary_of(job, records).lines()) or (is_among_others and answer.rows()):
         say("\n".join([f"\n{job.name}", *lines]))
     answer.show()

@@ -14,14 +14,14 @@ from ..running.supervise import TIMEOUT, ScriptRun
 from ..runtime.core.results import Record
 from ..runtime.core.sweep import expand_cases
 
-Seat = tuple[str, str]  # A case on a device, and a variant.
+VariantKey = tuple[str, str]  # A case on a device, and a variant.
 
 
 @dataclass
 class SpecRuns:
     compiled: Compiled
     # For each test that has been run and not yet told, the results of its case.
-    waiting: dict[Seat, list[Record]] = field(default_factory=dict)
+    waiting: dict[VariantKey, list[Record]] = field(default_factory=dict)
 
     def start(self, units: list[str], variants: Sequence[str]) -> tuple[list[str], list[Record]]:
         """Gives all units, and the results of these."""
@@ -47,7 +47,7 @@ class SpecRuns:
         cases = [] if spec.where is False else expand_cases(spec.params, spec.sweep, {})
         return [unit_key(case, device) for case in cases for device in devices]
 
-    def run(self, seats: Sequence[Seat]) -> None:
+    def run(self, seats: Sequence[VariantKey]) -> None:
         baseline, *others = self.compiled.spec.variants
         names = {name for _, name in seats} - {baseline.name} or {one.name for one in others[:1]}
         # Without its unpinned variants, a spec would have other devices than were listed.

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ..checks.timing.machine_state import LoadMonitor, Mark, crowded_spans
 from ..checks.timing.stalls import lost_seconds, queued_seconds
-from ..checks.timing.weather import Gauge, Mark, crowded_spans
 
 
 class Stalls(NamedTuple):
@@ -16,7 +16,7 @@ class Stalls(NamedTuple):
     is_alone: bool  # Whether all its timed work stays on the calling thread.
 
 
-class PeerGauge(Gauge):
+class PeerMonitor(LoadMonitor):
     """Each rebuild has processes of its own, which must be asked before they end."""
 
     def __init__(self, ask_peers: Callable[[], list[Stalls]]) -> None:

@@ -14,13 +14,13 @@ from ..core.results import Result, Status
 from ..core.scenario import Check, Scenario
 from ..core.scope import Scope
 from .checkout import Checkout
-from .mirror import Mirror
 from .origins import SAME_FILES, Origins, loaded_files
 from .peer import Peer
 from .restarts import time_across
 from .service import drawn_sums
 from .store import Store
 from .terms import Terms
+from .variant_across import VariantAcross
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Leader:
         self.undescribed = list(self.peers)[1:]
         self.told: set[str] = set()
 
-    def open_case(self, lineup: Lineup) -> list[Mirror]:
+    def open_case(self, lineup: Lineup) -> list[VariantAcross]:
         self.store.clear()
         for peer in self.peers.values():
             peer.unit = lineup.case.number, lineup.case.values, lineup.case.device
@@ -43,11 +43,11 @@ class Leader:
             with contextlib.suppress(*FAILURES):  # Each variant will meet it again.
                 self.on_environment(name, self.peers[name].ask("environment"))
                 self.undescribed.remove(name)
-        return [Mirror(lineup, name, self.peers) for name in lineup.names]
+        return [VariantAcross(lineup, name, self.peers) for name in lineup.names]
 
-    def mirrors(self, lineup: Lineup) -> list[Mirror]:
+    def variants(self, lineup: Lineup) -> list[VariantAcross]:
         """Those that are still to be compared."""
-        return lineup.case.outcomes.get("mirrors", lambda: self.open_case(lineup))
+        return lineup.case.outcomes.get("variants", lambda: self.open_case(lineup))
 
     def tell(self, line: str) -> None:
         if line not in self.told:
@@ -107,13 +107,13 @@ class EquivalenceAcross(CheckAcross):
     name = Equivalence.name
     check: Equivalence
 
-    def judge(self, mirror: Mirror) -> list[Result]:
-        judged = self.check.judge(mirror, mirror.sides, shows_first=False)
+    def judge(self, across: VariantAcross) -> list[Result]:
+        judged = self.check.judge(across, across.sides, shows_first=False)
         found = [result for _, results in judged for result in results]
         for result in found:
             if result.status == Status.FAIL and not self.leader.terms.shares_draws:
                 with contextlib.suppress(*FAILURES):
-                    ours = drawn_sums(mirror.lineup.case)
+                    ours = drawn_sums(across.lineup.case)
                     theirs = self.leader.peers[result.environment].ask("sums")
                     if names := [k for k in ours | theirs if ours.get(k) != theirs.get(k)]:
                         result.reason = (
@@ -122,23 +122,23 @@ class EquivalenceAcross(CheckAcross):
         return found
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
-        mirrors = self.leader.mirrors(lineup)
-        found = {mirror: self.judge(mirror) for mirror in mirrors}
+        variants = self.leader.variants(lineup)
+        found = {across: self.judge(across) for across in variants}
         statuses = {result.status for results in found.values() for result in results}
         objections = list(self.leader.objections(lineup, Status.PASS in statuses))
-        for mirror, results in found.items():
+        for across, results in found.items():
             # A difference shows that they are not the same, wherever it came from.
             if objections and not (
                 objections[0].status == Status.SKIPPED and Status.FAIL in statuses
             ):
-                results = [replace(result, variant=mirror.variant) for result in objections]
-                mirrors.remove(mirror)
-            elif broken := [r for r in results if r.environment == mirror.names[0]]:
+                results = [replace(result, variant=across.variant) for result in objections]
+                variants.remove(across)
+            elif broken := [r for r in results if r.environment == across.names[0]]:
                 if self.leader.terms.is_new:
-                    told = f"the spec has changed since {mirror.names[0]}, where this gives {broken[0].reason}"
-                    results = [mirror.result(mirror.names[1], self.name, "output")]
+                    told = f"the spec has changed since {across.names[0]}, where this gives {broken[0].reason}"
+                    results = [across.result(across.names[1], self.name, "output")]
                     results[0].mark(Status.SKIPPED, told)
-                    mirrors.remove(mirror)
+                    variants.remove(across)
             yield from results
 
 
@@ -149,5 +149,5 @@ class TimingAcross(CheckAcross):
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
         for phase in lineup.phases(self.check.phases):
-            if mirrors := self.leader.mirrors(lineup):
-                yield from time_across(self.check, mirrors, phase, self.leader.terms)
+            if variants := self.leader.variants(lineup):
+                yield from time_across(self.check, variants, phase, self.leader.terms)

@@ -12,7 +12,7 @@ from ..core.errors import Refusal, Skip
 from ..core.results import Status
 from ..core.scope import Scope
 from .exits import describe_exit
-from .nursery import Process, Starter
+from .fork_server import Process, Starter
 
 Unit = tuple[int, Scope, str]  # A case's number, values and device.
 

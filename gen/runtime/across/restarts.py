@@ -14,10 +14,10 @@ from ..checks.timing.ratios import MIN_REBUILDS, SURE, Speedup
 from ..checks.timing.schedule import SETTLING, Schedule, Series, typical
 from ..core.errors import FAILURES
 from ..core.results import Result
-from .crowding import PeerGauge, Stalls
-from .mirror import Mirror
+from .crowding import PeerMonitor, Stalls
 from .peer import Peer
 from .terms import RESTARTS, Terms
+from .variant_across import VariantAcross
 
 # What two installations may differ by through all restarts, and two processes without.
 INSTALLATION_BIAS, PROCESS_BIAS = math.log(1.005), math.log(1.05)
@@ -25,14 +25,14 @@ INSTALLATION_BIAS, PROCESS_BIAS = math.log(1.005), math.log(1.05)
 FEWEST_RESTARTS = 8
 NARROW = 0.015
 
-Seat = tuple[Mirror, str]  # A variant in one environment.
+VariantKey = tuple[VariantAcross, str]  # A variant in one environment.
 
 
 class RemoteRunner:
-    def __init__(self, mirror: Mirror, environment: str, phase: str, timing: Timing) -> None:
+    def __init__(self, across: VariantAcross, environment: str, phase: str, timing: Timing) -> None:
         self.timing = timing
-        self.mirror, self.environment, self.phase = mirror, environment, phase
-        self.peer = mirror.peers[environment]
+        self.across, self.environment, self.phase = across, environment, phase
+        self.peer = across.peers[environment]
         self.error: BaseException | None = None
         self.warm_in = 0  # Which of the peer's starts.
         self.core: int | None = None
@@ -42,14 +42,14 @@ class RemoteRunner:
         try:
             self.peer.start()
             if self.warm_in != self.peer.starts:
-                self.mirror.sides(self.environment).variant.announce()
-                budget = self.timing.effort(self.mirror.lineup, self.mirror.variant)[0]
-                solo = self.mirror.ask(
+                self.across.sides(self.environment).variant.announce()
+                budget = self.timing.effort(self.across.lineup, self.across.variant)[0]
+                solo = self.across.ask(
                     self.environment, "warm_up", self.phase, budget / 4, self.core
                 )
                 self.solos.append(solo)
                 self.warm_in = self.peer.starts
-            return self.mirror.ask(self.environment, request, *args)
+            return self.across.ask(self.environment, request, *args)
         except FAILURES as error:
             self.error = error
             raise
@@ -87,10 +87,10 @@ def move_all(runners: list[RemoteRunner]) -> None:
 class RestartSchedule(Schedule):
     restarts: int = MIN_REBUILDS
     block: float = SETTLING  # The other process has just had the core.
-    gauge: PeerGauge = dataclasses.field(init=False)
+    monitor: PeerMonitor = dataclasses.field(init=False)
 
     def __post_init__(self) -> None:
-        self.gauge = PeerGauge(self.ask_peers)
+        self.monitor = PeerMonitor(self.ask_peers)
 
     def ask_peers(self) -> list[Stalls]:
         one_each = {runner.peer: runner for runner in self.runners}
@@ -102,7 +102,7 @@ class RestartSchedule(Schedule):
 
     def rebuild(self) -> None:
         if done := len(self.series[0].rebuilds):
-            self.gauge.look()
+            self.monitor.look()
             restart_all(list(dict.fromkeys(runner.peer for runner in self.runners)), done)
             move_all(self.runners)
         self.begin_rounds()
@@ -111,12 +111,12 @@ class RestartSchedule(Schedule):
         return min(rounds, self.restarts)
 
     def is_settled(self) -> bool:
-        self.gauge.look()
-        if self.gauge.is_busy() or len(chosen := self.trusted()) < FEWEST_RESTARTS:
+        self.monitor.look()
+        if self.monitor.is_busy() or len(chosen := self.trusted()) < FEWEST_RESTARTS:
             return False
-        firsts: dict[Mirror, Series] = {}
+        firsts: dict[VariantAcross, Series] = {}
         for runner, one in zip(self.runners, self.series, strict=True):
-            first = firsts.setdefault(runner.mirror, one)
+            first = firsts.setdefault(runner.across, one)
             found = Speedup.of(
                 first.among(chosen), one.among(chosen), INSTALLATION_BIAS if one.min_speedup else 0
             )
@@ -130,8 +130,8 @@ class RestartSchedule(Schedule):
 
     def keep_trusted(self) -> None:
         """Pairing disturbs the work only if it does in most processes; else the machine did."""
-        self.gauge.look()
-        chosen, count = self.trusted(), len(self.gauge.spans)
+        self.monitor.look()
+        chosen, count = self.trusted(), len(self.monitor.spans)
         super().keep_trusted()
         for runner, one in zip(self.runners, self.series, strict=True):
             lives = zip(one.rebuilds, (runner.solos[k - count] for k in chosen), strict=True)
@@ -152,54 +152,54 @@ class RestartSchedule(Schedule):
                 return
 
 
-def findings_for(mirror: Mirror, phase: str) -> Findings:
+def findings_for(across: VariantAcross, phase: str) -> Findings:
     def bias(name: str) -> float:
         has_restarts = len(found.series[name].rebuilds) >= MIN_REBUILDS
         return INSTALLATION_BIAS if has_restarts else PROCESS_BIAS
 
     def describe(name: str, result: Result) -> None:
         runner = cast(RemoteRunner, found.series[name].runner)
-        is_first = name == mirror.names[0]
-        is_judged = mirror.is_alone and not (is_first and runner.peer.starter.order["checkout"])
+        is_first = name == across.names[0]
+        is_judged = across.is_alone and not (is_first and runner.peer.starter.order["checkout"])
         vars(result).update(vars(runner.ask("describe", result, is_judged, is_first)))
 
-    found = Findings(mirror, phase, bias, describe)
+    found = Findings(across, phase, bias, describe)
     return found
 
 
 def time_across(
-    timing: Timing, mirrors: list[Mirror], phase: str, terms: Terms
+    timing: Timing, variants: list[VariantAcross], phase: str, terms: Terms
 ) -> Iterator[Result]:
     """All variants at once, so that they share the restarts."""
 
-    def least_for(mirror: Mirror) -> float | None:
+    def least_for(across: VariantAcross) -> float | None:
         with contextlib.suppress(*FAILURES):  # It is told as the first environment's.
-            if mirror.is_alone and not terms.min_speedup:
-                return mirror.lineup.options(timing, mirror.variant).min_speedup
+            if across.is_alone and not terms.min_speedup:
+                return across.lineup.options(timing, across.variant).min_speedup
         return terms.min_speedup
 
-    def measure(alive: dict[Seat, RemoteRunner]) -> dict[Seat, Series]:
+    def measure(alive: dict[VariantKey, RemoteRunner]) -> dict[VariantKey, Series]:
         series = {key: Series(runner, least_for(key[0])) for key, runner in alive.items()}
         move_all(list(alive.values()))
-        first = next(iter(alive.values())).mirror
+        first = next(iter(alive.values())).across
         budget, repeats = timing.effort(first.lineup, first.variant)
         restarts = terms.most_restarts(any(one.min_speedup for one in series.values()))
         RestartSchedule(list(series.values()), budget, restarts=restarts).measure(repeats)
         return series
 
-    restart_all(list(mirrors[0].peers.values()), 0)
+    restart_all(list(variants[0].peers.values()), 0)
     runners = {
-        (mirror, name): RemoteRunner(mirror, name, phase, timing)
-        for mirror in mirrors
-        for name in mirror.names
+        (across, name): RemoteRunner(across, name, phase, timing)
+        for across in variants
+        for name in across.names
     }
     series = measure_survivors(runners, measure)
-    findings = {mirror: findings_for(mirror, phase) for mirror in mirrors}
-    for (mirror, name), runner in runners.items():
+    findings = {across: findings_for(across, phase) for across in variants}
+    for (across, name), runner in runners.items():
         if not runner.error:
             with contextlib.suppress(*FAILURES):
-                findings[mirror].skipping[name] = runner.ask("skipped_share")
-                findings[mirror].series[name] = series[mirror, name]
-        findings[mirror].errors[name] = runner.error
+                findings[across].skipping[name] = runner.ask("skipped_share")
+                findings[across].series[name] = series[across, name]
+        findings[across].errors[name] = runner.error
     for found in findings.values():
         yield from found.results(timing)

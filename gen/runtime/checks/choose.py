@@ -10,18 +10,18 @@ from ..core.results import Result, Status
 from ..core.scenario import Check
 
 
-class Standing(NamedTuple):
+class GoalValue(NamedTuple):
     value: float
     low: float
     high: float
 
 
-def standing_of(metrics: dict[str, Any], metric: str, field: str) -> Standing | None:
+def goal_value_of(metrics: dict[str, Any], metric: str, field: str) -> GoalValue | None:
     if isinstance(found := metrics.get(metric), dict):
         named = {"mean": ("low", "high"), "change": ("change_low", "change_high")}
         if field not in found:
             return None
-        return Standing(found[field], *(found[end] for end in named.get(field, (field, field))))
+        return GoalValue(found[field], *(found[end] for end in named.get(field, (field, field))))
     if not isinstance(found, (int, float)):
         return None
     if "speedup" in metrics and (metric == "seconds" or metric.endswith("_per_second")):
@@ -29,10 +29,10 @@ def standing_of(metrics: dict[str, Any], metric: str, field: str) -> Standing | 
             metrics.get(k, far) / metrics["speedup"]
             for k, far in (("speedup_low", 1e-9), ("speedup_high", 1e9))
         ]
-        return Standing(
+        return GoalValue(
             found, *sorted(found / e if metric == "seconds" else found * e for e in ends)
         )
-    return Standing(
+    return GoalValue(
         found, metrics.get(f"{metric}_low", found), metrics.get(f"{metric}_high", found)
     )
 
@@ -57,13 +57,13 @@ class Choose(Check):
         check, metric, field, *_ = *goal.split("."), "mean"
         if not (results := [result for result in lineup.found if result.check == check]):
             return
-        standings, out = dict[str, Standing](), dict[str, str]()
+        standings, out = dict[str, GoalValue](), dict[str, str]()
         for name in lineup.names:
             # Of several phases, the first.
             metrics = next((dict(r.metrics) for r in results if r.variant == name), {})
             if name == lineup.baseline and metrics and metric.endswith(("speedup", "_ratio")):
                 metrics = {metric: 1}
-            standing = standing_of(metrics, metric, field)
+            standing = goal_value_of(metrics, metric, field)
             if (
                 (reason := self.objection(lineup, name))
                 or not standing

@@ -18,11 +18,11 @@ from ..core.scenario import PROOFS, Check
 from ..core.scope import evaluate
 from ..script.report import format_ratio, format_seconds
 from .percentiles import PERCENTILES, percentile_of, requests_needed
-from .through_data import Walk
+from .through_data import DataPass
 from .timing.blocks import settle_allocator
+from .timing.machine_state import busy_since
 from .timing.stalls import lost_seconds
 from .timing.stopwatch import stopwatch_for
-from .timing.weather import busy_since
 
 USUAL_REQUESTS = 400  # Enough for p99.
 # Items in one turn. A server holds one variant, whose weights and threads are then warm.
@@ -74,7 +74,7 @@ class Latency(Check):
     name, brings = "latency", PROOFS
     requests: int | None = None
 
-    def measure(self, walk: Walk) -> dict[str, Server]:
+    def measure(self, walk: DataPass) -> dict[str, Server]:
         lineup, count = walk.lineup, None
         with walk.guarding(*lineup.names):
             if lineup.scenario.trains:
@@ -127,7 +127,7 @@ class Latency(Check):
             result.status = Status.INCONCLUSIVE
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
-        walk, began, before = Walk(lineup, self), time.monotonic(), lost_seconds()
+        walk, began, before = DataPass(lineup, self), time.monotonic(), lost_seconds()
         servers = {k: server for k, server in self.measure(walk).items() if k not in walk.lost}
         fill = partial(self.fill, lineup, servers, busy_since(began, before))
         for name in lineup.names:

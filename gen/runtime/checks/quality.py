@@ -24,7 +24,7 @@ from .equivalence.check import Equivalence
 from .equivalence.reference import Trial
 from .equivalence.sides import Sides
 from .scores import Score, format_score, mean_interval, score_of
-from .through_data import Walk, fewest_items, note_agreement
+from .through_data import DataPass, fewest_items, note_agreement
 
 APART = ""  # In place of a metric: the relative error of a variant that should have none.
 Columns = dict[tuple[str, str], list[float]]  # By variant and metric.
@@ -68,7 +68,7 @@ class Quality(Check):
     def formulas(self) -> dict[str, Formula]:
         return {name: given or BUILT_IN[name] for name, given in self.metrics.items()}
 
-    def measure(self, walk: Walk, draw: Draw, columns: Columns) -> None:
+    def measure(self, walk: DataPass, draw: Draw, columns: Columns) -> None:
         lineup, scope = walk.lineup, draw.values | draw.inputs
         for name in walk.names:
             with walk.guarding(name):
@@ -129,7 +129,7 @@ class Quality(Check):
             result.summary += ", unchecked"
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
-        walk, trials = Walk(lineup, self), 0
+        walk, trials = DataPass(lineup, self), 0
         columns: Columns = collections.defaultdict(list)
         with walk.guarding(*lineup.names):
             if (trials := evaluate(self.trials, lineup.case.scope(lineup.baseline))) < 1:

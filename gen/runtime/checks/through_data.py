@@ -14,7 +14,7 @@ from ..script.report import Progress
 
 
 @dataclass
-class Walk:
+class DataPass:
     """The variants on one item after another. One that raises drops out."""
 
     lineup: Lineup

@@ -21,8 +21,8 @@ from ..core.results import Record, Result, Status
 from ..core.scenario import Check, Scenario
 from ..core.scope import Scope
 from ..core.session import Session
-from .answer import Answer
 from .arguments import check_overrides, make_parser, read_flags
+from .closing_table import ClosingTable
 from .machine import describe_machine
 from .outcome import Tally, is_proof
 from .report import format_pairs, print_table, show_progress, show_warning
@@ -81,7 +81,7 @@ class Run:
     def __init__(self, session: Session, checks: Sequence[Check]) -> None:
         self.session, self.checks = session, checks
         self.unproven = set(session.flags.check or [check.name for check in checks])
-        self.tally, self.summary, self.answer = Tally(), SweepSummary(), Answer()
+        self.tally, self.summary, self.answer = Tally(), SweepSummary(), ClosingTable()
         self.file: ResultFile | None = None
 
     def open(self, cases: list[Case]) -> list[Case]:

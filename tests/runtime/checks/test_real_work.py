@@ -5,7 +5,7 @@ import os
 import pytest
 import torch
 
-from specgen.runtime.checks.timing.weather import best_of_late
+from specgen.runtime.checks.timing.machine_state import best_of_late
 from support import QUICK, REAL_TIMES, every_core_busy
 
 FORWARD = "timing/forward"

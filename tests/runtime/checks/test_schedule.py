@@ -7,9 +7,9 @@ import statistics
 
 import pytest
 
+from specgen.runtime.checks.timing.machine_state import LoadMonitor
 from specgen.runtime.checks.timing.ratios import SURE, Speedup, t_quantile, verdict_of
 from specgen.runtime.checks.timing.schedule import DISTURBED, Schedule, Series
-from specgen.runtime.checks.timing.weather import Gauge
 from specgen.runtime.script.summary import SweepSummary
 
 
@@ -237,7 +237,7 @@ def test_a_tiny_variant_beside_a_large_one_always_gets_a_lead_in():
     assert statistics.median(tiny.samples) == pytest.approx(1e-5)
 
 
-class SharedCore(Gauge):
+class SharedCore(LoadMonitor):
     """Slow, but for a span of the machine's clock."""
 
     def __init__(self, machine, calm):
@@ -257,13 +257,13 @@ class SharedCore(Gauge):
 def on_a_shared_core(calm, costs=(1,)):
     """Only the first of the two is held up, so its true ratio of 4 reads as 8."""
     machine = Machine(noise=0.01)
-    gauge, first, second = SharedCore(machine, calm), Worker(machine, 4e-4), Worker(machine, 1e-4)
+    monitor, first, second = SharedCore(machine, calm), Worker(machine, 4e-4), Worker(machine, 1e-4)
     runs, costs = (first.run, second.run), itertools.cycle(costs)
-    first.run = lambda calls: runs[0](calls * gauge.now())
+    first.run = lambda calls: runs[0](calls * monitor.now())
     second.run = lambda calls: sum(runs[1](next(costs)) for _ in range(calls))
     series = [Series(first), Series(second)]
-    Schedule(series, 1.0, lambda: machine.now, machine.random, gauge=gauge).measure()
-    return speedup(*series).value, series[0].weather.slowness, machine.now
+    Schedule(series, 1.0, lambda: machine.now, machine.random, monitor=monitor).measure()
+    return speedup(*series).value, series[0].machine_state.slowness, machine.now
 
 
 @pytest.mark.parametrize("calm", [(1.0, 1.4), (3.0, 9.0)])

@@ -17,8 +17,8 @@ from ..equivalence.sides import Sides
 from ..equivalence.training import equivalence_of
 from ..timing.check import Timing
 from ..timing.metrics import TimingMetrics
-from .differences import report_hunt
-from .hunt import Hunt
+from .differences import report_search
+from .fault_search import FaultSearch
 from .narrowing import Narrowing
 from .places import ExplainMetrics
 from .ranking import rank_layers
@@ -75,20 +75,20 @@ class Explain(Check):
         return time.monotonic() + budget
 
     @contextlib.contextmanager
-    def searched(self, lineup: Lineup, failure: Result) -> Iterator[Hunt | Narrowing]:
+    def searched(self, lineup: Lineup, failure: Result) -> Iterator[FaultSearch | Narrowing]:
         end = self.deadline(lineup, failure.variant)
         with subject_of_failure(lineup, failure) as subject, contextlib.closing(Tape()) as tape:
             eager = subject.run_eagerly()
             if eager is not subject and eager.agrees(eager.observe(eager.sides.variant)):
                 yield Narrowing(subject, eager, end)
             else:
-                yield Hunt(eager, tape, end).run()
+                yield FaultSearch(eager, tape, end).run()
 
     @own_work("explain the difference")
     def difference(self, lineup: Lineup, failure: Result, result: Result) -> None:
         with self.searched(lineup, failure) as found:
-            if isinstance(found, Hunt):
-                report_hunt(result, found)
+            if isinstance(found, FaultSearch):
+                report_search(result, found)
             else:
                 found.report(result)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from ...core.results import Result
 from ..equivalence.comparison import first_few
-from .hunt import Culprit, Hunt
+from .fault_search import Culprit, FaultSearch
 from .places import MOST_SHOWN, THE_OPTIMIZER, Place, answer, name_of_place, quoted_line
 from .sites import OPTIMIZER, Site, common_module, nearest_module
 from .tape import ENTERS, Entry, sample_distance
@@ -101,11 +101,11 @@ def describe_culprit(culprit: Culprit, classes: dict[str, str]) -> Place:
     )
 
 
-def errors_along(hunt: Hunt) -> list[tuple[str, float]]:
+def errors_along(search: FaultSearch) -> list[tuple[str, float]]:
     """What each module or line gave, inherited errors and all, against the baseline's."""
-    run, found = hunt.first.run, dict[str, float]()
+    run, found = search.first.run, dict[str, float]()
     for entry in run.entries:
-        theirs = hunt.chosen.get(entry.key) or run.baseline.by_key.get(entry.key)
+        theirs = search.chosen.get(entry.key) or run.baseline.by_key.get(entry.key)
         if entry.sample is None or entry.operator == ENTERS:
             continue
         if entry.value or (theirs and theirs.sample is not None and theirs.count == entry.count):
@@ -118,11 +118,11 @@ def errors_along(hunt: Hunt) -> list[tuple[str, float]]:
     return [(k, float(f"{error:.3g}")) for k, error in found.items()][:MOST_PLOTTED]
 
 
-def guess_of(hunt: Hunt) -> tuple[list[Culprit], str]:
+def guess_of(search: FaultSearch) -> tuple[list[Culprit], str]:
     """And why it is no more."""
-    last = hunt.last
-    if hunt.subject.agrees(last.seen):
-        run = hunt.first.run
+    last = search.last
+    if search.subject.agrees(last.seen):
+        run = search.first.run
         rounded = sorted((e for e in run.entries if e.value and e.error), key=lambda e: -e.error)
         if not rounded:
             return [], "it agrees while it is watched, as when its own code compiles"
@@ -154,14 +154,14 @@ def report_places(
     answer(result, sentence, places, doubt, details if doubt else [*details, proof])
 
 
-def report_hunt(result: Result, hunt: Hunt) -> None:
-    guesses, doubt = ([], None) if hunt.is_confirmed else guess_of(hunt)
+def report_search(result: Result, search: FaultSearch) -> None:
+    guesses, doubt = ([], None) if search.is_confirmed else guess_of(search)
     places: dict[object, Place] = {}
-    for culprit in filter(lambda culprit: culprit.ours, [*hunt.culprits, *guesses]):
-        place = describe_culprit(culprit, hunt.last.run.classes)
+    for culprit in filter(lambda culprit: culprit.ours, [*search.culprits, *guesses]):
+        place = describe_culprit(culprit, search.last.run.classes)
         is_update = bool(culprit.end.weight)
         key = culprit.end.origin if is_update else (place["where"], place["source"])
         places.setdefault((key, place["backward"]), place)
     proof = "with the baseline's values there, the variant agrees"
-    report_places(result, list(places.values()), doubt, hunt.subject.words, proof)
-    result.metrics = {**result.metrics, "errors": errors_along(hunt)}
+    report_places(result, list(places.values()), doubt, search.subject.words, proof)
+    result.metrics = {**result.metrics, "errors": errors_along(search)}

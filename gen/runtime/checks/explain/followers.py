@@ -28,7 +28,7 @@ def origins_of(region: Iterable[Entry]) -> Origins:
     return frozenset(entry.origin for entry in region if entry.computes)
 
 
-class Taper(Recorder):
+class BaselineRecorder(Recorder):
     def __init__(self, tape: Tape) -> None:
         super().__init__()
         self.tape = tape
@@ -54,7 +54,10 @@ class Substituter(Recorder):
     """Gives chosen entries the baseline's values."""
 
     def __init__(
-        self, baseline: Taper, chosen: dict[EntryKey, Entry], kept: set[EntryKey] | None = None
+        self,
+        baseline: BaselineRecorder,
+        chosen: dict[EntryKey, Entry],
+        kept: set[EntryKey] | None = None,
     ) -> None:
         """The `kept`, by default all, have their own values taped first."""
         super().__init__()
@@ -76,7 +79,7 @@ class Substituter(Recorder):
         return self.substitute(entry, tensor, theirs) if theirs else None
 
 
-class Follower(Substituter):
+class AligningRecorder(Substituter):
     """Also gives each value that is the baseline's but for rounding the baseline's very bits.
 
     So every region runs on the baseline's inputs, and what it inherits is not blamed on it.
@@ -84,7 +87,7 @@ class Follower(Substituter):
 
     def __init__(
         self,
-        baseline: Taper,
+        baseline: BaselineRecorder,
         chosen: dict[EntryKey, Entry],
         rounding: float,
         is_tight: bool = False,

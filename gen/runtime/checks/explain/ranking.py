@@ -5,7 +5,7 @@ import torch
 from ...core.results import Result
 from ..equivalence.elements import distance
 from .differences import MOST_PLOTTED
-from .followers import Substituter, Taper
+from .followers import BaselineRecorder, Substituter
 from .places import MOST_SHOWN, Place, answer, name_of_place
 from .subject import Subject
 from .tape import LEAVES, Entry, Tape, sample_distance
@@ -14,7 +14,7 @@ SAME_VALUE = 0.5  # The furthest that a module's output may be from the baseline
 
 
 class Ranker(Substituter):
-    def __init__(self, baseline: Taper) -> None:
+    def __init__(self, baseline: BaselineRecorder) -> None:
         super().__init__(baseline, {}, set())
         self.outputs: dict[int, list[Entry]] = {}
         for entry in baseline.by_key.values():
@@ -41,7 +41,7 @@ class Ranker(Substituter):
 
 
 def rank_layers(result: Result, subject: Subject, tape: Tape) -> None:
-    baseline = subject.record(subject.sides.baseline, Taper(tape))
+    baseline = subject.record(subject.sides.baseline, BaselineRecorder(tape))
     run, errors = subject.record(subject.sides.variant, Ranker(baseline)), dict[str, Entry]()
     for entry in run.entries:
         if entry.stands_for and entry.error >= errors.get(entry.key[0], entry).error:

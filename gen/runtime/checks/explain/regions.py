@@ -4,7 +4,7 @@ import collections
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
-from .followers import Follower, ancestry
+from .followers import AligningRecorder, ancestry
 from .sites import OPTIMIZER, Site, nearest_module
 from .tape import Entry
 
@@ -31,7 +31,7 @@ class Regions:
         first, *others = {self.of(entry.site) for entry in entries}
         self.leaders |= dict.fromkeys(others, first)
 
-    def join_by_values(self, run: Follower) -> None:
+    def join_by_values(self, run: AligningRecorder) -> None:
         makers: dict[object, Entry] = {}
         for entry in run.baseline.entries:
             makers.setdefault(entry.value, entry)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from ...core.errors import FAILURES
 from ..timing.ratios import SURE
 from ..timing.stalls import page_fault_seconds
-from .followers import Follower, Taper
+from .followers import AligningRecorder, BaselineRecorder
 from .operator_counts import COMPILED, Operations
 from .places import THE_OPTIMIZER, Place
 from .regions import Regions
@@ -63,8 +63,8 @@ class Slowness:
 
     def align_by_values(self, subject: Subject) -> None:
         with contextlib.suppress(*FAILURES), contextlib.closing(Tape()) as tape:
-            baseline = subject.record(subject.sides.baseline, Taper(tape))
-            run = Follower(baseline, {}, subject.rule.rounding)
+            baseline = subject.record(subject.sides.baseline, BaselineRecorder(tape))
+            run = AligningRecorder(baseline, {}, subject.rule.rounding)
             self.regions.join_by_values(subject.record(subject.sides.variant, run))
 
     @functools.cached_property

@@ -24,9 +24,9 @@ from ..equivalence.reference import Reference
 from ..equivalence.sides import Sides
 from ..latency import why_no_ratio
 from ..scores import format_score, score_of
-from ..through_data import Walk, fewest_items, note_agreement
+from ..through_data import DataPass, fewest_items, note_agreement
+from ..timing.machine_state import busy_since
 from ..timing.stalls import lost_seconds
-from ..timing.weather import busy_since
 from .parting import Parting, parting_of
 from .speed import describe_speed
 from .steps import ForcedTrial, Generated, generate, generate_forced, observation_of
@@ -63,7 +63,7 @@ class Generation(Check):
             Judge(sides, reference, "output", options).verdict(observation_of(forced)) or Verdict()
         )
 
-    def compare(self, walk: Walk, draw: Draw, found: dict[str, Generations]) -> None:
+    def compare(self, walk: DataPass, draw: Draw, found: dict[str, Generations]) -> None:
         lineup, item, first = walk.lineup, walk.item or 0, None
         with walk.guarding(lineup.baseline):
             first = generate_forced(lineup.prepared(lineup.baseline), draw, [])
@@ -101,7 +101,7 @@ class Generation(Check):
                             f"on item {item}, with the baseline's tokens, {own.verdict.reason}"
                         )
 
-    def time(self, walk: Walk, found: dict[str, Generations], budget: float) -> None:
+    def time(self, walk: DataPass, found: dict[str, Generations], budget: float) -> None:
         lineup, shuffler = walk.lineup, random.Random()
         end = time.monotonic() + budget * len(walk.names)
         for done, draw in enumerate(walk.draws(MOST_GENERATIONS, MOST_GENERATIONS), start=1):
@@ -159,7 +159,7 @@ class Generation(Check):
         result.summary = ", ".join(filter(None, [result.summary, *words]))
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
-        walk, found = Walk(lineup, self), {name: Generations() for name in lineup.names}
+        walk, found = DataPass(lineup, self), {name: Generations() for name in lineup.names}
         trials, budget = 0, 0.0
         with walk.guarding(*lineup.names):
             trials, budget = (

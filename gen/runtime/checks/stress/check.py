@@ -15,8 +15,8 @@ from ...values.trees import tensors_in
 from ..equivalence.second_looks import constant_names, is_built_from_inputs
 from ..equivalence.sides import Sides
 from ..equivalence.training import equivalence_of
-from .bench import Bench
 from .plans import Plans
+from .probe_runner import ProbeRunner
 from .probes import PARTS, Probe, read_replay
 from .search import Search, StressMetrics
 from .sizes import Sizes
@@ -65,29 +65,31 @@ class Stress(Check):
             raise Refusal("budget and trials must be above 0")
         if "output" in (ignored := known_to_fail(lineup, name)):
             raise Skip("its output is a known failure")
-        bench = Bench(sides, equivalence_of(lineup.scenario), stager := self.stager(sides), ignored)
+        runner = ProbeRunner(
+            sides, equivalence_of(lineup.scenario), stager := self.stager(sides), ignored
+        )
         constants = constant_names(sides)
         plans = Plans(
             stager.space,
             stager.sizes,
             lineup.case.draw().inputs,
-            has_gradients=len(bench.modes) > 1,
+            has_gradients=len(runner.modes) > 1,
             has_constants=bool(constants),
             trains=lineup.scenario.trains,
             nonfinite=bool(options.nonfinite),
         )
-        own = bench.attempt(())  # It may compile, which is no part of the budget.
+        own = runner.attempt(())  # It may compile, which is no part of the budget.
         return Search(
-            bench, plans, constants, own, options.trials, time.monotonic() + options.budget
+            runner, plans, constants, own, options.trials, time.monotonic() + options.budget
         )
 
     def parts_of(self, search: Search) -> list[str]:
         """Those that apply."""
-        sides, draw = search.bench.own, search.plans.sizes.case.draw()
+        sides, draw = search.runner.own, search.plans.sizes.case.draw()
         applies = {part: next(search.plans.of(part), None) is not None for part in self.parts}
         weights = tensors_in([sides.baseline.weights.everything(), draw.values])
         # A model that is built from the inputs may keep them by right.
-        barred = {"weights": not weights, "calls": search.bench.stager.is_built_from_inputs}
+        barred = {"weights": not weights, "calls": search.runner.stager.is_built_from_inputs}
         return [part for part in PARTS if applies.get(part) and not barred.get(part)]
 
     def on_own_inputs(self, search: Search, result: Result, is_first: bool) -> None:
@@ -116,7 +118,7 @@ class Stress(Check):
             return
         for index, part in enumerate(parts):
             if part != "values":
-                search.bench.renew()
+                search.runner.renew()
             share = (search.end - time.monotonic()) / (len(parts) - index)
             fill = partial(search.run, until=time.monotonic() + share)
             if search.own.status in (Status.FAIL, Status.SKIPPED):

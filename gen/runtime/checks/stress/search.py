@@ -11,8 +11,8 @@ from ...core.case import Case
 from ...core.errors import Refusal
 from ...core.results import Result, Status
 from ..equivalence.comparison import EquivalenceMetrics
-from .bench import Bench, Outcome
 from .plans import Plans
+from .probe_runner import Outcome, ProbeRunner
 from .probes import PARAM, Probe, params_of, spell_probe
 from .shrinking import Counterexample, Shrinker
 from .staging import CALL_KINDS
@@ -46,7 +46,7 @@ def replay_flags(case: Case, result: Result, probe: Probe) -> str:
 
 @dataclass
 class Search:
-    bench: Bench
+    runner: ProbeRunner
     plans: Plans
     constants: list[str]
     own: Outcome  # On the spec's own inputs.
@@ -55,7 +55,7 @@ class Search:
 
     def probes(self, part: str) -> Iterable[Probe]:
         first = next(self.plans.of(part), ())
-        is_costly = self.bench.is_costly and (part != "values" or self.bench.may_compile(first))
+        is_costly = self.runner.is_costly and (part != "values" or self.runner.may_compile(first))
         usual = (COSTLY_TRIALS if is_costly else TRIALS)[part]
         return itertools.islice(self.plans.of(part), self.trials or usual)
 
@@ -73,11 +73,11 @@ class Search:
         alone = tuple(change for change in probe if change.kind not in CALL_KINDS)
         if alone == probe or not (self.plans.has_failed and params_of(probe)):
             return False
-        return self.bench.attempt(alone).status == Status.FAIL
+        return self.runner.attempt(alone).status == Status.FAIL
 
     def shrunk(self, probe: Probe, outcome: Outcome) -> Counterexample:
         found = Counterexample(probe, outcome)
-        return Shrinker(self.bench, found, self.constants, self.end).shrink()
+        return Shrinker(self.runner, found, self.constants, self.end).shrink()
 
     def replay(self, result: Result, probe: Probe) -> None:
         known = self.plans.targets | {PARAM: list(self.plans.sizes.case.params)}
@@ -86,7 +86,7 @@ class Search:
             if change.target not in known.get(change.kind, [change.target]):
                 names = ", ".join(known[change.kind]) or "nothing"
                 raise Refusal(f"--replay: {spell_probe((change,))} does not fit; it suits {names}")
-        found = self.bench.attempt(probe, anew=True)
+        found = self.runner.attempt(probe, anew=True)
         counts = StressMetrics(trials=1, set_aside=int(found.status == Status.INCONCLUSIVE))
         result.metrics = counts
         if found.status == Status.FAIL:
@@ -101,9 +101,9 @@ class Search:
             if len(mishaps) >= MOST_MISHAPS or (is_cut := time.monotonic() > until):
                 break
             counts["trials"] += 1
-            found = self.bench.attempt(probe)
+            found = self.runner.attempt(probe)
             if found.status == Status.FAIL and not self.is_told(probe):
-                again = self.bench.attempt(probe, anew=True)
+                again = self.runner.attempt(probe, anew=True)
                 if again.status == Status.FAIL:
                     return self.report(result, self.shrunk(probe, again), counts)
                 words = Counterexample(probe, found).words()

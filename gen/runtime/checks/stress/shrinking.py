@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from ...core.results import Status
 from ...core.scope import Scope
 from ...script.report import format_pairs
-from .bench import Bench, Outcome
 from .changes import MAGNITUDES
+from .probe_runner import Outcome, ProbeRunner
 from .probes import PARAM, Change, Probe, as_changes, describe_changes, params_of
 from .sizes import SIZE_EDGES
 from .staging import shaking_of
@@ -38,19 +38,19 @@ class Counterexample:
 
 @dataclass
 class Shrinker:
-    bench: Bench
+    runner: ProbeRunner
     best: Counterexample
     constants: Sequence[str]
     end: float
     compiles: int = 0
 
     def attempt(self, probe: Probe) -> Outcome:
-        self.compiles += self.bench.may_compile(probe)
-        is_spent = self.bench.may_compile(probe) and self.compiles > MOST_COMPILES
+        self.compiles += self.runner.may_compile(probe)
+        is_spent = self.runner.may_compile(probe) and self.compiles > MOST_COMPILES
         # Each crash costs a process, and each hang its timeout.
         if is_spent or self.best.outcome.has_crashed or time.monotonic() > self.end:
             return Outcome(Status.SKIPPED)
-        return self.bench.attempt(probe)
+        return self.runner.attempt(probe)
 
     def offer(self, probe: Probe) -> Status:
         """It is taken if it fails, and in the same way."""
@@ -69,12 +69,12 @@ class Shrinker:
 
     def drop_changes(self) -> None:
         for change in self.best.probe:
-            if change.kind != "number" or not self.bench.may_compile(self.best.probe):
+            if change.kind != "number" or not self.runner.may_compile(self.best.probe):
                 status = self.offer(
                     tuple(other for other in self.best.probe if other is not change)
                 )
                 if change.kind == PARAM and status == Status.PASS:
-                    self.best.passes_at[change.target] = self.bench.stager.sizes.own[change.target]
+                    self.best.passes_at[change.target] = self.runner.stager.sizes.own[change.target]
 
     def milden(self, change: Change) -> None:
         size = max(abs(change.amount), 1 / abs(change.amount))
@@ -115,7 +115,7 @@ class Shrinker:
             names = next(failing, [])
 
     def shrink_other_sizes(self) -> None:
-        sizes, best = self.bench.stager.sizes, self.best
+        sizes, best = self.runner.stager.sizes, self.best
         before = best.probe, best.outcome
         for name in [name for name in sizes.odd() if name not in params_of(best.probe)]:
             self.lessen(Change(name, PARAM, sizes.own[name]), sizes.choices[name])
@@ -135,13 +135,13 @@ class Shrinker:
             elif change.kind in ("kept", "after_others", "after_itself"):
                 self.lessen(change, range(1, change.amount + 1))
             elif change.kind == PARAM:
-                passed = self.lessen(change, self.bench.stager.sizes.choices[change.target])
+                passed = self.lessen(change, self.runner.stager.sizes.choices[change.target])
                 best.passes_at |= {} if passed is None else {change.target: passed}
         if shaking_of(best.probe) is not None:
             self.name_constants()
-        if not self.bench.is_costly:
+        if not self.runner.is_costly:
             self.shrink_other_sizes()
         if best.probe == first.probe or best.outcome.has_crashed:
             return best
-        best.outcome = self.bench.attempt(best.probe, anew=True)
+        best.outcome = self.runner.attempt(best.probe, anew=True)
         return best if best.outcome.status == Status.FAIL else first

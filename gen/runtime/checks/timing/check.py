@@ -16,10 +16,10 @@ from .costs import describe_costs
 from .findings import Findings
 from .freshness import look_for_memory
 from .likeness import unlikeness_of
+from .machine_state import MachineMonitor
 from .ratios import OBJECT_BIAS, PLACEMENT_BIAS
 from .schedule import Schedule, Series
 from .stopwatch import DeviceStopwatch
-from .weather import MachineGauge
 
 # A rebuild keeps what a backend built, and two builds of one model differ steadily.
 BUILT_BIAS_SECONDS = 5e-6
@@ -117,9 +117,9 @@ class Timing(Check):
                 runner.one_by_one = one_by_one
                 series[name] = Series(runner, lineup.options(self, name).min_speedup)
             budget, repeats = self.effort(lineup, next(iter(alive)))
-            gauge = MachineGauge(lambda: all(runner.is_alone for runner in alive.values()))
+            monitor = MachineMonitor(lambda: all(runner.is_alone for runner in alive.values()))
             is_unlike = any(share > UNLIKE for share in found.unlikeness.values())
-            Schedule(list(series.values()), budget, is_unlike=is_unlike, gauge=gauge).measure(
+            Schedule(list(series.values()), budget, is_unlike=is_unlike, monitor=monitor).measure(
                 repeats
             )
             return series

@@ -22,7 +22,7 @@ BUSY = (
 
 def compare_times(baseline: Series, variant: Series, bias: float, unlike: float) -> TimingMetrics:
     speedup = Speedup.of(baseline.rebuilds, variant.rebuilds, bias)
-    allowance = rerun_allowance(speedup.value, unlike, baseline.weather.slowness)
+    allowance = rerun_allowance(speedup.value, unlike, baseline.machine_state.slowness)
     speedup = replace(speedup, bias=speedup.bias + allowance)
     likely, sure = speedup.interval(0.95), speedup.interval(SURE)
     p_value = speedup.p_value()
@@ -56,7 +56,7 @@ class Findings:
     @cached_property
     def ratios(self) -> dict[str, TimingMetrics]:
         baseline, *others = self.contest.names
-        if baseline not in self.series or self.series[baseline].weather.is_busy:
+        if baseline not in self.series or self.series[baseline].machine_state.is_busy:
             return {}
         return {
             k: compare_times(self.series[baseline], one, self.bias(k), self.unlikeness.get(k, 0))
@@ -100,7 +100,7 @@ class Findings:
             result.summary += ", unchecked"
         if found["uneven"]:
             result.summary += ", by the means of uneven calls"
-        if one.weather.slowness and self.unlikeness.get(name):
+        if one.machine_state.slowness and self.unlikeness.get(name):
             result.summary += ", on a slowed core"
         if found["interval_over"] == "rounds":
             result.summary += f", from only {len(result.samples)} rounds"
@@ -142,9 +142,9 @@ class Findings:
             disturbed=len(self.series) > 1 and one.disturbance > DISTURBED,
         )
         result.summary = format_seconds(found["seconds"])
-        if one.weather.pace:
-            found["calibration_seconds"] = one.weather.pace
-        if one.weather.is_busy:
+        if one.machine_state.pace:
+            found["calibration_seconds"] = one.machine_state.pace
+        if one.machine_state.is_busy:
             found["busy"] = True
             result.summary += " on a busy machine"
         elif found["disturbed"]:

@@ -18,9 +18,9 @@ from ...core.settings import dtype_of
 from .amounts import count_bytes, count_flops
 from .check import TimingOption
 from .cold_cache import cache_bytes
+from .machine_state import busy_since
 from .rates import format_rate
 from .stalls import lost_seconds
-from .weather import busy_since
 
 PEAK_SECONDS = 0.1  # For each kernel and size.
 LEAST_STREAM = 2**20

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from .machine_state import Chosen, LoadMonitor, MachineState
 from .ratios import MIN_REBUILDS, SUSPECT, Speedup, Times
-from .weather import Chosen, Gauge, Weather
 
 # Short, so that most blocks fall between two of the system's timer interrupts.
 SHORTEST_BLOCK = 1e-4
@@ -49,7 +49,7 @@ class Series:
     cost: float = math.inf  # Of one call with the untimed work around it.
     solo: float = 0
     timed_calls: int = 0
-    weather: Weather = field(default_factory=Weather)
+    machine_state: MachineState = field(default_factory=MachineState)
     rebuilds: list[list[float]] = field(default_factory=list)
 
     @property
@@ -76,7 +76,7 @@ class Schedule:
     is_unlike: bool = False  # Then each evicts the other's data and code.
     lead_in: bool = False  # Whether an untimed block goes before each timed one.
     block: float = SHORTEST_BLOCK  # The least that a block lasts.
-    gauge: Gauge = field(default_factory=Gauge)
+    monitor: LoadMonitor = field(default_factory=LoadMonitor)
 
     def stretch(self, one: Series) -> float:
         """Run one variant alone, and give its time once the others have faded."""
@@ -154,8 +154,8 @@ class Schedule:
                 one.seconds = typical(recent)
             one.rebuilds.append([])
         if self.is_unlike:
-            self.gauge.seek_calm()
-        self.gauge.begin()
+            self.monitor.seek_calm()
+        self.monitor.begin()
         self.fit_blocks()
 
     def rebuild(self) -> None:
@@ -168,7 +168,7 @@ class Schedule:
         for one, seconds in zip(self.series, self.round(calls), strict=True):
             one.rebuilds[-1].append(seconds)
             one.timed_calls += calls or one.calls
-        self.gauge.tick(self.is_unlike)
+        self.monitor.tick(self.is_unlike)
 
     def record_until(self, end: float) -> None:
         while self.clock() < end:
@@ -184,15 +184,15 @@ class Schedule:
 
     def lacks_calm(self) -> bool:
         """A slow core holds up like work alike, and so leaves its ratio."""
-        return self.is_unlike and sum(map(len, self.gauge.calm().values())) < EARLIEST_STOP
+        return self.is_unlike and sum(map(len, self.monitor.calm().values())) < EARLIEST_STOP
 
     def trusted(self) -> Chosen:
-        free = self.gauge.free()
+        free = self.monitor.free()
         if not self.is_unlike or self.lacks_calm():
             return free
         # The few calm rounds could miss a cost that comes only now and then.
         is_even = not any(found.is_uneven or found.gap > SUSPECT for found in self.speedups(free))
-        return self.gauge.calm() if is_even else free
+        return self.monitor.calm() if is_even else free
 
     def is_settled(self) -> bool:
         if self.lacks_calm() or len(chosen := self.trusted()) < EARLIEST_STOP:
@@ -204,7 +204,7 @@ class Schedule:
         """In short rebuilds, so that a brief calm holds several."""
         can_rebuild = self.is_unlike and len(self.series[0].rebuilds) >= MIN_REBUILDS
         while self.clock() < end:
-            if not (self.lacks_calm() or (can_rebuild and len(self.gauge.calm()) < MIN_REBUILDS)):
+            if not (self.lacks_calm() or (can_rebuild and len(self.monitor.calm()) < MIN_REBUILDS)):
                 return
             if can_rebuild:
                 self.rebuild()
@@ -212,9 +212,9 @@ class Schedule:
             self.record_until(min(self.clock() + self.budget / 50, end))
 
     def keep_trusted(self) -> None:
-        weather = self.gauge.weather(chosen := self.trusted())
+        machine_state = self.monitor.machine_state(chosen := self.trusted())
         for one in self.series:
-            one.rebuilds, one.weather = one.among(chosen), weather
+            one.rebuilds, one.machine_state = one.among(chosen), machine_state
 
     def only_rounds(self, end: float) -> None:
         if not self.series[0].rebuilds:

@@ -58,7 +58,7 @@ def forget_idle_strides(seen: Observation) -> None:
         seen.strides[path] = tuple(0 if n == 1 else s for n, s in zip(shape, strides, strict=False))
 
 
-class Bench:
+class ProbeRunner:
     def __init__(self, sides: Sides, check: Equivalence, stager: Stager, ignored: set[str]) -> None:
         """`ignored` holds the parts of equivalence that are known to fail."""
         self.own = self.shared = sides

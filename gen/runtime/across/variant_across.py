@@ -20,7 +20,7 @@ from .peer import Peer
 from .service import sample_draws
 
 
-class Mirror:
+class VariantAcross:
     """Its names are the environments. This process is in the first."""
 
     def __init__(self, lineup: Lineup, variant: str, peers: dict[str, Peer]) -> None:
@@ -40,7 +40,7 @@ class Mirror:
         lineup, variant, first = self.lineup, self.variant, self.names[0]
         if name == first:
             return Sides(lineup, variant, variant, first, True)
-        return SidesAcross(lineup, variant, variant, first, True, mirror=self, environment=name)
+        return SidesAcross(lineup, variant, variant, first, True, across=self, environment=name)
 
     def result(self, name: str, check: str, part: str) -> Result:
         return Result(self.variant, check, part, environment=name)
@@ -64,7 +64,7 @@ class Mirror:
 class SidesAcross(Sides):
     """The second side has the first's settings and names, and runs in a peer."""
 
-    mirror: Mirror
+    across: VariantAcross
     environment: str
 
     @property
@@ -83,9 +83,9 @@ class SidesAcross(Sides):
         with contextlib.suppress(*FAILURES):
             # First, so that all that it draws is in the store.
             drawn = reference.observed().random_state
-        saved = self.mirror.ask(self.environment, "observe", reference.trial)
+        saved = self.across.ask(self.environment, "observe", reference.trial)
         seen: Observation = torch.load(io.BytesIO(saved), weights_only=False)
         if drawn and seen.random_state:
-            theirs = seen.random_state, self.mirror.ask(self.environment, "draws")
+            theirs = seen.random_state, self.across.ask(self.environment, "draws")
             seen.draws_apart = theirs != (drawn, sample_draws(self.baseline.device))
         return seen

@@ -12,7 +12,15 @@ from ..equivalence.appeals import Yardstick
 from ..equivalence.elements import Elements
 from ..equivalence.observation import Observation
 from ..equivalence.tolerance import HALF, HALF_SLACK, SLACK, rounding_of
-from .followers import Follower, Pattern, Substituter, Taper, ancestry, origins_of, unlikeness
+from .followers import (
+    AligningRecorder,
+    BaselineRecorder,
+    Pattern,
+    Substituter,
+    ancestry,
+    origins_of,
+    unlikeness,
+)
 from .subject import Subject
 from .tape import Entry, EntryKey, Tape
 
@@ -35,7 +43,7 @@ class Culprit:
 
 @dataclass
 class Attempt:
-    run: Follower
+    run: AligningRecorder
     seen: Observation
 
     def __post_init__(self) -> None:
@@ -84,7 +92,7 @@ class Attempt:
 
 
 @dataclass
-class Hunt:
+class FaultSearch:
     subject: Subject
     tape: Tape
     end: float
@@ -96,13 +104,13 @@ class Hunt:
 
     def __post_init__(self) -> None:
         subject, rule = self.subject, self.subject.rule
-        self.baseline = subject.record(subject.sides.baseline, Taper(self.tape))
+        self.baseline = subject.record(subject.sides.baseline, BaselineRecorder(self.tape))
         self.rounding = 0 if rule.bitwise else max(rule.rounding, rule.rtol or 0)
         self.is_tight = rule.bitwise
         self.first = self.last = self.follow(self.chosen, self.patterns)
 
     def follow(self, chosen: dict[EntryKey, Entry], patterns: list[Pattern]) -> Attempt:
-        run = Follower(self.baseline, chosen, self.rounding, self.is_tight, patterns)
+        run = AligningRecorder(self.baseline, chosen, self.rounding, self.is_tight, patterns)
         return Attempt(run, self.subject.observe(self.subject.sides.variant, run))
 
     def has_gained(self, attempt: Attempt) -> bool:
@@ -186,7 +194,7 @@ class Hunt:
         run = Substituter(self.baseline, chosen, set())
         return self.subject.agrees(self.subject.observe(self.subject.sides.variant, run))
 
-    def run(self) -> "Hunt":
+    def run(self) -> "FaultSearch":
         while True:
             if not self.subject.agrees(self.last.seen):
                 if self.advance():

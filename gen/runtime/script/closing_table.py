@@ -76,7 +76,7 @@ def cells_from(record: Record) -> dict[str, list[str]]:
 
 
 @dataclass
-class Showing:
+class VariantRow:
     """One variant in one case."""
 
     status: Status = Status.SKIPPED
@@ -96,9 +96,9 @@ class Showing:
         return [self.verdict, *(", ".join(cells.get(head, ())) for head in HEADS[3:])]
 
 
-class Answer:
+class ClosingTable:
     def __init__(self, records: Iterable[Record] = ()) -> None:
-        self.cases: dict[str, dict[str, Showing]] = {}
+        self.cases: dict[str, dict[str, VariantRow]] = {}
         self.checks: set[str] = set()
         self.choices: list[str] = []
         self.devices: set[str] = set()
@@ -114,19 +114,19 @@ class Answer:
             self.choices.append(record.get("summary") or f"none: {record['reason']}".split("\n")[0])
             chosen: Any = record["metrics"].get("chosen", [])
             for name in chosen:
-                showing = own.setdefault(subject_of(record | {"variant": name}), Showing())
-                showing.cells["choice"].append("tied" if chosen[1:] else "best")
+                row = own.setdefault(subject_of(record | {"variant": name}), VariantRow())
+                row.cells["choice"].append("tied" if chosen[1:] else "best")
             return
-        showing = own.setdefault(subject_of(record), Showing())
+        row = own.setdefault(subject_of(record), VariantRow())
         self.checks.add(record["check"])
-        showing.is_compared |= record["check"] in ("equivalence", "stress", "quality")
-        if GRAVEST.index(record["status"]) < GRAVEST.index(showing.status):
-            showing.status, showing.culprit = record["status"], record["check"]
+        row.is_compared |= record["check"] in ("equivalence", "stress", "quality")
+        if GRAVEST.index(record["status"]) < GRAVEST.index(row.status):
+            row.status, row.culprit = record["status"], record["check"]
         for head, cells in cells_from(record).items():
             if cells and (len(self.cases) <= MOST_CASES):
-                showing.cells[head] += cells
+                row.cells[head] += cells
         speedup: Any = record["metrics"].get("speedup")
-        showing.speedups += [speedup] if speedup else []
+        row.speedups += [speedup] if speedup else []
 
     def over_sweep(self, name: str) -> list[str]:
         own = [case[name] for case in self.cases.values() if name in case]

@@ -30,7 +30,7 @@ Mark = tuple[float, float, float]  # A time, and the `lost_seconds` by then.
 
 
 @dataclass
-class Weather:
+class MachineState:
     pace: float = 0  # The calibration's seconds.
     slowness: float = 0  # Against the machine's best, as a log, and 0 unless it is clear.
     is_busy: bool = False
@@ -75,7 +75,7 @@ def best_of_late(own: float) -> float:
 
 
 @dataclass
-class Gauge:
+class LoadMonitor:
     """This one sees nothing wrong."""
 
     paces: list[list[float]] = field(default_factory=list)  # By rebuild and round.
@@ -115,12 +115,12 @@ class Gauge:
         }
         return {k: rounds for k, rounds in found.items() if rounds}
 
-    def weather(self, chosen: Chosen) -> Weather:
+    def machine_state(self, chosen: Chosen) -> MachineState:
         pace = statistics.median(self.paces[k][index] for k in chosen for index in chosen[k])
-        return Weather(pace, self.slowness(pace), self.is_busy())
+        return MachineState(pace, self.slowness(pace), self.is_busy())
 
 
-class MachineGauge(Gauge):
+class MachineMonitor(LoadMonitor):
     best_pace: ClassVar[float] = math.inf
 
     def __init__(self, is_alone: Callable[[], bool]) -> None:
@@ -128,14 +128,14 @@ class MachineGauge(Gauge):
         self.paces = []
         self.is_alone, self.probed_at, self.pace = is_alone, 0.0, 0.0
         self.shuffler = random.Random()
-        MachineGauge.best_pace = best_of_late(self.best_pace)
+        MachineMonitor.best_pace = best_of_late(self.best_pace)
         self.marks: list[Mark] = []
 
     def probe(self) -> float:
         """For the same share of the time, whatever the length of a round."""
         due = min((time.monotonic() - self.probed_at) / PROBE_EVERY, PROBES)
         times = [calibrate() for _ in range(max(int(due), 1) * PROBES)]
-        MachineGauge.best_pace = min([self.best_pace, *filter(None, times)])
+        MachineMonitor.best_pace = min([self.best_pace, *filter(None, times)])
         self.probed_at, self.pace = time.monotonic(), statistics.median(times)
         return self.pace
 
@@ -164,9 +164,9 @@ class MachineGauge(Gauge):
     def slowness(self, pace: float) -> float:
         return math.log(pace / self.best_pace) if pace > SLOW_PACE * self.best_pace else 0
 
-    def weather(self, chosen: Chosen) -> Weather:
+    def machine_state(self, chosen: Chosen) -> MachineState:
         best_of_late(self.best_pace)
-        return Gauge.weather(self, chosen)
+        return LoadMonitor.machine_state(self, chosen)
 
     def crowded(self) -> set[int]:
         marks = [*self.marks, (time.monotonic(), *lost_seconds())]

@@ -19,7 +19,7 @@ from typing import Any, Protocol
 from ..checks.timing.stalls import numbers_in
 
 CAN_FORK = sys.platform == "linux"
-# The share of the machine's memory that idle nurseries may hold.
+# The share of the machine's memory that idle servers may hold.
 IDLE_MEMORY = 0.25
 STIRRED: list[bytes] = []
 
@@ -69,7 +69,7 @@ def watch(link: socket.socket, channel: int, order_file: int) -> dict[str, Any]:
         return {**json.load(file), "pipe": channel}
 
 
-def nurse(requests: socket.socket) -> dict[str, Any]:
+def serve_forks(requests: socket.socket) -> dict[str, Any]:
     """Returns in each fork, with its order."""
     # Forks need not take torch's operators apart as they end, which is slower than all else.
     for finalizer in list(vars(weakref.finalize)["_registry"]):
@@ -92,7 +92,7 @@ class Fork:
     @functools.cached_property
     def pid(self) -> int:
         if not (told := self.link.recv(32)):
-            raise ProcessLookupError("its nursery has ended")
+            raise ProcessLookupError("its server has ended")
         return int(told)
 
     def wait(self, timeout: float | None = None) -> int:
@@ -104,15 +104,15 @@ class Fork:
 
 
 @dataclass
-class Nursery:
+class ForkServer:
     requests: socket.socket
     process: Process | None = None
 
     @classmethod
-    def spawned(cls, order: Message) -> "Nursery":
+    def spawned(cls, order: Message) -> "ForkServer":
         ours, theirs = socket.socketpair()
         with theirs:
-            return cls(ours, spawn({**order, "is_nursery": True}, theirs))
+            return cls(ours, spawn({**order, "is_fork_server": True}, theirs))
 
     def fork(self, order: Message, channel: socket.socket) -> Process:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -124,7 +124,7 @@ class Nursery:
         return Fork(ours)
 
 
-def room_for_nurseries() -> int:
+def room_for_servers() -> int:
     """How many there may be, from what this process holds before it loads the spec."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
@@ -138,18 +138,18 @@ class Starter:
     """Of the peers of one environment.
 
     Where a process's libraries lie gives it a bias that its forks share. So either all
-    environments have one nursery, in which it cancels, or each restart has its own.
+    environments have one server, in which it cancels, or each restart has its own.
     """
 
     order: Message
-    common: Nursery | None = None
-    room: int = 0  # How many restarts get a nursery, which later cases then use again.
-    nurseries: dict[int, Nursery] = field(default_factory=dict)
+    common: ForkServer | None = None
+    room: int = 0  # How many restarts get a server, which later cases then use again.
+    servers: dict[int, ForkServer] = field(default_factory=dict)
 
     def start(self, restart: int, channel: socket.socket) -> Process:
-        if not self.common and restart < self.room and restart not in self.nurseries:
-            self.nurseries[restart] = Nursery.spawned(self.order)
-        if nursery := self.common or self.nurseries.get(restart):
+        if not self.common and restart < self.room and restart not in self.servers:
+            self.servers[restart] = ForkServer.spawned(self.order)
+        if server := self.common or self.servers.get(restart):
             with contextlib.suppress(OSError):  # It may have been killed for its memory.
-                return nursery.fork(self.order, channel)
+                return server.fork(self.order, channel)
         return spawn(self.order, channel)
