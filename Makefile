@@ -19,6 +19,7 @@ lint: $(INSTALLED)
 	$(BIN)/black --check --quiet gen tests
 	$(BIN)/black --check --quiet --line-length 88 generated
 	$(BIN)/mypy gen
+	$(BIN)/specgen schema | cmp - schema/spec.schema.json
 	$(BIN)/specgen build --check specs
 
 quick: $(INSTALLED)
@@ -31,6 +32,7 @@ test: lint
 format: $(INSTALLED)
 	$(BIN)/ruff check --fix-only --quiet gen tests
 	$(BIN)/black --quiet gen tests
+	$(BIN)/specgen schema > schema/spec.schema.json
 	$(BIN)/specgen build specs
 
 # About 12 GB. IPEX needs torch 2.8.0, and each fbgemm needs its own torch.

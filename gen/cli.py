@@ -19,7 +19,7 @@ from .commits.steps import Trials
 from .compiler.analysis.model import Harness
 from .compiler.api import compile_file
 from .compiler.errors import SpecError
-from .compiler.reading.validate import schema_text
+from .compiler.reading.schemas import schema_text
 from .console import complain, say
 from .errors import Fault, UsageFault
 from .files import write_atomically
@@ -59,6 +59,9 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
+        except KeyboardInterrupt:  # click would exit 1.
+            complain("\ninterrupted")
+            sys.exit(130)
         except (Fault, OSError) as error:
             complain(error if isinstance(error, SpecError) else f"error: {error}")
             sys.exit(getattr(error, "exit_code", 1))
@@ -254,7 +257,8 @@ def explain(paths: tuple[Path, ...], json_file: Path | None, timeout: float, **c
 @timeout_option
 def capture(spec: Path, out: Path, top: int | None, by: str, timeout: float, **chosen: Any) -> None:
     """Write a spec for each operator in which the baseline spends its time."""
-    capture_specs(spec, Selection(**chosen), by, top, out, timeout)
+    with interruptible():
+        capture_specs(spec, Selection(**chosen), by, top, out, timeout)
 
 
 @cli.command()
@@ -317,4 +321,5 @@ def report(results: tuple[Path, ...], kind: str | None, out: Path | None) -> Non
 @timeout_option
 def repro(spec: Path, check: str | None, out: Path | None, timeout: float, **chosen: Any) -> None:
     """Write a short plain torch script that shows one result: the first that fails."""
-    sys.exit(write_repro(spec, Selection(**chosen), check, out, timeout))
+    with interruptible():
+        sys.exit(write_repro(spec, Selection(**chosen), check, out, timeout))

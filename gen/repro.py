@@ -25,6 +25,7 @@ from .runtime.core.results import Record, Status
 SHOWN_FIRST = (Status.FAIL, Status.ERROR, Status.XFAIL, Status.PASS)
 CHECKS = ("equivalence", "stress", "timing")
 UNLIKE_THE_CHECK = "the repro does not behave as the check did; look it over before you share it"
+UNSHOWN_PATHS = r"the |.*, at its "  # What only the harness keeps.
 RAISED_BY_CHECK = r"torch/testing/_comparison.py|AssertionError: the bits differ"
 
 
@@ -138,6 +139,8 @@ def write_repro(
     selection = replace(selection, checks=kinds)
     selection.check_against([spec])
     record = choose_result(run_check(compiled, selection, timeout), spec, selection, part)
+    if re.match(UNSHOWN_PATHS, subject := str(record["metrics"].get("path"))):
+        raise NothingMatched(f"a repro cannot show {subject}; the check's own reason tells of it")
     text = render_repro(spec, record, compiled.origin.folder)
     if out:
         write_atomically(out, text.encode())

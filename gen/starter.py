@@ -7,7 +7,7 @@ import jinja2
 
 from .building.layout import SUFFIXES
 from .compiler.emitting.literals import escaped
-from .compiler.reading.validate import schema_text
+from .compiler.reading.schemas import schema_text
 from .errors import Fault, UsageFault
 from .files import read_template, write_atomically
 

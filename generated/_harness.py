@@ -57,6 +57,7 @@ from collections.abc import (
     Iterable,
     Iterator,
     Mapping,
+    MutableMapping,
     Sequence,
 )
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -66,7 +67,18 @@ from importlib import import_module
 from importlib.util import find_spec
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any, ClassVar, IO, NamedTuple, Protocol, TypeGuard, TypeVar, TypedDict, cast
+from typing import (
+    Any,
+    ClassVar,
+    IO,
+    NamedTuple,
+    NoReturn,
+    Protocol,
+    TypeGuard,
+    TypeVar,
+    TypedDict,
+    cast,
+)
 from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
@@ -87,6 +99,7 @@ LIBRARIES = re.compile(rf"^<|^{re.escape(os.path.dirname(os.__file__))}|\b(site|
 COLOURS = re.compile(r"\x1b\[[\d;]*m")
 # A stray sys.exit(0) in a variant must not end the run as a success.
 FAILURES = (Exception, SystemExit)
+LINE_MAPS: dict[str, dict[str, list[tuple[int, int]]]] = {}
 
 
 class Skip(Exception):
@@ -117,6 +130,23 @@ def is_users(frame: types.FrameType, line: int) -> bool:
     return not (is_library or is_specgens(frame, line))
 
 
+def map_lines(script: str, runs: dict[str, str]) -> None:
+    """Tells where a script's lines stand in the spec. `21:6` holds from 21 on, until `25:0`."""
+    LINE_MAPS[script] = {
+        file: [(int(word.partition(":")[0]), int(word.partition(":")[2])) for word in text.split()]
+        for file, text in runs.items()
+    }
+
+
+def source_of(file: str, line: int) -> str:
+    """As the user would look it up."""
+    for source, runs in LINE_MAPS.get(file, {}).items():
+        start, first = max((run for run in runs if run[0] <= line), default=(0, 0))
+        if first:
+            return f"{source}:{first + line - start}"
+    return f"{os.path.basename(file)}:{line}"
+
+
 def explain(error: BaseException) -> str:
     """The error, and the last line that it passed in the file that was called."""
     if isinstance(error, (Skip, Refusal)):
@@ -127,8 +157,7 @@ def explain(error: BaseException) -> str:
     own = traceback.StackSummary.extract(step for step in steps if is_users(*step))
     for frame in reversed(own):
         if frame.filename == own[0].filename:
-            name = os.path.basename(frame.filename)
-            return f"{text}\n{name}:{frame.lineno}: {frame.line}"
+            return f"{text}\n{source_of(frame.filename, frame.lineno or 0)}: {frame.line}"
     return text
 
 
@@ -170,6 +199,7 @@ Leaves = dict[str, Any]  # The user's values, by the path to each.
 Tensors = dict[str, torch.Tensor]
 ATOMS = {str, bytes, int, float, bool, type(None)}
 OPAQUE = (torch.Tensor, type, enum.Enum, types.ModuleType, types.FunctionType)
+WRAPPER_NAMES = {"module", "_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"}
 
 
 def branches(value: object) -> Leaves:
@@ -222,10 +252,17 @@ def tensors_in(value: object, path: str = "") -> Tensors:
     return {where: item for where, item, _ in found if isinstance(item, torch.Tensor)}
 
 
-def named_state(model: object) -> Tensors:
+def unwrapped(name: str) -> str:
+    """Without what DDP, torch.compile, FSDP and checkpointing put before a weight's name."""
+    *holders, last = name.split(".")
+    return ".".join([*(holder for holder in holders if holder not in WRAPPER_NAMES), last])
+
+
+def named_state(model: object, with_tied: bool = False) -> Tensors:
     """Parameters and buffers, or whatever tensors another callable holds."""
     if isinstance(model, torch.nn.Module):
-        return dict(model.named_parameters()) | dict(model.named_buffers())
+        parameters = model.named_parameters(remove_duplicate=not with_tied)
+        return dict(parameters) | dict(model.named_buffers(remove_duplicate=not with_tied))
     return {path.lstrip("."): tensor for path, tensor in tensors_in(model).items()}
 
 
@@ -459,6 +496,19 @@ def converted(
     return flat.as_strided(view.shape, view.stride(), view.storage_offset()).detach()
 
 
+def copy_hooks(source: torch.Tensor, fresh: torch.Tensor) -> None:
+    """A hook on a gradient is part of the work, and deepcopy drops it."""
+    hooks, later_hooks = source._backward_hooks or {}, source._post_accumulate_grad_hooks or {}
+    if hooks or later_hooks:
+        was_tracked = fresh.requires_grad
+        fresh.requires_grad_()
+        for hook in hooks.values():
+            fresh.register_hook(hook)
+        for hook in later_hooks.values():
+            fresh.register_post_accumulate_grad_hook(hook)
+        fresh.requires_grad_(was_tracked)
+
+
 @dataclass
 class Copier:
     device: torch.device | None = None
@@ -511,6 +561,7 @@ class Copier:
                 # Even an empty __dict__ would slow each method call on the tensor.
                 if is_plain(source) and vars(source):
                     vars(fresh).update(vars(source))
+                copy_hooks(source, fresh)
                 self.memo[id(source)] = fresh.requires_grad_(source.requires_grad)
         for _, item, is_leaf in walk(value, with_atoms=False):
             if is_leaf and type(item) in (list, dict):  # Of atoms, which deepcopy is slow on.
@@ -712,6 +763,49 @@ def wanted(formula: Formula) -> tuple[str, ...]:
 def evaluate(value: object, scope: Scope) -> Any:
     """Data is itself; a function is called with the names that it asks for."""
     return value(*[scope[name] for name in wanted(value)]) if callable(value) else value
+
+
+# ---- How a variant is run. This one is eager; the others build on it.
+Bound = tuple[Formula, tuple[Any, ...]]
+
+
+class BackendMetrics(TypedDict, total=False):
+    compile_seconds: float
+    compile_cache: str
+    graph_breaks: int
+    cuda_graph_skips: int
+    provider: str
+
+
+class Backend:
+    name = "eager"
+    graphs = 0  # How many it has compiled so far.
+    is_opaque = False  # Whether its operators run outside torch's dispatcher.
+    uses_torch_memory = True
+    replays_graphs = False  # Whether it records CUDA graphs, which are tied to addresses.
+    is_foreign = False  # Whether it has weights and random numbers of its own.
+    weight_bytes: int | None = None  # Of those weights, where they differ from torch's.
+
+    def __init__(self, prepared: object) -> None:
+        """One that builds something keeps the prepared variant."""
+
+    def bind(self, function: Formula, named: Scope) -> Bound:
+        """What to call in place of the function, and with what."""
+        return function, tuple(named.values())
+
+    def restructure(self, output: Any) -> Any:
+        """Bring what was returned to the function's own form. Untimed."""
+        return output
+
+    def entered(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def watching(self) -> contextlib.AbstractContextManager[None]:
+        """Around each untimed call, in which it may compile."""
+        return contextlib.nullcontext()
+
+    def metrics(self) -> BackendMetrics:
+        return {}
 
 
 # ---- A variant's settings, and the values that each may take.
@@ -978,6 +1072,22 @@ def seed_all(seed: int) -> None:
         sys.modules["numpy"].random.seed(seed % 2**32)
 
 
+def saved_random_state() -> Callable[[], None]:
+    """Gives what puts back the CPU's generators: torch's, Python's and numpy's."""
+    setters: list[tuple[Any, Any]] = [
+        (torch.set_rng_state, torch.get_rng_state()),
+        (random.setstate, random.getstate()),
+    ]
+    if numpy := sys.modules.get("numpy"):
+        setters.append((numpy.random.set_state, numpy.random.get_state()))
+
+    def put_back() -> None:
+        for setter, state in setters:
+            setter(state)
+
+    return put_back
+
+
 def random_state(device: torch.device, own: Sequence[object] = ()) -> int:
     states = [torch.get_rng_state()]
     if hasattr(device_module(device), "get_rng_state"):
@@ -986,236 +1096,33 @@ def random_state(device: torch.device, own: Sequence[object] = ()) -> int:
     return 1 + zlib.crc32(repr(numbers).encode())
 
 
-# ---- How a variant is run. This one is eager; the others build on it.
-Bound = tuple[Formula, tuple[Any, ...]]
+# ---- Other values of the same kind, for inputs that cannot be drawn again.
+def is_ordered(tensor: torch.Tensor) -> bool:
+    """As offsets, positions and masks are, whose order may be what keeps a kernel in bounds."""
+    steps = tensor.reshape(-1, tensor.shape[-1] if tensor.dim() else 1).long().diff()
+    return bool((steps >= 0).all() or (steps <= 0).all())
 
 
-class BackendMetrics(TypedDict, total=False):
-    compile_seconds: float
-    compile_cache: str
-    graph_breaks: int
-    cuda_graph_skips: int
-    provider: str
-
-
-class Backend:
-    name = "eager"
-    graphs = 0  # How many it has compiled so far.
-    is_opaque = False  # Whether its operators run outside torch's dispatcher.
-    uses_torch_memory = True
-    replays_graphs = False  # Whether it records CUDA graphs, which are tied to addresses.
-    is_foreign = False  # Whether it has weights and random numbers of its own.
-    weight_bytes: int | None = None  # Of those weights, where they differ from torch's.
-
-    def __init__(self, prepared: "Prepared") -> None:
-        self.prepared = prepared
-
-    def bind(self, function: Formula, named: Scope) -> Bound:
-        """What to call in place of the function, and with what."""
-        return function, tuple(named.values())
-
-    def restructure(self, output: Any) -> Any:
-        """Bring what was returned to the function's own form. Untimed."""
-        return output
-
-    def entered(self) -> contextlib.AbstractContextManager[None]:
-        return contextlib.nullcontext()
-
-    def watching(self) -> contextlib.AbstractContextManager[None]:
-        """Around each untimed call, in which it may compile."""
-        return contextlib.nullcontext()
-
-    def metrics(self) -> BackendMetrics:
-        return {}
-
-
-# ---- A result, and the form in which it is stored. Needs no torch.
-NEEDS_A_RIVAL = "a ratio needs a later variant, or a commit as in `specgen run --against main`"
-
-
-class Status(str, enum.Enum):
-    PASS = "pass"
-    FAIL = "fail"
-    ERROR = "error"
-    SKIPPED = "skipped"
-    INCONCLUSIVE = "inconclusive"
-    XFAIL = "xfail"
-
-    __str__ = str.__str__
-
-    @property
-    def is_failure(self) -> bool:
-        return self in (Status.FAIL, Status.ERROR)
-
-    @staticmethod
-    def of(error: BaseException) -> "Status":
-        if isinstance(error, Limit):
-            return Status.INCONCLUSIVE
-        return Status.SKIPPED if isinstance(error, Skip) else Status.ERROR
-
-
-@dataclass
-class Result:
-    variant: str
-    check: str
-    part: str
-    status: Status = Status.PASS
-    reason: str | None = None
-    summary: str = ""
-    metrics: Mapping[str, object] = field(default_factory=dict)
-    settings: Scope = field(default_factory=dict)
-    samples: list[float] = field(default_factory=list)
-    details: list[str] = field(default_factory=list)  # Lines to print below the table.
-    files: list[str] = field(default_factory=list)
-    environment: str = ""  # Set where several are compared.
-
-    def mark(self, status: Status, reason: str) -> "Result":
-        self.status, self.reason = status, reason
-        return self
-
-    def blame(self, error: BaseException) -> "Result":
-        return self.mark(Status.of(error), explain(error))
-
-
-def is_score(metric: object) -> TypeGuard[Scope]:
-    """Whether it is one of quality's, which stay mappings in a result file."""
-    return isinstance(metric, dict) and "worst_item" in metric
-
-
-class Record(TypedDict, total=False):
-    """A result in its file; results.schema.json describes each field."""
-
-    case: Scope
-    device: str
-    requested_device: str
-    absent_device: bool
-    variant: str
-    environment: str
-    against: str
-    check: str
-    part: str
-    status: Status
-    reason: str | None
-    summary: str
-    metrics: Mapping[str, object]
-    settings: Scope
-    samples: list[float]
-    files: list[str]
-    spec: str
-    node: str
-    ends_case: bool
-    run: str  # In a report on several files of one spec, which it came from.
-
-
-# ---- What to run. A script builds this, and so can any program from its own objects.
-# No time is reported without the spec's own proof that the variants agree.
-PROOFS = ("equivalence", "stress", "quality", "generation")
-
-
-class Demands(Protocol):
-    def needs(self) -> set[str]: ...
-    def apply(self, lineup: "Lineup", result: Result, draw: "Draw") -> None:
-        """It may fail a result that came from this draw."""
-
-    def about(self, names: set[str]) -> "Demands":
-        """Those that take any of the names."""
-
-    def without(self, names: set[str]) -> "Demands":
-        """Those that take none of them."""
-
-
-class Source(Protocol):
-    def items(self, seed: int, scope: Scope) -> Iterator[Scope]: ...
-
-
-class Excuses(Protocol):
-    def apply(self, lineup: "Lineup", result: Result, is_loaded: bool) -> None: ...
-
-
-class Preparation(Protocol):
-    def needs(self) -> set[str]: ...
-    def apply(self, prepared: "Prepared") -> None:
-        """Give the variant its own model, weights or inputs."""
-
-
-@dataclass
-class Check:
-    """Its fields are its options."""
-
-    name: ClassVar[str]
-    brings: ClassVar[Sequence[str]] = ()  # The checks that --check runs with it.
-    asserts_itself: ClassVar[bool] = False  # Whether it applies them, to each of its trials.
-    is_matrix: ClassVar[bool] = False  # Whether it is printed as variants by parts.
-    asserts: Demands | None = None
-
-    def needs_backward(self) -> bool:
-        return False
-
-    def is_excusable(self, result: Result) -> bool:
-        """Whether known failures speak of this result."""
-        return True
-
-    def run(self, lineup: "Lineup") -> Iterator[Result]:
-        raise NotImplementedError
-
-
-AnyCheck = TypeVar("AnyCheck", bound=Check)
-
-
-@dataclass
-class Variant:
-    call: Formula = lambda: None
-    takes: Sequence[str] | None = None  # The call's arguments, if not as it names them.
-    load: Callable[[], Scope] | None = None  # Runs its code, and gives more fields.
-    model: Preparation | None = None
-    weights: Preparation | None = None
-    inputs: Preparation | None = None
-    output: Formula | None = None
-    train: "Callable[..., Prepared] | None" = None  # Called in place of Prepared.
-    backend: type[Backend] = Backend
-    options: Scope | Formula = field(default_factory=dict)
-    wrap: str = "call"
-    device: str | None = None
-    settings: Scope = field(default_factory=dict)
-    checks: dict[str, Scope] = field(default_factory=dict)  # Options of its own.
-    known_failures: Excuses | None = None
-    lossy: bool = False
-
-    def arguments(self) -> Sequence[str]:
-        return wanted(self.call) if self.takes is None else self.takes
-
-
-@dataclass
-class Scenario:
-    name: str
-    variants: dict[str, Variant]  # The first is the baseline.
-    checks: Sequence[Check]
-    description: str = ""
-    modules: dict[str, str] = field(default_factory=dict)  # With how to install each.
-    load_error: BaseException | None = None
-    seed: int | Formula = 0
-    params: Scope = field(default_factory=dict)
-    sweep: Sequence[Scope] = ()
-    swept_expressions: dict[str, Scope] = field(default_factory=dict)
-    where: bool | Formula = True
-    devices: Sequence[str] = ("cpu",)
-    let: Scope | Formula = field(default_factory=dict)
-    data: Source | None = None
-    inputs: Scope | Formula = field(default_factory=dict)
-    keep_dtype: Sequence[str] = ()
-    requires_grad: Scope = field(default_factory=dict)
-    model: Formula | None = None
-    settings: Scope = field(default_factory=dict)
-    trains: bool = False
-    choose: Check | None = None  # It follows whichever checks ran.
-    spec: str = ""  # Its path, for hints.
-
-    def exact_names(self) -> list[str]:
-        """Of the variants that `equivalence` judges."""
-        return [name for name, variant in self.variants.items() if not variant.lossy]
-
-    def find(self, kind: type[AnyCheck]) -> AnyCheck | None:
-        return next((check for check in self.checks if isinstance(check, kind)), None)
+def disturbed(value: Any, chooser: random.Random) -> Any:
+    """Floats keep their signs and order. Ids and words are drawn from their own. Others stay."""
+    if isinstance(value, str):
+        return " ".join(chooser.choices(words := value.split(" "), k=len(words)))
+    if type(value) in (list, tuple):
+        return type(value)(disturbed(item, chooser) for item in value)
+    if isinstance(value, MutableMapping):
+        other = copy.copy(value)
+        other.update({key: disturbed(item, chooser) for key, item in value.items()})
+        return other
+    if not (
+        torch.is_tensor(value) and is_plain(value) and value.numel() and value.element_size() > 1
+    ):
+        return value
+    if value.is_floating_point() or value.is_complex():
+        return (value.detach() * chooser.uniform(0.5, 0.95)).requires_grad_(value.requires_grad)
+    if is_ordered(value):
+        return value
+    drawn = torch.Generator().manual_seed(chooser.getrandbits(62))
+    return value[..., torch.randint(value.shape[-1], value.shape[-1:], generator=drawn)]
 
 
 # ---- Seeds that are derived from a case's own.
@@ -1226,6 +1133,12 @@ FRESH_OFFSET = 2048  # For inputs that are drawn while timing, between those of 
 FOLLOWING_OFFSET = 6  # For inputs that are made again from changed ones.
 DATA_OFFSET = 7  # For data; the next is for the inputs of its first item.
 REDRAW_STRIDE = 10_007  # For other weights.
+FRESH_DRAWS = itertools.count(1)
+
+
+def fresh_offset() -> int:
+    """One that this process has not used, as a variant may remember from check to check."""
+    return FRESH_OFFSET + BATCH_STRIDE * next(FRESH_DRAWS)
 
 
 def upstream_seed(seed: int, path: str) -> int:
@@ -1281,11 +1194,39 @@ def has_state(step: tuple[str, object, bool]) -> bool:
     return isinstance(step[1], (torch.Tensor, torch.nn.Module)) or is_generator(step[1])
 
 
+def is_same_tree(one: object, other: object) -> bool:
+    ours, theirs = leaves(one), leaves(other)
+    return one is other or (
+        ours.keys() == theirs.keys() and all(identical(v, theirs[k]) for k, v in ours.items())
+    )
+
+
+def is_renewal(old: object, new: object) -> bool:
+    """Other dense tensors of the same shapes. Other objects may have been costly to start."""
+    sides = [tree_leaves(side) for side in (old, new)]
+    if not all(torch.is_tensor(leaf) and is_plain(leaf) for side in sides for leaf in side):
+        return False
+    return [t.shape for t in sides[0]] == [t.shape for t in sides[1]] and not is_same_tree(old, new)
+
+
+@dataclass(kw_only=True)
+class DrawRecipe:
+    """The part of a scenario that says what is drawn."""
+
+    inputs: Scope | Formula = field(default_factory=dict)
+    keep_dtype: Sequence[str] = ()
+    requires_grad: Scope = field(default_factory=dict)
+    model: Formula | None = None
+
+    def needs_same_weights(self) -> bool:
+        return False
+
+
 @dataclass
 class Draw:
     """As drawn on the CPU."""
 
-    scenario: Scenario
+    recipe: DrawRecipe
     supervisor: Supervisor  # All that is drawn passes through it.
     seed: int
     values: Scope  # Params and let names.
@@ -1294,6 +1235,7 @@ class Draw:
     requires_grad: dict[str, bool] = field(default_factory=dict)
     # The values of which each variant needs a copy. Others, such as a tokenizer, are shared.
     changeable: Sequence[str] = ()
+    item_names: Sequence[str] = ()  # Those of the values that come from `data`.
     model: Any = None
     # The generator's state, from which own models start too.
     before_model: torch.Tensor = field(default_factory=torch.get_rng_state)
@@ -1305,14 +1247,14 @@ class Draw:
         """Made for its inputs."""
         scope = SHARED_SCOPE | self.values | self.inputs
         torch.set_rng_state(self.before_model)
-        model = self.supervisor.share("model", evaluate(self.scenario.model, scope))
+        model = self.supervisor.share("model", evaluate(self.recipe.model, scope))
         with own_work("copy the model"):  # Or work on a global could change it.
             return replace(self, model=Copier().tree(model))
 
     def complete(self) -> "Draw":
         self.inputs = self.fresh_inputs(self.values)
         self.before_model = torch.get_rng_state()
-        for name, choice in self.scenario.requires_grad.items():
+        for name, choice in self.recipe.requires_grad.items():
             scope = SHARED_SCOPE | self.values | self.inputs
             self.requires_grad[name] = bool(evaluate(choice, scope))
         self.changeable = [
@@ -1329,7 +1271,7 @@ class Draw:
         current, key = torch.get_default_dtype(), ("inputs", torch.initial_seed())
         torch.set_default_dtype(self.default_dtype)
         try:
-            inputs = evaluate(self.scenario.inputs, SHARED_SCOPE | values)
+            inputs = evaluate(self.recipe.inputs, SHARED_SCOPE | values)
             return self.supervisor.share(key, dict(inputs))
         finally:
             torch.set_default_dtype(current)
@@ -1344,6 +1286,24 @@ class Draw:
         }
         return replace(self, seed=self.seed + offset, inputs=self.fresh_inputs(self.values | own))
 
+    def given(self) -> Scope:
+        """All that differs from one call to the next."""
+        return {name: self.values[name] for name in self.item_names} | self.inputs
+
+    def unseen(self, offset: int) -> tuple["Draw", bool]:
+        """Inputs of the same shapes that no call has had, and whether the spec could draw them.
+
+        Those from `data`, and fixed ones where no other is drawn, are disturbed instead.
+        """
+        again = self.reseeded(offset).inputs
+        other = {k: v for k, v in again.items() if is_renewal(self.inputs[k], v)}
+        chooser, is_drawn = random.Random(self.seed + offset), bool(other and not self.item_names)
+        for name, value in () if is_drawn else self.given().items():
+            if name not in other and not is_same_tree(value, made := disturbed(value, chooser)):
+                other[name] = made
+        items = {name: other.pop(name) for name in self.item_names if name in other}
+        return replace(self, values=self.values | items, inputs=self.inputs | other), is_drawn
+
     @own_work("make a gradient for an output")
     def upstream_gradient(self, path: str, output: torch.Tensor) -> torch.Tensor:
         def noise(suffix: str, shape: Sequence[int]) -> torch.Tensor:
@@ -1357,6 +1317,281 @@ class Draw:
         return gradient
 
 
+# ---- Weights that are all one value, as in a fresh norm layer, and so hide mistakes.
+def constants_of(model: object) -> Tensors:
+    found = {}
+    for name, tensor in named_state(model).items():
+        if is_plain(tensor) and tensor.is_floating_point() and tensor.element_size() > 1:
+            if tensor.numel() and 0 not in tensor.stride():
+                low, high = map(float, tensor.detach().aminmax())
+                if low == high and math.isfinite(low) and (tensor.numel() > 1 or low in (0, 1)):
+                    found[name] = tensor
+    return found
+
+
+def shake_constants(
+    model: object, scale: float = 1, flips: bool = False, only: Sequence[str] | None = None
+) -> None:
+    """Buffers keep their signs, and zeros become positive, so that variances stay valid."""
+    generator = torch.Generator().manual_seed(0)
+    for name, tensor in constants_of(model).items():
+        noise = torch.rand(tensor.shape, generator=generator, dtype=torch.float).to(tensor)
+        fan_in = tensor[0].numel() if tensor.dim() > 1 else 1
+        made = scale * (tensor * (0.5 + noise) if tensor.any() else noise / 2 / fan_in**0.5)
+        if flips and isinstance(tensor, torch.nn.Parameter) and tensor.numel() > 1:
+            made = made.where(noise > noise.median(), -made)
+        if only is None or name in only:
+            tensor.detach().copy_(made.detach())
+
+
+# ---- Watching one call for the tensors and modules that it was not given.
+Holder = torch.Tensor | torch.nn.Module
+
+
+def widen_in_place(holder: Holder) -> None:
+    """For a referee. The holder's snapshot undoes it."""
+    for tensor in tensors_in(holder).values():
+        if is_plain(tensor) and tensor.is_floating_point() and tensor.element_size() > 1:
+            with torch.inference_mode(tensor.is_inference()):
+                tensor.grad = None
+                tensor.data = tensor.detach().double()
+
+
+class Touched:
+    """A tensor or a module, and how it was before."""
+
+    def __init__(self, holder: Holder, name: str) -> None:
+        self.holder, self.name, self.before = holder, name, Snapshot(holder)
+        leaves = (tensor for tensor in tensors_in(holder).values() if tensor.is_leaf)
+        self.gradients = [(tensor, tensor.grad) for tensor in leaves]
+
+    @property
+    def is_weight(self) -> bool:
+        holder = self.holder
+        return isinstance(holder, (torch.nn.Module, torch.nn.Parameter)) or holder.requires_grad
+
+    def put_back(self) -> None:
+        self.before.restore()
+        for tensor, gradient in self.gradients:
+            tensor.grad = gradient
+
+
+def holds(module: object, part: Holder) -> bool:
+    if not isinstance(module, torch.nn.Module):
+        return False
+    parts = itertools.chain(module.modules(), module.parameters(), module.buffers())
+    return any(one is part for one in parts)
+
+
+def as_the_user_knows_it(part: Holder, frames: list[types.FrameType]) -> tuple[Holder, str]:
+    """The outermost running module that holds it, or else itself; and its name in their code."""
+    owners = (frame.f_locals.get("self") for frame in reversed(frames))
+    holder: Any = next((owner for owner in owners if holds(owner, part)), part)
+    for frame in reversed(frames):
+        if is_users(frame, frame.f_lineno):
+            for name, value in itertools.chain(frame.f_locals.items(), frame.f_globals.items()):
+                if value is holder and name != "self" and name.isidentifier():
+                    return holder, name
+    return holder, type(holder).__name__
+
+
+def graph_leaves(output: object) -> Iterator[torch.Tensor]:
+    """Those that a backward would reach, also through code that torch does not see."""
+    seen, waiting = set(), [tensor.grad_fn for tensor in tensors_in(output).values()]
+    while waiting:
+        if (node := waiting.pop()) and node not in seen:
+            seen.add(node)
+            yield from [node.variable] if hasattr(node, "variable") else []
+            waiting += [following for following, _ in node.next_functions]
+
+
+class TouchWatch(TorchFunctionMode):
+    def __init__(self, widens: bool) -> None:
+        self.widens = widens
+        self.touched: list[Touched] = []  # In the order of their first use.
+        self.given: set[int] = set()  # The homes of what the work was given, or has made.
+        self.known: set[int] = set()  # The ids of what was touched, and of all that it holds.
+        self.held: list[Holder] = []  # So that nothing else takes their ids.
+        self.is_paused, self.own_seconds = False, 0.0
+
+    def give(self, value: object) -> None:
+        for tensor in tensors_in(value).values():
+            self.give_tensor(tensor)
+
+    def give_tensor(self, tensor: torch.Tensor) -> None:
+        with contextlib.suppress(Exception):  # Those of torch.func have no storage.
+            self.given.add(kind_of(tensor).home(tensor))
+
+    def is_new(self, tensor: torch.Tensor) -> bool:
+        return (
+            id(tensor) not in self.known
+            and bool(tensor.numel())
+            and kind_of(tensor).home(tensor) not in self.given
+        )
+
+    def touch(self, part: Holder) -> None:
+        if id(part) in self.known or self.is_paused:
+            return
+        self.is_paused, began = True, time.perf_counter()
+        with contextlib.suppress(Exception):
+            if any(self.is_new(t) and t.is_leaf for t in tensors_in(part).values()):
+                stack = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+                frames = list(itertools.takewhile(lambda frame: frame is not self.caller, stack))
+                self.touched.append(found := Touched(*as_the_user_knows_it(part, frames)))
+                self.known.update(map(id, tensors_in(found.holder).values()))
+                if self.widens:
+                    widen_in_place(found.holder)
+            if isinstance(part, torch.nn.Module):
+                self.held.append(part)
+                self.known.update(map(id, part.modules()))
+        self.is_paused = False
+        self.own_seconds += time.perf_counter() - began
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if torch.compiler.is_compiling() or self.is_paused:
+            return func(*args, **kwargs or {})
+        given = [leaf for leaf in tree_leaves([args, kwargs]) if isinstance(leaf, torch.Tensor)]
+        for tensor in given:
+            self.touch(tensor)
+        output = func(*args, **kwargs or {})
+        touched = [tensor for tensor in given if id(tensor) in self.known]
+        for leaf in tree_leaves(output):
+            if isinstance(leaf, torch.Tensor):
+                self.note_made(leaf, touched)
+        return output
+
+    def note_made(self, tensor: torch.Tensor, touched: list[torch.Tensor]) -> None:
+        """A view of what was touched is known too, but other weights may lie in that memory."""
+        with contextlib.suppress(Exception):
+            home = kind_of(tensor).home(tensor)
+            if any(kind_of(other).home(other) == home for other in touched):
+                self.known.add(id(tensor))
+                self.held.append(tensor)
+            else:
+                self.given.add(home)
+
+    def on_module(self, module: torch.nn.Module, args: object) -> None:
+        if not torch.compiler.is_compiling():
+            self.touch(module)
+
+    @contextlib.contextmanager
+    def watching(self, caller: types.FrameType) -> Iterator[None]:
+        """`caller` is the frame at which the work begins."""
+        self.caller = caller
+        with contextlib.ExitStack() as stack:
+            if "torch._dynamo" in sys.modules:  # Or it would compile anew, with the watch inside.
+                stack.enter_context(torch.compiler.set_stance("force_eager"))
+            stack.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", ".*global hooks on modules")
+            hooks = torch.nn.modules.module
+            stack.enter_context(hooks.register_module_forward_pre_hook(self.on_module))
+            stack.enter_context(self)
+            yield
+
+
+# ---- Weights that the work reaches by itself: through a closure, a global, a partial or a method.
+@dataclass(eq=False)
+class Outside:
+    """Of one prepared variant."""
+
+    kept: dict[str, Touched] = field(default_factory=dict)  # Weights, and what each call moves.
+    constants: dict[int, Touched] = field(default_factory=dict)  # Only read. By their ids.
+    widened: list[Touched] = field(default_factory=list)  # A referee's constants.
+
+    def keep(self, found: Touched) -> None:
+        if not any(found.holder is other.holder for other in self.kept.values()):
+            names = (f"{found.name}{number or ''}" for number in range(len(self.kept) + 1))
+            self.kept[next(name for name in names if name not in self.kept)] = found
+
+    def holders(self) -> list[object]:
+        return [found.holder for found in self.kept.values()]
+
+    def state(self) -> Tensors:
+        return {
+            f"{name}.{key}".rstrip("."): tensor
+            for name, found in self.kept.items()
+            for key, tensor in named_state(found.holder).items()
+        }
+
+    def put_back(self) -> None:
+        for found in reversed([*self.kept.values(), *self.widened]):
+            found.put_back()
+
+    def widen(self) -> None:
+        for found in (*self.kept.values(), *self.widened):
+            widen_in_place(found.holder)
+
+
+@dataclass
+class Surroundings:
+    """What all variants of a run have found outside."""
+
+    are_borrowed: bool = False  # From a caller, who gets them back as they were.
+    used: dict[Outside, None] = field(default_factory=dict)  # Since they were last put back.
+    scratch: dict[int, Touched] = field(default_factory=dict)
+    # The variants, each with whether it had a backward, that reach nothing in this case.
+    self_contained: set[tuple[str, bool]] = field(default_factory=set)
+
+    def put_back(self) -> None:
+        while self.used:
+            self.used.popitem()[0].put_back()
+
+    def end_case(self) -> None:
+        self.put_back()
+        self.self_contained.clear()
+
+    def end_run(self) -> None:
+        self.put_back()
+        for found in self.scratch.values():
+            found.put_back()
+
+
+def has_values_of(ours: torch.Tensor, theirs: torch.Tensor) -> bool:
+    if not (is_plain(ours) and is_plain(theirs)):
+        return identical(ours, theirs)
+    is_alike = ours.shape == theirs.shape and ours.is_floating_point() == theirs.is_floating_point()
+    narrow = min(ours.dtype, theirs.dtype, key=lambda dtype: dtype.itemsize)
+    return is_alike and identical(*(t.detach().to("cpu", narrow) for t in (ours, theirs)))
+
+
+def names_by_value(ours: Tensors, theirs: Tensors) -> dict[str, str]:
+    """For each of our names, that of the baseline's tensor with the same values."""
+
+    def likeness(own: str, other: str) -> tuple[bool, ...]:
+        ends = (unwrapped(name).split(".")[::-1] for name in (own, other))
+        is_same_kind = ours[own].requires_grad == theirs[other].requires_grad
+        return (
+            ours[own] is theirs[other],
+            is_same_kind,
+            *(a == b for a, b in zip(*ends, strict=False)),
+        )
+
+    pairs = [
+        (own, other) for own in ours for other in theirs if ours[own].shape == theirs[other].shape
+    ]
+    found: dict[str, str] = {}
+    # Ones and zeros are alike in many, which their names and then their order tell apart.
+    for own, other in sorted(pairs, key=lambda pair: likeness(*pair), reverse=True):
+        if (
+            own not in found
+            and other not in found.values()
+            and has_values_of(ours[own], theirs[other])
+        ):
+            found[own] = other
+    return found
+
+
+def shaken_copies(weights: Tensors, shake: Callable[[Any], None]) -> Tensors:
+    constants = constants_of(
+        types.SimpleNamespace(**{k: v for k, v in weights.items() if " " not in k})
+    )
+    copies = {name: copy.deepcopy(tensor) for name, tensor in constants.items()}
+    shake(types.SimpleNamespace(**copies))
+    return {
+        name: made.detach() for name, made in copies.items() if not identical(made, weights[name])
+    }
+
+
 # ---- A variant's own copies of the weights and of the inputs.
 class Weights:
     def __init__(self, model: Any) -> None:
@@ -1366,23 +1601,80 @@ class Weights:
         # Between the baseline's names for tensors and this variant's.
         self.aliases: dict[torch.Tensor, str] = {}
         self.translate: Callable[[Leaves], Leaves] = dict
+        self.outside = Outside()
+        self.unshaken: list[str] = []  # The baseline's shaken constants that it has no match for.
+        self.matched: dict[str, str] = {}  # The baseline's names, where values told them.
+
+    def copies(self) -> object:
+        return [self.model, self.twin, *self.modules.values()]
 
     def everything(self) -> object:
         """All that the work may change and keep."""
-        return [self.model, self.twin, *self.modules.values()]
+        return [self.model, self.twin, *self.modules.values(), *self.outside.holders()]
 
-    def state(self) -> Tensors:
+    def copied_state(self) -> Tensors:
         found = {self.aliases.get(v, k): v for k, v in named_state(self.model).items()}
         for name, module in self.modules.items():
             for key, tensor in named_state(module).items():
                 found[f"module {name}.{key}".rstrip(".")] = tensor
         return found if self.twin is None else found | dict(self.twin.named_buffers())
 
+    def tied_names(self) -> dict[str, str]:
+        """For each further name of a tensor, its first."""
+        first = {tensor: name for name, tensor in self.copied_state().items()}
+        every = named_state(self.model, with_tied=True).items()
+        return {name: first[t] for name, t in every if t in first and first[t] != name}
+
+    def outside_state(self) -> Tensors:
+        """By the names that the work's own code has for them."""
+        if not (found := self.outside.state()):
+            return {}
+        copied = self.copied_state()
+        known, named = set(copied.values()), Tensors()
+        for name, tensor in found.items():
+            if tensor not in known:
+                known.add(tensor)
+                named[f"outer.{name}" if name in copied else name] = tensor
+        return named
+
+    def state(self) -> Tensors:
+        found = self.copied_state() | self.outside_state()
+        return {self.matched.get(name, name): tensor for name, tensor in found.items()}
+
+    def outside_names(self) -> list[str]:
+        return [self.matched.get(name, name) for name in self.outside_state()]
+
+    def unmatched_in(self, baseline: "Weights") -> Tensors:
+        """The baseline's tensors that neither a name nor the variant's `weights` has placed."""
+        theirs, placed = baseline.state(), {*self.copied_state(), *self.matched.values()}
+        names = theirs if self.translate is dict else baseline.outside_names()
+        return {name: theirs[name] for name in names if name not in placed and " " not in name}
+
+    def needs_matching(self, baseline: "Weights") -> bool:
+        return bool(self.unmatched_in(baseline))
+
+    def match(self, baseline: "Weights") -> None:
+        """Gives their names to those of ours that have their values."""
+        wanted, theirs = self.unmatched_in(baseline), baseline.state()
+        own = {k: v for k, v in self.copied_state().items() if k not in theirs}
+        strangers = (own if self.translate is dict else {}) | self.outside_state()
+        strangers = {k: v for k, v in strangers.items() if k not in self.matched}
+        self.matched |= (found := names_by_value(strangers, wanted))
+        for name in (strangers.keys() - found.keys()) & set(found.values()):
+            self.matched[name] = f"own.{name}"  # Another tensor has taken its name.
+        # Such as a detached copy of a weight, or running statistics that are never moved.
+        wanted = {name: tensor for name, tensor in wanted.items() if name not in self.state()}
+        constants = {str(key): one for key, one in self.outside.constants.items()}
+        tensors = {k: one.holder for k, one in constants.items() if torch.is_tensor(one.holder)}
+        for key, name in names_by_value(tensors, wanted).items():
+            self.outside.keep(constants[key])
+            self.matched |= {k: name for k, v in self.outside_state().items() if v is tensors[key]}
+
 
 class Inputs:
     @own_work("copy an input")
     def __init__(self, draw: Draw, copier: Copier) -> None:
-        kept = draw.scenario.keep_dtype
+        kept = draw.recipe.keep_dtype
         self.shared = {k: copier.tree(v, k in kept) for k, v in draw.inputs.items()}
         own = {name: copier.tree(draw.values[name]) for name in draw.changeable}
         self.values = draw.values | own
@@ -1401,7 +1693,184 @@ class Inputs:
                     tensor.requires_grad_(choices.get(name, True))
 
 
-# ---- A prepared variant: its conditions, copies and backend, ready to be run.
+# ---- A result, and the form in which it is stored. Needs no torch.
+NEEDS_A_RIVAL = "a ratio needs a later variant, or a commit as in `specgen run --against main`"
+MOST_NAMED = 32  # Of the tensors that a result covered, in its file.
+OPTIONAL_FIELDS = ("environment", "gate", "baseline", "matrix")
+
+
+class Status(str, enum.Enum):
+    PASS = "pass"
+    FAIL = "fail"
+    ERROR = "error"
+    SKIPPED = "skipped"
+    INCONCLUSIVE = "inconclusive"
+    XFAIL = "xfail"
+
+    __str__ = str.__str__
+
+    @property
+    def is_failure(self) -> bool:
+        return self in (Status.FAIL, Status.ERROR)
+
+    @property
+    def is_decided(self) -> bool:
+        return self not in (Status.SKIPPED, Status.INCONCLUSIVE)
+
+    @staticmethod
+    def of(error: BaseException) -> "Status":
+        if isinstance(error, Limit):
+            return Status.INCONCLUSIVE
+        return Status.SKIPPED if isinstance(error, Skip) else Status.ERROR
+
+
+class Role(str, enum.Enum):
+    """What a check's results are for. Checks run in this order."""
+
+    PROOF = "proof"  # Holds variants against the baseline. A failure withholds their ratios.
+    SPEED = "speed"  # Times each phase in pairs.
+    MEASURE = "measure"
+    ADVICE = "advice"  # Speaks of other results, and may have nothing to say.
+    CHOICE = "choice"
+
+    __str__ = str.__str__
+
+
+@dataclass
+class Coverage:
+    """What one result really looked at."""
+
+    tensors: list[str] = field(default_factory=list)  # By their paths.
+    items: int = 0  # Of the spec's data.
+    trials: int = 0  # Sets of inputs that counted.
+    phases: list[str] = field(default_factory=lambda: ["forward"])
+    values: bool = False  # Whether it judged all of their values, and not their form alone.
+    demands: list[str] = field(default_factory=list)  # The assertions and gates that it tested.
+
+
+@dataclass
+class Result:
+    variant: str
+    check: str
+    part: str
+    status: Status = Status.PASS
+    reason: str | None = None
+    summary: str = ""
+    metrics: Mapping[str, object] = field(default_factory=dict)
+    settings: Scope = field(default_factory=dict)
+    samples: list[float] = field(default_factory=list)
+    details: list[str] = field(default_factory=list)  # Lines to print below the table.
+    files: list[str] = field(default_factory=list)
+    environment: str = ""  # Set where several are compared.
+    covered: Coverage = field(default_factory=Coverage)
+    gate: bool = False  # Whether it had a limit to decide, which no other result can do for it.
+    # The rest is filled in from the check's declaration.
+    role: Role = Role.MEASURE
+    baseline: bool = False  # Whether others are held against it.
+    matrix: bool = False
+    asked: list[str] = field(default_factory=list)
+    met: list[str] = field(default_factory=list)
+
+    def mark(self, status: Status, reason: str) -> "Result":
+        self.status, self.reason = status, reason
+        return self
+
+    def blame(self, error: BaseException) -> "Result":
+        return self.mark(Status.of(error), explain(error))
+
+    def record(self) -> "Record":
+        """Without its case and device."""
+        names = self.covered.tensors
+        covered = vars(self.covered) | {"tensors": names[:MOST_NAMED], "tensor_count": len(names)}
+        found = {k: v for k, v in vars(self).items() if v or k not in OPTIONAL_FIELDS}
+        found.pop("details")
+        return cast(Record, found | {"covered": {k: v for k, v in covered.items() if v}})
+
+
+def is_score(metric: object) -> TypeGuard[Scope]:
+    """Whether it is one of quality's, which stay mappings in a result file."""
+    return isinstance(metric, dict) and "worst_item" in metric
+
+
+class Record(TypedDict, total=False):
+    """A result in its file; results.schema.json describes each field."""
+
+    case: Scope
+    device: str
+    requested_device: str
+    absent_device: bool
+    variant: str
+    environment: str
+    against: str
+    check: str
+    part: str
+    status: Status
+    reason: str | None
+    summary: str
+    metrics: Mapping[str, object]
+    settings: Scope
+    samples: list[float]
+    files: list[str]
+    covered: Scope
+    gate: bool
+    role: Role
+    baseline: bool
+    matrix: bool
+    asked: list[str]
+    met: list[str]
+    spec: str
+    node: str
+    ends_case: bool
+    run: str  # In a report on several files of one spec, which it came from.
+
+
+# ---- A variant, and one that is prepared: with its conditions, copies and backend, ready to run.
+class Excuses(Protocol):
+    def apply(self, result: Result, scope: Callable[[], Scope], is_loaded: bool) -> None: ...
+
+
+class Preparation(Protocol):
+    def needs(self) -> set[str]: ...
+    def apply(self, prepared: "Prepared") -> None:
+        """Give the variant its own model, weights or inputs."""
+
+
+class Discovering(Protocol):
+    """Finds the weights that a variant reaches outside its own copies."""
+
+    first_call: tuple[Draw, object] | None
+    seconds: float
+
+    def look(self, prepared: "Prepared", draw: Draw, backward: bool) -> None: ...
+    def note_use(self, prepared: "Prepared") -> None: ...
+    def output_again(self, prepared: "Prepared", draw: Draw) -> object: ...
+    def make_ready(self, prepared: "Prepared", draw: Draw) -> None:
+        """Puts those and the copies back as they were at first."""
+
+
+@dataclass
+class Variant:
+    call: Formula = lambda: None
+    takes: Sequence[str] | None = None  # The call's arguments, if not as it names them.
+    load: Callable[[], Scope] | None = None  # Runs its code, and gives more fields.
+    model: Preparation | None = None
+    weights: Preparation | None = None
+    inputs: Preparation | None = None
+    output: Formula | None = None
+    train: "Callable[..., Prepared] | None" = None  # Called in place of Prepared.
+    backend: type[Backend] = Backend
+    options: Scope | Formula = field(default_factory=dict)
+    wrap: str = "call"
+    device: str | None = None
+    settings: Scope = field(default_factory=dict)
+    checks: dict[str, Scope] = field(default_factory=dict)  # Options of its own.
+    known_failures: Excuses | None = None
+    lossy: bool = False
+
+    def arguments(self) -> Sequence[str]:
+        return wanted(self.call) if self.takes is None else self.takes
+
+
 @dataclass
 class Work:
     """What one phase times. `setup` runs untimed before each call, and gives its args."""
@@ -1431,10 +1900,12 @@ class Prepared:
         conditions: Conditions,
         draw: Draw,
         baseline: Callable[[], "Prepared"] | None,
+        discovery: Discovering,
     ) -> None:
         self.name, self.variant, self.baseline = name, variant, baseline
         self.conditions, self.draw = conditions, draw
         self.settings, self.device = conditions.settings, conditions.device
+        self.discovery = discovery
         self.announce()
         self.wrappers: set[str] = set()  # Among the types of its output.
         self.first_seconds: dict[str, float] = {}
@@ -1474,7 +1945,7 @@ class Prepared:
         self.scope |= self.inputs.values | self.inputs.shared
 
     def movable(self) -> object:
-        return [self.weights.everything(), self.inputs.arguments]
+        return [self.weights.copies(), self.inputs.arguments]
 
     def grad_mode(self, with_backward: bool | None = None) -> str:
         needed = self.with_backward if with_backward is None else with_backward
@@ -1484,6 +1955,7 @@ class Prepared:
     @contextlib.contextmanager
     def entered(self, is_repeat: bool = False) -> Iterator[None]:
         self.announce()
+        self.discovery.note_use(self)
         try:
             with (
                 self.conditions.held(self.grad_mode(), self.scope, is_repeat),
@@ -1518,8 +1990,12 @@ class Prepared:
         self.with_backward, self.is_compared = backward, compared
         if backward and self.grad_mode() != "enabled":
             raise Skip(f"there is no backward with grad: {self.grad_mode()}")
-        self.initial.restore()
+        self.discovery.make_ready(self, draw)
         self.feed(draw)
+
+    def later_stages(self) -> list[Formula]:
+        """The variant's own code after its call. Each is given the last one's `output`."""
+        return [self.variant.output] if self.variant.output else []
 
     def feed(self, draw: Draw) -> None:
         self.load(draw)
@@ -1528,6 +2004,10 @@ class Prepared:
         seed_all(draw.seed + 2)
 
     def load(self, draw: Draw) -> None:
+        self.load_inputs(draw)
+        self.bind_arguments()
+
+    def load_inputs(self, draw: Draw) -> None:
         self.draw = draw
         self.copy_inputs()
         inputs, names = self.inputs, self.variant.arguments()
@@ -1539,7 +2019,6 @@ class Prepared:
         inputs.arguments = {k: self.as_argument(k) for k in names if k not in shared}
         held = [self.weights.state(), inputs.shared, inputs.arguments, inputs.derived]
         self.trainable = [t for t in differentiable([held, inputs.links]).values() if t.is_leaf]
-        self.bind_arguments()
 
     def bind_arguments(self) -> None:
         known = self.scope | self.inputs.arguments
@@ -1571,7 +2050,9 @@ class Prepared:
             output = call(*args)
         self.gives_futures |= wait_for_futures(output)
         synchronize(self.device)
-        self.first_seconds.setdefault(phase, time.perf_counter() - began)
+        # The watched call came first, and paid for what is lazy in eager code.
+        earlier = 0 if self.first_seconds else self.discovery.seconds
+        self.first_seconds.setdefault(phase, max(time.perf_counter() - began, earlier))
         if isinstance(output, Coroutine):
             output.close()
             raise Refusal("the call gives a coroutine, whose work is not done; use asyncio.run()")
@@ -1675,7 +2156,7 @@ class BuildingBackend(Backend):
     cache = "none"  # Whether compiling found its caches warm or cold, if it has any.
 
     def __init__(self, prepared: Prepared) -> None:
-        super().__init__(prepared)
+        self.prepared = prepared
         self.wraps_model = prepared.variant.wrap == "model"
         self.built: dict[object, Any] = {}
         self.compile_seconds = 0.0
@@ -2562,6 +3043,309 @@ class TraceBackend(FlatBackend):
         return describe_jit(str(self.current.inlined_graph))
 
 
+# ---- What a run has proven: each request, held against the results. Needs no torch.
+AGREEMENT = "a comparison of values"  # A request that any check's proof of a rival meets.
+MOST_TOLD = 3  # Causes in the last line.
+
+
+def first_few(names: list[str], most: int = 4) -> str:
+    return ", ".join(names if len(names) <= most else [*names[:most], "..."])
+
+
+def place_name(check: str, part: str) -> str:
+    return "/".join(dict.fromkeys([check, part]))
+
+
+class Venue(NamedTuple):
+    """Where a request holds. A result from elsewhere does not meet it."""
+
+    spec: str
+    environment: str
+    against: str
+
+    def locate(self, words: str) -> str:
+        where = f" in {self.environment}" if self.environment else ""
+        return words + where + (f" against {self.against}" if self.against else "")
+
+
+class AccountEntry(NamedTuple):
+    """All that counts of a result. Those of a sweep's cases are mostly equal."""
+
+    venue: Venue
+    variant: str
+    place: str
+    status: Status
+    role: Role
+    is_baseline: bool
+    is_gate: bool
+    is_unchecked: bool
+    asked: tuple[str, ...]
+    met: tuple[str, ...]
+    phases: frozenset[str]
+    vouches: bool  # For the values of the variant's work, in those phases.
+
+    @classmethod
+    def of(cls, record: Record) -> "AccountEntry":
+        covered, role = record.get("covered", {}), Role(record.get("role", Role.MEASURE))
+        return cls(
+            Venue(record.get("spec", ""), record.get("environment", ""), record.get("against", "")),
+            record["variant"],
+            place_name(record["check"], record["part"]),
+            record["status"],
+            role,
+            record.get("baseline", False),
+            record.get("gate", False),
+            record["metrics"].get("checked") is False,
+            tuple(record.get("asked", ())),
+            tuple(record.get("met", ())),
+            frozenset(covered.get("phases", ())),
+            role == Role.PROOF and record["status"] == Status.PASS and "values" in covered,
+        )
+
+    @property
+    def is_wrong(self) -> bool:
+        return self.status.is_failure or self.status == Status.XFAIL
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    exit_code: int
+    line: str
+
+    @property
+    def is_ok(self) -> bool:
+        return not self.exit_code and self.line.startswith("OK")
+
+
+class Account:
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self.entries: dict[AccountEntry, None] = {}
+        self.counts: collections.Counter[Status] = collections.Counter()
+        self.absences: dict[str, str | None] = {}  # Each device is told once, and not counted.
+        for record in records:
+            self.add(record)
+
+    def add(self, record: Record) -> None:
+        self.entries[AccountEntry.of(record)] = None
+        if record.get("absent_device"):
+            self.absences.setdefault(record["device"], record["reason"])
+        else:
+            self.counts[record["status"]] += 1
+
+    def including(self, record: Record) -> "Account":
+        other = Account([record])
+        other.entries |= self.entries
+        return other
+
+    def entries_of(self, variant: str, environment: str = "") -> list[AccountEntry]:
+        return [
+            e for e in self.entries if (e.variant, e.venue.environment) == (variant, environment)
+        ]
+
+    def proofs_for(self, variant: str, phase: str, environment: str) -> list[AccountEntry]:
+        """Every phase rests on the forward, and the forward on nothing else."""
+        own = (e for e in self.entries_of(variant, environment) if e.role == Role.PROOF)
+        return [e for e in own if phase != "forward" or "forward" in e.phases]
+
+    def wrong_in(self, variant: str, phase: str, environment: str = "") -> str | None:
+        """The check and part that withhold this phase's ratio."""
+        return next(
+            (e.place for e in self.proofs_for(variant, phase, environment) if e.is_wrong), None
+        )
+
+    def is_checked(self, variant: str, phase: str = "forward", environment: str = "") -> bool:
+        proofs = self.proofs_for(variant, phase, environment)
+        vouched = {one for entry in proofs if entry.vouches for one in entry.phases}
+        is_clean = all(entry.status in (Status.PASS, Status.SKIPPED) for entry in proofs)
+        return is_clean and vouched >= {"forward", *({"backward"} & set(phase.split("_")))}
+
+    def objection_to(self, variant: str) -> str | None:
+        """Why it cannot be chosen."""
+        own = [e for e in self.entries_of(variant) if e.role != Role.ADVICE]
+        for entry in sorted(own, key=lambda entry: entry.status == Status.INCONCLUSIVE):
+            if entry.status not in (Status.PASS, Status.SKIPPED):
+                return f"{entry.place.partition('/')[0]} is {entry.status}"
+        return None
+
+    def named(self, venue: Venue, words: str) -> str:
+        has_others = any(entry.venue.spec != venue.spec for entry in self.entries)
+        return venue.locate(f"{venue.spec}: {words}" if has_others and venue.spec else words)
+
+    def places(self, *statuses: Status) -> list[str]:
+        found = dict.fromkeys(e[:3] for e in self.entries if e.status in statuses)
+        return [self.named(venue, f"{variant} {place}") for venue, variant, place in found]
+
+    def unmet(self) -> list[str]:
+        """The requests that no result met, and the gates that were left undecided."""
+        met = {(entry.venue, name) for entry in self.entries for name in entry.met}
+        asked = dict.fromkeys((e.venue, name) for e in self.entries for name in e.asked)
+        unmet = [request for request in asked if request not in met]
+        # A check that nothing passed stands for its parts and assertions.
+        told = [
+            f"nothing passed {self.named(venue, name)}"
+            for venue, name in unmet
+            if (check := re.split("/|'s ", name)[0]) == name or (venue, check) not in unmet
+        ]
+        gates = (e for e in self.entries if e.is_gate and e.status == Status.INCONCLUSIVE)
+        return told + [f"the gate of {self.named(e.venue, e.variant)} is undecided" for e in gates]
+
+    def overlooked(self) -> Iterator[str]:
+        """The rivals that nothing vouched for, though a check was to compare them."""
+        compared = {entry.venue for entry in self.entries if entry.role == Role.PROOF}
+        rivals: dict[tuple[Venue, str], list[AccountEntry]] = {}
+        for entry in self.entries:
+            if not entry.is_baseline and entry.role not in (Role.ADVICE, Role.CHOICE):
+                rivals.setdefault(entry[:2], []).append(entry)
+        for (venue, variant), own in rivals.items():
+            proofs = [entry for entry in own if entry.role == Role.PROOF]
+            if {entry.status for entry in own} == {Status.SKIPPED}:
+                yield f"{self.named(venue, variant)} did not run"
+            elif venue in compared and not any(
+                e.vouches or e.status not in (Status.PASS, Status.SKIPPED) for e in proofs
+            ):
+                yield f"{self.named(venue, variant)} is unchecked"
+
+    def doubts(self) -> list[str]:
+        """All that stands between a run without failures and `OK`."""
+        inconclusive = [f"{place} is inconclusive" for place in self.places(Status.INCONCLUSIVE)]
+        found = [*self.unmet(), *inconclusive, *self.overlooked()]
+        return list(dict.fromkeys(found)) if self.entries else ["there are no results"]
+
+    def conclude(self, strict: bool = False) -> Conclusion:
+        counts = (
+            ", ".join(f"{n} {status}" for status, n in self.counts.most_common()) or "no results"
+        )
+        if failures := self.places(Status.FAIL, Status.ERROR):
+            return Conclusion(1, f"FAILED: {counts} ({first_few(failures, MOST_TOLD)})")
+        if strict and (undecided := self.places(Status.INCONCLUSIVE, Status.SKIPPED)):
+            return Conclusion(
+                1, f"FAILED under --strict: {counts} ({first_few(undecided, MOST_TOLD)})"
+            )
+        if doubts := self.doubts():
+            code = 3 if self.unmet() or not self.entries or strict else 0
+            return Conclusion(code, f"NOT PROVEN ({first_few(doubts, MOST_TOLD)}): {counts}")
+        unchecked = list(dict.fromkeys(e.variant for e in self.entries if e.is_unchecked))
+        remark = f" (unchecked: {first_few(unchecked, MOST_TOLD)})" if unchecked else ""
+        return Conclusion(0, f"OK: {counts}{remark}")
+
+    def notes(self) -> list[str]:
+        """What goes before the last line."""
+        lines = [f"skipped {device}: {why}" for device, why in self.absences.items()]
+        if any(entry.is_unchecked for entry in self.entries):
+            lines.append("unchecked: no check or assertion showed that it agrees with the baseline")
+        return lines
+
+
+# ---- What a check says of itself. All else in the harness goes by this, and never by its name.
+class Defect(enum.Enum):
+    """A kind of wrong work."""
+
+    VALUE = "value"
+    GRADIENT = "gradient"
+    BUFFER = "buffer"
+    OVERWRITTEN_INPUT = "overwritten input"
+    CACHED_RESULT = "cached result"
+    LOSSY_VALUE = "value of a lossy variant"
+
+
+class Demands(Protocol):
+    """The `assert` option."""
+
+    def names(self) -> list[str]:
+        """As requests."""
+
+    def needs(self) -> set[str]: ...
+    def apply(self, result: Result, scope: Scope, has_no_ratio: bool, is_excused: bool) -> None:
+        """It may fail the result. One that has no ratio may be excused from those on ratios."""
+
+    def hold(self, scope: Scope) -> bool: ...
+    def about(self, names: set[str]) -> "Demands":
+        """Those that take any of the names."""
+
+    def without(self, names: set[str]) -> "Demands":
+        """Those that take none of them."""
+
+
+@dataclass
+class Declaration:
+    """Its fields are its options."""
+
+    name: ClassVar[str]
+    role: ClassVar[Role] = Role.MEASURE
+    needs: ClassVar[Sequence[Role]] = ()  # It runs after such checks, and --check brings them.
+    covers: ClassVar[Sequence[Defect]] = ()  # What a proof finds.
+    needs_same_weights: ClassVar[bool] = False  # Whether each parameter must get the baseline's.
+    asserts_itself: ClassVar[bool] = False  # Whether it applies them, to each of its trials.
+    is_matrix: ClassVar[bool] = False  # Whether it is printed as variants by parts.
+    replays: ClassVar[bool] = False  # Whether it takes --replay.
+    asserts: Demands | None = None
+
+    def needs_backward(self) -> bool:
+        return False
+
+    def named_parts(self) -> Sequence[str]:
+        """Those that the options ask for by name. Each is a request."""
+        return ()
+
+    def gates(self) -> Sequence[str]:
+        """The limits that the options set on a rival. Each is a request."""
+        return ()
+
+    def for_live(self, inputs: Sequence[str], sizes: Sequence[str]) -> "Declaration":
+        """As `specgen.check` runs it, where no spec tells of the inputs and their sizes."""
+        return self
+
+    def is_excusable(self, result: Result) -> bool:
+        """Whether known failures speak of this result. One that is explained has not gone away."""
+        return self.role not in (Role.ADVICE, Role.CHOICE)
+
+
+def running_order(check: Declaration) -> tuple[int, bool]:
+    return list(Role).index(check.role), bool(check.needs)
+
+
+# ---- What to run. A script builds this, and so can any program from its own objects.
+AnyCheck = TypeVar("AnyCheck", bound=Declaration)
+
+
+class Source(Protocol):
+    has_length: bool
+
+    def items(self, seed: int, params: Scope, scope: Scope) -> Iterator[Scope]: ...
+
+
+@dataclass
+class Scenario(DrawRecipe):
+    name: str
+    variants: dict[str, Variant]  # The first is the baseline.
+    checks: Sequence[Declaration]
+    description: str = ""
+    modules: dict[str, str] = field(default_factory=dict)  # With how to install each.
+    load_error: BaseException | None = None
+    seed: int | Formula = 0
+    params: Scope = field(default_factory=dict)
+    sweep: Sequence[Scope] = ()
+    swept_expressions: dict[str, Scope] = field(default_factory=dict)
+    where: bool | Formula = True
+    devices: Sequence[str] = ("cpu",)
+    let: Scope | Formula = field(default_factory=dict)
+    data: Source | None = None
+    settings: Scope = field(default_factory=dict)
+    trains: bool = False
+    choose: Declaration | None = None  # It follows whichever checks ran.
+    spec: str = ""  # Its path, for hints.
+
+    def needs_same_weights(self) -> bool:
+        return any(check.needs_same_weights for check in self.checks)
+
+    def exact_names(self) -> list[str]:
+        """Of the variants that are not lossy."""
+        return [name for name, variant in self.variants.items() if not variant.lossy]
+
+    def find(self, kind: type[AnyCheck]) -> AnyCheck | None:
+        return next((check for check in self.checks if isinstance(check, kind)), None)
+
+
 # ---- One run of a scenario.
 Made = TypeVar("Made")
 
@@ -2601,11 +3385,11 @@ class Flags:
     out: str = "specgen-out"
     strict: bool = False
     listing: bool = False
-    alone: str | None = None  # Set in a process that `memory` starts for one variant.
+    alone: str | None = None  # A JSON list, in a process that a check starts: first its name.
 
     def __post_init__(self) -> None:
         if self.alone:
-            self.check, self.json = ["memory"], None
+            self.check, self.json = json.loads(self.alone)[:1], None
 
 
 @dataclass
@@ -2616,16 +3400,21 @@ class Session:
     flags: Flags = field(default_factory=Flags)
     supervisor: Supervisor = field(default_factory=Supervisor)
     loaded: Outcomes = field(default_factory=Outcomes)
+    surroundings: Surroundings = field(default_factory=Surroundings)
 
     def __post_init__(self) -> None:
         self.switches: dict[str, Scope] = {name: {} for name in self.scenario.variants}
         first, *others = self.scenario.variants
         self.names = [first, *(k for k in others if k in (self.flags.variant or others))]
 
-    def chosen(self, checks: Sequence[Check]) -> list[Check]:
-        names = set(self.flags.check or [check.name for check in checks])
-        names |= {name for check in checks if check.name in names for name in check.brings}
-        return [check for check in checks if check.name in names]
+    def is_asked(self, check: str) -> bool:
+        """And not only brought along by another."""
+        return check in (self.flags.check or [check])
+
+    def chosen(self, checks: Sequence[AnyCheck]) -> list[AnyCheck]:
+        needed = {role for check in checks if self.is_asked(check.name) for role in check.needs}
+        kept = [check for check in checks if self.is_asked(check.name) or check.role in needed]
+        return sorted(kept, key=running_order)
 
     def variant(self, name: str) -> Variant:
         """All of it, once the spec's imports and code and its own have run."""
@@ -2690,6 +3479,7 @@ class Case:
         self.params = {k: v for k, v in values.items() if k not in swept}
         self.swept = {k: v for k, v in values.items() if k in swept}
         self.outcomes = Outcomes()
+        self.item_names: list[str] = []
 
     @functools.cached_property
     def seed(self) -> int:
@@ -2701,7 +3491,8 @@ class Case:
         params = copy.deepcopy(self.params)
         values = params | dict(evaluate(self.scenario.let, SHARED_SCOPE | params))
         if self.scenario.data:
-            values |= next(self.scenario.data.items(self.seed, SHARED_SCOPE | values))
+            item = next(self.scenario.data.items(self.seed, self.params, SHARED_SCOPE | values))
+            values, self.item_names = values | item, list(item)
             seed_all(self.seed + DATA_OFFSET + 1)
         return values
 
@@ -2726,7 +3517,9 @@ class Case:
         supervisor, dtype = self.session.supervisor, torch.get_default_dtype()
         supervisor.enter(None)
         values = supervisor.share("let", self.derive())
-        return Draw(self.scenario, supervisor, self.seed, values, dtype).complete()
+        return Draw(
+            self.scenario, supervisor, self.seed, values, dtype, item_names=self.item_names
+        ).complete()
 
     def draw(self, trial: int = 0) -> Draw:
         """Later trials have other inputs or items, and the same weights."""
@@ -2739,7 +3532,11 @@ class Case:
         """Each with its item's number: whole passes through the data, until there are enough."""
         first, data, count = self.draw(), self.scenario.data, 0
         while count < fewest:
-            items = data.items(self.seed, SHARED_SCOPE | first.values) if data else [Scope()]
+            items = (
+                data.items(self.seed, self.params, SHARED_SCOPE | first.values)
+                if data
+                else [Scope()]
+            )
             for index, item in enumerate(items, start=0 if data else count):
                 other = replace(first, values=first.values | item)
                 yield index, other.reseeded(TRIAL_STRIDE * count) if count else first
@@ -2788,36 +3585,220 @@ def select_cases(session: Session) -> list[Case]:
     return cases
 
 
+# ---- Finding what a variant reaches outside its own copies, and setting that up for each run.
+def call_watched(prepared: Prepared, draw: Draw, watch: TouchWatch) -> tuple[object, float]:
+    """One eager call: its output, and its seconds without the watch's."""
+    caller, variant, usual = sys._getframe(), prepared.variant, prepared.watcher
+
+    def watching() -> contextlib.AbstractContextManager[None]:
+        watch.give([prepared.weights.copies(), prepared.scope, prepared.inputs.arguments])
+        return watch.watching(caller)
+
+    prepared.watcher = watching
+    try:
+        prepared.load_inputs(draw)
+    finally:
+        prepared.watcher = usual
+    scope = prepared.scope | prepared.inputs.arguments
+    seed_all(draw.seed + 2)
+    with prepared.entered(), prepared.conditions.autocast(), watching():
+        began = time.perf_counter()
+        output = variant.call(*(scope[name] for name in variant.arguments()))
+        wait_for_futures(output)
+        synchronize(prepared.device)
+        seconds = time.perf_counter() - began - watch.own_seconds
+        if isinstance(output, Coroutine):
+            output.close()
+        for stage in prepared.later_stages():
+            output = evaluate(stage, prepared.scope | {"output": output})
+        for leaf in graph_leaves(output):
+            watch.touch(leaf)
+    return output, seconds
+
+
+@dataclass
+class Discovery:
+    """Of one prepared variant. It is watched once in each grad mode."""
+
+    surroundings: Surroundings
+    watched: set[bool] = field(default_factory=set)  # Whether with a backward.
+    matched: set[bool] = field(default_factory=set)
+    written: list[Touched] = field(default_factory=list)  # Neither weights nor state.
+    first_call: tuple[Draw, object] | None = None  # With its output.
+    seconds: float = 0
+
+    def note_use(self, prepared: Prepared) -> None:
+        self.surroundings.used[prepared.weights.outside] = None
+
+    def reset(self, prepared: Prepared) -> None:
+        self.surroundings.put_back()
+        prepared.initial.restore()
+
+    def output_again(self, prepared: Prepared, draw: Draw) -> object:
+        self.make_ready(prepared, draw)
+        return call_watched(prepared, draw, TouchWatch(False))[0]
+
+    def sort(self, prepared: Prepared, draw: Draw, touched: list[Touched]) -> None:
+        """Into weights, state and constants.
+
+        State moves with every call. What a second call leaves as the first left it is a cache or
+        scratch space, and must stay: putting it back could part it from its key.
+        """
+        outside, scratch = prepared.weights.outside, self.surroundings.scratch
+        written = {
+            one: Snapshot(one.holder)
+            for one in touched
+            if not one.is_weight and one.before.changed()
+        }
+        with contextlib.suppress(*FAILURES):
+            if written:
+                call_watched(prepared, draw, TouchWatch(False))
+        for one in touched:
+            if one.is_weight or (one in written and written[one].changed()):
+                outside.keep(one)
+            elif one not in written:
+                outside.constants[id(one.holder)] = one
+            if one in written and id(one.holder) not in scratch:
+                self.written.append(one)
+                scratch[id(one.holder)] = one
+
+    def look(self, prepared: Prepared, draw: Draw, backward: bool) -> None:
+        weights, key = prepared.weights, (prepared.name, backward)
+        if backward in self.watched or key in self.surroundings.self_contained:
+            return
+        self.watched.add(backward)
+        self.reset(prepared)
+        prepared.with_backward, watch = backward, TouchWatch(bool(prepared.settings.widen))
+        with contextlib.suppress(*FAILURES):  # The run that follows will tell it.
+            output, seconds = call_watched(prepared, draw, watch)
+            if not watch.touched:
+                self.surroundings.self_contained.add(key)
+            if len(self.watched) == 1 and not watch.widens:
+                self.seconds = seconds
+                is_plain = prepared.backend.name == "eager" and not (prepared.trains or draw.shake)
+                if is_plain and prepared.is_compared:
+                    self.first_call = draw, Copier().tree(output)
+        self.note_use(prepared)
+        if not watch.widens:
+            self.sort(prepared, draw, watch.touched)
+        for one in watch.touched if watch.widens else ():
+            weights.outside.keep(one) if one.is_weight else weights.outside.widened.append(one)
+        # A wrapper's closure holds the model's own copies, which keep their names.
+        for name, tensor in weights.outside_state().items():
+            if tensor in weights.aliases:
+                weights.matched.setdefault(name, weights.aliases[tensor])
+
+    def baseline_of(self, prepared: Prepared, draw: Draw) -> Prepared | None:
+        """Once it has been watched too. Its own results tell if it cannot be."""
+        baseline = None
+        with contextlib.suppress(*FAILURES):
+            if prepared.baseline and prepared.is_compared:
+                (found := prepared.baseline()).discovery.look(found, draw, prepared.with_backward)
+                baseline = found
+        prepared.announce()
+        return baseline
+
+    def shake(self, prepared: Prepared, baseline: Prepared, shake: Callable[[Any], None]) -> None:
+        """The constants that are left, as they were not made from the draw."""
+        baseline.initial.restore()
+        shaken, own = shaken_copies(baseline.weights.state(), shake), prepared.weights.state()
+        prepared.weights.unshaken = [name for name in shaken if name not in own]
+        for name in shaken.keys() & own.keys():
+            if own[name].shape == shaken[name].shape:
+                own[name].detach().copy_(shaken[name])
+
+    def make_ready(self, prepared: Prepared, draw: Draw) -> None:
+        weights, baseline = prepared.weights, self.baseline_of(prepared, draw)
+        if prepared.is_compared or prepared.with_backward or self.surroundings.are_borrowed:
+            self.look(prepared, draw, prepared.with_backward)
+        self.reset(prepared)
+        for one in self.written if baseline else ():
+            if baseline and id(one.holder) in baseline.weights.outside.constants:
+                one.put_back()
+                raise Refusal(f"it overwrites {one.name}, which the baseline only reads")
+        if baseline and prepared.with_backward not in self.matched:
+            self.matched.add(prepared.with_backward)
+            if weights.needs_matching(baseline.weights):
+                baseline.initial.restore()
+                weights.match(baseline.weights)
+        self.note_use(prepared)
+        if draw.shake:
+            self.shake(prepared, baseline or prepared, draw.shake)
+        if prepared.settings.widen:
+            weights.outside.widen()
+
+
+# ---- What was asked of a result, and what of that it met.
+def is_vacuous(result: Result) -> bool:
+    """A pass over nothing is no pass."""
+    is_proof = result.role == Role.PROOF and result.status == Status.PASS
+    return is_proof and not (result.covered.tensors and result.covered.trials)
+
+
+def demands_of(options: Declaration, is_rival: bool) -> list[str]:
+    asserted = options.asserts.names() if options.asserts else []
+    return [*asserted, *(options.gates() if is_rival else ())]
+
+
+def note_requests(
+    result: Result,
+    options: Declaration,
+    whole: str,
+    named_parts: Sequence[str],
+    has_own_demands: bool,
+) -> None:
+    """`options` are the variant's, and `whole` is the request for the check itself."""
+    check = result.check
+    # A baseline that agrees with itself says nothing of its rivals.
+    counts = not (result.role == Role.PROOF and result.baseline)
+    parts = [f"{check}/{part}" for part in named_parts]
+    demands = demands_of(options, not result.baseline) if counts or has_own_demands else []
+    result.asked = [whole, *parts, *(f"{check}'s {demand}" for demand in demands)]
+    if not result.status.is_decided:
+        return
+    # A result that is wrong already leaves nothing to demand.
+    tested = result.covered.demands if result.status == Status.PASS else demands
+    result.met = [f"{check}'s {demand}" for demand in demands if demand in tested]
+    if counts:
+        result.met += {check, f"{check}/{result.part}"} & {*result.asked, check}
+        if result.role == Role.PROOF and (result.covered.values or result.status != Status.PASS):
+            result.met.append(AGREEMENT)
+    result.met.sort()
+
+
 # ---- The variants of one case, each prepared when a check first needs it.
 Fill = Callable[[Result], None]
 
 
-@dataclass
-class Agreement:
-    """What equivalence found, by name and part, and a way to look again."""
+class Check(Declaration):
+    nothing_to_do: ClassVar[str] = "it found nothing to check"
 
-    statuses: dict[str, dict[str, Status]] = field(default_factory=dict)
-    recheck: Callable[[str], str | None] = lambda name: None
+    def run(self, lineup: "Lineup") -> Iterator[Result]:
+        raise NotImplementedError
 
-    def on_forward(self, name: str) -> dict[str, Status]:
-        return {k: status for k, status in self.statuses.get(name, {}).items() if k != "gradients"}
+    def request(self, lineup: "Lineup") -> str:
+        """What it means to ask for this check."""
+        return self.name
 
-    def is_checked(self, name: str) -> bool:
-        return set(self.on_forward(name).values()) == {Status.PASS}
+    def is_due(self, lineup: "Lineup") -> bool:
+        """Whether it must give a result. Advice need not, if it had something to look at."""
+        if self.role not in (Role.ADVICE, Role.CHOICE):
+            return True
+        has_matter = any(result.role in self.needs for result in lineup.found)
+        return bool(self.asserts or (self.needs and not has_matter))
 
-
-def first_failed(statuses: dict[str, Status]) -> str | None:
-    """As check/part."""
-    wrong = (part for part, status in statuses.items() if status.is_failure)
-    return next((part if "/" in part else f"equivalence/{part}" for part in wrong), None)
+    def is_baseline(self, lineup: "Lineup", result: Result) -> bool:
+        return result.variant == lineup.baseline and len(lineup.scenario.variants) > 1
 
 
 class Contest(Protocol):
     """What is held against the first of its names: variants, or environments."""
 
     names: list[str]
-    agreement: Agreement
+    rechecks: list[Callable[[str], str | None]]  # Each compares a name again, and tells a fault.
 
+    @property
+    def account(self) -> Account: ...
     def result(self, name: str, check: str, part: str) -> Result: ...
     def attempt(self, name: str, check: Check, part: str, fill: Fill) -> Result:
         """A result that `fill` completes, or that tells why it could not."""
@@ -2828,7 +3809,8 @@ class Lineup:
         self.is_eager = is_eager  # Whether backends are left out.
         self.case, self.session, self.scenario = case, case.session, case.scenario
         self.names, self.baseline = case.session.names, case.session.names[0]
-        self.agreement = Agreement()
+        self.account = Account()  # Of this case alone.
+        self.rechecks: list[Callable[[str], str | None]] = []
         self.found: list[Result] = []  # By the checks so far.
 
     def prepare(self, name: str, settings: Settings | None = None) -> Prepared:
@@ -2850,7 +3832,9 @@ class Lineup:
         is_first = name == self.baseline and not settings
         baseline = None if is_first else partial(self.prepared, self.baseline)
         try:
-            return (variant.train or Prepared)(name, variant, conditions, draw, baseline)
+            return (variant.train or Prepared)(
+                name, variant, conditions, draw, baseline, Discovery(self.session.surroundings)
+            )
         except ModuleNotFoundError as error:
             raise skip_if_absent(error, self.scenario.modules) from None
 
@@ -2880,37 +3864,86 @@ class Lineup:
     def result(self, name: str, check: str, part: str) -> Result:
         return Result(name, check, part)
 
+    def sample_output(self, name: str, draw: Draw) -> object:
+        """Also leaves the variant's model and inputs as one call does."""
+        prepared = self.prepared(name)
+        prepared.start(draw, compared=True)
+        with prepared.entered():
+            return Copier().tree(prepared.forward())
+
+    def demand(self, asserts: Demands | None, result: Result, draw: Draw) -> None:
+        """Holds a result that came from this draw to the assertions."""
+        if not asserts or result.status not in (Status.PASS, Status.INCONCLUSIVE):
+            return
+        found, name = dict(result.metrics), result.variant
+        if "expected" in asserts.needs():
+            with contextlib.suppress(*FAILURES):
+                found["expected"] = self.sample_output(self.baseline, draw)
+        if asserts.needs() & {"output", "model", *draw.inputs, *draw.item_names}:
+            found["output"] = self.sample_output(name, draw)
+        # The baseline has no ratio to itself, so an assertion on one must reach someone else.
+        is_first = name == self.baseline
+        is_shared = "asserts" not in self.prepared(name).variant.checks.get(result.check, {})
+        is_excused = is_first and is_shared and len(self.scenario.variants) > 1
+        asserts.apply(result, self.scope(name) | found, is_first, is_excused)
+
     def attempt(self, name: str, check: Check, part: str, fill: Fill) -> Result:
         result = Result(name, check.name, part)
         try:
             fill(result)
             result.settings = self.prepared(name).describe() | result.settings
             asserts = self.options(check, name).asserts
-            if (
-                asserts
-                and not check.asserts_itself
-                and result.status in (Status.PASS, Status.INCONCLUSIVE)
-            ):
-                asserts.apply(self, result, self.case.draw())
+            if not check.asserts_itself:
+                self.demand(asserts, result, self.case.draw())
             return result
         except FAILURES as error:
             return Result(name, check.name, part).blame(error)
 
+    def asked_options(self, check: Check, name: str, own: Scope) -> Check:
+        """As far as they can be told for a variant that may not even load."""
+        given = vars(check) | own
+        for key, value in given.items():
+            with contextlib.suppress(*FAILURES):
+                if callable(value):
+                    open_device(self.case.device_of(name))
+                    given[key] = evaluate(value, self.case.scope(name))
+        return replace(check, **given)
+
+    def enter(self, check: Check, result: Result) -> Result:
+        """Into the account, once it is held to what it covered and to the known failures."""
+        name, variant, is_loaded = result.variant, self.scenario.variants[result.variant], True
+        try:
+            variant = self.session.variant(name)
+        except Refusal:
+            pass  # It crashed, which a known failure may cover.
+        except FAILURES:
+            is_loaded = False
+        result.role, result.matrix = check.role, check.is_matrix
+        result.baseline = check.is_baseline(self, result)
+        if is_vacuous(result):
+            result.mark(Status.INCONCLUSIVE, "it compared nothing")
+        if variant.known_failures and check.is_excusable(result):
+            variant.known_failures.apply(result, partial(self.case.scope, name), is_loaded)
+        if check.role == Role.CHOICE or self.session.is_asked(check.name):
+            own = {} if result.environment else variant.checks.get(check.name, {})
+            # Among several rivals, one may be absent, and its own demands with it.
+            if result.status == Status.SKIPPED and len(self.names) > 2:
+                own = own | {"asserts": None} if "asserts" in own else {}
+            options = self.asked_options(check, name, own)
+            is_replay = check.replays and self.session.flags.replay is not None
+            parts = [result.part] if is_replay else options.named_parts()
+            note_requests(result, options, check.request(self), parts, "asserts" in own)
+        self.found.append(result)
+        self.account.add(result.record())
+        return result
+
     def results(self, check: Check) -> Iterator[Result]:
-        """Those of one check, held to each variant's known failures."""
+        count = len(self.found)
         for result in check.run(self):
-            variant = self.scenario.variants[result.variant]
-            is_loaded = True
-            try:
-                variant = self.session.variant(result.variant)
-            except Refusal:
-                pass  # It crashed, which a known failure may cover.
-            except FAILURES:
-                is_loaded = False
-            if variant.known_failures and check.is_excusable(result):
-                variant.known_failures.apply(self, result, is_loaded)
-            self.found.append(result)
-            yield result
+            yield self.enter(check, result)
+        if count == len(self.found) and check.is_due(self):
+            nothing = Result(self.names[-1], check.name, check.name)
+            yield self.enter(check, nothing.mark(Status.SKIPPED, check.nothing_to_do))
 
 
 # ---- Naming the best variant, of those whose checks all hold.
@@ -2943,18 +3976,15 @@ def goal_value_of(metrics: dict[str, Any], metric: str, field: str) -> GoalValue
 
 @dataclass
 class Choose(Check):
-    name = "choose"
+    name, role = "choose", Role.CHOICE
     minimize: str = ""  # check.metric, and for quality perhaps .field.
     maximize: str = ""
 
     def objection(self, lineup: Lineup, name: str) -> str | None:
-        own = [r for r in lineup.found if r.variant == name and r.check != "explain"]
-        for result in sorted(own, key=lambda result: result.status == Status.INCONCLUSIVE):
-            if result.status not in (Status.PASS, Status.SKIPPED):
-                return f"{result.check} is {result.status}"
-        if lineup.is_lossy(name) and not lineup.agreement.is_checked(name):
-            return "it is lossy, and no assertion on its quality has passed"
-        return None
+        if lineup.is_lossy(name) and not lineup.account.is_checked(name):
+            told = "it is lossy, and no assertion on its quality has passed"
+            return lineup.account.objection_to(name) or told
+        return lineup.account.objection_to(name)
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
         goal, sign = self.minimize or self.maximize, 1 if self.minimize else -1
@@ -2992,83 +4022,10 @@ class Choose(Check):
         result.metrics = {"chosen": chosen, "goal": goal}
         result.summary = f"{' or '.join(chosen)}, by the {'least' if sign > 0 else 'most'} {goal}"
         result.summary += ", which cannot tell them apart" if chosen[1:] else ""
-        if not all(k == lineup.baseline or lineup.agreement.is_checked(k) for k in chosen):
+        if not all(k == lineup.baseline or lineup.account.is_checked(k) for k in chosen):
             result.summary += ", unchecked"
         result.details = [f"not {line}" for line in told]
         yield result
-
-
-# ---- The built-in metrics of quality, each of one output and the baseline's.
-MOST_DECIBELS = 300  # For equal outputs, whose infinity would leave no mean.
-
-
-def floating_pairs(output: Any, expected: Any) -> list[tuple[torch.Tensor, torch.Tensor]]:
-    ours, theirs = tensors_in(output, "output"), tensors_in(expected, "output")
-    pairs = []
-    for path, tensor in theirs.items():
-        if path not in ours or ours[path].shape != tensor.shape:
-            found = f"shape {tuple(ours[path].shape)}" if path in ours else "no tensor"
-            raise Refusal(f"{path}: {found} for the baseline's shape {tuple(tensor.shape)}")
-        if tensor.is_floating_point() or tensor.is_complex():
-            wide = [kind_of(t).numbers(t).to_dense() for t in (ours[path], tensor)]
-            wide = [(torch.view_as_real(t) if t.is_complex() else t).double() for t in wide]
-            pairs.append((wide[0], wide[1]))
-    if not pairs:
-        raise Refusal("the output has no floating tensor; write the metric as an expression")
-    return pairs
-
-
-def joined(output: Any, expected: Any) -> tuple[torch.Tensor, torch.Tensor]:
-    """All their elements, but for infinities that both have, as in a mask."""
-    sides = zip(*floating_pairs(output, expected), strict=True)
-    ours, theirs = (torch.cat([tensor.flatten() for tensor in side]) for side in sides)
-    kept = theirs.isfinite() | (ours != theirs)
-    return ours[kept], theirs[kept]
-
-
-def cosine_of(output: Any, expected: Any) -> float:
-    ours, theirs = joined(output, expected)
-    if torch.equal(ours, theirs):
-        return 1
-    return float((ours @ theirs / (ours.norm() * theirs.norm()).clamp(min=1e-300)).clamp(-1, 1))
-
-
-def relative_error_of(output: Any, expected: Any) -> float:
-    ours, theirs = joined(output, expected)
-    return 0 if torch.equal(ours, theirs) else float((ours - theirs).norm() / theirs.norm())
-
-
-def sqnr_of(output: Any, expected: Any) -> float:
-    error = relative_error_of(output, expected)
-    return -20 * math.log10(error) if error else MOST_DECIBELS
-
-
-def kl_of(output: Any, expected: Any) -> float:
-    """From the baseline's distribution. Both are logits, along the last dimension."""
-    ours, theirs = (logits.log_softmax(-1) for logits in floating_pairs(output, expected)[0])
-    return float(
-        (theirs.exp() * (theirs - ours)).where(theirs > -math.inf, 0).sum(-1).mean().clamp(min=0)
-    )
-
-
-def top1_of(output: Any, expected: Any) -> float:
-    ours, theirs = floating_pairs(output, expected)[0]
-    return float(((ours.argmax(-1) == theirs.argmax(-1)) & ~ours.isnan().any(-1)).double().mean())
-
-
-BUILT_IN: dict[str, Callable[[Any, Any], float]] = {
-    "cosine": cosine_of,
-    "relative_error": relative_error_of,
-    "sqnr": sqnr_of,
-    "kl": kl_of,
-    "top1": top1_of,
-}
-LIMITS: dict[object, tuple[float, float]] = {
-    cosine_of: (-1, 1),
-    relative_error_of: (0, math.inf),
-    kl_of: (0, math.inf),
-    top1_of: (0, 1),
-}
 
 
 # ---- Going through the elements of large tensors in little memory.
@@ -3520,6 +4477,7 @@ class EquivalenceMetrics(TypedDict, total=False):
     rtol: float
     atol: float
     trial: int
+    in_backward: bool
     step: int
     shaken: list[str]
     skipped_steps: int
@@ -3533,6 +4491,7 @@ class Verdict:
     is_discrete: bool = False  # Whether all that is wrong is ids or indices.
     metrics: EquivalenceMetrics = field(default_factory=lambda: EquivalenceMetrics())
     wrong: list[str] = field(default_factory=list)  # The paths that failed.
+    covered: Coverage = field(default_factory=Coverage)
 
     def mark(self, status: Status, reason: str) -> "Verdict":
         self.status, self.reason = status, reason
@@ -3576,10 +4535,6 @@ def compare_leaves(expected: Any, actual: Any, rule: Rule, referee: Referee | No
     if kinds[0] is tuple or expected == actual:
         return Finding(admits_zeros=expected is None or expected in (0, "", [], (), {}))
     return Finding(f"{actual!r:.80} for {rule.against}'s {expected!r:.80}", True)
-
-
-def first_few(names: list[str]) -> str:
-    return ", ".join(names if len(names) <= 4 else [*names[:4], "..."])
 
 
 def compare_structure(expected: Leaves, actual: Leaves, rule: Rule) -> Verdict:
@@ -3638,37 +4593,11 @@ def compare_part(
     return verdict
 
 
-# ---- Telling a wrong gradient from one that jumped, as at a ReLU that rounding flipped.
-# Some tens of float32's last digit: enough to cross a kink that rounding can cross.
-NUDGE = 4e-6
-
-
-def nudged(draw: Draw, size: float, seed: int) -> Draw:
-    """With each floating input off by about this share."""
-    inputs = Copier().tree(draw.inputs)
-    # Not the draw's seed, or the noise would equal the first input.
-    generator = torch.Generator().manual_seed(draw.seed + 5 + seed)
-    plain = filter(is_plain, tensors_in(inputs).values())
-    for tensor in {t.untyped_storage().data_ptr(): t for t in plain}.values():
-        if (tensor.is_floating_point() or tensor.is_complex()) and tensor.element_size() > 1:
-            for piece in whole_storage(tensor).split(2**20):
-                piece.mul_(1 + size * torch.randn(piece.shape, generator=generator))
-    return replace(draw, inputs=inputs)
-
-
-def jumps_as_much(expected: Leaves, actual: Leaves, up: Leaves, down: Leaves) -> bool:
-    """Whether every error is within what the baseline does under opposite nudges."""
-    for path, leaf in expected.items():
-        pair, error, jump = Elements(leaf, actual[path]), Spread(), Spread()
-        for b, v, high, low in pair.chunks(pair.flat(up[path]), pair.flat(down[path])):
-            error.add((v - b).abs())
-            jump.add((high + low - 2 * b).abs())  # What is smooth cancels.
-        if not error.is_within(jump, 2, 0):
-            return False
-    return True
-
-
 # ---- Running a variant once, and saving all that it gave and changed.
+# What a backward must leave alone, beside the inputs.
+UPSTREAM, OWN_OUTPUT = "the gradient from above", "the output after backward"
+
+
 def bytes_of(tensor: torch.Tensor) -> int:
     is_sparse = isinstance(kind_of(tensor), Sparse)
     return (tensor._nnz() if is_sparse else tensor.numel()) * tensor.element_size()
@@ -3684,6 +4613,7 @@ class Observation:
     strides: dict[str, tuple[int, ...]] = field(default_factory=dict)
     shares: dict[str, list[str]] = field(default_factory=dict)  # Memory, of each output.
     replaced: set[str] = field(default_factory=set)
+    outside: list[str] = field(default_factory=list)  # Weights that are no copies, by first use.
     skipped_steps: int = 0
     random_state: int | None = None  # Set if the work drew random numbers.
     draws_apart: bool = False  # Whether its environment draws other numbers.
@@ -3757,6 +4687,8 @@ def state_leaves(prepared: Prepared) -> Leaves:
             found[f"attribute {name[1:]}"] = tensor
     for name, value in prepared.inputs.derived.items():
         found |= tensors_in(value, f"let {name}")
+    if prepared.with_backward:  # Then they are a part of their own.
+        return found
     for name, value in prepared.inputs.shared.items():
         named |= tensors_in(value, name)
     ends = {k: v for k, v in named.items() if v.is_leaf and v.requires_grad}
@@ -3776,6 +4708,8 @@ def collect_gradients(prepared: Prepared) -> Leaves:
 def first_values(prepared: Prepared, draw: Draw) -> dict[str, Leaves]:
     """Of what a call can change. Most of it lies in the draw or the snapshot already."""
     state, saved = state_leaves(prepared), {id(t): kept for t, _, kept in prepared.initial.tensors}
+    outside = (found.before for found in prepared.weights.outside.kept.values())
+    saved |= {id(t): kept for snapshot in outside for t, _, kept in snapshot.tensors}
     known = {path: saved.get(id(tensor)) for path, tensor in state.items()}
     for name in prepared.inputs.derived:
         known |= tensors_in(draw.values[name], f"let {name}")
@@ -3812,6 +4746,43 @@ class History:
     def follow_up(self, prepared: Prepared) -> None:
         """Before its output is saved, and before its backward."""
 
+    def seen_earlier(self, part: str) -> Leaves:
+        """What of the earlier calls is judged too."""
+        return {}
+
+
+def overwritten_by_backward(
+    prepared: Prepared, output: object, upstream: list[torch.Tensor], saved: Leaves
+) -> Leaves:
+    if not upstream:
+        return {}
+    ends = differentiable(output).items()
+    drawn = (prepared.draw.upstream_gradient(*end) for end in ends)
+    now = save_leaves({f"output{path}": end for path, end in ends}, saved, is_final=True)
+    return {
+        UPSTREAM: not all(map(identical, drawn, upstream)),
+        OWN_OUTPUT: any(path in saved and leaf is not saved[path] for path, leaf in now.items()),
+    }
+
+
+def is_far_from(expected: Leaves, actual: Leaves) -> bool:
+    """By more than any rounding."""
+    rule = Rule(equal_nan=True, rounding=HALF)
+    return compare_part(expected, actual, rule, lambda path: None).status == Status.FAIL
+
+
+def prefer_odd_first_call(prepared: Prepared, draw: Draw, seen: Observation) -> None:
+    """The watched call came first, and must not hide a fault that only a first call has."""
+    first_call, prepared.discovery.first_call = prepared.discovery.first_call, None
+    if not first_call or first_call[0] is not draw or first_call[1] is None:
+        return
+    first = save_leaves(leaves(first_call[1], "output"), seen.values["output"], is_final=True)
+    if is_far_from(first, seen.values["output"]):
+        # Under a watch torch may take another path, so only a second watched call can tell.
+        again = leaves(prepared.discovery.output_again(prepared, draw), "output")
+        if is_far_from(first, save_leaves(again, is_final=True)):
+            seen.values["output"] = first
+
 
 def observe(
     prepared: Prepared,
@@ -3825,7 +4796,8 @@ def observe(
     history.lead_up(prepared, draw, backward)
     seen, known = Observation(replaced=prepared.inputs.replaced), like.values if like else {}
     is_final = bool(prepared.settings.widen)  # A referee is run once.
-    before = {} if backward else first_values(prepared, draw)
+    before = {} if backward and prepared.trains else first_values(prepared, draw)
+    seen.outside, marks = prepared.weights.outside_names(), Leaves()
     seen.before = before if prepared.trains else {}
     own = generators_in([prepared.weights.everything(), prepared.inputs.arguments])
     drawn = random_state(prepared.device, own)
@@ -3841,7 +4813,8 @@ def observe(
         }
         seen.shares = memory_shared(found, by_name(prepared.inputs.shared))
         if backward:
-            prepared.backward(output)
+            upstream = prepared.backward(output)
+            marks = overwritten_by_backward(prepared, output, upstream, seen.values["output"])
             gradients = collect_gradients(prepared)
             seen.values["gradients"] = save_leaves(gradients, known.get("gradients"), is_final)
     if (state := random_state(prepared.device, own)) != drawn:
@@ -3855,8 +4828,186 @@ def observe(
         new = seen.values[part] = save_leaves(now, old, is_final)
         moved = {k for k in old.keys() & new if not identical(old[k], new[k])}
         seen.changed[part] = moved | old.keys() ^ new.keys()
+    if marks:
+        seen.values["inputs"] |= {k: "overwritten" if v else "left alone" for k, v in marks.items()}
+        seen.changed["inputs"] |= {name for name in marks if marks[name]}
+    for part, values in seen.values.items():
+        values |= history.seen_earlier(part)
+    if not history.earlier:
+        prefer_odd_first_call(prepared, draw, seen)
     prepared.release()
     return seen
+
+
+# ---- The built-in metrics of quality, each of one output and the baseline's.
+MOST_DECIBELS = 300  # For equal outputs, whose infinity would leave no mean.
+
+
+Pair = tuple[torch.Tensor, torch.Tensor]
+
+
+def as_tensor(leaf: object) -> torch.Tensor | None:
+    if isinstance(leaf, str):
+        leaf = zlib.crc32(leaf.encode(errors="replace"))
+    if isinstance(leaf, numbers.Number):
+        return torch.tensor(leaf, dtype=torch.double if isinstance(leaf, float) else None)
+    return kind_of(leaf).numbers(leaf.to_dense()) if isinstance(leaf, torch.Tensor) else None
+
+
+def pairs_of(output: Any, expected: Any) -> dict[str, Pair]:
+    """Each of the baseline's tensors, numbers and texts, after the variant's."""
+    ours, theirs = (
+        save_leaves(leaves(side, "output"), is_final=True) for side in (output, expected)
+    )
+    pairs = {}
+    for path, leaf in theirs.items():
+        if (want := as_tensor(leaf)) is None:
+            continue
+        if (got := as_tensor(ours.get(path))) is None or got.shape != want.shape:
+            found = "no value" if got is None else f"shape {tuple(got.shape)}"
+            raise Refusal(f"{path}: {found} for the baseline's shape {tuple(want.shape)}")
+        pairs[path] = got, want
+    if not pairs:
+        raise Refusal("the output has no number; write the metric as an expression")
+    return pairs
+
+
+def is_label(tensor: torch.Tensor) -> bool:
+    """Ids and flags are equal or not. Narrow integers, as in an image, are amounts."""
+    return tensor.dtype in (torch.bool, torch.int32, torch.int64)
+
+
+def as_vectors(ours: torch.Tensor, theirs: torch.Tensor) -> Pair:
+    """Without the infinities that both have, as in a mask. Labels are as if one-hot."""
+    if is_label(theirs):
+        is_same = (ours == theirs).flatten()
+        return (
+            torch.cat([is_same, ~is_same]).double(),
+            torch.cat([is_same | True, is_same & False]).double(),
+        )
+    ours, theirs = (
+        (torch.view_as_real(t) if t.is_complex() else t).double() for t in (ours, theirs)
+    )
+    kept = theirs.isfinite() | (ours != theirs)
+    return ours[kept], theirs[kept]
+
+
+def unequal_vectors(output: Any, expected: Any) -> list[Pair]:
+    """Each output alone, or a large one would drown a small one."""
+    vectors = (as_vectors(*pair) for pair in pairs_of(output, expected).values())
+    return [pair for pair in vectors if not torch.equal(*pair)]
+
+
+def cosine_of(output: Any, expected: Any) -> float:
+    found = [
+        v @ b / (v.norm() * b.norm()).clamp(min=1e-300)
+        for v, b in unequal_vectors(output, expected)
+    ]
+    return float(torch.stack(found).min().clamp(-1, 1)) if found else 1
+
+
+def relative_error_of(output: Any, expected: Any) -> float:
+    found = [(v - b).norm() / b.norm() for v, b in unequal_vectors(output, expected)]
+    return float(torch.stack(found).max()) if found else 0
+
+
+def logits_of(output: Any, expected: Any) -> Pair:
+    pairs = (pair for pair in pairs_of(output, expected).values() if pair[1].is_floating_point())
+    if (pair := next(pairs, None)) is None:
+        raise Refusal("the output has no floating tensor; write the metric as an expression")
+    if pair[1].shape[-1:].numel() < 2:
+        hint = "for one logit, write an expression such as ((output > 0) == (expected > 0)).all()"
+        raise Refusal(f"kl and top1 need two or more classes along the last dimension; {hint}")
+    return pair[0].double(), pair[1].double()
+
+
+def sqnr_of(output: Any, expected: Any) -> float:
+    error = relative_error_of(output, expected)
+    return -20 * math.log10(error) if error else MOST_DECIBELS
+
+
+def kl_of(output: Any, expected: Any) -> float:
+    """From the baseline's distribution. Both are logits, along the last dimension."""
+    ours, theirs = (logits.log_softmax(-1) for logits in logits_of(output, expected))
+    return float(
+        (theirs.exp() * (theirs - ours)).where(theirs > -math.inf, 0).sum(-1).mean().clamp(min=0)
+    )
+
+
+def top1_of(output: Any, expected: Any) -> float:
+    ours, theirs = logits_of(output, expected)
+    return float(((ours.argmax(-1) == theirs.argmax(-1)) & ~ours.isnan().any(-1)).double().mean())
+
+
+BUILT_IN: dict[str, Callable[[Any, Any], float]] = {
+    "cosine": cosine_of,
+    "relative_error": relative_error_of,
+    "sqnr": sqnr_of,
+    "kl": kl_of,
+    "top1": top1_of,
+}
+LIMITS: dict[object, tuple[float, float]] = {
+    cosine_of: (-1, 1),
+    relative_error_of: (0, math.inf),
+    kl_of: (0, math.inf),
+    top1_of: (0, 1),
+}
+
+
+# ---- Outputs that are wrong on purpose. Assertions that hold on them too prove nothing.
+def wrong_values(tensor: torch.Tensor) -> Iterator[torch.Tensor]:
+    if tensor.dtype == torch.bool:
+        yield ~tensor
+    elif not (tensor.is_floating_point() or tensor.is_complex()):
+        yield from (tensor ^ 1, tensor.max() - tensor)
+    else:
+        wide = tensor.to(torch.cdouble if tensor.is_complex() else torch.double)
+        size = float(wide.abs().nan_to_num(0, 0).square().mean().sqrt()) or 1
+        drawn = torch.Generator().manual_seed(0)
+        yield from (-wide, size * torch.randn(tensor.shape, generator=drawn))
+
+
+def decoy_paths(output: object) -> list[str]:
+    return [k for k, t in tensors_in(output, "output").items() if is_plain(t) and t.numel()]
+
+
+def decoys_of(output: object, path: str) -> Iterator[object]:
+    """Each is the output but for one tensor."""
+    copier = Copier(torch.device("cpu"))
+    tensor = tensors_in(output, "output")[path]
+    for values in wrong_values(tensor.detach().cpu()):
+        copier.memo = {id(tensor): values.to(tensor.dtype)}
+        yield copier.tree(output)
+
+
+# ---- Telling a wrong gradient from one that jumped, as at a ReLU that rounding flipped.
+# Some tens of float32's last digit: enough to cross a kink that rounding can cross.
+NUDGE = 4e-6
+
+
+def nudged(draw: Draw, size: float, seed: int) -> Draw:
+    """With each floating input off by about this share."""
+    inputs = Copier().tree(draw.inputs)
+    # Not the draw's seed, or the noise would equal the first input.
+    generator = torch.Generator().manual_seed(draw.seed + 5 + seed)
+    plain = filter(is_plain, tensors_in(inputs).values())
+    for tensor in {t.untyped_storage().data_ptr(): t for t in plain}.values():
+        if (tensor.is_floating_point() or tensor.is_complex()) and tensor.element_size() > 1:
+            for piece in whole_storage(tensor).split(2**20):
+                piece.mul_(1 + size * torch.randn(piece.shape, generator=generator))
+    return replace(draw, inputs=inputs)
+
+
+def jumps_as_much(expected: Leaves, actual: Leaves, up: Leaves, down: Leaves) -> bool:
+    """Whether every error is within what the baseline does under opposite nudges."""
+    for path, leaf in expected.items():
+        pair, error, jump = Elements(leaf, actual[path]), Spread(), Spread()
+        for b, v, high, low in pair.chunks(pair.flat(up[path]), pair.flat(down[path])):
+            error.add((v - b).abs())
+            jump.add((high + low - 2 * b).abs())  # What is smooth cancels.
+        if not error.is_within(jump, 2, 0):
+            return False
+    return True
 
 
 # ---- The baseline's observations on one trial: as it is, and as the referee's runs.
@@ -3872,6 +5023,10 @@ class Trial:
     with_backward: bool = False
     is_primed: bool = False  # Whether a call on the first inputs goes before.
     history: History | None = None  # Other calls around it.
+    is_unseen: bool = False  # Whether inputs that cannot be drawn again are disturbed.
+
+    def draw_of(self, case: Case) -> Draw:
+        return case.draw().unseen(TRIAL_STRIDE)[0] if self.is_unseen else case.draw(self.number)
 
     def observe(
         self, prepared: Prepared, draw: Draw, case: Case, like: Observation | None = None
@@ -3883,7 +5038,7 @@ class Trial:
 class Reference:
     def __init__(self, lineup: Lineup, name: str, trial: Trial, draw: Draw | None = None) -> None:
         self.lineup, self.name, self.trial = lineup, name, trial
-        self.draw, self.runs = draw or lineup.case.draw(trial.number), Outcomes()
+        self.draw, self.runs = draw or trial.draw_of(lineup.case), Outcomes()
 
     @classmethod
     @contextlib.contextmanager
@@ -4001,12 +5156,13 @@ class Pairing:
 def in_names_of(sides: Sides, part: str, values: Leaves) -> Leaves:
     if part not in ("state", "gradients"):
         return values
-    others = {k: v for k, v in values.items() if " " in k}
+    outside = sides.baseline.weights.outside_names()
+    others = {k: v for k, v in values.items() if " " in k or k in outside}
     return sides.translate({k: v for k, v in values.items() if k not in others}) | others
 
 
 def is_replaced(path: str, *sides: Observation) -> bool:
-    name = path.removeprefix("input ").partition("[")[0].partition(".")[0]
+    name = path.removeprefix("input ").partition("[")[0].partition(".")[0].partition(",")[0]
     return any(name in side.replaced for side in sides)
 
 
@@ -4025,7 +5181,7 @@ def pair_values(part: str, first: Observation, seen: Observation, sides: Sides) 
         own = {k for k in seen.changed[part] if not k.startswith(scratch)}
         paths = (moved.keys() | own) & expected.keys() & actual.keys()
     elif part == "gradients":
-        shared = sides.translate(sides.baseline.weights.state())
+        shared = in_names_of(sides, part, sides.baseline.weights.state())
         for path in expected.keys() ^ actual.keys():
             is_input = path.startswith("input ")
             # A variant's form of an input may have no path back to the shared one.
@@ -4034,6 +5190,48 @@ def pair_values(part: str, first: Observation, seen: Observation, sides: Sides) 
                 paths.remove(path)
     kept = [{k: side[k] for k in side if k in paths} for side in (expected, actual)]
     return Pairing(kept[0], kept[1], unmatched, paths - seen.changed.get(part, paths))
+
+
+# ---- What even a lossy variant must keep: a NaN or a wrong shape is no loss of precision.
+def problem_in_form(expected: object, actual: object, rule: Rule) -> str | None:
+    expected, actual = as_tensors(expected, actual, rule)
+    if not isinstance(expected, torch.Tensor):
+        return None
+    if not isinstance(actual, torch.Tensor) or actual.shape != expected.shape:
+        found = f"shape {tuple(actual.shape)}" if torch.is_tensor(actual) else "no tensor"
+        return f"{found} for {rule.against}'s shape {tuple(expected.shape)}"
+    pair = Elements(expected, actual)
+    lost = ((b.isfinite() & ~v.isfinite()).byte() for b, v in pair.chunks(finite=False))
+    told = pair.describe(lost, rule.against)
+    return told and f"in NaN or infinity, {told}"
+
+
+def form_verdict(part: str, first: Observation, seen: Observation, rule: Rule) -> Verdict | None:
+    problems: Leaves = {}
+    if part == "output":
+        for path, expected in first.values[part].items():
+            problems[path] = problem_in_form(expected, seen.values[part].get(path), rule)
+    elif part == "inputs":
+        for path in sorted(first.changed[part] ^ seen.changed[part]):
+            who = "it" if path in seen.changed[part] else rule.against
+            if not is_replaced(path, first, seen):
+                problems[path] = f"{who} alone changes this input"
+    verdict = Verdict(covered=Coverage(list(problems), trials=1))
+    verdict.wrong = [path for path in problems if problems[path]]
+    for path in verdict.wrong[:1]:
+        verdict.mark(Status.FAIL, f"{path}: {problems[path]}").metrics["path"] = path
+    return verdict if problems else None
+
+
+# ---- The options by which two results are judged.
+@dataclass
+class Tolerances(Check):
+    rtol: float | None = None
+    atol: float | None = None
+    strides: bool = False
+    equal_nan: bool = False
+    aliases: bool = False
+    bitwise: bool = False
 
 
 # ---- How precise a variant's settings let it be.
@@ -4084,7 +5282,7 @@ def at_precision_of(prepared: Prepared, settings: Settings) -> Settings:
 
 
 # ---- Holding a variant's observation against the baseline's.
-def make_rule(sides: Sides, part: str, options: "Equivalence") -> Rule:
+def make_rule(sides: Sides, part: str, options: Tolerances) -> Rule:
     first, second = sides.baseline.settings, sides.variant.settings
     roundings = {settings_rounding(sides.lineup, side) for side in (sides.baseline, sides.variant)}
     is_set = first.dtypes() or second.dtypes() or max(roundings) > ROUNDING[torch.float32]
@@ -4150,7 +5348,7 @@ class Judge:
     sides: Sides
     reference: Reference
     part: str
-    options: "Equivalence"
+    options: Tolerances
 
     def __post_init__(self) -> None:
         self.rule = make_rule(self.sides, self.part, self.options)
@@ -4281,12 +5479,18 @@ class Judge:
     def verdict(self, seen: Observation) -> Verdict | None:
         """None if the part is empty on both sides."""
         first, against = self.reference.observed(), self.rule.against
+        if self.sides.is_lossy:
+            return form_verdict(self.part, first, seen, self.rule)
         pair = pair_values(self.part, first, seen, self.sides)
         if self.part == "gradients" and not (pair.expected or pair.actual):
             return Verdict(Status.SKIPPED, f"{against} has no gradient to compare")
         if not (pair.expected or pair.actual or pair.unmatched):
             return None
         found = self.compare(pair)
+        phase = "backward" if self.part == "gradients" else "forward"
+        found.covered = Coverage(list(pair.expected), trials=1, phases=[phase], values=True)
+        if self.reference.trial.with_backward and self.part in ("inputs", "state"):
+            found.metrics["in_backward"] = True
         if skipped := max(seen.skipped_steps, first.skipped_steps):
             found.metrics = {"skipped_steps": skipped}
             return found.mark(Status.INCONCLUSIVE, f"the loss scaler skipped {skipped} step(s)")
@@ -4309,33 +5513,6 @@ class Judge:
         return found.mark(Status.INCONCLUSIVE, doubt) if doubt else found
 
 
-# ---- Weights that are all one value, as in a fresh norm layer, and so hide mistakes.
-def constants_of(model: object) -> Tensors:
-    found = {}
-    for name, tensor in named_state(model).items():
-        if is_plain(tensor) and tensor.is_floating_point() and tensor.element_size() > 1:
-            if tensor.numel() and 0 not in tensor.stride():
-                low, high = map(float, tensor.detach().aminmax())
-                if low == high and math.isfinite(low) and (tensor.numel() > 1 or low in (0, 1)):
-                    found[name] = tensor
-    return found
-
-
-def shake_constants(
-    model: object, scale: float = 1, flips: bool = False, only: Sequence[str] | None = None
-) -> None:
-    """Buffers keep their signs, and zeros become positive, so that variances stay valid."""
-    generator = torch.Generator().manual_seed(0)
-    for name, tensor in constants_of(model).items():
-        noise = torch.rand(tensor.shape, generator=generator, dtype=torch.float).to(tensor)
-        fan_in = tensor[0].numel() if tensor.dim() > 1 else 1
-        made = scale * (tensor * (0.5 + noise) if tensor.any() else noise / 2 / fan_in**0.5)
-        if flips and isinstance(tensor, torch.nn.Parameter) and tensor.numel() > 1:
-            made = made.where(noise > noise.median(), -made)
-        if only is None or name in only:
-            tensor.detach().copy_(made.detach())
-
-
 # ---- Trials on which the variants are built again, eagerly, from other inputs or weights.
 def rebuilt(sides: Sides, draw: Draw) -> Sides:
     return replace(sides, lineup=Lineup(sides.lineup.case.redrawn(draw), is_eager=True))
@@ -4354,10 +5531,16 @@ def modules_in(draw: Draw) -> dict[str, torch.nn.Module]:
     return {k: v for k, v in draw.values.items() if isinstance(v, torch.nn.Module)}
 
 
+def outside_weights(sides: Sides) -> dict[str, torch.Tensor]:
+    state = sides.baseline.weights.state()
+    return {name: state[name] for name in sides.baseline.weights.outside_names()}
+
+
 def constant_names(sides: Sides, in_full: bool = False) -> list[str]:
     """`in_full` puts the name of a `let` module before those of its own."""
-    sides.baseline.initial.restore()
+    sides.baseline.start(sides.lineup.case.draw(), compared=True)
     names = list(constants_of(sides.baseline.weights.model))
+    names += constants_of(types.SimpleNamespace(**outside_weights(sides)))
     for key, module in modules_in(sides.lineup.case.draw()).items():
         names += [f"{key}.{name}" if in_full else name for name in constants_of(module)]
     return names
@@ -4397,6 +5580,19 @@ def gravity(verdict: Verdict) -> tuple[int, float]:
     return GRAVITY.index(verdict.status), error
 
 
+def joined_coverage(part: str, trials: list[Coverage], modes: int, sides: Sides) -> Coverage:
+    judged = [one for one in trials if one.trials]
+    count = len(judged) if part == "gradients" else -(-len(judged) // modes)
+    return Coverage(
+        tensors=list(dict.fromkeys(path for one in judged for path in one.tensors)),
+        items=count if sides.lineup.scenario.data else 0,
+        trials=count,
+        phases=["backward" if part == "gradients" else "forward"],
+        values=any(one.values for one in judged),
+        demands=list(dict.fromkeys(name for one in judged for name in one.demands)),
+    )
+
+
 def needs_priming(sides: Sides) -> bool:
     """A plain object's attributes are put back, and a cache among them with them."""
     with contextlib.suppress(*FAILURES):
@@ -4407,16 +5603,26 @@ def needs_priming(sides: Sides) -> bool:
 
 
 @dataclass
-class Equivalence(Check):
-    name, asserts_itself = "equivalence", True
-    rtol: float | None = None
-    atol: float | None = None
-    strides: bool = False
-    equal_nan: bool = False
-    aliases: bool = False
-    bitwise: bool = False
+class Equivalence(Tolerances):
+    name, role = "equivalence", Role.PROOF
+    covers = (
+        Defect.VALUE,
+        Defect.GRADIENT,
+        Defect.BUFFER,
+        Defect.OVERWRITTEN_INPUT,
+        Defect.CACHED_RESULT,
+    )
+    asserts_itself = needs_same_weights = True
     gradients: bool | None = None
     trials: int | None = None
+
+    def named_parts(self) -> Sequence[str]:
+        return ["gradients"] if self.gradients and not callable(self.gradients) else []
+
+    def request(self, lineup: Lineup) -> str:
+        """Of lossy rivals it sees too little, so another check must vouch for one."""
+        rivals = lineup.names[1:]
+        return AGREEMENT if rivals and all(map(lineup.is_lossy, rivals)) else self.name
 
     def wants_gradients(self, sides: Sides) -> bool:
         if self.gradients is None:
@@ -4456,12 +5662,10 @@ class Equivalence(Check):
             made |= set(draw.inputs if "inputs" in verdicts else ())
             asserts = asserts.about(made | {"model"} if "state" in verdicts else made)
         for part, found in verdicts.items():
-            if asserts and found.status in (Status.PASS, Status.INCONCLUSIVE):
-                result = Result(
-                    sides.second, self.name, part, found.status, found.reason, "", found.metrics
-                )
-                asserts.apply(sides.lineup, result, draw)
-                found.status, found.reason = result.status, result.reason
+            result = Result(sides.second, self.name, part, found.status, found.reason)
+            result.metrics, result.covered = found.metrics, found.covered
+            sides.lineup.demand(asserts, result, draw)
+            found.status, found.reason = result.status, result.reason
         return verdicts
 
     def forgets_earlier_calls(self, sides: Sides, trial: Trial) -> bool:
@@ -4471,9 +5675,31 @@ class Equivalence(Check):
             sides.lineup.prepare(sides.second), draw, case
         )
         used = trial.observe(sides.variant, draw, case, fresh)
-        rule = Rule(equal_nan=True, rounding=HALF)
-        found = compare_part(fresh.values["output"], used.values["output"], rule, lambda path: None)
-        return found.status != Status.FAIL
+        return not is_far_from(fresh.values["output"], used.values["output"])
+
+    def stale_result(self, sides: Sides) -> Verdict | None:
+        """For inputs that are the same in every trial. Disturbed ones may lie outside of what the
+        variant is meant for, so they fail it only if it gives the very same result on them."""
+        lineup, trial = sides.lineup, self.trial_for(sides, False)
+        trial.is_primed = needs_priming(sides)
+        with contextlib.suppress(*FAILURES):
+            usual = sides.observe_second(Reference(lineup, sides.first, trial))
+            reference = Reference(lineup, sides.first, replace(trial, is_unseen=True))
+            seen = sides.observe_second(reference)
+            if is_same_tree(usual.values["output"], seen.values["output"]):
+                found = self.judge_parts(sides, reference, seen)["output"]
+                if found.status == Status.FAIL:
+                    return found.mark(
+                        Status.FAIL, f"on other inputs it gives the same result; {found.reason}"
+                    )
+        return None
+
+    def has_fixed_inputs(self, sides: Sides) -> bool:
+        is_rival = sides.is_across or sides.first != sides.second
+        if not is_rival or sides.lineup.scenario.trains or is_built_from_inputs(sides):
+            return False
+        first = sides.lineup.case.draw().given()
+        return bool(first) and is_same_tree(first, sides.lineup.case.draw(1).given())
 
     def run_trial(self, sides: Sides, trial: Trial) -> Verdicts:
         if not trial.number or sides.is_across or not is_built_from_inputs(sides):
@@ -4497,6 +5723,9 @@ class Equivalence(Check):
             for number in range(trials or (1 if sides.lineup.scenario.trains else 2)):
                 trial = Trial(number, backward, number > 0 and needs_priming(sides))
                 verdicts = self.run_trial(sides, trial)
+                if number == 1 and not backward and self.has_fixed_inputs(sides):
+                    if stale := self.stale_result(sides):
+                        yield "output", stale
                 for part, verdict in verdicts.items():
                     if number:
                         verdict.metrics["trial"] = number + 1
@@ -4529,11 +5758,15 @@ class Equivalence(Check):
 
     def gravest(self, sides: Sides) -> Verdicts:
         worst: Verdicts = {}
+        each: dict[str, list[Coverage]] = {}
         # Outputs are compared in each grad mode that is timed, as they can differ by it.
         modes = [False, True] if self.wants_gradients(sides) else [False]
         for backward in modes:
             for part, verdict in self.each_trial(sides, backward):
                 worst[part] = max(worst.get(part, verdict), verdict, key=gravity)
+                each.setdefault(part, []).append(verdict.covered)
+        for part, verdict in worst.items():
+            verdict.covered = joined_coverage(part, each[part], len(modes), sides)
         if any(found.status == Status.PASS for found in worst.values()):
             self.doubt_constants(sides, modes, worst)
         doubt = Verdict(Status.INCONCLUSIVE, "neither side returned or changed anything")
@@ -4552,10 +5785,24 @@ class Equivalence(Check):
             result.summary = ", ".join(shown)
 
         if found.status in (Status.ERROR, Status.SKIPPED) or not found.metrics:
-            return contest.result(name, self.name, part).mark(found.status, found.reason or "")
-        result = contest.attempt(name, self, part, fill)
+            result = contest.result(name, self.name, part).mark(found.status, found.reason or "")
+        else:
+            result = contest.attempt(name, self, part, fill)
         result.settings.pop("grad", None)
+        result.covered = found.covered
         return result
+
+    def on_lossy(self, sides: Sides) -> Verdicts:
+        """It may lose precision, but it must leave the inputs as the baseline does."""
+        found: Verdicts = {}
+        with contextlib.suppress(*FAILURES):
+            found = self.compare(sides, Trial())
+        checks = sides.lineup.session.chosen(sides.lineup.scenario.checks)
+        found = {"inputs": found["inputs"]} if "inputs" in found else {}
+        if not any(Defect.LOSSY_VALUE in check.covers for check in checks):
+            told = "it is lossy, and no check here judges such a variant; assert on its `quality`"
+            found["output"] = Verdict(Status.SKIPPED, told)
+        return found
 
     def judge(
         self, contest: Contest, sides_of: Callable[[str], Sides], shows_first: bool
@@ -4566,20 +5813,20 @@ class Equivalence(Check):
             verdicts = self.compare(sides_of(name), Trial()).values()
             return next((v.reason for v in verdicts if v.status == Status.FAIL), None)
 
-        contest.agreement.recheck = recheck
+        contest.rechecks.append(recheck)
         for name in contest.names:
-            if sides_of(name).is_lossy:
-                continue
-            verdicts = self.gravest(sides_of(name)).items()
+            judge = self.on_lossy if sides_of(name).is_lossy else self.gravest
+            verdicts = judge(sides_of(name)).items()
             results = [self.to_result(contest, name, *item) for item in verdicts]
-            contest.agreement.statuses[name] = {r.part: r.status for r in results}
             is_shown = shows_first or name != contest.names[0]
             yield name, [r for r in results if is_shown or r.status == Status.ERROR]
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
         variants, first = lineup.scenario.variants, lineup.baseline
         asserts = variants[first].checks.get(self.name, {}).get("asserts", self.asserts)
-        shows_first = len(lineup.scenario.exact_names()) == 1 or bool(asserts)
+        shows_first = not set(lineup.names[1:]) & set(lineup.scenario.exact_names()) or bool(
+            asserts
+        )
         is_last = lineup.session.chosen(lineup.scenario.checks)[-1:] == [self]
         for name, results in self.judge(
             lineup, lambda name: Sides(lineup, first, name), shows_first
@@ -4594,9 +5841,22 @@ class ByName:
     def needs(self) -> set[str]:
         return set()
 
-    def values_for(self, prepared: Prepared, theirs: Tensors) -> Tensors:
-        """By the variant's names. A subclass also sets how gradients are translated."""
-        return theirs
+    def values_for(self, prepared: Prepared, theirs: Tensors, tied: dict[str, str]) -> Tensors:
+        """By the variant's names. It also sets how gradients are translated, if they must be."""
+        weights = prepared.weights
+        ours = weights.copied_state()
+        own_names = {k: k for k in ours} | weights.tied_names()
+        their_names = {k: k for k in theirs} | tied
+        their_names = {unwrapped(k): first for k, first in their_names.items()} | their_names
+        sources = {name: name for name in ours if name in theirs}
+        for name, first in own_names.items():
+            if source := their_names.get(name) or their_names.get(unwrapped(name)):
+                sources.setdefault(first, source)
+        if any(own != source for own, source in sources.items()):
+            # Of two untied copies, the first is held to the gradient of the tied weight.
+            names = {source: own for own, source in reversed(sources.items())}
+            weights.translate = lambda named: {names.get(k, k): v for k, v in named.items()}
+        return {own: theirs[source] for own, source in sources.items()}
 
     def apply(self, prepared: Prepared) -> None:
         baseline = None
@@ -4607,12 +5867,12 @@ class ByName:
         if baseline is None:
             return
         baseline.initial.restore()
-        theirs, own = baseline.weights.state(), prepared.variant.model
-        values = self.values_for(prepared, theirs)
+        theirs, own = baseline.weights.copied_state(), prepared.variant.model
+        values = self.values_for(prepared, theirs, baseline.weights.tied_names())
         if own and "model" in own.needs():
             return
-        is_required = any(check.name == "equivalence" for check in prepared.draw.scenario.checks)
-        for name, tensor in prepared.weights.state().items():
+        is_required = prepared.draw.recipe.needs_same_weights()
+        for name, tensor in prepared.weights.copied_state().items():
             value = values.get(name)
             if value is not None and value.shape == tensor.shape:
                 tensor.detach().copy_(value)
@@ -4711,6 +5971,9 @@ class Trainer(Prepared):
             self.begin()
         self.bind_step()
         seed_all(draw.seed + 2)
+
+    def later_stages(self) -> list[Formula]:
+        return [*super().later_stages(), self.train.loss]
 
     def begin(self) -> None:
         """Make what holds state across steps."""
@@ -4821,7 +6084,7 @@ class TrainingEquivalence(Equivalence):
     def compare(self, sides: Sides, trial: Trial) -> Verdicts:
         trial = replace(self.trial_for(sides, trial.with_backward), number=trial.number)
         verdicts = super().compare(sides, trial)
-        if trial.with_backward:
+        if trial.with_backward or sides.is_lossy:
             return verdicts
         if "output" in verdicts and "max_error" in verdicts["output"].metrics:
             doubt = Verdict(Status.INCONCLUSIVE, "no weight changed on either side")
@@ -4839,6 +6102,10 @@ def equivalence_of(scenario: Scenario) -> Equivalence:
 
 # ---- The printed report: Markdown tables that also read well as plain text.
 SIZES = {"peak_bytes": "peak", "weight_bytes": "weights", "resident_bytes": "resident"}
+UNBROKEN = r"(?<=,) (?=[^[]*])|(?<=\d) (?=[mun]?s\b|[KMG]iB)"  # In an interval, before a unit.
+LOG_WIDTH = 100  # Where the output is no terminal, and COLUMNS is not set.
+NARROWEST = 12  # A column is wrapped to less only when no other can give way.
+LONGEST_WORD = 24  # That is never broken. A table of many columns may then be too wide.
 
 
 def format_seconds(seconds: float) -> str:
@@ -4925,50 +6192,100 @@ def with_note(status: str, result: Result, notes: dict[str, int]) -> str:
     return f"{status} [{notes.setdefault(remark, len(notes) + 1)}]" if remark else status
 
 
+def screen_width() -> int:
+    return shutil.get_terminal_size((LOG_WIDTH, 0)).columns
+
+
+def print_prose(text: str, is_always_wrapped: bool = False) -> None:
+    """In a log its lines stay whole, for grep. So does a command, which is there to be copied."""
+    is_wrapped = is_always_wrapped or sys.stdout.isatty() or "COLUMNS" in os.environ
+    for line in text.split("\n"):
+        if is_wrapped and not line.lstrip().startswith("replay: "):
+            line = textwrap.fill(
+                line, screen_width(), subsequent_indent="    ", break_on_hyphens=False
+            )
+        print(line, flush=True)
+
+
+def wrapped_cell(cell: str, width: int) -> list[str]:
+    """Between its phrases where that will do."""
+    lines: list[str] = []
+    for phrase in re.split("(?<=,) ", cell):
+        if lines and len(lines[-1]) + len(phrase) < width:
+            lines[-1] += f" {phrase}"
+        else:
+            lines += textwrap.wrap(phrase, width, break_on_hyphens=False)
+    return lines or [""]
+
+
+def fitted_widths(columns: list[tuple[str, ...]]) -> list[int]:
+    """The widest give way, and those of whole words only when no other can."""
+    widths = [max(map(len, column)) for column in columns]
+    words = [max(len(word) for cell in column for word in cell.split()) for column in columns]
+    room = screen_width() - 3 * len(columns) - 1
+    for floors in (
+        [max(NARROWEST, n) for n in words],
+        words,
+        [min(n, LONGEST_WORD) for n in words],
+    ):
+        while sum(widths) > room and (loose := [k for k, n in enumerate(widths) if n > floors[k]]):
+            widths[max(loose, key=widths.__getitem__)] -= 1
+    return widths
+
+
 def table_lines(rows: list[list[str]]) -> list[str]:
     rows = [[" ".join(cell.replace("|", "\\|").split()) for cell in row] for row in rows]
+    rows = [[re.sub(UNBROKEN, "\0", cell) for cell in row] for row in rows]
     columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
-    widths = [max(map(len, column)) for column in columns]
-    lines = [list(row) for row in zip(*columns, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    return ["| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines]
+    cells = [
+        [wrapped_cell(cell, width) for cell in column]
+        for column, width in zip(columns, fitted_widths(columns), strict=True)
+    ]
+    widths = [max(len(line) for cell in column for line in cell) for column in cells]
+    head, *body = (
+        list(itertools.zip_longest(*row, fillvalue="")) for row in zip(*cells, strict=True)
+    )
+    lines = [*head, ["-" * width for width in widths], *itertools.chain(*body)]
+    joined = (" | ".join(map(str.ljust, line, widths)) for line in lines)
+    return ["| " + line.replace("\0", " ") + " |" for line in joined]
 
 
 def print_rows(rows: list[list[str]]) -> None:
     print("", *table_lines(rows), sep="\n")
 
 
-def print_table(title: str, results: list[Result], matrix: list[Result]) -> None:
-    """Those in `matrix` get a row for each variant, and a column for each part."""
+def print_table(title: str, every: list[Result]) -> None:
     show_progress("")
-    if not (every := results + matrix):
+    if not every:
         return
+    results = [result for result in every if not result.matrix]
     if {(r.status, r.reason) for r in every} == {(Status.SKIPPED, every[0].reason)}:
-        print(f"\n{title}: all skipped, {every[0].reason}", flush=True)
+        print_prose(f"\n{title}: all skipped, {every[0].reason}")
         return
-    ran = [result.settings for result in results or matrix if result.settings]
+    ran = [result.settings for result in results or every if result.settings]
     common = dict(ran[0]) if ran else {}
     common = {k: v for k, v in common.items() if all(other.get(k) == v for other in ran)}
-    print(f"\n{title}" + (f" ({format_pairs(common)})" if common else ""))
+    print_prose(f"\n{title}" + (f" ({format_pairs(common)})" if common else ""))
     rows = [["variant", "in", "check", "status", "result", "settings"]]
     notes: dict[str, int] = {}
     for result in results:
         own = format_pairs({k: v for k, v in result.settings.items() if k not in common})
-        where = "/".join(dict.fromkeys([result.check, result.part]))
+        where = place_name(result.check, result.part)
         status = with_note(str(result.status), result, notes)
         rows.append([result.variant, result.environment, where, status, result.summary, own])
     if results:
         print_rows(rows)
-    if matrix:
+    for check in dict.fromkeys(result.check for result in every if result.matrix):
         cells = {
             (r.variant, r.part): with_note(matrix_cell(r.status, r.metrics), r, notes)
-            for r in matrix
+            for r in every
+            if r.check == check
         }
         names, parts = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
         body = [[name, *(cells.get((name, part), "") for part in parts)] for name in names]
-        print_rows([[matrix[0].check, *parts], *body])
+        print_rows([[check, *parts], *body])
     for remark, number in notes.items():
-        print(f"\n[{number}] {textwrap.indent(remark, '    ').lstrip()}")
+        print_prose(f"\n[{number}] {textwrap.indent(remark, '    ').lstrip()}")
     sys.stdout.flush()
 
 
@@ -4982,28 +6299,17 @@ def renewable(arguments: Scope) -> Scope:
     }
 
 
-def form_of_leaves(value: object) -> list[object]:
-    return [getattr(leaf, "shape", None) for leaf in tree_leaves(value)]
-
-
-def renew_inputs(prepared: Prepared, offset: int) -> bool:
-    """Whether any could be drawn anew. What comes from weights or `let` alone stays."""
+def renew_inputs(prepared: Prepared, draw: Draw, names: set[str]) -> bool:
+    """Takes these of the draw's inputs, and tells whether the call then gets any new value."""
     old, old_scope, first = prepared.inputs, dict(prepared.scope), prepared.draw
-    if prepared.trains or not first.inputs or not (known := renewable(old.arguments)):
-        return False
-    draw = first.reseeded(offset)
-    drawn = renewable(draw.inputs)
-    # Other shapes or scalars would be other work, and could make a backend build again.
-    if any(form_of_leaves(v) != form_of_leaves(first.inputs[k]) for k, v in drawn.items()):
-        return False
-    draw.inputs, trainable = first.inputs | drawn, prepared.trainable
+    trainable = prepared.trainable
     prepared.load(draw)
     prepared.draw, new = first, prepared.inputs.arguments
 
     def is_new(name: str) -> bool:
-        if name not in known or name not in old.added:
-            return name in known and name in drawn
-        return not all(map(identical, tree_leaves(known[name]), tree_leaves(new[name])))
+        if name not in old.added:
+            return name in names
+        return name in renewable(old.arguments) and not is_same_tree(old.arguments[name], new[name])
 
     kept = {name: value for name, value in old.arguments.items() if not is_new(name)}
     new |= kept
@@ -5012,7 +6318,7 @@ def renew_inputs(prepared: Prepared, offset: int) -> bool:
     prepared.trainable += [tensor for tensor in trainable if id(tensor) in used]
     prepared.inputs.overwritten += [pair for pair in old.overwritten if id(pair[0]) in used]
     prepared.bind_arguments()
-    return len(kept) < len(new)
+    return len(kept) < len(new) or not names.isdisjoint(prepared.variant.arguments())
 
 
 # ---- Evidence that the machine held the work up. Needs no torch, and tells most on Linux.
@@ -5205,13 +6511,19 @@ class BlockRunner:
             self.inputs = inputs if self.inputs or inputs.changed() else None
             inputs.restore()
         self.page_faults: list[float] = []  # For each call, by block.
-        self.shared_blocks = self.renewals = 0
+        self.shared_blocks = 0
+        self.renewed: set[str] = set()
+        self.has_drawn_inputs = True  # And not disturbed ones.
         self.own_cpu = self.all_cpu = 0.0
         self.remembers = False
         self.is_fresh = False  # Whether every call gets new inputs.
         self.calls = self.blocks = self.restored_at = 0
         self.skipped_before = prepared.skipped_steps()
         self.one_by_one = bool(self.inputs or self.work.setup)
+
+    def use_fresh_inputs(self) -> None:
+        self.is_fresh = self.one_by_one = True
+        self.settings["inputs"] = "fresh"
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
@@ -5254,11 +6566,18 @@ class BlockRunner:
         return self.prepared.device.type == "cpu" and not is_shared
 
     def renew(self) -> bool:
-        """Gives the work inputs that it has never seen, if it has tensors to draw."""
-        self.renewals += 1
+        """Gives the work inputs that it has never seen, if any can be made."""
+        first = self.prepared.draw
+        if self.prepared.trains or not (given := first.given()):
+            return False
+        draw, self.has_drawn_inputs = first.unseen(fresh_offset())
+        self.renewed |= {name for name, value in draw.given().items() if value is not given[name]}
+        return bool(self.renewed) and self.take_inputs(draw)
+
+    def take_inputs(self, draw: Draw) -> bool:
         if self.inputs:
             self.inputs.restore()
-        if not renew_inputs(self.prepared, FRESH_OFFSET + BATCH_STRIDE * self.renewals):
+        if not renew_inputs(self.prepared, draw, self.renewed):
             return False
         if not self.plain_work.setup:
             self.plain_work = self.work = Work(self.prepared.call, self.prepared.args)
@@ -5348,7 +6667,7 @@ class TimingMetrics(BackendMetrics, total=False):
     checked: bool
 
 
-# ---- What else a time is made of: page faults, remembered inputs, and launches.
+# ---- What else a time is made of: page faults and launches.
 NOTABLE = 0.1  # A share of the time.
 
 
@@ -5358,11 +6677,6 @@ def describe_costs(runner: BlockRunner, result: Result) -> None:
         found["page_faults"] = faults
         if faults * page_fault_seconds() > NOTABLE * found["seconds"]:
             result.summary += f", {faults:,.0f} page faults a call"
-    if runner.remembers:
-        found["remembers"] = True
-        result.details.append(
-            "it is quicker on inputs that it has seen, so all were timed on new ones"
-        )
     if runner.prepared.device.type == "cuda" and not runner.error:
         usual, stopwatch = runner.stopwatch, DeviceStopwatch()
         runner.stopwatch = stopwatch
@@ -5389,7 +6703,7 @@ class SweepSummary:
         self.cases: collections.Counter[tuple[object, ...]] = collections.Counter()
 
     def add(self, record: Record) -> None:
-        if record["check"] == "timing":
+        if record.get("role") == Role.SPEED:
             key = tuple(map(record.get, self.GROUPED_BY))
             self.cases[key] += 1
             if "speedup" in (metrics := cast(dict[str, float], record["metrics"])):
@@ -6008,11 +7322,131 @@ class Schedule:
                 one.solo = max(one.solo, self.stretch(one))
 
 
-# ---- From the times of one phase to its results.
+# ---- Noticing work that remembers its inputs, and would be timed on cache hits alone.
+# A first call on new inputs must be this much slower than a repeat, in each of so many looks.
+SLOWER, SLOWER_SECONDS, LOOKS = 1.15, 3e-6, 8
+
+
+def remembers_inputs(runner: BlockRunner) -> bool:
+    first = again = math.inf
+    for _ in range(LOOKS):
+        old = runner.work, runner.inputs
+        if not runner.renew():
+            return False
+        # Written to before each call, so that all find the inputs equally warm.
+        inputs = Snapshot(renewable(runner.prepared.inputs.arguments))
+        # Caches take some calls to warm up, so it must also be slower than the repeat before it.
+        before = 0.0
+        for _ in range(2 if runner.last_seconds < LONG_CALL else 0):
+            before = runner.call_once(*old, inputs)
+        first = min(first, runner.call_once(runner.work, runner.inputs, inputs))
+        again = min(again, max(before, runner.call_once(runner.work, runner.inputs, inputs)))
+        if first < SLOWER * again + SLOWER_SECONDS:
+            return False
+    return True
+
+
+def look_for_memory(runner: BlockRunner) -> None:
+    with contextlib.suppress(*FAILURES):  # What its work raises, it keeps.
+        # A replayed graph does the same work whatever the values.
+        runner.remembers = "cuda_graph" not in runner.settings and remembers_inputs(runner)
+    if not runner.has_drawn_inputs:  # Those are not the spec's, and the work may refuse them.
+        runner.error = None
+        with contextlib.suppress(*FAILURES):
+            runner.take_inputs(runner.prepared.draw)
+
+
+# ---- What every ratio must meet: there is none for wrong, remembered or unfinished work.
 BUSY = (
-    "no speed-up is given: the machine is busy, and the work had to wait for a core; run it when the"
-    " machine is idle, or, if it computes on several threads, with `threads: 1`"
+    "the machine is busy, and the work had to wait for a core; run it when the machine is idle, or,"
+    " if it computes on several threads, with `threads: 1`"
 )
+REMEMBERS = "it is quicker on inputs that it has seen, so all were timed on new ones"
+
+
+class Habits(NamedTuple):
+    """Those of a variant that would flatter its time."""
+
+    remembers: bool
+    wrappers: set[str]  # Among the types of its output.
+
+    @classmethod
+    def of(cls, runner: BlockRunner) -> "Habits":
+        look_for_memory(runner)
+        return cls(runner.remembers, runner.prepared.wrappers)
+
+
+@dataclass
+class RatioRules:
+    contest: Contest
+    phase: str = "forward"
+    noun: str = "ratio"  # As its reasons call it.
+    habits: dict[str, Habits] = field(default_factory=dict)
+    late_faults: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def for_calls(cls, lineup: Lineup, names: list[str]) -> "RatioRules":
+        """For a check that makes its own calls. They will tell what a variant raises."""
+        rules = cls(lineup)
+        for name in names:
+            with contextlib.suppress(*FAILURES):
+                (prepared := lineup.prepared(name)).start(lineup.case.draw())
+                rules.habits[name] = Habits.of(BlockRunner(prepared, "forward"))
+        return rules
+
+    @property
+    def needs_fresh_inputs(self) -> bool:
+        """Then every variant must get inputs that it has never seen, in each call."""
+        return any(habits.remembers for habits in self.habits.values())
+
+    def inputs_like(self, draw: Draw) -> Draw:
+        return draw.unseen(fresh_offset())[0] if self.needs_fresh_inputs else draw
+
+    def key_of(self, name: str) -> tuple[str, str, str]:
+        result = self.contest.result(name, "", "")
+        return result.variant, self.phase, result.environment
+
+    def is_checked(self, name: str, own: Result | None = None) -> bool:
+        """`own` is a proof that is not in the account yet."""
+        account = self.contest.account
+        if own:
+            account = account.including(own.record() | {"role": Role.PROOF})
+        return account.is_checked(*self.key_of(name))
+
+    def compare_again(self, name: str) -> None:
+        """After it was timed, as a fault may need many calls to show."""
+        variant, _, environment = self.key_of(name)
+        if self.contest.account.is_checked(variant, "forward", environment):
+            for problem in filter(None, (recheck(name) for recheck in self.contest.rechecks)):
+                self.late_faults.setdefault(name, f"after timing, {problem}")
+
+    def objection(self, name: str, is_busy: bool = False) -> tuple[Status, str] | None:
+        """To the ratio of a rival."""
+        if name in self.late_faults:
+            return Status.FAIL, self.late_faults[name]
+        own, usual = (
+            self.habits.get(k, Habits(False, set())).wrappers for k in (name, self.contest.names[0])
+        )
+        if kinds := own - usual:
+            cause = f"it returns a {min(kinds)}, which may put its work off; return a plain tensor"
+        elif place := self.contest.account.wrong_in(*self.key_of(name)):
+            cause = f"{place} did not hold"
+        elif is_busy:
+            cause = BUSY
+        else:
+            return None
+        return Status.INCONCLUSIVE, f"no {self.noun} is given: {cause}"
+
+    def describe(self, name: str, result: Result) -> None:
+        if self.needs_fresh_inputs:
+            result.settings["inputs"] = "fresh"
+        if name in self.habits and self.habits[name].remembers:
+            result.metrics = {**result.metrics, "remembers": True}
+            result.details.append(REMEMBERS)
+
+
+# ---- From the times of one phase to its results.
+GATE = "min_speedup"
 
 
 def compare_times(baseline: Series, variant: Series, bias: float, unlike: float) -> TimingMetrics:
@@ -6044,9 +7478,12 @@ class Findings:
     series: dict[str, Series] = field(default_factory=dict)
     errors: dict[str, BaseException | None] = field(default_factory=dict)
     skipping: dict[str, float] = field(default_factory=dict)  # Shares of the steps.
-    doubts: dict[str, tuple[Status, str]] = field(default_factory=dict)
+    doubts: dict[str, str] = field(default_factory=dict)
     unlikeness: dict[str, float] = field(default_factory=dict)  # To the baseline.
     is_alone: bool = False  # Whether the spec has one variant, and nothing to hold it against.
+
+    def __post_init__(self) -> None:
+        self.rules = RatioRules(self.contest, self.phase, "speed-up")
 
     @cached_property
     def ratios(self) -> dict[str, TimingMetrics]:
@@ -6066,27 +7503,14 @@ class Findings:
         is_uneven = any(found["uneven"] for found in self.ratios.values())
         return mean_seconds(self.series[name].rebuilds, is_uneven)
 
-    def statuses(self, name: str, phase: str) -> dict[str, Status]:
-        """What equivalence found on the parts that a phase depends on."""
-        found = self.contest.agreement.statuses.get(name, {})
-        if phase == "forward":
-            return self.contest.agreement.on_forward(name)
-        return found if phase == "step" else {"gradients": Status.SKIPPED} | found
-
-    def is_checked(self, name: str, phase: str) -> bool:
-        return set(self.statuses(name, phase).values()) == {Status.PASS}
-
     def look_again(self, name: str) -> None:
         if self.skipping[name] > 0.1:
-            doubt = f"the loss scaler skipped {self.skipping[name]:.0%} of the steps"
-            self.doubts[name] = Status.INCONCLUSIVE, doubt
-        if self.is_checked(name, "forward"):
-            if problem := self.contest.agreement.recheck(name):
-                self.doubts[name] = Status.FAIL, f"after timing, {problem}"
+            self.doubts[name] = f"the loss scaler skipped {self.skipping[name]:.0%} of the steps"
+        self.rules.compare_again(name)
 
     def add_speedup(self, name: str, result: Result) -> None:
         one, found = self.series[name], self.ratios[name]
-        found["checked"] = self.is_checked(name, self.phase)
+        found["checked"] = self.rules.is_checked(name)
         result.metrics = {**result.metrics, **found}
         low, high = found.get("speedup_low", 0), found.get("speedup_high", math.inf)
         told = "{}x [{}, {}]".format(*map(format_ratio, (found["speedup"], low, high)))
@@ -6099,6 +7523,7 @@ class Findings:
             result.summary += ", on a slowed core"
         if found["interval_over"] == "rounds":
             result.summary += f", from only {len(result.samples)} rounds"
+        result.covered.demands += [GATE] if one.min_speedup else []
         if (least := one.min_speedup) and high < least:
             result.mark(Status.FAIL, f"the speed-up {told} is below min_speedup {least}")
         elif least and low <= least:
@@ -6107,22 +7532,24 @@ class Findings:
 
     def judge_speed(self, name: str, result: Result) -> None:
         baseline, *others = self.contest.names
-        statuses = self.statuses(name, self.phase)
+        one = self.series[name]
+        has_baseline = baseline in self.series and baseline not in self.doubts
+        objection = self.rules.objection(name, has_baseline and name not in self.ratios)
+        # Work that is known to be wrong has no gate to decide.
+        is_wrong = self.contest.account.wrong_in(*self.rules.key_of(name))
+        result.gate = bool(one.min_speedup and (self.is_alone or name != baseline) and not is_wrong)
         if name in self.doubts:
-            result.mark(*self.doubts[name])
+            result.mark(Status.INCONCLUSIVE, self.doubts[name])
         elif name == baseline:
             result.summary += ", baseline" if others else ""
-            if self.series[name].min_speedup and self.is_alone:
+            if one.min_speedup and self.is_alone:
                 result.mark(Status.INCONCLUSIVE, f"min_speedup is not judged; {NEEDS_A_RIVAL}")
-        elif place := first_failed(statuses):
-            doubt = f"no speed-up is given: {place} did not hold"
-            result.mark(Status.INCONCLUSIVE, doubt)
-        elif baseline not in self.series or baseline in self.doubts:
+        elif objection:
+            result.mark(*objection)
+        elif not has_baseline:
             result.summary += ", no baseline to compare with"
-            if self.series[name].min_speedup:
+            if one.min_speedup:
                 result.mark(Status.INCONCLUSIVE, "min_speedup needs the baseline's time")
-        elif name not in self.ratios:
-            result.mark(Status.INCONCLUSIVE, BUSY)
         else:
             self.add_speedup(name, result)
 
@@ -6145,7 +7572,9 @@ class Findings:
         elif found["disturbed"]:
             result.summary += f" (alone {format_seconds(one.solo)})"
         self.judge_speed(name, result)
+        result.covered.phases, result.covered.trials = [self.phase], len(one.rebuilds)
         self.describe(name, result)
+        self.rules.describe(name, result)
 
     def results(self, check: Check) -> Iterator[Result]:
         for name in self.series:
@@ -6158,42 +7587,6 @@ class Findings:
                 yield self.contest.result(name, check.name, self.phase).blame(failure)
             else:
                 yield self.contest.attempt(name, check, self.phase, partial(self.fill, name))
-
-
-# ---- Noticing work that remembers its inputs, and would be timed on cache hits alone.
-# A first call on new inputs must be this much slower than a repeat, in each of so many looks.
-SLOWER, SLOWER_SECONDS, LOOKS = 1.15, 3e-6, 8
-
-
-def remembers_inputs(runner: BlockRunner) -> bool:
-    first = again = math.inf
-    for _ in range(LOOKS):
-        old = runner.work, runner.inputs
-        if not runner.renew():
-            return False
-        # Written to before each call, so that all find the inputs equally warm.
-        inputs = Snapshot(renewable(runner.prepared.inputs.arguments))
-        # Caches take some calls to warm up, so it must also be slower than the repeat before it.
-        before = 0.0
-        for _ in range(2 if runner.last_seconds < LONG_CALL else 0):
-            before = runner.call_once(*old, inputs)
-        first = min(first, runner.call_once(runner.work, runner.inputs, inputs))
-        again = min(again, max(before, runner.call_once(runner.work, runner.inputs, inputs)))
-        if first < SLOWER * again + SLOWER_SECONDS:
-            return False
-    return True
-
-
-def look_for_memory(runners: dict[str, BlockRunner]) -> None:
-    """If any remembers its inputs, all get new ones for each call."""
-    for runner in runners.values():
-        with contextlib.suppress(*FAILURES):  # What its work raises, it keeps.
-            # A replayed graph does the same work whatever the values.
-            runner.remembers = "cuda_graph" not in runner.settings and remembers_inputs(runner)
-    if any(runner.remembers for runner in runners.values()):
-        for runner in runners.values():
-            runner.is_fresh = runner.one_by_one = True
-            runner.settings["inputs"] = "fresh"
 
 
 # ---- How unlike two variants' work is. Only unlike work responds differently to the machine.
@@ -6278,7 +7671,7 @@ def measure_survivors(runners: dict[Any, Any], measure: Formula) -> dict[Any, Se
 
 @dataclass
 class Timing(Check):
-    name, brings = "timing", PROOFS
+    name, role, needs = "timing", Role.SPEED, [Role.PROOF]
     phases: Sequence[str] = ()
     budget: float = 1.0
     repeats: int | None = None
@@ -6293,6 +7686,12 @@ class Timing(Check):
 
     def needs_backward(self) -> bool:
         return any("backward" in phase for phase in self.phases)
+
+    def named_parts(self) -> Sequence[str]:
+        return self.phases
+
+    def gates(self) -> Sequence[str]:
+        return [GATE] if self.min_speedup and not callable(self.min_speedup) else []
 
     def extras(self) -> dict[str, TimingOption]:
         return {k: v for k, v in vars(self).items() if isinstance(v, TimingOption)}
@@ -6367,15 +7766,10 @@ class Timing(Check):
                 runners[name] = self.make_runner(lineup, name, phase)
             except FAILURES as error:
                 found.errors[name] = released(error)
-        first = runners.get(lineup.baseline)
-        for name, runner in runners.items():
-            if first and (kinds := runner.prepared.wrappers - first.prepared.wrappers):
-                doubt = (
-                    f"no speed-up is given: it returns a {min(kinds)}, which may put its work off"
-                )
-                found.doubts[name] = Status.INCONCLUSIVE, f"{doubt}; return a plain tensor"
         found.is_alone = len(lineup.scenario.variants) == 1
-        look_for_memory(runners)
+        found.rules.habits = {name: Habits.of(runner) for name, runner in runners.items()}
+        for runner in runners.values() if found.rules.needs_fresh_inputs else ():
+            runner.use_fresh_inputs()
         found.unlikeness = unlikeness_of(runners)
         found.series = measure_survivors(runners, measure)
         found.errors |= {name: runner.error for name, runner in runners.items()}
@@ -6419,7 +7813,7 @@ class Site(NamedTuple):
 
     @property
     def source(self) -> str:
-        return f"{os.path.basename(self.file)}:{self.number}" if self.number else ""
+        return source_of(self.file, self.number) if self.number else ""
 
 
 def modules_of(prepared: Prepared) -> Modules:
@@ -6480,7 +7874,7 @@ def callers() -> tuple[tuple[str, int], tuple[str, int]]:
     return ("", 0), outside
 
 
-WORK_BEGINS = {Prepared.run.__code__, Prepared.forward.__code__, Prepared.load.__code__}
+WORK_BEGINS = {Prepared.run.__code__, Prepared.forward.__code__, Prepared.load_inputs.__code__}
 
 
 class BackwardSites:
@@ -6499,7 +7893,7 @@ class BackwardSites:
         return self.sites.get(node._sequence_nr(), Site())._replace(is_backward=True)
 
 
-# ---- The values that flowed through a run, kept on disk so that memory does not grow with depth.
+# ---- The values that flowed through a run. They lie on disk, and only a sample of each in memory.
 SAMPLED = 256  # Elements of each value that stay in memory, to find its like by.
 ENTERS, LEAVES = "input", "output"  # In place of an operator, at a module's border.
 EntryKey = tuple[str, bool, str, int, int]  # Module, is backward, operator, call, tensor.
@@ -6602,7 +7996,8 @@ class Tape:
 
     def keep(self, tensor: torch.Tensor, sample: torch.Tensor) -> Stored:
         """As one of the baseline's values."""
-        known = self.by_sample.setdefault((tensor.numel(), tensor.dtype, *sample.tolist()), [])
+        key = tensor.numel(), tensor.dtype, hash(tuple(sample.tolist()))
+        known = self.by_sample.setdefault(key, [])
         for stored in known[-2:]:
             if torch.equal(self.read(stored).view(tensor.shape), tensor.cpu()):
                 return stored
@@ -6615,7 +8010,9 @@ class Tape:
             return []
         if count not in self.samples:
             self.samples[count] = torch.stack([stored.sample for stored in known])
-        order = (self.samples[count] - sample).norm(dim=1).argsort(stable=True)
+        # Subtracting would copy all samples for each entry, and the heap would keep every copy.
+        gaps = torch.cdist(sample[None], self.samples[count], 2, "donot_use_mm_for_euclid_dist")
+        order = gaps[0].argsort(stable=True)
         return [known[index] for index in order[:most].tolist()]
 
 
@@ -6639,7 +8036,9 @@ def written_by(func: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
 
 def constants_among(func: Any, args: Any, kwargs: Any) -> dict[str, str]:
     return {
-        name: f"a tensor {list(v.shape)}" if torch.is_tensor(v) and not v.is_nested else repr(v)
+        name: sys.intern(
+            f"a tensor {list(v.shape)}" if torch.is_tensor(v) and not v.is_nested else repr(v)
+        )
         for name, v in with_defaults(func, args, kwargs).items()
         if not (isinstance(v, (list, tuple)) and v and torch.is_tensor(v[0]))
     }
@@ -6720,6 +8119,8 @@ class Recorder(TorchDispatchMode):
             with contextlib.suppress(NotImplementedError):  # As for float8.
                 entry.sample = sample_of(tensor.detach())
         given = None if entry.sample is None else self.meet(entry, tensor.detach())
+        if entry.value and entry.sample is not None and entry.sample.equal(entry.value.sample):
+            entry.sample = entry.value.sample  # One copy for all runs.
         if given is not None:
             if given.numel() != tensor.numel():
                 tensor = given.to(tensor.device)
@@ -7046,18 +8447,22 @@ class Subject:
 
 def failure_of(lineup: Lineup, name: str) -> Result | None:
     """A wrong output makes all else wrong, so it comes first; and a shrunk trial is quicker."""
+    order = ["output", "inputs", "gradients", "state"]
     failed = [
         result
         for result in lineup.found
         if result.variant == name
         and result.status in (Status.FAIL, Status.XFAIL)
         and "path" in result.metrics
+        and result.metrics.get("compared", result.part) in order
         and not (result.reason or "").startswith("assert ")
     ]
-    order = ["output", "inputs", "gradients", "state"]
     return min(
         failed,
-        key=lambda r: (order.index(str(r.metrics.get("compared", r.part))), r.check != "stress"),
+        key=lambda r: (
+            order.index(str(r.metrics.get("compared", r.part))),
+            "counterexample" not in r.metrics,
+        ),
         default=None,
     )
 
@@ -7067,10 +8472,12 @@ def subject_of_failure(lineup: Lineup, failure: Result) -> Iterator[Subject]:
     metrics: dict[str, Any] = dict(failure.metrics)
     sides, part = Sides(lineup, lineup.baseline, failure.variant), metrics.get("compared")
     part = part or failure.part
-    trial = equivalence_of(lineup.scenario).trial_for(sides, part == "gradients")
+    trial = equivalence_of(lineup.scenario).trial_for(
+        sides, part == "gradients" or "in_backward" in metrics
+    )
     if isinstance(trial, TrainingTrial):
         trial.steps = metrics.get("step", trial.steps)
-    if failure.check == "stress":
+    if "counterexample" in metrics:
         stress: Any = next(c for c in lineup.scenario.checks if c.name == failure.check)
         stage = stress.stage_of(sides, failure.part, metrics["counterexample"])[0]
         sides, trial.history = replace(sides, lineup=Lineup(stage.case)), stage.history
@@ -8424,11 +9831,9 @@ def stands_out(result: Result, timed: Result) -> bool:
 
 @dataclass
 class Explain(Check):
-    name, brings = "explain", (*PROOFS, Timing.name)
+    name, role, needs = "explain", Role.ADVICE, (Role.PROOF, Role.SPEED)
+    nothing_to_do = "there is nothing to explain; it needs a check that fails, or that times"
     budget: float = 120
-
-    def is_excusable(self, result: Result) -> bool:
-        return False  # A known failure that is explained has not gone away.
 
     def deadline(self, lineup: Lineup, name: str) -> float:
         if not 0 < (budget := lineup.options(self, name).budget) < math.inf:
@@ -8526,12 +9931,16 @@ class PhaseCheck(VariantCheck):
     def look_at(self, lineup: Lineup, result: Result, work: Work) -> None:
         raise NotImplementedError
 
+    def named_parts(self) -> Sequence[str]:
+        return self.phases
+
     def parts(self, lineup: Lineup) -> Sequence[str]:
         return lineup.phases(self.phases)
 
     def fill(self, lineup: Lineup, result: Result) -> None:
         prepared = lineup.prepared(result.variant)
         prepared.start(lineup.case.draw(), backward="backward" in result.part)
+        result.covered.phases, result.covered.trials = [result.part], 1
         inputs = Snapshot(prepared.inputs.arguments)
         with prepared.entered():
             work = prepared.work(result.part)
@@ -8715,7 +10124,7 @@ def start_all(lineup: Lineup, phase: str) -> dict[str, Future[str]]:
     ]
     run_again, started = lineup.session.supervisor.run_again, {}
     for name in lineup.names:
-        request = json.dumps([case.number, case.device, name, phase])
+        request = json.dumps([Memory.name, case.number, case.device, name, phase])
         started[name] = pool.submit(run_again, f"--alone={request}", json.dumps(modules))
     pool.shutdown(wait=False)
     return started
@@ -8726,7 +10135,7 @@ class Footprint(MemoryOption):
     is_on: bool | Formula
 
     def answer(self, lineup: Lineup, request: str) -> None:
-        number, device, name, phase = json.loads(request)
+        _, number, device, name, phase = json.loads(request)
         if (number, device) == (lineup.case.number, lineup.case.device):
             print(f"\n{ANSWER}{serve_alone(lineup, name, phase)}", flush=True)
             os._exit(0)
@@ -8745,28 +10154,103 @@ class Footprint(MemoryOption):
         return found | {"resident_bytes": int(answer[1])}
 
 
-# ---- Percentiles, with intervals that hold for any distribution. Needs no torch.
-PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
-TAIL = 0.025  # The chance that the truth lies beyond one end.
+# ---- A number for each item, and what they say together. Needs no torch.
+NORMAL_95 = 1.96
 
 
-def requests_needed(share: float) -> int:
-    """With fewer, even the slowest could well lie below it."""
-    return math.ceil(math.log(TAIL) / math.log(share))
+class Score(dict[str, Any]):
+    """Stored as a mapping, and read in assertions as `cosine.min`."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"a metric has no `{name}`; it has {', '.join(self)}")
+        return self[name]
+
+    def __lt__(self, other: object) -> bool:
+        raise TypeError("a metric is more than one number; compare its .mean, .min or .max")
+
+    def __bool__(self) -> bool:
+        return self < 0
+
+    def __eq__(self, other: object) -> bool:
+        return dict.__eq__(self, other) if isinstance(other, dict) else self < other
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __le__ = __gt__ = __ge__ = __lt__
 
 
-def percentile_of(ordered: Sequence[float], share: float) -> tuple[float, float, float]:
-    """And its 95% interval: how many times lie below the true one is binomial."""
-    count = len(ordered)
+def mean_interval(values: Sequence[float]) -> tuple[float, float, float]:
+    """The mean, and its 95% interval over items like these."""
+    count, mean = len(values), sum(values) / len(values)
+    if not math.isfinite(mean):
+        return mean, mean, mean
+    if count > 1 and set(values) <= {0, 1}:  # Wilson's, which 20 of 20 do not make certain.
+        pull = NORMAL_95**2 / count
+        half = math.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
+        return (
+            mean,
+            max(0, mean + pull / 2 - half) / (1 + pull),
+            min(1, (mean + pull / 2 + half) / (1 + pull)),
+        )
+    return student_interval(values, mean)
 
-    def chance(below: int) -> float:
-        ways = math.lgamma(count + 1) - math.lgamma(below + 1) - math.lgamma(count - below + 1)
-        return math.exp(ways + below * math.log(share) + (count - below) * math.log1p(-share))
 
-    at_most = list(itertools.accumulate(map(chance, range(count))))
-    low = max(0, sum(total <= TAIL for total in at_most) - 1)
-    high = min(count - 1, sum(total < 1 - TAIL for total in at_most))
-    return ordered[math.ceil(share * count) - 1], ordered[low], ordered[high]
+def student_interval(values: Sequence[float], mean: float) -> tuple[float, float, float]:
+    if (count := len(values)) == 1:
+        return mean, -math.inf, math.inf
+    spread = statistics.stdev(values)
+    t = t_quantile(0.95, min(count - 1, 1000))
+    skew = statistics.fmean(((value - mean) / (spread or 1)) ** 3 for value in values)
+    # Errors have a long tail, on whose side Student's interval falls short, by Johnson's term.
+    lean, half = skew * (2 * t**2 + 1) / (6 * count) * spread, t * spread / math.sqrt(count)
+    return mean, mean - half + min(2 * lean, 0), mean + half + max(2 * lean, 0)
+
+
+def change_interval(own: Sequence[float], usual: Sequence[float]) -> tuple[float, float, float]:
+    """Of the mean change, item by item.
+
+    That no item moved does not show that none would. So the spread also counts two that are a
+    step off, one each way, as in Bonett and Price's interval for paired shares.
+    """
+    changes = [ours - theirs for ours, theirs in zip(own, usual, strict=True)]
+    if not math.isfinite(mean := sum(changes) / len(changes)):
+        return mean, mean, mean
+    if len(changes) == 1:
+        return student_interval(changes, mean)
+    seen = sorted({*own, *usual})
+    gaps = [high - low for low, high in itertools.pairwise(seen)]
+    step = min(gaps, default=abs(seen[0]) or 1)
+    return student_interval([*changes, mean - step, mean + step], mean)
+
+
+def score_of(
+    values: Sequence[float], usual: Sequence[float], limits: tuple[float, float] | None = None
+) -> Score:
+    """Its worst item is the one furthest from the usual value for that item."""
+    mean, low, high = mean_interval(values)
+    if limits:
+        low, high = max(low, limits[0]), min(high, limits[1])
+    gaps = [abs(value - other) for value, other in zip(values, usual, strict=True)]
+    worst = max(
+        range(len(gaps)),
+        key=lambda k: (math.isnan(values[k]), 0 if math.isnan(gaps[k]) else gaps[k]),
+    )
+    ends = (math.nan, math.nan) if math.isnan(mean) else (min(values), max(values))
+    return Score(mean=mean, low=low, high=high, min=ends[0], max=ends[1], worst_item=worst)
+
+
+def format_score(name: str, score: Score) -> str:
+    shown = format_value
+    told = f"{name} {shown(score.mean)}"
+    if shown(score.min) != shown(score.max):
+        told += (
+            f" [{shown(score.low)}, {shown(score.high)}], {shown(score.min)} to {shown(score.max)}"
+        )
+    if "change" in score:
+        told += f", change {score.change:+.3g} [{score.change_low:+.3g}, {score.change_high:+.3g}]"
+    return told
 
 
 # ---- What the checks share that go through the data.
@@ -8815,195 +10299,27 @@ def fewest_items(lineup: Lineup, trials: int) -> int:
     return 1 if lineup.scenario.data else trials
 
 
-def note_agreement(lineup: Lineup, result: Result, is_proof: bool) -> None:
-    """A failure withholds the variant's speed-up, and a proof makes it checked."""
-    if result.variant != lineup.baseline and (result.status.is_failure or is_proof):
-        statuses = lineup.agreement.statuses.setdefault(result.variant, {})
-        statuses[f"{result.check}/{result.part}"] = result.status
-
-
-# ---- The latency check: single requests, as a server gets them.
-USUAL_REQUESTS = 400  # Enough for p99.
-# Items in one turn. A server holds one variant, whose weights and threads are then warm.
-TURN = 10
-MOST_SAMPLES = 2000  # In the result file.
-
-
-@dataclass
-class Server:
-    prepared: Prepared
-    times: list[float] = field(default_factory=list)
-    recompiles: int = 0
-    requests: int = 0
-
-    def serve(self, draw: Draw, is_timed: bool) -> None:
-        """A request that compiles is made again."""
-        prepared, graphs = self.prepared, self.prepared.backend.graphs
-        prepared.feed(draw)
-        self.requests += 1
-        with prepared.entered(is_repeat=self.requests > TURN):
-            if not is_timed:
-                prepared.run("forward", prepared.call, *prepared.args)
+def demand_of_each(lineup: Lineup, asserts: Demands | None, result: Result, fewest: int) -> None:
+    """An assertion that takes an output or an item must hold on all of them."""
+    if not asserts:
+        return
+    first = lineup.case.draw()
+    varying = {"output", "expected", *first.given(), *lineup.prepared(result.variant).inputs.added}
+    lineup.demand(asserts.without(varying), result, first)
+    if (of_items := asserts.about(varying)).names():
+        for item, draw in lineup.case.draws(fewest):
+            if result.status != Status.PASS:
                 return
-            synchronize(prepared.device)
-            took = stopwatch_for(prepared.device)(prepared.call, prepared.args, 1)
-        if prepared.backend.graphs != graphs:
-            self.recompiles += 1
-            prepared.feed(draw)
-            with prepared.entered(), prepared.steady():
-                took = stopwatch_for(prepared.device)(prepared.call, prepared.args, 1)
-        self.times.append(took)
-
-
-def format_interval(seconds: float, low: float, high: float) -> str:
-    """With the ends in the value's unit."""
-    number, unit = format_seconds(seconds).split()
-    scale = 10 ** round(math.log10(float(number) / seconds))
-    return f"{number} {unit} [{low * scale:.3g}, {high * scale:.3g}]"
-
-
-def why_no_ratio(lineup: Lineup, name: str, is_busy: bool) -> str | None:
-    if wrong := first_failed(lineup.agreement.on_forward(name)):
-        return f"no ratio is given: {wrong} did not hold"
-    return "no ratio is given: the machine is busy, and the work had to wait" if is_busy else None
-
-
-@dataclass
-class Latency(Check):
-    name, brings = "latency", PROOFS
-    requests: int | None = None
-
-    def measure(self, walk: DataPass) -> dict[str, Server]:
-        lineup, count = walk.lineup, None
-        with walk.guarding(*lineup.names):
-            if lineup.scenario.trains:
-                raise Skip("a training step is no request")
-            count = evaluate(self.requests, lineup.case.scope(lineup.baseline))
-            if (count := lineup.session.flags.repeats or count) is not None and count < 1:
-                raise Refusal(f"requests must be at least 1, not {count}")
-        walk.start(compared=False)
-        settle_allocator()
-        servers = {name: Server(lineup.prepared(name)) for name in walk.names}
-        draws = ((walk.item, draw) for draw in walk.draws(count or USUAL_REQUESTS, count))
-        earlier, shuffler = list[tuple[int | None, Draw]](), random.Random()
-        while turn := list(itertools.islice(draws, TURN)):
-            for name in shuffler.sample(walk.names, len(walk.names)):
-                with walk.guarding(name):
-                    for index, (walk.item, draw) in enumerate([*(earlier or turn), *turn]):
-                        servers[name].serve(draw, is_timed=index >= len(earlier or turn))
-            earlier, walk.item = turn[-1:], None
-        return servers
-
-    def fill(
-        self, lineup: Lineup, servers: dict[str, Server], is_busy: bool, result: Result
-    ) -> None:
-        own, first = servers[result.variant], servers.get(lineup.baseline)
-        ordered, doubt = sorted(own.times), why_no_ratio(lineup, result.variant, is_busy)
-        found: dict[str, float] = {"requests": len(ordered), "recompiles": own.recompiles}
-        told, ratios, lacking = [], [], []
-        for key, share in PERCENTILES.items():
-            if len(ordered) < requests_needed(share):
-                lacking.append(f"{key} needs {requests_needed(share)} requests")
-                continue
-            values = percentile_of(ordered, share)
-            found.update(zip((key, f"{key}_low", f"{key}_high"), values, strict=True))
-            told.append(f"{key} {format_interval(*values)}")
-            if first and first is not own and not doubt:
-                found[f"{key}_ratio"] = values[0] / percentile_of(sorted(first.times), share)[0]
-                found["checked"] = lineup.agreement.is_checked(result.variant)
-                ratios.append(format_ratio(found[f"{key}_ratio"]))
-        told += [f"{' / '.join(ratios)} of the baseline's"] if ratios else []
-        told += ["unchecked"] if found.get("checked") is False else []
-        told += [f"{own.recompiles} compiled again, untimed"] if own.recompiles else []
-        result.metrics, result.summary = found | ({"busy": True} if is_busy else {}), ", ".join(
-            told
-        )
-        result.samples = [float(f"{t:.5g}") for t in own.times[:: 1 + len(ordered) // MOST_SAMPLES]]
-        result.reason = f"{', '.join(lacking)}, and there were {len(ordered)}" if lacking else None
-        if doubt and first is not own:
-            result.mark(Status.INCONCLUSIVE, doubt)
-        elif len(lacking) == len(PERCENTILES):
-            result.status = Status.INCONCLUSIVE
-
-    def run(self, lineup: Lineup) -> Iterator[Result]:
-        walk, began, before = DataPass(lineup, self), time.monotonic(), lost_seconds()
-        servers = {k: server for k, server in self.measure(walk).items() if k not in walk.lost}
-        fill = partial(self.fill, lineup, servers, busy_since(began, before))
-        for name in lineup.names:
-            yield walk.lost.get(name) or lineup.attempt(name, self, self.name, fill)
-
-
-# ---- A number for each item, and what they say together. Needs no torch.
-NORMAL_95 = 1.96
-
-
-class Score(dict[str, Any]):
-    """Stored as a mapping, and read in assertions as `cosine.min`."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in self:
-            raise AttributeError(f"a metric has no `{name}`; it has {', '.join(self)}")
-        return self[name]
-
-    def __lt__(self, other: object) -> bool:
-        raise TypeError("a metric is more than one number; compare its .mean, .min or .max")
-
-    __le__ = __gt__ = __ge__ = __lt__
-
-
-def mean_interval(values: Sequence[float]) -> tuple[float, float, float]:
-    """The mean, and its 95% interval over items like these."""
-    count, mean = len(values), sum(values) / len(values)
-    if not math.isfinite(mean):
-        return mean, mean, mean
-    if count > 1 and set(values) <= {0, 1}:  # Wilson's, which 20 of 20 do not make certain.
-        pull = NORMAL_95**2 / count
-        half = math.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
-        return (
-            mean,
-            max(0, mean + pull / 2 - half) / (1 + pull),
-            min(1, (mean + pull / 2 + half) / (1 + pull)),
-        )
-    if count == 1:
-        return mean, -math.inf, math.inf
-    spread = statistics.stdev(values)
-    t = t_quantile(0.95, min(count - 1, 1000))
-    skew = statistics.fmean(((value - mean) / (spread or 1)) ** 3 for value in values)
-    # Errors have a long tail, on whose side Student's interval falls short, by Johnson's term.
-    lean, half = skew * (2 * t**2 + 1) / (6 * count) * spread, t * spread / math.sqrt(count)
-    return mean, mean - half + min(2 * lean, 0), mean + half + max(2 * lean, 0)
-
-
-def score_of(
-    values: Sequence[float], usual: Sequence[float], limits: tuple[float, float] | None = None
-) -> Score:
-    """Its worst item is the one furthest from the usual value for that item."""
-    mean, low, high = mean_interval(values)
-    if limits:
-        low, high = max(low, limits[0]), min(high, limits[1])
-    gaps = [abs(value - other) for value, other in zip(values, usual, strict=True)]
-    worst = max(range(len(gaps)), key=lambda index: (math.isnan(gaps[index]), gaps[index]))
-    ends = (math.nan, math.nan) if math.isnan(mean) else (min(values), max(values))
-    return Score(mean=mean, low=low, high=high, min=ends[0], max=ends[1], worst_item=worst)
-
-
-def format_score(name: str, score: Score) -> str:
-    shown = format_value
-    told = f"{name} {shown(score.mean)}"
-    if shown(score.min) != shown(score.max):
-        told += (
-            f" [{shown(score.low)}, {shown(score.high)}], {shown(score.min)} to {shown(score.max)}"
-        )
-    if "change" in score:
-        told += f", change {score.change:+.3g} [{score.change_low:+.3g}, {score.change_high:+.3g}]"
-    return told
+            lineup.demand(of_items, result, draw)
+            if result.status != Status.PASS:
+                result.reason = f"on item {item}, {result.reason}"
 
 
 # ---- Watching a language model give its tokens: each call of the model is one step.
 @contextlib.contextmanager
 def after_each_step(prepared: Prepared, then: Callable[[Any], Any]) -> Iterator[None]:
     """`then` gets the model's output, and gives the one to go on with."""
-    model = prepared.weights.model
+    model = getattr(prepared.weights.model, "__self__", prepared.weights.model)  # Of a method.
     if prepared.backend.name != "eager":
         raise Skip("a backend hides the steps; compile the model's forward in `model` instead")
     if not isinstance(model, torch.nn.Module):
@@ -9189,6 +10505,7 @@ def describe_speed(
 # ---- The generation check.
 JUDGED_ITEMS = 2  # By equivalence's rule, whose referee generates again in float64.
 FEWEST_GENERATIONS, MOST_GENERATIONS = 5, 200
+GARBAGE_KL = 10  # About the log of a vocabulary's size.
 # The metrics that the baseline lacks.
 PAIRED = {"kl", "top1", "items", "parted", "parts_at", "parts_in_item", "near_tie"}
 
@@ -9205,9 +10522,21 @@ class Generations:
     timed: list[Generated] = field(default_factory=list)
 
 
+def would_notice_garbage(asserts: Demands | None, scope: Scope) -> bool:
+    items = range(max(scope["items"], 1))
+    garbage = {
+        "kl": score_of([GARBAGE_KL for _ in items], [0 for _ in items]),
+        "parted": len(items),
+    }
+    garbage |= {"top1": score_of([0 for _ in items], [1 for _ in items])}
+    return bool(asserts and not asserts.about(set(garbage)).hold(scope | garbage))
+
+
 @dataclass
 class Generation(Check):
-    name, brings, asserts_itself = "generation", PROOFS, True
+    name, role, needs = "generation", Role.PROOF, [Role.PROOF]
+    covers = Defect.VALUE, Defect.CACHED_RESULT, Defect.LOSSY_VALUE
+    asserts_itself = True
     trials: int = 2
     budget: float = 3
 
@@ -9251,19 +10580,24 @@ class Generation(Check):
                     own.kl.append(kl_of(ours, theirs))
                     own.top1.append(top1_of(ours, theirs))
                     is_due = item < JUDGED_ITEMS or (parting and not parting.is_near_tie)
+                    is_due = is_due or own.kl[-1] > max(own.kl[:-1], default=0)  # The worst so far.
                     if is_due and own.verdict.status == Status.PASS and not sides.is_lossy:
                         own.verdict = self.judge_logits(sides, reference, forced)
                         own.verdict.reason = (
                             f"on item {item}, with the baseline's tokens, {own.verdict.reason}"
                         )
 
-    def time(self, walk: DataPass, found: dict[str, Generations], budget: float) -> None:
+    def time(
+        self, walk: DataPass, found: dict[str, Generations], rules: RatioRules, budget: float
+    ) -> None:
         lineup, shuffler = walk.lineup, random.Random()
         end = time.monotonic() + budget * len(walk.names)
         for done, draw in enumerate(walk.draws(MOST_GENERATIONS, MOST_GENERATIONS), start=1):
             for name in shuffler.sample(walk.names, len(walk.names)):
                 with walk.guarding(name):
-                    found[name].timed.append(generate(lineup.prepared(name), draw, lambda y: y))
+                    found[name].timed.append(
+                        generate(lineup.prepared(name), rules.inputs_like(draw), lambda y: y)
+                    )
             if done >= FEWEST_GENERATIONS and time.monotonic() > end:
                 break
 
@@ -9287,32 +10621,35 @@ class Generation(Check):
         return found
 
     def fill(
-        self, lineup: Lineup, found: dict[str, Generations], is_busy: bool, result: Result
+        self,
+        lineup: Lineup,
+        found: dict[str, Generations],
+        rules: RatioRules,
+        is_busy: bool,
+        result: Result,
     ) -> None:
         name, own, first = result.variant, found[result.variant], found.get(lineup.baseline)
+        rival_of = first.timed if first and own is not first else None
         metrics = self.describe_tokens(own, result) if own is not first else {}
-        result.metrics = (
-            metrics
-            | describe_speed(own.timed, first.timed if first and own is not first else None)[0]
-        )
-        asserts, is_lossy = lineup.options(self, name).asserts, lineup.is_lossy(name)
-        if asserts and result.status == Status.PASS:
-            asserts.without(PAIRED if own is first else set()).apply(
-                lineup, result, lineup.case.draw()
-            )
-        is_proof = not is_lossy or bool(asserts and asserts.needs() & {"kl", "top1", "parted"})
-        note_agreement(lineup, result, is_proof)
-        doubt = why_no_ratio(lineup, name, is_busy)
-        speed, words = describe_speed(
-            own.timed, None if doubt or not first or own is first else first.timed
-        )
+        result.metrics = metrics | describe_speed(own.timed, rival_of)[0]
+        options, count = lineup.options(self, name), len(own.kl or own.timed)
+        asserts = options.asserts and options.asserts.without(PAIRED if own is first else set())
+        result.covered = Coverage(["tokens", "logits"], count if lineup.scenario.data else 0, count)
+        demand_of_each(lineup, asserts, result, fewest_items(lineup, options.trials))
+        scope = lineup.scope(name) | dict(result.metrics)
+        result.covered.values = not lineup.is_lossy(name) or would_notice_garbage(asserts, scope)
+        rules.compare_again(name)
+        doubt = None if own is first else rules.objection(name, is_busy)
+        is_withheld = doubt or result.status.is_failure
+        speed, words = describe_speed(own.timed, None if is_withheld else rival_of)
         result.metrics = metrics | speed | ({"busy": True} if is_busy else {})
-        if own is not first and not doubt:
-            result.metrics |= {"checked": lineup.agreement.is_checked(name)}
+        if rival_of and not is_withheld:
+            result.metrics |= {"checked": rules.is_checked(name, result)}
             words += [] if result.metrics["checked"] else ["unchecked"]
-        elif doubt and own is not first and result.status == Status.PASS:
-            result.mark(Status.INCONCLUSIVE, doubt)
+        elif doubt and result.status == Status.PASS:
+            result.mark(*doubt)
         result.summary = ", ".join(filter(None, [result.summary, *words]))
+        rules.describe(name, result)
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
         walk, found = DataPass(lineup, self), {name: Generations() for name in lineup.names}
@@ -9326,13 +10663,13 @@ class Generation(Check):
         walk.start(compared=True)
         for draw in walk.draws(fewest_items(lineup, trials)):
             self.compare(walk, draw, found)
+        rules = RatioRules.for_calls(lineup, walk.names)
+        walk.start(compared=True)
         began, before = time.monotonic(), lost_seconds()
-        self.time(walk, found, lineup.session.flags.budget or budget)
+        self.time(walk, found, rules, lineup.session.flags.budget or budget)
         found = {name: found[name] for name in walk.names}
-        fill = partial(self.fill, lineup, found, busy_since(began, before))
+        fill = partial(self.fill, lineup, found, rules, busy_since(began, before))
         for name in lineup.names:
-            if name in walk.lost:
-                note_agreement(lineup, walk.lost[name], False)
             yield walk.lost.get(name) or lineup.attempt(name, self, self.name, fill)
 
 
@@ -9396,6 +10733,217 @@ class Graph(VariantCheck):
             if problem := gross_difference(eager, prepared, draw):
                 result.mark(Status.FAIL, f"at {label}, {problem}")
                 return
+
+
+# ---- Holding a variant that is not lossy to equivalence's rule, on every item of the data.
+MOST_REFEREED = 16  # For each output, of the items that miss the plain tolerance: the worst.
+
+
+@dataclass
+class ItemAgreement:
+    sides: Sides
+    check: Equivalence
+    misses: dict[str, dict[int, float]] = field(default_factory=dict)  # By path and item.
+
+    def __post_init__(self) -> None:
+        options = self.sides.lineup.options(self.check, self.sides.second)
+        self.rule = make_rule(self.sides, "output", options)
+
+    def errors(self, expected: Leaves, actual: Leaves) -> dict[str, float]:
+        """Of the outputs that miss the plain tolerance, relative to their size."""
+        found = dict.fromkeys(expected.keys() ^ actual.keys(), math.inf)
+        for path in expected.keys() & actual.keys():
+            if (finding := compare_leaves(expected[path], actual[path], self.rule, None)).problem:
+                is_measured = finding.max_error and torch.is_tensor(expected[path])
+                size = distance(expected[path]) if is_measured else 0
+                found[path] = finding.max_error / size if size else math.inf
+        return found
+
+    def note(self, item: int, output: object, expected: object) -> None:
+        sides = (save_leaves(leaves(side, "output"), is_final=True) for side in (expected, output))
+        for path, error in self.errors(*sides).items():
+            self.misses.setdefault(path, {})[item] = error
+
+    def worst_items(self) -> set[int]:
+        ranked = (sorted(own, key=own.__getitem__, reverse=True) for own in self.misses.values())
+        return {item for items in ranked for item in items[:MOST_REFEREED]}
+
+    def verdict(self, fewest: int) -> Verdict | None:
+        """The first that is no pass."""
+        lineup, waiting, doubt = self.sides.lineup, self.worst_items(), None
+        for item, draw in lineup.case.draws(fewest) if waiting else ():
+            if item not in waiting:
+                continue
+            reference = Reference(
+                lineup, self.sides.first, self.check.trial_for(self.sides, False), draw
+            )
+            seen = self.sides.observe_second(reference)
+            found = self.check.judge_parts(self.sides, reference, seen).get("output", Verdict())
+            alone = self.errors(reference.observed().values["output"], seen.values["output"])
+            told = f"it is not `lossy`, and on item {item}"
+            if found.status == Status.FAIL:
+                return found.mark(Status.FAIL, f"{told}, {found.reason}")
+            if found.status == Status.INCONCLUSIVE and found.wrong:
+                doubt = doubt or found.mark(Status.INCONCLUSIVE, f"{told}, {found.reason}")
+            for path, errors in self.misses.items():
+                if errors.get(item, 0) > SLACK * alone.get(path, 0):
+                    cause = f"{path} differs after the earlier items, though not alone"
+                    doubt = doubt or Verdict(Status.INCONCLUSIVE, f"{told}, {cause}")
+            if item == max(waiting):
+                break
+        return doubt
+
+
+# ---- Percentiles, with intervals that hold for any distribution. Needs no torch.
+PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
+TAIL = 0.025  # The chance that the truth lies beyond one end.
+
+
+def requests_needed(share: float) -> int:
+    """With fewer, even the slowest could well lie below it."""
+    return math.ceil(math.log(TAIL) / math.log(share))
+
+
+def percentile_of(ordered: Sequence[float], share: float) -> tuple[float, float, float]:
+    """And its 95% interval: how many times lie below the true one is binomial."""
+    count = len(ordered)
+
+    def chance(below: int) -> float:
+        ways = math.lgamma(count + 1) - math.lgamma(below + 1) - math.lgamma(count - below + 1)
+        return math.exp(ways + below * math.log(share) + (count - below) * math.log1p(-share))
+
+    at_most = list(itertools.accumulate(map(chance, range(count))))
+    low = max(0, sum(total <= TAIL for total in at_most) - 1)
+    high = min(count - 1, sum(total < 1 - TAIL for total in at_most))
+    return ordered[math.ceil(share * count) - 1], ordered[low], ordered[high]
+
+
+# ---- The latency check: single requests, as a server gets them.
+USUAL_REQUESTS = 400  # Enough for p99.
+# Items in one turn. A server holds one variant, whose weights and threads are then warm.
+TURN = 10
+MOST_WITHOUT_LENGTH = 2000  # Requests by default, from data that may be endless.
+MOST_SAMPLES = 2000  # In the result file.
+
+
+@dataclass
+class Server:
+    prepared: Prepared
+    times: list[float] = field(default_factory=list)
+    items: set[int | None] = field(default_factory=set)
+    recompiles: int = 0
+    requests: int = 0
+
+    def serve(self, draw: Draw, is_timed: bool) -> None:
+        """A request that compiles is made again."""
+        prepared, graphs = self.prepared, self.prepared.backend.graphs
+        prepared.feed(draw)
+        self.requests += 1
+        with prepared.entered(is_repeat=self.requests > TURN):
+            if not is_timed:
+                prepared.run("forward", prepared.call, *prepared.args)
+                return
+            synchronize(prepared.device)
+            took = stopwatch_for(prepared.device)(prepared.call, prepared.args, 1)
+        if prepared.backend.graphs != graphs:
+            self.recompiles += 1
+            prepared.feed(draw)
+            with prepared.entered(), prepared.steady():
+                took = stopwatch_for(prepared.device)(prepared.call, prepared.args, 1)
+        self.times.append(took)
+
+
+def format_interval(seconds: float, low: float, high: float) -> str:
+    """With the ends in the value's unit."""
+    number, unit = format_seconds(seconds).split()
+    scale = 10 ** round(math.log10(float(number) / seconds))
+    return f"{number} {unit} [{low * scale:.3g}, {high * scale:.3g}]"
+
+
+@dataclass
+class Latency(Check):
+    name, needs = "latency", [Role.PROOF]
+    requests: int | None = None
+
+    def measure(self, walk: DataPass, rules: RatioRules) -> dict[str, Server]:
+        lineup, count = walk.lineup, None
+        with walk.guarding(*lineup.names):
+            if lineup.scenario.trains:
+                raise Skip("a training step is no request")
+            count = evaluate(self.requests, lineup.case.scope(lineup.baseline))
+            if (count := lineup.session.flags.repeats or count) is not None and count < 1:
+                raise Refusal(f"requests must be at least 1, not {count}")
+        walk.start(compared=False)
+        settle_allocator()
+        servers = {name: Server(lineup.prepared(name)) for name in walk.names}
+        data = lineup.scenario.data
+        most = count or (MOST_WITHOUT_LENGTH if data and not data.has_length else None)
+        draws = ((walk.item, draw) for draw in walk.draws(count or USUAL_REQUESTS, most))
+        earlier, shuffler = list[tuple[int | None, Draw]](), random.Random()
+        while turn := list(itertools.islice(draws, TURN)):
+            for name in shuffler.sample(walk.names, len(walk.names)):
+                with walk.guarding(name):
+                    for index, (walk.item, draw) in enumerate([*(earlier or turn), *turn]):
+                        is_timed = index >= len(earlier or turn)
+                        servers[name].serve(rules.inputs_like(draw), is_timed)
+                        servers[name].items.add(walk.item)
+            earlier, walk.item = turn[-1:], None
+        return servers
+
+    def fill(
+        self,
+        lineup: Lineup,
+        servers: dict[str, Server],
+        rules: RatioRules,
+        is_busy: bool,
+        result: Result,
+    ) -> None:
+        own, first = servers[result.variant], servers.get(lineup.baseline)
+        rules.compare_again(result.variant)
+        ordered, doubt = sorted(own.times), rules.objection(result.variant, is_busy)
+        found: dict[str, float] = {"requests": len(ordered), "recompiles": own.recompiles}
+        told, ratios, lacking = [], [], []
+        for key, share in PERCENTILES.items():
+            if len(ordered) < requests_needed(share):
+                lacking.append(f"{key} needs {requests_needed(share)} requests")
+                continue
+            values = percentile_of(ordered, share)
+            found.update(zip((key, f"{key}_low", f"{key}_high"), values, strict=True))
+            told.append(f"{key} {format_interval(*values)}")
+            if first and first is not own and not doubt:
+                found[f"{key}_ratio"] = values[0] / percentile_of(sorted(first.times), share)[0]
+                found["checked"] = rules.is_checked(result.variant)
+                ratios.append(format_ratio(found[f"{key}_ratio"]))
+        told += [f"{' / '.join(ratios)} of the baseline's"] if ratios else []
+        told += ["unchecked"] if found.get("checked") is False else []
+        told += [f"{own.recompiles} compiled again, untimed"] if own.recompiles else []
+        result.metrics, result.summary = found | ({"busy": True} if is_busy else {}), ", ".join(
+            told
+        )
+        result.samples = [float(f"{t:.5g}") for t in own.times[:: 1 + len(ordered) // MOST_SAMPLES]]
+        result.reason = f"{', '.join(lacking)}, and there were {len(ordered)}" if lacking else None
+        result.covered.trials = len(ordered)
+        result.covered.items = len(own.items) if lineup.scenario.data else 0
+        if len(own.items) == MOST_WITHOUT_LENGTH and not (
+            self.requests or lineup.session.flags.repeats
+        ):
+            told = [
+                "the data has no length, so these are its first items; `requests` sets how many"
+            ]
+            result.details += told
+        rules.describe(result.variant, result)
+        if doubt and first is not own:
+            result.mark(*doubt)
+        elif len(lacking) == len(PERCENTILES):
+            result.status = Status.INCONCLUSIVE
+
+    def run(self, lineup: Lineup) -> Iterator[Result]:
+        rules = RatioRules.for_calls(lineup, [] if lineup.scenario.trains else lineup.names)
+        walk, began, before = DataPass(lineup, self), time.monotonic(), lost_seconds()
+        servers = {k: one for k, one in self.measure(walk, rules).items() if k not in walk.lost}
+        fill = partial(self.fill, lineup, servers, rules, busy_since(began, before))
+        for name in lineup.names:
+            yield walk.lost.get(name) or lineup.attempt(name, self, self.name, fill)
 
 
 # ---- The loss_curve check: the loss and the time of each step, printed as it goes.
@@ -9555,9 +11103,13 @@ class ResultFile:
         self.end_with(self.separator + text.encode() + self.ENDING)
         self.separator = b",\n"
 
-    def finish(self, summary: Sequence[object], code: int, told: str) -> None:
+    def finish(self, summary: Sequence[object], conclusion: Conclusion) -> None:
         ending: dict[str, object] = {"summary": summary} if summary else {}
-        ending |= {"exit_code": code, "conclusion": told.splitlines()[-1], "finished": True}
+        ending |= {
+            "exit_code": conclusion.exit_code,
+            "conclusion": conclusion.line,
+            "finished": True,
+        }
         self.end_with(f"\n], {json.dumps(strict_json(ending))[1:]}\n".encode())
 
     def close(self) -> None:
@@ -9713,7 +11265,7 @@ class Profile(PhaseCheck):
 
 
 # ---- The quality check: metrics over all of the data.
-APART = ""  # In place of a metric: the relative error of a variant that should have none.
+DECOY_ITEMS = 4  # The first items, on which the assertions are tried with wrong outputs.
 Columns = dict[tuple[str, str], list[float]]  # By variant and metric.
 
 
@@ -9725,28 +11277,22 @@ def as_number(name: str, value: object) -> float:
     return float(value)  # type: ignore[arg-type]
 
 
-def apartness(output: object, expected: object) -> float:
-    with contextlib.suppress(Refusal):
-        return error if not math.isnan(error := relative_error_of(output, expected)) else math.inf
-    ours, theirs = leaves(output), leaves(expected)
-    return float(
-        ours.keys() != theirs.keys() or not all(identical(ours[k], theirs[k]) for k in ours)
-    )
+@dataclass
+class Measured:
+    """Over all items."""
 
-
-def disagreement(lineup: Lineup, name: str, errors: list[float]) -> str | None:
-    """Equivalence saw only the first items, so it also gets the one that is furthest off."""
-    if not (any(errors) and (check := lineup.scenario.find(Equivalence))):
-        return None
-    item = errors.index(max(errors))
-    verdicts = check.compare(Sides(lineup, lineup.baseline, name), Trial(item)).values()
-    wrong = (found.reason for found in verdicts if found.status == Status.FAIL)
-    return next((f"it is not `lossy`, and on item {item}, {reason}" for reason in wrong), None)
+    columns: Columns = field(default_factory=lambda: collections.defaultdict(list))
+    paths: dict[str, None] = field(default_factory=dict)  # Of the baseline's outputs.
+    agreements: dict[str, ItemAgreement] = field(default_factory=dict)
+    fewest: int = 0
 
 
 @dataclass
 class Quality(Check):
-    name, asserts_itself = "quality", True
+    name, role = "quality", Role.PROOF
+    covers = Defect.VALUE, Defect.CACHED_RESULT, Defect.LOSSY_VALUE
+    asserts_itself = True
+    nothing_to_do = "there is no other variant to hold against the baseline"
     metrics: dict[str, Formula | None] = field(
         default_factory=lambda: {"cosine": None, "relative_error": None}
     )
@@ -9755,7 +11301,12 @@ class Quality(Check):
     def formulas(self) -> dict[str, Formula]:
         return {name: given or BUILT_IN[name] for name, given in self.metrics.items()}
 
-    def measure(self, walk: DataPass, draw: Draw, columns: Columns) -> None:
+    def add_item(self, columns: Columns, name: str, scope: Scope) -> None:
+        for metric, formula in self.formulas().items():
+            with torch.no_grad():
+                columns[name, metric].append(as_number(metric, evaluate(formula, scope)))
+
+    def measure(self, walk: DataPass, draw: Draw, found: Measured) -> None:
         lineup, scope = walk.lineup, draw.values | draw.inputs
         for name in walk.names:
             with walk.guarding(name):
@@ -9766,23 +11317,23 @@ class Quality(Check):
                     output = Copier(torch.device("cpu")).tree(prepared.forward())
                 if name == lineup.baseline:
                     scope["expected"] = output
+                    found.paths |= dict.fromkeys(leaves(output, "output"))
                 elif "expected" not in scope:
                     raise Skip(f"the baseline, {lineup.baseline}, gave no output")
-                elif lineup.scenario.find(Equivalence) and not lineup.is_lossy(name):
-                    columns[name, APART].append(apartness(output, scope["expected"]))
-                known = prepared.scope | scope | {"output": output}
-                for metric, formula in self.formulas().items():
-                    with torch.no_grad():
-                        columns[name, metric].append(as_number(metric, evaluate(formula, known)))
+                elif (check := lineup.scenario.find(Equivalence)) and not lineup.is_lossy(name):
+                    if name not in found.agreements:
+                        found.agreements[name] = ItemAgreement(
+                            Sides(lineup, lineup.baseline, name), check
+                        )
+                    found.agreements[name].note(walk.item or 0, output, scope["expected"])
+                self.add_item(found.columns, name, prepared.scope | scope | {"output": output})
 
     def scores(self, lineup: Lineup, name: str, columns: Columns) -> dict[str, Score]:
         found = {}
         for metric, formula in self.formulas().items():
             own, usual = columns[name, metric], columns[lineup.baseline, metric]
             if "expected" not in wanted(formula):
-                changes = mean_interval(
-                    [ours - theirs for ours, theirs in zip(own, usual, strict=True)]
-                )
+                changes = (0.0, 0.0, 0.0) if own is usual else change_interval(own, usual)
                 middle = [sum(own) / len(own)] * len(own)
                 found[metric] = score_of(own, middle if own is usual else usual)
                 found[metric].update(
@@ -9792,49 +11343,107 @@ class Quality(Check):
                 found[metric] = score_of(own, usual, LIMITS.get(formula))
         return found
 
-    def fill(self, lineup: Lineup, columns: Columns, result: Result) -> None:
-        scores, is_first = (
-            self.scores(lineup, result.variant, columns),
-            result.variant == lineup.baseline,
-        )
-        count = len(columns[result.variant, next(iter(self.metrics))])
+    def holds_on(
+        self, lineup: Lineup, name: str, asserts: Demands, scopes: list[Scope], count: int
+    ) -> bool:
+        """The assertions, if all items were like these."""
+        columns: Columns = collections.defaultdict(list)
+        try:
+            for scope in scopes:
+                self.add_item(columns, lineup.baseline, scope | {"output": scope["expected"]})
+                self.add_item(columns, name, scope)
+        except FAILURES:
+            return False
+        columns = {k: list(itertools.islice(itertools.cycle(v), count)) for k, v in columns.items()}
+        scores = self.scores(lineup, name, columns) | {"items": count}
+        return all(asserts.hold(scope | scores) for scope in scopes)
+
+    def unnoticed(self, lineup: Lineup, name: str, asserts: Demands, found: Measured) -> list[str]:
+        """The outputs that could be garbage without any assertion failing."""
+        scopes, count = [], len(found.columns[name, next(iter(self.metrics))])
+        for _, draw in itertools.islice(lineup.case.draws(found.fewest), DECOY_ITEMS):
+            expected, output = (
+                Copier(torch.device("cpu")).tree(lineup.sample_output(k, draw))
+                for k in (lineup.baseline, name)
+            )
+            scopes.append(
+                lineup.scope(name)
+                | draw.values
+                | draw.inputs
+                | {"expected": expected, "output": output}
+            )
+        if not (paths := decoy_paths(scopes[0]["output"])):
+            return []
+
+        def is_noticed(path: str) -> bool:
+            having = [scope for scope in scopes if path in decoy_paths(scope["output"])]
+            for decoys in zip(*(decoys_of(scope["output"], path) for scope in having), strict=True):
+                wrong = [scope | {"output": one} for scope, one in zip(having, decoys, strict=True)]
+                if not self.holds_on(lineup, name, asserts, wrong, count):
+                    return True
+            return False
+
+        return [path for path in paths if not is_noticed(path)]
+
+    def vouch(
+        self, lineup: Lineup, asserts: Demands | None, found: Measured, result: Result
+    ) -> None:
+        """Where assertions alone stand between a wrong output and a pass."""
+        name, missed = result.variant, list(found.paths)
+        if asserts and not asserts.needs() & {"output", *self.metrics}:
+            asserts = None
+        if asserts and not (missed := self.unnoticed(lineup, name, asserts, found)):
+            return
+        result.covered.values = False
+        result.metrics = {**result.metrics, "checked": False}
+        result.summary += ", unchecked"
+        every = decoy_paths(lineup.sample_output(name, lineup.case.draw()))
+        if asserts and set(missed) >= set(every):
+            result.mark(Status.INCONCLUSIVE, "its assertions would hold for a garbage output too")
+        elif asserts:
+            hint = "assert on that too, or drop it with `output`"
+            result.reason = f"no assertion would notice garbage in {first_few(missed)}; {hint}"
+
+    def fill(self, lineup: Lineup, found: Measured, result: Result) -> None:
+        name, is_first = result.variant, result.variant == lineup.baseline
+        scores = self.scores(lineup, name, found.columns)
+        count = len(found.columns[name, next(iter(self.metrics))])
         result.metrics = {**scores, "items": count}
+        result.covered = Coverage(
+            list(found.paths), count if lineup.scenario.data else 0, count, values=True
+        )
         shown = {
             k: Score({f: v for f, v in s.items() if not (is_first and "change" in f)})
             for k, s in scores.items()
         }
         first, *result.details = map(format_score, shown, shown.values())
         result.summary = f"{first}, over {counted(count, 'item')}"
-        if broken := [name for name, score in scores.items() if math.isnan(score.mean)]:
+        asserts, agreement = lineup.options(self, name).asserts, found.agreements.get(name)
+        if broken := [k for k, score in scores.items() if math.isnan(score.mean)]:
             result.mark(Status.FAIL, f"{broken[0]} is NaN on item {scores[broken[0]].worst_item}")
-        elif problem := disagreement(lineup, result.variant, columns[result.variant, APART]):
-            result.mark(Status.FAIL, problem)
-        elif asserts := lineup.options(self, result.variant).asserts:
-            asserts.without(self.metrics.keys() - scores).apply(lineup, result, lineup.case.draw())
-        elif lineup.is_lossy(result.variant):
-            result.metrics = {**result.metrics, "checked": False}
-            result.summary += ", unchecked"
+        elif agreement and (verdict := agreement.verdict(found.fewest)):
+            result.mark(verdict.status, verdict.reason or "")
+        demand_of_each(
+            lineup, asserts and asserts.without(self.metrics.keys() - scores), result, found.fewest
+        )
+        if result.status == Status.PASS and not (is_first or agreement):
+            self.vouch(lineup, asserts, found, result)
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
-        walk, trials = DataPass(lineup, self), 0
-        columns: Columns = collections.defaultdict(list)
+        walk, found = DataPass(lineup, self), Measured()
         with walk.guarding(*lineup.names):
             if (trials := evaluate(self.trials, lineup.case.scope(lineup.baseline))) < 1:
                 raise Refusal(f"trials must be at least 1, not {trials}")
+            found.fewest = fewest_items(lineup, trials)
         walk.start(compared=True)
-        for draw in walk.draws(fewest_items(lineup, trials)):
-            self.measure(walk, draw, columns)
+        for draw in walk.draws(found.fewest):
+            self.measure(walk, draw, found)
         is_paired = all("expected" in wanted(formula) for formula in self.formulas().values())
         for name in lineup.names:
             if name in walk.lost:
-                note_agreement(lineup, result := walk.lost[name], False)
-            elif name == lineup.baseline and is_paired:
-                continue
-            else:
-                result = lineup.attempt(name, self, self.name, partial(self.fill, lineup, columns))
-                is_asserted = result.status == Status.PASS and lineup.options(self, name).asserts
-                note_agreement(lineup, result, bool(is_asserted) and lineup.is_lossy(name))
-            yield result
+                yield walk.lost[name]
+            elif name != lineup.baseline or not is_paired:
+                yield lineup.attempt(name, self, self.name, partial(self.fill, lineup, found))
 
 
 # ---- What a probe may do to a tensor. Each is a line of plain torch, which a repro copies.
@@ -9938,6 +11547,12 @@ def offset(x: Tensor) -> Tensor:
     return torch.cat([x.flatten()[-1:], x.flatten()])[1:].view_as(x)
 
 
+def displaced(x: Tensor) -> Tensor:
+    start = -(-x.numel() // 64) * 64  # As well aligned as a fresh tensor.
+    whole = x.flatten()[:1].repeat(start + x.numel())
+    return whole.as_strided(x.shape, torch.empty_like(x).stride(), start).copy_(x)
+
+
 def expanded(x: Tensor) -> Tensor:
     return x[:1].clone().expand_as(x)
 
@@ -9956,7 +11571,7 @@ MAGNITUDES = by_kind(scaled, shifted, shifted_rows, uneven, uneven_rows, outlier
 ORDERS = by_kind(constant_rows, equal_rows, duplicated, ascending)
 PATTERNS = by_kind(rounded, positive, negative, zeroed, half_zeros, zero_row, patterned)
 EXTREMES = by_kind(at_lowest, at_highest, at_ends)
-LAYOUTS = by_kind(transposed, stepped, expanded, padded, offset, permuted)
+LAYOUTS = by_kind(transposed, displaced, stepped, expanded, padded, offset, permuted)
 TENSOR_CHANGES = MAGNITUDES | ORDERS | PATTERNS | EXTREMES | LAYOUTS
 
 
@@ -9998,6 +11613,7 @@ WORDS = {
     "padded": "{} sliced from wider rows",
     "stepped": "{} sliced with a step of 2",
     "offset": "{} at an offset in its storage",
+    "displaced": "{} in the second half of its storage",
     "expanded": "{} expanded from its first row",
     "strided": "a transposed {} from above",
     "shaken": "the constant {} shaken",
@@ -10009,6 +11625,7 @@ WORDS = {
     "kept": "its result kept through {1} later call(s)",
     "after_others": "{1} earlier call(s) on other values",
     "after_itself": "{1} earlier call(s) on the same values",
+    "repeated": "each of {1} calls in a row",
     "after_sizes": "earlier calls at {1}",
     "number": "another draw",
 }
@@ -10114,7 +11731,9 @@ class Space:
             return False
         is_floating = tensor.is_floating_point() or tensor.is_complex()
         is_free = name in self.drawn or (name in self.listed and is_floating)
-        if kind in LAYOUTS:
+        if kind == "displaced":  # It keeps the values, the strides and the alignment.
+            is_allowed = tensor.stride() == torch.empty_like(tensor, device="meta").stride()
+        elif kind in LAYOUTS:
             is_allowed = is_free or (name in self.filled and kind != "expanded")
             is_allowed &= name not in self.packed
         elif kind in EXTREMES:
@@ -10326,6 +11945,20 @@ class Plans:
     def __post_init__(self) -> None:
         self.targets = {kind: self.space.targets(kind, self.inputs) for kind in TENSOR_CHANGES}
 
+    def only_redrawn(self) -> list[str]:
+        """The inputs with floating tensors that no probe of values may change."""
+        follows = self.space.follow and self.targets["scaled"]
+        floating = (
+            k
+            for k, v in self.inputs.items()
+            if any(t.is_floating_point() for t in tensors_in(v).values())
+        )
+        return (
+            []
+            if follows
+            else [k for k in floating if k not in (*self.targets["scaled"], *self.space.filled)]
+        )
+
     def on_all(self, edge: Edge) -> Probe:
         return tuple(Change(name, *edge) for name in self.targets[edge[0]])
 
@@ -10358,7 +11991,7 @@ class Plans:
     def values(self) -> Iterator[Probe]:
         edges = [*(NONFINITE_EDGES if self.nonfinite else ()), *VALUE_EDGES]
         if not any(map(self.on_all, edges)):  # Expressions are only drawn again.
-            yield from itertools.repeat((), 16)
+            yield from itertools.repeat((), 16 if tensors_in(self.inputs) else 0)
             return
         yield from filter(None, map(self.on_all, edges))
         for single in self.on_each(edges):
@@ -10420,19 +12053,51 @@ class Plans:
         if not self.trains:
             yield from (call("refilled"), call("kept", 8))
         yield from (call("after_others", 3), call("after_itself", 3))
+        many = 20 if self.trains else 130
+        yield call("repeated", many)
         free = [name for name in self.sizes.odd() if name not in self.space.built_from]
         own = {name: self.sizes.own[name] for name in free}
         wishes = [{name: self.sizes.odd()[name] for name in free}]
         wishes += [{name: max(1, size // 2)} for name, size in own.items()]
         # As many elements in another shape.
         wishes += [{a: own[b], b: own[a]} for a, b in itertools.combinations(free, 2)][:1]
-        for other in filter(None, map(self.sizes.fitted, wishes)):
-            if other.keys() <= own.keys():
-                back = {name: own[name] for name in other}
-                yield as_changes(other) + call("after_sizes", [back])
-                yield call("after_sizes", [other])
-                yield call("after_sizes", [back, other])
-        yield call("after_others", 20 if self.trains else 130)
+        others = [
+            other
+            for other in map(self.sizes.fitted, wishes)
+            if other and other.keys() <= own.keys()
+        ]
+        # A compiler makes symbols of all that has changed since its last call.
+        for scalars in self.other_scalars() if others else ():
+            yield call("after_sizes", [others[0] | scalars])
+            yield call("after_sizes", [{}, others[0] | scalars])
+        for other in others:
+            back = {name: own[name] for name in other}
+            yield as_changes(other) + call("after_sizes", [back])
+            yield call("after_sizes", [other])
+            yield call("after_sizes", [back, other])
+        yield call("after_others", many)
+
+    def other_scalars(self) -> Iterator[Scope]:
+        """For the numbers that a call is given beside its tensors: the floats, and then all."""
+        case = self.sizes.case
+        given = {
+            k: v
+            for k, v in case.params.items()
+            if k not in (*self.space.sizes, *self.space.built_from)
+        }
+        found: Scope = {}
+        for name, value in (given | self.inputs).items():
+            if type(value) in (bool, int, float):
+                usual = (
+                    (not value)
+                    if type(value) is bool
+                    else value + 1 if type(value) is int else value / 2 or 0.5
+                )
+                found[name] = next(
+                    (v for v in self.sizes.choices.get(name, ()) if v != value), usual
+                )
+        floats = {name: value for name, value in found.items() if type(value) is float}
+        yield from filter(None, [floats, found] if floats != found else [found])
 
     def of(self, part: str) -> Iterator[Probe]:
         """Each on a draw of its own."""
@@ -10596,8 +12261,10 @@ def can_refill(old: object, new: object) -> bool:
 class EarlierCalls(History):
     """Whole calls, with their backward."""
 
+    may_be_refused: bool = False  # Whether they have values that the spec does not give.
+
     def call(self, prepared: Prepared) -> None:
-        with prepared.entered():
+        with contextlib.suppress(*[Exception] if self.may_be_refused else []), prepared.entered():
             output = prepared.forward()
             if prepared.with_backward:
                 prepared.backward(output)
@@ -10607,6 +12274,39 @@ class EarlierCalls(History):
             prepared.start(draw, prepared.with_backward, compared=True)
         else:
             prepared.feed(draw)
+
+
+@dataclass
+class RepeatedCalls(EarlierCalls):
+    """Every one of them is judged, by the least and the greatest that each element was."""
+
+    extremes: dict[str, Leaves] = field(default_factory=dict, repr=False)
+
+    def lead_up(self, prepared: Prepared, draw: Draw, backward: bool) -> None:
+        self.extremes = {}
+        EarlierCalls.lead_up(self, prepared, draw, backward)
+
+    def note(self, part: str, tensors: Leaves) -> None:
+        known = self.extremes.setdefault(part, {})
+        for path, tensor in tensors.items():
+            if is_plain(tensor) and not tensor.is_complex() and tensor.element_size() > 1:
+                value = tensor.detach().cpu()
+                for end, pick in (("least", torch.minimum), ("greatest", torch.maximum)):
+                    key = f"{path}, at its {end} in these calls"
+                    known[key] = pick(known.get(key, value), value)
+
+    def call(self, prepared: Prepared) -> None:
+        with prepared.entered():
+            output = prepared.forward()
+            self.note("output", tensors_in(output, "output"))
+            if prepared.with_backward:
+                prepared.backward(output)
+                # A weight's name may differ between the sides; an input's does not.
+                gradients = collect_gradients(prepared).items()
+                self.note("gradients", {k: v for k, v in gradients if k.startswith("input ")})
+
+    def seen_earlier(self, part: str) -> Leaves:
+        return self.extremes.get(part, {})
 
 
 @dataclass
@@ -10643,7 +12343,7 @@ class LaterCall(History):
 
 # ---- From a probe to the variants, the draw and the calls of its trial.
 SHAKES: dict[str, Scope] = {"shaken": {}, "signed": {"flips": True}, "small": {"scale": 0.01}}
-CALL_KINDS = ("refilled", "kept", "after_others", "after_itself", "after_sizes")
+CALL_KINDS = ("refilled", "kept", "after_others", "after_itself", "after_sizes", "repeated")
 
 
 def shaking_of(probe: Probe) -> Scope | None:
@@ -10680,17 +12380,24 @@ class Stager:
         amounts = amounts_of(probe)
         if not amounts.keys() & CALL_KINDS:
             return History()
+        if "repeated" in amounts:
+            return RepeatedCalls([draw] * (amounts["repeated"] - 1))
         other = self.space.twisted(first, probe, later=1)[0]
+        if is_same_tree(other.given(), draw.given()):
+            other = other.unseen(TRIAL_STRIDE)[0]
         if "refilled" in amounts:
             return Refilling([other])
         if "kept" in amounts:
             return LaterCall(later=other, count=amounts["kept"] or 1)
         earlier = [other] * amounts.get("after_others", 0) + [draw] * amounts.get("after_itself", 0)
         for given in amounts.get("after_sizes", ()):
-            params = params_of(probe) | given
+            params = params_of(probe) | {k: v for k, v in given.items() if k not in first.inputs}
             resized = self.first_draw(self.sizes.case_with(params), params, anew=False)
-            earlier.append(self.space.twisted(resized, probe, later=1)[0])
-        return EarlierCalls(earlier)
+            resized = self.space.twisted(resized, probe, later=1)[0]
+            scalars = {name: given[name] for name in given.keys() & first.inputs.keys()}
+            earlier.append(replace(resized, inputs=resized.inputs | scalars))
+        names = {name for given in amounts.get("after_sizes", ()) for name in given}
+        return EarlierCalls(earlier, may_be_refused=not self.sizes.own.keys() >= names)
 
     def stage(self, probe: Probe, anew: bool = False) -> Stage:
         """With `anew`, other params give the model and `let` that a run with them would."""
@@ -10728,6 +12435,8 @@ class Outcome:
     metrics: EquivalenceMetrics = field(default_factory=lambda: EquivalenceMetrics())
     has_raised: bool = False
     has_crashed: bool = False
+    covered: list[Coverage] = field(default_factory=list)
+    is_varied: bool = True  # Whether anything differed from the spec's own case.
 
 
 def nonfinite_in(seen: Observation) -> set[tuple[str, str, bool]]:
@@ -10754,7 +12463,9 @@ class ProbeRunner:
         """`ignored` holds the parts of equivalence that are known to fail."""
         self.own = self.shared = sides
         self.check, self.stager, self.ignored = replace(check, equal_nan=True), stager, ignored
-        has_gradients = check.wants_gradients(sides) and "gradients" not in ignored
+        has_gradients = (
+            check.wants_gradients(sides) and "gradients" not in ignored and not sides.is_lossy
+        )
         self.modes = [False, True] if has_gradients else [False]
         self.is_costly = any(s.backend.name != "eager" for s in (sides.baseline, sides.variant))
         # On the spec's own inputs: the size of each result, and those that are not finite.
@@ -10793,7 +12504,9 @@ class ProbeRunner:
             return None
         if found.status == Status.FAIL and self.excuses(judge, seen, found, probe):
             found.mark(Status.INCONCLUSIVE, f"rounding can explain it: {found.reason}")
-        return Outcome(found.status, found.reason or "", judge.part, found.metrics)
+        return Outcome(
+            found.status, found.reason or "", judge.part, found.metrics, covered=[found.covered]
+        )
 
     def compare(self, sides: Sides, stage: Stage, probe: Probe, backward: bool) -> list[Outcome]:
         part = "gradients" if backward else "output"
@@ -10818,10 +12531,27 @@ class ProbeRunner:
         except FAILURES as error:
             is_crash = isinstance(error, Crash)
             return [Outcome(Status.FAIL, explain(error), part, {}, True, is_crash)]
+        if names := sides.variant.weights.unshaken:
+            return [Outcome(Status.INCONCLUSIVE, f"it has no match for {names[0]} to shake")]
         for one in (first, seen):
             forget_idle_strides(one)
         judges = (Judge(sides, reference, part, options) for part in seen.values)
         return list(filter(None, (self.weigh(judge, seen, probe) for judge in judges)))
+
+    def is_varied(self, probe: Probe, stage: Stage, sides: Sides) -> bool:
+        """A redraw or a shake may leave all as it was, as with an item of `data`."""
+        kinds, own = amounts_of(probe).keys(), self.own.lineup.case.draw()
+        if kinds & {PARAM, "strided", *LAYOUTS, *CALL_KINDS}:
+            return True
+        if not kinds & REBUILDING:
+            return not is_same_tree(stage.draw.given(), own.given())
+        if kinds & SHAKES.keys():  # Which are tried only where there are constants.
+            return True
+        weights = []
+        for lineup in (self.own.lineup, sides.lineup):
+            (baseline := lineup.prepared(sides.first)).initial.restore()
+            weights.append(tensors_in([baseline.weights.copied_state(), lineup.case.draw().values]))
+        return not is_same_tree(*weights)
 
     def outcomes(self, probe: Probe, anew: bool) -> list[Outcome]:
         supervisor, sides = self.own.lineup.session.supervisor, self.shared
@@ -10835,6 +12565,9 @@ class ProbeRunner:
                 found += self.compare(sides, stage, probe, backward)
                 if any(outcome.status == Status.FAIL for outcome in found):
                     break
+            is_varied = self.is_varied(probe, stage, sides)
+            for outcome in found:
+                outcome.is_varied = is_varied
             stage.case.outcomes.known.clear()
         return found
 
@@ -10850,7 +12583,8 @@ class ProbeRunner:
             gc.collect()
         order = [Status.FAIL, Status.INCONCLUSIVE, Status.PASS, Status.SKIPPED]
         nothing = Outcome(Status.INCONCLUSIVE, "neither side returned or changed anything")
-        return min(found, key=lambda outcome: order.index(outcome.status), default=nothing)
+        gravest = min(found, key=lambda outcome: order.index(outcome.status), default=nothing)
+        return replace(gravest, covered=[one for outcome in found for one in outcome.covered])
 
 
 # ---- From a probe that fails to the simplest that fails alike.
@@ -10989,8 +12723,8 @@ class Shrinker:
 
 # ---- One variant's search, part by part.
 # The trials of each part, and those of a variant that would compile for each.
-TRIALS = {"values": 160, "sizes": 80, "layouts": 40, "weights": 8, "calls": 24}
-COSTLY_TRIALS = {"values": 4, "sizes": 4, "layouts": 4, "weights": 2, "calls": 6}
+TRIALS = {"values": 160, "sizes": 80, "layouts": 40, "weights": 8, "calls": 28}
+COSTLY_TRIALS = {"values": 4, "sizes": 4, "layouts": 4, "weights": 2, "calls": 9}
 FEWEST_SOUND = 0.1  # A share of the trials.
 MOST_MISHAPS = 3  # Failures that did not recur, and crashes of the baseline.
 
@@ -11002,6 +12736,15 @@ class StressMetrics(EquivalenceMetrics, total=False):
     compared: str
     replay: str
     cut_short: bool
+
+
+def joined(parts: list[Coverage], trials: int) -> Coverage:
+    return Coverage(
+        tensors=list(dict.fromkeys(path for one in parts for path in one.tensors)),
+        trials=trials,
+        phases=sorted({"forward", *(phase for one in parts if one.trials for phase in one.phases)}),
+        values=any(one.values for one in parts),
+    )
 
 
 def replay_flags(case: Case, result: Result, probe: Probe) -> str:
@@ -11059,7 +12802,7 @@ class Search:
                 raise Refusal(f"--replay: {spell_probe((change,))} does not fit; it suits {names}")
         found = self.runner.attempt(probe, anew=True)
         counts = StressMetrics(trials=1, set_aside=int(found.status == Status.INCONCLUSIVE))
-        result.metrics = counts
+        result.metrics, result.covered = counts, joined(found.covered, 1)
         if found.status == Status.FAIL:
             self.report(result, Counterexample(probe, found), counts)
         elif found.status != Status.PASS:
@@ -11067,6 +12810,7 @@ class Search:
 
     def run(self, result: Result, until: float) -> None:
         result.metrics = counts = StressMetrics(trials=0, set_aside=0)
+        covered, unvaried = list[Coverage](), 0
         why, mishaps, is_cut = "the budget ended first", list[str](), False
         for probe in self.probes(result.part):
             if len(mishaps) >= MOST_MISHAPS or (is_cut := time.monotonic() > until):
@@ -11086,38 +12830,69 @@ class Search:
                 mishaps.append("")
             if found.status != Status.PASS:
                 counts["set_aside"], why = counts["set_aside"] + 1, found.reason
+            elif not found.is_varied:
+                counts["set_aside"], unvaried = counts["set_aside"] + 1, unvaried + 1
+            else:
+                covered += found.covered
         tried, sound = counts["trials"], counts["trials"] - counts["set_aside"]
         result.summary = f"{tried} tried, {counts['set_aside']} set aside"
         if is_cut:
             counts["cut_short"] = True
             result.summary += ", cut short by the budget"
-        if any(mishaps):
+        result.covered = joined(covered, sound)
+        if unvaried == tried > 0 and result.part == "values":
+            hint = "list the inputs whose values may be changed under stress's `inputs`"
+            result.mark(Status.INCONCLUSIVE, f"every trial had the spec's own numbers; {hint}")
+        elif unvaried == tried > 0:
+            result.mark(Status.SKIPPED, f"the spec has nothing to vary in {result.part}")
+        elif is_cut and self.trials:
+            result.mark(
+                Status.INCONCLUSIVE, f"the budget ended after {tried} of {self.trials} trials"
+            )
+        elif any(mishaps):
             result.mark(Status.INCONCLUSIVE, next(filter(None, mishaps)))
         elif not sound or sound < FEWEST_SOUND * tried:
             result.mark(Status.INCONCLUSIVE, f"only {sound} of {tried} trials counted: {why}")
+        elif result.part == "values" and (names := self.plans.only_redrawn()):
+            result.details = [
+                f"only drawn again, unless listed under stress's `inputs`: {first_few(names)}"
+            ]
 
 
 # ---- The stress check.
 def known_to_fail(lineup: Lineup, name: str) -> set[str]:
     """The parts of equivalence that the variant's known failures excuse."""
-    found, known = set(), lineup.prepared(name).variant.known_failures
-    for part, status in lineup.agreement.statuses.get(name, {}).items():
-        if known and status.is_failure:
-            known.apply(lineup, result := Result(name, "equivalence", part, status), True)
-            found |= {part} if result.status == Status.XFAIL else set()
-    return found
+    own = (r for r in lineup.found if (r.variant, r.check) == (name, Equivalence.name))
+    return {result.part for result in own if result.status == Status.XFAIL}
 
 
 @dataclass
 class Stress(Check):
-    name, is_matrix = "stress", True
+    name, role = "stress", Role.PROOF
+    covers = (
+        Defect.VALUE,
+        Defect.GRADIENT,
+        Defect.BUFFER,
+        Defect.OVERWRITTEN_INPUT,
+        Defect.CACHED_RESULT,
+    )
+    is_matrix = replays = True
+    nothing_to_do = "there is no other variant to hold against it"
     space: Space = field(default_factory=Space)
-    parts: Sequence[str] = PARTS
+    parts: Sequence[str] = ()  # By default, all that apply.
     trials: int | None = None
     budget: float = 60
     vary: Scope = field(default_factory=dict)
     inputs: Sequence[str] = ()
     nonfinite: bool = False
+
+    def named_parts(self) -> Sequence[str]:
+        return self.parts
+
+    def for_live(self, inputs: Sequence[str], sizes: Sequence[str]) -> "Stress":
+        return replace(
+            self, space=Space(sizes=dict.fromkeys(sizes, 1)), inputs=self.inputs or inputs
+        )
 
     def stager(self, sides: Sides) -> Stager:
         space = replace(self.space, listed=self.inputs)
@@ -11131,9 +12906,7 @@ class Stress(Check):
 
     def search_for(self, lineup: Lineup, name: str) -> Search:
         if name == lineup.baseline:
-            raise Skip("there is no other variant to hold against it")
-        if lineup.is_lossy(name):
-            raise Skip("it is lossy, so `quality` judges it")
+            raise Skip(self.nothing_to_do)
         options, sides = lineup.options(self, name), Sides(lineup, lineup.baseline, name)
         if not 0 < options.budget < math.inf or (options.trials is not None and options.trials < 1):
             raise Refusal("budget and trials must be above 0")
@@ -11160,8 +12933,11 @@ class Stress(Check):
     def parts_of(self, search: Search) -> list[str]:
         """Those that apply."""
         sides, draw = search.runner.own, search.plans.sizes.case.draw()
-        applies = {part: next(search.plans.of(part), None) is not None for part in self.parts}
-        weights = tensors_in([sides.baseline.weights.everything(), draw.values])
+        applies = {
+            part: next(search.plans.of(part), None) is not None for part in self.parts or PARTS
+        }
+        derived = {k: v for k, v in draw.values.items() if k not in draw.item_names}
+        weights = tensors_in([sides.baseline.weights.everything(), derived])
         # A model that is built from the inputs may keep them by right.
         barred = {"weights": not weights, "calls": search.runner.stager.is_built_from_inputs}
         return [part for part in PARTS if applies.get(part) and not barred.get(part)]
@@ -11182,10 +12958,11 @@ class Stress(Check):
             chosen = None if replay is None else read_replay(replay)
             search = self.search_for(lineup, name)
             parts = self.parts_of(search)
-            if not (parts or chosen):
-                raise Skip(f"the spec has nothing to vary in {' or '.join(self.parts)}")
+            if not (parts or chosen or self.parts):
+                raise Skip(f"the spec has nothing to vary in {' or '.join(PARTS)}")
         except FAILURES as error:
-            yield Result(name, self.name, self.parts[0]).blame(error)
+            for part in self.parts or PARTS[:1]:
+                yield Result(name, self.name, part).blame(error)
             return
         if chosen:
             yield lineup.attempt(name, self, chosen[0], partial(search.replay, probe=chosen[1]))
@@ -11200,14 +12977,13 @@ class Stress(Check):
             result = lineup.attempt(name, self, part, fill)
             search.plans.has_failed |= result.status == Status.FAIL
             yield result
+        for part in [part for part in self.parts if part not in parts]:
+            told = f"the spec has nothing to vary in {part}"
+            yield Result(name, self.name, part).mark(Status.SKIPPED, told)
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
         for name in lineup.names[1:] if len(lineup.scenario.variants) > 1 else lineup.names:
-            for result in self.results_of(lineup, name):
-                if result.status == Status.FAIL:
-                    statuses = lineup.agreement.statuses.setdefault(name, {})
-                    statuses[f"{self.name}/{result.part}"] = result.status
-                yield result
+            yield from self.results_of(lineup, name)
 
 
 # ---- The throughput check: many callers at once, through torch.utils.ThroughputBenchmark.
@@ -11290,7 +13066,7 @@ class Load(TypedDict):
 
 @dataclass
 class Throughput(VariantCheck):
-    name, brings = "throughput", PROOFS
+    name, needs = "throughput", [Role.PROOF]
     callers: int | list[int] = 1
     warmup: int = 10
     repeats: int = 100
@@ -11334,9 +13110,19 @@ class Throughput(VariantCheck):
             for row in rows
         ]
         result.summary, result.details = lines[-1], lines if rows[1:] else []
-        for part, status in lineup.agreement.statuses.get(result.variant, {}).items():
-            if part != "gradients" and status.is_failure:
-                result.mark(Status.INCONCLUSIVE, f"equivalence/{part} did not hold")
+        result.covered.trials = trials
+        if result.variant != lineup.baseline:
+            self.hold_to_rules(lineup, result)
+
+    def hold_to_rules(self, lineup: Lineup, result: Result) -> None:
+        """A reader makes a ratio of two rates."""
+        rules = RatioRules.for_calls(lineup, [lineup.baseline, result.variant])
+        rules.noun = "verdict"
+        if objection := rules.objection(result.variant):
+            result.mark(*objection)
+        elif result.variant in rules.habits and rules.habits[result.variant].remembers:
+            told = "it is quicker on inputs that it has seen, and all callers repeat theirs"
+            result.mark(Status.INCONCLUSIVE, told)
 
 
 # ---- Counting the operations and the bytes of one call.
@@ -11627,20 +13413,23 @@ class Roofline(TimingOption):
 RATIO_METRICS = "speedup|_ratio$|^(verdict|p_value|checked)$"
 
 
-def sample_output(lineup: Lineup, name: str, draw: Draw) -> object:
-    """Also leaves the variant's model and inputs as one call does."""
-    prepared = lineup.prepared(name)
-    prepared.start(draw, compared=True)
-    with prepared.entered():
-        return Copier().tree(prepared.forward())
-
-
 def briefly(value: object) -> str:
     if isinstance(value, torch.Tensor) and value.numel() == 1:
         value = value.item()
     if is_score(value):
         return ", ".join(f"{key} {number:.6g}" for key, number in value.items())
     return f"{value:.6g}" if isinstance(value, float) else f"{' '.join(repr(value).split()):.200}"
+
+
+def truth_of(value: object) -> bool:
+    """These would be true whatever the work did."""
+    if callable(value):
+        raise Refusal("it gives a function, which is always true; call it")
+    if isinstance(value, (tuple, Iterator)):
+        raise Refusal("it gives several values, which are always true; use all() or `and`")
+    if isinstance(value, float) or (isinstance(value, torch.Tensor) and value.is_floating_point()):
+        raise Refusal(f"it gives a number, {briefly(value)}; compare that with a limit")
+    return bool(value)
 
 
 @dataclass
@@ -11657,45 +13446,34 @@ class Assertions:
         taking = self.about(names).tests
         return Assertions({k: test for k, test in self.tests.items() if k not in taking})
 
-    def is_for_others(self, lineup: Lineup, result: Result) -> bool:
-        """The baseline has no ratio to itself, so an assertion on one must reach someone else."""
-        own = lineup.prepared(lineup.baseline).variant.checks.get(result.check, {})
-        return len(lineup.scenario.variants) > 1 and "asserts" not in own
+    def names(self) -> list[str]:
+        return [f"assert {text}" for text in self.tests]
 
-    def scope(self, lineup: Lineup, result: Result, draw: Draw) -> Scope:
-        found = dict(result.metrics)
-        if "expected" in self.needs():
-            with contextlib.suppress(*FAILURES):
-                found["expected"] = sample_output(lineup, lineup.baseline, draw)
-        if self.needs() & {"output", "model", *draw.inputs}:
-            found["output"] = sample_output(lineup, result.variant, draw)
-        return lineup.scope(result.variant) | found
+    def hold(self, scope: Scope) -> bool:
+        self.apply(result := Result("", "", ""), scope, False, False)
+        return result.status == Status.PASS
 
-    def apply(self, lineup: Lineup, result: Result, draw: Draw) -> None:
+    def apply(self, result: Result, scope: Scope, has_no_ratio: bool, is_excused: bool) -> None:
         compared: list[object] = []
 
         def noted(value: object) -> object:
             compared[:] = *compared[-1:], value  # The last pair is the one that decided.
             return value
 
-        scope = {"noted": noted} | self.scope(lineup, result, draw)
+        scope = {"noted": noted} | scope
         for text, test in self.tests.items():
             if missing := [need for need in wanted(test) if need not in scope]:
-                is_ratio = all(re.search(RATIO_METRICS, need) for need in missing)
-                is_baseline = is_ratio and result.variant == lineup.baseline
-                if result.status == Status.PASS and not (
-                    is_baseline and self.is_for_others(lineup, result)
-                ):
-                    hint = f"; {NEEDS_A_RIVAL}" if is_baseline and not result.environment else ""
-                    result.mark(
-                        Status.INCONCLUSIVE, f"assert {text}: there is no {missing[0]}{hint}"
-                    )
+                is_ratio = has_no_ratio and all(re.search(RATIO_METRICS, need) for need in missing)
+                if result.status == Status.PASS and not (is_ratio and is_excused):
+                    hint = f"; {NEEDS_A_RIVAL}" if is_ratio and not result.environment else ""
+                    told = f"assert {text}: there is no {missing[0]}{hint}"
+                    result.mark(Status.INCONCLUSIVE, told)
                 continue
+            if (name := f"assert {text}") not in result.covered.demands:
+                result.covered.demands.append(name)
             compared.clear()
             try:
-                if callable(value := evaluate(test, scope)):
-                    raise Refusal("it gives a function, which is always true; call it")
-                held = bool(value)
+                held = truth_of(evaluate(test, scope))
             except FAILURES as error:
                 result.mark(Status.ERROR, f"assert {text}: {explain(error)}")
                 return
@@ -11712,6 +13490,9 @@ class Assertions:
 
 
 # ---- The spec's `data`: items that are read as they are needed.
+FINGERPRINTED, FINGERPRINT_SIZE = 16, 4096  # The first items of a pass, and elements of each.
+
+
 def items_of(name: str, source: Any) -> Iterator[object]:
     if isinstance(source, (str, bytes, os.PathLike)):
         hint = "for a file's lines, add .read_text().splitlines()"
@@ -11724,19 +13505,64 @@ def items_of(name: str, source: Any) -> Iterator[object]:
     return (source[index] for index in range(len(source)))
 
 
+def has_length(source: Any) -> bool:
+    with contextlib.suppress(TypeError):  # A DataLoader asks its dataset.
+        return len(source) >= 0
+    return False
+
+
+def fingerprint_of(item: object) -> int:
+    def content(leaf: Any) -> object:
+        if torch.is_tensor(leaf):
+            return leaf.flatten()[:FINGERPRINT_SIZE].tolist() if is_plain(leaf) else None
+        if hasattr(leaf, "tobytes"):
+            return leaf.tobytes()[: 8 * FINGERPRINT_SIZE]
+        return leaf if type(leaf) in ATOMS else None
+
+    return zlib.crc32(ascii([content(leaf) for leaf in leaves(item).values()]).encode())
+
+
 @dataclass
 class Data:
     make: Formula
+    has_length: bool = True
+    earlier: Scope = field(default_factory=dict)  # The last pass's sources.
+    fingerprints: dict[object, int] = field(default_factory=dict)
 
-    def items(self, seed: int, scope: Scope) -> Iterator[Scope]:
+    def refuse_spent(self, name: str) -> NoReturn:
+        hint = "keep its items with list(...) where it is made, or make it in this expression"
+        raise Refusal(
+            f"data `{name}` can be gone through only once, so items would be lost; {hint}"
+        )
+
+    def sources(self, scope: Scope) -> Scope:
+        made = dict(evaluate(self.make, scope))
+        for name, source in made.items():
+            if isinstance(source, Iterator) and source is self.earlier.get(name):
+                self.refuse_spent(name)
+        self.earlier = {k: source for k, source in made.items() if isinstance(source, Iterator)}
+        self.has_length = any(map(has_length, made.values()))
+        return made
+
+    def items(self, seed: int, params: Scope, scope: Scope) -> Iterator[Scope]:
         """One pass, the same each time, whatever is drawn between its items."""
         seed_all(seed + DATA_OFFSET)
-        sources = {name: items_of(name, made) for name, made in evaluate(self.make, scope).items()}
-        state, end = torch.get_rng_state(), object()
+        made = self.sources(scope)
+        sources = {name: items_of(name, source) for name, source in made.items()}
+        go_on, end = saved_random_state(), object()
         for count in itertools.count():
-            torch.set_rng_state(state)
+            go_on()
             item = {name: next(source, end) for name, source in sources.items()}
-            state, ended = torch.get_rng_state(), [name for name in item if item[name] is end]
+            go_on, ended = saved_random_state(), [name for name in item if item[name] is end]
+            # A new iterator over a spent one, as in enumerate(stream), shows only by its items.
+            for name in made if count < FINGERPRINTED else ():
+                if not has_length(made[name]):
+                    found = fingerprint_of(item[name]) if name not in ended else -1
+                    if (
+                        self.fingerprints.setdefault((name, count, seed, repr(params)), found)
+                        != found
+                    ):
+                        self.refuse_spent(name)
             if ended and not count:
                 raise Refusal(f"data `{ended[0]}` has no items; is its file empty?")
             if len(ended) == len(item):
@@ -11754,7 +13580,7 @@ class Data:
 class KnownFailures:
     entries: Sequence[Scope]  # Each has a reason, and may have a part and a `when`.
 
-    def apply(self, lineup: Lineup, result: Result, is_loaded: bool) -> None:
+    def apply(self, result: Result, scope: Callable[[], Scope], is_loaded: bool) -> None:
         if not (result.status == Status.PASS or result.status.is_failure):
             return
         for entry in self.entries:
@@ -11764,7 +13590,7 @@ class KnownFailures:
                 continue  # Code that does not load is another fault than that part's.
             try:
                 if callable(when := entry.get("when", True)):
-                    when = bool(evaluate(when, lineup.case.scope(result.variant)))
+                    when = bool(evaluate(when, scope()))
             except FAILURES as error:
                 result.mark(Status.ERROR, f"in known_failures: {explain(error)}")
                 return
@@ -11835,12 +13661,12 @@ class OwnInputs:
 class InOrder(ByName):
     """Parameters with parameters and buffers with buffers, as they were declared."""
 
-    def values_for(self, prepared: Prepared, theirs: Tensors) -> Tensors:
+    def values_for(self, prepared: Prepared, theirs: Tensors, tied: dict[str, str]) -> Tensors:
         def names_in(side: Tensors, are_parameters: bool) -> list[str]:
             kinds = {k: isinstance(v, torch.nn.Parameter) for k, v in side.items()}
             return [k for k in side if side[k].numel() and kinds[k] == are_parameters]
 
-        sides = theirs, prepared.weights.state()
+        sides = theirs, prepared.weights.copied_state()
         pairs = dict(zip(*(names_in(side, True) for side in sides), strict=False))
         buffers = [names_in(side, False) for side in sides]
         if len(buffers[0]) == len(buffers[1]):
@@ -11860,13 +13686,15 @@ class Rearranged(ByName):
     def needs(self) -> set[str]:
         return set(wanted(self.arrange))
 
-    def values_for(self, prepared: Prepared, theirs: Tensors) -> Tensors:
+    def values_for(self, prepared: Prepared, theirs: Tensors, tied: dict[str, str]) -> Tensors:
         def rearrange(named: Tensors) -> Tensors:
+            named = named | {name: named[first] for name, first in tied.items() if first in named}
             with torch.no_grad():
                 found = evaluate(self.arrange, prepared.scope | {"baseline": named})
             if not isinstance(found, dict):
                 raise Refusal(f"weights must give a dict, not {type(found).__name__}")
-            return found
+            own_tied = prepared.weights.tied_names()
+            return {own_tied.get(name) or name: value for name, value in found.items()}
 
         def filled(value: float, names: Tensors) -> Tensors:
             """With `value` in these tensors, and zeros in the rest."""
@@ -11887,7 +13715,7 @@ class Rearranged(ByName):
             is_moved = (low[name] == -3) & (high[name] == 5)
             if not (is_moved | (low[name] == high[name])).all():
                 raise Refusal(f"weights may only rearrange values, but it computes {name}")
-        ours = prepared.weights.state()
+        ours = prepared.weights.copied_state()
         if strangers := low.keys() - ours.keys():
             raise Refusal(f"weights names {min(strangers)}, but the model has {list(ours)}")
         prepared.weights.translate = translate
@@ -11956,7 +13784,7 @@ def make_parser(scenario: Scenario) -> argparse.ArgumentParser:
     add("--seed", type=bounded(int, -1), help="draw from this seed instead")
     add("--repeats", type=bounded(int, 0), help="time this many calls of each variant")
     add("--budget", type=bounded(float, 0), help="seconds of timing for each variant")
-    if "stress" in checks.split():
+    if any(check.replays for check in scenario.checks):
         add("--replay", metavar="TEXT", help="in place of a search, try this counterexample")
     add("--alone", help=argparse.SUPPRESS)
     add("--json", metavar="FILE", help="save the results")
@@ -12030,22 +13858,26 @@ def speedup_cell(metrics: dict[str, Any], name: str) -> str:
 
 def cells_from(record: Record) -> dict[str, list[str]]:
     metrics: dict[str, Any] = dict(record["metrics"])
-    check, cells = record["check"], collections.defaultdict(list)
+    check, role, cells = record["check"], record.get("role"), collections.defaultdict(list)
     phase = f"{record['part']} " if record["part"] not in ("forward", "step", check) else ""
     for name, score in metrics.items():
         if is_score(score):
             cells["quality"].append(f"{name} {format_value(float(score['mean']))}")
     if (
-        check == "equivalence"
-        and "max_error" in metrics
+        "max_error" in metrics
+        and not record.get("matrix")
         and (record["part"] == "output" or record["status"] != Status.PASS)
         and "error" in record.get("summary", "")
     ):
         part = "" if record["part"] == "output" else f" in {record['part']}"
         cells["error"].append(f"max error {float(metrics['max_error']):.2g}{part}")
-    if check == "quality" and metrics.get("checked") is False:
+    if (
+        metrics.get("checked") is False
+        and "tokens_per_second" not in metrics
+        and role == Role.PROOF
+    ):
         cells["quality"].append("unchecked")
-    if check == "timing" and "seconds" in metrics:
+    if role == Role.SPEED and "seconds" in metrics:
         cells["time"].append(phase + format_seconds(metrics["seconds"]))
     if "tokens_per_second" in metrics:
         cells["time"].append(f"{metrics['tokens_per_second']:.3g} tokens/s")
@@ -12090,16 +13922,17 @@ class ClosingTable:
         self.cases: dict[str, dict[str, VariantRow]] = {}
         self.checks: set[str] = set()
         self.choices: list[str] = []
+        self.has_sizes = False
         self.devices: set[str] = set()
         for record in records:
             self.add(record)
 
     def add(self, record: Record) -> None:
-        if record.get("absent_device") or record["check"] in ("explain", "load"):
+        if record.get("absent_device") or record.get("role") in (Role.ADVICE, None):
             return
         self.devices.add(device := record.get("requested_device", record["device"]))
         own = self.cases.setdefault(f"{format_pairs(record['case'])} on {device}".strip(), {})
-        if record["check"] == "choose":
+        if record["role"] == Role.CHOICE:
             self.choices.append(record.get("summary") or f"none: {record['reason']}".split("\n")[0])
             chosen: Any = record["metrics"].get("chosen", [])
             for name in chosen:
@@ -12108,7 +13941,8 @@ class ClosingTable:
             return
         row = own.setdefault(subject_of(record), VariantRow())
         self.checks.add(record["check"])
-        row.is_compared |= record["check"] in ("equivalence", "stress", "quality")
+        row.is_compared |= record["role"] == Role.PROOF and not record.get("baseline")
+        self.has_sizes |= not record["metrics"].keys().isdisjoint(SIZES)
         if GRAVEST.index(record["status"]) < GRAVEST.index(row.status):
             row.status, row.culprit = record["status"], record["check"]
         for head, cells in cells_from(record).items():
@@ -12149,22 +13983,39 @@ class ClosingTable:
             for title, case in self.cases.items():
                 title = title.rpartition("on ")[0].strip() if len(self.devices) == 1 else title
                 title = title if len(self.cases) > 1 else ""
-                # The baseline has no result of equivalence, and so comes late.
+                # The baseline may have no result of a proof, and so come late.
                 order = sorted(case, key=lambda name: case[name].is_compared)
                 rows += [[title, name, *case[name].row()] for name in order]
         kept = [index for index in range(len(HEADS)) if any(row[index] for row in rows)]
         return [[row[index] for index in kept] for row in [list(HEADS), *rows]]
 
     def notes(self) -> list[str]:
-        notes = [PEAK_NOTE] if "memory" in self.checks and len(self.cases) <= MOST_CASES else []
+        notes = [PEAK_NOTE] if self.has_sizes and len(self.cases) <= MOST_CASES else []
         return notes + [f"choice: {choice}" for choice in self.choices if len(self.choices) == 1]
 
     def show(self) -> None:
         if rows := self.rows():
             print_rows(rows)
             for note in self.notes():
-                print(f"\n{note}")
+                print_prose(f"\n{note}")
             sys.stdout.flush()
+
+
+# ---- The lines that end a run. Needs no torch.
+def hint_for(record: Record, spec: str) -> str | None:
+    """The command that tells where a difference is made. `spec` is the path, if it is known."""
+    is_difference = record["status"] == Status.FAIL and "path" in record["metrics"]
+    if not (spec and is_difference) or "against" in record or "compared" in record["metrics"]:
+        return None
+    command = shlex.join(["specgen", "explain", spec, "--variant", record["variant"]])
+    return f"to find where the difference is made: {command}"
+
+
+def print_ending(account: Account, conclusion: Conclusion, hint: str | None) -> None:
+    print()
+    for note in account.notes():
+        print_prose(note)
+    print(*filter(None, [hint, conclusion.line]), sep="\n", flush=True)
 
 
 # ---- The record of what a run ran on.
@@ -12203,62 +14054,6 @@ def describe_machine(modules: list[str]) -> Scope:
     }
 
 
-# ---- From all results to the last line and the exit code. Needs no torch.
-NEEDS_NO_PASS = {"explain"}  # It has nothing to say of variants that agree and are as fast.
-
-
-def explain_hint(record: Record, spec: str) -> str | None:
-    """The command that tells where a difference is made."""
-    is_difference = record["status"] == Status.FAIL and "path" in record["metrics"]
-    if not (spec and is_difference) or "against" in record or "compared" in record["metrics"]:
-        return None
-    return shlex.join(["specgen", "explain", spec, "--variant", record["variant"]])
-
-
-def is_proof(record: Record, variants: Sequence[str]) -> bool:
-    """The baseline alone cannot satisfy equivalence, unless there is no other variant."""
-    is_alone = record["check"] == "equivalence" and record["variant"] == variants[0]
-    is_alone = is_alone and "against" not in record and len(variants) > 1
-    return record["status"] in (Status.PASS, Status.XFAIL) and not is_alone
-
-
-class Tally:
-    def __init__(self) -> None:
-        self.counts: collections.Counter[Status] = collections.Counter()
-        self.absences: dict[str, str | None] = {}  # Each is told once, and not counted.
-        self.is_unchecked = False
-        self.hint: str | None = None
-
-    def add(self, record: Record, spec: str = "") -> None:
-        """`spec` is the path of one that does not explain its own failures."""
-        self.hint = self.hint or explain_hint(record, spec)
-        if record.get("absent_device"):
-            self.absences.setdefault(record["device"], record["reason"])
-        else:
-            self.counts[record["status"]] += 1
-        self.is_unchecked |= record["metrics"].get("checked") is False
-
-    def conclude(self, unproven: set[str], strict: bool) -> tuple[int, str]:
-        """The exit code, and the lines that end a run."""
-        doubts = self.absences or self.counts.keys() & {Status.SKIPPED, Status.INCONCLUSIVE}
-        code, meaning = 0, "OK"
-        if any(status.is_failure for status in self.counts):
-            code, meaning = 1, "FAILED"
-        elif strict and doubts:
-            code, meaning = 1, "FAILED under --strict"
-        elif unproven := unproven - NEEDS_NO_PASS:
-            code, meaning = (3, f"NOT PROVEN (nothing passed {', '.join(sorted(unproven))})")
-        lines = [f"skipped {device}: {why}" for device, why in self.absences.items()]
-        if self.is_unchecked:
-            lines.append(
-                "unchecked: no `equivalence` check, or assertion on `quality`, showed that these agree"
-            )
-        if self.hint:
-            lines.append(f"to find where the difference is made: {self.hint}")
-        counted = ", ".join(f"{n} {status}" for status, n in self.counts.most_common())
-        return code, "\n".join(["", *lines, f"{meaning}: {counted or 'no results'}"])
-
-
 # ---- Running every case.
 LONGEST_REASON = 2000
 
@@ -12275,13 +14070,12 @@ def record_of(case: Case, result: Result) -> Record:
             record["absent_device"], result.reason = True, str(absence)
     if result.reason and len(result.reason) > LONGEST_REASON:  # Its end names the user's line.
         result.reason = f"{result.reason[: LONGEST_REASON - 305]} ... {result.reason[-300:]}"
-    left_out = ["details"] if result.environment else ["details", "environment"]
-    record |= {k: v for k, v in vars(result).items() if k not in left_out}
-    return cast(Record, record)
+    return cast(Record, record) | result.record()
 
 
 def forget_case(case: Case) -> None:
     case.outcomes.known.clear()
+    case.session.surroundings.end_case()
     if "torch._dynamo" in sys.modules:
         # Or a later case would meet Dynamo's recompile limit, and run eagerly.
         torch.compiler.reset()
@@ -12302,17 +14096,19 @@ def load_and_describe(session: Session) -> Scope:
     facts += [f"{found['cpu']} ({found['instruction_set']})", *found["gpus"]]
     if not callable(seed):
         facts.append(f"seed {seed}")
-    print(f"{session.scenario.name}: {', '.join(facts)}", flush=True)
+    print_prose(f"{session.scenario.name}: {', '.join(facts)}", is_always_wrapped=True)
     return found
 
 
 class Run:
     """Prints and saves the results. `specgen run` has a subclass that sends them on."""
 
-    def __init__(self, session: Session, checks: Sequence[Check]) -> None:
-        self.session, self.checks = session, checks
-        self.unproven = set(session.flags.check or [check.name for check in checks])
-        self.tally, self.summary, self.answer = Tally(), SweepSummary(), ClosingTable()
+    def __init__(self, session: Session) -> None:
+        self.session, scenario = session, session.scenario
+        self.checks = [check for check in scenario.checks if isinstance(check, Check)]
+        self.choice = [scenario.choose] if isinstance(scenario.choose, Check) else []
+        self.account, self.summary, self.table = Account(), SweepSummary(), ClosingTable()
+        self.hint: str | None = None
         self.file: ResultFile | None = None
 
     def open(self, cases: list[Case]) -> list[Case]:
@@ -12330,31 +14126,35 @@ class Run:
         if self.file:
             self.file.add(record)
         self.summary.add(record)
-        self.answer.add(record)
-        is_explained = any(check.name == "explain" for check in self.checks)
-        self.tally.add(record, "" if is_explained else self.session.scenario.spec)
-        if is_proof(record, self.session.scenario.exact_names()):
-            self.unproven.discard(record["check"])
+        self.table.add(record)
+        self.account.add(record)
+        if not any(check.role == Role.ADVICE for check in self.checks):
+            self.hint = self.hint or hint_for(record, self.session.scenario.spec)
 
-    def run_case(self, case: Case, title: str) -> None:
-        lineup, shown, matrix = Lineup(case), list[Result](), list[Result]()
-        for check in filter(None, [*self.session.chosen(self.checks), case.scenario.choose]):
+    def run_checks(self, case: Case, title: str) -> list[Result]:
+        """Gives the results that are to be shown."""
+        lineup, shown = Lineup(case), list[Result]()
+        for check in [*self.session.chosen(self.checks), *self.choice]:
             show_progress(f"{title}: {check.name}")
             for result in self.results(lineup, check):
                 self.keep(lineup, record := record_of(case, result))
                 if not record.get("absent_device"):
-                    (matrix if check.is_matrix else shown).append(result)
-        print_table(f"{format_pairs(case.values)} on {case.device}".strip(), shown, matrix)
+                    shown.append(result)
+        return shown
+
+    def run_case(self, case: Case, title: str) -> None:
+        shown = self.run_checks(case, title)
+        print_table(f"{format_pairs(case.values)} on {case.device}".strip(), shown)
 
     def close(self) -> int:
-        code, told = self.tally.conclude(self.unproven, self.session.flags.strict)
+        conclusion = self.account.conclude(self.session.flags.strict)
         if self.file:
-            self.file.finish(self.summary.rows(), code, told)
+            self.file.finish(self.summary.rows(), conclusion)
         for line in self.summary.lines():
-            print(line)
-        self.answer.show()
-        print(told)
-        return code
+            print_prose(line)
+        self.table.show()
+        print_ending(self.account, conclusion, self.hint)
+        return conclusion.exit_code
 
 
 def list_cases(session: Session, cases: list[Case], checks: list[str]) -> None:
@@ -12416,7 +14216,7 @@ def tidy_output() -> Iterator[None]:
 
 
 def main(scenario: Scenario, words: Sequence[str]) -> int:
-    run = Run(Session(scenario, read_flags(scenario, words)), scenario.checks)
+    run = Run(Session(scenario, read_flags(scenario, words)))
     try:
         with tidy_output():
             return run_cases(run)
@@ -12575,6 +14375,7 @@ class MasterWeights:
             )
             if isinstance(tensor, torch.nn.Parameter):
                 cast = torch.nn.Parameter(cast, tensor.requires_grad)
+            copy_hooks(tensor, cast)
             memo.setdefault(id(tensor), cast)
         # _apply lets a recurrent layer flatten its new weights.
         self.half_model = copy.deepcopy(model, memo)._apply(lambda tensor: tensor)
@@ -12684,7 +14485,7 @@ class OptimizerTrainer(Trainer):
 
     def as_argument(self, name: str) -> object:
         """A half-precision model gets half inputs, while the loss keeps its targets whole."""
-        value, kept = self.scope[name], [*self.draw.scenario.keep_dtype, *self.weights.modules]
+        value, kept = self.scope[name], [*self.draw.recipe.keep_dtype, *self.weights.modules]
         if self.has_half_model and name not in kept and tensors_in(value):
             return Copier(dtype=self.half).tree(value)
         return value

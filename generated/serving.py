@@ -99,13 +99,30 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[0] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/serving.yaml"
     )
 sys.path.insert(0, str(HARNESS.parent))
-from _harness import Assertions, Equivalence, Scenario, ScriptBackend, Throughput, Variant, main
+from _harness import (
+    Assertions,
+    Equivalence,
+    Scenario,
+    ScriptBackend,
+    Throughput,
+    Variant,
+    main,
+    map_lines,
+)
+
+
+map_lines(
+    __file__,
+    {
+        "serving.yaml": "29:8 34:8 35:14 38:0 45:18 47:0 51:20 52:0 55:21 56:0 77:28 78:0 81:32 82:0 84:34 85:34 86:34 87:0"
+    },
+)
 
 if __name__ == "__main__":
     sys.exit(main(scenario(), sys.argv[1:]))

@@ -239,7 +239,15 @@ import types
 import uuid
 import warnings
 import zlib
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from collections.abc import (
+    Callable,
+    Coroutine,
+    Iterable,
+    Iterator,
+    Mapping,
+    MutableMapping,
+    Sequence,
+)
 from concurrent.futures import Future
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property, partial
@@ -258,6 +266,7 @@ LIBRARIES = re.compile(rf"^<|^{re.escape(os.path.dirname(os.__file__))}|\b(site|
 COLOURS = re.compile(r"\x1b\[[\d;]*m")
 # A stray sys.exit(0) in a variant must not end the run as a success.
 FAILURES = (Exception, SystemExit)
+LINE_MAPS: dict[str, dict[str, list[tuple[int, int]]]] = {}
 
 
 class Skip(Exception):
@@ -288,6 +297,23 @@ def is_users(frame: types.FrameType, line: int) -> bool:
     return not (is_library or is_specgens(frame, line))
 
 
+def map_lines(script: str, runs: dict[str, str]) -> None:
+    """Tells where a script's lines stand in the spec. `21:6` holds from 21 on, until `25:0`."""
+    LINE_MAPS[script] = {
+        file: [(int(word.partition(":")[0]), int(word.partition(":")[2])) for word in text.split()]
+        for file, text in runs.items()
+    }
+
+
+def source_of(file: str, line: int) -> str:
+    """As the user would look it up."""
+    for source, runs in LINE_MAPS.get(file, {}).items():
+        start, first = max((run for run in runs if run[0] <= line), default=(0, 0))
+        if first:
+            return f"{source}:{first + line - start}"
+    return f"{os.path.basename(file)}:{line}"
+
+
 def explain(error: BaseException) -> str:
     """The error, and the last line that it passed in the file that was called."""
     if isinstance(error, (Skip, Refusal)):
@@ -298,8 +324,7 @@ def explain(error: BaseException) -> str:
     own = traceback.StackSummary.extract(step for step in steps if is_users(*step))
     for frame in reversed(own):
         if frame.filename == own[0].filename:
-            name = os.path.basename(frame.filename)
-            return f"{text}\n{name}:{frame.lineno}: {frame.line}"
+            return f"{text}\n{source_of(frame.filename, frame.lineno or 0)}: {frame.line}"
     return text
 
 
@@ -336,11 +361,350 @@ def skip_if_absent(error: BaseException, modules: dict[str, str]) -> BaseExcepti
     return error
 
 
+# ---- The user's values by name, and the functions that ask for them.
+Scope = dict[str, Any]
+Formula = Callable[..., Any]  # It takes the names in scope that it needs.
+
+
+def wanted(formula: Formula) -> tuple[str, ...]:
+    return tuple(inspect.signature(formula).parameters)
+
+
+def evaluate(value: object, scope: Scope) -> Any:
+    """Data is itself; a function is called with the names that it asks for."""
+    return value(*[scope[name] for name in wanted(value)]) if callable(value) else value
+
+
+# ---- A result, and the form in which it is stored. Needs no torch.
+NEEDS_A_RIVAL = "a ratio needs a later variant, or a commit as in `specgen run --against main`"
+MOST_NAMED = 32  # Of the tensors that a result covered, in its file.
+OPTIONAL_FIELDS = ("environment", "gate", "baseline", "matrix")
+
+
+class Status(str, enum.Enum):
+    PASS = "pass"
+    FAIL = "fail"
+    ERROR = "error"
+    SKIPPED = "skipped"
+    INCONCLUSIVE = "inconclusive"
+    XFAIL = "xfail"
+
+    __str__ = str.__str__
+
+    @property
+    def is_failure(self) -> bool:
+        return self in (Status.FAIL, Status.ERROR)
+
+    @property
+    def is_decided(self) -> bool:
+        return self not in (Status.SKIPPED, Status.INCONCLUSIVE)
+
+    @staticmethod
+    def of(error: BaseException) -> "Status":
+        if isinstance(error, Limit):
+            return Status.INCONCLUSIVE
+        return Status.SKIPPED if isinstance(error, Skip) else Status.ERROR
+
+
+class Role(str, enum.Enum):
+    """What a check's results are for. Checks run in this order."""
+
+    PROOF = "proof"  # Holds variants against the baseline. A failure withholds their ratios.
+    SPEED = "speed"  # Times each phase in pairs.
+    MEASURE = "measure"
+    ADVICE = "advice"  # Speaks of other results, and may have nothing to say.
+    CHOICE = "choice"
+
+    __str__ = str.__str__
+
+
+@dataclass
+class Coverage:
+    """What one result really looked at."""
+
+    tensors: list[str] = field(default_factory=list)  # By their paths.
+    items: int = 0  # Of the spec's data.
+    trials: int = 0  # Sets of inputs that counted.
+    phases: list[str] = field(default_factory=lambda: ["forward"])
+    values: bool = False  # Whether it judged all of their values, and not their form alone.
+    demands: list[str] = field(default_factory=list)  # The assertions and gates that it tested.
+
+
+@dataclass
+class Result:
+    variant: str
+    check: str
+    part: str
+    status: Status = Status.PASS
+    reason: str | None = None
+    summary: str = ""
+    metrics: Mapping[str, object] = field(default_factory=dict)
+    settings: Scope = field(default_factory=dict)
+    samples: list[float] = field(default_factory=list)
+    details: list[str] = field(default_factory=list)  # Lines to print below the table.
+    files: list[str] = field(default_factory=list)
+    environment: str = ""  # Set where several are compared.
+    covered: Coverage = field(default_factory=Coverage)
+    gate: bool = False  # Whether it had a limit to decide, which no other result can do for it.
+    # The rest is filled in from the check's declaration.
+    role: Role = Role.MEASURE
+    baseline: bool = False  # Whether others are held against it.
+    matrix: bool = False
+    asked: list[str] = field(default_factory=list)
+    met: list[str] = field(default_factory=list)
+
+    def mark(self, status: Status, reason: str) -> "Result":
+        self.status, self.reason = status, reason
+        return self
+
+    def blame(self, error: BaseException) -> "Result":
+        return self.mark(Status.of(error), explain(error))
+
+    def record(self) -> "Record":
+        """Without its case and device."""
+        names = self.covered.tensors
+        covered = vars(self.covered) | {"tensors": names[:MOST_NAMED], "tensor_count": len(names)}
+        found = {k: v for k, v in vars(self).items() if v or k not in OPTIONAL_FIELDS}
+        found.pop("details")
+        return cast(Record, found | {"covered": {k: v for k, v in covered.items() if v}})
+
+
+def is_score(metric: object) -> TypeGuard[Scope]:
+    """Whether it is one of quality's, which stay mappings in a result file."""
+    return isinstance(metric, dict) and "worst_item" in metric
+
+
+class Record(TypedDict, total=False):
+    """A result in its file; results.schema.json describes each field."""
+
+    case: Scope
+    device: str
+    requested_device: str
+    absent_device: bool
+    variant: str
+    environment: str
+    against: str
+    check: str
+    part: str
+    status: Status
+    reason: str | None
+    summary: str
+    metrics: Mapping[str, object]
+    settings: Scope
+    samples: list[float]
+    files: list[str]
+    covered: Scope
+    gate: bool
+    role: Role
+    baseline: bool
+    matrix: bool
+    asked: list[str]
+    met: list[str]
+    spec: str
+    node: str
+    ends_case: bool
+    run: str  # In a report on several files of one spec, which it came from.
+
+
+# ---- What a run has proven: each request, held against the results. Needs no torch.
+AGREEMENT = "a comparison of values"  # A request that any check's proof of a rival meets.
+MOST_TOLD = 3  # Causes in the last line.
+
+
+def first_few(names: list[str], most: int = 4) -> str:
+    return ", ".join(names if len(names) <= most else [*names[:most], "..."])
+
+
+def place_name(check: str, part: str) -> str:
+    return "/".join(dict.fromkeys([check, part]))
+
+
+class Venue(NamedTuple):
+    """Where a request holds. A result from elsewhere does not meet it."""
+
+    spec: str
+    environment: str
+    against: str
+
+    def locate(self, words: str) -> str:
+        where = f" in {self.environment}" if self.environment else ""
+        return words + where + (f" against {self.against}" if self.against else "")
+
+
+class AccountEntry(NamedTuple):
+    """All that counts of a result. Those of a sweep's cases are mostly equal."""
+
+    venue: Venue
+    variant: str
+    place: str
+    status: Status
+    role: Role
+    is_baseline: bool
+    is_gate: bool
+    is_unchecked: bool
+    asked: tuple[str, ...]
+    met: tuple[str, ...]
+    phases: frozenset[str]
+    vouches: bool  # For the values of the variant's work, in those phases.
+
+    @classmethod
+    def of(cls, record: Record) -> "AccountEntry":
+        covered, role = record.get("covered", {}), Role(record.get("role", Role.MEASURE))
+        return cls(
+            Venue(record.get("spec", ""), record.get("environment", ""), record.get("against", "")),
+            record["variant"],
+            place_name(record["check"], record["part"]),
+            record["status"],
+            role,
+            record.get("baseline", False),
+            record.get("gate", False),
+            record["metrics"].get("checked") is False,
+            tuple(record.get("asked", ())),
+            tuple(record.get("met", ())),
+            frozenset(covered.get("phases", ())),
+            role == Role.PROOF and record["status"] == Status.PASS and "values" in covered,
+        )
+
+    @property
+    def is_wrong(self) -> bool:
+        return self.status.is_failure or self.status == Status.XFAIL
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    exit_code: int
+    line: str
+
+    @property
+    def is_ok(self) -> bool:
+        return not self.exit_code and self.line.startswith("OK")
+
+
+class Account:
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self.entries: dict[AccountEntry, None] = {}
+        self.counts: collections.Counter[Status] = collections.Counter()
+        self.absences: dict[str, str | None] = {}  # Each device is told once, and not counted.
+        for record in records:
+            self.add(record)
+
+    def add(self, record: Record) -> None:
+        self.entries[AccountEntry.of(record)] = None
+        if record.get("absent_device"):
+            self.absences.setdefault(record["device"], record["reason"])
+        else:
+            self.counts[record["status"]] += 1
+
+    def including(self, record: Record) -> "Account":
+        other = Account([record])
+        other.entries |= self.entries
+        return other
+
+    def entries_of(self, variant: str, environment: str = "") -> list[AccountEntry]:
+        return [
+            e for e in self.entries if (e.variant, e.venue.environment) == (variant, environment)
+        ]
+
+    def proofs_for(self, variant: str, phase: str, environment: str) -> list[AccountEntry]:
+        """Every phase rests on the forward, and the forward on nothing else."""
+        own = (e for e in self.entries_of(variant, environment) if e.role == Role.PROOF)
+        return [e for e in own if phase != "forward" or "forward" in e.phases]
+
+    def wrong_in(self, variant: str, phase: str, environment: str = "") -> str | None:
+        """The check and part that withhold this phase's ratio."""
+        return next(
+            (e.place for e in self.proofs_for(variant, phase, environment) if e.is_wrong), None
+        )
+
+    def is_checked(self, variant: str, phase: str = "forward", environment: str = "") -> bool:
+        proofs = self.proofs_for(variant, phase, environment)
+        vouched = {one for entry in proofs if entry.vouches for one in entry.phases}
+        is_clean = all(entry.status in (Status.PASS, Status.SKIPPED) for entry in proofs)
+        return is_clean and vouched >= {"forward", *({"backward"} & set(phase.split("_")))}
+
+    def objection_to(self, variant: str) -> str | None:
+        """Why it cannot be chosen."""
+        own = [e for e in self.entries_of(variant) if e.role != Role.ADVICE]
+        for entry in sorted(own, key=lambda entry: entry.status == Status.INCONCLUSIVE):
+            if entry.status not in (Status.PASS, Status.SKIPPED):
+                return f"{entry.place.partition('/')[0]} is {entry.status}"
+        return None
+
+    def named(self, venue: Venue, words: str) -> str:
+        has_others = any(entry.venue.spec != venue.spec for entry in self.entries)
+        return venue.locate(f"{venue.spec}: {words}" if has_others and venue.spec else words)
+
+    def places(self, *statuses: Status) -> list[str]:
+        found = dict.fromkeys(e[:3] for e in self.entries if e.status in statuses)
+        return [self.named(venue, f"{variant} {place}") for venue, variant, place in found]
+
+    def unmet(self) -> list[str]:
+        """The requests that no result met, and the gates that were left undecided."""
+        met = {(entry.venue, name) for entry in self.entries for name in entry.met}
+        asked = dict.fromkeys((e.venue, name) for e in self.entries for name in e.asked)
+        unmet = [request for request in asked if request not in met]
+        # A check that nothing passed stands for its parts and assertions.
+        told = [
+            f"nothing passed {self.named(venue, name)}"
+            for venue, name in unmet
+            if (check := re.split("/|'s ", name)[0]) == name or (venue, check) not in unmet
+        ]
+        gates = (e for e in self.entries if e.is_gate and e.status == Status.INCONCLUSIVE)
+        return told + [f"the gate of {self.named(e.venue, e.variant)} is undecided" for e in gates]
+
+    def overlooked(self) -> Iterator[str]:
+        """The rivals that nothing vouched for, though a check was to compare them."""
+        compared = {entry.venue for entry in self.entries if entry.role == Role.PROOF}
+        rivals: dict[tuple[Venue, str], list[AccountEntry]] = {}
+        for entry in self.entries:
+            if not entry.is_baseline and entry.role not in (Role.ADVICE, Role.CHOICE):
+                rivals.setdefault(entry[:2], []).append(entry)
+        for (venue, variant), own in rivals.items():
+            proofs = [entry for entry in own if entry.role == Role.PROOF]
+            if {entry.status for entry in own} == {Status.SKIPPED}:
+                yield f"{self.named(venue, variant)} did not run"
+            elif venue in compared and not any(
+                e.vouches or e.status not in (Status.PASS, Status.SKIPPED) for e in proofs
+            ):
+                yield f"{self.named(venue, variant)} is unchecked"
+
+    def doubts(self) -> list[str]:
+        """All that stands between a run without failures and `OK`."""
+        inconclusive = [f"{place} is inconclusive" for place in self.places(Status.INCONCLUSIVE)]
+        found = [*self.unmet(), *inconclusive, *self.overlooked()]
+        return list(dict.fromkeys(found)) if self.entries else ["there are no results"]
+
+    def conclude(self, strict: bool = False) -> Conclusion:
+        counts = (
+            ", ".join(f"{n} {status}" for status, n in self.counts.most_common()) or "no results"
+        )
+        if failures := self.places(Status.FAIL, Status.ERROR):
+            return Conclusion(1, f"FAILED: {counts} ({first_few(failures, MOST_TOLD)})")
+        if strict and (undecided := self.places(Status.INCONCLUSIVE, Status.SKIPPED)):
+            return Conclusion(
+                1, f"FAILED under --strict: {counts} ({first_few(undecided, MOST_TOLD)})"
+            )
+        if doubts := self.doubts():
+            code = 3 if self.unmet() or not self.entries or strict else 0
+            return Conclusion(code, f"NOT PROVEN ({first_few(doubts, MOST_TOLD)}): {counts}")
+        unchecked = list(dict.fromkeys(e.variant for e in self.entries if e.is_unchecked))
+        remark = f" (unchecked: {first_few(unchecked, MOST_TOLD)})" if unchecked else ""
+        return Conclusion(0, f"OK: {counts}{remark}")
+
+    def notes(self) -> list[str]:
+        """What goes before the last line."""
+        lines = [f"skipped {device}: {why}" for device, why in self.absences.items()]
+        if any(entry.is_unchecked for entry in self.entries):
+            lines.append("unchecked: no check or assertion showed that it agrees with the baseline")
+        return lines
+
+
 # ---- Finding the tensors in nested values.
 Leaves = dict[str, Any]  # The user's values, by the path to each.
 Tensors = dict[str, torch.Tensor]
 ATOMS = {str, bytes, int, float, bool, type(None)}
 OPAQUE = (torch.Tensor, type, enum.Enum, types.ModuleType, types.FunctionType)
+WRAPPER_NAMES = {"module", "_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"}
 
 
 def branches(value: object) -> Leaves:
@@ -393,10 +757,17 @@ def tensors_in(value: object, path: str = "") -> Tensors:
     return {where: item for where, item, _ in found if isinstance(item, torch.Tensor)}
 
 
-def named_state(model: object) -> Tensors:
+def unwrapped(name: str) -> str:
+    """Without what DDP, torch.compile, FSDP and checkpointing put before a weight's name."""
+    *holders, last = name.split(".")
+    return ".".join([*(holder for holder in holders if holder not in WRAPPER_NAMES), last])
+
+
+def named_state(model: object, with_tied: bool = False) -> Tensors:
     """Parameters and buffers, or whatever tensors another callable holds."""
     if isinstance(model, torch.nn.Module):
-        return dict(model.named_parameters()) | dict(model.named_buffers())
+        parameters = model.named_parameters(remove_duplicate=not with_tied)
+        return dict(parameters) | dict(model.named_buffers(remove_duplicate=not with_tied))
     return {path.lstrip("."): tensor for path, tensor in tensors_in(model).items()}
 
 
@@ -488,6 +859,22 @@ def seed_all(seed: int) -> None:
     random.seed(seed)
     if "numpy" in sys.modules:
         sys.modules["numpy"].random.seed(seed % 2**32)
+
+
+def saved_random_state() -> Callable[[], None]:
+    """Gives what puts back the CPU's generators: torch's, Python's and numpy's."""
+    setters: list[tuple[Any, Any]] = [
+        (torch.set_rng_state, torch.get_rng_state()),
+        (random.setstate, random.getstate()),
+    ]
+    if numpy := sys.modules.get("numpy"):
+        setters.append((numpy.random.set_state, numpy.random.get_state()))
+
+    def put_back() -> None:
+        for setter, state in setters:
+            setter(state)
+
+    return put_back
 
 
 def random_state(device: torch.device, own: Sequence[object] = ()) -> int:
@@ -728,6 +1115,19 @@ def converted(
     return flat.as_strided(view.shape, view.stride(), view.storage_offset()).detach()
 
 
+def copy_hooks(source: torch.Tensor, fresh: torch.Tensor) -> None:
+    """A hook on a gradient is part of the work, and deepcopy drops it."""
+    hooks, later_hooks = source._backward_hooks or {}, source._post_accumulate_grad_hooks or {}
+    if hooks or later_hooks:
+        was_tracked = fresh.requires_grad
+        fresh.requires_grad_()
+        for hook in hooks.values():
+            fresh.register_hook(hook)
+        for hook in later_hooks.values():
+            fresh.register_post_accumulate_grad_hook(hook)
+        fresh.requires_grad_(was_tracked)
+
+
 @dataclass
 class Copier:
     device: torch.device | None = None
@@ -780,6 +1180,7 @@ class Copier:
                 # Even an empty __dict__ would slow each method call on the tensor.
                 if is_plain(source) and vars(source):
                     vars(fresh).update(vars(source))
+                copy_hooks(source, fresh)
                 self.memo[id(source)] = fresh.requires_grad_(source.requires_grad)
         for _, item, is_leaf in walk(value, with_atoms=False):
             if is_leaf and type(item) in (list, dict):  # Of atoms, which deepcopy is slow on.
@@ -800,250 +1201,33 @@ class Copier:
         return self.lay_out(self.cast(tensor, keep_dtype=is_wide))
 
 
-# ---- The user's values by name, and the functions that ask for them.
-Scope = dict[str, Any]
-Formula = Callable[..., Any]  # It takes the names in scope that it needs.
+# ---- Other values of the same kind, for inputs that cannot be drawn again.
+def is_ordered(tensor: torch.Tensor) -> bool:
+    """As offsets, positions and masks are, whose order may be what keeps a kernel in bounds."""
+    steps = tensor.reshape(-1, tensor.shape[-1] if tensor.dim() else 1).long().diff()
+    return bool((steps >= 0).all() or (steps <= 0).all())
 
 
-def wanted(formula: Formula) -> tuple[str, ...]:
-    return tuple(inspect.signature(formula).parameters)
-
-
-def evaluate(value: object, scope: Scope) -> Any:
-    """Data is itself; a function is called with the names that it asks for."""
-    return value(*[scope[name] for name in wanted(value)]) if callable(value) else value
-
-
-# ---- How a variant is run. This one is eager; the others build on it.
-Bound = tuple[Formula, tuple[Any, ...]]
-
-
-class BackendMetrics(TypedDict, total=False):
-    compile_seconds: float
-    compile_cache: str
-    graph_breaks: int
-    cuda_graph_skips: int
-    provider: str
-
-
-class Backend:
-    name = "eager"
-    graphs = 0  # How many it has compiled so far.
-    is_opaque = False  # Whether its operators run outside torch's dispatcher.
-    uses_torch_memory = True
-    replays_graphs = False  # Whether it records CUDA graphs, which are tied to addresses.
-    is_foreign = False  # Whether it has weights and random numbers of its own.
-    weight_bytes: int | None = None  # Of those weights, where they differ from torch's.
-
-    def __init__(self, prepared: "Prepared") -> None:
-        self.prepared = prepared
-
-    def bind(self, function: Formula, named: Scope) -> Bound:
-        """What to call in place of the function, and with what."""
-        return function, tuple(named.values())
-
-    def restructure(self, output: Any) -> Any:
-        """Bring what was returned to the function's own form. Untimed."""
-        return output
-
-    def entered(self) -> contextlib.AbstractContextManager[None]:
-        return contextlib.nullcontext()
-
-    def watching(self) -> contextlib.AbstractContextManager[None]:
-        """Around each untimed call, in which it may compile."""
-        return contextlib.nullcontext()
-
-    def metrics(self) -> BackendMetrics:
-        return {}
-
-
-# ---- A result, and the form in which it is stored. Needs no torch.
-NEEDS_A_RIVAL = "a ratio needs a later variant, or a commit as in `specgen run --against main`"
-
-
-class Status(str, enum.Enum):
-    PASS = "pass"
-    FAIL = "fail"
-    ERROR = "error"
-    SKIPPED = "skipped"
-    INCONCLUSIVE = "inconclusive"
-    XFAIL = "xfail"
-
-    __str__ = str.__str__
-
-    @property
-    def is_failure(self) -> bool:
-        return self in (Status.FAIL, Status.ERROR)
-
-    @staticmethod
-    def of(error: BaseException) -> "Status":
-        if isinstance(error, Limit):
-            return Status.INCONCLUSIVE
-        return Status.SKIPPED if isinstance(error, Skip) else Status.ERROR
-
-
-@dataclass
-class Result:
-    variant: str
-    check: str
-    part: str
-    status: Status = Status.PASS
-    reason: str | None = None
-    summary: str = ""
-    metrics: Mapping[str, object] = field(default_factory=dict)
-    settings: Scope = field(default_factory=dict)
-    samples: list[float] = field(default_factory=list)
-    details: list[str] = field(default_factory=list)  # Lines to print below the table.
-    files: list[str] = field(default_factory=list)
-    environment: str = ""  # Set where several are compared.
-
-    def mark(self, status: Status, reason: str) -> "Result":
-        self.status, self.reason = status, reason
-        return self
-
-    def blame(self, error: BaseException) -> "Result":
-        return self.mark(Status.of(error), explain(error))
-
-
-def is_score(metric: object) -> TypeGuard[Scope]:
-    """Whether it is one of quality's, which stay mappings in a result file."""
-    return isinstance(metric, dict) and "worst_item" in metric
-
-
-class Record(TypedDict, total=False):
-    """A result in its file; results.schema.json describes each field."""
-
-    case: Scope
-    device: str
-    requested_device: str
-    absent_device: bool
-    variant: str
-    environment: str
-    against: str
-    check: str
-    part: str
-    status: Status
-    reason: str | None
-    summary: str
-    metrics: Mapping[str, object]
-    settings: Scope
-    samples: list[float]
-    files: list[str]
-    spec: str
-    node: str
-    ends_case: bool
-    run: str  # In a report on several files of one spec, which it came from.
-
-
-# ---- What to run. A script builds this, and so can any program from its own objects.
-# No time is reported without the spec's own proof that the variants agree.
-PROOFS = ("equivalence", "stress", "quality", "generation")
-
-
-class Demands(Protocol):
-    def needs(self) -> set[str]: ...
-    def apply(self, lineup: "Lineup", result: Result, draw: "Draw") -> None:
-        """It may fail a result that came from this draw."""
-
-    def about(self, names: set[str]) -> "Demands":
-        """Those that take any of the names."""
-
-    def without(self, names: set[str]) -> "Demands":
-        """Those that take none of them."""
-
-
-class Source(Protocol):
-    def items(self, seed: int, scope: Scope) -> Iterator[Scope]: ...
-
-
-class Excuses(Protocol):
-    def apply(self, lineup: "Lineup", result: Result, is_loaded: bool) -> None: ...
-
-
-class Preparation(Protocol):
-    def needs(self) -> set[str]: ...
-    def apply(self, prepared: "Prepared") -> None:
-        """Give the variant its own model, weights or inputs."""
-
-
-@dataclass
-class Check:
-    """Its fields are its options."""
-
-    name: ClassVar[str]
-    brings: ClassVar[Sequence[str]] = ()  # The checks that --check runs with it.
-    asserts_itself: ClassVar[bool] = False  # Whether it applies them, to each of its trials.
-    is_matrix: ClassVar[bool] = False  # Whether it is printed as variants by parts.
-    asserts: Demands | None = None
-
-    def needs_backward(self) -> bool:
-        return False
-
-    def is_excusable(self, result: Result) -> bool:
-        """Whether known failures speak of this result."""
-        return True
-
-    def run(self, lineup: "Lineup") -> Iterator[Result]:
-        raise NotImplementedError
-
-
-AnyCheck = TypeVar("AnyCheck", bound=Check)
-
-
-@dataclass
-class Variant:
-    call: Formula = lambda: None
-    takes: Sequence[str] | None = None  # The call's arguments, if not as it names them.
-    load: Callable[[], Scope] | None = None  # Runs its code, and gives more fields.
-    model: Preparation | None = None
-    weights: Preparation | None = None
-    inputs: Preparation | None = None
-    output: Formula | None = None
-    train: "Callable[..., Prepared] | None" = None  # Called in place of Prepared.
-    backend: type[Backend] = Backend
-    options: Scope | Formula = field(default_factory=dict)
-    wrap: str = "call"
-    device: str | None = None
-    settings: Scope = field(default_factory=dict)
-    checks: dict[str, Scope] = field(default_factory=dict)  # Options of its own.
-    known_failures: Excuses | None = None
-    lossy: bool = False
-
-    def arguments(self) -> Sequence[str]:
-        return wanted(self.call) if self.takes is None else self.takes
-
-
-@dataclass
-class Scenario:
-    name: str
-    variants: dict[str, Variant]  # The first is the baseline.
-    checks: Sequence[Check]
-    description: str = ""
-    modules: dict[str, str] = field(default_factory=dict)  # With how to install each.
-    load_error: BaseException | None = None
-    seed: int | Formula = 0
-    params: Scope = field(default_factory=dict)
-    sweep: Sequence[Scope] = ()
-    swept_expressions: dict[str, Scope] = field(default_factory=dict)
-    where: bool | Formula = True
-    devices: Sequence[str] = ("cpu",)
-    let: Scope | Formula = field(default_factory=dict)
-    data: Source | None = None
-    inputs: Scope | Formula = field(default_factory=dict)
-    keep_dtype: Sequence[str] = ()
-    requires_grad: Scope = field(default_factory=dict)
-    model: Formula | None = None
-    settings: Scope = field(default_factory=dict)
-    trains: bool = False
-    choose: Check | None = None  # It follows whichever checks ran.
-    spec: str = ""  # Its path, for hints.
-
-    def exact_names(self) -> list[str]:
-        """Of the variants that `equivalence` judges."""
-        return [name for name, variant in self.variants.items() if not variant.lossy]
-
-    def find(self, kind: type[AnyCheck]) -> AnyCheck | None:
-        return next((check for check in self.checks if isinstance(check, kind)), None)
+def disturbed(value: Any, chooser: random.Random) -> Any:
+    """Floats keep their signs and order. Ids and words are drawn from their own. Others stay."""
+    if isinstance(value, str):
+        return " ".join(chooser.choices(words := value.split(" "), k=len(words)))
+    if type(value) in (list, tuple):
+        return type(value)(disturbed(item, chooser) for item in value)
+    if isinstance(value, MutableMapping):
+        other = copy.copy(value)
+        other.update({key: disturbed(item, chooser) for key, item in value.items()})
+        return other
+    if not (
+        torch.is_tensor(value) and is_plain(value) and value.numel() and value.element_size() > 1
+    ):
+        return value
+    if value.is_floating_point() or value.is_complex():
+        return (value.detach() * chooser.uniform(0.5, 0.95)).requires_grad_(value.requires_grad)
+    if is_ordered(value):
+        return value
+    drawn = torch.Generator().manual_seed(chooser.getrandbits(62))
+    return value[..., torch.randint(value.shape[-1], value.shape[-1:], generator=drawn)]
 
 
 # ---- Seeds that are derived from a case's own.
@@ -1054,6 +1238,12 @@ FRESH_OFFSET = 2048  # For inputs that are drawn while timing, between those of 
 FOLLOWING_OFFSET = 6  # For inputs that are made again from changed ones.
 DATA_OFFSET = 7  # For data; the next is for the inputs of its first item.
 REDRAW_STRIDE = 10_007  # For other weights.
+FRESH_DRAWS = itertools.count(1)
+
+
+def fresh_offset() -> int:
+    """One that this process has not used, as a variant may remember from check to check."""
+    return FRESH_OFFSET + BATCH_STRIDE * next(FRESH_DRAWS)
 
 
 def upstream_seed(seed: int, path: str) -> int:
@@ -1109,11 +1299,39 @@ def has_state(step: tuple[str, object, bool]) -> bool:
     return isinstance(step[1], (torch.Tensor, torch.nn.Module)) or is_generator(step[1])
 
 
+def is_same_tree(one: object, other: object) -> bool:
+    ours, theirs = leaves(one), leaves(other)
+    return one is other or (
+        ours.keys() == theirs.keys() and all(identical(v, theirs[k]) for k, v in ours.items())
+    )
+
+
+def is_renewal(old: object, new: object) -> bool:
+    """Other dense tensors of the same shapes. Other objects may have been costly to start."""
+    sides = [tree_leaves(side) for side in (old, new)]
+    if not all(torch.is_tensor(leaf) and is_plain(leaf) for side in sides for leaf in side):
+        return False
+    return [t.shape for t in sides[0]] == [t.shape for t in sides[1]] and not is_same_tree(old, new)
+
+
+@dataclass(kw_only=True)
+class DrawRecipe:
+    """The part of a scenario that says what is drawn."""
+
+    inputs: Scope | Formula = field(default_factory=dict)
+    keep_dtype: Sequence[str] = ()
+    requires_grad: Scope = field(default_factory=dict)
+    model: Formula | None = None
+
+    def needs_same_weights(self) -> bool:
+        return False
+
+
 @dataclass
 class Draw:
     """As drawn on the CPU."""
 
-    scenario: Scenario
+    recipe: DrawRecipe
     supervisor: Supervisor  # All that is drawn passes through it.
     seed: int
     values: Scope  # Params and let names.
@@ -1122,6 +1340,7 @@ class Draw:
     requires_grad: dict[str, bool] = field(default_factory=dict)
     # The values of which each variant needs a copy. Others, such as a tokenizer, are shared.
     changeable: Sequence[str] = ()
+    item_names: Sequence[str] = ()  # Those of the values that come from `data`.
     model: Any = None
     # The generator's state, from which own models start too.
     before_model: torch.Tensor = field(default_factory=torch.get_rng_state)
@@ -1133,14 +1352,14 @@ class Draw:
         """Made for its inputs."""
         scope = SHARED_SCOPE | self.values | self.inputs
         torch.set_rng_state(self.before_model)
-        model = self.supervisor.share("model", evaluate(self.scenario.model, scope))
+        model = self.supervisor.share("model", evaluate(self.recipe.model, scope))
         with own_work("copy the model"):  # Or work on a global could change it.
             return replace(self, model=Copier().tree(model))
 
     def complete(self) -> "Draw":
         self.inputs = self.fresh_inputs(self.values)
         self.before_model = torch.get_rng_state()
-        for name, choice in self.scenario.requires_grad.items():
+        for name, choice in self.recipe.requires_grad.items():
             scope = SHARED_SCOPE | self.values | self.inputs
             self.requires_grad[name] = bool(evaluate(choice, scope))
         self.changeable = [
@@ -1157,7 +1376,7 @@ class Draw:
         current, key = torch.get_default_dtype(), ("inputs", torch.initial_seed())
         torch.set_default_dtype(self.default_dtype)
         try:
-            inputs = evaluate(self.scenario.inputs, SHARED_SCOPE | values)
+            inputs = evaluate(self.recipe.inputs, SHARED_SCOPE | values)
             return self.supervisor.share(key, dict(inputs))
         finally:
             torch.set_default_dtype(current)
@@ -1172,6 +1391,24 @@ class Draw:
         }
         return replace(self, seed=self.seed + offset, inputs=self.fresh_inputs(self.values | own))
 
+    def given(self) -> Scope:
+        """All that differs from one call to the next."""
+        return {name: self.values[name] for name in self.item_names} | self.inputs
+
+    def unseen(self, offset: int) -> tuple["Draw", bool]:
+        """Inputs of the same shapes that no call has had, and whether the spec could draw them.
+
+        Those from `data`, and fixed ones where no other is drawn, are disturbed instead.
+        """
+        again = self.reseeded(offset).inputs
+        other = {k: v for k, v in again.items() if is_renewal(self.inputs[k], v)}
+        chooser, is_drawn = random.Random(self.seed + offset), bool(other and not self.item_names)
+        for name, value in () if is_drawn else self.given().items():
+            if name not in other and not is_same_tree(value, made := disturbed(value, chooser)):
+                other[name] = made
+        items = {name: other.pop(name) for name in self.item_names if name in other}
+        return replace(self, values=self.values | items, inputs=self.inputs | other), is_drawn
+
     @own_work("make a gradient for an output")
     def upstream_gradient(self, path: str, output: torch.Tensor) -> torch.Tensor:
         def noise(suffix: str, shape: Sequence[int]) -> torch.Tensor:
@@ -1185,479 +1422,99 @@ class Draw:
         return gradient
 
 
-# ---- torch's global switches. What a variant's code does to them holds for that variant alone.
-Switch = tuple[Callable[[], Any], Callable[[Any], object]]  # How to read it, and to set it.
-BACKEND_FLAGS = (
-    "mkldnn.enabled cudnn.enabled cudnn.benchmark cudnn.deterministic cudnn.allow_tf32"
-    " fp32_precision cuda.matmul.fp32_precision mkldnn.matmul.fp32_precision"
-    " cudnn.conv.fp32_precision cudnn.rnn.fp32_precision quantized.engine"
-)
+# ---- What a check says of itself. All else in the harness goes by this, and never by its name.
+class Defect(enum.Enum):
+    """A kind of wrong work."""
+
+    VALUE = "value"
+    GRADIENT = "gradient"
+    BUFFER = "buffer"
+    OVERWRITTEN_INPUT = "overwritten input"
+    CACHED_RESULT = "cached result"
+    LOSSY_VALUE = "value of a lossy variant"
 
 
-def flushes_denormals(smallest: float = 5e-324) -> bool:
-    return smallest * 1.0 == 0
+class Demands(Protocol):
+    """The `assert` option."""
 
+    def names(self) -> list[str]:
+        """As requests."""
 
-@functools.cache
-def known_switches() -> dict[str, Switch]:
-    """The older flags for precision come first, as they also set the newer."""
-    found: dict[str, Switch] = {
-        "threads": (torch.get_num_threads, torch.set_num_threads),
-        "dtype": (torch.get_default_dtype, torch.set_default_dtype),
-        "precision": (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
-        "debug": (torch.get_deterministic_debug_mode, torch.set_deterministic_debug_mode),
-        "anomaly": (torch.is_anomaly_enabled, torch.set_anomaly_enabled),
-        "denormals": (flushes_denormals, torch.set_flush_denormal),
-        "mha": (torch.backends.mha.get_fastpath_enabled, torch.backends.mha.set_fastpath_enabled),
-    }
-    for kind in ("flash", "math", "mem_efficient", "cudnn"):
-        names = f"{kind}_sdp_enabled", f"enable_{kind}_sdp"
-        found[kind] = getattr(torch.backends.cuda, names[0]), getattr(torch.backends.cuda, names[1])
-    for path in BACKEND_FLAGS.split():
-        *holders, name = path.split(".")
-        with contextlib.suppress(AttributeError):  # In an older torch.
-            holder = functools.reduce(getattr, holders, torch.backends)
-            found[path] = functools.partial(getattr, holder, name), functools.partial(
-                setattr, holder, name
-            )
-    return found
+    def needs(self) -> set[str]: ...
+    def apply(self, result: Result, scope: Scope, has_no_ratio: bool, is_excused: bool) -> None:
+        """It may fail the result. One that has no ratio may be excused from those on ratios."""
 
+    def hold(self, scope: Scope) -> bool: ...
+    def about(self, names: set[str]) -> "Demands":
+        """Those that take any of the names."""
 
-def read_switches() -> Scope:
-    found = {}
-    for name, (read, _) in known_switches().items():
-        try:
-            found[name] = read()
-        except (RuntimeError, AttributeError):  # The older flags raise beside the newer.
-            found[name] = None
-    return found
-
-
-def set_switches(wanted: Scope) -> None:
-    for name, (read, write) in known_switches().items():
-        if wanted.get(name) is not None:
-            with contextlib.suppress(RuntimeError):
-                if read() == wanted[name]:
-                    continue
-            write(wanted[name])
-
-
-@contextlib.contextmanager
-def own_switches(own: Scope) -> Iterator[None]:
-    """Sets those in `own`, and adds to it what is changed inside."""
-    outside = inside = read_switches()
-    if own:
-        set_switches(own)
-        inside = read_switches()
-    try:
-        yield
-    finally:
-        if (now := read_switches()) != inside:
-            own |= {name: value for name, value in now.items() if value != inside[name]}
-        if now != outside:
-            set_switches(outside)
-
-
-# ---- One run of a scenario.
-Made = TypeVar("Made")
-
-
-class Outcomes:
-    """Does each thing once, and remembers its value or its error."""
-
-    def __init__(self) -> None:
-        self.known: dict[object, tuple[Any, BaseException | None]] = {}
-
-    def get(self, key: object, make: Callable[[], Made]) -> Made:
-        if key not in self.known:
-            try:
-                self.known[key] = make(), None
-            except FAILURES as error:
-                self.known[key] = None, released(error)
-        value, failure = self.known[key]
-        if failure:
-            raise failure
-        return cast(Made, value)
+    def without(self, names: set[str]) -> "Demands":
+        """Those that take none of them."""
 
 
 @dataclass
-class Flags:
-    """What a run may choose, named as on a script's command line."""
+class Declaration:
+    """Its fields are its options."""
 
-    overrides: dict[str, list[Any]] = field(default_factory=dict)
-    device: Sequence[str] = ()
-    variant: Sequence[str] = ()
-    check: Sequence[str] = ()
-    case: Sequence[str] = ()
-    seed: int | None = None
-    repeats: int | None = None
-    budget: float | None = None
-    replay: str | None = None
-    json: str | None = None
-    out: str = "specgen-out"
-    strict: bool = False
-    listing: bool = False
-    alone: str | None = None  # Set in a process that `memory` starts for one variant.
+    name: ClassVar[str]
+    role: ClassVar[Role] = Role.MEASURE
+    needs: ClassVar[Sequence[Role]] = ()  # It runs after such checks, and --check brings them.
+    covers: ClassVar[Sequence[Defect]] = ()  # What a proof finds.
+    needs_same_weights: ClassVar[bool] = False  # Whether each parameter must get the baseline's.
+    asserts_itself: ClassVar[bool] = False  # Whether it applies them, to each of its trials.
+    is_matrix: ClassVar[bool] = False  # Whether it is printed as variants by parts.
+    replays: ClassVar[bool] = False  # Whether it takes --replay.
+    asserts: Demands | None = None
 
-    def __post_init__(self) -> None:
-        if self.alone:
-            self.check, self.json = ["memory"], None
-
-
-@dataclass
-class Session:
-    """What all cases share."""
-
-    scenario: Scenario
-    flags: Flags = field(default_factory=Flags)
-    supervisor: Supervisor = field(default_factory=Supervisor)
-    loaded: Outcomes = field(default_factory=Outcomes)
-
-    def __post_init__(self) -> None:
-        self.switches: dict[str, Scope] = {name: {} for name in self.scenario.variants}
-        first, *others = self.scenario.variants
-        self.names = [first, *(k for k in others if k in (self.flags.variant or others))]
-
-    def chosen(self, checks: Sequence[Check]) -> list[Check]:
-        names = set(self.flags.check or [check.name for check in checks])
-        names |= {name for check in checks if check.name in names for name in check.brings}
-        return [check for check in checks if check.name in names]
-
-    def variant(self, name: str) -> Variant:
-        """All of it, once the spec's imports and code and its own have run."""
-        variant = self.scenario.variants[name]
-        self.supervisor.enter(name)
-
-        def load() -> Scope:
-            if self.scenario.load_error:
-                raise self.scenario.load_error
-            if not variant.load:
-                return {}
-            seed_all(0)  # What its code draws is then the same in every process.
-            with own_switches(self.switches[name]):
-                return variant.load()
-
-        try:
-            return replace(variant, **self.loaded.get(name, load))
-        except ModuleNotFoundError as error:
-            raise skip_if_absent(error, self.scenario.modules) from None
-
-
-# ---- A variant's settings, and the values that each may take.
-SETTING_VALUES: dict[str, tuple[object, ...]] = {
-    "dtype": ("float64", "float32", "float16", "bfloat16", None),
-    "memory_format": ("contiguous", "channels_last", None),
-    "mode": ("eval", "train"),
-    "grad": ("enabled", "disabled", "inference"),
-    "autocast": ("float16", "bfloat16", "off", False, None),
-    "amp": ("O0", "O1", "O2", "O3"),
-    "tf32": (True, False, None),
-    "deterministic": (True, False, None),
-    "cudnn_benchmark": (True, False, None),
-}
-SETTING_NAMES = (*SETTING_VALUES, "loss_scale", "threads", "context")
-
-
-def check_setting(name: str, value: object) -> None:
-    if name == "threads" and value is not None:
-        if type(value) is not int or value < 1:
-            raise Refusal(f"threads must be a whole number from 1, not {value!r}")
-    elif name == "loss_scale" and value not in (None, "dynamic"):
-        if not ((type(value) is int or type(value) is float) and 0 < value < math.inf):
-            wish = "dynamic or a number above 0"
-            raise Refusal(f"loss_scale must be {wish}, not {value!r}")
-    elif name in SETTING_VALUES and value not in SETTING_VALUES[name]:
-        known = ", ".join(str(v).lower() for v in SETTING_VALUES[name] if v is not None)
-        raise Refusal(f"{name} must be one of {known}, not {value!r}")
-
-
-def dtype_of(name: str | bool | None) -> torch.dtype | None:
-    return getattr(torch, name) if isinstance(name, str) and name != "off" else None
-
-
-@dataclass(frozen=True)
-class Settings:
-    """None where the spec is silent."""
-
-    threads: int | None = None
-    mode: str = "eval"
-    dtype: str | None = None
-    memory_format: str | None = None
-    grad: str | None = None
-    autocast: str | bool | None = None
-    amp: str | None = None
-    half: str | bool | None = None  # Under amp, the 16-bit dtype.
-    loss_scale: str | float | None = None
-    tf32: bool | None = None
-    deterministic: bool | None = None
-    cudnn_benchmark: bool | None = None
-    context: Sequence[Formula] = ()
-    widen: bool | None = None  # A referee goes on to float64, after rounding to dtype.
-
-    def with_amp(self) -> "Settings":
-        """An amp level in terms of the other settings."""
-        if self.amp in (None, "O0"):
-            return self
-        half = self.autocast if dtype_of(self.autocast) else "float16"
-        scale = self.loss_scale or ("dynamic" if half == "float16" else None)
-        autocast = half if self.amp == "O1" else None
-        return replace(self, half=half, loss_scale=scale, autocast=autocast)
-
-    def dtypes(self) -> set[torch.dtype]:
-        """All that they ask for."""
-        return set(filter(None, map(dtype_of, (self.dtype, self.autocast, self.half))))
-
-
-# ---- From params, sweep and overrides to the values of each case. Needs no torch.
-MAX_CASES = 100_000
-
-
-def read_value(text: str) -> object:
-    try:
-        return json.loads(text)
-    except ValueError:
-        return text
-
-
-def expand_cases(params: Scope, sweep: Sequence[Scope], overrides: Scope) -> list[Scope]:
-    grids = [grid | overrides for grid in sweep or [{}]]
-    if sum(math.prod(map(len, grid.values())) for grid in grids) > MAX_CASES:
-        raise Refusal(f"the sweep has more than {MAX_CASES:,} cases")
-    cases: dict[str, Scope] = {}
-    for grid in grids:
-        for values in itertools.product(*grid.values()):
-            case = params | dict(zip(grid, values, strict=True))
-            cases.setdefault(repr(sorted(case.items())), case)
-    return list(cases.values())
-
-
-def case_matches(number: int, case: Scope, filters: Sequence[str]) -> bool:
-    """Filters on one name, or on the number, are alternatives; all names must hold."""
-    held: dict[str, bool] = {}
-    known = case | {"": number}
-    for text in filters:
-        name, _, value = text.partition("=") if "=" in text else ("", "", text)
-        is_met = name in known and read_value(value) in [known[name]]
-        held[name] = held.get(name, False) or is_met
-    return all(held.values())
-
-
-# ---- One set of params on one device: what is drawn for it, and each variant's settings.
-class Case:
-    def __init__(self, session: Session, number: int, values: Scope, device: str) -> None:
-        self.session, self.scenario = session, session.scenario
-        self.number, self.values, self.device = number, values, device
-        swept = set(SETTING_NAMES) - self.scenario.params.keys()
-        self.params = {k: v for k, v in values.items() if k not in swept}
-        self.swept = {k: v for k, v in values.items() if k in swept}
-        self.outcomes = Outcomes()
-
-    @functools.cached_property
-    def seed(self) -> int:
-        given = self.session.flags.seed
-        return int(evaluate(self.scenario.seed, self.params) if given is None else given)
-
-    def derive(self) -> Scope:
-        seed_all(self.seed)
-        params = copy.deepcopy(self.params)
-        values = params | dict(evaluate(self.scenario.let, SHARED_SCOPE | params))
-        if self.scenario.data:
-            values |= next(self.scenario.data.items(self.seed, SHARED_SCOPE | values))
-            seed_all(self.seed + DATA_OFFSET + 1)
-        return values
-
-    def is_kept(self) -> bool:
-        where = self.scenario.where
-        if not callable(where) or self.scenario.load_error:
-            return bool(where)
-        with contextlib.suppress(Skip):
-            open_device(self.device)
-        try:
-            device = torch.device(self.device)
-        except RuntimeError:
-            return True  # To be reported as skipped.
-        dtype = dtype_of((self.scenario.settings | self.swept).get("dtype"))
-        scope = self.swept | {"device": device, "dtype": dtype or torch.float32}
-        scope |= self.params
-        if not scope.keys() >= set(wanted(where)):
-            scope |= self.derive()
-        return bool(evaluate(where, scope))
-
-    def first_draw(self) -> Draw:
-        supervisor, dtype = self.session.supervisor, torch.get_default_dtype()
-        supervisor.enter(None)
-        values = supervisor.share("let", self.derive())
-        return Draw(self.scenario, supervisor, self.seed, values, dtype).complete()
-
-    def draw(self, trial: int = 0) -> Draw:
-        """Later trials have other inputs or items, and the same weights."""
-        first = self.outcomes.get("draw", self.first_draw)
-        if trial and self.scenario.data:
-            return next(itertools.islice(self.draws(trial + 1), trial, None))[1]
-        return first.reseeded(TRIAL_STRIDE * trial) if trial else first
-
-    def draws(self, fewest: int) -> Iterator[tuple[int, Draw]]:
-        """Each with its item's number: whole passes through the data, until there are enough."""
-        first, data, count = self.draw(), self.scenario.data, 0
-        while count < fewest:
-            items = data.items(self.seed, SHARED_SCOPE | first.values) if data else [Scope()]
-            for index, item in enumerate(items, start=0 if data else count):
-                other = replace(first, values=first.values | item)
-                yield index, other.reseeded(TRIAL_STRIDE * count) if count else first
-                count += 1
-
-    def redrawn(self, draw: Draw) -> "Case":
-        """The same case, as if this had been its first draw."""
-        other = Case(self.session, self.number, self.values, self.device)
-        other.outcomes.get("draw", lambda: draw)
-        return other
-
-    def device_of(self, name: str) -> str:
-        return self.scenario.variants[name].device or self.device
-
-    def scope(self, name: str) -> Scope:
-        """What the variant's expressions see before it is prepared."""
-        given = self.scenario.settings | self.swept | self.scenario.variants[name].settings
-        dtype = dtype_of(given.get("dtype")) or torch.float32
-        own = {"device": torch.device(self.device_of(name)), "dtype": dtype}
-        return self.swept | own | self.draw().values | self.draw().inputs
-
-    def settings(self, name: str) -> Settings:
-        spelled = self.scenario.swept_expressions
-        given = {"mode": "train" if self.scenario.trains else "eval"} | self.scenario.settings
-        given |= {k: spelled.get(k, {}).get(str(v), v) for k, v in self.swept.items()}
-        given |= self.session.variant(name).settings
-        found = {k: evaluate(v, self.scope(name)) for k, v in given.items()}
-        for key, value in found.items():
-            check_setting(key, value)
-        return Settings(**found)
-
-
-def select_cases(session: Session) -> list[Case]:
-    """Those that `where` and --case keep, on each device."""
-    scenario, flags = session.scenario, session.flags
-    devices = list(dict.fromkeys(flags.device or scenario.devices))
-    if all(pins := [scenario.variants[name].device or "" for name in session.names]):
-        devices = pins[:1]
-    cases: list[Case] = []
-    number = 0
-    for values in expand_cases(scenario.params, scenario.sweep, flags.overrides):
-        kept = [d for d in devices if Case(session, number, values, d).is_kept()]
-        if case_matches(number, values, flags.case):
-            cases += [Case(session, number, values, device) for device in kept]
-        number += bool(kept)
-    return cases
-
-
-# ---- Settings on a device, and holding them without a leak.
-def hold_tf32(stack: contextlib.ExitStack, is_on: bool) -> None:
-    """Through both of torch's sets of flags: reading the older raises while they disagree."""
-    matmul: Any = torch.backends.cuda.matmul
-    cudnn: Any = torch.backends.cudnn
-    newer = [matmul, cudnn.conv, cudnn.rnn] if hasattr(torch.backends, "fp32_precision") else []
-    for flags in newer:
-        stack.callback(setattr, flags, "fp32_precision", flags.fp32_precision)
-    for flags, was_on in ((matmul, False), (cudnn, True)):
-        with contextlib.suppress(RuntimeError):  # Then only the newer were set.
-            was_on = flags.allow_tf32
-        stack.callback(setattr, flags, "allow_tf32", was_on)
-        flags.allow_tf32 = is_on
-    for flags in newer:
-        flags.fp32_precision = "tf32" if is_on else "ieee"
-
-
-@dataclass(frozen=True)
-class Conditions:
-    settings: Settings
-    device: torch.device
-    switches: Scope = field(default_factory=dict)  # Those that the variant's own code has set.
-
-    @property
-    def dtype(self) -> torch.dtype:
-        given = dtype_of(self.settings.dtype) or torch.float32
-        return torch.float64 if self.settings.widen else given
-
-    def copier(self, dtype: str | bool | None) -> Copier:
-        layout, widen = self.settings.memory_format, bool(self.settings.widen)
-        return Copier(self.device, dtype_of(dtype), layout, widen)
-
-    def autocast(self) -> contextlib.AbstractContextManager[object]:
-        if dtype := dtype_of(self.settings.autocast):
-            return torch.autocast(self.device.type, dtype)
-        return contextlib.nullcontext()
-
-    @contextlib.contextmanager
-    def held(self, grad: str, scope: Scope, is_repeat: bool = False) -> Iterator[None]:
-        """All but autocast, which would hide its casts if it stayed open across calls."""
-        settings = self.settings
-        with contextlib.ExitStack() as stack:
-            if self.switches or not is_repeat:
-                stack.enter_context(own_switches(self.switches))
-            if self.device.type != "cpu" and self.device.index is not None:
-                stack.enter_context(torch.accelerator.device_index(self.device.index))
-            if settings.threads and settings.threads != torch.get_num_threads():
-                stack.callback(torch.set_num_threads, torch.get_num_threads())
-                torch.set_num_threads(settings.threads)
-            if settings.tf32 is not None:
-                hold_tf32(stack, settings.tf32)
-            if settings.deterministic is not None:
-                was_on = torch.are_deterministic_algorithms_enabled()
-                warns = torch.is_deterministic_algorithms_warn_only_enabled()
-                stack.callback(torch.use_deterministic_algorithms, was_on, warn_only=warns)
-                torch.use_deterministic_algorithms(settings.deterministic)
-            if settings.cudnn_benchmark is not None:
-                stack.callback(
-                    setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark
-                )
-                torch.backends.cudnn.benchmark = settings.cudnn_benchmark
-            if settings.widen:
-                stack.callback(torch.set_default_dtype, torch.get_default_dtype())
-                torch.set_default_dtype(torch.float64)
-            if grad == "inference":
-                stack.enter_context(torch.inference_mode())
-            stack.enter_context(torch.set_grad_enabled(grad == "enabled"))
-            for context in settings.context:
-                # One that needs the model has to wait until there is a model.
-                if scope.keys() >= set(wanted(context)):
-                    made = evaluate(context, scope)
-                    if not hasattr(type(made), "__enter__"):
-                        raise Refusal(f"context gives {made!r}, not a context manager")
-                    stack.enter_context(made)
-            yield
-
-
-# ---- Work that is still going when its call returns.
-def way_to_wait(value: Any) -> Callable[[], object] | None:
-    if isinstance(value, (Future, threading.Thread)):
-        return value.result if isinstance(value, Future) else value.join
-    pool = sys.modules.get("multiprocessing.pool")
-    kinds: Any = (
-        torch._C.Future,
-        getattr(torch.distributed, "Work", ()),
-        getattr(pool, "ApplyResult", ()),
-    )
-    return value.wait if isinstance(value, kinds) else None
-
-
-def foreign_wrappers(output: object) -> set[str]:
-    """Tensor subclasses that run operators in their own way, and so may put work off."""
-    # A device that is written in Python has such tensors, and is synchronised instead.
-    kinds = {type(t) for t in tensors_in(output).values() if t.device.type in ("cpu", "cuda")}
-    usual = torch.Tensor.__torch_dispatch__
-    own = [kind for kind in kinds if kind.__torch_dispatch__ is not usual]
-    return {kind.__name__ for kind in own if not kind.__module__.startswith("torch")}
-
-
-def wait_for_futures(output: object) -> bool:
-    """Whether it held any."""
-    if isinstance(output, torch.Tensor):
+    def needs_backward(self) -> bool:
         return False
-    has_any = False
-    for _, item, _ in walk(output, with_atoms=False):
-        if wait := way_to_wait(item):
-            wait()
-            has_any = True
-    return has_any
+
+    def named_parts(self) -> Sequence[str]:
+        """Those that the options ask for by name. Each is a request."""
+        return ()
+
+    def gates(self) -> Sequence[str]:
+        """The limits that the options set on a rival. Each is a request."""
+        return ()
+
+    def for_live(self, inputs: Sequence[str], sizes: Sequence[str]) -> "Declaration":
+        """As `specgen.check` runs it, where no spec tells of the inputs and their sizes."""
+        return self
+
+    def is_excusable(self, result: Result) -> bool:
+        """Whether known failures speak of this result. One that is explained has not gone away."""
+        return self.role not in (Role.ADVICE, Role.CHOICE)
+
+
+def running_order(check: Declaration) -> tuple[int, bool]:
+    return list(Role).index(check.role), bool(check.needs)
+
+
+# ---- Weights that are all one value, as in a fresh norm layer, and so hide mistakes.
+def constants_of(model: object) -> Tensors:
+    found = {}
+    for name, tensor in named_state(model).items():
+        if is_plain(tensor) and tensor.is_floating_point() and tensor.element_size() > 1:
+            if tensor.numel() and 0 not in tensor.stride():
+                low, high = map(float, tensor.detach().aminmax())
+                if low == high and math.isfinite(low) and (tensor.numel() > 1 or low in (0, 1)):
+                    found[name] = tensor
+    return found
+
+
+def shake_constants(
+    model: object, scale: float = 1, flips: bool = False, only: Sequence[str] | None = None
+) -> None:
+    """Buffers keep their signs, and zeros become positive, so that variances stay valid."""
+    generator = torch.Generator().manual_seed(0)
+    for name, tensor in constants_of(model).items():
+        noise = torch.rand(tensor.shape, generator=generator, dtype=torch.float).to(tensor)
+        fan_in = tensor[0].numel() if tensor.dim() > 1 else 1
+        made = scale * (tensor * (0.5 + noise) if tensor.any() else noise / 2 / fan_in**0.5)
+        if flips and isinstance(tensor, torch.nn.Parameter) and tensor.numel() > 1:
+            made = made.where(noise > noise.median(), -made)
+        if only is None or name in only:
+            tensor.detach().copy_(made.detach())
 
 
 # ---- Noticing, by value, what a call changed, and putting it back.
@@ -1754,6 +1611,546 @@ class Snapshot:
             storage.copy_(content)
 
 
+# ---- Watching one call for the tensors and modules that it was not given.
+Holder = torch.Tensor | torch.nn.Module
+
+
+def widen_in_place(holder: Holder) -> None:
+    """For a referee. The holder's snapshot undoes it."""
+    for tensor in tensors_in(holder).values():
+        if is_plain(tensor) and tensor.is_floating_point() and tensor.element_size() > 1:
+            with torch.inference_mode(tensor.is_inference()):
+                tensor.grad = None
+                tensor.data = tensor.detach().double()
+
+
+class Touched:
+    """A tensor or a module, and how it was before."""
+
+    def __init__(self, holder: Holder, name: str) -> None:
+        self.holder, self.name, self.before = holder, name, Snapshot(holder)
+        leaves = (tensor for tensor in tensors_in(holder).values() if tensor.is_leaf)
+        self.gradients = [(tensor, tensor.grad) for tensor in leaves]
+
+    @property
+    def is_weight(self) -> bool:
+        holder = self.holder
+        return isinstance(holder, (torch.nn.Module, torch.nn.Parameter)) or holder.requires_grad
+
+    def put_back(self) -> None:
+        self.before.restore()
+        for tensor, gradient in self.gradients:
+            tensor.grad = gradient
+
+
+def holds(module: object, part: Holder) -> bool:
+    if not isinstance(module, torch.nn.Module):
+        return False
+    parts = itertools.chain(module.modules(), module.parameters(), module.buffers())
+    return any(one is part for one in parts)
+
+
+def as_the_user_knows_it(part: Holder, frames: list[types.FrameType]) -> tuple[Holder, str]:
+    """The outermost running module that holds it, or else itself; and its name in their code."""
+    owners = (frame.f_locals.get("self") for frame in reversed(frames))
+    holder: Any = next((owner for owner in owners if holds(owner, part)), part)
+    for frame in reversed(frames):
+        if is_users(frame, frame.f_lineno):
+            for name, value in itertools.chain(frame.f_locals.items(), frame.f_globals.items()):
+                if value is holder and name != "self" and name.isidentifier():
+                    return holder, name
+    return holder, type(holder).__name__
+
+
+def graph_leaves(output: object) -> Iterator[torch.Tensor]:
+    """Those that a backward would reach, also through code that torch does not see."""
+    seen, waiting = set(), [tensor.grad_fn for tensor in tensors_in(output).values()]
+    while waiting:
+        if (node := waiting.pop()) and node not in seen:
+            seen.add(node)
+            yield from [node.variable] if hasattr(node, "variable") else []
+            waiting += [following for following, _ in node.next_functions]
+
+
+class TouchWatch(TorchFunctionMode):
+    def __init__(self, widens: bool) -> None:
+        self.widens = widens
+        self.touched: list[Touched] = []  # In the order of their first use.
+        self.given: set[int] = set()  # The homes of what the work was given, or has made.
+        self.known: set[int] = set()  # The ids of what was touched, and of all that it holds.
+        self.held: list[Holder] = []  # So that nothing else takes their ids.
+        self.is_paused, self.own_seconds = False, 0.0
+
+    def give(self, value: object) -> None:
+        for tensor in tensors_in(value).values():
+            self.give_tensor(tensor)
+
+    def give_tensor(self, tensor: torch.Tensor) -> None:
+        with contextlib.suppress(Exception):  # Those of torch.func have no storage.
+            self.given.add(kind_of(tensor).home(tensor))
+
+    def is_new(self, tensor: torch.Tensor) -> bool:
+        return (
+            id(tensor) not in self.known
+            and bool(tensor.numel())
+            and kind_of(tensor).home(tensor) not in self.given
+        )
+
+    def touch(self, part: Holder) -> None:
+        if id(part) in self.known or self.is_paused:
+            return
+        self.is_paused, began = True, time.perf_counter()
+        with contextlib.suppress(Exception):
+            if any(self.is_new(t) and t.is_leaf for t in tensors_in(part).values()):
+                stack = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+                frames = list(itertools.takewhile(lambda frame: frame is not self.caller, stack))
+                self.touched.append(found := Touched(*as_the_user_knows_it(part, frames)))
+                self.known.update(map(id, tensors_in(found.holder).values()))
+                if self.widens:
+                    widen_in_place(found.holder)
+            if isinstance(part, torch.nn.Module):
+                self.held.append(part)
+                self.known.update(map(id, part.modules()))
+        self.is_paused = False
+        self.own_seconds += time.perf_counter() - began
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if torch.compiler.is_compiling() or self.is_paused:
+            return func(*args, **kwargs or {})
+        given = [leaf for leaf in tree_leaves([args, kwargs]) if isinstance(leaf, torch.Tensor)]
+        for tensor in given:
+            self.touch(tensor)
+        output = func(*args, **kwargs or {})
+        touched = [tensor for tensor in given if id(tensor) in self.known]
+        for leaf in tree_leaves(output):
+            if isinstance(leaf, torch.Tensor):
+                self.note_made(leaf, touched)
+        return output
+
+    def note_made(self, tensor: torch.Tensor, touched: list[torch.Tensor]) -> None:
+        """A view of what was touched is known too, but other weights may lie in that memory."""
+        with contextlib.suppress(Exception):
+            home = kind_of(tensor).home(tensor)
+            if any(kind_of(other).home(other) == home for other in touched):
+                self.known.add(id(tensor))
+                self.held.append(tensor)
+            else:
+                self.given.add(home)
+
+    def on_module(self, module: torch.nn.Module, args: object) -> None:
+        if not torch.compiler.is_compiling():
+            self.touch(module)
+
+    @contextlib.contextmanager
+    def watching(self, caller: types.FrameType) -> Iterator[None]:
+        """`caller` is the frame at which the work begins."""
+        self.caller = caller
+        with contextlib.ExitStack() as stack:
+            if "torch._dynamo" in sys.modules:  # Or it would compile anew, with the watch inside.
+                stack.enter_context(torch.compiler.set_stance("force_eager"))
+            stack.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", ".*global hooks on modules")
+            hooks = torch.nn.modules.module
+            stack.enter_context(hooks.register_module_forward_pre_hook(self.on_module))
+            stack.enter_context(self)
+            yield
+
+
+# ---- Weights that the work reaches by itself: through a closure, a global, a partial or a method.
+@dataclass(eq=False)
+class Outside:
+    """Of one prepared variant."""
+
+    kept: dict[str, Touched] = field(default_factory=dict)  # Weights, and what each call moves.
+    constants: dict[int, Touched] = field(default_factory=dict)  # Only read. By their ids.
+    widened: list[Touched] = field(default_factory=list)  # A referee's constants.
+
+    def keep(self, found: Touched) -> None:
+        if not any(found.holder is other.holder for other in self.kept.values()):
+            names = (f"{found.name}{number or ''}" for number in range(len(self.kept) + 1))
+            self.kept[next(name for name in names if name not in self.kept)] = found
+
+    def holders(self) -> list[object]:
+        return [found.holder for found in self.kept.values()]
+
+    def state(self) -> Tensors:
+        return {
+            f"{name}.{key}".rstrip("."): tensor
+            for name, found in self.kept.items()
+            for key, tensor in named_state(found.holder).items()
+        }
+
+    def put_back(self) -> None:
+        for found in reversed([*self.kept.values(), *self.widened]):
+            found.put_back()
+
+    def widen(self) -> None:
+        for found in (*self.kept.values(), *self.widened):
+            widen_in_place(found.holder)
+
+
+@dataclass
+class Surroundings:
+    """What all variants of a run have found outside."""
+
+    are_borrowed: bool = False  # From a caller, who gets them back as they were.
+    used: dict[Outside, None] = field(default_factory=dict)  # Since they were last put back.
+    scratch: dict[int, Touched] = field(default_factory=dict)
+    # The variants, each with whether it had a backward, that reach nothing in this case.
+    self_contained: set[tuple[str, bool]] = field(default_factory=set)
+
+    def put_back(self) -> None:
+        while self.used:
+            self.used.popitem()[0].put_back()
+
+    def end_case(self) -> None:
+        self.put_back()
+        self.self_contained.clear()
+
+    def end_run(self) -> None:
+        self.put_back()
+        for found in self.scratch.values():
+            found.put_back()
+
+
+def has_values_of(ours: torch.Tensor, theirs: torch.Tensor) -> bool:
+    if not (is_plain(ours) and is_plain(theirs)):
+        return identical(ours, theirs)
+    is_alike = ours.shape == theirs.shape and ours.is_floating_point() == theirs.is_floating_point()
+    narrow = min(ours.dtype, theirs.dtype, key=lambda dtype: dtype.itemsize)
+    return is_alike and identical(*(t.detach().to("cpu", narrow) for t in (ours, theirs)))
+
+
+def names_by_value(ours: Tensors, theirs: Tensors) -> dict[str, str]:
+    """For each of our names, that of the baseline's tensor with the same values."""
+
+    def likeness(own: str, other: str) -> tuple[bool, ...]:
+        ends = (unwrapped(name).split(".")[::-1] for name in (own, other))
+        is_same_kind = ours[own].requires_grad == theirs[other].requires_grad
+        return (
+            ours[own] is theirs[other],
+            is_same_kind,
+            *(a == b for a, b in zip(*ends, strict=False)),
+        )
+
+    pairs = [
+        (own, other) for own in ours for other in theirs if ours[own].shape == theirs[other].shape
+    ]
+    found: dict[str, str] = {}
+    # Ones and zeros are alike in many, which their names and then their order tell apart.
+    for own, other in sorted(pairs, key=lambda pair: likeness(*pair), reverse=True):
+        if (
+            own not in found
+            and other not in found.values()
+            and has_values_of(ours[own], theirs[other])
+        ):
+            found[own] = other
+    return found
+
+
+def shaken_copies(weights: Tensors, shake: Callable[[Any], None]) -> Tensors:
+    constants = constants_of(
+        types.SimpleNamespace(**{k: v for k, v in weights.items() if " " not in k})
+    )
+    copies = {name: copy.deepcopy(tensor) for name, tensor in constants.items()}
+    shake(types.SimpleNamespace(**copies))
+    return {
+        name: made.detach() for name, made in copies.items() if not identical(made, weights[name])
+    }
+
+
+# ---- Work that is still going when its call returns.
+def way_to_wait(value: Any) -> Callable[[], object] | None:
+    if isinstance(value, (Future, threading.Thread)):
+        return value.result if isinstance(value, Future) else value.join
+    pool = sys.modules.get("multiprocessing.pool")
+    kinds: Any = (
+        torch._C.Future,
+        getattr(torch.distributed, "Work", ()),
+        getattr(pool, "ApplyResult", ()),
+    )
+    return value.wait if isinstance(value, kinds) else None
+
+
+def foreign_wrappers(output: object) -> set[str]:
+    """Tensor subclasses that run operators in their own way, and so may put work off."""
+    # A device that is written in Python has such tensors, and is synchronised instead.
+    kinds = {type(t) for t in tensors_in(output).values() if t.device.type in ("cpu", "cuda")}
+    usual = torch.Tensor.__torch_dispatch__
+    own = [kind for kind in kinds if kind.__torch_dispatch__ is not usual]
+    return {kind.__name__ for kind in own if not kind.__module__.startswith("torch")}
+
+
+def wait_for_futures(output: object) -> bool:
+    """Whether it held any."""
+    if isinstance(output, torch.Tensor):
+        return False
+    has_any = False
+    for _, item, _ in walk(output, with_atoms=False):
+        if wait := way_to_wait(item):
+            wait()
+            has_any = True
+    return has_any
+
+
+# ---- How a variant is run. This one is eager; the others build on it.
+Bound = tuple[Formula, tuple[Any, ...]]
+
+
+class BackendMetrics(TypedDict, total=False):
+    compile_seconds: float
+    compile_cache: str
+    graph_breaks: int
+    cuda_graph_skips: int
+    provider: str
+
+
+class Backend:
+    name = "eager"
+    graphs = 0  # How many it has compiled so far.
+    is_opaque = False  # Whether its operators run outside torch's dispatcher.
+    uses_torch_memory = True
+    replays_graphs = False  # Whether it records CUDA graphs, which are tied to addresses.
+    is_foreign = False  # Whether it has weights and random numbers of its own.
+    weight_bytes: int | None = None  # Of those weights, where they differ from torch's.
+
+    def __init__(self, prepared: object) -> None:
+        """One that builds something keeps the prepared variant."""
+
+    def bind(self, function: Formula, named: Scope) -> Bound:
+        """What to call in place of the function, and with what."""
+        return function, tuple(named.values())
+
+    def restructure(self, output: Any) -> Any:
+        """Bring what was returned to the function's own form. Untimed."""
+        return output
+
+    def entered(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def watching(self) -> contextlib.AbstractContextManager[None]:
+        """Around each untimed call, in which it may compile."""
+        return contextlib.nullcontext()
+
+    def metrics(self) -> BackendMetrics:
+        return {}
+
+
+# ---- A variant's settings, and the values that each may take.
+SETTING_VALUES: dict[str, tuple[object, ...]] = {
+    "dtype": ("float64", "float32", "float16", "bfloat16", None),
+    "memory_format": ("contiguous", "channels_last", None),
+    "mode": ("eval", "train"),
+    "grad": ("enabled", "disabled", "inference"),
+    "autocast": ("float16", "bfloat16", "off", False, None),
+    "amp": ("O0", "O1", "O2", "O3"),
+    "tf32": (True, False, None),
+    "deterministic": (True, False, None),
+    "cudnn_benchmark": (True, False, None),
+}
+SETTING_NAMES = (*SETTING_VALUES, "loss_scale", "threads", "context")
+
+
+def check_setting(name: str, value: object) -> None:
+    if name == "threads" and value is not None:
+        if type(value) is not int or value < 1:
+            raise Refusal(f"threads must be a whole number from 1, not {value!r}")
+    elif name == "loss_scale" and value not in (None, "dynamic"):
+        if not ((type(value) is int or type(value) is float) and 0 < value < math.inf):
+            wish = "dynamic or a number above 0"
+            raise Refusal(f"loss_scale must be {wish}, not {value!r}")
+    elif name in SETTING_VALUES and value not in SETTING_VALUES[name]:
+        known = ", ".join(str(v).lower() for v in SETTING_VALUES[name] if v is not None)
+        raise Refusal(f"{name} must be one of {known}, not {value!r}")
+
+
+def dtype_of(name: str | bool | None) -> torch.dtype | None:
+    return getattr(torch, name) if isinstance(name, str) and name != "off" else None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None where the spec is silent."""
+
+    threads: int | None = None
+    mode: str = "eval"
+    dtype: str | None = None
+    memory_format: str | None = None
+    grad: str | None = None
+    autocast: str | bool | None = None
+    amp: str | None = None
+    half: str | bool | None = None  # Under amp, the 16-bit dtype.
+    loss_scale: str | float | None = None
+    tf32: bool | None = None
+    deterministic: bool | None = None
+    cudnn_benchmark: bool | None = None
+    context: Sequence[Formula] = ()
+    widen: bool | None = None  # A referee goes on to float64, after rounding to dtype.
+
+    def with_amp(self) -> "Settings":
+        """An amp level in terms of the other settings."""
+        if self.amp in (None, "O0"):
+            return self
+        half = self.autocast if dtype_of(self.autocast) else "float16"
+        scale = self.loss_scale or ("dynamic" if half == "float16" else None)
+        autocast = half if self.amp == "O1" else None
+        return replace(self, half=half, loss_scale=scale, autocast=autocast)
+
+    def dtypes(self) -> set[torch.dtype]:
+        """All that they ask for."""
+        return set(filter(None, map(dtype_of, (self.dtype, self.autocast, self.half))))
+
+
+# ---- torch's global switches. What a variant's code does to them holds for that variant alone.
+Switch = tuple[Callable[[], Any], Callable[[Any], object]]  # How to read it, and to set it.
+BACKEND_FLAGS = (
+    "mkldnn.enabled cudnn.enabled cudnn.benchmark cudnn.deterministic cudnn.allow_tf32"
+    " fp32_precision cuda.matmul.fp32_precision mkldnn.matmul.fp32_precision"
+    " cudnn.conv.fp32_precision cudnn.rnn.fp32_precision quantized.engine"
+)
+
+
+def flushes_denormals(smallest: float = 5e-324) -> bool:
+    return smallest * 1.0 == 0
+
+
+@functools.cache
+def known_switches() -> dict[str, Switch]:
+    """The older flags for precision come first, as they also set the newer."""
+    found: dict[str, Switch] = {
+        "threads": (torch.get_num_threads, torch.set_num_threads),
+        "dtype": (torch.get_default_dtype, torch.set_default_dtype),
+        "precision": (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
+        "debug": (torch.get_deterministic_debug_mode, torch.set_deterministic_debug_mode),
+        "anomaly": (torch.is_anomaly_enabled, torch.set_anomaly_enabled),
+        "denormals": (flushes_denormals, torch.set_flush_denormal),
+        "mha": (torch.backends.mha.get_fastpath_enabled, torch.backends.mha.set_fastpath_enabled),
+    }
+    for kind in ("flash", "math", "mem_efficient", "cudnn"):
+        names = f"{kind}_sdp_enabled", f"enable_{kind}_sdp"
+        found[kind] = getattr(torch.backends.cuda, names[0]), getattr(torch.backends.cuda, names[1])
+    for path in BACKEND_FLAGS.split():
+        *holders, name = path.split(".")
+        with contextlib.suppress(AttributeError):  # In an older torch.
+            holder = functools.reduce(getattr, holders, torch.backends)
+            found[path] = functools.partial(getattr, holder, name), functools.partial(
+                setattr, holder, name
+            )
+    return found
+
+
+def read_switches() -> Scope:
+    found = {}
+    for name, (read, _) in known_switches().items():
+        try:
+            found[name] = read()
+        except (RuntimeError, AttributeError):  # The older flags raise beside the newer.
+            found[name] = None
+    return found
+
+
+def set_switches(wanted: Scope) -> None:
+    for name, (read, write) in known_switches().items():
+        if wanted.get(name) is not None:
+            with contextlib.suppress(RuntimeError):
+                if read() == wanted[name]:
+                    continue
+            write(wanted[name])
+
+
+@contextlib.contextmanager
+def own_switches(own: Scope) -> Iterator[None]:
+    """Sets those in `own`, and adds to it what is changed inside."""
+    outside = inside = read_switches()
+    if own:
+        set_switches(own)
+        inside = read_switches()
+    try:
+        yield
+    finally:
+        if (now := read_switches()) != inside:
+            own |= {name: value for name, value in now.items() if value != inside[name]}
+        if now != outside:
+            set_switches(outside)
+
+
+# ---- Settings on a device, and holding them without a leak.
+def hold_tf32(stack: contextlib.ExitStack, is_on: bool) -> None:
+    """Through both of torch's sets of flags: reading the older raises while they disagree."""
+    matmul: Any = torch.backends.cuda.matmul
+    cudnn: Any = torch.backends.cudnn
+    newer = [matmul, cudnn.conv, cudnn.rnn] if hasattr(torch.backends, "fp32_precision") else []
+    for flags in newer:
+        stack.callback(setattr, flags, "fp32_precision", flags.fp32_precision)
+    for flags, was_on in ((matmul, False), (cudnn, True)):
+        with contextlib.suppress(RuntimeError):  # Then only the newer were set.
+            was_on = flags.allow_tf32
+        stack.callback(setattr, flags, "allow_tf32", was_on)
+        flags.allow_tf32 = is_on
+    for flags in newer:
+        flags.fp32_precision = "tf32" if is_on else "ieee"
+
+
+@dataclass(frozen=True)
+class Conditions:
+    settings: Settings
+    device: torch.device
+    switches: Scope = field(default_factory=dict)  # Those that the variant's own code has set.
+
+    @property
+    def dtype(self) -> torch.dtype:
+        given = dtype_of(self.settings.dtype) or torch.float32
+        return torch.float64 if self.settings.widen else given
+
+    def copier(self, dtype: str | bool | None) -> Copier:
+        layout, widen = self.settings.memory_format, bool(self.settings.widen)
+        return Copier(self.device, dtype_of(dtype), layout, widen)
+
+    def autocast(self) -> contextlib.AbstractContextManager[object]:
+        if dtype := dtype_of(self.settings.autocast):
+            return torch.autocast(self.device.type, dtype)
+        return contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def held(self, grad: str, scope: Scope, is_repeat: bool = False) -> Iterator[None]:
+        """All but autocast, which would hide its casts if it stayed open across calls."""
+        settings = self.settings
+        with contextlib.ExitStack() as stack:
+            if self.switches or not is_repeat:
+                stack.enter_context(own_switches(self.switches))
+            if self.device.type != "cpu" and self.device.index is not None:
+                stack.enter_context(torch.accelerator.device_index(self.device.index))
+            if settings.threads and settings.threads != torch.get_num_threads():
+                stack.callback(torch.set_num_threads, torch.get_num_threads())
+                torch.set_num_threads(settings.threads)
+            if settings.tf32 is not None:
+                hold_tf32(stack, settings.tf32)
+            if settings.deterministic is not None:
+                was_on = torch.are_deterministic_algorithms_enabled()
+                warns = torch.is_deterministic_algorithms_warn_only_enabled()
+                stack.callback(torch.use_deterministic_algorithms, was_on, warn_only=warns)
+                torch.use_deterministic_algorithms(settings.deterministic)
+            if settings.cudnn_benchmark is not None:
+                stack.callback(
+                    setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark
+                )
+                torch.backends.cudnn.benchmark = settings.cudnn_benchmark
+            if settings.widen:
+                stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+                torch.set_default_dtype(torch.float64)
+            if grad == "inference":
+                stack.enter_context(torch.inference_mode())
+            stack.enter_context(torch.set_grad_enabled(grad == "enabled"))
+            for context in settings.context:
+                # One that needs the model has to wait until there is a model.
+                if scope.keys() >= set(wanted(context)):
+                    made = evaluate(context, scope)
+                    if not hasattr(type(made), "__enter__"):
+                        raise Refusal(f"context gives {made!r}, not a context manager")
+                    stack.enter_context(made)
+            yield
+
+
 # ---- A variant's own copies of the weights and of the inputs.
 class Weights:
     def __init__(self, model: Any) -> None:
@@ -1763,23 +2160,80 @@ class Weights:
         # Between the baseline's names for tensors and this variant's.
         self.aliases: dict[torch.Tensor, str] = {}
         self.translate: Callable[[Leaves], Leaves] = dict
+        self.outside = Outside()
+        self.unshaken: list[str] = []  # The baseline's shaken constants that it has no match for.
+        self.matched: dict[str, str] = {}  # The baseline's names, where values told them.
+
+    def copies(self) -> object:
+        return [self.model, self.twin, *self.modules.values()]
 
     def everything(self) -> object:
         """All that the work may change and keep."""
-        return [self.model, self.twin, *self.modules.values()]
+        return [self.model, self.twin, *self.modules.values(), *self.outside.holders()]
 
-    def state(self) -> Tensors:
+    def copied_state(self) -> Tensors:
         found = {self.aliases.get(v, k): v for k, v in named_state(self.model).items()}
         for name, module in self.modules.items():
             for key, tensor in named_state(module).items():
                 found[f"module {name}.{key}".rstrip(".")] = tensor
         return found if self.twin is None else found | dict(self.twin.named_buffers())
 
+    def tied_names(self) -> dict[str, str]:
+        """For each further name of a tensor, its first."""
+        first = {tensor: name for name, tensor in self.copied_state().items()}
+        every = named_state(self.model, with_tied=True).items()
+        return {name: first[t] for name, t in every if t in first and first[t] != name}
+
+    def outside_state(self) -> Tensors:
+        """By the names that the work's own code has for them."""
+        if not (found := self.outside.state()):
+            return {}
+        copied = self.copied_state()
+        known, named = set(copied.values()), Tensors()
+        for name, tensor in found.items():
+            if tensor not in known:
+                known.add(tensor)
+                named[f"outer.{name}" if name in copied else name] = tensor
+        return named
+
+    def state(self) -> Tensors:
+        found = self.copied_state() | self.outside_state()
+        return {self.matched.get(name, name): tensor for name, tensor in found.items()}
+
+    def outside_names(self) -> list[str]:
+        return [self.matched.get(name, name) for name in self.outside_state()]
+
+    def unmatched_in(self, baseline: "Weights") -> Tensors:
+        """The baseline's tensors that neither a name nor the variant's `weights` has placed."""
+        theirs, placed = baseline.state(), {*self.copied_state(), *self.matched.values()}
+        names = theirs if self.translate is dict else baseline.outside_names()
+        return {name: theirs[name] for name in names if name not in placed and " " not in name}
+
+    def needs_matching(self, baseline: "Weights") -> bool:
+        return bool(self.unmatched_in(baseline))
+
+    def match(self, baseline: "Weights") -> None:
+        """Gives their names to those of ours that have their values."""
+        wanted, theirs = self.unmatched_in(baseline), baseline.state()
+        own = {k: v for k, v in self.copied_state().items() if k not in theirs}
+        strangers = (own if self.translate is dict else {}) | self.outside_state()
+        strangers = {k: v for k, v in strangers.items() if k not in self.matched}
+        self.matched |= (found := names_by_value(strangers, wanted))
+        for name in (strangers.keys() - found.keys()) & set(found.values()):
+            self.matched[name] = f"own.{name}"  # Another tensor has taken its name.
+        # Such as a detached copy of a weight, or running statistics that are never moved.
+        wanted = {name: tensor for name, tensor in wanted.items() if name not in self.state()}
+        constants = {str(key): one for key, one in self.outside.constants.items()}
+        tensors = {k: one.holder for k, one in constants.items() if torch.is_tensor(one.holder)}
+        for key, name in names_by_value(tensors, wanted).items():
+            self.outside.keep(constants[key])
+            self.matched |= {k: name for k, v in self.outside_state().items() if v is tensors[key]}
+
 
 class Inputs:
     @own_work("copy an input")
     def __init__(self, draw: Draw, copier: Copier) -> None:
-        kept = draw.scenario.keep_dtype
+        kept = draw.recipe.keep_dtype
         self.shared = {k: copier.tree(v, k in kept) for k, v in draw.inputs.items()}
         own = {name: copier.tree(draw.values[name]) for name in draw.changeable}
         self.values = draw.values | own
@@ -1798,7 +2252,53 @@ class Inputs:
                     tensor.requires_grad_(choices.get(name, True))
 
 
-# ---- A prepared variant: its conditions, copies and backend, ready to be run.
+# ---- A variant, and one that is prepared: with its conditions, copies and backend, ready to run.
+class Excuses(Protocol):
+    def apply(self, result: Result, scope: Callable[[], Scope], is_loaded: bool) -> None: ...
+
+
+class Preparation(Protocol):
+    def needs(self) -> set[str]: ...
+    def apply(self, prepared: "Prepared") -> None:
+        """Give the variant its own model, weights or inputs."""
+
+
+class Discovering(Protocol):
+    """Finds the weights that a variant reaches outside its own copies."""
+
+    first_call: tuple[Draw, object] | None
+    seconds: float
+
+    def look(self, prepared: "Prepared", draw: Draw, backward: bool) -> None: ...
+    def note_use(self, prepared: "Prepared") -> None: ...
+    def output_again(self, prepared: "Prepared", draw: Draw) -> object: ...
+    def make_ready(self, prepared: "Prepared", draw: Draw) -> None:
+        """Puts those and the copies back as they were at first."""
+
+
+@dataclass
+class Variant:
+    call: Formula = lambda: None
+    takes: Sequence[str] | None = None  # The call's arguments, if not as it names them.
+    load: Callable[[], Scope] | None = None  # Runs its code, and gives more fields.
+    model: Preparation | None = None
+    weights: Preparation | None = None
+    inputs: Preparation | None = None
+    output: Formula | None = None
+    train: "Callable[..., Prepared] | None" = None  # Called in place of Prepared.
+    backend: type[Backend] = Backend
+    options: Scope | Formula = field(default_factory=dict)
+    wrap: str = "call"
+    device: str | None = None
+    settings: Scope = field(default_factory=dict)
+    checks: dict[str, Scope] = field(default_factory=dict)  # Options of its own.
+    known_failures: Excuses | None = None
+    lossy: bool = False
+
+    def arguments(self) -> Sequence[str]:
+        return wanted(self.call) if self.takes is None else self.takes
+
+
 @dataclass
 class Work:
     """What one phase times. `setup` runs untimed before each call, and gives its args."""
@@ -1828,10 +2328,12 @@ class Prepared:
         conditions: Conditions,
         draw: Draw,
         baseline: Callable[[], "Prepared"] | None,
+        discovery: Discovering,
     ) -> None:
         self.name, self.variant, self.baseline = name, variant, baseline
         self.conditions, self.draw = conditions, draw
         self.settings, self.device = conditions.settings, conditions.device
+        self.discovery = discovery
         self.announce()
         self.wrappers: set[str] = set()  # Among the types of its output.
         self.first_seconds: dict[str, float] = {}
@@ -1871,7 +2373,7 @@ class Prepared:
         self.scope |= self.inputs.values | self.inputs.shared
 
     def movable(self) -> object:
-        return [self.weights.everything(), self.inputs.arguments]
+        return [self.weights.copies(), self.inputs.arguments]
 
     def grad_mode(self, with_backward: bool | None = None) -> str:
         needed = self.with_backward if with_backward is None else with_backward
@@ -1881,6 +2383,7 @@ class Prepared:
     @contextlib.contextmanager
     def entered(self, is_repeat: bool = False) -> Iterator[None]:
         self.announce()
+        self.discovery.note_use(self)
         try:
             with (
                 self.conditions.held(self.grad_mode(), self.scope, is_repeat),
@@ -1915,8 +2418,12 @@ class Prepared:
         self.with_backward, self.is_compared = backward, compared
         if backward and self.grad_mode() != "enabled":
             raise Skip(f"there is no backward with grad: {self.grad_mode()}")
-        self.initial.restore()
+        self.discovery.make_ready(self, draw)
         self.feed(draw)
+
+    def later_stages(self) -> list[Formula]:
+        """The variant's own code after its call. Each is given the last one's `output`."""
+        return [self.variant.output] if self.variant.output else []
 
     def feed(self, draw: Draw) -> None:
         self.load(draw)
@@ -1925,6 +2432,10 @@ class Prepared:
         seed_all(draw.seed + 2)
 
     def load(self, draw: Draw) -> None:
+        self.load_inputs(draw)
+        self.bind_arguments()
+
+    def load_inputs(self, draw: Draw) -> None:
         self.draw = draw
         self.copy_inputs()
         inputs, names = self.inputs, self.variant.arguments()
@@ -1936,7 +2447,6 @@ class Prepared:
         inputs.arguments = {k: self.as_argument(k) for k in names if k not in shared}
         held = [self.weights.state(), inputs.shared, inputs.arguments, inputs.derived]
         self.trainable = [t for t in differentiable([held, inputs.links]).values() if t.is_leaf]
-        self.bind_arguments()
 
     def bind_arguments(self) -> None:
         known = self.scope | self.inputs.arguments
@@ -1968,7 +2478,9 @@ class Prepared:
             output = call(*args)
         self.gives_futures |= wait_for_futures(output)
         synchronize(self.device)
-        self.first_seconds.setdefault(phase, time.perf_counter() - began)
+        # The watched call came first, and paid for what is lazy in eager code.
+        earlier = 0 if self.first_seconds else self.discovery.seconds
+        self.first_seconds.setdefault(phase, max(time.perf_counter() - began, earlier))
         if isinstance(output, Coroutine):
             output.close()
             raise Refusal("the call gives a coroutine, whose work is not done; use asyncio.run()")
@@ -2032,36 +2544,501 @@ class Prepared:
         return 0
 
 
+# ---- What to run. A script builds this, and so can any program from its own objects.
+AnyCheck = TypeVar("AnyCheck", bound=Declaration)
+
+
+class Source(Protocol):
+    has_length: bool
+
+    def items(self, seed: int, params: Scope, scope: Scope) -> Iterator[Scope]: ...
+
+
+@dataclass
+class Scenario(DrawRecipe):
+    name: str
+    variants: dict[str, Variant]  # The first is the baseline.
+    checks: Sequence[Declaration]
+    description: str = ""
+    modules: dict[str, str] = field(default_factory=dict)  # With how to install each.
+    load_error: BaseException | None = None
+    seed: int | Formula = 0
+    params: Scope = field(default_factory=dict)
+    sweep: Sequence[Scope] = ()
+    swept_expressions: dict[str, Scope] = field(default_factory=dict)
+    where: bool | Formula = True
+    devices: Sequence[str] = ("cpu",)
+    let: Scope | Formula = field(default_factory=dict)
+    data: Source | None = None
+    settings: Scope = field(default_factory=dict)
+    trains: bool = False
+    choose: Declaration | None = None  # It follows whichever checks ran.
+    spec: str = ""  # Its path, for hints.
+
+    def needs_same_weights(self) -> bool:
+        return any(check.needs_same_weights for check in self.checks)
+
+    def exact_names(self) -> list[str]:
+        """Of the variants that are not lossy."""
+        return [name for name, variant in self.variants.items() if not variant.lossy]
+
+    def find(self, kind: type[AnyCheck]) -> AnyCheck | None:
+        return next((check for check in self.checks if isinstance(check, kind)), None)
+
+
+# ---- One run of a scenario.
+Made = TypeVar("Made")
+
+
+class Outcomes:
+    """Does each thing once, and remembers its value or its error."""
+
+    def __init__(self) -> None:
+        self.known: dict[object, tuple[Any, BaseException | None]] = {}
+
+    def get(self, key: object, make: Callable[[], Made]) -> Made:
+        if key not in self.known:
+            try:
+                self.known[key] = make(), None
+            except FAILURES as error:
+                self.known[key] = None, released(error)
+        value, failure = self.known[key]
+        if failure:
+            raise failure
+        return cast(Made, value)
+
+
+@dataclass
+class Flags:
+    """What a run may choose, named as on a script's command line."""
+
+    overrides: dict[str, list[Any]] = field(default_factory=dict)
+    device: Sequence[str] = ()
+    variant: Sequence[str] = ()
+    check: Sequence[str] = ()
+    case: Sequence[str] = ()
+    seed: int | None = None
+    repeats: int | None = None
+    budget: float | None = None
+    replay: str | None = None
+    json: str | None = None
+    out: str = "specgen-out"
+    strict: bool = False
+    listing: bool = False
+    alone: str | None = None  # A JSON list, in a process that a check starts: first its name.
+
+    def __post_init__(self) -> None:
+        if self.alone:
+            self.check, self.json = json.loads(self.alone)[:1], None
+
+
+@dataclass
+class Session:
+    """What all cases share."""
+
+    scenario: Scenario
+    flags: Flags = field(default_factory=Flags)
+    supervisor: Supervisor = field(default_factory=Supervisor)
+    loaded: Outcomes = field(default_factory=Outcomes)
+    surroundings: Surroundings = field(default_factory=Surroundings)
+
+    def __post_init__(self) -> None:
+        self.switches: dict[str, Scope] = {name: {} for name in self.scenario.variants}
+        first, *others = self.scenario.variants
+        self.names = [first, *(k for k in others if k in (self.flags.variant or others))]
+
+    def is_asked(self, check: str) -> bool:
+        """And not only brought along by another."""
+        return check in (self.flags.check or [check])
+
+    def chosen(self, checks: Sequence[AnyCheck]) -> list[AnyCheck]:
+        needed = {role for check in checks if self.is_asked(check.name) for role in check.needs}
+        kept = [check for check in checks if self.is_asked(check.name) or check.role in needed]
+        return sorted(kept, key=running_order)
+
+    def variant(self, name: str) -> Variant:
+        """All of it, once the spec's imports and code and its own have run."""
+        variant = self.scenario.variants[name]
+        self.supervisor.enter(name)
+
+        def load() -> Scope:
+            if self.scenario.load_error:
+                raise self.scenario.load_error
+            if not variant.load:
+                return {}
+            seed_all(0)  # What its code draws is then the same in every process.
+            with own_switches(self.switches[name]):
+                return variant.load()
+
+        try:
+            return replace(variant, **self.loaded.get(name, load))
+        except ModuleNotFoundError as error:
+            raise skip_if_absent(error, self.scenario.modules) from None
+
+
+# ---- From params, sweep and overrides to the values of each case. Needs no torch.
+MAX_CASES = 100_000
+
+
+def read_value(text: str) -> object:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def expand_cases(params: Scope, sweep: Sequence[Scope], overrides: Scope) -> list[Scope]:
+    grids = [grid | overrides for grid in sweep or [{}]]
+    if sum(math.prod(map(len, grid.values())) for grid in grids) > MAX_CASES:
+        raise Refusal(f"the sweep has more than {MAX_CASES:,} cases")
+    cases: dict[str, Scope] = {}
+    for grid in grids:
+        for values in itertools.product(*grid.values()):
+            case = params | dict(zip(grid, values, strict=True))
+            cases.setdefault(repr(sorted(case.items())), case)
+    return list(cases.values())
+
+
+def case_matches(number: int, case: Scope, filters: Sequence[str]) -> bool:
+    """Filters on one name, or on the number, are alternatives; all names must hold."""
+    held: dict[str, bool] = {}
+    known = case | {"": number}
+    for text in filters:
+        name, _, value = text.partition("=") if "=" in text else ("", "", text)
+        is_met = name in known and read_value(value) in [known[name]]
+        held[name] = held.get(name, False) or is_met
+    return all(held.values())
+
+
+# ---- One set of params on one device: what is drawn for it, and each variant's settings.
+class Case:
+    def __init__(self, session: Session, number: int, values: Scope, device: str) -> None:
+        self.session, self.scenario = session, session.scenario
+        self.number, self.values, self.device = number, values, device
+        swept = set(SETTING_NAMES) - self.scenario.params.keys()
+        self.params = {k: v for k, v in values.items() if k not in swept}
+        self.swept = {k: v for k, v in values.items() if k in swept}
+        self.outcomes = Outcomes()
+        self.item_names: list[str] = []
+
+    @functools.cached_property
+    def seed(self) -> int:
+        given = self.session.flags.seed
+        return int(evaluate(self.scenario.seed, self.params) if given is None else given)
+
+    def derive(self) -> Scope:
+        seed_all(self.seed)
+        params = copy.deepcopy(self.params)
+        values = params | dict(evaluate(self.scenario.let, SHARED_SCOPE | params))
+        if self.scenario.data:
+            item = next(self.scenario.data.items(self.seed, self.params, SHARED_SCOPE | values))
+            values, self.item_names = values | item, list(item)
+            seed_all(self.seed + DATA_OFFSET + 1)
+        return values
+
+    def is_kept(self) -> bool:
+        where = self.scenario.where
+        if not callable(where) or self.scenario.load_error:
+            return bool(where)
+        with contextlib.suppress(Skip):
+            open_device(self.device)
+        try:
+            device = torch.device(self.device)
+        except RuntimeError:
+            return True  # To be reported as skipped.
+        dtype = dtype_of((self.scenario.settings | self.swept).get("dtype"))
+        scope = self.swept | {"device": device, "dtype": dtype or torch.float32}
+        scope |= self.params
+        if not scope.keys() >= set(wanted(where)):
+            scope |= self.derive()
+        return bool(evaluate(where, scope))
+
+    def first_draw(self) -> Draw:
+        supervisor, dtype = self.session.supervisor, torch.get_default_dtype()
+        supervisor.enter(None)
+        values = supervisor.share("let", self.derive())
+        return Draw(
+            self.scenario, supervisor, self.seed, values, dtype, item_names=self.item_names
+        ).complete()
+
+    def draw(self, trial: int = 0) -> Draw:
+        """Later trials have other inputs or items, and the same weights."""
+        first = self.outcomes.get("draw", self.first_draw)
+        if trial and self.scenario.data:
+            return next(itertools.islice(self.draws(trial + 1), trial, None))[1]
+        return first.reseeded(TRIAL_STRIDE * trial) if trial else first
+
+    def draws(self, fewest: int) -> Iterator[tuple[int, Draw]]:
+        """Each with its item's number: whole passes through the data, until there are enough."""
+        first, data, count = self.draw(), self.scenario.data, 0
+        while count < fewest:
+            items = (
+                data.items(self.seed, self.params, SHARED_SCOPE | first.values)
+                if data
+                else [Scope()]
+            )
+            for index, item in enumerate(items, start=0 if data else count):
+                other = replace(first, values=first.values | item)
+                yield index, other.reseeded(TRIAL_STRIDE * count) if count else first
+                count += 1
+
+    def redrawn(self, draw: Draw) -> "Case":
+        """The same case, as if this had been its first draw."""
+        other = Case(self.session, self.number, self.values, self.device)
+        other.outcomes.get("draw", lambda: draw)
+        return other
+
+    def device_of(self, name: str) -> str:
+        return self.scenario.variants[name].device or self.device
+
+    def scope(self, name: str) -> Scope:
+        """What the variant's expressions see before it is prepared."""
+        given = self.scenario.settings | self.swept | self.scenario.variants[name].settings
+        dtype = dtype_of(given.get("dtype")) or torch.float32
+        own = {"device": torch.device(self.device_of(name)), "dtype": dtype}
+        return self.swept | own | self.draw().values | self.draw().inputs
+
+    def settings(self, name: str) -> Settings:
+        spelled = self.scenario.swept_expressions
+        given = {"mode": "train" if self.scenario.trains else "eval"} | self.scenario.settings
+        given |= {k: spelled.get(k, {}).get(str(v), v) for k, v in self.swept.items()}
+        given |= self.session.variant(name).settings
+        found = {k: evaluate(v, self.scope(name)) for k, v in given.items()}
+        for key, value in found.items():
+            check_setting(key, value)
+        return Settings(**found)
+
+
+def select_cases(session: Session) -> list[Case]:
+    """Those that `where` and --case keep, on each device."""
+    scenario, flags = session.scenario, session.flags
+    devices = list(dict.fromkeys(flags.device or scenario.devices))
+    if all(pins := [scenario.variants[name].device or "" for name in session.names]):
+        devices = pins[:1]
+    cases: list[Case] = []
+    number = 0
+    for values in expand_cases(scenario.params, scenario.sweep, flags.overrides):
+        kept = [d for d in devices if Case(session, number, values, d).is_kept()]
+        if case_matches(number, values, flags.case):
+            cases += [Case(session, number, values, device) for device in kept]
+        number += bool(kept)
+    return cases
+
+
+# ---- Finding what a variant reaches outside its own copies, and setting that up for each run.
+def call_watched(prepared: Prepared, draw: Draw, watch: TouchWatch) -> tuple[object, float]:
+    """One eager call: its output, and its seconds without the watch's."""
+    caller, variant, usual = sys._getframe(), prepared.variant, prepared.watcher
+
+    def watching() -> contextlib.AbstractContextManager[None]:
+        watch.give([prepared.weights.copies(), prepared.scope, prepared.inputs.arguments])
+        return watch.watching(caller)
+
+    prepared.watcher = watching
+    try:
+        prepared.load_inputs(draw)
+    finally:
+        prepared.watcher = usual
+    scope = prepared.scope | prepared.inputs.arguments
+    seed_all(draw.seed + 2)
+    with prepared.entered(), prepared.conditions.autocast(), watching():
+        began = time.perf_counter()
+        output = variant.call(*(scope[name] for name in variant.arguments()))
+        wait_for_futures(output)
+        synchronize(prepared.device)
+        seconds = time.perf_counter() - began - watch.own_seconds
+        if isinstance(output, Coroutine):
+            output.close()
+        for stage in prepared.later_stages():
+            output = evaluate(stage, prepared.scope | {"output": output})
+        for leaf in graph_leaves(output):
+            watch.touch(leaf)
+    return output, seconds
+
+
+@dataclass
+class Discovery:
+    """Of one prepared variant. It is watched once in each grad mode."""
+
+    surroundings: Surroundings
+    watched: set[bool] = field(default_factory=set)  # Whether with a backward.
+    matched: set[bool] = field(default_factory=set)
+    written: list[Touched] = field(default_factory=list)  # Neither weights nor state.
+    first_call: tuple[Draw, object] | None = None  # With its output.
+    seconds: float = 0
+
+    def note_use(self, prepared: Prepared) -> None:
+        self.surroundings.used[prepared.weights.outside] = None
+
+    def reset(self, prepared: Prepared) -> None:
+        self.surroundings.put_back()
+        prepared.initial.restore()
+
+    def output_again(self, prepared: Prepared, draw: Draw) -> object:
+        self.make_ready(prepared, draw)
+        return call_watched(prepared, draw, TouchWatch(False))[0]
+
+    def sort(self, prepared: Prepared, draw: Draw, touched: list[Touched]) -> None:
+        """Into weights, state and constants.
+
+        State moves with every call. What a second call leaves as the first left it is a cache or
+        scratch space, and must stay: putting it back could part it from its key.
+        """
+        outside, scratch = prepared.weights.outside, self.surroundings.scratch
+        written = {
+            one: Snapshot(one.holder)
+            for one in touched
+            if not one.is_weight and one.before.changed()
+        }
+        with contextlib.suppress(*FAILURES):
+            if written:
+                call_watched(prepared, draw, TouchWatch(False))
+        for one in touched:
+            if one.is_weight or (one in written and written[one].changed()):
+                outside.keep(one)
+            elif one not in written:
+                outside.constants[id(one.holder)] = one
+            if one in written and id(one.holder) not in scratch:
+                self.written.append(one)
+                scratch[id(one.holder)] = one
+
+    def look(self, prepared: Prepared, draw: Draw, backward: bool) -> None:
+        weights, key = prepared.weights, (prepared.name, backward)
+        if backward in self.watched or key in self.surroundings.self_contained:
+            return
+        self.watched.add(backward)
+        self.reset(prepared)
+        prepared.with_backward, watch = backward, TouchWatch(bool(prepared.settings.widen))
+        with contextlib.suppress(*FAILURES):  # The run that follows will tell it.
+            output, seconds = call_watched(prepared, draw, watch)
+            if not watch.touched:
+                self.surroundings.self_contained.add(key)
+            if len(self.watched) == 1 and not watch.widens:
+                self.seconds = seconds
+                is_plain = prepared.backend.name == "eager" and not (prepared.trains or draw.shake)
+                if is_plain and prepared.is_compared:
+                    self.first_call = draw, Copier().tree(output)
+        self.note_use(prepared)
+        if not watch.widens:
+            self.sort(prepared, draw, watch.touched)
+        for one in watch.touched if watch.widens else ():
+            weights.outside.keep(one) if one.is_weight else weights.outside.widened.append(one)
+        # A wrapper's closure holds the model's own copies, which keep their names.
+        for name, tensor in weights.outside_state().items():
+            if tensor in weights.aliases:
+                weights.matched.setdefault(name, weights.aliases[tensor])
+
+    def baseline_of(self, prepared: Prepared, draw: Draw) -> Prepared | None:
+        """Once it has been watched too. Its own results tell if it cannot be."""
+        baseline = None
+        with contextlib.suppress(*FAILURES):
+            if prepared.baseline and prepared.is_compared:
+                (found := prepared.baseline()).discovery.look(found, draw, prepared.with_backward)
+                baseline = found
+        prepared.announce()
+        return baseline
+
+    def shake(self, prepared: Prepared, baseline: Prepared, shake: Callable[[Any], None]) -> None:
+        """The constants that are left, as they were not made from the draw."""
+        baseline.initial.restore()
+        shaken, own = shaken_copies(baseline.weights.state(), shake), prepared.weights.state()
+        prepared.weights.unshaken = [name for name in shaken if name not in own]
+        for name in shaken.keys() & own.keys():
+            if own[name].shape == shaken[name].shape:
+                own[name].detach().copy_(shaken[name])
+
+    def make_ready(self, prepared: Prepared, draw: Draw) -> None:
+        weights, baseline = prepared.weights, self.baseline_of(prepared, draw)
+        if prepared.is_compared or prepared.with_backward or self.surroundings.are_borrowed:
+            self.look(prepared, draw, prepared.with_backward)
+        self.reset(prepared)
+        for one in self.written if baseline else ():
+            if baseline and id(one.holder) in baseline.weights.outside.constants:
+                one.put_back()
+                raise Refusal(f"it overwrites {one.name}, which the baseline only reads")
+        if baseline and prepared.with_backward not in self.matched:
+            self.matched.add(prepared.with_backward)
+            if weights.needs_matching(baseline.weights):
+                baseline.initial.restore()
+                weights.match(baseline.weights)
+        self.note_use(prepared)
+        if draw.shake:
+            self.shake(prepared, baseline or prepared, draw.shake)
+        if prepared.settings.widen:
+            weights.outside.widen()
+
+
+# ---- What was asked of a result, and what of that it met.
+def is_vacuous(result: Result) -> bool:
+    """A pass over nothing is no pass."""
+    is_proof = result.role == Role.PROOF and result.status == Status.PASS
+    return is_proof and not (result.covered.tensors and result.covered.trials)
+
+
+def demands_of(options: Declaration, is_rival: bool) -> list[str]:
+    asserted = options.asserts.names() if options.asserts else []
+    return [*asserted, *(options.gates() if is_rival else ())]
+
+
+def note_requests(
+    result: Result,
+    options: Declaration,
+    whole: str,
+    named_parts: Sequence[str],
+    has_own_demands: bool,
+) -> None:
+    """`options` are the variant's, and `whole` is the request for the check itself."""
+    check = result.check
+    # A baseline that agrees with itself says nothing of its rivals.
+    counts = not (result.role == Role.PROOF and result.baseline)
+    parts = [f"{check}/{part}" for part in named_parts]
+    demands = demands_of(options, not result.baseline) if counts or has_own_demands else []
+    result.asked = [whole, *parts, *(f"{check}'s {demand}" for demand in demands)]
+    if not result.status.is_decided:
+        return
+    # A result that is wrong already leaves nothing to demand.
+    tested = result.covered.demands if result.status == Status.PASS else demands
+    result.met = [f"{check}'s {demand}" for demand in demands if demand in tested]
+    if counts:
+        result.met += {check, f"{check}/{result.part}"} & {*result.asked, check}
+        if result.role == Role.PROOF and (result.covered.values or result.status != Status.PASS):
+            result.met.append(AGREEMENT)
+    result.met.sort()
+
+
 # ---- The variants of one case, each prepared when a check first needs it.
 Fill = Callable[[Result], None]
 
 
-@dataclass
-class Agreement:
-    """What equivalence found, by name and part, and a way to look again."""
+class Check(Declaration):
+    nothing_to_do: ClassVar[str] = "it found nothing to check"
 
-    statuses: dict[str, dict[str, Status]] = field(default_factory=dict)
-    recheck: Callable[[str], str | None] = lambda name: None
+    def run(self, lineup: "Lineup") -> Iterator[Result]:
+        raise NotImplementedError
 
-    def on_forward(self, name: str) -> dict[str, Status]:
-        return {k: status for k, status in self.statuses.get(name, {}).items() if k != "gradients"}
+    def request(self, lineup: "Lineup") -> str:
+        """What it means to ask for this check."""
+        return self.name
 
-    def is_checked(self, name: str) -> bool:
-        return set(self.on_forward(name).values()) == {Status.PASS}
+    def is_due(self, lineup: "Lineup") -> bool:
+        """Whether it must give a result. Advice need not, if it had something to look at."""
+        if self.role not in (Role.ADVICE, Role.CHOICE):
+            return True
+        has_matter = any(result.role in self.needs for result in lineup.found)
+        return bool(self.asserts or (self.needs and not has_matter))
 
-
-def first_failed(statuses: dict[str, Status]) -> str | None:
-    """As check/part."""
-    wrong = (part for part, status in statuses.items() if status.is_failure)
-    return next((part if "/" in part else f"equivalence/{part}" for part in wrong), None)
+    def is_baseline(self, lineup: "Lineup", result: Result) -> bool:
+        return result.variant == lineup.baseline and len(lineup.scenario.variants) > 1
 
 
 class Contest(Protocol):
     """What is held against the first of its names: variants, or environments."""
 
     names: list[str]
-    agreement: Agreement
+    rechecks: list[Callable[[str], str | None]]  # Each compares a name again, and tells a fault.
 
+    @property
+    def account(self) -> Account: ...
     def result(self, name: str, check: str, part: str) -> Result: ...
     def attempt(self, name: str, check: Check, part: str, fill: Fill) -> Result:
         """A result that `fill` completes, or that tells why it could not."""
@@ -2072,7 +3049,8 @@ class Lineup:
         self.is_eager = is_eager  # Whether backends are left out.
         self.case, self.session, self.scenario = case, case.session, case.scenario
         self.names, self.baseline = case.session.names, case.session.names[0]
-        self.agreement = Agreement()
+        self.account = Account()  # Of this case alone.
+        self.rechecks: list[Callable[[str], str | None]] = []
         self.found: list[Result] = []  # By the checks so far.
 
     def prepare(self, name: str, settings: Settings | None = None) -> Prepared:
@@ -2094,7 +3072,9 @@ class Lineup:
         is_first = name == self.baseline and not settings
         baseline = None if is_first else partial(self.prepared, self.baseline)
         try:
-            return (variant.train or Prepared)(name, variant, conditions, draw, baseline)
+            return (variant.train or Prepared)(
+                name, variant, conditions, draw, baseline, Discovery(self.session.surroundings)
+            )
         except ModuleNotFoundError as error:
             raise skip_if_absent(error, self.scenario.modules) from None
 
@@ -2124,37 +3104,86 @@ class Lineup:
     def result(self, name: str, check: str, part: str) -> Result:
         return Result(name, check, part)
 
+    def sample_output(self, name: str, draw: Draw) -> object:
+        """Also leaves the variant's model and inputs as one call does."""
+        prepared = self.prepared(name)
+        prepared.start(draw, compared=True)
+        with prepared.entered():
+            return Copier().tree(prepared.forward())
+
+    def demand(self, asserts: Demands | None, result: Result, draw: Draw) -> None:
+        """Holds a result that came from this draw to the assertions."""
+        if not asserts or result.status not in (Status.PASS, Status.INCONCLUSIVE):
+            return
+        found, name = dict(result.metrics), result.variant
+        if "expected" in asserts.needs():
+            with contextlib.suppress(*FAILURES):
+                found["expected"] = self.sample_output(self.baseline, draw)
+        if asserts.needs() & {"output", "model", *draw.inputs, *draw.item_names}:
+            found["output"] = self.sample_output(name, draw)
+        # The baseline has no ratio to itself, so an assertion on one must reach someone else.
+        is_first = name == self.baseline
+        is_shared = "asserts" not in self.prepared(name).variant.checks.get(result.check, {})
+        is_excused = is_first and is_shared and len(self.scenario.variants) > 1
+        asserts.apply(result, self.scope(name) | found, is_first, is_excused)
+
     def attempt(self, name: str, check: Check, part: str, fill: Fill) -> Result:
         result = Result(name, check.name, part)
         try:
             fill(result)
             result.settings = self.prepared(name).describe() | result.settings
             asserts = self.options(check, name).asserts
-            if (
-                asserts
-                and not check.asserts_itself
-                and result.status in (Status.PASS, Status.INCONCLUSIVE)
-            ):
-                asserts.apply(self, result, self.case.draw())
+            if not check.asserts_itself:
+                self.demand(asserts, result, self.case.draw())
             return result
         except FAILURES as error:
             return Result(name, check.name, part).blame(error)
 
+    def asked_options(self, check: Check, name: str, own: Scope) -> Check:
+        """As far as they can be told for a variant that may not even load."""
+        given = vars(check) | own
+        for key, value in given.items():
+            with contextlib.suppress(*FAILURES):
+                if callable(value):
+                    open_device(self.case.device_of(name))
+                    given[key] = evaluate(value, self.case.scope(name))
+        return replace(check, **given)
+
+    def enter(self, check: Check, result: Result) -> Result:
+        """Into the account, once it is held to what it covered and to the known failures."""
+        name, variant, is_loaded = result.variant, self.scenario.variants[result.variant], True
+        try:
+            variant = self.session.variant(name)
+        except Refusal:
+            pass  # It crashed, which a known failure may cover.
+        except FAILURES:
+            is_loaded = False
+        result.role, result.matrix = check.role, check.is_matrix
+        result.baseline = check.is_baseline(self, result)
+        if is_vacuous(result):
+            result.mark(Status.INCONCLUSIVE, "it compared nothing")
+        if variant.known_failures and check.is_excusable(result):
+            variant.known_failures.apply(result, partial(self.case.scope, name), is_loaded)
+        if check.role == Role.CHOICE or self.session.is_asked(check.name):
+            own = {} if result.environment else variant.checks.get(check.name, {})
+            # Among several rivals, one may be absent, and its own demands with it.
+            if result.status == Status.SKIPPED and len(self.names) > 2:
+                own = own | {"asserts": None} if "asserts" in own else {}
+            options = self.asked_options(check, name, own)
+            is_replay = check.replays and self.session.flags.replay is not None
+            parts = [result.part] if is_replay else options.named_parts()
+            note_requests(result, options, check.request(self), parts, "asserts" in own)
+        self.found.append(result)
+        self.account.add(result.record())
+        return result
+
     def results(self, check: Check) -> Iterator[Result]:
-        """Those of one check, held to each variant's known failures."""
+        count = len(self.found)
         for result in check.run(self):
-            variant = self.scenario.variants[result.variant]
-            is_loaded = True
-            try:
-                variant = self.session.variant(result.variant)
-            except Refusal:
-                pass  # It crashed, which a known failure may cover.
-            except FAILURES:
-                is_loaded = False
-            if variant.known_failures and check.is_excusable(result):
-                variant.known_failures.apply(self, result, is_loaded)
-            self.found.append(result)
-            yield result
+            yield self.enter(check, result)
+        if count == len(self.found) and check.is_due(self):
+            nothing = Result(self.names[-1], check.name, check.name)
+            yield self.enter(check, nothing.mark(Status.SKIPPED, check.nothing_to_do))
 
 
 # ---- The command line.
@@ -2219,7 +3248,7 @@ def make_parser(scenario: Scenario) -> argparse.ArgumentParser:
     add("--seed", type=bounded(int, -1), help="draw from this seed instead")
     add("--repeats", type=bounded(int, 0), help="time this many calls of each variant")
     add("--budget", type=bounded(float, 0), help="seconds of timing for each variant")
-    if "stress" in checks.split():
+    if any(check.replays for check in scenario.checks):
         add("--replay", metavar="TEXT", help="in place of a search, try this counterexample")
     add("--alone", help=argparse.SUPPRESS)
     add("--json", metavar="FILE", help="save the results")
@@ -2271,6 +3300,10 @@ def check_overrides(scenario: Scenario, overrides: Scope) -> None:
 
 # ---- The printed report: Markdown tables that also read well as plain text.
 SIZES = {"peak_bytes": "peak", "weight_bytes": "weights", "resident_bytes": "resident"}
+UNBROKEN = r"(?<=,) (?=[^[]*])|(?<=\d) (?=[mun]?s\b|[KMG]iB)"  # In an interval, before a unit.
+LOG_WIDTH = 100  # Where the output is no terminal, and COLUMNS is not set.
+NARROWEST = 12  # A column is wrapped to less only when no other can give way.
+LONGEST_WORD = 24  # That is never broken. A table of many columns may then be too wide.
 
 
 def format_seconds(seconds: float) -> str:
@@ -2357,50 +3390,100 @@ def with_note(status: str, result: Result, notes: dict[str, int]) -> str:
     return f"{status} [{notes.setdefault(remark, len(notes) + 1)}]" if remark else status
 
 
+def screen_width() -> int:
+    return shutil.get_terminal_size((LOG_WIDTH, 0)).columns
+
+
+def print_prose(text: str, is_always_wrapped: bool = False) -> None:
+    """In a log its lines stay whole, for grep. So does a command, which is there to be copied."""
+    is_wrapped = is_always_wrapped or sys.stdout.isatty() or "COLUMNS" in os.environ
+    for line in text.split("\n"):
+        if is_wrapped and not line.lstrip().startswith("replay: "):
+            line = textwrap.fill(
+                line, screen_width(), subsequent_indent="    ", break_on_hyphens=False
+            )
+        print(line, flush=True)
+
+
+def wrapped_cell(cell: str, width: int) -> list[str]:
+    """Between its phrases where that will do."""
+    lines: list[str] = []
+    for phrase in re.split("(?<=,) ", cell):
+        if lines and len(lines[-1]) + len(phrase) < width:
+            lines[-1] += f" {phrase}"
+        else:
+            lines += textwrap.wrap(phrase, width, break_on_hyphens=False)
+    return lines or [""]
+
+
+def fitted_widths(columns: list[tuple[str, ...]]) -> list[int]:
+    """The widest give way, and those of whole words only when no other can."""
+    widths = [max(map(len, column)) for column in columns]
+    words = [max(len(word) for cell in column for word in cell.split()) for column in columns]
+    room = screen_width() - 3 * len(columns) - 1
+    for floors in (
+        [max(NARROWEST, n) for n in words],
+        words,
+        [min(n, LONGEST_WORD) for n in words],
+    ):
+        while sum(widths) > room and (loose := [k for k, n in enumerate(widths) if n > floors[k]]):
+            widths[max(loose, key=widths.__getitem__)] -= 1
+    return widths
+
+
 def table_lines(rows: list[list[str]]) -> list[str]:
     rows = [[" ".join(cell.replace("|", "\\|").split()) for cell in row] for row in rows]
+    rows = [[re.sub(UNBROKEN, "\0", cell) for cell in row] for row in rows]
     columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
-    widths = [max(map(len, column)) for column in columns]
-    lines = [list(row) for row in zip(*columns, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    return ["| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines]
+    cells = [
+        [wrapped_cell(cell, width) for cell in column]
+        for column, width in zip(columns, fitted_widths(columns), strict=True)
+    ]
+    widths = [max(len(line) for cell in column for line in cell) for column in cells]
+    head, *body = (
+        list(itertools.zip_longest(*row, fillvalue="")) for row in zip(*cells, strict=True)
+    )
+    lines = [*head, ["-" * width for width in widths], *itertools.chain(*body)]
+    joined = (" | ".join(map(str.ljust, line, widths)) for line in lines)
+    return ["| " + line.replace("\0", " ") + " |" for line in joined]
 
 
 def print_rows(rows: list[list[str]]) -> None:
     print("", *table_lines(rows), sep="\n")
 
 
-def print_table(title: str, results: list[Result], matrix: list[Result]) -> None:
-    """Those in `matrix` get a row for each variant, and a column for each part."""
+def print_table(title: str, every: list[Result]) -> None:
     show_progress("")
-    if not (every := results + matrix):
+    if not every:
         return
+    results = [result for result in every if not result.matrix]
     if {(r.status, r.reason) for r in every} == {(Status.SKIPPED, every[0].reason)}:
-        print(f"\n{title}: all skipped, {every[0].reason}", flush=True)
+        print_prose(f"\n{title}: all skipped, {every[0].reason}")
         return
-    ran = [result.settings for result in results or matrix if result.settings]
+    ran = [result.settings for result in results or every if result.settings]
     common = dict(ran[0]) if ran else {}
     common = {k: v for k, v in common.items() if all(other.get(k) == v for other in ran)}
-    print(f"\n{title}" + (f" ({format_pairs(common)})" if common else ""))
+    print_prose(f"\n{title}" + (f" ({format_pairs(common)})" if common else ""))
     rows = [["variant", "in", "check", "status", "result", "settings"]]
     notes: dict[str, int] = {}
     for result in results:
         own = format_pairs({k: v for k, v in result.settings.items() if k not in common})
-        where = "/".join(dict.fromkeys([result.check, result.part]))
+        where = place_name(result.check, result.part)
         status = with_note(str(result.status), result, notes)
         rows.append([result.variant, result.environment, where, status, result.summary, own])
     if results:
         print_rows(rows)
-    if matrix:
+    for check in dict.fromkeys(result.check for result in every if result.matrix):
         cells = {
             (r.variant, r.part): with_note(matrix_cell(r.status, r.metrics), r, notes)
-            for r in matrix
+            for r in every
+            if r.check == check
         }
         names, parts = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
         body = [[name, *(cells.get((name, part), "") for part in parts)] for name in names]
-        print_rows([[matrix[0].check, *parts], *body])
+        print_rows([[check, *parts], *body])
     for remark, number in notes.items():
-        print(f"\n[{number}] {textwrap.indent(remark, '    ').lstrip()}")
+        print_prose(f"\n[{number}] {textwrap.indent(remark, '    ').lstrip()}")
     sys.stdout.flush()
 
 
@@ -2428,22 +3511,26 @@ def speedup_cell(metrics: dict[str, Any], name: str) -> str:
 
 def cells_from(record: Record) -> dict[str, list[str]]:
     metrics: dict[str, Any] = dict(record["metrics"])
-    check, cells = record["check"], collections.defaultdict(list)
+    check, role, cells = record["check"], record.get("role"), collections.defaultdict(list)
     phase = f"{record['part']} " if record["part"] not in ("forward", "step", check) else ""
     for name, score in metrics.items():
         if is_score(score):
             cells["quality"].append(f"{name} {format_value(float(score['mean']))}")
     if (
-        check == "equivalence"
-        and "max_error" in metrics
+        "max_error" in metrics
+        and not record.get("matrix")
         and (record["part"] == "output" or record["status"] != Status.PASS)
         and "error" in record.get("summary", "")
     ):
         part = "" if record["part"] == "output" else f" in {record['part']}"
         cells["error"].append(f"max error {float(metrics['max_error']):.2g}{part}")
-    if check == "quality" and metrics.get("checked") is False:
+    if (
+        metrics.get("checked") is False
+        and "tokens_per_second" not in metrics
+        and role == Role.PROOF
+    ):
         cells["quality"].append("unchecked")
-    if check == "timing" and "seconds" in metrics:
+    if role == Role.SPEED and "seconds" in metrics:
         cells["time"].append(phase + format_seconds(metrics["seconds"]))
     if "tokens_per_second" in metrics:
         cells["time"].append(f"{metrics['tokens_per_second']:.3g} tokens/s")
@@ -2488,16 +3575,17 @@ class ClosingTable:
         self.cases: dict[str, dict[str, VariantRow]] = {}
         self.checks: set[str] = set()
         self.choices: list[str] = []
+        self.has_sizes = False
         self.devices: set[str] = set()
         for record in records:
             self.add(record)
 
     def add(self, record: Record) -> None:
-        if record.get("absent_device") or record["check"] in ("explain", "load"):
+        if record.get("absent_device") or record.get("role") in (Role.ADVICE, None):
             return
         self.devices.add(device := record.get("requested_device", record["device"]))
         own = self.cases.setdefault(f"{format_pairs(record['case'])} on {device}".strip(), {})
-        if record["check"] == "choose":
+        if record["role"] == Role.CHOICE:
             self.choices.append(record.get("summary") or f"none: {record['reason']}".split("\n")[0])
             chosen: Any = record["metrics"].get("chosen", [])
             for name in chosen:
@@ -2506,7 +3594,8 @@ class ClosingTable:
             return
         row = own.setdefault(subject_of(record), VariantRow())
         self.checks.add(record["check"])
-        row.is_compared |= record["check"] in ("equivalence", "stress", "quality")
+        row.is_compared |= record["role"] == Role.PROOF and not record.get("baseline")
+        self.has_sizes |= not record["metrics"].keys().isdisjoint(SIZES)
         if GRAVEST.index(record["status"]) < GRAVEST.index(row.status):
             row.status, row.culprit = record["status"], record["check"]
         for head, cells in cells_from(record).items():
@@ -2547,22 +3636,39 @@ class ClosingTable:
             for title, case in self.cases.items():
                 title = title.rpartition("on ")[0].strip() if len(self.devices) == 1 else title
                 title = title if len(self.cases) > 1 else ""
-                # The baseline has no result of equivalence, and so comes late.
+                # The baseline may have no result of a proof, and so come late.
                 order = sorted(case, key=lambda name: case[name].is_compared)
                 rows += [[title, name, *case[name].row()] for name in order]
         kept = [index for index in range(len(HEADS)) if any(row[index] for row in rows)]
         return [[row[index] for index in kept] for row in [list(HEADS), *rows]]
 
     def notes(self) -> list[str]:
-        notes = [PEAK_NOTE] if "memory" in self.checks and len(self.cases) <= MOST_CASES else []
+        notes = [PEAK_NOTE] if self.has_sizes and len(self.cases) <= MOST_CASES else []
         return notes + [f"choice: {choice}" for choice in self.choices if len(self.choices) == 1]
 
     def show(self) -> None:
         if rows := self.rows():
             print_rows(rows)
             for note in self.notes():
-                print(f"\n{note}")
+                print_prose(f"\n{note}")
             sys.stdout.flush()
+
+
+# ---- The lines that end a run. Needs no torch.
+def hint_for(record: Record, spec: str) -> str | None:
+    """The command that tells where a difference is made. `spec` is the path, if it is known."""
+    is_difference = record["status"] == Status.FAIL and "path" in record["metrics"]
+    if not (spec and is_difference) or "against" in record or "compared" in record["metrics"]:
+        return None
+    command = shlex.join(["specgen", "explain", spec, "--variant", record["variant"]])
+    return f"to find where the difference is made: {command}"
+
+
+def print_ending(account: Account, conclusion: Conclusion, hint: str | None) -> None:
+    print()
+    for note in account.notes():
+        print_prose(note)
+    print(*filter(None, [hint, conclusion.line]), sep="\n", flush=True)
 
 
 # ---- The record of what a run ran on.
@@ -2599,62 +3705,6 @@ def describe_machine(modules: list[str]) -> Scope:
         "tf32": {name: uses_tf32(flags[name]) for name in flags},
         "variables": variables,
     }
-
-
-# ---- From all results to the last line and the exit code. Needs no torch.
-NEEDS_NO_PASS = {"explain"}  # It has nothing to say of variants that agree and are as fast.
-
-
-def explain_hint(record: Record, spec: str) -> str | None:
-    """The command that tells where a difference is made."""
-    is_difference = record["status"] == Status.FAIL and "path" in record["metrics"]
-    if not (spec and is_difference) or "against" in record or "compared" in record["metrics"]:
-        return None
-    return shlex.join(["specgen", "explain", spec, "--variant", record["variant"]])
-
-
-def is_proof(record: Record, variants: Sequence[str]) -> bool:
-    """The baseline alone cannot satisfy equivalence, unless there is no other variant."""
-    is_alone = record["check"] == "equivalence" and record["variant"] == variants[0]
-    is_alone = is_alone and "against" not in record and len(variants) > 1
-    return record["status"] in (Status.PASS, Status.XFAIL) and not is_alone
-
-
-class Tally:
-    def __init__(self) -> None:
-        self.counts: collections.Counter[Status] = collections.Counter()
-        self.absences: dict[str, str | None] = {}  # Each is told once, and not counted.
-        self.is_unchecked = False
-        self.hint: str | None = None
-
-    def add(self, record: Record, spec: str = "") -> None:
-        """`spec` is the path of one that does not explain its own failures."""
-        self.hint = self.hint or explain_hint(record, spec)
-        if record.get("absent_device"):
-            self.absences.setdefault(record["device"], record["reason"])
-        else:
-            self.counts[record["status"]] += 1
-        self.is_unchecked |= record["metrics"].get("checked") is False
-
-    def conclude(self, unproven: set[str], strict: bool) -> tuple[int, str]:
-        """The exit code, and the lines that end a run."""
-        doubts = self.absences or self.counts.keys() & {Status.SKIPPED, Status.INCONCLUSIVE}
-        code, meaning = 0, "OK"
-        if any(status.is_failure for status in self.counts):
-            code, meaning = 1, "FAILED"
-        elif strict and doubts:
-            code, meaning = 1, "FAILED under --strict"
-        elif unproven := unproven - NEEDS_NO_PASS:
-            code, meaning = (3, f"NOT PROVEN (nothing passed {', '.join(sorted(unproven))})")
-        lines = [f"skipped {device}: {why}" for device, why in self.absences.items()]
-        if self.is_unchecked:
-            lines.append(
-                "unchecked: no `equivalence` check, or assertion on `quality`, showed that these agree"
-            )
-        if self.hint:
-            lines.append(f"to find where the difference is made: {self.hint}")
-        counted = ", ".join(f"{n} {status}" for status, n in self.counts.most_common())
-        return code, "\n".join(["", *lines, f"{meaning}: {counted or 'no results'}"])
 
 
 # ---- The file that --json names. Needs no torch.
@@ -2756,9 +3806,13 @@ class ResultFile:
         self.end_with(self.separator + text.encode() + self.ENDING)
         self.separator = b",\n"
 
-    def finish(self, summary: Sequence[object], code: int, told: str) -> None:
+    def finish(self, summary: Sequence[object], conclusion: Conclusion) -> None:
         ending: dict[str, object] = {"summary": summary} if summary else {}
-        ending |= {"exit_code": code, "conclusion": told.splitlines()[-1], "finished": True}
+        ending |= {
+            "exit_code": conclusion.exit_code,
+            "conclusion": conclusion.line,
+            "finished": True,
+        }
         self.end_with(f"\n], {json.dumps(strict_json(ending))[1:]}\n".encode())
 
     def close(self) -> None:
@@ -2785,7 +3839,7 @@ class SweepSummary:
         self.cases: collections.Counter[tuple[object, ...]] = collections.Counter()
 
     def add(self, record: Record) -> None:
-        if record["check"] == "timing":
+        if record.get("role") == Role.SPEED:
             key = tuple(map(record.get, self.GROUPED_BY))
             self.cases[key] += 1
             if "speedup" in (metrics := cast(dict[str, float], record["metrics"])):
@@ -2844,13 +3898,12 @@ def record_of(case: Case, result: Result) -> Record:
             record["absent_device"], result.reason = True, str(absence)
     if result.reason and len(result.reason) > LONGEST_REASON:  # Its end names the user's line.
         result.reason = f"{result.reason[: LONGEST_REASON - 305]} ... {result.reason[-300:]}"
-    left_out = ["details"] if result.environment else ["details", "environment"]
-    record |= {k: v for k, v in vars(result).items() if k not in left_out}
-    return cast(Record, record)
+    return cast(Record, record) | result.record()
 
 
 def forget_case(case: Case) -> None:
     case.outcomes.known.clear()
+    case.session.surroundings.end_case()
     if "torch._dynamo" in sys.modules:
         # Or a later case would meet Dynamo's recompile limit, and run eagerly.
         torch.compiler.reset()
@@ -2871,17 +3924,19 @@ def load_and_describe(session: Session) -> Scope:
     facts += [f"{found['cpu']} ({found['instruction_set']})", *found["gpus"]]
     if not callable(seed):
         facts.append(f"seed {seed}")
-    print(f"{session.scenario.name}: {', '.join(facts)}", flush=True)
+    print_prose(f"{session.scenario.name}: {', '.join(facts)}", is_always_wrapped=True)
     return found
 
 
 class Run:
     """Prints and saves the results. `specgen run` has a subclass that sends them on."""
 
-    def __init__(self, session: Session, checks: Sequence[Check]) -> None:
-        self.session, self.checks = session, checks
-        self.unproven = set(session.flags.check or [check.name for check in checks])
-        self.tally, self.summary, self.answer = Tally(), SweepSummary(), ClosingTable()
+    def __init__(self, session: Session) -> None:
+        self.session, scenario = session, session.scenario
+        self.checks = [check for check in scenario.checks if isinstance(check, Check)]
+        self.choice = [scenario.choose] if isinstance(scenario.choose, Check) else []
+        self.account, self.summary, self.table = Account(), SweepSummary(), ClosingTable()
+        self.hint: str | None = None
         self.file: ResultFile | None = None
 
     def open(self, cases: list[Case]) -> list[Case]:
@@ -2899,31 +3954,35 @@ class Run:
         if self.file:
             self.file.add(record)
         self.summary.add(record)
-        self.answer.add(record)
-        is_explained = any(check.name == "explain" for check in self.checks)
-        self.tally.add(record, "" if is_explained else self.session.scenario.spec)
-        if is_proof(record, self.session.scenario.exact_names()):
-            self.unproven.discard(record["check"])
+        self.table.add(record)
+        self.account.add(record)
+        if not any(check.role == Role.ADVICE for check in self.checks):
+            self.hint = self.hint or hint_for(record, self.session.scenario.spec)
 
-    def run_case(self, case: Case, title: str) -> None:
-        lineup, shown, matrix = Lineup(case), list[Result](), list[Result]()
-        for check in filter(None, [*self.session.chosen(self.checks), case.scenario.choose]):
+    def run_checks(self, case: Case, title: str) -> list[Result]:
+        """Gives the results that are to be shown."""
+        lineup, shown = Lineup(case), list[Result]()
+        for check in [*self.session.chosen(self.checks), *self.choice]:
             show_progress(f"{title}: {check.name}")
             for result in self.results(lineup, check):
                 self.keep(lineup, record := record_of(case, result))
                 if not record.get("absent_device"):
-                    (matrix if check.is_matrix else shown).append(result)
-        print_table(f"{format_pairs(case.values)} on {case.device}".strip(), shown, matrix)
+                    shown.append(result)
+        return shown
+
+    def run_case(self, case: Case, title: str) -> None:
+        shown = self.run_checks(case, title)
+        print_table(f"{format_pairs(case.values)} on {case.device}".strip(), shown)
 
     def close(self) -> int:
-        code, told = self.tally.conclude(self.unproven, self.session.flags.strict)
+        conclusion = self.account.conclude(self.session.flags.strict)
         if self.file:
-            self.file.finish(self.summary.rows(), code, told)
+            self.file.finish(self.summary.rows(), conclusion)
         for line in self.summary.lines():
-            print(line)
-        self.answer.show()
-        print(told)
-        return code
+            print_prose(line)
+        self.table.show()
+        print_ending(self.account, conclusion, self.hint)
+        return conclusion.exit_code
 
 
 def list_cases(session: Session, cases: list[Case], checks: list[str]) -> None:
@@ -2985,7 +4044,7 @@ def tidy_output() -> Iterator[None]:
 
 
 def main(scenario: Scenario, words: Sequence[str]) -> int:
-    run = Run(Session(scenario, read_flags(scenario, words)), scenario.checks)
+    run = Run(Session(scenario, read_flags(scenario, words)))
     try:
         with tidy_output():
             return run_cases(run)
@@ -3010,28 +4069,17 @@ def renewable(arguments: Scope) -> Scope:
     }
 
 
-def form_of_leaves(value: object) -> list[object]:
-    return [getattr(leaf, "shape", None) for leaf in tree_leaves(value)]
-
-
-def renew_inputs(prepared: Prepared, offset: int) -> bool:
-    """Whether any could be drawn anew. What comes from weights or `let` alone stays."""
+def renew_inputs(prepared: Prepared, draw: Draw, names: set[str]) -> bool:
+    """Takes these of the draw's inputs, and tells whether the call then gets any new value."""
     old, old_scope, first = prepared.inputs, dict(prepared.scope), prepared.draw
-    if prepared.trains or not first.inputs or not (known := renewable(old.arguments)):
-        return False
-    draw = first.reseeded(offset)
-    drawn = renewable(draw.inputs)
-    # Other shapes or scalars would be other work, and could make a backend build again.
-    if any(form_of_leaves(v) != form_of_leaves(first.inputs[k]) for k, v in drawn.items()):
-        return False
-    draw.inputs, trainable = first.inputs | drawn, prepared.trainable
+    trainable = prepared.trainable
     prepared.load(draw)
     prepared.draw, new = first, prepared.inputs.arguments
 
     def is_new(name: str) -> bool:
-        if name not in known or name not in old.added:
-            return name in known and name in drawn
-        return not all(map(identical, tree_leaves(known[name]), tree_leaves(new[name])))
+        if name not in old.added:
+            return name in names
+        return name in renewable(old.arguments) and not is_same_tree(old.arguments[name], new[name])
 
     kept = {name: value for name, value in old.arguments.items() if not is_new(name)}
     new |= kept
@@ -3040,7 +4088,7 @@ def renew_inputs(prepared: Prepared, offset: int) -> bool:
     prepared.trainable += [tensor for tensor in trainable if id(tensor) in used]
     prepared.inputs.overwritten += [pair for pair in old.overwritten if id(pair[0]) in used]
     prepared.bind_arguments()
-    return len(kept) < len(new)
+    return len(kept) < len(new) or not names.isdisjoint(prepared.variant.arguments())
 
 
 # ---- Evidence that the machine held the work up. Needs no torch, and tells most on Linux.
@@ -3233,13 +4281,19 @@ class BlockRunner:
             self.inputs = inputs if self.inputs or inputs.changed() else None
             inputs.restore()
         self.page_faults: list[float] = []  # For each call, by block.
-        self.shared_blocks = self.renewals = 0
+        self.shared_blocks = 0
+        self.renewed: set[str] = set()
+        self.has_drawn_inputs = True  # And not disturbed ones.
         self.own_cpu = self.all_cpu = 0.0
         self.remembers = False
         self.is_fresh = False  # Whether every call gets new inputs.
         self.calls = self.blocks = self.restored_at = 0
         self.skipped_before = prepared.skipped_steps()
         self.one_by_one = bool(self.inputs or self.work.setup)
+
+    def use_fresh_inputs(self) -> None:
+        self.is_fresh = self.one_by_one = True
+        self.settings["inputs"] = "fresh"
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
@@ -3282,11 +4336,18 @@ class BlockRunner:
         return self.prepared.device.type == "cpu" and not is_shared
 
     def renew(self) -> bool:
-        """Gives the work inputs that it has never seen, if it has tensors to draw."""
-        self.renewals += 1
+        """Gives the work inputs that it has never seen, if any can be made."""
+        first = self.prepared.draw
+        if self.prepared.trains or not (given := first.given()):
+            return False
+        draw, self.has_drawn_inputs = first.unseen(fresh_offset())
+        self.renewed |= {name for name, value in draw.given().items() if value is not given[name]}
+        return bool(self.renewed) and self.take_inputs(draw)
+
+    def take_inputs(self, draw: Draw) -> bool:
         if self.inputs:
             self.inputs.restore()
-        if not renew_inputs(self.prepared, FRESH_OFFSET + BATCH_STRIDE * self.renewals):
+        if not renew_inputs(self.prepared, draw, self.renewed):
             return False
         if not self.plain_work.setup:
             self.plain_work = self.work = Work(self.prepared.call, self.prepared.args)
@@ -3376,7 +4437,7 @@ class TimingMetrics(BackendMetrics, total=False):
     checked: bool
 
 
-# ---- What else a time is made of: page faults, remembered inputs, and launches.
+# ---- What else a time is made of: page faults and launches.
 NOTABLE = 0.1  # A share of the time.
 
 
@@ -3386,11 +4447,6 @@ def describe_costs(runner: BlockRunner, result: Result) -> None:
         found["page_faults"] = faults
         if faults * page_fault_seconds() > NOTABLE * found["seconds"]:
             result.summary += f", {faults:,.0f} page faults a call"
-    if runner.remembers:
-        found["remembers"] = True
-        result.details.append(
-            "it is quicker on inputs that it has seen, so all were timed on new ones"
-        )
     if runner.prepared.device.type == "cuda" and not runner.error:
         usual, stopwatch = runner.stopwatch, DeviceStopwatch()
         runner.stopwatch = stopwatch
@@ -3979,11 +5035,131 @@ class Schedule:
                 one.solo = max(one.solo, self.stretch(one))
 
 
-# ---- From the times of one phase to its results.
+# ---- Noticing work that remembers its inputs, and would be timed on cache hits alone.
+# A first call on new inputs must be this much slower than a repeat, in each of so many looks.
+SLOWER, SLOWER_SECONDS, LOOKS = 1.15, 3e-6, 8
+
+
+def remembers_inputs(runner: BlockRunner) -> bool:
+    first = again = math.inf
+    for _ in range(LOOKS):
+        old = runner.work, runner.inputs
+        if not runner.renew():
+            return False
+        # Written to before each call, so that all find the inputs equally warm.
+        inputs = Snapshot(renewable(runner.prepared.inputs.arguments))
+        # Caches take some calls to warm up, so it must also be slower than the repeat before it.
+        before = 0.0
+        for _ in range(2 if runner.last_seconds < LONG_CALL else 0):
+            before = runner.call_once(*old, inputs)
+        first = min(first, runner.call_once(runner.work, runner.inputs, inputs))
+        again = min(again, max(before, runner.call_once(runner.work, runner.inputs, inputs)))
+        if first < SLOWER * again + SLOWER_SECONDS:
+            return False
+    return True
+
+
+def look_for_memory(runner: BlockRunner) -> None:
+    with contextlib.suppress(*FAILURES):  # What its work raises, it keeps.
+        # A replayed graph does the same work whatever the values.
+        runner.remembers = "cuda_graph" not in runner.settings and remembers_inputs(runner)
+    if not runner.has_drawn_inputs:  # Those are not the spec's, and the work may refuse them.
+        runner.error = None
+        with contextlib.suppress(*FAILURES):
+            runner.take_inputs(runner.prepared.draw)
+
+
+# ---- What every ratio must meet: there is none for wrong, remembered or unfinished work.
 BUSY = (
-    "no speed-up is given: the machine is busy, and the work had to wait for a core; run it when the"
-    " machine is idle, or, if it computes on several threads, with `threads: 1`"
+    "the machine is busy, and the work had to wait for a core; run it when the machine is idle, or,"
+    " if it computes on several threads, with `threads: 1`"
 )
+REMEMBERS = "it is quicker on inputs that it has seen, so all were timed on new ones"
+
+
+class Habits(NamedTuple):
+    """Those of a variant that would flatter its time."""
+
+    remembers: bool
+    wrappers: set[str]  # Among the types of its output.
+
+    @classmethod
+    def of(cls, runner: BlockRunner) -> "Habits":
+        look_for_memory(runner)
+        return cls(runner.remembers, runner.prepared.wrappers)
+
+
+@dataclass
+class RatioRules:
+    contest: Contest
+    phase: str = "forward"
+    noun: str = "ratio"  # As its reasons call it.
+    habits: dict[str, Habits] = field(default_factory=dict)
+    late_faults: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def for_calls(cls, lineup: Lineup, names: list[str]) -> "RatioRules":
+        """For a check that makes its own calls. They will tell what a variant raises."""
+        rules = cls(lineup)
+        for name in names:
+            with contextlib.suppress(*FAILURES):
+                (prepared := lineup.prepared(name)).start(lineup.case.draw())
+                rules.habits[name] = Habits.of(BlockRunner(prepared, "forward"))
+        return rules
+
+    @property
+    def needs_fresh_inputs(self) -> bool:
+        """Then every variant must get inputs that it has never seen, in each call."""
+        return any(habits.remembers for habits in self.habits.values())
+
+    def inputs_like(self, draw: Draw) -> Draw:
+        return draw.unseen(fresh_offset())[0] if self.needs_fresh_inputs else draw
+
+    def key_of(self, name: str) -> tuple[str, str, str]:
+        result = self.contest.result(name, "", "")
+        return result.variant, self.phase, result.environment
+
+    def is_checked(self, name: str, own: Result | None = None) -> bool:
+        """`own` is a proof that is not in the account yet."""
+        account = self.contest.account
+        if own:
+            account = account.including(own.record() | {"role": Role.PROOF})
+        return account.is_checked(*self.key_of(name))
+
+    def compare_again(self, name: str) -> None:
+        """After it was timed, as a fault may need many calls to show."""
+        variant, _, environment = self.key_of(name)
+        if self.contest.account.is_checked(variant, "forward", environment):
+            for problem in filter(None, (recheck(name) for recheck in self.contest.rechecks)):
+                self.late_faults.setdefault(name, f"after timing, {problem}")
+
+    def objection(self, name: str, is_busy: bool = False) -> tuple[Status, str] | None:
+        """To the ratio of a rival."""
+        if name in self.late_faults:
+            return Status.FAIL, self.late_faults[name]
+        own, usual = (
+            self.habits.get(k, Habits(False, set())).wrappers for k in (name, self.contest.names[0])
+        )
+        if kinds := own - usual:
+            cause = f"it returns a {min(kinds)}, which may put its work off; return a plain tensor"
+        elif place := self.contest.account.wrong_in(*self.key_of(name)):
+            cause = f"{place} did not hold"
+        elif is_busy:
+            cause = BUSY
+        else:
+            return None
+        return Status.INCONCLUSIVE, f"no {self.noun} is given: {cause}"
+
+    def describe(self, name: str, result: Result) -> None:
+        if self.needs_fresh_inputs:
+            result.settings["inputs"] = "fresh"
+        if name in self.habits and self.habits[name].remembers:
+            result.metrics = {**result.metrics, "remembers": True}
+            result.details.append(REMEMBERS)
+
+
+# ---- From the times of one phase to its results.
+GATE = "min_speedup"
 
 
 def compare_times(baseline: Series, variant: Series, bias: float, unlike: float) -> TimingMetrics:
@@ -4015,9 +5191,12 @@ class Findings:
     series: dict[str, Series] = field(default_factory=dict)
     errors: dict[str, BaseException | None] = field(default_factory=dict)
     skipping: dict[str, float] = field(default_factory=dict)  # Shares of the steps.
-    doubts: dict[str, tuple[Status, str]] = field(default_factory=dict)
+    doubts: dict[str, str] = field(default_factory=dict)
     unlikeness: dict[str, float] = field(default_factory=dict)  # To the baseline.
     is_alone: bool = False  # Whether the spec has one variant, and nothing to hold it against.
+
+    def __post_init__(self) -> None:
+        self.rules = RatioRules(self.contest, self.phase, "speed-up")
 
     @cached_property
     def ratios(self) -> dict[str, TimingMetrics]:
@@ -4037,27 +5216,14 @@ class Findings:
         is_uneven = any(found["uneven"] for found in self.ratios.values())
         return mean_seconds(self.series[name].rebuilds, is_uneven)
 
-    def statuses(self, name: str, phase: str) -> dict[str, Status]:
-        """What equivalence found on the parts that a phase depends on."""
-        found = self.contest.agreement.statuses.get(name, {})
-        if phase == "forward":
-            return self.contest.agreement.on_forward(name)
-        return found if phase == "step" else {"gradients": Status.SKIPPED} | found
-
-    def is_checked(self, name: str, phase: str) -> bool:
-        return set(self.statuses(name, phase).values()) == {Status.PASS}
-
     def look_again(self, name: str) -> None:
         if self.skipping[name] > 0.1:
-            doubt = f"the loss scaler skipped {self.skipping[name]:.0%} of the steps"
-            self.doubts[name] = Status.INCONCLUSIVE, doubt
-        if self.is_checked(name, "forward"):
-            if problem := self.contest.agreement.recheck(name):
-                self.doubts[name] = Status.FAIL, f"after timing, {problem}"
+            self.doubts[name] = f"the loss scaler skipped {self.skipping[name]:.0%} of the steps"
+        self.rules.compare_again(name)
 
     def add_speedup(self, name: str, result: Result) -> None:
         one, found = self.series[name], self.ratios[name]
-        found["checked"] = self.is_checked(name, self.phase)
+        found["checked"] = self.rules.is_checked(name)
         result.metrics = {**result.metrics, **found}
         low, high = found.get("speedup_low", 0), found.get("speedup_high", math.inf)
         told = "{}x [{}, {}]".format(*map(format_ratio, (found["speedup"], low, high)))
@@ -4070,6 +5236,7 @@ class Findings:
             result.summary += ", on a slowed core"
         if found["interval_over"] == "rounds":
             result.summary += f", from only {len(result.samples)} rounds"
+        result.covered.demands += [GATE] if one.min_speedup else []
         if (least := one.min_speedup) and high < least:
             result.mark(Status.FAIL, f"the speed-up {told} is below min_speedup {least}")
         elif least and low <= least:
@@ -4078,22 +5245,24 @@ class Findings:
 
     def judge_speed(self, name: str, result: Result) -> None:
         baseline, *others = self.contest.names
-        statuses = self.statuses(name, self.phase)
+        one = self.series[name]
+        has_baseline = baseline in self.series and baseline not in self.doubts
+        objection = self.rules.objection(name, has_baseline and name not in self.ratios)
+        # Work that is known to be wrong has no gate to decide.
+        is_wrong = self.contest.account.wrong_in(*self.rules.key_of(name))
+        result.gate = bool(one.min_speedup and (self.is_alone or name != baseline) and not is_wrong)
         if name in self.doubts:
-            result.mark(*self.doubts[name])
+            result.mark(Status.INCONCLUSIVE, self.doubts[name])
         elif name == baseline:
             result.summary += ", baseline" if others else ""
-            if self.series[name].min_speedup and self.is_alone:
+            if one.min_speedup and self.is_alone:
                 result.mark(Status.INCONCLUSIVE, f"min_speedup is not judged; {NEEDS_A_RIVAL}")
-        elif place := first_failed(statuses):
-            doubt = f"no speed-up is given: {place} did not hold"
-            result.mark(Status.INCONCLUSIVE, doubt)
-        elif baseline not in self.series or baseline in self.doubts:
+        elif objection:
+            result.mark(*objection)
+        elif not has_baseline:
             result.summary += ", no baseline to compare with"
-            if self.series[name].min_speedup:
+            if one.min_speedup:
                 result.mark(Status.INCONCLUSIVE, "min_speedup needs the baseline's time")
-        elif name not in self.ratios:
-            result.mark(Status.INCONCLUSIVE, BUSY)
         else:
             self.add_speedup(name, result)
 
@@ -4116,7 +5285,9 @@ class Findings:
         elif found["disturbed"]:
             result.summary += f" (alone {format_seconds(one.solo)})"
         self.judge_speed(name, result)
+        result.covered.phases, result.covered.trials = [self.phase], len(one.rebuilds)
         self.describe(name, result)
+        self.rules.describe(name, result)
 
     def results(self, check: Check) -> Iterator[Result]:
         for name in self.series:
@@ -4129,42 +5300,6 @@ class Findings:
                 yield self.contest.result(name, check.name, self.phase).blame(failure)
             else:
                 yield self.contest.attempt(name, check, self.phase, partial(self.fill, name))
-
-
-# ---- Noticing work that remembers its inputs, and would be timed on cache hits alone.
-# A first call on new inputs must be this much slower than a repeat, in each of so many looks.
-SLOWER, SLOWER_SECONDS, LOOKS = 1.15, 3e-6, 8
-
-
-def remembers_inputs(runner: BlockRunner) -> bool:
-    first = again = math.inf
-    for _ in range(LOOKS):
-        old = runner.work, runner.inputs
-        if not runner.renew():
-            return False
-        # Written to before each call, so that all find the inputs equally warm.
-        inputs = Snapshot(renewable(runner.prepared.inputs.arguments))
-        # Caches take some calls to warm up, so it must also be slower than the repeat before it.
-        before = 0.0
-        for _ in range(2 if runner.last_seconds < LONG_CALL else 0):
-            before = runner.call_once(*old, inputs)
-        first = min(first, runner.call_once(runner.work, runner.inputs, inputs))
-        again = min(again, max(before, runner.call_once(runner.work, runner.inputs, inputs)))
-        if first < SLOWER * again + SLOWER_SECONDS:
-            return False
-    return True
-
-
-def look_for_memory(runners: dict[str, BlockRunner]) -> None:
-    """If any remembers its inputs, all get new ones for each call."""
-    for runner in runners.values():
-        with contextlib.suppress(*FAILURES):  # What its work raises, it keeps.
-            # A replayed graph does the same work whatever the values.
-            runner.remembers = "cuda_graph" not in runner.settings and remembers_inputs(runner)
-    if any(runner.remembers for runner in runners.values()):
-        for runner in runners.values():
-            runner.is_fresh = runner.one_by_one = True
-            runner.settings["inputs"] = "fresh"
 
 
 # ---- How unlike two variants' work is. Only unlike work responds differently to the machine.
@@ -4249,7 +5384,7 @@ def measure_survivors(runners: dict[Any, Any], measure: Formula) -> dict[Any, Se
 
 @dataclass
 class Timing(Check):
-    name, brings = "timing", PROOFS
+    name, role, needs = "timing", Role.SPEED, [Role.PROOF]
     phases: Sequence[str] = ()
     budget: float = 1.0
     repeats: int | None = None
@@ -4264,6 +5399,12 @@ class Timing(Check):
 
     def needs_backward(self) -> bool:
         return any("backward" in phase for phase in self.phases)
+
+    def named_parts(self) -> Sequence[str]:
+        return self.phases
+
+    def gates(self) -> Sequence[str]:
+        return [GATE] if self.min_speedup and not callable(self.min_speedup) else []
 
     def extras(self) -> dict[str, TimingOption]:
         return {k: v for k, v in vars(self).items() if isinstance(v, TimingOption)}
@@ -4338,15 +5479,10 @@ class Timing(Check):
                 runners[name] = self.make_runner(lineup, name, phase)
             except FAILURES as error:
                 found.errors[name] = released(error)
-        first = runners.get(lineup.baseline)
-        for name, runner in runners.items():
-            if first and (kinds := runner.prepared.wrappers - first.prepared.wrappers):
-                doubt = (
-                    f"no speed-up is given: it returns a {min(kinds)}, which may put its work off"
-                )
-                found.doubts[name] = Status.INCONCLUSIVE, f"{doubt}; return a plain tensor"
         found.is_alone = len(lineup.scenario.variants) == 1
-        look_for_memory(runners)
+        found.rules.habits = {name: Habits.of(runner) for name, runner in runners.items()}
+        for runner in runners.values() if found.rules.needs_fresh_inputs else ():
+            runner.use_fresh_inputs()
         found.unlikeness = unlikeness_of(runners)
         found.series = measure_survivors(runners, measure)
         found.errors |= {name: runner.error for name, runner in runners.items()}
@@ -4838,6 +5974,7 @@ class EquivalenceMetrics(TypedDict, total=False):
     rtol: float
     atol: float
     trial: int
+    in_backward: bool
     step: int
     shaken: list[str]
     skipped_steps: int
@@ -4851,6 +5988,7 @@ class Verdict:
     is_discrete: bool = False  # Whether all that is wrong is ids or indices.
     metrics: EquivalenceMetrics = field(default_factory=lambda: EquivalenceMetrics())
     wrong: list[str] = field(default_factory=list)  # The paths that failed.
+    covered: Coverage = field(default_factory=Coverage)
 
     def mark(self, status: Status, reason: str) -> "Verdict":
         self.status, self.reason = status, reason
@@ -4894,10 +6032,6 @@ def compare_leaves(expected: Any, actual: Any, rule: Rule, referee: Referee | No
     if kinds[0] is tuple or expected == actual:
         return Finding(admits_zeros=expected is None or expected in (0, "", [], (), {}))
     return Finding(f"{actual!r:.80} for {rule.against}'s {expected!r:.80}", True)
-
-
-def first_few(names: list[str]) -> str:
-    return ", ".join(names if len(names) <= 4 else [*names[:4], "..."])
 
 
 def compare_structure(expected: Leaves, actual: Leaves, rule: Rule) -> Verdict:
@@ -4956,37 +6090,11 @@ def compare_part(
     return verdict
 
 
-# ---- Telling a wrong gradient from one that jumped, as at a ReLU that rounding flipped.
-# Some tens of float32's last digit: enough to cross a kink that rounding can cross.
-NUDGE = 4e-6
-
-
-def nudged(draw: Draw, size: float, seed: int) -> Draw:
-    """With each floating input off by about this share."""
-    inputs = Copier().tree(draw.inputs)
-    # Not the draw's seed, or the noise would equal the first input.
-    generator = torch.Generator().manual_seed(draw.seed + 5 + seed)
-    plain = filter(is_plain, tensors_in(inputs).values())
-    for tensor in {t.untyped_storage().data_ptr(): t for t in plain}.values():
-        if (tensor.is_floating_point() or tensor.is_complex()) and tensor.element_size() > 1:
-            for piece in whole_storage(tensor).split(2**20):
-                piece.mul_(1 + size * torch.randn(piece.shape, generator=generator))
-    return replace(draw, inputs=inputs)
-
-
-def jumps_as_much(expected: Leaves, actual: Leaves, up: Leaves, down: Leaves) -> bool:
-    """Whether every error is within what the baseline does under opposite nudges."""
-    for path, leaf in expected.items():
-        pair, error, jump = Elements(leaf, actual[path]), Spread(), Spread()
-        for b, v, high, low in pair.chunks(pair.flat(up[path]), pair.flat(down[path])):
-            error.add((v - b).abs())
-            jump.add((high + low - 2 * b).abs())  # What is smooth cancels.
-        if not error.is_within(jump, 2, 0):
-            return False
-    return True
-
-
 # ---- Running a variant once, and saving all that it gave and changed.
+# What a backward must leave alone, beside the inputs.
+UPSTREAM, OWN_OUTPUT = "the gradient from above", "the output after backward"
+
+
 def bytes_of(tensor: torch.Tensor) -> int:
     is_sparse = isinstance(kind_of(tensor), Sparse)
     return (tensor._nnz() if is_sparse else tensor.numel()) * tensor.element_size()
@@ -5002,6 +6110,7 @@ class Observation:
     strides: dict[str, tuple[int, ...]] = field(default_factory=dict)
     shares: dict[str, list[str]] = field(default_factory=dict)  # Memory, of each output.
     replaced: set[str] = field(default_factory=set)
+    outside: list[str] = field(default_factory=list)  # Weights that are no copies, by first use.
     skipped_steps: int = 0
     random_state: int | None = None  # Set if the work drew random numbers.
     draws_apart: bool = False  # Whether its environment draws other numbers.
@@ -5075,6 +6184,8 @@ def state_leaves(prepared: Prepared) -> Leaves:
             found[f"attribute {name[1:]}"] = tensor
     for name, value in prepared.inputs.derived.items():
         found |= tensors_in(value, f"let {name}")
+    if prepared.with_backward:  # Then they are a part of their own.
+        return found
     for name, value in prepared.inputs.shared.items():
         named |= tensors_in(value, name)
     ends = {k: v for k, v in named.items() if v.is_leaf and v.requires_grad}
@@ -5094,6 +6205,8 @@ def collect_gradients(prepared: Prepared) -> Leaves:
 def first_values(prepared: Prepared, draw: Draw) -> dict[str, Leaves]:
     """Of what a call can change. Most of it lies in the draw or the snapshot already."""
     state, saved = state_leaves(prepared), {id(t): kept for t, _, kept in prepared.initial.tensors}
+    outside = (found.before for found in prepared.weights.outside.kept.values())
+    saved |= {id(t): kept for snapshot in outside for t, _, kept in snapshot.tensors}
     known = {path: saved.get(id(tensor)) for path, tensor in state.items()}
     for name in prepared.inputs.derived:
         known |= tensors_in(draw.values[name], f"let {name}")
@@ -5130,6 +6243,43 @@ class History:
     def follow_up(self, prepared: Prepared) -> None:
         """Before its output is saved, and before its backward."""
 
+    def seen_earlier(self, part: str) -> Leaves:
+        """What of the earlier calls is judged too."""
+        return {}
+
+
+def overwritten_by_backward(
+    prepared: Prepared, output: object, upstream: list[torch.Tensor], saved: Leaves
+) -> Leaves:
+    if not upstream:
+        return {}
+    ends = differentiable(output).items()
+    drawn = (prepared.draw.upstream_gradient(*end) for end in ends)
+    now = save_leaves({f"output{path}": end for path, end in ends}, saved, is_final=True)
+    return {
+        UPSTREAM: not all(map(identical, drawn, upstream)),
+        OWN_OUTPUT: any(path in saved and leaf is not saved[path] for path, leaf in now.items()),
+    }
+
+
+def is_far_from(expected: Leaves, actual: Leaves) -> bool:
+    """By more than any rounding."""
+    rule = Rule(equal_nan=True, rounding=HALF)
+    return compare_part(expected, actual, rule, lambda path: None).status == Status.FAIL
+
+
+def prefer_odd_first_call(prepared: Prepared, draw: Draw, seen: Observation) -> None:
+    """The watched call came first, and must not hide a fault that only a first call has."""
+    first_call, prepared.discovery.first_call = prepared.discovery.first_call, None
+    if not first_call or first_call[0] is not draw or first_call[1] is None:
+        return
+    first = save_leaves(leaves(first_call[1], "output"), seen.values["output"], is_final=True)
+    if is_far_from(first, seen.values["output"]):
+        # Under a watch torch may take another path, so only a second watched call can tell.
+        again = leaves(prepared.discovery.output_again(prepared, draw), "output")
+        if is_far_from(first, save_leaves(again, is_final=True)):
+            seen.values["output"] = first
+
 
 def observe(
     prepared: Prepared,
@@ -5143,7 +6293,8 @@ def observe(
     history.lead_up(prepared, draw, backward)
     seen, known = Observation(replaced=prepared.inputs.replaced), like.values if like else {}
     is_final = bool(prepared.settings.widen)  # A referee is run once.
-    before = {} if backward else first_values(prepared, draw)
+    before = {} if backward and prepared.trains else first_values(prepared, draw)
+    seen.outside, marks = prepared.weights.outside_names(), Leaves()
     seen.before = before if prepared.trains else {}
     own = generators_in([prepared.weights.everything(), prepared.inputs.arguments])
     drawn = random_state(prepared.device, own)
@@ -5159,7 +6310,8 @@ def observe(
         }
         seen.shares = memory_shared(found, by_name(prepared.inputs.shared))
         if backward:
-            prepared.backward(output)
+            upstream = prepared.backward(output)
+            marks = overwritten_by_backward(prepared, output, upstream, seen.values["output"])
             gradients = collect_gradients(prepared)
             seen.values["gradients"] = save_leaves(gradients, known.get("gradients"), is_final)
     if (state := random_state(prepared.device, own)) != drawn:
@@ -5173,8 +6325,45 @@ def observe(
         new = seen.values[part] = save_leaves(now, old, is_final)
         moved = {k for k in old.keys() & new if not identical(old[k], new[k])}
         seen.changed[part] = moved | old.keys() ^ new.keys()
+    if marks:
+        seen.values["inputs"] |= {k: "overwritten" if v else "left alone" for k, v in marks.items()}
+        seen.changed["inputs"] |= {name for name in marks if marks[name]}
+    for part, values in seen.values.items():
+        values |= history.seen_earlier(part)
+    if not history.earlier:
+        prefer_odd_first_call(prepared, draw, seen)
     prepared.release()
     return seen
+
+
+# ---- Telling a wrong gradient from one that jumped, as at a ReLU that rounding flipped.
+# Some tens of float32's last digit: enough to cross a kink that rounding can cross.
+NUDGE = 4e-6
+
+
+def nudged(draw: Draw, size: float, seed: int) -> Draw:
+    """With each floating input off by about this share."""
+    inputs = Copier().tree(draw.inputs)
+    # Not the draw's seed, or the noise would equal the first input.
+    generator = torch.Generator().manual_seed(draw.seed + 5 + seed)
+    plain = filter(is_plain, tensors_in(inputs).values())
+    for tensor in {t.untyped_storage().data_ptr(): t for t in plain}.values():
+        if (tensor.is_floating_point() or tensor.is_complex()) and tensor.element_size() > 1:
+            for piece in whole_storage(tensor).split(2**20):
+                piece.mul_(1 + size * torch.randn(piece.shape, generator=generator))
+    return replace(draw, inputs=inputs)
+
+
+def jumps_as_much(expected: Leaves, actual: Leaves, up: Leaves, down: Leaves) -> bool:
+    """Whether every error is within what the baseline does under opposite nudges."""
+    for path, leaf in expected.items():
+        pair, error, jump = Elements(leaf, actual[path]), Spread(), Spread()
+        for b, v, high, low in pair.chunks(pair.flat(up[path]), pair.flat(down[path])):
+            error.add((v - b).abs())
+            jump.add((high + low - 2 * b).abs())  # What is smooth cancels.
+        if not error.is_within(jump, 2, 0):
+            return False
+    return True
 
 
 # ---- The baseline's observations on one trial: as it is, and as the referee's runs.
@@ -5190,6 +6379,10 @@ class Trial:
     with_backward: bool = False
     is_primed: bool = False  # Whether a call on the first inputs goes before.
     history: History | None = None  # Other calls around it.
+    is_unseen: bool = False  # Whether inputs that cannot be drawn again are disturbed.
+
+    def draw_of(self, case: Case) -> Draw:
+        return case.draw().unseen(TRIAL_STRIDE)[0] if self.is_unseen else case.draw(self.number)
 
     def observe(
         self, prepared: Prepared, draw: Draw, case: Case, like: Observation | None = None
@@ -5201,7 +6394,7 @@ class Trial:
 class Reference:
     def __init__(self, lineup: Lineup, name: str, trial: Trial, draw: Draw | None = None) -> None:
         self.lineup, self.name, self.trial = lineup, name, trial
-        self.draw, self.runs = draw or lineup.case.draw(trial.number), Outcomes()
+        self.draw, self.runs = draw or trial.draw_of(lineup.case), Outcomes()
 
     @classmethod
     @contextlib.contextmanager
@@ -5319,12 +6512,13 @@ class Pairing:
 def in_names_of(sides: Sides, part: str, values: Leaves) -> Leaves:
     if part not in ("state", "gradients"):
         return values
-    others = {k: v for k, v in values.items() if " " in k}
+    outside = sides.baseline.weights.outside_names()
+    others = {k: v for k, v in values.items() if " " in k or k in outside}
     return sides.translate({k: v for k, v in values.items() if k not in others}) | others
 
 
 def is_replaced(path: str, *sides: Observation) -> bool:
-    name = path.removeprefix("input ").partition("[")[0].partition(".")[0]
+    name = path.removeprefix("input ").partition("[")[0].partition(".")[0].partition(",")[0]
     return any(name in side.replaced for side in sides)
 
 
@@ -5343,7 +6537,7 @@ def pair_values(part: str, first: Observation, seen: Observation, sides: Sides) 
         own = {k for k in seen.changed[part] if not k.startswith(scratch)}
         paths = (moved.keys() | own) & expected.keys() & actual.keys()
     elif part == "gradients":
-        shared = sides.translate(sides.baseline.weights.state())
+        shared = in_names_of(sides, part, sides.baseline.weights.state())
         for path in expected.keys() ^ actual.keys():
             is_input = path.startswith("input ")
             # A variant's form of an input may have no path back to the shared one.
@@ -5352,6 +6546,48 @@ def pair_values(part: str, first: Observation, seen: Observation, sides: Sides) 
                 paths.remove(path)
     kept = [{k: side[k] for k in side if k in paths} for side in (expected, actual)]
     return Pairing(kept[0], kept[1], unmatched, paths - seen.changed.get(part, paths))
+
+
+# ---- What even a lossy variant must keep: a NaN or a wrong shape is no loss of precision.
+def problem_in_form(expected: object, actual: object, rule: Rule) -> str | None:
+    expected, actual = as_tensors(expected, actual, rule)
+    if not isinstance(expected, torch.Tensor):
+        return None
+    if not isinstance(actual, torch.Tensor) or actual.shape != expected.shape:
+        found = f"shape {tuple(actual.shape)}" if torch.is_tensor(actual) else "no tensor"
+        return f"{found} for {rule.against}'s shape {tuple(expected.shape)}"
+    pair = Elements(expected, actual)
+    lost = ((b.isfinite() & ~v.isfinite()).byte() for b, v in pair.chunks(finite=False))
+    told = pair.describe(lost, rule.against)
+    return told and f"in NaN or infinity, {told}"
+
+
+def form_verdict(part: str, first: Observation, seen: Observation, rule: Rule) -> Verdict | None:
+    problems: Leaves = {}
+    if part == "output":
+        for path, expected in first.values[part].items():
+            problems[path] = problem_in_form(expected, seen.values[part].get(path), rule)
+    elif part == "inputs":
+        for path in sorted(first.changed[part] ^ seen.changed[part]):
+            who = "it" if path in seen.changed[part] else rule.against
+            if not is_replaced(path, first, seen):
+                problems[path] = f"{who} alone changes this input"
+    verdict = Verdict(covered=Coverage(list(problems), trials=1))
+    verdict.wrong = [path for path in problems if problems[path]]
+    for path in verdict.wrong[:1]:
+        verdict.mark(Status.FAIL, f"{path}: {problems[path]}").metrics["path"] = path
+    return verdict if problems else None
+
+
+# ---- The options by which two results are judged.
+@dataclass
+class Tolerances(Check):
+    rtol: float | None = None
+    atol: float | None = None
+    strides: bool = False
+    equal_nan: bool = False
+    aliases: bool = False
+    bitwise: bool = False
 
 
 # ---- How precise a variant's settings let it be.
@@ -5402,7 +6638,7 @@ def at_precision_of(prepared: Prepared, settings: Settings) -> Settings:
 
 
 # ---- Holding a variant's observation against the baseline's.
-def make_rule(sides: Sides, part: str, options: "Equivalence") -> Rule:
+def make_rule(sides: Sides, part: str, options: Tolerances) -> Rule:
     first, second = sides.baseline.settings, sides.variant.settings
     roundings = {settings_rounding(sides.lineup, side) for side in (sides.baseline, sides.variant)}
     is_set = first.dtypes() or second.dtypes() or max(roundings) > ROUNDING[torch.float32]
@@ -5468,7 +6704,7 @@ class Judge:
     sides: Sides
     reference: Reference
     part: str
-    options: "Equivalence"
+    options: Tolerances
 
     def __post_init__(self) -> None:
         self.rule = make_rule(self.sides, self.part, self.options)
@@ -5599,12 +6835,18 @@ class Judge:
     def verdict(self, seen: Observation) -> Verdict | None:
         """None if the part is empty on both sides."""
         first, against = self.reference.observed(), self.rule.against
+        if self.sides.is_lossy:
+            return form_verdict(self.part, first, seen, self.rule)
         pair = pair_values(self.part, first, seen, self.sides)
         if self.part == "gradients" and not (pair.expected or pair.actual):
             return Verdict(Status.SKIPPED, f"{against} has no gradient to compare")
         if not (pair.expected or pair.actual or pair.unmatched):
             return None
         found = self.compare(pair)
+        phase = "backward" if self.part == "gradients" else "forward"
+        found.covered = Coverage(list(pair.expected), trials=1, phases=[phase], values=True)
+        if self.reference.trial.with_backward and self.part in ("inputs", "state"):
+            found.metrics["in_backward"] = True
         if skipped := max(seen.skipped_steps, first.skipped_steps):
             found.metrics = {"skipped_steps": skipped}
             return found.mark(Status.INCONCLUSIVE, f"the loss scaler skipped {skipped} step(s)")
@@ -5627,33 +6869,6 @@ class Judge:
         return found.mark(Status.INCONCLUSIVE, doubt) if doubt else found
 
 
-# ---- Weights that are all one value, as in a fresh norm layer, and so hide mistakes.
-def constants_of(model: object) -> Tensors:
-    found = {}
-    for name, tensor in named_state(model).items():
-        if is_plain(tensor) and tensor.is_floating_point() and tensor.element_size() > 1:
-            if tensor.numel() and 0 not in tensor.stride():
-                low, high = map(float, tensor.detach().aminmax())
-                if low == high and math.isfinite(low) and (tensor.numel() > 1 or low in (0, 1)):
-                    found[name] = tensor
-    return found
-
-
-def shake_constants(
-    model: object, scale: float = 1, flips: bool = False, only: Sequence[str] | None = None
-) -> None:
-    """Buffers keep their signs, and zeros become positive, so that variances stay valid."""
-    generator = torch.Generator().manual_seed(0)
-    for name, tensor in constants_of(model).items():
-        noise = torch.rand(tensor.shape, generator=generator, dtype=torch.float).to(tensor)
-        fan_in = tensor[0].numel() if tensor.dim() > 1 else 1
-        made = scale * (tensor * (0.5 + noise) if tensor.any() else noise / 2 / fan_in**0.5)
-        if flips and isinstance(tensor, torch.nn.Parameter) and tensor.numel() > 1:
-            made = made.where(noise > noise.median(), -made)
-        if only is None or name in only:
-            tensor.detach().copy_(made.detach())
-
-
 # ---- Trials on which the variants are built again, eagerly, from other inputs or weights.
 def rebuilt(sides: Sides, draw: Draw) -> Sides:
     return replace(sides, lineup=Lineup(sides.lineup.case.redrawn(draw), is_eager=True))
@@ -5672,10 +6887,16 @@ def modules_in(draw: Draw) -> dict[str, torch.nn.Module]:
     return {k: v for k, v in draw.values.items() if isinstance(v, torch.nn.Module)}
 
 
+def outside_weights(sides: Sides) -> dict[str, torch.Tensor]:
+    state = sides.baseline.weights.state()
+    return {name: state[name] for name in sides.baseline.weights.outside_names()}
+
+
 def constant_names(sides: Sides, in_full: bool = False) -> list[str]:
     """`in_full` puts the name of a `let` module before those of its own."""
-    sides.baseline.initial.restore()
+    sides.baseline.start(sides.lineup.case.draw(), compared=True)
     names = list(constants_of(sides.baseline.weights.model))
+    names += constants_of(types.SimpleNamespace(**outside_weights(sides)))
     for key, module in modules_in(sides.lineup.case.draw()).items():
         names += [f"{key}.{name}" if in_full else name for name in constants_of(module)]
     return names
@@ -5715,6 +6936,19 @@ def gravity(verdict: Verdict) -> tuple[int, float]:
     return GRAVITY.index(verdict.status), error
 
 
+def joined_coverage(part: str, trials: list[Coverage], modes: int, sides: Sides) -> Coverage:
+    judged = [one for one in trials if one.trials]
+    count = len(judged) if part == "gradients" else -(-len(judged) // modes)
+    return Coverage(
+        tensors=list(dict.fromkeys(path for one in judged for path in one.tensors)),
+        items=count if sides.lineup.scenario.data else 0,
+        trials=count,
+        phases=["backward" if part == "gradients" else "forward"],
+        values=any(one.values for one in judged),
+        demands=list(dict.fromkeys(name for one in judged for name in one.demands)),
+    )
+
+
 def needs_priming(sides: Sides) -> bool:
     """A plain object's attributes are put back, and a cache among them with them."""
     with contextlib.suppress(*FAILURES):
@@ -5725,16 +6959,26 @@ def needs_priming(sides: Sides) -> bool:
 
 
 @dataclass
-class Equivalence(Check):
-    name, asserts_itself = "equivalence", True
-    rtol: float | None = None
-    atol: float | None = None
-    strides: bool = False
-    equal_nan: bool = False
-    aliases: bool = False
-    bitwise: bool = False
+class Equivalence(Tolerances):
+    name, role = "equivalence", Role.PROOF
+    covers = (
+        Defect.VALUE,
+        Defect.GRADIENT,
+        Defect.BUFFER,
+        Defect.OVERWRITTEN_INPUT,
+        Defect.CACHED_RESULT,
+    )
+    asserts_itself = needs_same_weights = True
     gradients: bool | None = None
     trials: int | None = None
+
+    def named_parts(self) -> Sequence[str]:
+        return ["gradients"] if self.gradients and not callable(self.gradients) else []
+
+    def request(self, lineup: Lineup) -> str:
+        """Of lossy rivals it sees too little, so another check must vouch for one."""
+        rivals = lineup.names[1:]
+        return AGREEMENT if rivals and all(map(lineup.is_lossy, rivals)) else self.name
 
     def wants_gradients(self, sides: Sides) -> bool:
         if self.gradients is None:
@@ -5774,12 +7018,10 @@ class Equivalence(Check):
             made |= set(draw.inputs if "inputs" in verdicts else ())
             asserts = asserts.about(made | {"model"} if "state" in verdicts else made)
         for part, found in verdicts.items():
-            if asserts and found.status in (Status.PASS, Status.INCONCLUSIVE):
-                result = Result(
-                    sides.second, self.name, part, found.status, found.reason, "", found.metrics
-                )
-                asserts.apply(sides.lineup, result, draw)
-                found.status, found.reason = result.status, result.reason
+            result = Result(sides.second, self.name, part, found.status, found.reason)
+            result.metrics, result.covered = found.metrics, found.covered
+            sides.lineup.demand(asserts, result, draw)
+            found.status, found.reason = result.status, result.reason
         return verdicts
 
     def forgets_earlier_calls(self, sides: Sides, trial: Trial) -> bool:
@@ -5789,9 +7031,31 @@ class Equivalence(Check):
             sides.lineup.prepare(sides.second), draw, case
         )
         used = trial.observe(sides.variant, draw, case, fresh)
-        rule = Rule(equal_nan=True, rounding=HALF)
-        found = compare_part(fresh.values["output"], used.values["output"], rule, lambda path: None)
-        return found.status != Status.FAIL
+        return not is_far_from(fresh.values["output"], used.values["output"])
+
+    def stale_result(self, sides: Sides) -> Verdict | None:
+        """For inputs that are the same in every trial. Disturbed ones may lie outside of what the
+        variant is meant for, so they fail it only if it gives the very same result on them."""
+        lineup, trial = sides.lineup, self.trial_for(sides, False)
+        trial.is_primed = needs_priming(sides)
+        with contextlib.suppress(*FAILURES):
+            usual = sides.observe_second(Reference(lineup, sides.first, trial))
+            reference = Reference(lineup, sides.first, replace(trial, is_unseen=True))
+            seen = sides.observe_second(reference)
+            if is_same_tree(usual.values["output"], seen.values["output"]):
+                found = self.judge_parts(sides, reference, seen)["output"]
+                if found.status == Status.FAIL:
+                    return found.mark(
+                        Status.FAIL, f"on other inputs it gives the same result; {found.reason}"
+                    )
+        return None
+
+    def has_fixed_inputs(self, sides: Sides) -> bool:
+        is_rival = sides.is_across or sides.first != sides.second
+        if not is_rival or sides.lineup.scenario.trains or is_built_from_inputs(sides):
+            return False
+        first = sides.lineup.case.draw().given()
+        return bool(first) and is_same_tree(first, sides.lineup.case.draw(1).given())
 
     def run_trial(self, sides: Sides, trial: Trial) -> Verdicts:
         if not trial.number or sides.is_across or not is_built_from_inputs(sides):
@@ -5815,6 +7079,9 @@ class Equivalence(Check):
             for number in range(trials or (1 if sides.lineup.scenario.trains else 2)):
                 trial = Trial(number, backward, number > 0 and needs_priming(sides))
                 verdicts = self.run_trial(sides, trial)
+                if number == 1 and not backward and self.has_fixed_inputs(sides):
+                    if stale := self.stale_result(sides):
+                        yield "output", stale
                 for part, verdict in verdicts.items():
                     if number:
                         verdict.metrics["trial"] = number + 1
@@ -5847,11 +7114,15 @@ class Equivalence(Check):
 
     def gravest(self, sides: Sides) -> Verdicts:
         worst: Verdicts = {}
+        each: dict[str, list[Coverage]] = {}
         # Outputs are compared in each grad mode that is timed, as they can differ by it.
         modes = [False, True] if self.wants_gradients(sides) else [False]
         for backward in modes:
             for part, verdict in self.each_trial(sides, backward):
                 worst[part] = max(worst.get(part, verdict), verdict, key=gravity)
+                each.setdefault(part, []).append(verdict.covered)
+        for part, verdict in worst.items():
+            verdict.covered = joined_coverage(part, each[part], len(modes), sides)
         if any(found.status == Status.PASS for found in worst.values()):
             self.doubt_constants(sides, modes, worst)
         doubt = Verdict(Status.INCONCLUSIVE, "neither side returned or changed anything")
@@ -5870,10 +7141,24 @@ class Equivalence(Check):
             result.summary = ", ".join(shown)
 
         if found.status in (Status.ERROR, Status.SKIPPED) or not found.metrics:
-            return contest.result(name, self.name, part).mark(found.status, found.reason or "")
-        result = contest.attempt(name, self, part, fill)
+            result = contest.result(name, self.name, part).mark(found.status, found.reason or "")
+        else:
+            result = contest.attempt(name, self, part, fill)
         result.settings.pop("grad", None)
+        result.covered = found.covered
         return result
+
+    def on_lossy(self, sides: Sides) -> Verdicts:
+        """It may lose precision, but it must leave the inputs as the baseline does."""
+        found: Verdicts = {}
+        with contextlib.suppress(*FAILURES):
+            found = self.compare(sides, Trial())
+        checks = sides.lineup.session.chosen(sides.lineup.scenario.checks)
+        found = {"inputs": found["inputs"]} if "inputs" in found else {}
+        if not any(Defect.LOSSY_VALUE in check.covers for check in checks):
+            told = "it is lossy, and no check here judges such a variant; assert on its `quality`"
+            found["output"] = Verdict(Status.SKIPPED, told)
+        return found
 
     def judge(
         self, contest: Contest, sides_of: Callable[[str], Sides], shows_first: bool
@@ -5884,20 +7169,20 @@ class Equivalence(Check):
             verdicts = self.compare(sides_of(name), Trial()).values()
             return next((v.reason for v in verdicts if v.status == Status.FAIL), None)
 
-        contest.agreement.recheck = recheck
+        contest.rechecks.append(recheck)
         for name in contest.names:
-            if sides_of(name).is_lossy:
-                continue
-            verdicts = self.gravest(sides_of(name)).items()
+            judge = self.on_lossy if sides_of(name).is_lossy else self.gravest
+            verdicts = judge(sides_of(name)).items()
             results = [self.to_result(contest, name, *item) for item in verdicts]
-            contest.agreement.statuses[name] = {r.part: r.status for r in results}
             is_shown = shows_first or name != contest.names[0]
             yield name, [r for r in results if is_shown or r.status == Status.ERROR]
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
         variants, first = lineup.scenario.variants, lineup.baseline
         asserts = variants[first].checks.get(self.name, {}).get("asserts", self.asserts)
-        shows_first = len(lineup.scenario.exact_names()) == 1 or bool(asserts)
+        shows_first = not set(lineup.names[1:]) & set(lineup.scenario.exact_names()) or bool(
+            asserts
+        )
         is_last = lineup.session.chosen(lineup.scenario.checks)[-1:] == [self]
         for name, results in self.judge(
             lineup, lambda name: Sides(lineup, first, name), shows_first
@@ -5912,7 +7197,7 @@ class Equivalence(Check):
 class KnownFailures:
     entries: Sequence[Scope]  # Each has a reason, and may have a part and a `when`.
 
-    def apply(self, lineup: Lineup, result: Result, is_loaded: bool) -> None:
+    def apply(self, result: Result, scope: Callable[[], Scope], is_loaded: bool) -> None:
         if not (result.status == Status.PASS or result.status.is_failure):
             return
         for entry in self.entries:
@@ -5922,7 +7207,7 @@ class KnownFailures:
                 continue  # Code that does not load is another fault than that part's.
             try:
                 if callable(when := entry.get("when", True)):
-                    when = bool(evaluate(when, lineup.case.scope(result.variant)))
+                    when = bool(evaluate(when, scope()))
             except FAILURES as error:
                 result.mark(Status.ERROR, f"in known_failures: {explain(error)}")
                 return
@@ -5994,9 +7279,22 @@ class ByName:
     def needs(self) -> set[str]:
         return set()
 
-    def values_for(self, prepared: Prepared, theirs: Tensors) -> Tensors:
-        """By the variant's names. A subclass also sets how gradients are translated."""
-        return theirs
+    def values_for(self, prepared: Prepared, theirs: Tensors, tied: dict[str, str]) -> Tensors:
+        """By the variant's names. It also sets how gradients are translated, if they must be."""
+        weights = prepared.weights
+        ours = weights.copied_state()
+        own_names = {k: k for k in ours} | weights.tied_names()
+        their_names = {k: k for k in theirs} | tied
+        their_names = {unwrapped(k): first for k, first in their_names.items()} | their_names
+        sources = {name: name for name in ours if name in theirs}
+        for name, first in own_names.items():
+            if source := their_names.get(name) or their_names.get(unwrapped(name)):
+                sources.setdefault(first, source)
+        if any(own != source for own, source in sources.items()):
+            # Of two untied copies, the first is held to the gradient of the tied weight.
+            names = {source: own for own, source in reversed(sources.items())}
+            weights.translate = lambda named: {names.get(k, k): v for k, v in named.items()}
+        return {own: theirs[source] for own, source in sources.items()}
 
     def apply(self, prepared: Prepared) -> None:
         baseline = None
@@ -6007,12 +7305,12 @@ class ByName:
         if baseline is None:
             return
         baseline.initial.restore()
-        theirs, own = baseline.weights.state(), prepared.variant.model
-        values = self.values_for(prepared, theirs)
+        theirs, own = baseline.weights.copied_state(), prepared.variant.model
+        values = self.values_for(prepared, theirs, baseline.weights.tied_names())
         if own and "model" in own.needs():
             return
-        is_required = any(check.name == "equivalence" for check in prepared.draw.scenario.checks)
-        for name, tensor in prepared.weights.state().items():
+        is_required = prepared.draw.recipe.needs_same_weights()
+        for name, tensor in prepared.weights.copied_state().items():
             value = values.get(name)
             if value is not None and value.shape == tensor.shape:
                 tensor.detach().copy_(value)
@@ -6074,12 +7372,12 @@ class OwnModel:
 class InOrder(ByName):
     """Parameters with parameters and buffers with buffers, as they were declared."""
 
-    def values_for(self, prepared: Prepared, theirs: Tensors) -> Tensors:
+    def values_for(self, prepared: Prepared, theirs: Tensors, tied: dict[str, str]) -> Tensors:
         def names_in(side: Tensors, are_parameters: bool) -> list[str]:
             kinds = {k: isinstance(v, torch.nn.Parameter) for k, v in side.items()}
             return [k for k in side if side[k].numel() and kinds[k] == are_parameters]
 
-        sides = theirs, prepared.weights.state()
+        sides = theirs, prepared.weights.copied_state()
         pairs = dict(zip(*(names_in(side, True) for side in sides), strict=False))
         buffers = [names_in(side, False) for side in sides]
         if len(buffers[0]) == len(buffers[1]):
@@ -6099,13 +7397,15 @@ class Rearranged(ByName):
     def needs(self) -> set[str]:
         return set(wanted(self.arrange))
 
-    def values_for(self, prepared: Prepared, theirs: Tensors) -> Tensors:
+    def values_for(self, prepared: Prepared, theirs: Tensors, tied: dict[str, str]) -> Tensors:
         def rearrange(named: Tensors) -> Tensors:
+            named = named | {name: named[first] for name, first in tied.items() if first in named}
             with torch.no_grad():
                 found = evaluate(self.arrange, prepared.scope | {"baseline": named})
             if not isinstance(found, dict):
                 raise Refusal(f"weights must give a dict, not {type(found).__name__}")
-            return found
+            own_tied = prepared.weights.tied_names()
+            return {own_tied.get(name) or name: value for name, value in found.items()}
 
         def filled(value: float, names: Tensors) -> Tensors:
             """With `value` in these tensors, and zeros in the rest."""
@@ -6126,12 +7426,19 @@ class Rearranged(ByName):
             is_moved = (low[name] == -3) & (high[name] == 5)
             if not (is_moved | (low[name] == high[name])).all():
                 raise Refusal(f"weights may only rearrange values, but it computes {name}")
-        ours = prepared.weights.state()
+        ours = prepared.weights.copied_state()
         if strangers := low.keys() - ours.keys():
             raise Refusal(f"weights names {min(strangers)}, but the model has {list(ours)}")
         prepared.weights.translate = translate
         return rearrange(theirs)
 
+
+map_lines(
+    __file__,
+    {
+        "unary.yaml": "37:12 40:0 41:16 48:22 49:22 50:22 51:21 52:24 53:20 54:26 55:19 56:16 57:29 60:31 61:31 62:31 64:30 65:34 66:0 67:36 69:36 70:39 74:36 75:44 77:0 78:47 81:0 88:51 89:0 93:53 96:0 100:59 101:0 104:56 105:0 108:65 109:0 112:67 113:0 115:68 116:68 117:68 118:68 120:0 124:62 126:0 128:64 129:64 130:64 131:0 138:72 139:0 142:74 143:74 144:0 152:77 153:0 156:78 157:0 160:80 161:0 164:81 165:0"
+    },
+)
 
 if __name__ == "__main__":
     sys.exit(main(scenario(), sys.argv[1:]))

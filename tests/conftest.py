@@ -9,7 +9,17 @@ from support import COMMAND, Run, build_script, hide_other_tests, read_results, 
 
 # Test processes share the cores, where threads that spin while they wait slow all down.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.pop("COLUMNS", None)  # readline sets it for pytest's workers.
 hide_other_tests()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    seen = set()
+    for item in items:
+        if item.get_closest_marker("sampled") and item.function in seen:
+            item.add_marker("slow")
+        seen.add(getattr(item, "function", None))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -16,6 +16,7 @@ RESULTS = sorted(RELEASED.glob("*/results/*.json"))
 
 
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.stem)
+@pytest.mark.sampled
 def test_a_released_spec_builds_into_one_file(specgen, spec):
     shutil.copytree(spec.parent, "mine")
     done = specgen("build", f"mine/{spec.name}")

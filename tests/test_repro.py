@@ -197,6 +197,7 @@ def repro(specgen, path, *args, most_lines=40):
 
 
 @pytest.mark.parametrize("name", FAILING)
+@pytest.mark.sampled
 def test_a_failure_fails_for_the_same_reason(specgen, name):
     text, told = FAILING[name]
     assert repro(specgen, write_spec(".", text)).count("assert_close") == (

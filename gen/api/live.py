@@ -5,13 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..compiler.analysis.checks import check_schemas
 from ..compiler.api import compile_document
 from ..errors import UsageFault
 from ..runtime.core.errors import Refusal
 from .arguments import Names, as_flag, document_of, listed
 from .results import Results, load
-
-OFFERED = ("equivalence", "stress", "timing", "explain")
 
 
 def check(
@@ -25,11 +24,11 @@ def check(
     """Hold live functions or modules against the first of them, in this process.
 
     `inputs` are the arguments of each: a tuple, a dict of keywords, or a function that draws
-    either. `checks` names some of equivalence, stress, timing and explain, or maps them to their
-    options as a spec does. The variants, the inputs and the random state are left as they were.
+    either. `checks` names some checks, or maps them to their options as a spec
+    does. The variants, the inputs and the random state are left as they were.
     """
     from ..runtime.live.arguments import Arguments
-    from ..runtime.live.checking import check_live, left_untouched
+    from ..runtime.live.checking import check_live, random_state_kept
 
     if not (isinstance(variants, Mapping) and variants):
         raise UsageFault(
@@ -40,7 +39,7 @@ def check(
             raise UsageFault(f"variant {name} must be a function or a module, not {work!r:.60}")
     wanted = dict(checks) if isinstance(checks, Mapping) else dict.fromkeys(listed(checks))
     works = {str(name): work for name, work in variants.items()}
-    with left_untouched([*works.values(), inputs]), tempfile.TemporaryDirectory() as folder:
+    with random_state_kept(), tempfile.TemporaryDirectory() as folder:
         try:
             arguments = Arguments.of(inputs, next(iter(works.values())))
         except Refusal as error:
@@ -56,7 +55,8 @@ def check(
         }
         outline = {key: value for key, value in outline.items() if value != {} or key == "checks"}
         scenario = compile_document(document_of(outline, "check")).script.scenario
-        if others := wanted.keys() - OFFERED:
-            raise UsageFault(f"{min(others)} needs a spec; specgen.check has {', '.join(OFFERED)}")
+        offered = [kind for kind, schema in check_schemas().items() if "x-needs-spec" not in schema]
+        if others := wanted.keys() - offered:
+            raise UsageFault(f"{min(others)} needs a spec; specgen.check has {', '.join(offered)}")
         check_live(scenario, works, arguments, strict, saved := Path(folder, "results.json"))
         return load(saved)

@@ -11,7 +11,7 @@ from ..files import write_atomically
 from ..results import reading
 from ..results.exports import flat_rows
 from ..results.formats import FORMATS, check_replaceable, report_as
-from ..results.listing import Listing, conclusion_of
+from ..results.listing import Listing
 from ..runtime.core.results import Record
 from ..runtime.script.result_file import ResultFile, ResultFileError
 
@@ -38,6 +38,7 @@ class Result:
     requested_device: str | None = None
     absent_device: bool = False
     node: str | None = None
+    covered: dict[str, Any] = field(default_factory=dict, repr=False)
 
 
 def result_of(record: Record) -> Result:
@@ -52,9 +53,8 @@ class Results(Sequence[Result]):
 
     def __init__(self, path: Path) -> None:
         self._content = path.read_bytes()
-        self._file = reading.read_results(path, keeps_samples=True)
+        self._file = reading.parse_results(path, self._content, keeps_samples=True)
         self._results = list(map(result_of, self._file.records))
-        self._exit_code = conclusion_of(self._file)[0]
 
     @overload
     def __getitem__(self, index: int) -> Result: ...
@@ -71,13 +71,18 @@ class Results(Sequence[Result]):
 
     @property
     def exit_code(self) -> int:
-        """0 if all is well, 1 for a failure, and 3 if a check proved nothing."""
-        return self._exit_code
+        """1 for a failure, 3 if a request was not met, and else 0."""
+        return self._file.conclusion.exit_code
+
+    @property
+    def conclusion(self) -> str:
+        """The run's last line."""
+        return self._file.conclusion.line
 
     @property
     def ok(self) -> bool:
-        """Whether nothing failed, and every check proved something."""
-        return self.exit_code == 0
+        """Whether that begins with OK: nothing failed or is in doubt, and every request was met."""
+        return self._file.conclusion.is_ok
 
     @property
     def environment(self) -> dict[str, Any]:

@@ -121,7 +121,7 @@ def run(
         tempfile.TemporaryDirectory() as folder,
     ):
         planner = Planner(selection, Path(out), environments, sides.terms)
-        completed = [(planner.completed(compiled), t.script) for t, compiled in built.items()]
+        completed = planner.all_completed([(compiled, t.script) for t, compiled in built.items()])
         selection.check_against([compiled.spec for compiled, _ in completed])
         saved, execute = Path(folder, "results.json"), partial(run_here, is_quiet=not verbose)
         suite = Suite(planner, execute, saved, as_flag("timeout", timeout), False, strict)

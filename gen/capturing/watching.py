@@ -20,9 +20,8 @@ from ..runtime.checks.explain.sites import Modules, intercepted
 from ..runtime.checks.timing.blocks import BlockRunner
 from ..runtime.core.devices import synchronize
 from ..runtime.core.errors import FAILURES
-from ..runtime.core.lineup import Lineup
+from ..runtime.core.lineup import Check, Lineup
 from ..runtime.core.results import Result
-from ..runtime.core.scenario import Check
 from ..runtime.core.settings import SETTING_NAMES
 from ..runtime.values.kinds import is_plain
 from ..runtime.values.signatures import named_arguments

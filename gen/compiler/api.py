@@ -49,8 +49,8 @@ def compile_document(document: Document, origin: Origin | None = None) -> Compil
 
 
 def with_checks(compiled: Compiled, kinds: Sequence[str]) -> Compiled:
-    """As if its spec had these too, unless it has no variant to hold against another."""
-    if not kinds or len(compiled.spec.variants) < 2:
+    """As if its spec had these too."""
+    if not kinds:
         return compiled
     return only_checks(compiled, [*compiled.spec.checks, *kinds])
 

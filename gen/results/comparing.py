@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import cast
 
-from ..runtime.core.results import Record, Status, is_score
+from ..runtime.core.results import Record, Role, Status, is_score
 from ..runtime.core.scope import Scope
 from ..runtime.script.report import SIZES, format_ratio, format_seconds, format_value, subject_of
 from .reading import Results, device_of, headline_of, label_of, metrics_of, run_device_of
@@ -34,7 +34,7 @@ def key_of(record: Record) -> tuple[str, ...]:
         record["spec"],
         case,
         device_of(record),
-        "" if record["check"] == "choose" else subject_of(record),
+        "" if record.get("role") == Role.CHOICE else subject_of(record),
         record.get("against", ""),
         record["check"],
         record["part"],

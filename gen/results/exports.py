@@ -117,8 +117,8 @@ def to_markdown(runs: Sequence[Results]) -> bytes:
 
     records = all_records(runs)
     lines = [f"# Results: {tally(records)}", ""]
-    for code, told in filter(None, (run.conclusion for run in runs)):
-        lines += [f"**{text(told)}**", ""] if code else []
+    for run in runs:
+        lines += [f"**{text(run.conclusion.line)}**", ""]
     for spec, answer in answers_of(records).items():
         head, *body = answer.rows()
         lines += [f"## {text(spec)}", "", *table(head, body)]
@@ -237,6 +237,14 @@ def to_junit(runs: Sequence[Results]) -> bytes:
                 )
             if record.get("summary"):
                 add(case, "system-out", record["summary"])
+    # A CI system sees only failures, so a run that did not meet its requests needs one.
+    for run in runs:
+        if run.conclusion.exit_code and not any(r["status"].is_failure for r in run.records):
+            suite = add(
+                root, "testsuite", name=run.path.stem, tests=1, failures=1, errors=0, skipped=0
+            )
+            case = add(suite, "testcase", classname=run.path.stem, name="requests")
+            add(case, "failure", run.conclusion.line, message=run.conclusion.line)
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
 

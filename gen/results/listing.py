@@ -5,32 +5,12 @@ import textwrap
 from dataclasses import dataclass
 
 from ..runtime.core.results import Record, Status
-from ..runtime.script.outcome import Tally, is_proof
 from ..runtime.script.report import table_lines
 from .exports import COLUMNS, cells_of, failures_first
 from .reading import Results, explanation_of
 
 MOST_ROWS = 100
 COLOURS = {Status.FAIL: "#d1242f", Status.ERROR: "#d1242f", Status.INCONCLUSIVE: "#9a6700"}
-
-
-def check_of(record: Record) -> tuple[str, str]:
-    return record["spec"], record["check"]
-
-
-def conclusion_of(run: Results) -> tuple[int, str]:
-    """The exit code and the last line. An older file lacks them, and --resume may have added to one."""
-    tally, records = Tally(), run.with_its_end().records
-    variants: dict[tuple[str, str], list[str]] = {}
-    for record in records:
-        tally.add(record)
-        # Records do not name the baseline, so the first variant is held to be it.
-        if record["variant"] not in (own := variants.setdefault(check_of(record), [])):
-            own.append(record["variant"])
-    proven = {check_of(r) for r in records if is_proof(r, variants[check_of(r)])}
-    unproven = {check for _, check in variants.keys() - proven}
-    code, told = tally.conclude(unproven if records else {"at all"}, strict=False)
-    return run.conclusion if run.conclusion and code != 1 else (code, told.splitlines()[-1])
 
 
 @dataclass
@@ -40,7 +20,7 @@ class Listing:
 
     @classmethod
     def of(cls, run: Results, shows_passes: bool = True) -> "Listing":
-        records, ending = run.with_its_end().records, conclusion_of(run)[1]
+        records, ending = run.with_its_end().records, run.conclusion.line
         if not shows_passes:
             records = [r for r in records if r["status"] != Status.PASS or explanation_of(r)]
         if (more := len(records) - MOST_ROWS) > 0:

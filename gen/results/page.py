@@ -47,6 +47,7 @@ def to_html(runs: Sequence[Results]) -> bytes:
     }
     page = environment.get_template("page.html.j2").render(
         records=records,
+        conclusions=[run.conclusion for run in runs],
         environments=environment_lines(runs),
         problems=[
             r

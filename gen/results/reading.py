@@ -1,5 +1,6 @@
 """Reading a result file, with a clear word on one that cannot be used."""
 
+import functools
 import json
 import re
 import sys
@@ -11,14 +12,16 @@ from typing import cast
 from jsonschema import Draft7Validator
 from jsonschema.exceptions import best_match
 
-from ..compiler.reading.validate import schema_text
+from ..compiler.reading.schemas import stored_schema
 from ..errors import UsageFault
 from ..runtime.checks.explain.places import ExplainMetrics
 from ..runtime.checks.timing.metrics import TimingMetrics
+from ..runtime.core.account import Account, Conclusion, place_name
 from ..runtime.core.results import Record, Status
 from ..runtime.core.scope import Scope
 from ..runtime.script.report import format_pairs, subject_of
 from ..runtime.script.result_file import strict_json
+from .older import complete_older
 
 FORMAT = 1
 # The others stand for the bytes of a file name that is not UTF-8, which a run may have stored.
@@ -45,7 +48,15 @@ class Results:
     environments: dict[str, Scope]  # By name, if the run compared some.
     sources: dict[str, str]
     is_finished: bool
-    conclusion: tuple[int, str] | None = None  # Its exit code and last line.
+    stored: Conclusion | None = None
+
+    @functools.cached_property
+    def conclusion(self) -> Conclusion:
+        """The run's own knew of --strict and of specs that did not build. But an older one may
+        have passed over a doubt, and --resume may have added the failures of other specs."""
+        found = Account(self.with_its_end().records).conclude()
+        is_graver = self.stored and self.stored.exit_code and found.exit_code != 1
+        return self.stored if self.stored and is_graver else found
 
     def with_its_end(self) -> "Results":
         """For a report, in which an unfinished run must show as a failure."""
@@ -104,7 +115,10 @@ def without_samples(found: Scope) -> Scope:
 
 
 def read_results(path: Path, keeps_samples: bool = False) -> Results:
-    content = path.read_bytes()
+    return parse_results(path, path.read_bytes(), keeps_samples)
+
+
+def parse_results(path: Path, content: bytes, keeps_samples: bool) -> Results:
     try:
         data = json.loads(
             content,
@@ -121,7 +135,7 @@ def read_results(path: Path, keeps_samples: bool = False) -> Results:
         raise UsageFault(
             f"{path} has format {data['format']}, and this specgen reads up to {FORMAT}; upgrade it"
         )
-    schema = json.loads(schema_text("results"))
+    schema = stored_schema("results")
     # Checking every sample would take minutes for a long sweep, and none is read here.
     del schema["definitions"]["result"]["properties"]["samples"]["items"]
     if problem := best_match(Draft7Validator(schema).iter_errors(data)):
@@ -136,6 +150,7 @@ def read_results(path: Path, keeps_samples: bool = False) -> Results:
     for record in records:
         record.setdefault("spec", data["spec"])
         record["status"] = Status(record["status"])
+    complete_older(records, "exit_code" in data)
     return Results(
         path,
         data["environment"],
@@ -144,7 +159,7 @@ def read_results(path: Path, keeps_samples: bool = False) -> Results:
         data.get("environments", {}),
         data.get("sources", {}),
         data.get("finished", True),
-        (data["exit_code"], data.get("conclusion", "")) if "exit_code" in data else None,
+        Conclusion(data["exit_code"], data.get("conclusion", "")) if "exit_code" in data else None,
     )
 
 
@@ -166,7 +181,7 @@ def spec_of(record: Record) -> str:
 
 
 def place_of(record: Record) -> str:
-    return "/".join(dict.fromkeys([record["check"], record["part"]]))
+    return place_name(record["check"], record["part"])
 
 
 def device_of(record: Record) -> str:

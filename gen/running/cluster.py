@@ -34,9 +34,7 @@ def print_case(launch: Launch, unit: str, records: list[Record]) -> None:
     shown = [record for record in records if not record.get("absent_device")]
     results = [Result(**cast(Scope, {k: v for k, v in r.items() if k in names})) for r in shown]
     title = f"{launch.title}: {format_pairs(case)}".strip()
-    matrix = [result for result in results if result.check == "stress"]
-    rest = [result for result in results if result.check != "stress"]
-    print_table(f"{title} on {device} of {records[0]['node']}", rest, matrix)
+    print_table(f"{title} on {device} of {records[0]['node']}", results)
 
 
 @dataclass

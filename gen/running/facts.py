@@ -166,7 +166,8 @@ def gather_facts(lineup: Lineup, record: Record) -> Facts:
 
 
 def describe_run(lineup: Lineup, check: Equivalence | None, record: Record) -> Facts:
-    case, backward = (lineup.case, record["part"] == "gradients" or "backward" in record["part"])
+    case, backward = lineup.case, record["part"] == "gradients" or "backward" in record["part"]
+    backward = backward or "in_backward" in record["metrics"]
     facts = Facts(seed=case.seed, params=case.params, threads=torch.get_num_threads(), sides={})
     for name in dict.fromkeys([lineup.baseline, record["variant"]]):
         facts["sides"][name] = SideFacts(device=case.device_of(name))

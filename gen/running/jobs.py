@@ -27,10 +27,6 @@ class Job:
     fingerprint: str
     path: Path  # Of its spec.
 
-    @property
-    def explains(self) -> bool:
-        return any("explain" in launch.checks for launch in self.launches)
-
 
 def has_speed_demands(spec: Spec) -> bool:
     holders = [spec.checks, *(variant.checks for variant in spec.variants)]
@@ -83,9 +79,7 @@ class Planner:
             scenario,
             args,
             [variant.name for variant in spec.variants],
-            list(checks),
             environment,
-            lossy=tuple(variant.name for variant in spec.variants if variant.lossy),
             leaves_no_trace=self.has_commits or bool(environment.checkout),
         )
 
@@ -115,12 +109,9 @@ class Planner:
         )
         return replace(
             self.launch(name, compiled, across or ["equivalence"], first, script),
-            checks=across,
             compared=tuple(self.environments),
             terms=terms,
             own_scripts=own,
-            is_gate=bool(terms.min_speedup)
-            or (len(spec.variants) == 1 and has_speed_demands(spec)),
         )
 
     def launches(self, name: str, compiled: Compiled, script: Path | None) -> list[Launch]:
@@ -137,7 +128,7 @@ class Planner:
 
     def job(self, name: str, compiled: Compiled, script: Path | None) -> Job:
         shaping: list[object] = [
-            compiled.text,
+            compiled.script.without_line_map(),
             self.selection.shaping_args(compiled.spec),
             self.selection.checks_of(compiled.spec),
         ]
@@ -147,11 +138,20 @@ class Planner:
         launches = self.launches(name, compiled, script)
         return Job(name, launches, fingerprint, compiled.document.source.path)
 
-    def completed(self, compiled: Compiled) -> Compiled:
+    def completed(self, compiled: Compiled, others: Sequence[Compiled] = ()) -> Compiled:
         """With the checks that the flags add. The script on disk stays the spec's own."""
         if self.terms.min_speedup and "timing" not in compiled.spec.checks:
             compiled = only_checks(compiled, [*compiled.spec.checks, "timing"])
+        # Where no spec has a rival, the check is added all the same, and says that it is unmet.
+        if len(compiled.spec.variants) < 2 and any(other.spec.variants[1:] for other in others):
+            return compiled
         return with_checks(compiled, self.selection.added_checks())
+
+    def all_completed(
+        self, built: Sequence[tuple[Compiled, Path | None]]
+    ) -> list[tuple[Compiled, Path | None]]:
+        every = [compiled for compiled, _ in built]
+        return [(self.completed(compiled, every), script) for compiled, script in built]
 
     def jobs(self, built: Sequence[tuple[Compiled, Path | None]]) -> list[Job]:
         """From completed specs, each with its script's place."""
@@ -172,10 +172,11 @@ class Planner:
         def keep(target: Target, compiled: Compiled) -> bool:
             for path, text in () if self.has_commits else files_of(target, compiled).items():
                 write_script(path, text)
-            built.append((self.completed(compiled), target.script))
+            built.append((compiled, target.script))
             return True
 
         are_built = for_each(find_targets(paths, None, self.harness), keep)
+        built = self.all_completed(built)
         if are_built:
             self.selection.check_against([compiled.spec for compiled, _ in built])
         return self.jobs(built), are_built

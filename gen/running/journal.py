@@ -6,6 +6,7 @@ from pathlib import Path
 from ..errors import UsageFault
 from ..results.reading import read_results, run_device_of
 from ..runtime.across.sources import digest_of
+from ..runtime.core.account import Conclusion
 from ..runtime.core.results import Record
 from ..runtime.core.scope import Scope
 from ..runtime.script.result_file import ResultFile, ResultFileError, strict_json
@@ -98,10 +99,10 @@ class Journal:
         self.file.begin(head | {"sources": self.sources}, self.records)
         self.has_begun = True
 
-    def finish(self, summary: list[Scope], code: int, told: str) -> None:
+    def finish(self, summary: list[Scope], conclusion: Conclusion) -> None:
         self.save()
         if self.file:
-            self.file.finish(summary, code, told)
+            self.file.finish(summary, conclusion)
 
     def note_environment(self, name: str, found: Scope, on_any_hardware: bool = False) -> None:
         found = dict(found)

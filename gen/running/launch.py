@@ -17,15 +17,12 @@ class Launch:
     scenario: ScenarioText  # What runs, even if the file is rebuilt meanwhile.
     args: list[str]
     variants: list[str]
-    checks: list[str]  # Each of these must have a pass.
     environment: Environment = Environment()
     compared: tuple[Environment, ...] = ()  # All, its own first, if it compares them.
     terms: Terms = Terms()
     # Of the environments that have a commit's own, by name.
     own_scripts: dict[str, CommitScript] = field(default_factory=dict)
-    is_gate: bool = False  # Whether each of its timings has a demand to meet.
     leaves_no_trace: bool = False
-    lossy: tuple[str, ...] = ()  # Of the variants.
     wants_facts: bool = False  # For a repro.
     captures: str = ""  # By what, if it is to profile the baseline in place of the checks.
 

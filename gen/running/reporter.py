@@ -31,9 +31,9 @@ from ..runtime.across.terms import Terms
 from ..runtime.checks.timing.check import Timing
 from ..runtime.core.case import Case
 from ..runtime.core.errors import Crash, Refusal
-from ..runtime.core.lineup import Lineup
+from ..runtime.core.lineup import Check, Lineup
 from ..runtime.core.results import Record, Result, Status
-from ..runtime.core.scenario import Check, Scenario
+from ..runtime.core.scenario import Scenario
 from ..runtime.core.scope import Scope
 from ..runtime.core.session import Session
 from ..runtime.core.supervisor import Drawn, Supervisor
@@ -94,7 +94,7 @@ class Heartbeat(Supervisor):
 
 class Reporter(Run):
     def __init__(self, session: Session, heartbeat: Heartbeat, starters: list[Starter]) -> None:
-        super().__init__(session, session.scenario.checks)
+        super().__init__(session)
         self.heartbeat, self.order = heartbeat, heartbeat.order
         self.pipe = os.fdopen(self.order["pipe"], "w", encoding="utf-8")
         self.has_opened = self.saw_error = False
@@ -178,9 +178,9 @@ def report(reporter: Reporter) -> int:
     terms = Terms(**reporter.order["terms"])
     leader = Leader(peers, reporter.heartbeat.store, terms, reporter.describe)
     if peers:
-        reporter.checks = leader.checks(reporter.session.scenario)
+        reporter.checks, reporter.choice = leader.checks(reporter.session.scenario), []
     if by := reporter.order["captures"]:
-        reporter.checks = [Capture(by=by)]
+        reporter.checks, reporter.choice = [Capture(by=by)], []
     try:
         code = run_cases(reporter)
     finally:

@@ -7,15 +7,16 @@ from pathlib import Path
 
 from ..console import say
 from ..errors import NothingMatched
-from ..results.reading import headline_of, label_of
-from ..runtime.core.results import Record, Status
+from ..results.reading import failure_of, headline_of, label_of
+from ..runtime.core.account import Account, Conclusion
+from ..runtime.core.results import Record, Role
 from ..runtime.script.closing_table import ClosingTable
-from ..runtime.script.outcome import Tally
+from ..runtime.script.ending import hint_for, print_ending
 from ..runtime.script.summary import SweepSummary
 from .jobs import Job, Planner
 from .journal import Journal
 from .local import Executor
-from .proof import find_unproven
+from .proof import account_of
 
 
 def summary_of(job: Job, records: list[Record]) -> SweepSummary:
@@ -38,8 +39,8 @@ def show_closing(job: Job, records: list[Record], is_among_others: bool) -> None
 class Outcome:
     records: list[Record]
     others: int  # How many results of other specs the file keeps.
-    code: int
-    told: str
+    account: Account
+    conclusion: Conclusion
 
 
 @dataclass(frozen=True)
@@ -59,16 +60,13 @@ class Suite:
             if not (matched := self.executor(launches, journal, self.timeout)):
                 raise NothingMatched("the filters match no case")
             records = [record for record in journal.records if record["spec"] in fingerprints]
-            unproven = find_unproven([one for one in launches if one.spec in matched], records)
-            tally, paths = Tally(), {job.name: str(job.path) for job in jobs if not job.explains}
-            for record in records:
-                tally.add(record, paths.get(record["spec"], ""))
+            account = account_of([one for one in launches if one.spec in matched], records)
             if not are_built:
-                tally.counts[Status.ERROR] += 1
-            code, told = tally.conclude(unproven, self.strict)
+                account.add(failure_of("(build)", "a spec did not build"))
+            conclusion = account.conclude(self.strict)
             rows = [{"spec": j.name} | row for j in jobs for row in summary_of(j, records).rows()]
-            journal.finish(rows, code, told)
-        return Outcome(records, len(journal.records) - len(records), code, told)
+            journal.finish(rows, conclusion)
+        return Outcome(records, len(journal.records) - len(records), account, conclusion)
 
     def run(self, paths: Sequence[Path]) -> int:
         jobs, are_built = self.planner.build_jobs(paths)
@@ -87,5 +85,10 @@ class Suite:
             say(f"{record['status']}: {label_of(record)}: {headline_of(record)}")
         if not are_built:
             say("\nerror: a spec did not build")
-        say(outcome.told)
-        return outcome.code
+        advised = {
+            record["spec"] for record in outcome.records if record.get("role") == Role.ADVICE
+        }
+        specs = {job.name: str(job.path) for job in jobs if job.name not in advised}
+        hints = (hint_for(record, specs.get(record["spec"], "")) for record in outcome.records)
+        print_ending(outcome.account, outcome.conclusion, next(filter(None, hints), None))
+        return outcome.conclusion.exit_code

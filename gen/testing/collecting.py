@@ -10,20 +10,21 @@ from typing import Any, NoReturn
 import pytest
 
 from ..building.layout import SUFFIXES, specs_folder
+from ..compiler.analysis.checks import check_schemas
 from ..compiler.api import compile_file
 from ..compiler.errors import SpecError
 from ..errors import Fault
 from ..results.listing import Listing
 from ..results.reading import headline_of, place_of
 from ..runtime.core.results import Record, Status
+from .requests import RESULTS, SessionAccount, doubts_about, slimmed
 from .running import SpecRuns
 from .turns import ALONE
-
-TIMED = {"timing", "latency", "throughput", "generation", "profile"}
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "specgen: a case and variant of a spec")
+    config.pluginmanager.register(SessionAccount())
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -84,7 +85,7 @@ class SpecFile(pytest.File):
                     variant=variant.name,
                 )
                 test.add_marker("specgen")
-                if TIMED & spec.checks.keys():
+                if any("x-timed" in check_schemas()[kind] for kind in spec.checks):
                     test.add_marker(ALONE)
                 yield test
 
@@ -113,6 +114,8 @@ class VariantTest(pytest.Item):
 
     def runtest(self) -> None:
         of_case = self.records()
+        # Also if it fails or is skipped.
+        self.stash[RESULTS] = [slimmed(r) for r in of_case if not r.get("absent_device")]
         own = [r for r in of_case if r["variant"] == self.variant or r["check"] == "load"]
         told = Listing(own).text()
         for record in own:
@@ -120,18 +123,13 @@ class VariantTest(pytest.Item):
                 pytest.fail(f"{place_of(record)}: {headline_of(record)}\n\n{told}", pytrace=False)
         self.add_report_section("call", "specgen", told)
         self.user_properties += [(place_of(r), r["summary"]) for r in own if r["summary"]]
-        verdicts = [record for record in own if record["check"] not in ("explain", "choose")]
-        for record in verdicts:
+        for record in own:
             if record["status"] == Status.XFAIL:
                 pytest.xfail(headline_of(record))
-        for record in verdicts:
-            if record["status"] == Status.INCONCLUSIVE:
-                skip(f"inconclusive: {place_of(record)}: {headline_of(record)}")
-        # The baseline has no verdict of equivalence, but has run if another variant got one.
-        is_baseline = self.variant == self.parent.runs.compiled.spec.variants[0].name
-        evidence = verdicts or (of_case if is_baseline else [])
-        if not any(r["status"] in (Status.PASS, Status.FAIL, Status.XFAIL) for r in evidence):
-            skip(headline_of(evidence[0]) if evidence else "no check applies to it")
+        if doubts := doubts_about(self.variant, of_case):
+            unpassed = (r for r in own or of_case if r["status"] != Status.PASS)
+            causes = [f"{r['status']}: {place_of(r)}: {headline_of(r)}" for r in unpassed]
+            skip(next(iter(causes), doubts[0]))
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, Fault):

@@ -103,13 +103,28 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/explain/blocks.yaml"
     )
 sys.path.insert(0, str(HARNESS.parent))
-from _harness import Equivalence, Explain, KnownFailures, OwnModel, Scenario, Variant, main
+from _harness import (
+    Equivalence,
+    Explain,
+    KnownFailures,
+    OwnModel,
+    Scenario,
+    Variant,
+    main,
+    map_lines,
+)
+
+
+map_lines(
+    __file__,
+    {"blocks.yaml": "29:4 33:0 34:9 38:0 39:14 43:0 50:19 51:0 60:23 61:0 67:23 68:0 71:27 72:0"},
+)
 
 if __name__ == "__main__":
     sys.exit(main(scenario(), sys.argv[1:]))

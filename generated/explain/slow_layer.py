@@ -88,13 +88,21 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/explain/slow_layer.yaml"
     )
 sys.path.insert(0, str(HARNESS.parent))
-from _harness import Equivalence, Explain, OwnModel, Scenario, Timing, Variant, main
+from _harness import Equivalence, Explain, OwnModel, Scenario, Timing, Variant, main, map_lines
+
+
+map_lines(
+    __file__,
+    {
+        "slow_layer.yaml": "30:5 34:0 35:10 38:0 45:14 46:0 50:15 51:15 52:15 53:0 56:15 57:0 60:19 61:0"
+    },
+)
 
 if __name__ == "__main__":
     sys.exit(main(scenario(), sys.argv[1:]))

@@ -108,6 +108,7 @@ def scenario():
         checks=[
             Operators(match="^conv"),
         ],
+        spec="specs/graphs/conv_arguments.yaml",
     )
 
 
@@ -118,13 +119,22 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/graphs/conv_arguments.yaml"
     )
 sys.path.insert(0, str(HARNESS.parent))
-from _harness import Assertions, Operators, Scenario, Variant, main
+from _harness import Assertions, Operators, Scenario, Variant, main, map_lines
+
+
+map_lines(
+    __file__,
+    {
+        "conv_block.py": "30:1 31:0 32:4 34:4 35:7 40:0",
+        "conv_arguments.yaml": "41:5 42:0 49:8 50:0 54:9 55:0 58:9 59:0 77:15 78:0 80:16 81:16 82:0 84:17 85:17 86:0 100:22 101:0",
+    },
+)
 
 if __name__ == "__main__":
     sys.exit(main(scenario(), sys.argv[1:]))

@@ -134,7 +134,7 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/graphs/conv_backends.yaml"
@@ -149,6 +149,16 @@ from _harness import (
     Timing,
     Variant,
     main,
+    map_lines,
+)
+
+
+map_lines(
+    __file__,
+    {
+        "conv_block.py": "30:1 31:0 32:4 34:4 35:7 40:0",
+        "conv_backends.yaml": "47:8 48:0 52:9 53:0 56:9 57:0 89:19 90:0 106:19 107:0 119:23 120:0",
+    },
 )
 
 if __name__ == "__main__":

@@ -126,13 +126,30 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/graphs/custom_compilers.yaml"
     )
 sys.path.insert(0, str(HARNESS.parent))
-from _harness import Assertions, CompileBackend, Equivalence, Graph, Scenario, Variant, main
+from _harness import (
+    Assertions,
+    CompileBackend,
+    Equivalence,
+    Graph,
+    Scenario,
+    Variant,
+    main,
+    map_lines,
+)
+
+
+map_lines(
+    __file__,
+    {
+        "custom_compilers.yaml": "28:4 31:0 32:8 33:0 34:10 37:0 38:14 42:14 43:19 44:0 45:21 47:0 54:24 56:0 61:27 62:0 75:32 76:0 80:35 81:35 82:35 83:0 91:38 92:0 96:41 97:41 98:41 99:41 100:0 111:45 112:45 113:45 114:0"
+    },
+)
 
 if __name__ == "__main__":
     sys.exit(main(scenario(), sys.argv[1:]))

@@ -76,13 +76,16 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/graphs/inplace.yaml"
     )
 sys.path.insert(0, str(HARNESS.parent))
-from _harness import Assertions, Equivalence, FxBackend, Graph, Scenario, Variant, main
+from _harness import Assertions, Equivalence, FxBackend, Graph, Scenario, Variant, main, map_lines
+
+
+map_lines(__file__, {"inplace.yaml": "24:4 25:0 30:6 34:0 38:6 39:0 59:17 60:0 62:18 63:0"})
 
 if __name__ == "__main__":
     sys.exit(main(scenario(), sys.argv[1:]))

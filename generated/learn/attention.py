@@ -82,13 +82,21 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/learn/attention.yaml"
     )
 sys.path.insert(0, str(HARNESS.parent))
-from _harness import Assertions, Equivalence, Scenario, Timing, Variant, main
+from _harness import Assertions, Equivalence, Scenario, Timing, Variant, main, map_lines
+
+
+map_lines(
+    __file__,
+    {
+        "attention.yaml": "26:10 27:0 31:12 32:12 33:12 34:15 35:0 39:18 40:0 43:20 44:0 54:8 55:0 67:25 68:0"
+    },
+)
 
 if __name__ == "__main__":
     sys.exit(main(scenario(), sys.argv[1:]))

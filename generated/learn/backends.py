@@ -84,7 +84,7 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/learn/backends.yaml"
@@ -106,7 +106,11 @@ from _harness import (
     TraceBackend,
     Variant,
     main,
+    map_lines,
 )
+
+
+map_lines(__file__, {"backends.yaml": "24:6 25:0 34:10 36:0 42:10 43:0"})
 
 if __name__ == "__main__":
     sys.exit(main(scenario(), sys.argv[1:]))

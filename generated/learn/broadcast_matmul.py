@@ -58,13 +58,16 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/learn/broadcast_matmul.yaml"
     )
 sys.path.insert(0, str(HARNESS.parent))
-from _harness import Equivalence, Scenario, Timing, Variant, main
+from _harness import Equivalence, Scenario, Timing, Variant, main, map_lines
+
+
+map_lines(__file__, {"broadcast_matmul.yaml": "23:6 25:0 29:10 30:0 33:12 34:0"})
 
 if __name__ == "__main__":
     sys.exit(main(scenario(), sys.argv[1:]))

@@ -66,13 +66,16 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/learn/cuda_graph.yaml"
     )
 sys.path.insert(0, str(HARNESS.parent))
-from _harness import CudaGraph, Equivalence, Scenario, Timing, Variant, main
+from _harness import CudaGraph, Equivalence, Scenario, Timing, Variant, main, map_lines
+
+
+map_lines(__file__, {"cuda_graph.yaml": "26:7 27:0 31:10 32:0 35:12 36:0 55:17 56:0"})
 
 if __name__ == "__main__":
     sys.exit(main(scenario(), sys.argv[1:]))

@@ -101,13 +101,21 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/learn/fused_projection.yaml"
     )
 sys.path.insert(0, str(HARNESS.parent))
-from _harness import Equivalence, OwnModel, Rearranged, Scenario, Timing, Variant, main
+from _harness import Equivalence, OwnModel, Rearranged, Scenario, Timing, Variant, main, map_lines
+
+
+map_lines(
+    __file__,
+    {
+        "fused_projection.yaml": "29:7 33:7 34:12 36:0 37:15 39:0 46:18 47:0 51:21 52:0 59:23 60:0 63:24 64:0 67:25 68:0"
+    },
+)
 
 if __name__ == "__main__":
     sys.exit(main(scenario(), sys.argv[1:]))

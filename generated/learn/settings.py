@@ -77,13 +77,18 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/learn/settings.yaml"
     )
 sys.path.insert(0, str(HARNESS.parent))
-from _harness import Amount, Equivalence, Scenario, Timing, Variant, main
+from _harness import Amount, Equivalence, Scenario, Timing, Variant, main, map_lines
+
+
+map_lines(
+    __file__, {"settings.yaml": "24:8 25:0 32:10 33:0 34:12 36:0 38:14 39:0 43:10 44:0 67:22 68:0"}
+)
 
 if __name__ == "__main__":
     sys.exit(main(scenario(), sys.argv[1:]))

@@ -90,7 +90,7 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/models/distilbert.yaml"
@@ -105,7 +105,11 @@ from _harness import (
     Timing,
     Variant,
     main,
+    map_lines,
 )
+
+
+map_lines(__file__, {"distilbert.yaml": "34:8 35:0 42:10 44:0 48:12 49:0 52:13 53:0 80:17 81:0"})
 
 if __name__ == "__main__":
     sys.exit(main(scenario(), sys.argv[1:]))

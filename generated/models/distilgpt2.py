@@ -119,6 +119,7 @@ def scenario():
             Generation(),
         ],
         choose=Choose(maximize="generation.tokens_per_second"),
+        spec="specs/models/distilgpt2.yaml",
     )
 
 
@@ -129,13 +130,21 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/models/distilgpt2.yaml"
     )
 sys.path.insert(0, str(HARNESS.parent))
-from _harness import Assertions, Choose, Data, Generation, Scenario, Variant, main
+from _harness import Assertions, Choose, Data, Generation, Scenario, Variant, main, map_lines
+
+
+map_lines(
+    __file__,
+    {
+        "distilgpt2.yaml": "36:8 37:0 38:10 42:13 43:13 44:13 45:13 46:12 47:0 54:16 55:0 60:18 61:18 62:18 63:0 67:20 68:0 72:21 73:0 76:22 77:0 80:26 81:0 110:31 111:0"
+    },
+)
 
 if __name__ == "__main__":
     sys.exit(main(scenario(), sys.argv[1:]))

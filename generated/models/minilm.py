@@ -132,7 +132,7 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/models/minilm.yaml"
@@ -153,6 +153,15 @@ from _harness import (
     Scenario,
     Variant,
     main,
+    map_lines,
+)
+
+
+map_lines(
+    __file__,
+    {
+        "minilm.yaml": "36:6 37:0 44:8 45:0 49:10 50:0 53:12 54:0 58:13 59:0 62:14 63:0 66:19 67:0 69:20 70:0 115:28 116:0"
+    },
 )
 
 if __name__ == "__main__":

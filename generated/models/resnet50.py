@@ -89,7 +89,7 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/models/resnet50.yaml"
@@ -104,7 +104,11 @@ from _harness import (
     Timing,
     Variant,
     main,
+    map_lines,
 )
+
+
+map_lines(__file__, {"resnet50.yaml": "34:8 35:0 42:10 43:0 47:11 48:0 51:12 52:0 79:16 80:0"})
 
 if __name__ == "__main__":
     sys.exit(main(scenario(), sys.argv[1:]))

@@ -81,13 +81,26 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/stress/binary_operators.yaml"
     )
 sys.path.insert(0, str(HARNESS.parent))
-from _harness import Equivalence, KnownFailures, OnnxruntimeBackend, Scenario, Variant, main
+from _harness import (
+    Equivalence,
+    KnownFailures,
+    OnnxruntimeBackend,
+    Scenario,
+    Variant,
+    main,
+    map_lines,
+)
+
+
+map_lines(
+    __file__, {"binary_operators.yaml": "23:7 25:0 29:9 30:0 33:9 34:0 59:15 60:0 63:16 64:0"}
+)
 
 if __name__ == "__main__":
     sys.exit(main(scenario(), sys.argv[1:]))

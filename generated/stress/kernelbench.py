@@ -152,6 +152,7 @@ def scenario():
         checks=[
             Stress(inputs=["args"], space=Space()),
         ],
+        spec="specs/stress/kernelbench.yaml",
     )
 
 
@@ -162,13 +163,24 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/stress/kernelbench.yaml"
     )
 sys.path.insert(0, str(HARNESS.parent))
-from _harness import KnownFailures, OwnModel, Scenario, Space, Stress, Variant, main
+from _harness import KnownFailures, OwnModel, Scenario, Space, Stress, Variant, main, map_lines
+
+
+map_lines(
+    __file__,
+    {
+        "reference.py": "30:1 31:0 32:3 34:0 35:7 40:7 41:13 43:0 44:17 45:0 46:20 48:0 49:24 51:0",
+        "kernelbench.yaml": "58:5 59:0 63:6 64:0 67:7 68:0 96:12 97:0 122:15 123:0",
+        "candidate.py": "73:1 74:0 75:3 77:0 78:7 83:7 84:13 89:0 90:20 91:0 92:23 94:0",
+        "shortcut.py": "106:1 107:0 108:3 109:0 110:6 115:6 116:12 118:13 119:13 120:0",
+    },
+)
 
 if __name__ == "__main__":
     sys.exit(main(scenario(), sys.argv[1:]))

@@ -98,7 +98,7 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/stress/operators.yaml"
@@ -112,6 +112,15 @@ from _harness import (
     Scenario,
     Variant,
     main,
+    map_lines,
+)
+
+
+map_lines(
+    __file__,
+    {
+        "operators.yaml": "24:8 25:0 29:9 30:0 33:9 34:0 60:15 61:15 62:15 63:15 64:15 65:0 76:20 77:0 80:22 81:0"
+    },
 )
 
 if __name__ == "__main__":

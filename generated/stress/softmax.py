@@ -102,13 +102,21 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/stress/softmax.yaml"
     )
 sys.path.insert(0, str(HARNESS.parent))
-from _harness import Equivalence, KnownFailures, Scenario, Space, Stress, Variant, main
+from _harness import Equivalence, KnownFailures, Scenario, Space, Stress, Variant, main, map_lines
+
+
+map_lines(
+    __file__,
+    {
+        "softmax.yaml": "30:5 33:7 34:7 35:7 37:0 44:10 45:0 49:13 50:0 53:15 54:0 57:17 58:0 61:21 62:0"
+    },
+)
 
 if __name__ == "__main__":
     sys.exit(main(scenario(), sys.argv[1:]))

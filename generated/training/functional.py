@@ -125,7 +125,7 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/training/functional.yaml"
@@ -144,6 +144,15 @@ from _harness import (
     TrainingEquivalence,
     Variant,
     main,
+    map_lines,
+)
+
+
+map_lines(
+    __file__,
+    {
+        "functional.yaml": "24:8 25:0 34:12 35:0 41:12 42:0 45:14 46:0 49:16 50:0 53:25 54:0 112:33 113:0 114:35 115:0"
+    },
 )
 
 if __name__ == "__main__":

@@ -91,13 +91,29 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/training/fused_sgd.yaml"
     )
 sys.path.insert(0, str(HARNESS.parent))
-from _harness import KnownFailures, OptimizerStep, Scenario, TrainingEquivalence, Variant, main
+from _harness import (
+    KnownFailures,
+    OptimizerStep,
+    Scenario,
+    TrainingEquivalence,
+    Variant,
+    main,
+    map_lines,
+)
+
+
+map_lines(
+    __file__,
+    {
+        "fused_sgd.yaml": "27:9 28:0 32:10 33:0 36:10 37:0 40:12 41:0 44:13 45:0 48:18 49:0 72:20 73:20 74:0"
+    },
+)
 
 if __name__ == "__main__":
     sys.exit(main(scenario(), sys.argv[1:]))

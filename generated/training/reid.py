@@ -271,13 +271,23 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/training/reid.yaml"
     )
 sys.path.insert(0, str(HARNESS.parent))
-from _harness import LossCurve, OptimizerStep, Profile, Scenario, Variant, main
+from _harness import LossCurve, OptimizerStep, Profile, Scenario, Variant, main, map_lines
+
+
+map_lines(
+    __file__,
+    {
+        "reid_model.py": "40:1 42:0 43:5 47:0 48:11 57:19 58:19 59:11 60:21 64:0 65:27 68:0 69:32 71:32 72:35 80:32 81:44 84:0 85:49 96:49 97:61 101:63 102:66 104:49 105:69 108:0",
+        "reid_training.py": "110:1 112:0 113:5 118:9 119:9 120:9 121:9 123:0 124:13 127:15 128:15 129:15 130:15 135:0 136:22 140:22 141:27 143:0 144:31 151:37 152:37 155:39 156:39 157:0 158:42 161:43 162:46 166:0",
+        "reid.yaml": "173:26 175:0 179:28 180:0 183:29 184:0 187:32 188:0 193:34 196:0 200:43 201:0 206:39 208:40 210:41 211:41 212:41 213:39 214:0 217:42 218:0 261:45 262:0",
+    },
+)
 
 if __name__ == "__main__":
     sys.exit(main(scenario(), sys.argv[1:]))

@@ -147,7 +147,7 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC80F41E8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0xC3C93FBC:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/training/table_batched.yaml"
@@ -163,6 +163,15 @@ from _harness import (
     TrainingEquivalence,
     Variant,
     main,
+    map_lines,
+)
+
+
+map_lines(
+    __file__,
+    {
+        "table_batched.yaml": "33:11 36:13 37:13 38:0 45:15 47:0 51:22 52:22 53:22 54:0 57:23 58:0 61:18 62:0 65:25 66:0 69:33 70:33 71:33 72:0 76:35 78:0 82:37 83:0 86:28 87:0 89:30 92:32 93:32 94:30 95:0"
+    },
 )
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ def statuses(results):
     return {(r.variant, f"{r.check}/{r.part}"): r.status for r in results}
 
 
+@pytest.mark.slow
 def test_functions_are_checked_and_only_the_right_one_gets_a_speed_up():
     x, w = torch.randn(4, 8), torch.randn(8, 8)
     variants = {"plain": torch.matmul, "mine": lambda a, b: a @ b, "wrong": lambda a, b: a @ b.T}
@@ -24,6 +25,7 @@ def test_functions_are_checked_and_only_the_right_one_gets_a_speed_up():
     assert statuses(results)["wrong", "equivalence/output"] == "fail" and not results.ok
 
 
+@pytest.mark.slow
 def test_keywords_and_options_mean_what_they_do_in_a_spec():
     variants = {"exact": F.gelu, "tanh": functools.partial(F.gelu, approximate="tanh")}
     inputs = {"input": torch.randn(64)}
@@ -34,6 +36,7 @@ def test_keywords_and_options_mean_what_they_do_in_a_spec():
     )
 
 
+@pytest.mark.slow
 def test_modules_inputs_closures_and_random_state_are_left_as_they_were():
     model = nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8), nn.Dropout()).train()
     other, x = copy.deepcopy(model), torch.randn(4, 8, requires_grad=True)
@@ -51,6 +54,7 @@ def test_modules_inputs_closures_and_random_state_are_left_as_they_were():
     assert torch.equal(torch.get_rng_state(), states[0]) and random.getstate() == states[1]
 
 
+@pytest.mark.slow
 def test_a_module_keeps_its_own_weights_and_mode():
     model, x = nn.Sequential(nn.Linear(8, 8), nn.LayerNorm(8), nn.Dropout()).eval(), torch.randn(
         4, 8
@@ -62,6 +66,7 @@ def test_a_module_keeps_its_own_weights_and_mode():
     assert found == ["pass", "pass", "fail", "fail"]
 
 
+@pytest.mark.slow
 def test_twin_modules_get_other_weights_and_the_place_is_named():
     class Forgetful(nn.LayerNorm):
         def forward(self, x):

@@ -19,6 +19,7 @@ checks: {equivalence: }
 """
 
 
+@pytest.mark.slow
 def test_each_case_and_variant_is_a_test_that_the_usual_flags_select(pytester):
     write_spec("specs", SPEC, "a.yaml")
     write_spec(".", "theme: dark", "site.yml")

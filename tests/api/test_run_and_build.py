@@ -79,7 +79,7 @@ def test_a_released_result_file_loads_whole(saved):
     for result, record in zip(results, stored, strict=True):
         record.pop("ends_case", None)
         assert record.items() <= vars(result).items()
-    assert str(results).count("\n| ") == min(len(stored), 100) + 1
+    assert results._repr_html_().count("<tr>") == min(len(stored), 100) + 1
 
 
 def test_build_writes_what_the_command_writes(specgen):

@@ -32,6 +32,7 @@ def python(*args, **options):
         (None, "inline", "shared", True),
     ],
 )
+@pytest.mark.sampled
 def test_the_flag_beats_the_spec_which_beats_the_project(specgen, project, key, flag, is_shared):
     if project:
         Path("pyproject.toml").write_text(f'[tool.specgen]\r\nharness = "{project}"', "utf-8-sig")
@@ -81,6 +82,7 @@ def test_it_does_not_depend_on_the_specs(specgen):
 
 
 @pytest.mark.real_start
+@pytest.mark.slow
 def test_a_copied_folder_runs_from_anywhere_without_specgen(specgen, tmp_path):
     for name in ("deep/a", "statistics", "deep/random"):
         write_spec("specs", SHARED, f"{name}.yaml")
@@ -125,11 +127,13 @@ def test_an_unused_one_is_an_orphan_and_a_strangers_is_kept(specgen):
 
 
 @pytest.mark.parametrize("form", ["inline", "shared"])
-def test_run_and_environments_name_the_scripts_own_line(run_suite, form):
+@pytest.mark.slow
+def test_run_and_environments_name_the_specs_line(run_suite, form):
     write_spec("specs", SPEC.replace("x + x", "x @ x @ x"))
     done = run_suite("--harness", form, "--env", "other:A=1")
-    lines = Path("generated/spec.py").read_text().splitlines()
-    place = f"spec.py:{lines.index('    return x @ x @ x') + 1}: return x @ x @ x"
+    lines = Path("specs/spec.yaml").read_text().splitlines()
+    number = next(k for k, line in enumerate(lines, 1) if "x @ x @ x" in line)
+    place = f"spec.yaml:{number}: return x @ x @ x"
     errors = [r["reason"] for r in done.results if r["status"] == "error"]
     assert len(errors) == 4 and all(reason.endswith(place) for reason in errors)
     assert place in python("generated/spec.py").stdout

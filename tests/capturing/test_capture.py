@@ -1,10 +1,14 @@
 import json
+import os
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
-from support import write_spec
+from support import wait_for, write_spec
 
 SPEC = """
 threads: 1
@@ -58,3 +62,14 @@ def test_by_module_and_edits_are_never_lost(specgen):
     path.write_text(edited := path.read_text().replace("# mine:", "mine:"))
     done = specgen(*words)
     assert done.exit_code == 1 and "edited" in done.output and path.read_text() == edited
+
+
+@pytest.mark.slow
+def test_an_interrupt_exits_as_in_every_other_command(tmp_path):
+    call = "(open('began', 'w'), time.sleep(60))"
+    write_spec(tmp_path, f"imports: [import time]\ncall: {call}\nchecks: {{timing: }}")
+    command = [sys.executable, "-m", "specgen", "capture", "spec.yaml", "-o", "out"]
+    with subprocess.Popen(command, cwd=tmp_path, start_new_session=True) as process:
+        wait_for((tmp_path / "began").exists)
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.wait() == 130

@@ -24,6 +24,7 @@ checks:
 """
 
 
+@pytest.mark.slow
 def test_code_may_define_every_name_that_the_harness_uses(run, tmp_path):
     names = {name for f in closure(FRAGMENTS) for name in f.defines | f.uses}
     names = sorted(
@@ -38,6 +39,7 @@ def test_code_may_define_every_name_that_the_harness_uses(run, tmp_path):
         assert black.format_str(text, mode=black.Mode({black.TargetVersion.PY310}, width)) == text
 
 
+@pytest.mark.slow
 def test_params_inputs_and_variants_may_take_any_name(run):
     done = run("""
         imports: [import time, "from torch import max, relu"]
@@ -59,6 +61,7 @@ def test_params_inputs_and_variants_may_take_any_name(run):
 
 
 @pytest.mark.real_start
+@pytest.mark.slow
 def test_a_script_may_be_named_like_a_module(tmp_path):
     spec = "imports: [import helper]\ncall: helper.VALUE\nchecks: {equivalence: }"
     for name in ("random", "profile", "torch", "json"):

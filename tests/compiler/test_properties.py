@@ -51,6 +51,7 @@ def compiled(spec):
 
 @seeded
 @given(texts, data, texts.filter(bool), texts)
+@pytest.mark.slow
 def test_any_text_or_number_arrives_unchanged(description, value, reason, name):
     variants = {f"v{name}": {"known_failures": [{"reason": reason}]}}
     spec = {"description": description, "params": {"p": value}, "sweep": {"s": [value]}}

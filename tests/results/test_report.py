@@ -97,6 +97,7 @@ def test_no_results_is_still_a_report(specgen, suffix):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+@pytest.mark.slow
 def test_the_page_in_a_browser(report, tmp_path):
     page = report("r.html")
     assert not re.search(r"<script|<link|\bsrc=|\bhref=|url\((?!#)", page.read_text("utf-8"))

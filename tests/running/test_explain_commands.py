@@ -73,6 +73,7 @@ def test_explain_of_variants_that_agree_is_ok(specgen, tmp_path):
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_repro_holds_the_guilty_region_alone(specgen, tmp_path, mine, operator):
     write_spec(tmp_path, SPEC % mine)
     done = specgen("repro", "spec.yaml", "--check", "explain", "-o", "bug/r.py")

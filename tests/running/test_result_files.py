@@ -58,6 +58,7 @@ def test_a_script_replaces_only_result_files(tmp_path):
     assert (tmp_path / "spec.yaml").read_text() == SMALL
 
 
+@pytest.mark.slow
 def test_a_second_run_on_one_file_refuses(run_suite, tmp_path):
     write_spec("specs", SMALL)
     first = ResultFile("r.json")
@@ -84,6 +85,7 @@ def test_a_file_whose_run_was_cut_off_is_no_success(specgen, tmp_path):
 
 
 @pytest.mark.parametrize("is_lazy", [False, True])
+@pytest.mark.slow
 def test_resume_refuses_after_a_local_module_changed(run_suite, monkeypatch, is_lazy):
     Path("mine.py").write_text("def twice(x): return x + x")
     call = "\"__import__('mine').twice(x)\"" if is_lazy else "mine.twice(x)"
@@ -139,7 +141,7 @@ def test_a_stored_message_is_short_and_is_text(run, specgen):
     done = run(
         "code: |\n  def f(): raise ValueError('\\ud800' + 'x' * 10**6)\ncall: f()\nchecks: {timing: }"
     )
-    assert len(reason := done.results[0]["reason"]) < 2100 and "spec.py:" in reason
+    assert len(reason := done.results[0]["reason"]) < 2100 and "spec.yaml:2" in reason
     assert specgen("report", "results.json").exit_code == 0
 
 

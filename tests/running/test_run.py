@@ -15,6 +15,7 @@ from support import COMMAND, is_running, read_results, wait_for, write_spec
 SMALL = "params: {n: 2}\ninputs: {x: [n]}\nvariants: {a: {call: x * 2}, b: {call: x + x}}\nchecks: {equivalence: }"
 
 
+@pytest.mark.slow
 def test_a_suite_goes_into_one_file_and_each_spec_gets_what_it_knows(run_suite):
     write_spec("specs", SMALL + "\ncode: main = scenario = Scenario = None", "one.yaml")
     write_spec(
@@ -41,6 +42,7 @@ def test_a_suite_goes_into_one_file_and_each_spec_gets_what_it_knows(run_suite):
         ("--variant a", 3),
     ],
 )
+@pytest.mark.sampled
 def test_exit_codes(run_suite, args, code):
     write_spec("specs", SMALL)
     earlier = Path(save("r.json", [result()])).read_text()
@@ -170,6 +172,7 @@ def test_inductors_cache_is_not_shared_between_thread_counts(run_suite, tmp_path
     ]
 
 
+@pytest.mark.slow
 def test_a_new_spec_runs_and_editors_find_its_schema(specgen, run_suite):
     assert specgen("new", "my first").exit_code == 0
     spec = Path("specs/my first.yaml")

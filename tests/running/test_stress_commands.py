@@ -16,6 +16,7 @@ PAIR = """
     """
 
 
+@pytest.mark.slow
 def test_the_flag_adds_the_check_for_one_run_and_reports_show_it(run_suite, specgen):
     write_spec("specs", PAIR)
     done = run_suite("--stress")
@@ -32,6 +33,7 @@ def test_the_flag_adds_the_check_for_one_run_and_reports_show_it(run_suite, spec
 @pytest.mark.parametrize(
     ("mishap", "told"), [("os.abort()", "SIGABRT"), ("time.sleep(99)", "hung")]
 )
+@pytest.mark.slow
 def test_a_crash_is_a_finding_with_its_input(run_suite, mishap, told):
     write_spec(
         "specs",

@@ -1,14 +1,14 @@
 """Reading settings and checks, whose branches of the schema say what they hold."""
 
 import ast
-import json
 import re
 from dataclasses import replace
 from typing import Any
 
 from ..errors import did_you_mean, nearest
 from ..reading.document import KeyPath
-from ..reading.validate import Schema, schema_text, setting_schemas, spec_schema
+from ..reading.schemas import Schema, spec_schema, stored_schema
+from ..reading.validate import setting_schemas
 from .expressions import MISSING, Reader, Scope
 from .model import Expression, Options
 
@@ -57,6 +57,12 @@ def noting(test: Expression, tree: ast.expr) -> Expression:
     return replace(test, text=f"({ast.unparse(tree)})", arguments=(*test.arguments, NOTED))
 
 
+def is_always_true(tree: ast.expr) -> bool:
+    if isinstance(tree, ast.BoolOp):
+        return (any if isinstance(tree.op, ast.Or) else all)(map(is_always_true, tree.values))
+    return isinstance(tree, ALWAYS_TRUE) or (isinstance(tree, ast.Constant) and bool(tree.value))
+
+
 def read_assertions(
     reader: Reader, path: KeyPath, texts: list[Any], scope: Scope
 ) -> dict[str, Expression]:
@@ -65,9 +71,7 @@ def read_assertions(
         test = reader.expression((*path, index), text, scope)
         if text is not None and test is not MISSING:
             tree = ast.parse(test.text, mode="eval").body
-            if isinstance(tree, ALWAYS_TRUE) or (
-                isinstance(tree, ast.Constant) and isinstance(tree.value, str)
-            ):
+            if is_always_true(tree):
                 help = "give one condition, with no message; for a sequence use all(...)"
                 reader.document.report((*path, index), "this assertion can never fail", help)
             is_free = not scope.knows(NOTED) and NOTED not in test.text
@@ -82,28 +86,62 @@ def check_param(reader: Reader, path: KeyPath) -> None:
         reader.document.report(path, f"`{name}` is not a param", help, at_key=True)
 
 
-def check_stress(reader: Reader, path: KeyPath, given: dict[str, Any]) -> None:
-    for name, ends in given.get("vary", {}).items():
-        if isinstance(ends, list) and len(ends) == 2 and None not in ends and ends[0] > ends[1]:
-            help = "write [low, high], or {values: [...]}"
-            reader.document.report((*path, "vary", name), "this range is empty", help)
+def check_option(reader: Reader, path: KeyPath, value: Any, schema: Schema) -> None:
+    """What its schema notes and cannot itself test."""
+    report = reader.document.report
+    for name, held in value.items() if isinstance(value, dict) else ():
+        if schema.get("x-keys") == "params":
+            check_param(reader, (*path, name))
+        elif schema.get("x-keys") == "device types":
+            check_device(reader, (*path, name), name, at_key=True)
+            if ":" in str(name):
+                report(
+                    (*path, name), f"`{path[-1]}` takes device types, with no index", at_key=True
+                )
+        if "x-ranges" in schema and isinstance(held, list) and len(held) == 2:
+            if None not in held and held[0] > held[1]:
+                report(
+                    (*path, name), "this range is empty", "write [low, high], or {values: [...]}"
+                )
     inputs = [name for name, section in reader.declared.items() if section == "inputs"]
-    for index, name in enumerate(given.get("inputs", [])):
+    for index, name in enumerate(value if schema.get("x-items") == "inputs" else ()):
         if name is not None and name not in inputs and not reader.is_partial:
             help = did_you_mean(name, inputs) if inputs else "the spec has no `inputs`"
-            reader.document.report((*path, "inputs", index), f"`{name}` is not an input", help)
+            report((*path, index), f"`{name}` is not an input", help)
+    if "x-formulas" in schema:
+        check_metrics(reader, path, value, schema.get("x-built-in", []))
+    try:
+        re.compile(value if schema.get("format") == "regex" else "")
+    except (re.error, OverflowError) as error:
+        report(path, f"invalid regular expression: {error}")
+
+
+def options_marked(checks: dict[str, Options], note: str) -> list[tuple[str, str, Any]]:
+    """The check, option and note of those that are given and have this note in their schema."""
+    return [
+        (kind, key, schema[note])
+        for kind, given in checks.items()
+        for key, schema in check_schemas()[kind]["properties"].items()
+        if key in given and note in schema
+    ]
 
 
 def metrics_given(kind: str, options: Options) -> list[str]:
     """Those that the check's results can have."""
     schema = check_schemas()[kind]
-    named = options.get("metrics") or schema["properties"].get("metrics", {}).get("default", {})
-    return [*(map(str, named) if isinstance(named, dict) else ()), *schema["x-metrics"]]
+    tables = [
+        options.get(k) or v.get("default")
+        for k, v in schema["properties"].items()
+        if "x-formulas" in v
+    ]
+    named = [str(name) for table in tables if isinstance(table, dict) for name in table]
+    return [*named, *schema["x-metrics"]]
 
 
-def check_metrics(reader: Reader, path: KeyPath, given: dict[str, Any]) -> None:
-    built_in = check_schemas()["quality"]["properties"]["metrics"]["x-built-in"]
-    result = json.loads(schema_text("results"))["definitions"]["result"] if given else {}
+def check_metrics(
+    reader: Reader, path: KeyPath, given: dict[str, Any], built_in: list[str]
+) -> None:
+    result = stored_schema("results")["definitions"]["result"]
     for name, text in given.items():
         taken = {*result["properties"]["metrics"]["properties"], "output", "expected"} - {*built_in}
         if text is None and name not in built_in:
@@ -127,28 +165,14 @@ def read_check(reader: Reader, path: KeyPath, given: dict[str, Any], scope: Scop
             options[key] = read_assertions(reader, (*path, key), value, seen)
         else:
             options[key] = reader.option((*path, key), value, schema["properties"][key], scope)
-    for key in ("over", "vary"):
-        for name in given.get(key, {}):
-            check_param(reader, (*path, key, name))
-    check_stress(reader, path, given)
-    check_metrics(reader, (*path, "metrics"), given.get("metrics", {}))
-    try:
-        re.compile(given.get("match", ""))
-    except (re.error, OverflowError) as error:
-        reader.document.report((*path, "match"), f"invalid regular expression: {error}")
-    for kind in given["cache"] if isinstance(given.get("cache"), dict) else ():
-        check_device(reader, (*path, "cache", kind), kind, at_key=True)
-        if ":" in str(kind):
-            reader.document.report(
-                (*path, "cache", kind), "`cache` takes device types, with no index", at_key=True
-            )
+            check_option(reader, (*path, key), value, schema["properties"][key])
     return options
 
 
 def read_checks(
     reader: Reader, path: KeyPath, given: dict[str, Any], scope: Scope
 ) -> dict[str, Options]:
-    """In the schema's order, which starts with equivalence."""
+    """In the schema's order."""
     kinds = [kind for kind in check_schemas() if kind in given]
     return {kind: read_check(reader, (*path, kind), given[kind] or {}, scope) for kind in kinds}
 

@@ -22,8 +22,8 @@ def read_choice(
             help = f"write check.metric, as in latency.p99; it has {', '.join(checks)}"
             reader.document.report(("choose", key), f"the spec has no check `{kind}`", help)
             continue
-        known = metrics_given(kind, checks[kind])
-        is_score = metric not in check_schemas()[kind]["x-metrics"] or metric in ("kl", "top1")
+        known, schema = metrics_given(kind, checks[kind]), check_schemas()[kind]
+        is_score = metric not in schema["x-metrics"] or metric in schema.get("x-scores", ())
         if metric not in known:
             help = did_you_mean(metric, known)
             reader.document.report(("choose", key), f"`{kind}` has no metric `{metric}`", help)

@@ -6,13 +6,14 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import Any
 
 from ..errors import Problem, Source
 from ..reading.document import KeyPath
 from ..reading.load import MAX_BYTES
 from .expressions import Reader, Scope
-from .model import Code
+from .model import Code, Lines
 from .python import (
     first_use,
     global_names,
@@ -126,7 +127,8 @@ def read_path(reader: Reader, given: str | list[str | None]) -> tuple[str, ...]:
     return tuple(filter(None, folders))
 
 
-def inlined_text(piece: Piece, own: frozenset[str]) -> str:
+def inlined_lines(piece: Piece, own: frozenset[str]) -> list[str | None]:
+    """With None for those that are left out."""
     lines: list[str | None] = list(piece.text.split("\n"))
     for node in piece.tree.body:
         # The script is __main__, which an imported file would not be.
@@ -141,7 +143,19 @@ def inlined_text(piece: Piece, own: frozenset[str]) -> str:
                 piece.report(node_offset(piece.text, inner), message, None)
             line = lines[inner.lineno - 1] or ""
             lines[inner.lineno - 1] = re.sub(r"\bglobal\b", "nonlocal", line, count=1)
+    return lines
+
+
+def joined(lines: list[str | None]) -> str:
     return "\n".join(line for line in lines if line is not None).strip("\n")
+
+
+def lines_kept(places: Lines, lines: list[str | None]) -> Lines:
+    """The places of those that `joined` keeps."""
+    kept = [pair for pair in zip(places.numbers, lines, strict=False) if pair[1] is not None]
+    return Lines(
+        places.file, tuple(number for number, _ in dropwhile(lambda pair: not pair[1], kept))
+    )
 
 
 def plain_imports(piece: Piece) -> frozenset[tuple[str, str]]:
@@ -157,12 +171,18 @@ def read_code(
     reader: Reader, path: KeyPath, data: dict[str, Any], shared: frozenset[str]
 ) -> tuple[Code, ...]:
     """`path` is empty for the spec's own, else a variant's."""
-    pieces = []
+    places: dict[Piece, Lines] = {}
     for key, read in (("imports", read_import), ("include", read_include)):
         for index, text in enumerate(data.get(key, [])):
-            pieces += read(reader, (*path, key, index), text) if text is not None else []
+            for piece in read(reader, (*path, key, index), text) if text is not None else ():
+                in_file = Lines(piece.origin or "", tuple(range(1, piece.text.count("\n") + 2)))
+                places[piece] = (
+                    in_file if piece.origin else reader.lines_of((*path, key, index), piece.text)
+                )
     if "code" in data:
-        pieces += parse_piece(reader, data["code"], in_spec(reader, (*path, "code")))
+        for piece in parse_piece(reader, data["code"], in_spec(reader, (*path, "code"))):
+            places[piece] = reader.lines_of((*path, "code"), piece.text)
+    pieces = list(places)
     names = [global_names(piece.text) for piece in pieces]
     own = frozenset(name for bound, _ in names for name in bound)
     scope = Scope(module=shared | own)
@@ -176,18 +196,19 @@ def read_code(
                     help = f"code runs once, before any case; pass `{name}` as an argument"
                 piece.report(node_offset(piece.text, use), f"unknown name `{name}`", help)
         futures = tuple(ast.unparse(node) for node in piece.tree.body if is_future(node))
-        text = inlined_text(piece, own if path else frozenset())
+        lines = inlined_lines(piece, own if path else frozenset())
         modules = imported_packages(piece.tree)
         found.append(
             Code(
-                text,
+                joined(lines),
                 bound,
                 read_names,
                 modules,
                 plain_imports(piece),
                 futures,
                 piece.origin,
-                inlined_text(piece, frozenset()),
+                joined(inlined_lines(piece, frozenset())),
+                lines_kept(places[piece], lines),
             )
         )
     return tuple(found)

@@ -10,9 +10,10 @@ from typing import Any
 
 from ..errors import nearest
 from ..reading.document import Document, KeyPath
-from ..reading.validate import Schema, resolved
+from ..reading.schemas import Schema
+from ..reading.validate import resolved
 from ..reading.yaml_hints import QUOTE_HELP
-from .model import Expression, parts_of
+from .model import Expression, Lines, parts_of
 from .python import (
     BUILTINS,
     compared_with_text,
@@ -30,6 +31,7 @@ PROVIDED = {
     "nn": "from torch import nn",
 }
 SPEC_FOLDER = "spec_folder"
+MOST_SOUGHT_LINES = 100  # Outside a `|` block, each must be sought from the start.
 MISSING = Expression("None")
 TEXT_COMPARISON_HELP = {
     "device": 'compare its type: device.type == "cuda"',
@@ -83,6 +85,20 @@ class Reader:
             if name in BUILTINS or name in PROVIDED or name in self.in_code:
                 message = f"`{name}` would hide the `{name}` that is used here or above"
                 self.document.report((*path, name), message, "pick another name", at_key=True)
+
+    def lines_of(self, path: KeyPath, text: str = "", added: int = 0) -> Lines:
+        """`added` lines have been put before the text."""
+        node, starts = self.document.trail(path)[-1], [
+            0,
+            *(m.end() for m in re.finditer("\n", text)),
+        ]
+        if node.style == "|":
+            numbers = [node.line + 2 + index for index in range(len(starts))]
+        elif isinstance(node.value, str) and len(starts) < MOST_SOUGHT_LINES:
+            numbers = [self.document.position_in(node, start)[0] + 1 for start in starts]
+        else:
+            numbers = [node.line + 1]
+        return Lines(self.document.source.path.name, tuple(numbers[:1] * added + numbers))
 
     def help_for_name(self, name: str, scope: Scope) -> str:
         if name in self.declared:
@@ -149,13 +165,14 @@ class Reader:
             message = f"`{node.id}` is a torch.{node.id}, which never equals text"
             report(node, message, TEXT_COMPARISON_HELP[node.id])
         is_loose = isinstance(tree, (ast.Tuple, ast.NamedExpr)) and tree.lineno == 1
+        lines = self.lines_of(path, text, added="#" in text)
         if "#" in text:
             text = source
         elif is_loose or isinstance(tree, ast.NamedExpr) or "\n" in text:
             text = f"({text})"
         others = frozenset(read - bound - set(scope.arguments))
         arguments = tuple(name for name in scope.arguments if name in read)
-        return Expression(text.strip(), arguments, others, bool(others & scope.own))
+        return Expression(text.strip(), arguments, others, bool(others & scope.own), lines)
 
     def number(self, path: KeyPath, value: Any, scope: Scope, whole: bool = False) -> Any:
         """A number or boolean, for which text is an expression."""

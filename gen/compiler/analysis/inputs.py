@@ -67,7 +67,9 @@ def check_input(reader: Reader, path: KeyPath, given: dict[str, Any], made: Inpu
 def read_input(reader: Reader, path: KeyPath, given: Any, scope: Scope) -> Input:
     name = path[-1]
     if isinstance(given, list):
-        return Input(name, shape=read_shape(reader, path, given, scope))
+        return Input(
+            name, shape=read_shape(reader, path, given, scope), lines=reader.lines_of(path)
+        )
     if not isinstance(given, dict):
         return Input(name, value=reader.expression(path, given, scope))
     whole = "int" in given.get("dtype", "") or given.get("dtype") == "bool"
@@ -86,6 +88,7 @@ def read_input(reader: Reader, path: KeyPath, given: Any, scope: Scope) -> Input
         fill=read_fill(reader, (*path, "fill"), given.get("fill", "normal"), scope),
         range=tuple(reader.number((*path, "range", i), b, scope, whole) for i, b in bounds) or None,
         memory_format=given.get("memory_format"),
+        lines=reader.lines_of(path),
         requires_grad=reader.number((*path, "requires_grad"), given.get("requires_grad"), scope),
     )
     check_input(reader, path, given, made)

@@ -10,11 +10,20 @@ Part = TypeVar("Part")
 
 
 @dataclass(frozen=True)
+class Lines:
+    """Where a text stands in the user's files: the number of each of its lines."""
+
+    file: str = ""
+    numbers: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
 class Expression:
     text: str  # Safe to place wherever Python takes an argument.
     arguments: tuple[str, ...] = ()  # Params, inputs and the like that it uses.
     globals: frozenset[str] = frozenset()  # All other names that it uses.
     is_variants_own: bool = False  # Whether it uses a variant's imports or code.
+    lines: Lines = field(default=Lines(), compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,7 @@ class Code:
     futures: tuple[str, ...] = ()
     origin: str | None = None
     at_top: str = ""  # A variant's text as it would stand outside its loader.
+    lines: Lines = field(default=Lines(), compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,7 @@ class Input:
     range: tuple[float | Expression, ...] | None = None
     memory_format: str | None = None
     requires_grad: bool | Expression | None = None
+    lines: Lines = field(default=Lines(), compare=False, repr=False)
 
 
 @dataclass(frozen=True)

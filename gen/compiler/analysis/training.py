@@ -5,7 +5,8 @@ from typing import Any
 
 from ..reading.document import KeyPath
 from ..reading.validate import grids_of
-from .code import in_spec, parse_piece
+from .checks import check_schemas, options_marked
+from .code import in_spec, lines_kept, parse_piece
 from .expressions import Reader, Scope
 from .model import Expression, Options, Train
 from .python import first_use, global_names, node_offset
@@ -41,7 +42,8 @@ def read_statements(reader: Reader, path: KeyPath, text: str, scope: Scope) -> E
         others = frozenset(read - bound - set(scope.arguments))
         arguments = tuple(name for name in scope.arguments if name in read)
         body = piece.text.strip("\n") + ("" if piece.tree.body else "\npass")
-        return Expression(body, arguments, others, bool(others & scope.own))
+        lines = lines_kept(reader.lines_of(path, text), list(piece.text.split("\n")))
+        return Expression(body, arguments, others, bool(others & scope.own), lines)
     return Expression("pass")
 
 
@@ -117,11 +119,11 @@ def check_training_keys(
     if reader.is_partial:
         return
     if trains:
-        if "throughput" in checks:
-            help = "a training step cannot be shared by callers; use `timing`"
-            reader.document.report(
-                ("checks", "throughput"), "`throughput` cannot go with `train`", help, at_key=True
-            )
+        for kind in checks:
+            if help := check_schemas()[kind].get("x-not-in-training"):
+                reader.document.report(
+                    ("checks", kind), f"`{kind}` cannot go with `train`", help, at_key=True
+                )
         return
     holders = [((), data), *grids_of(data.get("sweep"))]
     holders += [(("variants", name), held or {}) for name, held in data.get("variants", {}).items()]
@@ -131,10 +133,8 @@ def check_training_keys(
         for name in TRAINING_SETTINGS
         if name in held and not (at[:1] == ("sweep",) and name in data.get("params", {}))
     ]
-    if "loss_curve" in checks:
-        paths.append(("checks", "loss_curve"))
-    if "steps" in checks.get("equivalence", {}):
-        paths.append(("checks", "equivalence", "steps"))
+    paths += [("checks", kind) for kind in checks if "x-needs-training" in check_schemas()[kind]]
+    paths += [("checks", kind, key) for kind, key, _ in options_marked(checks, "x-needs-training")]
     for path in paths:
         reader.document.report(path, f"`{path[-1]}` needs `train`", at_key=True)
     for kind, options in checks.items():

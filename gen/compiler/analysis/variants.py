@@ -5,7 +5,7 @@ from typing import Any
 
 from ..errors import did_you_mean
 from ..reading.document import KeyPath
-from .checks import check_device, parts_of_checks, read_checks, read_settings
+from .checks import check_device, options_marked, parts_of_checks, read_checks, read_settings
 from .code import read_code
 from .expressions import MISSING, Reader, Scope
 from .inputs import read_model
@@ -170,9 +170,8 @@ def check_baseline(reader: Reader, baseline: Variant, has_others: bool) -> None:
         )
     if baseline.lossy:
         reader.document.report((*path, "lossy"), "the baseline cannot be lossy", help, at_key=True)
-    if has_others and "min_speedup" in baseline.checks.get("timing", {}):
-        where = (*path, "checks", "timing", "min_speedup")
-        reader.document.report(where, "the baseline has no speed-up", help, at_key=True)
+    for kind, key, told in options_marked(baseline.checks, "x-needs-rival") if has_others else ():
+        reader.document.report((*path, "checks", kind, key), told, help, at_key=True)
 
 
 def on_backends(

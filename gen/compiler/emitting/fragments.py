@@ -6,11 +6,9 @@ import posixpath
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 from ..analysis.python import global_names, import_bindings
-
-RUNTIME = Path(__file__).parents[2] / "runtime"
+from ..registry import RUNTIME
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from ..analysis.checks import check_schemas
 from ..analysis.expressions import PROVIDED, SPEC_FOLDER
 from ..analysis.model import Code, Expression, Layers, Options, Spec, Train, Variant, parts_of
 from ..analysis.python import has_statements
-from .backends import BACKENDS
+from ..registry import Kind, Plugin, class_name, registered
 from .fragments import homes
 from .names import Names
 from .packages import DISTRIBUTIONS, install_hint, third_party
@@ -66,6 +66,7 @@ class Plan:
     definitions: list[Function | Loader] = field(default_factory=list)
     scenario: Construct = Construct("Scenario")
     made: dict[object, Reference] = field(default_factory=dict)
+    plugins: dict[str, Plugin] = field(default_factory=dict)  # Of other packages, by symbol.
     error_name: str | None = None  # Set if the spec has imports or code to fail.
 
     @property
@@ -78,9 +79,10 @@ class Plan:
 
     @property
     def packages(self) -> list[str]:
-        """The spec's own modules, and those that its backends import."""
-        backends = [BACKENDS[v.backend] for v in self.spec.variants if v.backend]
-        theirs = [name for backend in backends for name in backend.packages]
+        """The spec's own modules, and those that its backends and checks import."""
+        used = [registered("backends")[v.backend] for v in self.spec.variants if v.backend]
+        used += [registered("checks")[kind] for kind in self.spec.checks]
+        theirs = [name for plugin in used for name in plugin.manifest.get("packages", ())]
         return list(dict.fromkeys([*self.modules, *theirs]))
 
     @property
@@ -99,6 +101,17 @@ class Plan:
             return found
 
         return sorted(set(named_in([self.scenario, self.definitions])))
+
+    def symbol_of(self, kind: Kind, name: str) -> str:
+        """Another package's class is kept apart from any of ours that has its name."""
+        plugin = registered(kind)[name]
+        if not plugin.path:
+            return plugin.symbol
+        symbol = plugin.symbol
+        while symbol in homes() or self.plugins.get(symbol, plugin) is not plugin:
+            symbol += "_"
+        self.plugins[symbol] = plugin
+        return symbol
 
     def may_use(self, module: str) -> bool:
         """Whether the spec's code imports it, or a package that might."""
@@ -227,7 +240,7 @@ class Plan:
         return None
 
     def variant_fields(self, variant: Variant, own: list[Function]) -> Fields:
-        name, backend = variant.name, f"{class_name(variant.backend or '')}Backend"
+        name = variant.name
         model = variant.model and self.model(f"{name}_model", variant.model, own)
         output_names = (
             (f"{name}_output",) if variant.has_own_output else ("settled", f"{name}_output")
@@ -239,7 +252,8 @@ class Plan:
             call=self.call(variant, own),
             output=variant.output and self.function(output_names, "returns", variant.output, own),
             train=variant.train and self.train(name, variant.train, own),
-            backend=variant.backend and Reference(backend, is_harness=True),
+            backend=variant.backend
+            and Reference(self.symbol_of("backends", variant.backend), is_harness=True),
             options=variant.options,
             wrap=variant.wrap,
             lossy=variant.lossy or None,
@@ -266,8 +280,8 @@ class Plan:
         return Construct("Variant", (), {"load": Reference(loader.name)} | outer)
 
     def check(self, kind: str, options: Options) -> Construct:
-        name = class_name(kind)
-        if self.spec.trains and f"Training{name}" in homes():
+        name = self.symbol_of("checks", kind)
+        if self.spec.trains and name not in self.plugins and f"Training{name}" in homes():
             name = f"Training{name}"
         fields = check_fields(kind, options)
         if check_schemas()[kind].get("x-varies-inputs"):
@@ -291,10 +305,6 @@ class Plan:
             and self.function(("make_inputs",), "inputs", spec.inputs, assigns=names),
             model=spec.model and self.model("make_model", spec.model),
         )
-
-
-def class_name(word: str) -> str:
-    return word.title().replace("_", "")
 
 
 def is_variants_own(value: object) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...runtime.core.results import Record
 from ..analysis.model import Expression, Spec, Variant
-from .backends import BACKENDS, Recipe
+from .backends import Recipe, recipe_for
 from .formatting import formatted, laid_out
 from .literals import literal
 from .names import Names
@@ -30,7 +30,7 @@ def building(variant: Variant, recipe: Recipe, stage: str) -> str:
 def render_region(spec: Spec, record: Record, facts: RegionFacts, inputs: str, folder: str) -> str:
     variant = next(variant for variant in spec.variants if variant.name == record["variant"])
     is_built = "region" in facts["functions"]
-    recipe = BACKENDS[variant.backend].recipe if is_built and variant.backend else Recipe()
+    recipe = recipe_for(variant.backend if is_built else None)
     bodies = "\n".join(facts["functions"].values())
     places: Any = record["metrics"]["places"]
     text = laid_out(

@@ -55,7 +55,6 @@ def global_uses(
 
 
 def rename_globals(code: str, renames: dict[str, str]) -> str:
-    """The code must be ASCII, as the ast module counts columns in bytes."""
     tree, lines = ast.parse(code), code.split("\n")
     edits = [
         (n.lineno - 1, n.col_offset, n.id) for n in global_uses(tree, set()) if n.id in renames
@@ -66,5 +65,6 @@ def rename_globals(code: str, renames: dict[str, str]) -> str:
                 (node.lineno - 1, len(re.split(r"(?<= )", lines[node.lineno - 1])[0]), node.name)
             )
     for line, column, name in sorted(edits, reverse=True):
+        column = len(lines[line].encode()[:column].decode())  # The ast module counts bytes.
         lines[line] = lines[line][:column] + renames[name] + lines[line][column + len(name) :]
     return "\n".join(lines)

@@ -11,7 +11,7 @@ from typing import Any, cast
 from ...runtime.core.results import Record, Status
 from ...runtime.core.seeds import BATCH_STRIDE, DATA_OFFSET, TRIAL_STRIDE, upstream_seed
 from ..analysis.model import Code, Expression, Spec, Variant, parts_of
-from .backends import BACKENDS, Recipe
+from .backends import Recipe, recipe_for
 from .formatting import formatted, laid_out
 from .link import excerpt, import_lines, names_in
 from .literals import literal, without_blank_lines
@@ -75,8 +75,7 @@ class Side:
 
     @property
     def recipe(self) -> Recipe:
-        backend = self.variant.backend
-        return BACKENDS[backend].recipe_for(self.variant.options) if backend else Recipe()
+        return recipe_for(self.variant.backend, self.variant.options)
 
     @property
     def wraps_model(self) -> bool:

@@ -1,20 +1,17 @@
 """Holding a document to the JSON Schema, in words that a user can act on."""
 
-import functools
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib import resources
 from typing import Any
 
 from jsonschema import Draft7Validator, ValidationError
 
 from ..errors import did_you_mean, nearest
 from .document import Document, KeyPath
+from .schemas import Schema, spec_schema
 from .yaml_hints import QUOTE_HELP
-
-Schema = dict[str, Any]
 
 TYPE_WORDS = {
     "object": "a mapping",
@@ -67,16 +64,6 @@ TORCH_ALIASES = {
     "fp32": "float32",
     "bf16": "bfloat16",
 }
-
-
-def schema_text(name: str) -> str:
-    return (resources.files("specgen.schema") / f"{name}.schema.json").read_text("utf-8")
-
-
-@functools.cache
-def spec_schema() -> Schema:
-    schema: Schema = json.loads(schema_text("spec"))
-    return schema
 
 
 def resolved(schema: Schema) -> Schema:
@@ -145,7 +132,9 @@ def explain_value(
         alias = TORCH_ALIASES.get(word := spell(value).removeprefix("torch."), word)
         return f"{label(path)} cannot be `{spell(value):.60}`", did_you_mean(alias, known)
     if keyword == "pattern":
-        return f"`{value}` {schema['patternErrorMessage']}", None
+        return f"`{value}` {schema.get('patternErrorMessage', 'has the wrong form')}", None
+    if keyword not in LIMIT_WORDS:  # Another package's check may use any.
+        return f"{label(path)}: {error.message:.200}", None
     return f"{label(path)} {LIMIT_WORDS[keyword].format(schema[keyword])}", None
 
 
@@ -244,7 +233,7 @@ def validate(document: Document) -> Validated:
                     and key not in misspelt
                     and not any(" " in str(k) for k in strangers)
                 ):
-                    help = resolved(schema["properties"][key])["description"]
+                    help = resolved(schema["properties"][key]).get("description", "required")
                     document.report(
                         path, f"{label(path)} needs `{key}`", f"`{key}`: {help}", at_key=True
                     )

@@ -1,17 +1,18 @@
 """The checks of the process that leads a comparison. It is in the first environment."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ..checks.equivalence.check import Equivalence
-from ..checks.equivalence.comparison import first_few
 from ..checks.equivalence.training import equivalence_of
 from ..checks.timing.check import Timing
+from ..checks.timing.findings import GATE
+from ..core.account import first_few
 from ..core.errors import FAILURES
-from ..core.lineup import Lineup
+from ..core.lineup import Check, Lineup
 from ..core.results import Result, Status
-from ..core.scenario import Check, Scenario
+from ..core.scenario import Scenario
 from ..core.scope import Scope
 from .checkout import Checkout
 from .origins import SAME_FILES, Origins, loaded_files
@@ -101,11 +102,20 @@ class CheckAcross(Check):
         """A variant that is known to be wrong may still agree with itself, or not."""
         return result.status == Status.ERROR
 
+    def is_baseline(self, lineup: Lineup, result: Result) -> bool:
+        return result.environment == next(iter(self.leader.peers))
+
+    def is_due(self, lineup: Lineup) -> bool:
+        return False  # Where no variant is left, the results so far tell why.
+
 
 @dataclass(kw_only=True)
 class EquivalenceAcross(CheckAcross):
-    name = Equivalence.name
+    name, role = Equivalence.name, Equivalence.role
     check: Equivalence
+
+    def named_parts(self) -> Sequence[str]:
+        return self.check.named_parts()
 
     def judge(self, across: VariantAcross) -> list[Result]:
         judged = self.check.judge(across, across.sides, shows_first=False)
@@ -144,8 +154,14 @@ class EquivalenceAcross(CheckAcross):
 
 @dataclass(kw_only=True)
 class TimingAcross(CheckAcross):
-    name, brings = Timing.name, Timing.brings
+    name, role, needs = Timing.name, Timing.role, Timing.needs
     check: Timing
+
+    def named_parts(self) -> Sequence[str]:
+        return self.check.named_parts()
+
+    def gates(self) -> Sequence[str]:
+        return [GATE] if self.leader.terms.min_speedup else []
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
         for phase in lineup.phases(self.check.phases):

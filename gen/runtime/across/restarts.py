@@ -36,6 +36,7 @@ class RemoteRunner:
         self.error: BaseException | None = None
         self.warm_in = 0  # Which of the peer's starts.
         self.core: int | None = None
+        self.is_fresh = False  # Whether every call gets new inputs.
         self.solos: list[float] = []  # Its time alone, in each process.
 
     def ask(self, request: str, *args: object) -> Any:
@@ -45,7 +46,7 @@ class RemoteRunner:
                 self.across.sides(self.environment).variant.announce()
                 budget = self.timing.effort(self.across.lineup, self.across.variant)[0]
                 solo = self.across.ask(
-                    self.environment, "warm_up", self.phase, budget / 4, self.core
+                    self.environment, "warm_up", self.phase, budget / 4, self.core, self.is_fresh
                 )
                 self.solos.append(solo)
                 self.warm_in = self.peer.starts
@@ -193,8 +194,13 @@ def time_across(
         for across in variants
         for name in across.names
     }
-    series = measure_survivors(runners, measure)
     findings = {across: findings_for(across, phase) for across in variants}
+    for across, name in runners:
+        with contextlib.suppress(*FAILURES):  # The warm-up meets it again.
+            findings[across].rules.habits[name] = across.ask(name, "habits", phase)
+    for (across, _), runner in runners.items():
+        runner.is_fresh = findings[across].rules.needs_fresh_inputs
+    series = measure_survivors(runners, measure)
     for (across, name), runner in runners.items():
         if not runner.error:
             with contextlib.suppress(*FAILURES):

@@ -15,6 +15,7 @@ import torch
 from ..checks.equivalence.reference import Trial
 from ..checks.timing.blocks import BlockRunner
 from ..checks.timing.check import Timing
+from ..checks.timing.ratio_rules import Habits
 from ..checks.timing.schedule import LONG_CALL, Schedule, Series
 from ..checks.timing.stalls import queued_seconds
 from ..core.case import Case
@@ -100,12 +101,19 @@ class Service:
 
     def observe(self, name: str, trial: Trial) -> bytes:
         saved, case = io.BytesIO(), self.lineup.case
-        torch.save(trial.observe(self.lineup.prepared(name), case.draw(trial.number), case), saved)
+        torch.save(trial.observe(self.lineup.prepared(name), trial.draw_of(case), case), saved)
         return saved.getvalue()
 
-    def warm_up(self, name: str, phase: str, budget: float, core: int | None) -> float:
+    def habits(self, name: str, phase: str) -> Habits:
+        return Habits.of(self.timing.make_runner(self.lineup, name, phase))
+
+    def warm_up(
+        self, name: str, phase: str, budget: float, core: int | None, is_fresh: bool
+    ) -> float:
         move_to(core)
         runner = self.timing.make_runner(self.lineup, name, phase)
+        if is_fresh:
+            runner.use_fresh_inputs()
         runner.rebuild()
         one = Series(runner)
         Schedule([one], budget).warm_up(one)
@@ -133,11 +141,12 @@ class Service:
     def describe(self, name: str, result: Result, is_judged: bool, is_first: bool) -> Result:
         self.timing.describe(self.lineup, self.timed[name][0], result)
         asserts = self.lineup.options(self.timing, name).asserts
-        if asserts and is_judged and result.status in (Status.PASS, Status.INCONCLUSIVE):
+        if asserts and is_judged:
             ratios = {
                 need for need in asserts.needs() if is_first and re.search(RATIO_METRICS, need)
             }
-            asserts.without(ratios).apply(self.lineup, result, self.lineup.case.draw())
+            self.lineup.demand(asserts.without(ratios), result, self.lineup.case.draw())
+            result.gate = not is_first
         return result
 
 

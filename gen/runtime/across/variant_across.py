@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,14 +11,26 @@ import torch
 from ..checks.equivalence.observation import Observation
 from ..checks.equivalence.reference import Reference
 from ..checks.equivalence.sides import Sides
+from ..core.account import Account
 from ..core.errors import FAILURES, Skip, explain
-from ..core.lineup import Agreement, Fill, Lineup
+from ..core.lineup import Check, Fill, Lineup
 from ..core.prepared import Prepared
 from ..core.results import Result
-from ..core.scenario import Check
 from ..values.trees import Leaves
 from .peer import Peer
 from .service import sample_draws
+
+
+def rename_outside(seen: Observation, theirs: list[str]) -> None:
+    """The names of what work reaches by itself are those of variables, which a commit may change."""
+    if len(seen.outside) != len(theirs) or set(seen.outside) == set(theirs):
+        return
+    names = dict(zip(seen.outside, theirs, strict=True))
+    names |= {f"gradient of {k}": f"gradient of {v}" for k, v in names.items()}
+    for part in seen.values.keys() & {"state", "gradients"}:
+        seen.values[part] = {names.get(k, k): v for k, v in seen.values[part].items()}
+    if "state" in seen.changed:
+        seen.changed["state"] = {names.get(k, k) for k in seen.changed["state"]}
 
 
 class VariantAcross:
@@ -25,7 +38,12 @@ class VariantAcross:
 
     def __init__(self, lineup: Lineup, variant: str, peers: dict[str, Peer]) -> None:
         self.lineup, self.variant, self.peers = lineup, variant, peers
-        self.names, self.agreement = list(peers), Agreement()
+        self.names = list(peers)
+        self.rechecks: list[Callable[[str], str | None]] = []
+
+    @property
+    def account(self) -> Account:
+        return self.lineup.account
 
     def ask(self, environment: str, request: str, *args: object) -> Any:
         self.lineup.session.supervisor.enter(self.variant)
@@ -85,6 +103,8 @@ class SidesAcross(Sides):
             drawn = reference.observed().random_state
         saved = self.across.ask(self.environment, "observe", reference.trial)
         seen: Observation = torch.load(io.BytesIO(saved), weights_only=False)
+        with contextlib.suppress(*FAILURES):
+            rename_outside(seen, reference.observed().outside)
         if drawn and seen.random_state:
             theirs = seen.random_state, self.across.ask(self.environment, "draws")
             seen.draws_apart = theirs != (drawn, sample_draws(self.baseline.device))

@@ -53,7 +53,7 @@ class BuildingBackend(Backend):
     cache = "none"  # Whether compiling found its caches warm or cold, if it has any.
 
     def __init__(self, prepared: Prepared) -> None:
-        super().__init__(prepared)
+        self.prepared = prepared
         self.wraps_model = prepared.variant.wrap == "model"
         self.built: dict[object, Any] = {}
         self.compile_seconds = 0.0

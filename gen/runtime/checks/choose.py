@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..core.lineup import Lineup
-from ..core.results import Result, Status
-from ..core.scenario import Check
+from ..core.lineup import Check, Lineup
+from ..core.results import Result, Role, Status
 
 
 class GoalValue(NamedTuple):
@@ -39,18 +38,15 @@ def goal_value_of(metrics: dict[str, Any], metric: str, field: str) -> GoalValue
 
 @dataclass
 class Choose(Check):
-    name = "choose"
+    name, role = "choose", Role.CHOICE
     minimize: str = ""  # check.metric, and for quality perhaps .field.
     maximize: str = ""
 
     def objection(self, lineup: Lineup, name: str) -> str | None:
-        own = [r for r in lineup.found if r.variant == name and r.check != "explain"]
-        for result in sorted(own, key=lambda result: result.status == Status.INCONCLUSIVE):
-            if result.status not in (Status.PASS, Status.SKIPPED):
-                return f"{result.check} is {result.status}"
-        if lineup.is_lossy(name) and not lineup.agreement.is_checked(name):
-            return "it is lossy, and no assertion on its quality has passed"
-        return None
+        if lineup.is_lossy(name) and not lineup.account.is_checked(name):
+            told = "it is lossy, and no assertion on its quality has passed"
+            return lineup.account.objection_to(name) or told
+        return lineup.account.objection_to(name)
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
         goal, sign = self.minimize or self.maximize, 1 if self.minimize else -1
@@ -88,7 +84,7 @@ class Choose(Check):
         result.metrics = {"chosen": chosen, "goal": goal}
         result.summary = f"{' or '.join(chosen)}, by the {'least' if sign > 0 else 'most'} {goal}"
         result.summary += ", which cannot tell them apart" if chosen[1:] else ""
-        if not all(k == lineup.baseline or lineup.agreement.is_checked(k) for k in chosen):
+        if not all(k == lineup.baseline or lineup.account.is_checked(k) for k in chosen):
             result.summary += ", unchecked"
         result.details = [f"not {line}" for line in told]
         yield result

@@ -21,7 +21,7 @@ from ..core.scope import Formula, evaluate
 from ..values.kinds import inner_tensors, is_plain
 from ..values.snapshot import Snapshot
 from ..values.trees import tensors_in
-from .memory import MemoryOption
+from .memory import Memory, MemoryOption
 from .timing.stalls import numbers_in, trim_heap
 
 ANSWER = "specgen resident bytes: "
@@ -106,7 +106,7 @@ def start_all(lineup: Lineup, phase: str) -> dict[str, Future[str]]:
     ]
     run_again, started = lineup.session.supervisor.run_again, {}
     for name in lineup.names:
-        request = json.dumps([case.number, case.device, name, phase])
+        request = json.dumps([Memory.name, case.number, case.device, name, phase])
         started[name] = pool.submit(run_again, f"--alone={request}", json.dumps(modules))
     pool.shutdown(wait=False)
     return started
@@ -117,7 +117,7 @@ class Footprint(MemoryOption):
     is_on: bool | Formula
 
     def answer(self, lineup: Lineup, request: str) -> None:
-        number, device, name, phase = json.loads(request)
+        _, number, device, name, phase = json.loads(request)
         if (number, device) == (lineup.case.number, lineup.case.device):
             print(f"\n{ANSWER}{serve_alone(lineup, name, phase)}", flush=True)
             os._exit(0)

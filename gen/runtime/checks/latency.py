@@ -11,22 +11,23 @@ from functools import partial
 from ..core.devices import synchronize
 from ..core.draw import Draw
 from ..core.errors import Refusal, Skip
-from ..core.lineup import Lineup, first_failed
+from ..core.lineup import Check, Lineup
 from ..core.prepared import Prepared
-from ..core.results import Result, Status
-from ..core.scenario import PROOFS, Check
+from ..core.results import Result, Role, Status
 from ..core.scope import evaluate
 from ..script.report import format_ratio, format_seconds
 from .percentiles import PERCENTILES, percentile_of, requests_needed
 from .through_data import DataPass
 from .timing.blocks import settle_allocator
 from .timing.machine_state import busy_since
+from .timing.ratio_rules import RatioRules
 from .timing.stalls import lost_seconds
 from .timing.stopwatch import stopwatch_for
 
 USUAL_REQUESTS = 400  # Enough for p99.
 # Items in one turn. A server holds one variant, whose weights and threads are then warm.
 TURN = 10
+MOST_WITHOUT_LENGTH = 2000  # Requests by default, from data that may be endless.
 MOST_SAMPLES = 2000  # In the result file.
 
 
@@ -34,6 +35,7 @@ MOST_SAMPLES = 2000  # In the result file.
 class Server:
     prepared: Prepared
     times: list[float] = field(default_factory=list)
+    items: set[int | None] = field(default_factory=set)
     recompiles: int = 0
     requests: int = 0
 
@@ -63,18 +65,12 @@ def format_interval(seconds: float, low: float, high: float) -> str:
     return f"{number} {unit} [{low * scale:.3g}, {high * scale:.3g}]"
 
 
-def why_no_ratio(lineup: Lineup, name: str, is_busy: bool) -> str | None:
-    if wrong := first_failed(lineup.agreement.on_forward(name)):
-        return f"no ratio is given: {wrong} did not hold"
-    return "no ratio is given: the machine is busy, and the work had to wait" if is_busy else None
-
-
 @dataclass
 class Latency(Check):
-    name, brings = "latency", PROOFS
+    name, needs = "latency", [Role.PROOF]
     requests: int | None = None
 
-    def measure(self, walk: DataPass) -> dict[str, Server]:
+    def measure(self, walk: DataPass, rules: RatioRules) -> dict[str, Server]:
         lineup, count = walk.lineup, None
         with walk.guarding(*lineup.names):
             if lineup.scenario.trains:
@@ -85,21 +81,31 @@ class Latency(Check):
         walk.start(compared=False)
         settle_allocator()
         servers = {name: Server(lineup.prepared(name)) for name in walk.names}
-        draws = ((walk.item, draw) for draw in walk.draws(count or USUAL_REQUESTS, count))
+        data = lineup.scenario.data
+        most = count or (MOST_WITHOUT_LENGTH if data and not data.has_length else None)
+        draws = ((walk.item, draw) for draw in walk.draws(count or USUAL_REQUESTS, most))
         earlier, shuffler = list[tuple[int | None, Draw]](), random.Random()
         while turn := list(itertools.islice(draws, TURN)):
             for name in shuffler.sample(walk.names, len(walk.names)):
                 with walk.guarding(name):
                     for index, (walk.item, draw) in enumerate([*(earlier or turn), *turn]):
-                        servers[name].serve(draw, is_timed=index >= len(earlier or turn))
+                        is_timed = index >= len(earlier or turn)
+                        servers[name].serve(rules.inputs_like(draw), is_timed)
+                        servers[name].items.add(walk.item)
             earlier, walk.item = turn[-1:], None
         return servers
 
     def fill(
-        self, lineup: Lineup, servers: dict[str, Server], is_busy: bool, result: Result
+        self,
+        lineup: Lineup,
+        servers: dict[str, Server],
+        rules: RatioRules,
+        is_busy: bool,
+        result: Result,
     ) -> None:
         own, first = servers[result.variant], servers.get(lineup.baseline)
-        ordered, doubt = sorted(own.times), why_no_ratio(lineup, result.variant, is_busy)
+        rules.compare_again(result.variant)
+        ordered, doubt = sorted(own.times), rules.objection(result.variant, is_busy)
         found: dict[str, float] = {"requests": len(ordered), "recompiles": own.recompiles}
         told, ratios, lacking = [], [], []
         for key, share in PERCENTILES.items():
@@ -111,7 +117,7 @@ class Latency(Check):
             told.append(f"{key} {format_interval(*values)}")
             if first and first is not own and not doubt:
                 found[f"{key}_ratio"] = values[0] / percentile_of(sorted(first.times), share)[0]
-                found["checked"] = lineup.agreement.is_checked(result.variant)
+                found["checked"] = rules.is_checked(result.variant)
                 ratios.append(format_ratio(found[f"{key}_ratio"]))
         told += [f"{' / '.join(ratios)} of the baseline's"] if ratios else []
         told += ["unchecked"] if found.get("checked") is False else []
@@ -121,14 +127,25 @@ class Latency(Check):
         )
         result.samples = [float(f"{t:.5g}") for t in own.times[:: 1 + len(ordered) // MOST_SAMPLES]]
         result.reason = f"{', '.join(lacking)}, and there were {len(ordered)}" if lacking else None
+        result.covered.trials = len(ordered)
+        result.covered.items = len(own.items) if lineup.scenario.data else 0
+        if len(own.items) == MOST_WITHOUT_LENGTH and not (
+            self.requests or lineup.session.flags.repeats
+        ):
+            told = [
+                "the data has no length, so these are its first items; `requests` sets how many"
+            ]
+            result.details += told
+        rules.describe(result.variant, result)
         if doubt and first is not own:
-            result.mark(Status.INCONCLUSIVE, doubt)
+            result.mark(*doubt)
         elif len(lacking) == len(PERCENTILES):
             result.status = Status.INCONCLUSIVE
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
+        rules = RatioRules.for_calls(lineup, [] if lineup.scenario.trains else lineup.names)
         walk, began, before = DataPass(lineup, self), time.monotonic(), lost_seconds()
-        servers = {k: server for k, server in self.measure(walk).items() if k not in walk.lost}
-        fill = partial(self.fill, lineup, servers, busy_since(began, before))
+        servers = {k: one for k, one in self.measure(walk, rules).items() if k not in walk.lost}
+        fill = partial(self.fill, lineup, servers, rules, busy_since(began, before))
         for name in lineup.names:
             yield walk.lost.get(name) or lineup.attempt(name, self, self.name, fill)

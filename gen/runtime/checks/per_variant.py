@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from ..core.lineup import Lineup
+from ..core.lineup import Check, Lineup
 from ..core.prepared import Work
 from ..core.results import Result
-from ..core.scenario import Check
 from ..values.snapshot import Snapshot
 
 
@@ -35,12 +34,16 @@ class PhaseCheck(VariantCheck):
     def look_at(self, lineup: Lineup, result: Result, work: Work) -> None:
         raise NotImplementedError
 
+    def named_parts(self) -> Sequence[str]:
+        return self.phases
+
     def parts(self, lineup: Lineup) -> Sequence[str]:
         return lineup.phases(self.phases)
 
     def fill(self, lineup: Lineup, result: Result) -> None:
         prepared = lineup.prepared(result.variant)
         prepared.start(lineup.case.draw(), backward="backward" in result.part)
+        result.covered.phases, result.covered.trials = [result.part], 1
         inputs = Snapshot(prepared.inputs.arguments)
         with prepared.entered():
             work = prepared.work(result.part)

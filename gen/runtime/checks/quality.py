@@ -1,7 +1,7 @@
 """The quality check: metrics over all of the data."""
 
 import collections
-import contextlib
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,24 +9,25 @@ from functools import partial
 
 import torch
 
+from ..core.account import first_few
+from ..core.declaration import Defect, Demands
 from ..core.draw import Draw
-from ..core.errors import Refusal, Skip
-from ..core.lineup import Lineup
-from ..core.results import Result, Status
-from ..core.scenario import Check
-from ..core.scope import Formula, evaluate, wanted
+from ..core.errors import FAILURES, Refusal, Skip
+from ..core.lineup import Check, Lineup
+from ..core.results import Coverage, Result, Role, Status
+from ..core.scope import Formula, Scope, evaluate, wanted
 from ..script.report import counted
 from ..values.copying import Copier
-from ..values.kinds import identical
 from ..values.trees import leaves
-from .closeness import BUILT_IN, LIMITS, relative_error_of
+from .closeness import BUILT_IN, LIMITS
+from .decoys import decoy_paths, decoys_of
 from .equivalence.check import Equivalence
-from .equivalence.reference import Trial
 from .equivalence.sides import Sides
-from .scores import Score, format_score, mean_interval, score_of
-from .through_data import DataPass, fewest_items, note_agreement
+from .item_agreement import ItemAgreement
+from .scores import Score, change_interval, format_score, score_of
+from .through_data import DataPass, demand_of_each, fewest_items
 
-APART = ""  # In place of a metric: the relative error of a variant that should have none.
+DECOY_ITEMS = 4  # The first items, on which the assertions are tried with wrong outputs.
 Columns = dict[tuple[str, str], list[float]]  # By variant and metric.
 
 
@@ -38,28 +39,22 @@ def as_number(name: str, value: object) -> float:
     return float(value)  # type: ignore[arg-type]
 
 
-def apartness(output: object, expected: object) -> float:
-    with contextlib.suppress(Refusal):
-        return error if not math.isnan(error := relative_error_of(output, expected)) else math.inf
-    ours, theirs = leaves(output), leaves(expected)
-    return float(
-        ours.keys() != theirs.keys() or not all(identical(ours[k], theirs[k]) for k in ours)
-    )
+@dataclass
+class Measured:
+    """Over all items."""
 
-
-def disagreement(lineup: Lineup, name: str, errors: list[float]) -> str | None:
-    """Equivalence saw only the first items, so it also gets the one that is furthest off."""
-    if not (any(errors) and (check := lineup.scenario.find(Equivalence))):
-        return None
-    item = errors.index(max(errors))
-    verdicts = check.compare(Sides(lineup, lineup.baseline, name), Trial(item)).values()
-    wrong = (found.reason for found in verdicts if found.status == Status.FAIL)
-    return next((f"it is not `lossy`, and on item {item}, {reason}" for reason in wrong), None)
+    columns: Columns = field(default_factory=lambda: collections.defaultdict(list))
+    paths: dict[str, None] = field(default_factory=dict)  # Of the baseline's outputs.
+    agreements: dict[str, ItemAgreement] = field(default_factory=dict)
+    fewest: int = 0
 
 
 @dataclass
 class Quality(Check):
-    name, asserts_itself = "quality", True
+    name, role = "quality", Role.PROOF
+    covers = Defect.VALUE, Defect.CACHED_RESULT, Defect.LOSSY_VALUE
+    asserts_itself = True
+    nothing_to_do = "there is no other variant to hold against the baseline"
     metrics: dict[str, Formula | None] = field(
         default_factory=lambda: {"cosine": None, "relative_error": None}
     )
@@ -68,7 +63,12 @@ class Quality(Check):
     def formulas(self) -> dict[str, Formula]:
         return {name: given or BUILT_IN[name] for name, given in self.metrics.items()}
 
-    def measure(self, walk: DataPass, draw: Draw, columns: Columns) -> None:
+    def add_item(self, columns: Columns, name: str, scope: Scope) -> None:
+        for metric, formula in self.formulas().items():
+            with torch.no_grad():
+                columns[name, metric].append(as_number(metric, evaluate(formula, scope)))
+
+    def measure(self, walk: DataPass, draw: Draw, found: Measured) -> None:
         lineup, scope = walk.lineup, draw.values | draw.inputs
         for name in walk.names:
             with walk.guarding(name):
@@ -79,23 +79,23 @@ class Quality(Check):
                     output = Copier(torch.device("cpu")).tree(prepared.forward())
                 if name == lineup.baseline:
                     scope["expected"] = output
+                    found.paths |= dict.fromkeys(leaves(output, "output"))
                 elif "expected" not in scope:
                     raise Skip(f"the baseline, {lineup.baseline}, gave no output")
-                elif lineup.scenario.find(Equivalence) and not lineup.is_lossy(name):
-                    columns[name, APART].append(apartness(output, scope["expected"]))
-                known = prepared.scope | scope | {"output": output}
-                for metric, formula in self.formulas().items():
-                    with torch.no_grad():
-                        columns[name, metric].append(as_number(metric, evaluate(formula, known)))
+                elif (check := lineup.scenario.find(Equivalence)) and not lineup.is_lossy(name):
+                    if name not in found.agreements:
+                        found.agreements[name] = ItemAgreement(
+                            Sides(lineup, lineup.baseline, name), check
+                        )
+                    found.agreements[name].note(walk.item or 0, output, scope["expected"])
+                self.add_item(found.columns, name, prepared.scope | scope | {"output": output})
 
     def scores(self, lineup: Lineup, name: str, columns: Columns) -> dict[str, Score]:
         found = {}
         for metric, formula in self.formulas().items():
             own, usual = columns[name, metric], columns[lineup.baseline, metric]
             if "expected" not in wanted(formula):
-                changes = mean_interval(
-                    [ours - theirs for ours, theirs in zip(own, usual, strict=True)]
-                )
+                changes = (0.0, 0.0, 0.0) if own is usual else change_interval(own, usual)
                 middle = [sum(own) / len(own)] * len(own)
                 found[metric] = score_of(own, middle if own is usual else usual)
                 found[metric].update(
@@ -105,46 +105,104 @@ class Quality(Check):
                 found[metric] = score_of(own, usual, LIMITS.get(formula))
         return found
 
-    def fill(self, lineup: Lineup, columns: Columns, result: Result) -> None:
-        scores, is_first = (
-            self.scores(lineup, result.variant, columns),
-            result.variant == lineup.baseline,
-        )
-        count = len(columns[result.variant, next(iter(self.metrics))])
+    def holds_on(
+        self, lineup: Lineup, name: str, asserts: Demands, scopes: list[Scope], count: int
+    ) -> bool:
+        """The assertions, if all items were like these."""
+        columns: Columns = collections.defaultdict(list)
+        try:
+            for scope in scopes:
+                self.add_item(columns, lineup.baseline, scope | {"output": scope["expected"]})
+                self.add_item(columns, name, scope)
+        except FAILURES:
+            return False
+        columns = {k: list(itertools.islice(itertools.cycle(v), count)) for k, v in columns.items()}
+        scores = self.scores(lineup, name, columns) | {"items": count}
+        return all(asserts.hold(scope | scores) for scope in scopes)
+
+    def unnoticed(self, lineup: Lineup, name: str, asserts: Demands, found: Measured) -> list[str]:
+        """The outputs that could be garbage without any assertion failing."""
+        scopes, count = [], len(found.columns[name, next(iter(self.metrics))])
+        for _, draw in itertools.islice(lineup.case.draws(found.fewest), DECOY_ITEMS):
+            expected, output = (
+                Copier(torch.device("cpu")).tree(lineup.sample_output(k, draw))
+                for k in (lineup.baseline, name)
+            )
+            scopes.append(
+                lineup.scope(name)
+                | draw.values
+                | draw.inputs
+                | {"expected": expected, "output": output}
+            )
+        if not (paths := decoy_paths(scopes[0]["output"])):
+            return []
+
+        def is_noticed(path: str) -> bool:
+            having = [scope for scope in scopes if path in decoy_paths(scope["output"])]
+            for decoys in zip(*(decoys_of(scope["output"], path) for scope in having), strict=True):
+                wrong = [scope | {"output": one} for scope, one in zip(having, decoys, strict=True)]
+                if not self.holds_on(lineup, name, asserts, wrong, count):
+                    return True
+            return False
+
+        return [path for path in paths if not is_noticed(path)]
+
+    def vouch(
+        self, lineup: Lineup, asserts: Demands | None, found: Measured, result: Result
+    ) -> None:
+        """Where assertions alone stand between a wrong output and a pass."""
+        name, missed = result.variant, list(found.paths)
+        if asserts and not asserts.needs() & {"output", *self.metrics}:
+            asserts = None
+        if asserts and not (missed := self.unnoticed(lineup, name, asserts, found)):
+            return
+        result.covered.values = False
+        result.metrics = {**result.metrics, "checked": False}
+        result.summary += ", unchecked"
+        every = decoy_paths(lineup.sample_output(name, lineup.case.draw()))
+        if asserts and set(missed) >= set(every):
+            result.mark(Status.INCONCLUSIVE, "its assertions would hold for a garbage output too")
+        elif asserts:
+            hint = "assert on that too, or drop it with `output`"
+            result.reason = f"no assertion would notice garbage in {first_few(missed)}; {hint}"
+
+    def fill(self, lineup: Lineup, found: Measured, result: Result) -> None:
+        name, is_first = result.variant, result.variant == lineup.baseline
+        scores = self.scores(lineup, name, found.columns)
+        count = len(found.columns[name, next(iter(self.metrics))])
         result.metrics = {**scores, "items": count}
+        result.covered = Coverage(
+            list(found.paths), count if lineup.scenario.data else 0, count, values=True
+        )
         shown = {
             k: Score({f: v for f, v in s.items() if not (is_first and "change" in f)})
             for k, s in scores.items()
         }
         first, *result.details = map(format_score, shown, shown.values())
         result.summary = f"{first}, over {counted(count, 'item')}"
-        if broken := [name for name, score in scores.items() if math.isnan(score.mean)]:
+        asserts, agreement = lineup.options(self, name).asserts, found.agreements.get(name)
+        if broken := [k for k, score in scores.items() if math.isnan(score.mean)]:
             result.mark(Status.FAIL, f"{broken[0]} is NaN on item {scores[broken[0]].worst_item}")
-        elif problem := disagreement(lineup, result.variant, columns[result.variant, APART]):
-            result.mark(Status.FAIL, problem)
-        elif asserts := lineup.options(self, result.variant).asserts:
-            asserts.without(self.metrics.keys() - scores).apply(lineup, result, lineup.case.draw())
-        elif lineup.is_lossy(result.variant):
-            result.metrics = {**result.metrics, "checked": False}
-            result.summary += ", unchecked"
+        elif agreement and (verdict := agreement.verdict(found.fewest)):
+            result.mark(verdict.status, verdict.reason or "")
+        demand_of_each(
+            lineup, asserts and asserts.without(self.metrics.keys() - scores), result, found.fewest
+        )
+        if result.status == Status.PASS and not (is_first or agreement):
+            self.vouch(lineup, asserts, found, result)
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
-        walk, trials = DataPass(lineup, self), 0
-        columns: Columns = collections.defaultdict(list)
+        walk, found = DataPass(lineup, self), Measured()
         with walk.guarding(*lineup.names):
             if (trials := evaluate(self.trials, lineup.case.scope(lineup.baseline))) < 1:
                 raise Refusal(f"trials must be at least 1, not {trials}")
+            found.fewest = fewest_items(lineup, trials)
         walk.start(compared=True)
-        for draw in walk.draws(fewest_items(lineup, trials)):
-            self.measure(walk, draw, columns)
+        for draw in walk.draws(found.fewest):
+            self.measure(walk, draw, found)
         is_paired = all("expected" in wanted(formula) for formula in self.formulas().values())
         for name in lineup.names:
             if name in walk.lost:
-                note_agreement(lineup, result := walk.lost[name], False)
-            elif name == lineup.baseline and is_paired:
-                continue
-            else:
-                result = lineup.attempt(name, self, self.name, partial(self.fill, lineup, columns))
-                is_asserted = result.status == Status.PASS and lineup.options(self, name).asserts
-                note_agreement(lineup, result, bool(is_asserted) and lineup.is_lossy(name))
-            yield result
+                yield walk.lost[name]
+            elif name != lineup.baseline or not is_paired:
+                yield lineup.attempt(name, self, self.name, partial(self.fill, lineup, found))

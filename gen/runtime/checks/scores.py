@@ -1,5 +1,6 @@
 """A number for each item, and what they say together. Needs no torch."""
 
+import itertools
 import math
 import statistics
 from collections.abc import Sequence
@@ -22,6 +23,15 @@ class Score(dict[str, Any]):
     def __lt__(self, other: object) -> bool:
         raise TypeError("a metric is more than one number; compare its .mean, .min or .max")
 
+    def __bool__(self) -> bool:
+        return self < 0
+
+    def __eq__(self, other: object) -> bool:
+        return dict.__eq__(self, other) if isinstance(other, dict) else self < other
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
     __le__ = __gt__ = __ge__ = __lt__
 
 
@@ -38,7 +48,11 @@ def mean_interval(values: Sequence[float]) -> tuple[float, float, float]:
             max(0, mean + pull / 2 - half) / (1 + pull),
             min(1, (mean + pull / 2 + half) / (1 + pull)),
         )
-    if count == 1:
+    return student_interval(values, mean)
+
+
+def student_interval(values: Sequence[float], mean: float) -> tuple[float, float, float]:
+    if (count := len(values)) == 1:
         return mean, -math.inf, math.inf
     spread = statistics.stdev(values)
     t = t_quantile(0.95, min(count - 1, 1000))
@@ -46,6 +60,23 @@ def mean_interval(values: Sequence[float]) -> tuple[float, float, float]:
     # Errors have a long tail, on whose side Student's interval falls short, by Johnson's term.
     lean, half = skew * (2 * t**2 + 1) / (6 * count) * spread, t * spread / math.sqrt(count)
     return mean, mean - half + min(2 * lean, 0), mean + half + max(2 * lean, 0)
+
+
+def change_interval(own: Sequence[float], usual: Sequence[float]) -> tuple[float, float, float]:
+    """Of the mean change, item by item.
+
+    That no item moved does not show that none would. So the spread also counts two that are a
+    step off, one each way, as in Bonett and Price's interval for paired shares.
+    """
+    changes = [ours - theirs for ours, theirs in zip(own, usual, strict=True)]
+    if not math.isfinite(mean := sum(changes) / len(changes)):
+        return mean, mean, mean
+    if len(changes) == 1:
+        return student_interval(changes, mean)
+    seen = sorted({*own, *usual})
+    gaps = [high - low for low, high in itertools.pairwise(seen)]
+    step = min(gaps, default=abs(seen[0]) or 1)
+    return student_interval([*changes, mean - step, mean + step], mean)
 
 
 def score_of(
@@ -56,7 +87,10 @@ def score_of(
     if limits:
         low, high = max(low, limits[0]), min(high, limits[1])
     gaps = [abs(value - other) for value, other in zip(values, usual, strict=True)]
-    worst = max(range(len(gaps)), key=lambda index: (math.isnan(gaps[index]), gaps[index]))
+    worst = max(
+        range(len(gaps)),
+        key=lambda k: (math.isnan(values[k]), 0 if math.isnan(gaps[k]) else gaps[k]),
+    )
     ends = (math.nan, math.nan) if math.isnan(mean) else (min(values), max(values))
     return Score(mean=mean, low=low, high=high, min=ends[0], max=ends[1], worst_item=worst)
 

@@ -5,11 +5,11 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from ..core.declaration import Demands
 from ..core.draw import Draw
 from ..core.errors import FAILURES, explain
-from ..core.lineup import Lineup
+from ..core.lineup import Check, Lineup
 from ..core.results import Result, Status
-from ..core.scenario import Check
 from ..script.report import Progress
 
 
@@ -58,8 +58,17 @@ def fewest_items(lineup: Lineup, trials: int) -> int:
     return 1 if lineup.scenario.data else trials
 
 
-def note_agreement(lineup: Lineup, result: Result, is_proof: bool) -> None:
-    """A failure withholds the variant's speed-up, and a proof makes it checked."""
-    if result.variant != lineup.baseline and (result.status.is_failure or is_proof):
-        statuses = lineup.agreement.statuses.setdefault(result.variant, {})
-        statuses[f"{result.check}/{result.part}"] = result.status
+def demand_of_each(lineup: Lineup, asserts: Demands | None, result: Result, fewest: int) -> None:
+    """An assertion that takes an output or an item must hold on all of them."""
+    if not asserts:
+        return
+    first = lineup.case.draw()
+    varying = {"output", "expected", *first.given(), *lineup.prepared(result.variant).inputs.added}
+    lineup.demand(asserts.without(varying), result, first)
+    if (of_items := asserts.about(varying)).names():
+        for item, draw in lineup.case.draws(fewest):
+            if result.status != Status.PASS:
+                return
+            lineup.demand(of_items, result, draw)
+            if result.status != Status.PASS:
+                result.reason = f"on item {item}, {result.reason}"

@@ -13,8 +13,7 @@ from ..core.devices import seed_all, synchronize
 from ..core.errors import FAILURES, Refusal, Skip
 from ..core.lineup import Lineup
 from ..core.prepared import Prepared
-from ..core.results import Result, Status
-from ..core.scenario import PROOFS
+from ..core.results import Result, Role, Status
 from ..core.scope import Formula, Scope, evaluate
 from ..script.report import counted, format_seconds
 from ..values.copying import Copier
@@ -25,6 +24,7 @@ from .equivalence.observation import save_leaves
 from .equivalence.tolerance import Rule
 from .files import output_file
 from .per_variant import VariantCheck
+from .timing.ratio_rules import RatioRules
 
 
 class Served(torch.nn.Module):
@@ -106,7 +106,7 @@ class Load(TypedDict):
 
 @dataclass
 class Throughput(VariantCheck):
-    name, brings = "throughput", PROOFS
+    name, needs = "throughput", [Role.PROOF]
     callers: int | list[int] = 1
     warmup: int = 10
     repeats: int = 100
@@ -150,6 +150,16 @@ class Throughput(VariantCheck):
             for row in rows
         ]
         result.summary, result.details = lines[-1], lines if rows[1:] else []
-        for part, status in lineup.agreement.statuses.get(result.variant, {}).items():
-            if part != "gradients" and status.is_failure:
-                result.mark(Status.INCONCLUSIVE, f"equivalence/{part} did not hold")
+        result.covered.trials = trials
+        if result.variant != lineup.baseline:
+            self.hold_to_rules(lineup, result)
+
+    def hold_to_rules(self, lineup: Lineup, result: Result) -> None:
+        """A reader makes a ratio of two rates."""
+        rules = RatioRules.for_calls(lineup, [lineup.baseline, result.variant])
+        rules.noun = "verdict"
+        if objection := rules.objection(result.variant):
+            result.mark(*objection)
+        elif result.variant in rules.habits and rules.habits[result.variant].remembers:
+            told = "it is quicker on inputs that it has seen, and all callers repeat theirs"
+            result.mark(Status.INCONCLUSIVE, told)

@@ -1,12 +1,9 @@
 """How a variant is run. This one is eager; the others build on it."""
 
 import contextlib
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
 from .scope import Formula, Scope
-
-if TYPE_CHECKING:
-    from .prepared import Prepared
 
 Bound = tuple[Formula, tuple[Any, ...]]
 
@@ -28,8 +25,8 @@ class Backend:
     is_foreign = False  # Whether it has weights and random numbers of its own.
     weight_bytes: int | None = None  # Of those weights, where they differ from torch's.
 
-    def __init__(self, prepared: "Prepared") -> None:
-        self.prepared = prepared
+    def __init__(self, prepared: object) -> None:
+        """One that builds something keeps the prepared variant."""
 
     def bind(self, function: Formula, named: Scope) -> Bound:
         """What to call in place of the function, and with what."""

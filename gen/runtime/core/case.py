@@ -27,6 +27,7 @@ class Case:
         self.params = {k: v for k, v in values.items() if k not in swept}
         self.swept = {k: v for k, v in values.items() if k in swept}
         self.outcomes = Outcomes()
+        self.item_names: list[str] = []
 
     @functools.cached_property
     def seed(self) -> int:
@@ -38,7 +39,8 @@ class Case:
         params = copy.deepcopy(self.params)
         values = params | dict(evaluate(self.scenario.let, SHARED_SCOPE | params))
         if self.scenario.data:
-            values |= next(self.scenario.data.items(self.seed, SHARED_SCOPE | values))
+            item = next(self.scenario.data.items(self.seed, self.params, SHARED_SCOPE | values))
+            values, self.item_names = values | item, list(item)
             seed_all(self.seed + DATA_OFFSET + 1)
         return values
 
@@ -63,7 +65,9 @@ class Case:
         supervisor, dtype = self.session.supervisor, torch.get_default_dtype()
         supervisor.enter(None)
         values = supervisor.share("let", self.derive())
-        return Draw(self.scenario, supervisor, self.seed, values, dtype).complete()
+        return Draw(
+            self.scenario, supervisor, self.seed, values, dtype, item_names=self.item_names
+        ).complete()
 
     def draw(self, trial: int = 0) -> Draw:
         """Later trials have other inputs or items, and the same weights."""
@@ -76,7 +80,11 @@ class Case:
         """Each with its item's number: whole passes through the data, until there are enough."""
         first, data, count = self.draw(), self.scenario.data, 0
         while count < fewest:
-            items = data.items(self.seed, SHARED_SCOPE | first.values) if data else [Scope()]
+            items = (
+                data.items(self.seed, self.params, SHARED_SCOPE | first.values)
+                if data
+                else [Scope()]
+            )
             for index, item in enumerate(items, start=0 if data else count):
                 other = replace(first, values=first.values | item)
                 yield index, other.reseeded(TRIAL_STRIDE * count) if count else first

@@ -3,7 +3,7 @@
 import random
 import sys
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -60,6 +60,22 @@ def seed_all(seed: int) -> None:
     random.seed(seed)
     if "numpy" in sys.modules:
         sys.modules["numpy"].random.seed(seed % 2**32)
+
+
+def saved_random_state() -> Callable[[], None]:
+    """Gives what puts back the CPU's generators: torch's, Python's and numpy's."""
+    setters: list[tuple[Any, Any]] = [
+        (torch.set_rng_state, torch.get_rng_state()),
+        (random.setstate, random.getstate()),
+    ]
+    if numpy := sys.modules.get("numpy"):
+        setters.append((numpy.random.set_state, numpy.random.get_state()))
+
+    def put_back() -> None:
+        for setter, state in setters:
+            setter(state)
+
+    return put_back
 
 
 def random_state(device: torch.device, own: Sequence[object] = ()) -> int:

@@ -13,6 +13,7 @@ LIBRARIES = re.compile(rf"^<|^{re.escape(os.path.dirname(os.__file__))}|\b(site|
 COLOURS = re.compile(r"\x1b\[[\d;]*m")
 # A stray sys.exit(0) in a variant must not end the run as a success.
 FAILURES = (Exception, SystemExit)
+LINE_MAPS: dict[str, dict[str, list[tuple[int, int]]]] = {}
 
 
 class Skip(Exception):
@@ -43,6 +44,23 @@ def is_users(frame: types.FrameType, line: int) -> bool:
     return not (is_library or is_specgens(frame, line))
 
 
+def map_lines(script: str, runs: dict[str, str]) -> None:
+    """Tells where a script's lines stand in the spec. `21:6` holds from 21 on, until `25:0`."""
+    LINE_MAPS[script] = {
+        file: [(int(word.partition(":")[0]), int(word.partition(":")[2])) for word in text.split()]
+        for file, text in runs.items()
+    }
+
+
+def source_of(file: str, line: int) -> str:
+    """As the user would look it up."""
+    for source, runs in LINE_MAPS.get(file, {}).items():
+        start, first = max((run for run in runs if run[0] <= line), default=(0, 0))
+        if first:
+            return f"{source}:{first + line - start}"
+    return f"{os.path.basename(file)}:{line}"
+
+
 def explain(error: BaseException) -> str:
     """The error, and the last line that it passed in the file that was called."""
     if isinstance(error, (Skip, Refusal)):
@@ -53,8 +71,7 @@ def explain(error: BaseException) -> str:
     own = traceback.StackSummary.extract(step for step in steps if is_users(*step))
     for frame in reversed(own):
         if frame.filename == own[0].filename:
-            name = os.path.basename(frame.filename)
-            return f"{text}\n{name}:{frame.lineno}: {frame.line}"
+            return f"{text}\n{source_of(frame.filename, frame.lineno or 0)}: {frame.line}"
     return text
 
 

@@ -1,51 +1,61 @@
 """The variants of one case, each prepared when a check first needs it."""
 
+import contextlib
 import gc
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import Protocol
+from typing import ClassVar, Protocol
 
+from ..values.copying import Copier
+from .account import Account
 from .backend import Backend
 from .case import Case
 from .conditions import Conditions
+from .declaration import Declaration, Demands
 from .devices import has_float64, open_device
+from .discovery import Discovery
+from .draw import Draw
 from .errors import FAILURES, Refusal, skip_if_absent
-from .prepared import Prepared
-from .results import Result, Status
-from .scenario import AnyCheck, Check, Variant
+from .prepared import Prepared, Variant
+from .requests import is_vacuous, note_requests
+from .results import Result, Role, Status
+from .scenario import AnyCheck
 from .scope import Scope, evaluate
 from .settings import Settings
 
 Fill = Callable[[Result], None]
 
 
-@dataclass
-class Agreement:
-    """What equivalence found, by name and part, and a way to look again."""
+class Check(Declaration):
+    nothing_to_do: ClassVar[str] = "it found nothing to check"
 
-    statuses: dict[str, dict[str, Status]] = field(default_factory=dict)
-    recheck: Callable[[str], str | None] = lambda name: None
+    def run(self, lineup: "Lineup") -> Iterator[Result]:
+        raise NotImplementedError
 
-    def on_forward(self, name: str) -> dict[str, Status]:
-        return {k: status for k, status in self.statuses.get(name, {}).items() if k != "gradients"}
+    def request(self, lineup: "Lineup") -> str:
+        """What it means to ask for this check."""
+        return self.name
 
-    def is_checked(self, name: str) -> bool:
-        return set(self.on_forward(name).values()) == {Status.PASS}
+    def is_due(self, lineup: "Lineup") -> bool:
+        """Whether it must give a result. Advice need not, if it had something to look at."""
+        if self.role not in (Role.ADVICE, Role.CHOICE):
+            return True
+        has_matter = any(result.role in self.needs for result in lineup.found)
+        return bool(self.asserts or (self.needs and not has_matter))
 
-
-def first_failed(statuses: dict[str, Status]) -> str | None:
-    """As check/part."""
-    wrong = (part for part, status in statuses.items() if status.is_failure)
-    return next((part if "/" in part else f"equivalence/{part}" for part in wrong), None)
+    def is_baseline(self, lineup: "Lineup", result: Result) -> bool:
+        return result.variant == lineup.baseline and len(lineup.scenario.variants) > 1
 
 
 class Contest(Protocol):
     """What is held against the first of its names: variants, or environments."""
 
     names: list[str]
-    agreement: Agreement
+    rechecks: list[Callable[[str], str | None]]  # Each compares a name again, and tells a fault.
 
+    @property
+    def account(self) -> Account: ...
     def result(self, name: str, check: str, part: str) -> Result: ...
     def attempt(self, name: str, check: Check, part: str, fill: Fill) -> Result:
         """A result that `fill` completes, or that tells why it could not."""
@@ -56,7 +66,8 @@ class Lineup:
         self.is_eager = is_eager  # Whether backends are left out.
         self.case, self.session, self.scenario = case, case.session, case.scenario
         self.names, self.baseline = case.session.names, case.session.names[0]
-        self.agreement = Agreement()
+        self.account = Account()  # Of this case alone.
+        self.rechecks: list[Callable[[str], str | None]] = []
         self.found: list[Result] = []  # By the checks so far.
 
     def prepare(self, name: str, settings: Settings | None = None) -> Prepared:
@@ -78,7 +89,9 @@ class Lineup:
         is_first = name == self.baseline and not settings
         baseline = None if is_first else partial(self.prepared, self.baseline)
         try:
-            return (variant.train or Prepared)(name, variant, conditions, draw, baseline)
+            return (variant.train or Prepared)(
+                name, variant, conditions, draw, baseline, Discovery(self.session.surroundings)
+            )
         except ModuleNotFoundError as error:
             raise skip_if_absent(error, self.scenario.modules) from None
 
@@ -108,34 +121,83 @@ class Lineup:
     def result(self, name: str, check: str, part: str) -> Result:
         return Result(name, check, part)
 
+    def sample_output(self, name: str, draw: Draw) -> object:
+        """Also leaves the variant's model and inputs as one call does."""
+        prepared = self.prepared(name)
+        prepared.start(draw, compared=True)
+        with prepared.entered():
+            return Copier().tree(prepared.forward())
+
+    def demand(self, asserts: Demands | None, result: Result, draw: Draw) -> None:
+        """Holds a result that came from this draw to the assertions."""
+        if not asserts or result.status not in (Status.PASS, Status.INCONCLUSIVE):
+            return
+        found, name = dict(result.metrics), result.variant
+        if "expected" in asserts.needs():
+            with contextlib.suppress(*FAILURES):
+                found["expected"] = self.sample_output(self.baseline, draw)
+        if asserts.needs() & {"output", "model", *draw.inputs, *draw.item_names}:
+            found["output"] = self.sample_output(name, draw)
+        # The baseline has no ratio to itself, so an assertion on one must reach someone else.
+        is_first = name == self.baseline
+        is_shared = "asserts" not in self.prepared(name).variant.checks.get(result.check, {})
+        is_excused = is_first and is_shared and len(self.scenario.variants) > 1
+        asserts.apply(result, self.scope(name) | found, is_first, is_excused)
+
     def attempt(self, name: str, check: Check, part: str, fill: Fill) -> Result:
         result = Result(name, check.name, part)
         try:
             fill(result)
             result.settings = self.prepared(name).describe() | result.settings
             asserts = self.options(check, name).asserts
-            if (
-                asserts
-                and not check.asserts_itself
-                and result.status in (Status.PASS, Status.INCONCLUSIVE)
-            ):
-                asserts.apply(self, result, self.case.draw())
+            if not check.asserts_itself:
+                self.demand(asserts, result, self.case.draw())
             return result
         except FAILURES as error:
             return Result(name, check.name, part).blame(error)
 
+    def asked_options(self, check: Check, name: str, own: Scope) -> Check:
+        """As far as they can be told for a variant that may not even load."""
+        given = vars(check) | own
+        for key, value in given.items():
+            with contextlib.suppress(*FAILURES):
+                if callable(value):
+                    open_device(self.case.device_of(name))
+                    given[key] = evaluate(value, self.case.scope(name))
+        return replace(check, **given)
+
+    def enter(self, check: Check, result: Result) -> Result:
+        """Into the account, once it is held to what it covered and to the known failures."""
+        name, variant, is_loaded = result.variant, self.scenario.variants[result.variant], True
+        try:
+            variant = self.session.variant(name)
+        except Refusal:
+            pass  # It crashed, which a known failure may cover.
+        except FAILURES:
+            is_loaded = False
+        result.role, result.matrix = check.role, check.is_matrix
+        result.baseline = check.is_baseline(self, result)
+        if is_vacuous(result):
+            result.mark(Status.INCONCLUSIVE, "it compared nothing")
+        if variant.known_failures and check.is_excusable(result):
+            variant.known_failures.apply(result, partial(self.case.scope, name), is_loaded)
+        if check.role == Role.CHOICE or self.session.is_asked(check.name):
+            own = {} if result.environment else variant.checks.get(check.name, {})
+            # Among several rivals, one may be absent, and its own demands with it.
+            if result.status == Status.SKIPPED and len(self.names) > 2:
+                own = own | {"asserts": None} if "asserts" in own else {}
+            options = self.asked_options(check, name, own)
+            is_replay = check.replays and self.session.flags.replay is not None
+            parts = [result.part] if is_replay else options.named_parts()
+            note_requests(result, options, check.request(self), parts, "asserts" in own)
+        self.found.append(result)
+        self.account.add(result.record())
+        return result
+
     def results(self, check: Check) -> Iterator[Result]:
-        """Those of one check, held to each variant's known failures."""
+        count = len(self.found)
         for result in check.run(self):
-            variant = self.scenario.variants[result.variant]
-            is_loaded = True
-            try:
-                variant = self.session.variant(result.variant)
-            except Refusal:
-                pass  # It crashed, which a known failure may cover.
-            except FAILURES:
-                is_loaded = False
-            if variant.known_failures and check.is_excusable(result):
-                variant.known_failures.apply(self, result, is_loaded)
-            self.found.append(result)
-            yield result
+            yield self.enter(check, result)
+        if count == len(self.found) and check.is_due(self):
+            nothing = Result(self.names[-1], check.name, check.name)
+            yield self.enter(check, nothing.mark(Status.SKIPPED, check.nothing_to_do))

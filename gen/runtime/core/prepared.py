@@ -1,10 +1,10 @@
-"""A prepared variant: its conditions, copies and backend, ready to be run."""
+"""A variant, and one that is prepared: with its conditions, copies and backend, ready to run."""
 
 import contextlib
 import time
-from collections.abc import Callable, Coroutine, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
 
 import torch
 
@@ -12,14 +12,61 @@ from ..values.copying import Copier
 from ..values.futures import foreign_wrappers, wait_for_futures
 from ..values.snapshot import Snapshot
 from ..values.trees import Tensors, tensors_in
+from .backend import Backend
 from .conditions import Conditions
 from .devices import seed_all, synchronize
 from .draw import Draw
 from .errors import Refusal, Skip, explain, own_work
 from .holdings import Inputs, Weights
-from .scenario import Variant
-from .scope import Formula, Scope, evaluate
+from .results import Result
+from .scope import Formula, Scope, evaluate, wanted
 from .settings import dtype_of
+
+
+class Excuses(Protocol):
+    def apply(self, result: Result, scope: Callable[[], Scope], is_loaded: bool) -> None: ...
+
+
+class Preparation(Protocol):
+    def needs(self) -> set[str]: ...
+    def apply(self, prepared: "Prepared") -> None:
+        """Give the variant its own model, weights or inputs."""
+
+
+class Discovering(Protocol):
+    """Finds the weights that a variant reaches outside its own copies."""
+
+    first_call: tuple[Draw, object] | None
+    seconds: float
+
+    def look(self, prepared: "Prepared", draw: Draw, backward: bool) -> None: ...
+    def note_use(self, prepared: "Prepared") -> None: ...
+    def output_again(self, prepared: "Prepared", draw: Draw) -> object: ...
+    def make_ready(self, prepared: "Prepared", draw: Draw) -> None:
+        """Puts those and the copies back as they were at first."""
+
+
+@dataclass
+class Variant:
+    call: Formula = lambda: None
+    takes: Sequence[str] | None = None  # The call's arguments, if not as it names them.
+    load: Callable[[], Scope] | None = None  # Runs its code, and gives more fields.
+    model: Preparation | None = None
+    weights: Preparation | None = None
+    inputs: Preparation | None = None
+    output: Formula | None = None
+    train: "Callable[..., Prepared] | None" = None  # Called in place of Prepared.
+    backend: type[Backend] = Backend
+    options: Scope | Formula = field(default_factory=dict)
+    wrap: str = "call"
+    device: str | None = None
+    settings: Scope = field(default_factory=dict)
+    checks: dict[str, Scope] = field(default_factory=dict)  # Options of its own.
+    known_failures: Excuses | None = None
+    lossy: bool = False
+
+    def arguments(self) -> Sequence[str]:
+        return wanted(self.call) if self.takes is None else self.takes
 
 
 @dataclass
@@ -51,10 +98,12 @@ class Prepared:
         conditions: Conditions,
         draw: Draw,
         baseline: Callable[[], "Prepared"] | None,
+        discovery: Discovering,
     ) -> None:
         self.name, self.variant, self.baseline = name, variant, baseline
         self.conditions, self.draw = conditions, draw
         self.settings, self.device = conditions.settings, conditions.device
+        self.discovery = discovery
         self.announce()
         self.wrappers: set[str] = set()  # Among the types of its output.
         self.first_seconds: dict[str, float] = {}
@@ -94,7 +143,7 @@ class Prepared:
         self.scope |= self.inputs.values | self.inputs.shared
 
     def movable(self) -> object:
-        return [self.weights.everything(), self.inputs.arguments]
+        return [self.weights.copies(), self.inputs.arguments]
 
     def grad_mode(self, with_backward: bool | None = None) -> str:
         needed = self.with_backward if with_backward is None else with_backward
@@ -104,6 +153,7 @@ class Prepared:
     @contextlib.contextmanager
     def entered(self, is_repeat: bool = False) -> Iterator[None]:
         self.announce()
+        self.discovery.note_use(self)
         try:
             with (
                 self.conditions.held(self.grad_mode(), self.scope, is_repeat),
@@ -138,8 +188,12 @@ class Prepared:
         self.with_backward, self.is_compared = backward, compared
         if backward and self.grad_mode() != "enabled":
             raise Skip(f"there is no backward with grad: {self.grad_mode()}")
-        self.initial.restore()
+        self.discovery.make_ready(self, draw)
         self.feed(draw)
+
+    def later_stages(self) -> list[Formula]:
+        """The variant's own code after its call. Each is given the last one's `output`."""
+        return [self.variant.output] if self.variant.output else []
 
     def feed(self, draw: Draw) -> None:
         self.load(draw)
@@ -148,6 +202,10 @@ class Prepared:
         seed_all(draw.seed + 2)
 
     def load(self, draw: Draw) -> None:
+        self.load_inputs(draw)
+        self.bind_arguments()
+
+    def load_inputs(self, draw: Draw) -> None:
         self.draw = draw
         self.copy_inputs()
         inputs, names = self.inputs, self.variant.arguments()
@@ -159,7 +217,6 @@ class Prepared:
         inputs.arguments = {k: self.as_argument(k) for k in names if k not in shared}
         held = [self.weights.state(), inputs.shared, inputs.arguments, inputs.derived]
         self.trainable = [t for t in differentiable([held, inputs.links]).values() if t.is_leaf]
-        self.bind_arguments()
 
     def bind_arguments(self) -> None:
         known = self.scope | self.inputs.arguments
@@ -191,7 +248,9 @@ class Prepared:
             output = call(*args)
         self.gives_futures |= wait_for_futures(output)
         synchronize(self.device)
-        self.first_seconds.setdefault(phase, time.perf_counter() - began)
+        # The watched call came first, and paid for what is lazy in eager code.
+        earlier = 0 if self.first_seconds else self.discovery.seconds
+        self.first_seconds.setdefault(phase, max(time.perf_counter() - began, earlier))
         if isinstance(output, Coroutine):
             output.close()
             raise Refusal("the call gives a coroutine, whose work is not done; use asyncio.run()")

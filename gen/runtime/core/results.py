@@ -3,12 +3,14 @@
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TypedDict, TypeGuard
+from typing import TypedDict, TypeGuard, cast
 
 from .errors import Limit, Skip, explain
 from .scope import Scope
 
 NEEDS_A_RIVAL = "a ratio needs a later variant, or a commit as in `specgen run --against main`"
+MOST_NAMED = 32  # Of the tensors that a result covered, in its file.
+OPTIONAL_FIELDS = ("environment", "gate", "baseline", "matrix")
 
 
 class Status(str, enum.Enum):
@@ -25,11 +27,39 @@ class Status(str, enum.Enum):
     def is_failure(self) -> bool:
         return self in (Status.FAIL, Status.ERROR)
 
+    @property
+    def is_decided(self) -> bool:
+        return self not in (Status.SKIPPED, Status.INCONCLUSIVE)
+
     @staticmethod
     def of(error: BaseException) -> "Status":
         if isinstance(error, Limit):
             return Status.INCONCLUSIVE
         return Status.SKIPPED if isinstance(error, Skip) else Status.ERROR
+
+
+class Role(str, enum.Enum):
+    """What a check's results are for. Checks run in this order."""
+
+    PROOF = "proof"  # Holds variants against the baseline. A failure withholds their ratios.
+    SPEED = "speed"  # Times each phase in pairs.
+    MEASURE = "measure"
+    ADVICE = "advice"  # Speaks of other results, and may have nothing to say.
+    CHOICE = "choice"
+
+    __str__ = str.__str__
+
+
+@dataclass
+class Coverage:
+    """What one result really looked at."""
+
+    tensors: list[str] = field(default_factory=list)  # By their paths.
+    items: int = 0  # Of the spec's data.
+    trials: int = 0  # Sets of inputs that counted.
+    phases: list[str] = field(default_factory=lambda: ["forward"])
+    values: bool = False  # Whether it judged all of their values, and not their form alone.
+    demands: list[str] = field(default_factory=list)  # The assertions and gates that it tested.
 
 
 @dataclass
@@ -46,6 +76,14 @@ class Result:
     details: list[str] = field(default_factory=list)  # Lines to print below the table.
     files: list[str] = field(default_factory=list)
     environment: str = ""  # Set where several are compared.
+    covered: Coverage = field(default_factory=Coverage)
+    gate: bool = False  # Whether it had a limit to decide, which no other result can do for it.
+    # The rest is filled in from the check's declaration.
+    role: Role = Role.MEASURE
+    baseline: bool = False  # Whether others are held against it.
+    matrix: bool = False
+    asked: list[str] = field(default_factory=list)
+    met: list[str] = field(default_factory=list)
 
     def mark(self, status: Status, reason: str) -> "Result":
         self.status, self.reason = status, reason
@@ -53,6 +91,14 @@ class Result:
 
     def blame(self, error: BaseException) -> "Result":
         return self.mark(Status.of(error), explain(error))
+
+    def record(self) -> "Record":
+        """Without its case and device."""
+        names = self.covered.tensors
+        covered = vars(self.covered) | {"tensors": names[:MOST_NAMED], "tensor_count": len(names)}
+        found = {k: v for k, v in vars(self).items() if v or k not in OPTIONAL_FIELDS}
+        found.pop("details")
+        return cast(Record, found | {"covered": {k: v for k, v in covered.items() if v}})
 
 
 def is_score(metric: object) -> TypeGuard[Scope]:
@@ -79,6 +125,13 @@ class Record(TypedDict, total=False):
     settings: Scope
     samples: list[float]
     files: list[str]
+    covered: Scope
+    gate: bool
+    role: Role
+    baseline: bool
+    matrix: bool
+    asked: list[str]
+    met: list[str]
     spec: str
     node: str
     ends_case: bool

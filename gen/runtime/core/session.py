@@ -1,12 +1,16 @@
 """One run of a scenario."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
 
+from .declaration import running_order
 from .devices import seed_all
 from .errors import FAILURES, released, skip_if_absent
-from .scenario import Check, Scenario, Variant
+from .outside import Surroundings
+from .prepared import Variant
+from .scenario import AnyCheck, Scenario
 from .scope import Scope
 from .supervisor import Supervisor
 from .switches import own_switches
@@ -49,11 +53,11 @@ class Flags:
     out: str = "specgen-out"
     strict: bool = False
     listing: bool = False
-    alone: str | None = None  # Set in a process that `memory` starts for one variant.
+    alone: str | None = None  # A JSON list, in a process that a check starts: first its name.
 
     def __post_init__(self) -> None:
         if self.alone:
-            self.check, self.json = ["memory"], None
+            self.check, self.json = json.loads(self.alone)[:1], None
 
 
 @dataclass
@@ -64,16 +68,21 @@ class Session:
     flags: Flags = field(default_factory=Flags)
     supervisor: Supervisor = field(default_factory=Supervisor)
     loaded: Outcomes = field(default_factory=Outcomes)
+    surroundings: Surroundings = field(default_factory=Surroundings)
 
     def __post_init__(self) -> None:
         self.switches: dict[str, Scope] = {name: {} for name in self.scenario.variants}
         first, *others = self.scenario.variants
         self.names = [first, *(k for k in others if k in (self.flags.variant or others))]
 
-    def chosen(self, checks: Sequence[Check]) -> list[Check]:
-        names = set(self.flags.check or [check.name for check in checks])
-        names |= {name for check in checks if check.name in names for name in check.brings}
-        return [check for check in checks if check.name in names]
+    def is_asked(self, check: str) -> bool:
+        """And not only brought along by another."""
+        return check in (self.flags.check or [check])
+
+    def chosen(self, checks: Sequence[AnyCheck]) -> list[AnyCheck]:
+        needed = {role for check in checks if self.is_asked(check.name) for role in check.needs}
+        kept = [check for check in checks if self.is_asked(check.name) or check.role in needed]
+        return sorted(kept, key=running_order)
 
     def variant(self, name: str) -> Variant:
         """All of it, once the spec's imports and code and its own have run."""

@@ -1,27 +1,16 @@
 """The `assert` option of a check."""
 
-import contextlib
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
 
-from ..core.draw import Draw
 from ..core.errors import FAILURES, Refusal, explain
-from ..core.lineup import Lineup
 from ..core.results import NEEDS_A_RIVAL, Result, Status, is_score
 from ..core.scope import Formula, Scope, evaluate, wanted
-from ..values.copying import Copier
 
 RATIO_METRICS = "speedup|_ratio$|^(verdict|p_value|checked)$"
-
-
-def sample_output(lineup: Lineup, name: str, draw: Draw) -> object:
-    """Also leaves the variant's model and inputs as one call does."""
-    prepared = lineup.prepared(name)
-    prepared.start(draw, compared=True)
-    with prepared.entered():
-        return Copier().tree(prepared.forward())
 
 
 def briefly(value: object) -> str:
@@ -30,6 +19,17 @@ def briefly(value: object) -> str:
     if is_score(value):
         return ", ".join(f"{key} {number:.6g}" for key, number in value.items())
     return f"{value:.6g}" if isinstance(value, float) else f"{' '.join(repr(value).split()):.200}"
+
+
+def truth_of(value: object) -> bool:
+    """These would be true whatever the work did."""
+    if callable(value):
+        raise Refusal("it gives a function, which is always true; call it")
+    if isinstance(value, (tuple, Iterator)):
+        raise Refusal("it gives several values, which are always true; use all() or `and`")
+    if isinstance(value, float) or (isinstance(value, torch.Tensor) and value.is_floating_point()):
+        raise Refusal(f"it gives a number, {briefly(value)}; compare that with a limit")
+    return bool(value)
 
 
 @dataclass
@@ -46,45 +46,34 @@ class Assertions:
         taking = self.about(names).tests
         return Assertions({k: test for k, test in self.tests.items() if k not in taking})
 
-    def is_for_others(self, lineup: Lineup, result: Result) -> bool:
-        """The baseline has no ratio to itself, so an assertion on one must reach someone else."""
-        own = lineup.prepared(lineup.baseline).variant.checks.get(result.check, {})
-        return len(lineup.scenario.variants) > 1 and "asserts" not in own
+    def names(self) -> list[str]:
+        return [f"assert {text}" for text in self.tests]
 
-    def scope(self, lineup: Lineup, result: Result, draw: Draw) -> Scope:
-        found = dict(result.metrics)
-        if "expected" in self.needs():
-            with contextlib.suppress(*FAILURES):
-                found["expected"] = sample_output(lineup, lineup.baseline, draw)
-        if self.needs() & {"output", "model", *draw.inputs}:
-            found["output"] = sample_output(lineup, result.variant, draw)
-        return lineup.scope(result.variant) | found
+    def hold(self, scope: Scope) -> bool:
+        self.apply(result := Result("", "", ""), scope, False, False)
+        return result.status == Status.PASS
 
-    def apply(self, lineup: Lineup, result: Result, draw: Draw) -> None:
+    def apply(self, result: Result, scope: Scope, has_no_ratio: bool, is_excused: bool) -> None:
         compared: list[object] = []
 
         def noted(value: object) -> object:
             compared[:] = *compared[-1:], value  # The last pair is the one that decided.
             return value
 
-        scope = {"noted": noted} | self.scope(lineup, result, draw)
+        scope = {"noted": noted} | scope
         for text, test in self.tests.items():
             if missing := [need for need in wanted(test) if need not in scope]:
-                is_ratio = all(re.search(RATIO_METRICS, need) for need in missing)
-                is_baseline = is_ratio and result.variant == lineup.baseline
-                if result.status == Status.PASS and not (
-                    is_baseline and self.is_for_others(lineup, result)
-                ):
-                    hint = f"; {NEEDS_A_RIVAL}" if is_baseline and not result.environment else ""
-                    result.mark(
-                        Status.INCONCLUSIVE, f"assert {text}: there is no {missing[0]}{hint}"
-                    )
+                is_ratio = has_no_ratio and all(re.search(RATIO_METRICS, need) for need in missing)
+                if result.status == Status.PASS and not (is_ratio and is_excused):
+                    hint = f"; {NEEDS_A_RIVAL}" if is_ratio and not result.environment else ""
+                    told = f"assert {text}: there is no {missing[0]}{hint}"
+                    result.mark(Status.INCONCLUSIVE, told)
                 continue
+            if (name := f"assert {text}") not in result.covered.demands:
+                result.covered.demands.append(name)
             compared.clear()
             try:
-                if callable(value := evaluate(test, scope)):
-                    raise Refusal("it gives a function, which is always true; call it")
-                held = bool(value)
+                held = truth_of(evaluate(test, scope))
             except FAILURES as error:
                 result.mark(Status.ERROR, f"assert {text}: {explain(error)}")
                 return

@@ -1,10 +1,9 @@
 """Declared failures, which must keep failing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..core.errors import FAILURES, explain
-from ..core.lineup import Lineup
 from ..core.results import Result, Status
 from ..core.scope import Scope, evaluate
 
@@ -13,7 +12,7 @@ from ..core.scope import Scope, evaluate
 class KnownFailures:
     entries: Sequence[Scope]  # Each has a reason, and may have a part and a `when`.
 
-    def apply(self, lineup: Lineup, result: Result, is_loaded: bool) -> None:
+    def apply(self, result: Result, scope: Callable[[], Scope], is_loaded: bool) -> None:
         if not (result.status == Status.PASS or result.status.is_failure):
             return
         for entry in self.entries:
@@ -23,7 +22,7 @@ class KnownFailures:
                 continue  # Code that does not load is another fault than that part's.
             try:
                 if callable(when := entry.get("when", True)):
-                    when = bool(evaluate(when, lineup.case.scope(result.variant)))
+                    when = bool(evaluate(when, scope()))
             except FAILURES as error:
                 result.mark(Status.ERROR, f"in known_failures: {explain(error)}")
                 return

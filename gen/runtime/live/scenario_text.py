@@ -17,8 +17,8 @@ class ScenarioText:
     needs: dict[str, tuple[str, str]]  # Its name for each of the harness's, and which.
 
     def evaluate(self, namespace: Scope) -> "Scenario":
-        exec(compile(self.text, namespace["__file__"], "exec"), namespace)
         for name, (home, symbol) in self.needs.items():
             namespace[name] = getattr(import_module(f"specgen.runtime.{home}"), symbol)
+        exec(compile(self.text, namespace["__file__"], "exec"), namespace)
         scenario: Scenario = namespace[self.entry]()
         return scenario

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..core.results import Record, Status, is_score
+from ..core.results import Record, Role, Status, is_score
 from .report import (
     SIZES,
     format_bytes,
@@ -14,6 +14,7 @@ from .report import (
     format_ratio,
     format_seconds,
     format_value,
+    print_prose,
     print_rows,
     subject_of,
 )
@@ -41,22 +42,26 @@ def speedup_cell(metrics: dict[str, Any], name: str) -> str:
 
 def cells_from(record: Record) -> dict[str, list[str]]:
     metrics: dict[str, Any] = dict(record["metrics"])
-    check, cells = record["check"], collections.defaultdict(list)
+    check, role, cells = record["check"], record.get("role"), collections.defaultdict(list)
     phase = f"{record['part']} " if record["part"] not in ("forward", "step", check) else ""
     for name, score in metrics.items():
         if is_score(score):
             cells["quality"].append(f"{name} {format_value(float(score['mean']))}")
     if (
-        check == "equivalence"
-        and "max_error" in metrics
+        "max_error" in metrics
+        and not record.get("matrix")
         and (record["part"] == "output" or record["status"] != Status.PASS)
         and "error" in record.get("summary", "")
     ):
         part = "" if record["part"] == "output" else f" in {record['part']}"
         cells["error"].append(f"max error {float(metrics['max_error']):.2g}{part}")
-    if check == "quality" and metrics.get("checked") is False:
+    if (
+        metrics.get("checked") is False
+        and "tokens_per_second" not in metrics
+        and role == Role.PROOF
+    ):
         cells["quality"].append("unchecked")
-    if check == "timing" and "seconds" in metrics:
+    if role == Role.SPEED and "seconds" in metrics:
         cells["time"].append(phase + format_seconds(metrics["seconds"]))
     if "tokens_per_second" in metrics:
         cells["time"].append(f"{metrics['tokens_per_second']:.3g} tokens/s")
@@ -101,16 +106,17 @@ class ClosingTable:
         self.cases: dict[str, dict[str, VariantRow]] = {}
         self.checks: set[str] = set()
         self.choices: list[str] = []
+        self.has_sizes = False
         self.devices: set[str] = set()
         for record in records:
             self.add(record)
 
     def add(self, record: Record) -> None:
-        if record.get("absent_device") or record["check"] in ("explain", "load"):
+        if record.get("absent_device") or record.get("role") in (Role.ADVICE, None):
             return
         self.devices.add(device := record.get("requested_device", record["device"]))
         own = self.cases.setdefault(f"{format_pairs(record['case'])} on {device}".strip(), {})
-        if record["check"] == "choose":
+        if record["role"] == Role.CHOICE:
             self.choices.append(record.get("summary") or f"none: {record['reason']}".split("\n")[0])
             chosen: Any = record["metrics"].get("chosen", [])
             for name in chosen:
@@ -119,7 +125,8 @@ class ClosingTable:
             return
         row = own.setdefault(subject_of(record), VariantRow())
         self.checks.add(record["check"])
-        row.is_compared |= record["check"] in ("equivalence", "stress", "quality")
+        row.is_compared |= record["role"] == Role.PROOF and not record.get("baseline")
+        self.has_sizes |= not record["metrics"].keys().isdisjoint(SIZES)
         if GRAVEST.index(record["status"]) < GRAVEST.index(row.status):
             row.status, row.culprit = record["status"], record["check"]
         for head, cells in cells_from(record).items():
@@ -160,19 +167,19 @@ class ClosingTable:
             for title, case in self.cases.items():
                 title = title.rpartition("on ")[0].strip() if len(self.devices) == 1 else title
                 title = title if len(self.cases) > 1 else ""
-                # The baseline has no result of equivalence, and so comes late.
+                # The baseline may have no result of a proof, and so come late.
                 order = sorted(case, key=lambda name: case[name].is_compared)
                 rows += [[title, name, *case[name].row()] for name in order]
         kept = [index for index in range(len(HEADS)) if any(row[index] for row in rows)]
         return [[row[index] for index in kept] for row in [list(HEADS), *rows]]
 
     def notes(self) -> list[str]:
-        notes = [PEAK_NOTE] if "memory" in self.checks and len(self.cases) <= MOST_CASES else []
+        notes = [PEAK_NOTE] if self.has_sizes and len(self.cases) <= MOST_CASES else []
         return notes + [f"choice: {choice}" for choice in self.choices if len(self.choices) == 1]
 
     def show(self) -> None:
         if rows := self.rows():
             print_rows(rows)
             for note in self.notes():
-                print(f"\n{note}")
+                print_prose(f"\n{note}")
             sys.stdout.flush()

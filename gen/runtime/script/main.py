@@ -13,19 +13,20 @@ from typing import cast
 
 import torch
 
+from ..core.account import Account
 from ..core.case import Case, select_cases
 from ..core.devices import open_device
 from ..core.errors import FAILURES, Refusal, Skip, explain
-from ..core.lineup import Lineup
-from ..core.results import Record, Result, Status
-from ..core.scenario import Check, Scenario
+from ..core.lineup import Check, Lineup
+from ..core.results import Record, Result, Role, Status
+from ..core.scenario import Scenario
 from ..core.scope import Scope
 from ..core.session import Session
 from .arguments import check_overrides, make_parser, read_flags
 from .closing_table import ClosingTable
+from .ending import hint_for, print_ending
 from .machine import describe_machine
-from .outcome import Tally, is_proof
-from .report import format_pairs, print_table, show_progress, show_warning
+from .report import format_pairs, print_prose, print_table, show_progress, show_warning
 from .result_file import ResultFile, ResultFileError
 from .summary import SweepSummary
 
@@ -44,13 +45,12 @@ def record_of(case: Case, result: Result) -> Record:
             record["absent_device"], result.reason = True, str(absence)
     if result.reason and len(result.reason) > LONGEST_REASON:  # Its end names the user's line.
         result.reason = f"{result.reason[: LONGEST_REASON - 305]} ... {result.reason[-300:]}"
-    left_out = ["details"] if result.environment else ["details", "environment"]
-    record |= {k: v for k, v in vars(result).items() if k not in left_out}
-    return cast(Record, record)
+    return cast(Record, record) | result.record()
 
 
 def forget_case(case: Case) -> None:
     case.outcomes.known.clear()
+    case.session.surroundings.end_case()
     if "torch._dynamo" in sys.modules:
         # Or a later case would meet Dynamo's recompile limit, and run eagerly.
         torch.compiler.reset()
@@ -71,17 +71,19 @@ def load_and_describe(session: Session) -> Scope:
     facts += [f"{found['cpu']} ({found['instruction_set']})", *found["gpus"]]
     if not callable(seed):
         facts.append(f"seed {seed}")
-    print(f"{session.scenario.name}: {', '.join(facts)}", flush=True)
+    print_prose(f"{session.scenario.name}: {', '.join(facts)}", is_always_wrapped=True)
     return found
 
 
 class Run:
     """Prints and saves the results. `specgen run` has a subclass that sends them on."""
 
-    def __init__(self, session: Session, checks: Sequence[Check]) -> None:
-        self.session, self.checks = session, checks
-        self.unproven = set(session.flags.check or [check.name for check in checks])
-        self.tally, self.summary, self.answer = Tally(), SweepSummary(), ClosingTable()
+    def __init__(self, session: Session) -> None:
+        self.session, scenario = session, session.scenario
+        self.checks = [check for check in scenario.checks if isinstance(check, Check)]
+        self.choice = [scenario.choose] if isinstance(scenario.choose, Check) else []
+        self.account, self.summary, self.table = Account(), SweepSummary(), ClosingTable()
+        self.hint: str | None = None
         self.file: ResultFile | None = None
 
     def open(self, cases: list[Case]) -> list[Case]:
@@ -99,31 +101,35 @@ class Run:
         if self.file:
             self.file.add(record)
         self.summary.add(record)
-        self.answer.add(record)
-        is_explained = any(check.name == "explain" for check in self.checks)
-        self.tally.add(record, "" if is_explained else self.session.scenario.spec)
-        if is_proof(record, self.session.scenario.exact_names()):
-            self.unproven.discard(record["check"])
+        self.table.add(record)
+        self.account.add(record)
+        if not any(check.role == Role.ADVICE for check in self.checks):
+            self.hint = self.hint or hint_for(record, self.session.scenario.spec)
 
-    def run_case(self, case: Case, title: str) -> None:
-        lineup, shown, matrix = Lineup(case), list[Result](), list[Result]()
-        for check in filter(None, [*self.session.chosen(self.checks), case.scenario.choose]):
+    def run_checks(self, case: Case, title: str) -> list[Result]:
+        """Gives the results that are to be shown."""
+        lineup, shown = Lineup(case), list[Result]()
+        for check in [*self.session.chosen(self.checks), *self.choice]:
             show_progress(f"{title}: {check.name}")
             for result in self.results(lineup, check):
                 self.keep(lineup, record := record_of(case, result))
                 if not record.get("absent_device"):
-                    (matrix if check.is_matrix else shown).append(result)
-        print_table(f"{format_pairs(case.values)} on {case.device}".strip(), shown, matrix)
+                    shown.append(result)
+        return shown
+
+    def run_case(self, case: Case, title: str) -> None:
+        shown = self.run_checks(case, title)
+        print_table(f"{format_pairs(case.values)} on {case.device}".strip(), shown)
 
     def close(self) -> int:
-        code, told = self.tally.conclude(self.unproven, self.session.flags.strict)
+        conclusion = self.account.conclude(self.session.flags.strict)
         if self.file:
-            self.file.finish(self.summary.rows(), code, told)
+            self.file.finish(self.summary.rows(), conclusion)
         for line in self.summary.lines():
-            print(line)
-        self.answer.show()
-        print(told)
-        return code
+            print_prose(line)
+        self.table.show()
+        print_ending(self.account, conclusion, self.hint)
+        return conclusion.exit_code
 
 
 def list_cases(session: Session, cases: list[Case], checks: list[str]) -> None:
@@ -185,7 +191,7 @@ def tidy_output() -> Iterator[None]:
 
 
 def main(scenario: Scenario, words: Sequence[str]) -> int:
-    run = Run(Session(scenario, read_flags(scenario, words)), scenario.checks)
+    run = Run(Session(scenario, read_flags(scenario, words)))
     try:
         with tidy_output():
             return run_cases(run)

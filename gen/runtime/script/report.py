@@ -1,15 +1,24 @@
 """The printed report: Markdown tables that also read well as plain text."""
 
+import itertools
+import os
+import re
+import shutil
 import sys
 import textwrap
 import time
 from collections.abc import Mapping
 from typing import Any
 
+from ..core.account import place_name
 from ..core.results import Record, Result, Status
 from ..core.scope import Scope
 
 SIZES = {"peak_bytes": "peak", "weight_bytes": "weights", "resident_bytes": "resident"}
+UNBROKEN = r"(?<=,) (?=[^[]*])|(?<=\d) (?=[mun]?s\b|[KMG]iB)"  # In an interval, before a unit.
+LOG_WIDTH = 100  # Where the output is no terminal, and COLUMNS is not set.
+NARROWEST = 12  # A column is wrapped to less only when no other can give way.
+LONGEST_WORD = 24  # That is never broken. A table of many columns may then be too wide.
 
 
 def format_seconds(seconds: float) -> str:
@@ -96,48 +105,98 @@ def with_note(status: str, result: Result, notes: dict[str, int]) -> str:
     return f"{status} [{notes.setdefault(remark, len(notes) + 1)}]" if remark else status
 
 
+def screen_width() -> int:
+    return shutil.get_terminal_size((LOG_WIDTH, 0)).columns
+
+
+def print_prose(text: str, is_always_wrapped: bool = False) -> None:
+    """In a log its lines stay whole, for grep. So does a command, which is there to be copied."""
+    is_wrapped = is_always_wrapped or sys.stdout.isatty() or "COLUMNS" in os.environ
+    for line in text.split("\n"):
+        if is_wrapped and not line.lstrip().startswith("replay: "):
+            line = textwrap.fill(
+                line, screen_width(), subsequent_indent="    ", break_on_hyphens=False
+            )
+        print(line, flush=True)
+
+
+def wrapped_cell(cell: str, width: int) -> list[str]:
+    """Between its phrases where that will do."""
+    lines: list[str] = []
+    for phrase in re.split("(?<=,) ", cell):
+        if lines and len(lines[-1]) + len(phrase) < width:
+            lines[-1] += f" {phrase}"
+        else:
+            lines += textwrap.wrap(phrase, width, break_on_hyphens=False)
+    return lines or [""]
+
+
+def fitted_widths(columns: list[tuple[str, ...]]) -> list[int]:
+    """The widest give way, and those of whole words only when no other can."""
+    widths = [max(map(len, column)) for column in columns]
+    words = [max(len(word) for cell in column for word in cell.split()) for column in columns]
+    room = screen_width() - 3 * len(columns) - 1
+    for floors in (
+        [max(NARROWEST, n) for n in words],
+        words,
+        [min(n, LONGEST_WORD) for n in words],
+    ):
+        while sum(widths) > room and (loose := [k for k, n in enumerate(widths) if n > floors[k]]):
+            widths[max(loose, key=widths.__getitem__)] -= 1
+    return widths
+
+
 def table_lines(rows: list[list[str]]) -> list[str]:
     rows = [[" ".join(cell.replace("|", "\\|").split()) for cell in row] for row in rows]
+    rows = [[re.sub(UNBROKEN, "\0", cell) for cell in row] for row in rows]
     columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
-    widths = [max(map(len, column)) for column in columns]
-    lines = [list(row) for row in zip(*columns, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    return ["| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines]
+    cells = [
+        [wrapped_cell(cell, width) for cell in column]
+        for column, width in zip(columns, fitted_widths(columns), strict=True)
+    ]
+    widths = [max(len(line) for cell in column for line in cell) for column in cells]
+    head, *body = (
+        list(itertools.zip_longest(*row, fillvalue="")) for row in zip(*cells, strict=True)
+    )
+    lines = [*head, ["-" * width for width in widths], *itertools.chain(*body)]
+    joined = (" | ".join(map(str.ljust, line, widths)) for line in lines)
+    return ["| " + line.replace("\0", " ") + " |" for line in joined]
 
 
 def print_rows(rows: list[list[str]]) -> None:
     print("", *table_lines(rows), sep="\n")
 
 
-def print_table(title: str, results: list[Result], matrix: list[Result]) -> None:
-    """Those in `matrix` get a row for each variant, and a column for each part."""
+def print_table(title: str, every: list[Result]) -> None:
     show_progress("")
-    if not (every := results + matrix):
+    if not every:
         return
+    results = [result for result in every if not result.matrix]
     if {(r.status, r.reason) for r in every} == {(Status.SKIPPED, every[0].reason)}:
-        print(f"\n{title}: all skipped, {every[0].reason}", flush=True)
+        print_prose(f"\n{title}: all skipped, {every[0].reason}")
         return
-    ran = [result.settings for result in results or matrix if result.settings]
+    ran = [result.settings for result in results or every if result.settings]
     common = dict(ran[0]) if ran else {}
     common = {k: v for k, v in common.items() if all(other.get(k) == v for other in ran)}
-    print(f"\n{title}" + (f" ({format_pairs(common)})" if common else ""))
+    print_prose(f"\n{title}" + (f" ({format_pairs(common)})" if common else ""))
     rows = [["variant", "in", "check", "status", "result", "settings"]]
     notes: dict[str, int] = {}
     for result in results:
         own = format_pairs({k: v for k, v in result.settings.items() if k not in common})
-        where = "/".join(dict.fromkeys([result.check, result.part]))
+        where = place_name(result.check, result.part)
         status = with_note(str(result.status), result, notes)
         rows.append([result.variant, result.environment, where, status, result.summary, own])
     if results:
         print_rows(rows)
-    if matrix:
+    for check in dict.fromkeys(result.check for result in every if result.matrix):
         cells = {
             (r.variant, r.part): with_note(matrix_cell(r.status, r.metrics), r, notes)
-            for r in matrix
+            for r in every
+            if r.check == check
         }
         names, parts = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
         body = [[name, *(cells.get((name, part), "") for part in parts)] for name in names]
-        print_rows([[matrix[0].check, *parts], *body])
+        print_rows([[check, *parts], *body])
     for remark, number in notes.items():
-        print(f"\n[{number}] {textwrap.indent(remark, '    ').lstrip()}")
+        print_prose(f"\n[{number}] {textwrap.indent(remark, '    ').lstrip()}")
     sys.stdout.flush()

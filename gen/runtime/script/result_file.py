@@ -12,6 +12,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
+from ..core.account import Conclusion
 from ..core.results import Record
 
 
@@ -113,9 +114,13 @@ class ResultFile:
         self.end_with(self.separator + text.encode() + self.ENDING)
         self.separator = b",\n"
 
-    def finish(self, summary: Sequence[object], code: int, told: str) -> None:
+    def finish(self, summary: Sequence[object], conclusion: Conclusion) -> None:
         ending: dict[str, object] = {"summary": summary} if summary else {}
-        ending |= {"exit_code": code, "conclusion": told.splitlines()[-1], "finished": True}
+        ending |= {
+            "exit_code": conclusion.exit_code,
+            "conclusion": conclusion.line,
+            "finished": True,
+        }
         self.end_with(f"\n], {json.dumps(strict_json(ending))[1:]}\n".encode())
 
     def close(self) -> None:

@@ -5,7 +5,7 @@ import math
 import statistics
 from typing import cast
 
-from ..core.results import Record
+from ..core.results import Record, Role
 from ..core.scope import Scope
 from .report import counted, format_ratio, subject_of
 
@@ -22,7 +22,7 @@ class SweepSummary:
         self.cases: collections.Counter[tuple[object, ...]] = collections.Counter()
 
     def add(self, record: Record) -> None:
-        if record["check"] == "timing":
+        if record.get("role") == Role.SPEED:
             key = tuple(map(record.get, self.GROUPED_BY))
             self.cases[key] += 1
             if "speedup" in (metrics := cast(dict[str, float], record["metrics"])):

@@ -61,7 +61,7 @@ class OptimizerTrainer(Trainer):
 
     def as_argument(self, name: str) -> object:
         """A half-precision model gets half inputs, while the loss keeps its targets whole."""
-        value, kept = self.scope[name], [*self.draw.scenario.keep_dtype, *self.weights.modules]
+        value, kept = self.scope[name], [*self.draw.recipe.keep_dtype, *self.weights.modules]
         if self.has_half_model and name not in kept and tensors_in(value):
             return Copier(dtype=self.half).tree(value)
         return value

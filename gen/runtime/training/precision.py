@@ -11,6 +11,7 @@ from torch.utils._pytree import tree_map_only
 
 from ..core.errors import Refusal
 from ..core.settings import Settings
+from ..values.copying import copy_hooks
 from ..values.trees import tensors_in
 
 
@@ -31,6 +32,7 @@ class MasterWeights:
             )
             if isinstance(tensor, torch.nn.Parameter):
                 cast = torch.nn.Parameter(cast, tensor.requires_grad)
+            copy_hooks(tensor, cast)
             memo.setdefault(id(tensor), cast)
         # _apply lets a recurrent layer flatten its new weights.
         self.half_model = copy.deepcopy(model, memo)._apply(lambda tensor: tensor)

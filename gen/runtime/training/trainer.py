@@ -57,6 +57,9 @@ class Trainer(Prepared):
         self.bind_step()
         seed_all(draw.seed + 2)
 
+    def later_stages(self) -> list[Formula]:
+        return [*super().later_stages(), self.train.loss]
+
     def begin(self) -> None:
         """Make what holds state across steps."""
 

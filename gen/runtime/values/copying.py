@@ -34,6 +34,19 @@ def converted(
     return flat.as_strided(view.shape, view.stride(), view.storage_offset()).detach()
 
 
+def copy_hooks(source: torch.Tensor, fresh: torch.Tensor) -> None:
+    """A hook on a gradient is part of the work, and deepcopy drops it."""
+    hooks, later_hooks = source._backward_hooks or {}, source._post_accumulate_grad_hooks or {}
+    if hooks or later_hooks:
+        was_tracked = fresh.requires_grad
+        fresh.requires_grad_()
+        for hook in hooks.values():
+            fresh.register_hook(hook)
+        for hook in later_hooks.values():
+            fresh.register_post_accumulate_grad_hook(hook)
+        fresh.requires_grad_(was_tracked)
+
+
 @dataclass
 class Copier:
     device: torch.device | None = None
@@ -86,6 +99,7 @@ class Copier:
                 # Even an empty __dict__ would slow each method call on the tensor.
                 if is_plain(source) and vars(source):
                     vars(fresh).update(vars(source))
+                copy_hooks(source, fresh)
                 self.memo[id(source)] = fresh.requires_grad_(source.requires_grad)
         for _, item, is_leaf in walk(value, with_atoms=False):
             if is_leaf and type(item) in (list, dict):  # Of atoms, which deepcopy is slow on.

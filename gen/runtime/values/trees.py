@@ -13,6 +13,7 @@ Leaves = dict[str, Any]  # The user's values, by the path to each.
 Tensors = dict[str, torch.Tensor]
 ATOMS = {str, bytes, int, float, bool, type(None)}
 OPAQUE = (torch.Tensor, type, enum.Enum, types.ModuleType, types.FunctionType)
+WRAPPER_NAMES = {"module", "_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"}
 
 
 def branches(value: object) -> Leaves:
@@ -65,8 +66,15 @@ def tensors_in(value: object, path: str = "") -> Tensors:
     return {where: item for where, item, _ in found if isinstance(item, torch.Tensor)}
 
 
-def named_state(model: object) -> Tensors:
+def unwrapped(name: str) -> str:
+    """Without what DDP, torch.compile, FSDP and checkpointing put before a weight's name."""
+    *holders, last = name.split(".")
+    return ".".join([*(holder for holder in holders if holder not in WRAPPER_NAMES), last])
+
+
+def named_state(model: object, with_tied: bool = False) -> Tensors:
     """Parameters and buffers, or whatever tensors another callable holds."""
     if isinstance(model, torch.nn.Module):
-        return dict(model.named_parameters()) | dict(model.named_buffers())
+        parameters = model.named_parameters(remove_duplicate=not with_tied)
+        return dict(parameters) | dict(model.named_buffers(remove_duplicate=not with_tied))
     return {path.lstrip("."): tensor for path, tensor in tensors_in(model).items()}

@@ -5,8 +5,8 @@ import sys
 import pytest
 import torch
 
-from specgen.compiler.emitting.backends import BACKENDS
-from specgen.compiler.reading.validate import spec_schema
+from specgen.compiler.reading.schemas import spec_schema
+from specgen.compiler.registry import registered
 from support import QUICK
 
 pytestmark = pytest.mark.slow
@@ -224,8 +224,8 @@ def test_a_wrapped_model_that_never_runs_is_an_error(run, backend):
 
 def test_the_schema_the_compiler_and_the_harness_name_the_same_backends():
     choices = spec_schema()["definitions"]["backend"]["enum"]
-    assert set(choices) == {"eager", *BACKENDS}
-    for name in BACKENDS:
+    assert set(choices) == {"eager", *registered("backends")}
+    for name in registered("backends"):
         harness = importlib.import_module(f"specgen.runtime.backends.{name}")
         assert getattr(harness, f"{name.title()}Backend").name == name
 

@@ -107,6 +107,7 @@ def test_a_variant_that_overwrites_its_input_fails(run):
 @pytest.mark.parametrize(
     "setting", ["dtype: bfloat16", "dtype: float16", "autocast: bfloat16", "dtype: float64"]
 )
+@pytest.mark.sampled
 def test_other_precisions_pass_and_report_their_error(run, setting):
     top = "inputs: {x: [8, 64]}\nmodel: ['nn.Linear(64, 64)', nn.GELU(), 'nn.Linear(64, 8)']"
     done = run(pair("model(x)", "model(x)", "{gradients: true}", top, setting))
@@ -217,6 +218,7 @@ def test_gradients_reach_let_values(run):
 @pytest.mark.parametrize(
     "change", ["cache.copy_(x)", "model.notes.copy_(x)", "model(x).sum().backward()"]
 )
+@pytest.mark.slow
 def test_whatever_else_the_baseline_changes_is_state(run, change):
     top = """grad: enabled
 code: |

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 
+@pytest.mark.slow
 def test_recompiles_over_changing_shapes(run):
     """pytorch/pytorch#123810."""
     done = run("""

@@ -1,5 +1,7 @@
 """Scenarios from public bug reports, and the ways in which hand-written checks go wrong."""
 
+import pytest
+
 from support import QUICK
 
 
@@ -19,6 +21,7 @@ def test_broadcast_matmul_equals_einsum(run):
     assert done.metric("einsum", "timing/forward", "checked") is True
 
 
+@pytest.mark.slow
 def test_grad_mode_changes_a_transformers_output(run):
     """pytorch/pytorch#132136: the fast path fills padded positions differently."""
     done = run("""

@@ -109,6 +109,7 @@ def test_an_input_is_set_up_once(run):
     ],
 )
 @pytest.mark.parametrize("on_loading", [False, True])
+@pytest.mark.sampled
 def test_a_global_switch_holds_for_its_own_variant(run, read, change, on_loading):
     done = run(
         f"""
@@ -144,6 +145,7 @@ def test_page_faults_are_told(run):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.slow
 def test_threads_on_a_busy_machine_get_no_verdict(run, monkeypatch, threads):
     monkeypatch.setattr(os, "times", REAL_TIMES)
     with every_core_busy():

@@ -21,11 +21,13 @@ IDS = "{x: {shape: [8], dtype: int64, range: [0, 1000]}}"
         ("{x: [4, 8]}", "nn.Tanh()", "model(x)", "backward", 3 * 32),
     ],
 )
+@pytest.mark.slow
 def test_bytes_are_what_must_move(run, inputs, model, call, phase, floats):
     found = run(SPEC % (inputs, model, call, phase))
     assert found.metric("eager", f"timing/{phase}", "bytes") == 4 * floats
 
 
+@pytest.mark.slow
 def test_the_peak_that_binds(run):
     wide = run(SPEC % ("{x: [512, 512]}", "nn.Linear(512, 512)", "model(x)", "forward"))
     found = wide.one("eager", "timing/forward")["metrics"]
@@ -36,6 +38,7 @@ def test_the_peak_that_binds(run):
     assert thin.metric("eager", "timing/forward", "bound") == "memory"
 
 
+@pytest.mark.slow
 def test_attention_on_the_cpu_is_counted(run):
     call = "F.scaled_dot_product_attention(x, x, x)"
     found = run(SPEC % ("{x: [1, 2, 8, 4]}", "nn.Identity()", f"model({call})", "forward"))

@@ -58,6 +58,7 @@ def test_a_ratio_survives_a_machine_that_slows_down():
     assert machine.now < 2.1
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_truth_despite_placement_bias():
     covered = false_calls = 0
     for seed in range(200):
@@ -146,6 +147,7 @@ def test_a_sweeps_summary_corrects_for_its_comparisons():
         summary.add(
             {
                 "check": "timing",
+                "role": "speed",
                 "variant": "v",
                 "part": "forward",
                 "device": "cpu",

@@ -59,7 +59,7 @@ def test_quality_judges_a_lossy_variant_on_every_item(run):
 def test_a_lossy_variant_with_no_assertion_is_unchecked_and_never_chosen(run):
     found = run(QUALITY % ("", "maximize: quality.accuracy"))
     assert found.metric("near", "timing/forward", "checked") is False
-    assert found.metric("exact", "choose/choose", "chosen") == ["exact"] and found.code == 0
+    assert found.metric("exact", "choose/choose", "chosen") == ["exact"] and found.code == 3
 
 
 def test_a_variant_that_is_not_lossy_must_agree_on_every_item(run):

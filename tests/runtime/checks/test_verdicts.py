@@ -59,6 +59,7 @@ def test_top_level_output_settles_signs_and_a_variant_may_have_its_own(run):
         ("bitwise", "x * 2", "x + x", "x * 2.0000002"),
     ],
 )
+@pytest.mark.sampled
 def test_stricter_options(run, option, baseline, same, other):
     assert run(spec_of(baseline, other=other)).status("other") == "pass"
     done = run(spec_of(baseline, {option: True}, same=same, other=other))
@@ -97,6 +98,7 @@ def test_an_assertion_meets_every_trial_and_shows_what_it_compared(run):
     ],
 )
 @pytest.mark.parametrize("section", ["let", "inputs"])
+@pytest.mark.sampled
 def test_generators_of_the_users_own_start_alike(run, made, section):
     call, generator = made.split("|")
     top = {

@@ -35,6 +35,7 @@ MODELS = """
         "{inputs: {wt: model.weight.t(), both: '(wt, model.bias)'}, call: 'x @ both[0] + both[1]'}",
     ],
 )
+@pytest.mark.sampled
 def test_forms_of_the_same_work_agree(run, variant):
     assert [r["status"] for r in run(MODELS % variant).results] == ["pass", "pass"]
 
@@ -52,6 +53,7 @@ def test_forms_of_the_same_work_agree(run, variant):
         ("{code: raise SystemExit(0)}", "SystemExit"),
     ],
 )
+@pytest.mark.sampled
 def test_a_variant_that_cannot_be_prepared_is_an_error(run, variant, told):
     done = run(MODELS % variant)
     assert (done.code, done.status("b")) == (1, "error")
@@ -192,6 +194,7 @@ def test_a_variants_setting_beats_the_sweep_which_beats_the_top_level(run):
         ("-x", "{part: state, reason: r}", "fail"),
     ],
 )
+@pytest.mark.sampled
 def test_known_failures(run, call, entry, status):
     done = run(
         f"""
@@ -207,6 +210,7 @@ def test_known_failures(run, call, entry, status):
         assert done.metric("b", "timing/forward", "speedup") is None
 
 
+@pytest.mark.slow
 def test_assertions_see_metrics_output_and_expected(run):
     spec = "inputs: {x: [4]}\nvariants: {a: {call: x * 2}, b: {call: x + x}}\nchecks: {%s: {assert: ['%s']}}"
     for check, text, statuses in [

@@ -88,6 +88,7 @@ def test_timing_brings_equivalence_and_the_baseline_stays(run):
         ("--rows oops", 1, "x = torch.randn(rows, columns)"),
     ],
 )
+@pytest.mark.sampled
 def test_exit_codes(run, args, code, told):
     done = run(SPEC, *args.split())
     assert done.code == code and told in done.printed

@@ -50,6 +50,7 @@ FUNC = "train: {style: %s, update: weight - 0.1 * grad}"
         ),
     ],
 )
+@pytest.mark.sampled
 def test_ways_to_take_the_same_steps(run, variant):
     done = run(against_plain(variant, "equivalence: , timing: , loss_curve: {steps: 12}"), *QUICK)
     assert [r["status"] for r in done.results] == ["pass"] * 6
@@ -59,6 +60,7 @@ def test_ways_to_take_the_same_steps(run, variant):
 @pytest.mark.parametrize(
     ("options", "step"), [("0.101", 1), ("0.1, momentum=0.01", 2), ("0.1, weight_decay=1e-3", 1)]
 )
+@pytest.mark.slow
 def test_the_first_step_and_tensor_that_diverge_are_named(run, options, step, fresh):
     done = run(
         against_plain(sgd(options), "equivalence: {steps: 20}", NET + f"  fresh_inputs: {fresh}")
@@ -199,6 +201,7 @@ def test_phases_run_under_the_real_loss(run):
         ("backend: onnxruntime", "skipped"),
     ],
 )
+@pytest.mark.sampled
 def test_what_cannot_train(run, variant, status):
     assert run(against_plain(variant)).status("other") == status
 

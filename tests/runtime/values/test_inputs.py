@@ -29,6 +29,7 @@ from support import QUICK
         ("{shape: [2], requires_grad: n > 1}", "x.requires_grad"),
     ],
 )
+@pytest.mark.sampled
 def test_input_forms(run, given, holds):
     spec = f'params: {{n: 3}}\ninputs:\n  x: {given}\ncall: x\nchecks:\n  timing:\n    assert: ["{holds}"]'
     assert run(spec, *QUICK).code == 0

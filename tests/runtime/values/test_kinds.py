@@ -51,6 +51,7 @@ def spec_of(kind, checks):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.sampled
 def test_each_check_takes_it(run, kind):
     checks = dict.fromkeys(["equivalence", "timing", "memory", "profile", "operators"])
     done = run(spec_of(kind, checks), "--repeats", 3)
@@ -60,6 +61,7 @@ def test_each_check_takes_it(run, kind):
 
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in NO_GRADIENT])
+@pytest.mark.sampled
 def test_backward_starts_from_it(run, kind):
     done = run(spec_of(kind, {"equivalence": None, "timing": {"phases": ["backward"]}}), *QUICK)
     assert done.status("same", "equivalence/gradients") == "pass"

@@ -1,24 +1,26 @@
 """The equivalence check."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import torch
 
+from ...core.account import AGREEMENT, first_few
+from ...core.declaration import Defect
+from ...core.draw import is_same_tree
 from ...core.errors import FAILURES, Refusal, Skip, explain
 from ...core.lineup import Contest, Lineup
-from ...core.results import Result, Status
-from ...core.scenario import Check
+from ...core.results import Coverage, Result, Role, Status
 from ...core.scope import evaluate
 from ...values.trees import branches
-from .comparison import Verdict, compare_part, first_few
+from .comparison import Verdict
 from .judge import Judge
-from .observation import Observation
+from .observation import Observation, is_far_from
+from .options import Tolerances
 from .reference import Reference, Trial
 from .second_looks import is_built_from_inputs, rebuilt, with_shaken_constants
 from .sides import Sides
-from .tolerance import HALF, Rule
 
 Verdicts = dict[str, Verdict]  # By part.
 GRAVITY = [Status.PASS, Status.SKIPPED, Status.INCONCLUSIVE, Status.ERROR, Status.FAIL]
@@ -28,6 +30,19 @@ def gravity(verdict: Verdict) -> tuple[int, float]:
     """Of failures the first counts, so that "in trial 2" means that trial 1 passed."""
     error = verdict.metrics.get("max_error", 0) if verdict.status == Status.PASS else 0
     return GRAVITY.index(verdict.status), error
+
+
+def joined_coverage(part: str, trials: list[Coverage], modes: int, sides: Sides) -> Coverage:
+    judged = [one for one in trials if one.trials]
+    count = len(judged) if part == "gradients" else -(-len(judged) // modes)
+    return Coverage(
+        tensors=list(dict.fromkeys(path for one in judged for path in one.tensors)),
+        items=count if sides.lineup.scenario.data else 0,
+        trials=count,
+        phases=["backward" if part == "gradients" else "forward"],
+        values=any(one.values for one in judged),
+        demands=list(dict.fromkeys(name for one in judged for name in one.demands)),
+    )
 
 
 def needs_priming(sides: Sides) -> bool:
@@ -40,16 +55,26 @@ def needs_priming(sides: Sides) -> bool:
 
 
 @dataclass
-class Equivalence(Check):
-    name, asserts_itself = "equivalence", True
-    rtol: float | None = None
-    atol: float | None = None
-    strides: bool = False
-    equal_nan: bool = False
-    aliases: bool = False
-    bitwise: bool = False
+class Equivalence(Tolerances):
+    name, role = "equivalence", Role.PROOF
+    covers = (
+        Defect.VALUE,
+        Defect.GRADIENT,
+        Defect.BUFFER,
+        Defect.OVERWRITTEN_INPUT,
+        Defect.CACHED_RESULT,
+    )
+    asserts_itself = needs_same_weights = True
     gradients: bool | None = None
     trials: int | None = None
+
+    def named_parts(self) -> Sequence[str]:
+        return ["gradients"] if self.gradients and not callable(self.gradients) else []
+
+    def request(self, lineup: Lineup) -> str:
+        """Of lossy rivals it sees too little, so another check must vouch for one."""
+        rivals = lineup.names[1:]
+        return AGREEMENT if rivals and all(map(lineup.is_lossy, rivals)) else self.name
 
     def wants_gradients(self, sides: Sides) -> bool:
         if self.gradients is None:
@@ -89,12 +114,10 @@ class Equivalence(Check):
             made |= set(draw.inputs if "inputs" in verdicts else ())
             asserts = asserts.about(made | {"model"} if "state" in verdicts else made)
         for part, found in verdicts.items():
-            if asserts and found.status in (Status.PASS, Status.INCONCLUSIVE):
-                result = Result(
-                    sides.second, self.name, part, found.status, found.reason, "", found.metrics
-                )
-                asserts.apply(sides.lineup, result, draw)
-                found.status, found.reason = result.status, result.reason
+            result = Result(sides.second, self.name, part, found.status, found.reason)
+            result.metrics, result.covered = found.metrics, found.covered
+            sides.lineup.demand(asserts, result, draw)
+            found.status, found.reason = result.status, result.reason
         return verdicts
 
     def forgets_earlier_calls(self, sides: Sides, trial: Trial) -> bool:
@@ -104,9 +127,31 @@ class Equivalence(Check):
             sides.lineup.prepare(sides.second), draw, case
         )
         used = trial.observe(sides.variant, draw, case, fresh)
-        rule = Rule(equal_nan=True, rounding=HALF)
-        found = compare_part(fresh.values["output"], used.values["output"], rule, lambda path: None)
-        return found.status != Status.FAIL
+        return not is_far_from(fresh.values["output"], used.values["output"])
+
+    def stale_result(self, sides: Sides) -> Verdict | None:
+        """For inputs that are the same in every trial. Disturbed ones may lie outside of what the
+        variant is meant for, so they fail it only if it gives the very same result on them."""
+        lineup, trial = sides.lineup, self.trial_for(sides, False)
+        trial.is_primed = needs_priming(sides)
+        with contextlib.suppress(*FAILURES):
+            usual = sides.observe_second(Reference(lineup, sides.first, trial))
+            reference = Reference(lineup, sides.first, replace(trial, is_unseen=True))
+            seen = sides.observe_second(reference)
+            if is_same_tree(usual.values["output"], seen.values["output"]):
+                found = self.judge_parts(sides, reference, seen)["output"]
+                if found.status == Status.FAIL:
+                    return found.mark(
+                        Status.FAIL, f"on other inputs it gives the same result; {found.reason}"
+                    )
+        return None
+
+    def has_fixed_inputs(self, sides: Sides) -> bool:
+        is_rival = sides.is_across or sides.first != sides.second
+        if not is_rival or sides.lineup.scenario.trains or is_built_from_inputs(sides):
+            return False
+        first = sides.lineup.case.draw().given()
+        return bool(first) and is_same_tree(first, sides.lineup.case.draw(1).given())
 
     def run_trial(self, sides: Sides, trial: Trial) -> Verdicts:
         if not trial.number or sides.is_across or not is_built_from_inputs(sides):
@@ -130,6 +175,9 @@ class Equivalence(Check):
             for number in range(trials or (1 if sides.lineup.scenario.trains else 2)):
                 trial = Trial(number, backward, number > 0 and needs_priming(sides))
                 verdicts = self.run_trial(sides, trial)
+                if number == 1 and not backward and self.has_fixed_inputs(sides):
+                    if stale := self.stale_result(sides):
+                        yield "output", stale
                 for part, verdict in verdicts.items():
                     if number:
                         verdict.metrics["trial"] = number + 1
@@ -162,11 +210,15 @@ class Equivalence(Check):
 
     def gravest(self, sides: Sides) -> Verdicts:
         worst: Verdicts = {}
+        each: dict[str, list[Coverage]] = {}
         # Outputs are compared in each grad mode that is timed, as they can differ by it.
         modes = [False, True] if self.wants_gradients(sides) else [False]
         for backward in modes:
             for part, verdict in self.each_trial(sides, backward):
                 worst[part] = max(worst.get(part, verdict), verdict, key=gravity)
+                each.setdefault(part, []).append(verdict.covered)
+        for part, verdict in worst.items():
+            verdict.covered = joined_coverage(part, each[part], len(modes), sides)
         if any(found.status == Status.PASS for found in worst.values()):
             self.doubt_constants(sides, modes, worst)
         doubt = Verdict(Status.INCONCLUSIVE, "neither side returned or changed anything")
@@ -185,10 +237,24 @@ class Equivalence(Check):
             result.summary = ", ".join(shown)
 
         if found.status in (Status.ERROR, Status.SKIPPED) or not found.metrics:
-            return contest.result(name, self.name, part).mark(found.status, found.reason or "")
-        result = contest.attempt(name, self, part, fill)
+            result = contest.result(name, self.name, part).mark(found.status, found.reason or "")
+        else:
+            result = contest.attempt(name, self, part, fill)
         result.settings.pop("grad", None)
+        result.covered = found.covered
         return result
+
+    def on_lossy(self, sides: Sides) -> Verdicts:
+        """It may lose precision, but it must leave the inputs as the baseline does."""
+        found: Verdicts = {}
+        with contextlib.suppress(*FAILURES):
+            found = self.compare(sides, Trial())
+        checks = sides.lineup.session.chosen(sides.lineup.scenario.checks)
+        found = {"inputs": found["inputs"]} if "inputs" in found else {}
+        if not any(Defect.LOSSY_VALUE in check.covers for check in checks):
+            told = "it is lossy, and no check here judges such a variant; assert on its `quality`"
+            found["output"] = Verdict(Status.SKIPPED, told)
+        return found
 
     def judge(
         self, contest: Contest, sides_of: Callable[[str], Sides], shows_first: bool
@@ -199,20 +265,20 @@ class Equivalence(Check):
             verdicts = self.compare(sides_of(name), Trial()).values()
             return next((v.reason for v in verdicts if v.status == Status.FAIL), None)
 
-        contest.agreement.recheck = recheck
+        contest.rechecks.append(recheck)
         for name in contest.names:
-            if sides_of(name).is_lossy:
-                continue
-            verdicts = self.gravest(sides_of(name)).items()
+            judge = self.on_lossy if sides_of(name).is_lossy else self.gravest
+            verdicts = judge(sides_of(name)).items()
             results = [self.to_result(contest, name, *item) for item in verdicts]
-            contest.agreement.statuses[name] = {r.part: r.status for r in results}
             is_shown = shows_first or name != contest.names[0]
             yield name, [r for r in results if is_shown or r.status == Status.ERROR]
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
         variants, first = lineup.scenario.variants, lineup.baseline
         asserts = variants[first].checks.get(self.name, {}).get("asserts", self.asserts)
-        shows_first = len(lineup.scenario.exact_names()) == 1 or bool(asserts)
+        shows_first = not set(lineup.names[1:]) & set(lineup.scenario.exact_names()) or bool(
+            asserts
+        )
         is_last = lineup.session.chosen(lineup.scenario.checks)[-1:] == [self]
         for name, results in self.judge(
             lineup, lambda name: Sides(lineup, first, name), shows_first

@@ -7,7 +7,8 @@ from typing import Any, TypedDict
 
 import torch
 
-from ...core.results import Status
+from ...core.account import first_few
+from ...core.results import Coverage, Status
 from ...values.trees import Leaves
 from .tolerance import ROUNDING, SETTLE, Finding, Referee, Rule, compare_tensors
 
@@ -22,6 +23,7 @@ class EquivalenceMetrics(TypedDict, total=False):
     rtol: float
     atol: float
     trial: int
+    in_backward: bool
     step: int
     shaken: list[str]
     skipped_steps: int
@@ -35,6 +37,7 @@ class Verdict:
     is_discrete: bool = False  # Whether all that is wrong is ids or indices.
     metrics: EquivalenceMetrics = field(default_factory=lambda: EquivalenceMetrics())
     wrong: list[str] = field(default_factory=list)  # The paths that failed.
+    covered: Coverage = field(default_factory=Coverage)
 
     def mark(self, status: Status, reason: str) -> "Verdict":
         self.status, self.reason = status, reason
@@ -78,10 +81,6 @@ def compare_leaves(expected: Any, actual: Any, rule: Rule, referee: Referee | No
     if kinds[0] is tuple or expected == actual:
         return Finding(admits_zeros=expected is None or expected in (0, "", [], (), {}))
     return Finding(f"{actual!r:.80} for {rule.against}'s {expected!r:.80}", True)
-
-
-def first_few(names: list[str]) -> str:
-    return ", ".join(names if len(names) <= 4 else [*names[:4], "..."])
 
 
 def compare_structure(expected: Leaves, actual: Leaves, rule: Rule) -> Verdict:

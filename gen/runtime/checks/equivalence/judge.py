@@ -4,30 +4,28 @@ import contextlib
 import functools
 import numbers
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import torch
 
 from ...core.errors import FAILURES, own_work
-from ...core.results import Status
+from ...core.results import Coverage, Status
 from ...core.settings import Settings
 from ...values.kinds import identical
 from ...values.trees import Leaves
 from .comparison import Verdict, compare_part, compare_structure
 from .elements import distance
+from .form import form_verdict
 from .kinks import NUDGE, jumps_as_much
 from .observation import Observation
+from .options import Tolerances
 from .pairing import Pairing, in_names_of, pair_values
 from .precision import at_precision_of, settings_rounding
 from .reference import Reference
 from .sides import Sides
 from .tolerance import ROUNDING, SLACK, Rule
 
-if TYPE_CHECKING:
-    from .check import Equivalence
 
-
-def make_rule(sides: Sides, part: str, options: "Equivalence") -> Rule:
+def make_rule(sides: Sides, part: str, options: Tolerances) -> Rule:
     first, second = sides.baseline.settings, sides.variant.settings
     roundings = {settings_rounding(sides.lineup, side) for side in (sides.baseline, sides.variant)}
     is_set = first.dtypes() or second.dtypes() or max(roundings) > ROUNDING[torch.float32]
@@ -93,7 +91,7 @@ class Judge:
     sides: Sides
     reference: Reference
     part: str
-    options: "Equivalence"
+    options: Tolerances
 
     def __post_init__(self) -> None:
         self.rule = make_rule(self.sides, self.part, self.options)
@@ -224,12 +222,18 @@ class Judge:
     def verdict(self, seen: Observation) -> Verdict | None:
         """None if the part is empty on both sides."""
         first, against = self.reference.observed(), self.rule.against
+        if self.sides.is_lossy:
+            return form_verdict(self.part, first, seen, self.rule)
         pair = pair_values(self.part, first, seen, self.sides)
         if self.part == "gradients" and not (pair.expected or pair.actual):
             return Verdict(Status.SKIPPED, f"{against} has no gradient to compare")
         if not (pair.expected or pair.actual or pair.unmatched):
             return None
         found = self.compare(pair)
+        phase = "backward" if self.part == "gradients" else "forward"
+        found.covered = Coverage(list(pair.expected), trials=1, phases=[phase], values=True)
+        if self.reference.trial.with_backward and self.part in ("inputs", "state"):
+            found.metrics["in_backward"] = True
         if skipped := max(seen.skipped_steps, first.skipped_steps):
             found.metrics = {"skipped_steps": skipped}
             return found.mark(Status.INCONCLUSIVE, f"the loss scaler skipped {skipped} step(s)")

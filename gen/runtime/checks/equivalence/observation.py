@@ -10,11 +10,17 @@ import torch
 from ...core.devices import random_state
 from ...core.draw import Draw
 from ...core.errors import own_work
-from ...core.prepared import Prepared
+from ...core.prepared import Prepared, differentiable
+from ...core.results import Status
 from ...values.generators import generators_in
 from ...values.kinds import Sparse, identical, is_plain, kind_of
 from ...values.trees import Leaves, leaves, tensors_in
+from .comparison import compare_part
 from .elements import Elements
+from .tolerance import HALF, Rule
+
+# What a backward must leave alone, beside the inputs.
+UPSTREAM, OWN_OUTPUT = "the gradient from above", "the output after backward"
 
 
 def bytes_of(tensor: torch.Tensor) -> int:
@@ -32,6 +38,7 @@ class Observation:
     strides: dict[str, tuple[int, ...]] = field(default_factory=dict)
     shares: dict[str, list[str]] = field(default_factory=dict)  # Memory, of each output.
     replaced: set[str] = field(default_factory=set)
+    outside: list[str] = field(default_factory=list)  # Weights that are no copies, by first use.
     skipped_steps: int = 0
     random_state: int | None = None  # Set if the work drew random numbers.
     draws_apart: bool = False  # Whether its environment draws other numbers.
@@ -105,6 +112,8 @@ def state_leaves(prepared: Prepared) -> Leaves:
             found[f"attribute {name[1:]}"] = tensor
     for name, value in prepared.inputs.derived.items():
         found |= tensors_in(value, f"let {name}")
+    if prepared.with_backward:  # Then they are a part of their own.
+        return found
     for name, value in prepared.inputs.shared.items():
         named |= tensors_in(value, name)
     ends = {k: v for k, v in named.items() if v.is_leaf and v.requires_grad}
@@ -124,6 +133,8 @@ def collect_gradients(prepared: Prepared) -> Leaves:
 def first_values(prepared: Prepared, draw: Draw) -> dict[str, Leaves]:
     """Of what a call can change. Most of it lies in the draw or the snapshot already."""
     state, saved = state_leaves(prepared), {id(t): kept for t, _, kept in prepared.initial.tensors}
+    outside = (found.before for found in prepared.weights.outside.kept.values())
+    saved |= {id(t): kept for snapshot in outside for t, _, kept in snapshot.tensors}
     known = {path: saved.get(id(tensor)) for path, tensor in state.items()}
     for name in prepared.inputs.derived:
         known |= tensors_in(draw.values[name], f"let {name}")
@@ -160,6 +171,43 @@ class History:
     def follow_up(self, prepared: Prepared) -> None:
         """Before its output is saved, and before its backward."""
 
+    def seen_earlier(self, part: str) -> Leaves:
+        """What of the earlier calls is judged too."""
+        return {}
+
+
+def overwritten_by_backward(
+    prepared: Prepared, output: object, upstream: list[torch.Tensor], saved: Leaves
+) -> Leaves:
+    if not upstream:
+        return {}
+    ends = differentiable(output).items()
+    drawn = (prepared.draw.upstream_gradient(*end) for end in ends)
+    now = save_leaves({f"output{path}": end for path, end in ends}, saved, is_final=True)
+    return {
+        UPSTREAM: not all(map(identical, drawn, upstream)),
+        OWN_OUTPUT: any(path in saved and leaf is not saved[path] for path, leaf in now.items()),
+    }
+
+
+def is_far_from(expected: Leaves, actual: Leaves) -> bool:
+    """By more than any rounding."""
+    rule = Rule(equal_nan=True, rounding=HALF)
+    return compare_part(expected, actual, rule, lambda path: None).status == Status.FAIL
+
+
+def prefer_odd_first_call(prepared: Prepared, draw: Draw, seen: Observation) -> None:
+    """The watched call came first, and must not hide a fault that only a first call has."""
+    first_call, prepared.discovery.first_call = prepared.discovery.first_call, None
+    if not first_call or first_call[0] is not draw or first_call[1] is None:
+        return
+    first = save_leaves(leaves(first_call[1], "output"), seen.values["output"], is_final=True)
+    if is_far_from(first, seen.values["output"]):
+        # Under a watch torch may take another path, so only a second watched call can tell.
+        again = leaves(prepared.discovery.output_again(prepared, draw), "output")
+        if is_far_from(first, save_leaves(again, is_final=True)):
+            seen.values["output"] = first
+
 
 def observe(
     prepared: Prepared,
@@ -173,7 +221,8 @@ def observe(
     history.lead_up(prepared, draw, backward)
     seen, known = Observation(replaced=prepared.inputs.replaced), like.values if like else {}
     is_final = bool(prepared.settings.widen)  # A referee is run once.
-    before = {} if backward else first_values(prepared, draw)
+    before = {} if backward and prepared.trains else first_values(prepared, draw)
+    seen.outside, marks = prepared.weights.outside_names(), Leaves()
     seen.before = before if prepared.trains else {}
     own = generators_in([prepared.weights.everything(), prepared.inputs.arguments])
     drawn = random_state(prepared.device, own)
@@ -189,7 +238,8 @@ def observe(
         }
         seen.shares = memory_shared(found, by_name(prepared.inputs.shared))
         if backward:
-            prepared.backward(output)
+            upstream = prepared.backward(output)
+            marks = overwritten_by_backward(prepared, output, upstream, seen.values["output"])
             gradients = collect_gradients(prepared)
             seen.values["gradients"] = save_leaves(gradients, known.get("gradients"), is_final)
     if (state := random_state(prepared.device, own)) != drawn:
@@ -203,5 +253,12 @@ def observe(
         new = seen.values[part] = save_leaves(now, old, is_final)
         moved = {k for k in old.keys() & new if not identical(old[k], new[k])}
         seen.changed[part] = moved | old.keys() ^ new.keys()
+    if marks:
+        seen.values["inputs"] |= {k: "overwritten" if v else "left alone" for k, v in marks.items()}
+        seen.changed["inputs"] |= {name for name in marks if marks[name]}
+    for part, values in seen.values.items():
+        values |= history.seen_earlier(part)
+    if not history.earlier:
+        prefer_odd_first_call(prepared, draw, seen)
     prepared.release()
     return seen

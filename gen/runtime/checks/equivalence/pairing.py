@@ -29,12 +29,13 @@ class Pairing:
 def in_names_of(sides: Sides, part: str, values: Leaves) -> Leaves:
     if part not in ("state", "gradients"):
         return values
-    others = {k: v for k, v in values.items() if " " in k}
+    outside = sides.baseline.weights.outside_names()
+    others = {k: v for k, v in values.items() if " " in k or k in outside}
     return sides.translate({k: v for k, v in values.items() if k not in others}) | others
 
 
 def is_replaced(path: str, *sides: Observation) -> bool:
-    name = path.removeprefix("input ").partition("[")[0].partition(".")[0]
+    name = path.removeprefix("input ").partition("[")[0].partition(".")[0].partition(",")[0]
     return any(name in side.replaced for side in sides)
 
 
@@ -53,7 +54,7 @@ def pair_values(part: str, first: Observation, seen: Observation, sides: Sides) 
         own = {k for k in seen.changed[part] if not k.startswith(scratch)}
         paths = (moved.keys() | own) & expected.keys() & actual.keys()
     elif part == "gradients":
-        shared = sides.translate(sides.baseline.weights.state())
+        shared = in_names_of(sides, part, sides.baseline.weights.state())
         for path in expected.keys() ^ actual.keys():
             is_input = path.startswith("input ")
             # A variant's form of an input may have no path back to the shared one.

@@ -10,6 +10,7 @@ from ...core.draw import Draw
 from ...core.errors import FAILURES, explain
 from ...core.lineup import Lineup
 from ...core.prepared import Prepared
+from ...core.seeds import TRIAL_STRIDE
 from ...core.session import Outcomes
 from ...core.settings import Settings
 from ...values.trees import tensors_in
@@ -28,6 +29,10 @@ class Trial:
     with_backward: bool = False
     is_primed: bool = False  # Whether a call on the first inputs goes before.
     history: History | None = None  # Other calls around it.
+    is_unseen: bool = False  # Whether inputs that cannot be drawn again are disturbed.
+
+    def draw_of(self, case: Case) -> Draw:
+        return case.draw().unseen(TRIAL_STRIDE)[0] if self.is_unseen else case.draw(self.number)
 
     def observe(
         self, prepared: Prepared, draw: Draw, case: Case, like: Observation | None = None
@@ -39,7 +44,7 @@ class Trial:
 class Reference:
     def __init__(self, lineup: Lineup, name: str, trial: Trial, draw: Draw | None = None) -> None:
         self.lineup, self.name, self.trial = lineup, name, trial
-        self.draw, self.runs = draw or lineup.case.draw(trial.number), Outcomes()
+        self.draw, self.runs = draw or trial.draw_of(lineup.case), Outcomes()
 
     @classmethod
     @contextlib.contextmanager

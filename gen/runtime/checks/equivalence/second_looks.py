@@ -1,6 +1,7 @@
 """Trials on which the variants are built again, eagerly, from other inputs or weights."""
 
 import contextlib
+import types
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -33,10 +34,16 @@ def modules_in(draw: Draw) -> dict[str, torch.nn.Module]:
     return {k: v for k, v in draw.values.items() if isinstance(v, torch.nn.Module)}
 
 
+def outside_weights(sides: Sides) -> dict[str, torch.Tensor]:
+    state = sides.baseline.weights.state()
+    return {name: state[name] for name in sides.baseline.weights.outside_names()}
+
+
 def constant_names(sides: Sides, in_full: bool = False) -> list[str]:
     """`in_full` puts the name of a `let` module before those of its own."""
-    sides.baseline.initial.restore()
+    sides.baseline.start(sides.lineup.case.draw(), compared=True)
     names = list(constants_of(sides.baseline.weights.model))
+    names += constants_of(types.SimpleNamespace(**outside_weights(sides)))
     for key, module in modules_in(sides.lineup.case.draw()).items():
         names += [f"{key}.{name}" if in_full else name for name in constants_of(module)]
     return names

@@ -83,7 +83,7 @@ class TrainingEquivalence(Equivalence):
     def compare(self, sides: Sides, trial: Trial) -> Verdicts:
         trial = replace(self.trial_for(sides, trial.with_backward), number=trial.number)
         verdicts = super().compare(sides, trial)
-        if trial.with_backward:
+        if trial.with_backward or sides.is_lossy:
             return verdicts
         if "output" in verdicts and "max_error" in verdicts["output"].metrics:
             doubt = Verdict(Status.INCONCLUSIVE, "no weight changed on either side")

@@ -9,9 +9,8 @@ from functools import partial
 from typing import cast
 
 from ...core.errors import Refusal, own_work
-from ...core.lineup import Lineup
-from ...core.results import Result, Status
-from ...core.scenario import PROOFS, Check
+from ...core.lineup import Check, Lineup
+from ...core.results import Result, Role, Status
 from ..equivalence.reference import Reference
 from ..equivalence.sides import Sides
 from ..equivalence.training import equivalence_of
@@ -63,11 +62,9 @@ def stands_out(result: Result, timed: Result) -> bool:
 
 @dataclass
 class Explain(Check):
-    name, brings = "explain", (*PROOFS, Timing.name)
+    name, role, needs = "explain", Role.ADVICE, (Role.PROOF, Role.SPEED)
+    nothing_to_do = "there is nothing to explain; it needs a check that fails, or that times"
     budget: float = 120
-
-    def is_excusable(self, result: Result) -> bool:
-        return False  # A known failure that is explained has not gone away.
 
     def deadline(self, lineup: Lineup, name: str) -> float:
         if not 0 < (budget := lineup.options(self, name).budget) < math.inf:

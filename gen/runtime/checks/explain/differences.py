@@ -3,8 +3,8 @@
 import collections
 from collections.abc import Iterable, Iterator
 
+from ...core.account import first_few
 from ...core.results import Result
-from ..equivalence.comparison import first_few
 from .fault_search import Culprit, FaultSearch
 from .places import MOST_SHOWN, THE_OPTIMIZER, Place, answer, name_of_place, quoted_line
 from .sites import OPTIMIZER, Site, common_module, nearest_module

@@ -8,15 +8,16 @@ from typing import Any
 
 import torch
 
+from ...core.account import first_few
 from ...core.case import select_cases
 from ...core.errors import FAILURES
 from ...core.lineup import Lineup
+from ...core.prepared import Variant
 from ...core.results import Result, Status
-from ...core.scenario import Scenario, Variant
+from ...core.scenario import Scenario
 from ...core.scope import Scope, evaluate
 from ...core.session import Flags, Session
 from ...values.copying import Copier
-from ..equivalence.comparison import first_few
 from ..equivalence.reference import Reference, Trial
 from ..equivalence.sides import Sides
 from .differences import report_places

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -37,7 +38,9 @@ def written_by(func: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
 
 def constants_among(func: Any, args: Any, kwargs: Any) -> dict[str, str]:
     return {
-        name: f"a tensor {list(v.shape)}" if torch.is_tensor(v) and not v.is_nested else repr(v)
+        name: sys.intern(
+            f"a tensor {list(v.shape)}" if torch.is_tensor(v) and not v.is_nested else repr(v)
+        )
         for name, v in with_defaults(func, args, kwargs).items()
         if not (isinstance(v, (list, tuple)) and v and torch.is_tensor(v[0]))
     }
@@ -118,6 +121,8 @@ class Recorder(TorchDispatchMode):
             with contextlib.suppress(NotImplementedError):  # As for float8.
                 entry.sample = sample_of(tensor.detach())
         given = None if entry.sample is None else self.meet(entry, tensor.detach())
+        if entry.value and entry.sample is not None and entry.sample.equal(entry.value.sample):
+            entry.sample = entry.value.sample  # One copy for all runs.
         if given is not None:
             if given.numel() != tensor.numel():
                 tensor = given.to(tensor.device)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ...core.errors import is_specgens, is_users
+from ...core.errors import is_specgens, is_users, source_of
 from ...core.prepared import Prepared
 
 Modules = dict[str, torch.nn.Module]
@@ -31,7 +31,7 @@ class Site(NamedTuple):
 
     @property
     def source(self) -> str:
-        return f"{os.path.basename(self.file)}:{self.number}" if self.number else ""
+        return source_of(self.file, self.number) if self.number else ""
 
 
 def modules_of(prepared: Prepared) -> Modules:
@@ -92,7 +92,7 @@ def callers() -> tuple[tuple[str, int], tuple[str, int]]:
     return ("", 0), outside
 
 
-WORK_BEGINS = {Prepared.run.__code__, Prepared.forward.__code__, Prepared.load.__code__}
+WORK_BEGINS = {Prepared.run.__code__, Prepared.forward.__code__, Prepared.load_inputs.__code__}
 
 
 class BackwardSites:

@@ -74,18 +74,22 @@ class Subject:
 
 def failure_of(lineup: Lineup, name: str) -> Result | None:
     """A wrong output makes all else wrong, so it comes first; and a shrunk trial is quicker."""
+    order = ["output", "inputs", "gradients", "state"]
     failed = [
         result
         for result in lineup.found
         if result.variant == name
         and result.status in (Status.FAIL, Status.XFAIL)
         and "path" in result.metrics
+        and result.metrics.get("compared", result.part) in order
         and not (result.reason or "").startswith("assert ")
     ]
-    order = ["output", "inputs", "gradients", "state"]
     return min(
         failed,
-        key=lambda r: (order.index(str(r.metrics.get("compared", r.part))), r.check != "stress"),
+        key=lambda r: (
+            order.index(str(r.metrics.get("compared", r.part))),
+            "counterexample" not in r.metrics,
+        ),
         default=None,
     )
 
@@ -95,10 +99,12 @@ def subject_of_failure(lineup: Lineup, failure: Result) -> Iterator[Subject]:
     metrics: dict[str, Any] = dict(failure.metrics)
     sides, part = Sides(lineup, lineup.baseline, failure.variant), metrics.get("compared")
     part = part or failure.part
-    trial = equivalence_of(lineup.scenario).trial_for(sides, part == "gradients")
+    trial = equivalence_of(lineup.scenario).trial_for(
+        sides, part == "gradients" or "in_backward" in metrics
+    )
     if isinstance(trial, TrainingTrial):
         trial.steps = metrics.get("step", trial.steps)
-    if failure.check == "stress":
+    if "counterexample" in metrics:
         stress: Any = next(c for c in lineup.scenario.checks if c.name == failure.check)
         stage = stress.stage_of(sides, failure.part, metrics["counterexample"])[0]
         sides, trial.history = replace(sides, lineup=Lineup(stage.case)), stage.history

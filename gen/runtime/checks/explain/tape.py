@@ -1,4 +1,4 @@
-"""The values that flowed through a run, kept on disk so that memory does not grow with depth."""
+"""The values that flowed through a run. They lie on disk, and only a sample of each in memory."""
 
 import ctypes
 import functools
@@ -112,7 +112,8 @@ class Tape:
 
     def keep(self, tensor: torch.Tensor, sample: torch.Tensor) -> Stored:
         """As one of the baseline's values."""
-        known = self.by_sample.setdefault((tensor.numel(), tensor.dtype, *sample.tolist()), [])
+        key = tensor.numel(), tensor.dtype, hash(tuple(sample.tolist()))
+        known = self.by_sample.setdefault(key, [])
         for stored in known[-2:]:
             if torch.equal(self.read(stored).view(tensor.shape), tensor.cpu()):
                 return stored
@@ -125,5 +126,7 @@ class Tape:
             return []
         if count not in self.samples:
             self.samples[count] = torch.stack([stored.sample for stored in known])
-        order = (self.samples[count] - sample).norm(dim=1).argsort(stable=True)
+        # Subtracting would copy all samples for each entry, and the heap would keep every copy.
+        gaps = torch.cdist(sample[None], self.samples[count], 2, "donot_use_mm_for_euclid_dist")
+        order = gaps[0].argsort(stable=True)
         return [known[index] for index in order[:most].tolist()]

@@ -9,11 +9,11 @@ from functools import partial
 
 import torch
 
+from ...core.declaration import Defect, Demands
 from ...core.draw import Draw
 from ...core.errors import Refusal, Skip
-from ...core.lineup import Lineup
-from ...core.results import Result, Status
-from ...core.scenario import PROOFS, Check
+from ...core.lineup import Check, Lineup
+from ...core.results import Coverage, Result, Role, Status
 from ...core.scope import Scope, evaluate
 from ..closeness import LIMITS, kl_of, top1_of
 from ..equivalence.check import Equivalence
@@ -22,10 +22,10 @@ from ..equivalence.judge import Judge
 from ..equivalence.precision import settings_rounding
 from ..equivalence.reference import Reference
 from ..equivalence.sides import Sides
-from ..latency import why_no_ratio
 from ..scores import format_score, score_of
-from ..through_data import DataPass, fewest_items, note_agreement
+from ..through_data import DataPass, demand_of_each, fewest_items
 from ..timing.machine_state import busy_since
+from ..timing.ratio_rules import RatioRules
 from ..timing.stalls import lost_seconds
 from .parting import Parting, parting_of
 from .speed import describe_speed
@@ -33,6 +33,7 @@ from .steps import ForcedTrial, Generated, generate, generate_forced, observatio
 
 JUDGED_ITEMS = 2  # By equivalence's rule, whose referee generates again in float64.
 FEWEST_GENERATIONS, MOST_GENERATIONS = 5, 200
+GARBAGE_KL = 10  # About the log of a vocabulary's size.
 # The metrics that the baseline lacks.
 PAIRED = {"kl", "top1", "items", "parted", "parts_at", "parts_in_item", "near_tie"}
 
@@ -49,9 +50,21 @@ class Generations:
     timed: list[Generated] = field(default_factory=list)
 
 
+def would_notice_garbage(asserts: Demands | None, scope: Scope) -> bool:
+    items = range(max(scope["items"], 1))
+    garbage = {
+        "kl": score_of([GARBAGE_KL for _ in items], [0 for _ in items]),
+        "parted": len(items),
+    }
+    garbage |= {"top1": score_of([0 for _ in items], [1 for _ in items])}
+    return bool(asserts and not asserts.about(set(garbage)).hold(scope | garbage))
+
+
 @dataclass
 class Generation(Check):
-    name, brings, asserts_itself = "generation", PROOFS, True
+    name, role, needs = "generation", Role.PROOF, [Role.PROOF]
+    covers = Defect.VALUE, Defect.CACHED_RESULT, Defect.LOSSY_VALUE
+    asserts_itself = True
     trials: int = 2
     budget: float = 3
 
@@ -95,19 +108,24 @@ class Generation(Check):
                     own.kl.append(kl_of(ours, theirs))
                     own.top1.append(top1_of(ours, theirs))
                     is_due = item < JUDGED_ITEMS or (parting and not parting.is_near_tie)
+                    is_due = is_due or own.kl[-1] > max(own.kl[:-1], default=0)  # The worst so far.
                     if is_due and own.verdict.status == Status.PASS and not sides.is_lossy:
                         own.verdict = self.judge_logits(sides, reference, forced)
                         own.verdict.reason = (
                             f"on item {item}, with the baseline's tokens, {own.verdict.reason}"
                         )
 
-    def time(self, walk: DataPass, found: dict[str, Generations], budget: float) -> None:
+    def time(
+        self, walk: DataPass, found: dict[str, Generations], rules: RatioRules, budget: float
+    ) -> None:
         lineup, shuffler = walk.lineup, random.Random()
         end = time.monotonic() + budget * len(walk.names)
         for done, draw in enumerate(walk.draws(MOST_GENERATIONS, MOST_GENERATIONS), start=1):
             for name in shuffler.sample(walk.names, len(walk.names)):
                 with walk.guarding(name):
-                    found[name].timed.append(generate(lineup.prepared(name), draw, lambda y: y))
+                    found[name].timed.append(
+                        generate(lineup.prepared(name), rules.inputs_like(draw), lambda y: y)
+                    )
             if done >= FEWEST_GENERATIONS and time.monotonic() > end:
                 break
 
@@ -131,32 +149,35 @@ class Generation(Check):
         return found
 
     def fill(
-        self, lineup: Lineup, found: dict[str, Generations], is_busy: bool, result: Result
+        self,
+        lineup: Lineup,
+        found: dict[str, Generations],
+        rules: RatioRules,
+        is_busy: bool,
+        result: Result,
     ) -> None:
         name, own, first = result.variant, found[result.variant], found.get(lineup.baseline)
+        rival_of = first.timed if first and own is not first else None
         metrics = self.describe_tokens(own, result) if own is not first else {}
-        result.metrics = (
-            metrics
-            | describe_speed(own.timed, first.timed if first and own is not first else None)[0]
-        )
-        asserts, is_lossy = lineup.options(self, name).asserts, lineup.is_lossy(name)
-        if asserts and result.status == Status.PASS:
-            asserts.without(PAIRED if own is first else set()).apply(
-                lineup, result, lineup.case.draw()
-            )
-        is_proof = not is_lossy or bool(asserts and asserts.needs() & {"kl", "top1", "parted"})
-        note_agreement(lineup, result, is_proof)
-        doubt = why_no_ratio(lineup, name, is_busy)
-        speed, words = describe_speed(
-            own.timed, None if doubt or not first or own is first else first.timed
-        )
+        result.metrics = metrics | describe_speed(own.timed, rival_of)[0]
+        options, count = lineup.options(self, name), len(own.kl or own.timed)
+        asserts = options.asserts and options.asserts.without(PAIRED if own is first else set())
+        result.covered = Coverage(["tokens", "logits"], count if lineup.scenario.data else 0, count)
+        demand_of_each(lineup, asserts, result, fewest_items(lineup, options.trials))
+        scope = lineup.scope(name) | dict(result.metrics)
+        result.covered.values = not lineup.is_lossy(name) or would_notice_garbage(asserts, scope)
+        rules.compare_again(name)
+        doubt = None if own is first else rules.objection(name, is_busy)
+        is_withheld = doubt or result.status.is_failure
+        speed, words = describe_speed(own.timed, None if is_withheld else rival_of)
         result.metrics = metrics | speed | ({"busy": True} if is_busy else {})
-        if own is not first and not doubt:
-            result.metrics |= {"checked": lineup.agreement.is_checked(name)}
+        if rival_of and not is_withheld:
+            result.metrics |= {"checked": rules.is_checked(name, result)}
             words += [] if result.metrics["checked"] else ["unchecked"]
-        elif doubt and own is not first and result.status == Status.PASS:
-            result.mark(Status.INCONCLUSIVE, doubt)
+        elif doubt and result.status == Status.PASS:
+            result.mark(*doubt)
         result.summary = ", ".join(filter(None, [result.summary, *words]))
+        rules.describe(name, result)
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
         walk, found = DataPass(lineup, self), {name: Generations() for name in lineup.names}
@@ -170,11 +191,11 @@ class Generation(Check):
         walk.start(compared=True)
         for draw in walk.draws(fewest_items(lineup, trials)):
             self.compare(walk, draw, found)
+        rules = RatioRules.for_calls(lineup, walk.names)
+        walk.start(compared=True)
         began, before = time.monotonic(), lost_seconds()
-        self.time(walk, found, lineup.session.flags.budget or budget)
+        self.time(walk, found, rules, lineup.session.flags.budget or budget)
         found = {name: found[name] for name in walk.names}
-        fill = partial(self.fill, lineup, found, busy_since(began, before))
+        fill = partial(self.fill, lineup, found, rules, busy_since(began, before))
         for name in lineup.names:
-            if name in walk.lost:
-                note_agreement(lineup, walk.lost[name], False)
             yield walk.lost.get(name) or lineup.attempt(name, self, self.name, fill)

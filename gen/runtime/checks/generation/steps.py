@@ -23,7 +23,7 @@ from ..equivalence.reference import Trial
 @contextlib.contextmanager
 def after_each_step(prepared: Prepared, then: Callable[[Any], Any]) -> Iterator[None]:
     """`then` gets the model's output, and gives the one to go on with."""
-    model = prepared.weights.model
+    model = getattr(prepared.weights.model, "__self__", prepared.weights.model)  # Of a method.
     if prepared.backend.name != "eager":
         raise Skip("a backend hides the steps; compile the model's forward in `model` instead")
     if not isinstance(model, torch.nn.Module):

@@ -108,6 +108,12 @@ def offset(x: Tensor) -> Tensor:
     return torch.cat([x.flatten()[-1:], x.flatten()])[1:].view_as(x)
 
 
+def displaced(x: Tensor) -> Tensor:
+    start = -(-x.numel() // 64) * 64  # As well aligned as a fresh tensor.
+    whole = x.flatten()[:1].repeat(start + x.numel())
+    return whole.as_strided(x.shape, torch.empty_like(x).stride(), start).copy_(x)
+
+
 def expanded(x: Tensor) -> Tensor:
     return x[:1].clone().expand_as(x)
 
@@ -126,7 +132,7 @@ MAGNITUDES = by_kind(scaled, shifted, shifted_rows, uneven, uneven_rows, outlier
 ORDERS = by_kind(constant_rows, equal_rows, duplicated, ascending)
 PATTERNS = by_kind(rounded, positive, negative, zeroed, half_zeros, zero_row, patterned)
 EXTREMES = by_kind(at_lowest, at_highest, at_ends)
-LAYOUTS = by_kind(transposed, stepped, expanded, padded, offset, permuted)
+LAYOUTS = by_kind(transposed, displaced, stepped, expanded, padded, offset, permuted)
 TENSOR_CHANGES = MAGNITUDES | ORDERS | PATTERNS | EXTREMES | LAYOUTS
 
 

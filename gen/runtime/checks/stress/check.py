@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from ...core.declaration import Defect
 from ...core.errors import FAILURES, Refusal, Skip
-from ...core.lineup import Lineup
-from ...core.results import Result, Status
-from ...core.scenario import Check
+from ...core.lineup import Check, Lineup
+from ...core.results import Result, Role, Status
 from ...core.scope import Scope
 from ...values.trees import tensors_in
+from ..equivalence.check import Equivalence
 from ..equivalence.second_looks import constant_names, is_built_from_inputs
 from ..equivalence.sides import Sides
 from ..equivalence.training import equivalence_of
@@ -26,24 +27,37 @@ from .staging import Stage, Stager
 
 def known_to_fail(lineup: Lineup, name: str) -> set[str]:
     """The parts of equivalence that the variant's known failures excuse."""
-    found, known = set(), lineup.prepared(name).variant.known_failures
-    for part, status in lineup.agreement.statuses.get(name, {}).items():
-        if known and status.is_failure:
-            known.apply(lineup, result := Result(name, "equivalence", part, status), True)
-            found |= {part} if result.status == Status.XFAIL else set()
-    return found
+    own = (r for r in lineup.found if (r.variant, r.check) == (name, Equivalence.name))
+    return {result.part for result in own if result.status == Status.XFAIL}
 
 
 @dataclass
 class Stress(Check):
-    name, is_matrix = "stress", True
+    name, role = "stress", Role.PROOF
+    covers = (
+        Defect.VALUE,
+        Defect.GRADIENT,
+        Defect.BUFFER,
+        Defect.OVERWRITTEN_INPUT,
+        Defect.CACHED_RESULT,
+    )
+    is_matrix = replays = True
+    nothing_to_do = "there is no other variant to hold against it"
     space: Space = field(default_factory=Space)
-    parts: Sequence[str] = PARTS
+    parts: Sequence[str] = ()  # By default, all that apply.
     trials: int | None = None
     budget: float = 60
     vary: Scope = field(default_factory=dict)
     inputs: Sequence[str] = ()
     nonfinite: bool = False
+
+    def named_parts(self) -> Sequence[str]:
+        return self.parts
+
+    def for_live(self, inputs: Sequence[str], sizes: Sequence[str]) -> "Stress":
+        return replace(
+            self, space=Space(sizes=dict.fromkeys(sizes, 1)), inputs=self.inputs or inputs
+        )
 
     def stager(self, sides: Sides) -> Stager:
         space = replace(self.space, listed=self.inputs)
@@ -57,9 +71,7 @@ class Stress(Check):
 
     def search_for(self, lineup: Lineup, name: str) -> Search:
         if name == lineup.baseline:
-            raise Skip("there is no other variant to hold against it")
-        if lineup.is_lossy(name):
-            raise Skip("it is lossy, so `quality` judges it")
+            raise Skip(self.nothing_to_do)
         options, sides = lineup.options(self, name), Sides(lineup, lineup.baseline, name)
         if not 0 < options.budget < math.inf or (options.trials is not None and options.trials < 1):
             raise Refusal("budget and trials must be above 0")
@@ -86,8 +98,11 @@ class Stress(Check):
     def parts_of(self, search: Search) -> list[str]:
         """Those that apply."""
         sides, draw = search.runner.own, search.plans.sizes.case.draw()
-        applies = {part: next(search.plans.of(part), None) is not None for part in self.parts}
-        weights = tensors_in([sides.baseline.weights.everything(), draw.values])
+        applies = {
+            part: next(search.plans.of(part), None) is not None for part in self.parts or PARTS
+        }
+        derived = {k: v for k, v in draw.values.items() if k not in draw.item_names}
+        weights = tensors_in([sides.baseline.weights.everything(), derived])
         # A model that is built from the inputs may keep them by right.
         barred = {"weights": not weights, "calls": search.runner.stager.is_built_from_inputs}
         return [part for part in PARTS if applies.get(part) and not barred.get(part)]
@@ -108,10 +123,11 @@ class Stress(Check):
             chosen = None if replay is None else read_replay(replay)
             search = self.search_for(lineup, name)
             parts = self.parts_of(search)
-            if not (parts or chosen):
-                raise Skip(f"the spec has nothing to vary in {' or '.join(self.parts)}")
+            if not (parts or chosen or self.parts):
+                raise Skip(f"the spec has nothing to vary in {' or '.join(PARTS)}")
         except FAILURES as error:
-            yield Result(name, self.name, self.parts[0]).blame(error)
+            for part in self.parts or PARTS[:1]:
+                yield Result(name, self.name, part).blame(error)
             return
         if chosen:
             yield lineup.attempt(name, self, chosen[0], partial(search.replay, probe=chosen[1]))
@@ -126,11 +142,10 @@ class Stress(Check):
             result = lineup.attempt(name, self, part, fill)
             search.plans.has_failed |= result.status == Status.FAIL
             yield result
+        for part in [part for part in self.parts if part not in parts]:
+            told = f"the spec has nothing to vary in {part}"
+            yield Result(name, self.name, part).mark(Status.SKIPPED, told)
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
         for name in lineup.names[1:] if len(lineup.scenario.variants) > 1 else lineup.names:
-            for result in self.results_of(lineup, name):
-                if result.status == Status.FAIL:
-                    statuses = lineup.agreement.statuses.setdefault(name, {})
-                    statuses[f"{self.name}/{result.part}"] = result.status
-                yield result
+            yield from self.results_of(lineup, name)

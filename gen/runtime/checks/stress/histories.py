@@ -1,14 +1,15 @@
 """The calls that go before and after the one that is judged. Both sides make the same."""
 
-from dataclasses import dataclass
+import contextlib
+from dataclasses import dataclass, field
 
 import torch
 
 from ...core.draw import Draw
 from ...core.prepared import Prepared
 from ...values.kinds import identical, is_plain
-from ...values.trees import leaves
-from ..equivalence.observation import History
+from ...values.trees import Leaves, leaves, tensors_in
+from ..equivalence.observation import History, collect_gradients
 
 
 def can_refill(old: object, new: object) -> bool:
@@ -21,8 +22,10 @@ def can_refill(old: object, new: object) -> bool:
 class EarlierCalls(History):
     """Whole calls, with their backward."""
 
+    may_be_refused: bool = False  # Whether they have values that the spec does not give.
+
     def call(self, prepared: Prepared) -> None:
-        with prepared.entered():
+        with contextlib.suppress(*[Exception] if self.may_be_refused else []), prepared.entered():
             output = prepared.forward()
             if prepared.with_backward:
                 prepared.backward(output)
@@ -32,6 +35,39 @@ class EarlierCalls(History):
             prepared.start(draw, prepared.with_backward, compared=True)
         else:
             prepared.feed(draw)
+
+
+@dataclass
+class RepeatedCalls(EarlierCalls):
+    """Every one of them is judged, by the least and the greatest that each element was."""
+
+    extremes: dict[str, Leaves] = field(default_factory=dict, repr=False)
+
+    def lead_up(self, prepared: Prepared, draw: Draw, backward: bool) -> None:
+        self.extremes = {}
+        EarlierCalls.lead_up(self, prepared, draw, backward)
+
+    def note(self, part: str, tensors: Leaves) -> None:
+        known = self.extremes.setdefault(part, {})
+        for path, tensor in tensors.items():
+            if is_plain(tensor) and not tensor.is_complex() and tensor.element_size() > 1:
+                value = tensor.detach().cpu()
+                for end, pick in (("least", torch.minimum), ("greatest", torch.maximum)):
+                    key = f"{path}, at its {end} in these calls"
+                    known[key] = pick(known.get(key, value), value)
+
+    def call(self, prepared: Prepared) -> None:
+        with prepared.entered():
+            output = prepared.forward()
+            self.note("output", tensors_in(output, "output"))
+            if prepared.with_backward:
+                prepared.backward(output)
+                # A weight's name may differ between the sides; an input's does not.
+                gradients = collect_gradients(prepared).items()
+                self.note("gradients", {k: v for k, v in gradients if k.startswith("input ")})
+
+    def seen_earlier(self, part: str) -> Leaves:
+        return self.extremes.get(part, {})
 
 
 @dataclass

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ...core.scope import Scope
+from ...values.trees import tensors_in
 from .changes import EXTREMES, LAYOUTS, MAGNITUDES, ORDERS, PATTERNS, TENSOR_CHANGES
 from .probes import Change, Probe, as_changes
 from .sizes import Sizes
@@ -52,6 +53,20 @@ class Plans:
     def __post_init__(self) -> None:
         self.targets = {kind: self.space.targets(kind, self.inputs) for kind in TENSOR_CHANGES}
 
+    def only_redrawn(self) -> list[str]:
+        """The inputs with floating tensors that no probe of values may change."""
+        follows = self.space.follow and self.targets["scaled"]
+        floating = (
+            k
+            for k, v in self.inputs.items()
+            if any(t.is_floating_point() for t in tensors_in(v).values())
+        )
+        return (
+            []
+            if follows
+            else [k for k in floating if k not in (*self.targets["scaled"], *self.space.filled)]
+        )
+
     def on_all(self, edge: Edge) -> Probe:
         return tuple(Change(name, *edge) for name in self.targets[edge[0]])
 
@@ -84,7 +99,7 @@ class Plans:
     def values(self) -> Iterator[Probe]:
         edges = [*(NONFINITE_EDGES if self.nonfinite else ()), *VALUE_EDGES]
         if not any(map(self.on_all, edges)):  # Expressions are only drawn again.
-            yield from itertools.repeat((), 16)
+            yield from itertools.repeat((), 16 if tensors_in(self.inputs) else 0)
             return
         yield from filter(None, map(self.on_all, edges))
         for single in self.on_each(edges):
@@ -146,19 +161,51 @@ class Plans:
         if not self.trains:
             yield from (call("refilled"), call("kept", 8))
         yield from (call("after_others", 3), call("after_itself", 3))
+        many = 20 if self.trains else 130
+        yield call("repeated", many)
         free = [name for name in self.sizes.odd() if name not in self.space.built_from]
         own = {name: self.sizes.own[name] for name in free}
         wishes = [{name: self.sizes.odd()[name] for name in free}]
         wishes += [{name: max(1, size // 2)} for name, size in own.items()]
         # As many elements in another shape.
         wishes += [{a: own[b], b: own[a]} for a, b in itertools.combinations(free, 2)][:1]
-        for other in filter(None, map(self.sizes.fitted, wishes)):
-            if other.keys() <= own.keys():
-                back = {name: own[name] for name in other}
-                yield as_changes(other) + call("after_sizes", [back])
-                yield call("after_sizes", [other])
-                yield call("after_sizes", [back, other])
-        yield call("after_others", 20 if self.trains else 130)
+        others = [
+            other
+            for other in map(self.sizes.fitted, wishes)
+            if other and other.keys() <= own.keys()
+        ]
+        # A compiler makes symbols of all that has changed since its last call.
+        for scalars in self.other_scalars() if others else ():
+            yield call("after_sizes", [others[0] | scalars])
+            yield call("after_sizes", [{}, others[0] | scalars])
+        for other in others:
+            back = {name: own[name] for name in other}
+            yield as_changes(other) + call("after_sizes", [back])
+            yield call("after_sizes", [other])
+            yield call("after_sizes", [back, other])
+        yield call("after_others", many)
+
+    def other_scalars(self) -> Iterator[Scope]:
+        """For the numbers that a call is given beside its tensors: the floats, and then all."""
+        case = self.sizes.case
+        given = {
+            k: v
+            for k, v in case.params.items()
+            if k not in (*self.space.sizes, *self.space.built_from)
+        }
+        found: Scope = {}
+        for name, value in (given | self.inputs).items():
+            if type(value) in (bool, int, float):
+                usual = (
+                    (not value)
+                    if type(value) is bool
+                    else value + 1 if type(value) is int else value / 2 or 0.5
+                )
+                found[name] = next(
+                    (v for v in self.sizes.choices.get(name, ()) if v != value), usual
+                )
+        floats = {name: value for name, value in found.items() if type(value) is float}
+        yield from filter(None, [floats, found] if floats != found else [found])
 
     def of(self, part: str) -> Iterator[Probe]:
         """Each on a draw of its own."""

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 
 import torch
 
+from ...core.draw import is_same_tree
 from ...core.errors import FAILURES, Crash, Limit, Skip, explain
 from ...core.lineup import Lineup
-from ...core.results import Status
+from ...core.results import Coverage, Status
 from ...values.kinds import is_plain
+from ...values.trees import tensors_in
 from ..equivalence.check import Equivalence
 from ..equivalence.comparison import EquivalenceMetrics, Verdict
 from ..equivalence.judge import Judge
@@ -37,6 +39,8 @@ class Outcome:
     metrics: EquivalenceMetrics = field(default_factory=lambda: EquivalenceMetrics())
     has_raised: bool = False
     has_crashed: bool = False
+    covered: list[Coverage] = field(default_factory=list)
+    is_varied: bool = True  # Whether anything differed from the spec's own case.
 
 
 def nonfinite_in(seen: Observation) -> set[tuple[str, str, bool]]:
@@ -63,7 +67,9 @@ class ProbeRunner:
         """`ignored` holds the parts of equivalence that are known to fail."""
         self.own = self.shared = sides
         self.check, self.stager, self.ignored = replace(check, equal_nan=True), stager, ignored
-        has_gradients = check.wants_gradients(sides) and "gradients" not in ignored
+        has_gradients = (
+            check.wants_gradients(sides) and "gradients" not in ignored and not sides.is_lossy
+        )
         self.modes = [False, True] if has_gradients else [False]
         self.is_costly = any(s.backend.name != "eager" for s in (sides.baseline, sides.variant))
         # On the spec's own inputs: the size of each result, and those that are not finite.
@@ -102,7 +108,9 @@ class ProbeRunner:
             return None
         if found.status == Status.FAIL and self.excuses(judge, seen, found, probe):
             found.mark(Status.INCONCLUSIVE, f"rounding can explain it: {found.reason}")
-        return Outcome(found.status, found.reason or "", judge.part, found.metrics)
+        return Outcome(
+            found.status, found.reason or "", judge.part, found.metrics, covered=[found.covered]
+        )
 
     def compare(self, sides: Sides, stage: Stage, probe: Probe, backward: bool) -> list[Outcome]:
         part = "gradients" if backward else "output"
@@ -127,10 +135,27 @@ class ProbeRunner:
         except FAILURES as error:
             is_crash = isinstance(error, Crash)
             return [Outcome(Status.FAIL, explain(error), part, {}, True, is_crash)]
+        if names := sides.variant.weights.unshaken:
+            return [Outcome(Status.INCONCLUSIVE, f"it has no match for {names[0]} to shake")]
         for one in (first, seen):
             forget_idle_strides(one)
         judges = (Judge(sides, reference, part, options) for part in seen.values)
         return list(filter(None, (self.weigh(judge, seen, probe) for judge in judges)))
+
+    def is_varied(self, probe: Probe, stage: Stage, sides: Sides) -> bool:
+        """A redraw or a shake may leave all as it was, as with an item of `data`."""
+        kinds, own = amounts_of(probe).keys(), self.own.lineup.case.draw()
+        if kinds & {PARAM, "strided", *LAYOUTS, *CALL_KINDS}:
+            return True
+        if not kinds & REBUILDING:
+            return not is_same_tree(stage.draw.given(), own.given())
+        if kinds & SHAKES.keys():  # Which are tried only where there are constants.
+            return True
+        weights = []
+        for lineup in (self.own.lineup, sides.lineup):
+            (baseline := lineup.prepared(sides.first)).initial.restore()
+            weights.append(tensors_in([baseline.weights.copied_state(), lineup.case.draw().values]))
+        return not is_same_tree(*weights)
 
     def outcomes(self, probe: Probe, anew: bool) -> list[Outcome]:
         supervisor, sides = self.own.lineup.session.supervisor, self.shared
@@ -144,6 +169,9 @@ class ProbeRunner:
                 found += self.compare(sides, stage, probe, backward)
                 if any(outcome.status == Status.FAIL for outcome in found):
                     break
+            is_varied = self.is_varied(probe, stage, sides)
+            for outcome in found:
+                outcome.is_varied = is_varied
             stage.case.outcomes.known.clear()
         return found
 
@@ -159,4 +187,5 @@ class ProbeRunner:
             gc.collect()
         order = [Status.FAIL, Status.INCONCLUSIVE, Status.PASS, Status.SKIPPED]
         nothing = Outcome(Status.INCONCLUSIVE, "neither side returned or changed anything")
-        return min(found, key=lambda outcome: order.index(outcome.status), default=nothing)
+        gravest = min(found, key=lambda outcome: order.index(outcome.status), default=nothing)
+        return replace(gravest, covered=[one for outcome in found for one in outcome.covered])

@@ -35,6 +35,7 @@ WORDS = {
     "padded": "{} sliced from wider rows",
     "stepped": "{} sliced with a step of 2",
     "offset": "{} at an offset in its storage",
+    "displaced": "{} in the second half of its storage",
     "expanded": "{} expanded from its first row",
     "strided": "a transposed {} from above",
     "shaken": "the constant {} shaken",
@@ -46,6 +47,7 @@ WORDS = {
     "kept": "its result kept through {1} later call(s)",
     "after_others": "{1} earlier call(s) on other values",
     "after_itself": "{1} earlier call(s) on the same values",
+    "repeated": "each of {1} calls in a row",
     "after_sizes": "earlier calls at {1}",
     "number": "another draw",
 }

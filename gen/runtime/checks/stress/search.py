@@ -7,9 +7,10 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ...core.account import first_few
 from ...core.case import Case
 from ...core.errors import Refusal
-from ...core.results import Result, Status
+from ...core.results import Coverage, Result, Status
 from ..equivalence.comparison import EquivalenceMetrics
 from .plans import Plans
 from .probe_runner import Outcome, ProbeRunner
@@ -18,8 +19,8 @@ from .shrinking import Counterexample, Shrinker
 from .staging import CALL_KINDS
 
 # The trials of each part, and those of a variant that would compile for each.
-TRIALS = {"values": 160, "sizes": 80, "layouts": 40, "weights": 8, "calls": 24}
-COSTLY_TRIALS = {"values": 4, "sizes": 4, "layouts": 4, "weights": 2, "calls": 6}
+TRIALS = {"values": 160, "sizes": 80, "layouts": 40, "weights": 8, "calls": 28}
+COSTLY_TRIALS = {"values": 4, "sizes": 4, "layouts": 4, "weights": 2, "calls": 9}
 FEWEST_SOUND = 0.1  # A share of the trials.
 MOST_MISHAPS = 3  # Failures that did not recur, and crashes of the baseline.
 
@@ -31,6 +32,15 @@ class StressMetrics(EquivalenceMetrics, total=False):
     compared: str
     replay: str
     cut_short: bool
+
+
+def joined(parts: list[Coverage], trials: int) -> Coverage:
+    return Coverage(
+        tensors=list(dict.fromkeys(path for one in parts for path in one.tensors)),
+        trials=trials,
+        phases=sorted({"forward", *(phase for one in parts if one.trials for phase in one.phases)}),
+        values=any(one.values for one in parts),
+    )
 
 
 def replay_flags(case: Case, result: Result, probe: Probe) -> str:
@@ -88,7 +98,7 @@ class Search:
                 raise Refusal(f"--replay: {spell_probe((change,))} does not fit; it suits {names}")
         found = self.runner.attempt(probe, anew=True)
         counts = StressMetrics(trials=1, set_aside=int(found.status == Status.INCONCLUSIVE))
-        result.metrics = counts
+        result.metrics, result.covered = counts, joined(found.covered, 1)
         if found.status == Status.FAIL:
             self.report(result, Counterexample(probe, found), counts)
         elif found.status != Status.PASS:
@@ -96,6 +106,7 @@ class Search:
 
     def run(self, result: Result, until: float) -> None:
         result.metrics = counts = StressMetrics(trials=0, set_aside=0)
+        covered, unvaried = list[Coverage](), 0
         why, mishaps, is_cut = "the budget ended first", list[str](), False
         for probe in self.probes(result.part):
             if len(mishaps) >= MOST_MISHAPS or (is_cut := time.monotonic() > until):
@@ -115,12 +126,30 @@ class Search:
                 mishaps.append("")
             if found.status != Status.PASS:
                 counts["set_aside"], why = counts["set_aside"] + 1, found.reason
+            elif not found.is_varied:
+                counts["set_aside"], unvaried = counts["set_aside"] + 1, unvaried + 1
+            else:
+                covered += found.covered
         tried, sound = counts["trials"], counts["trials"] - counts["set_aside"]
         result.summary = f"{tried} tried, {counts['set_aside']} set aside"
         if is_cut:
             counts["cut_short"] = True
             result.summary += ", cut short by the budget"
-        if any(mishaps):
+        result.covered = joined(covered, sound)
+        if unvaried == tried > 0 and result.part == "values":
+            hint = "list the inputs whose values may be changed under stress's `inputs`"
+            result.mark(Status.INCONCLUSIVE, f"every trial had the spec's own numbers; {hint}")
+        elif unvaried == tried > 0:
+            result.mark(Status.SKIPPED, f"the spec has nothing to vary in {result.part}")
+        elif is_cut and self.trials:
+            result.mark(
+                Status.INCONCLUSIVE, f"the budget ended after {tried} of {self.trials} trials"
+            )
+        elif any(mishaps):
             result.mark(Status.INCONCLUSIVE, next(filter(None, mishaps)))
         elif not sound or sound < FEWEST_SOUND * tried:
             result.mark(Status.INCONCLUSIVE, f"only {sound} of {tried} trials counted: {why}")
+        elif result.part == "values" and (names := self.plans.only_redrawn()):
+            result.details = [
+                f"only drawn again, unless listed under stress's `inputs`: {first_few(names)}"
+            ]

@@ -44,7 +44,9 @@ class Space:
             return False
         is_floating = tensor.is_floating_point() or tensor.is_complex()
         is_free = name in self.drawn or (name in self.listed and is_floating)
-        if kind in LAYOUTS:
+        if kind == "displaced":  # It keeps the values, the strides and the alignment.
+            is_allowed = tensor.stride() == torch.empty_like(tensor, device="meta").stride()
+        elif kind in LAYOUTS:
             is_allowed = is_free or (name in self.filled and kind != "expanded")
             is_allowed &= name not in self.packed
         elif kind in EXTREMES:

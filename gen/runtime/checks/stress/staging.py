@@ -4,20 +4,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ...core.case import Case
-from ...core.draw import Draw
+from ...core.draw import Draw, is_same_tree
 from ...core.errors import Skip
 from ...core.scope import Scope, wanted
-from ...core.seeds import REDRAW_STRIDE
+from ...core.seeds import REDRAW_STRIDE, TRIAL_STRIDE
 from ...values.constants import shake_constants
 from ..equivalence.observation import History
 from ..equivalence.second_looks import shaken
-from .histories import EarlierCalls, LaterCall, Refilling
+from .histories import EarlierCalls, LaterCall, Refilling, RepeatedCalls
 from .probes import Probe, amounts_of, params_of
 from .sizes import Sizes
 from .space import Edit, Space
 
 SHAKES: dict[str, Scope] = {"shaken": {}, "signed": {"flips": True}, "small": {"scale": 0.01}}
-CALL_KINDS = ("refilled", "kept", "after_others", "after_itself", "after_sizes")
+CALL_KINDS = ("refilled", "kept", "after_others", "after_itself", "after_sizes", "repeated")
 
 
 def shaking_of(probe: Probe) -> Scope | None:
@@ -54,17 +54,24 @@ class Stager:
         amounts = amounts_of(probe)
         if not amounts.keys() & CALL_KINDS:
             return History()
+        if "repeated" in amounts:
+            return RepeatedCalls([draw] * (amounts["repeated"] - 1))
         other = self.space.twisted(first, probe, later=1)[0]
+        if is_same_tree(other.given(), draw.given()):
+            other = other.unseen(TRIAL_STRIDE)[0]
         if "refilled" in amounts:
             return Refilling([other])
         if "kept" in amounts:
             return LaterCall(later=other, count=amounts["kept"] or 1)
         earlier = [other] * amounts.get("after_others", 0) + [draw] * amounts.get("after_itself", 0)
         for given in amounts.get("after_sizes", ()):
-            params = params_of(probe) | given
+            params = params_of(probe) | {k: v for k, v in given.items() if k not in first.inputs}
             resized = self.first_draw(self.sizes.case_with(params), params, anew=False)
-            earlier.append(self.space.twisted(resized, probe, later=1)[0])
-        return EarlierCalls(earlier)
+            resized = self.space.twisted(resized, probe, later=1)[0]
+            scalars = {name: given[name] for name in given.keys() & first.inputs.keys()}
+            earlier.append(replace(resized, inputs=resized.inputs | scalars))
+        names = {name for given in amounts.get("after_sizes", ()) for name in given}
+        return EarlierCalls(earlier, may_be_refused=not self.sizes.own.keys() >= names)
 
     def stage(self, probe: Probe, anew: bool = False) -> Stage:
         """With `anew`, other params give the model and `let` that a run with them would."""

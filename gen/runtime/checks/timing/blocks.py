@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 import torch
 
 from ...core.devices import synchronize
+from ...core.draw import Draw
 from ...core.errors import FAILURES, released
 from ...core.prepared import Prepared, Work
 from ...core.scope import Scope
-from ...core.seeds import BATCH_STRIDE, FRESH_OFFSET
+from ...core.seeds import fresh_offset
 from ...values.copying import Copier
 from ...values.kinds import is_plain
 from ...values.snapshot import Snapshot, point_at
@@ -68,13 +69,19 @@ class BlockRunner:
             self.inputs = inputs if self.inputs or inputs.changed() else None
             inputs.restore()
         self.page_faults: list[float] = []  # For each call, by block.
-        self.shared_blocks = self.renewals = 0
+        self.shared_blocks = 0
+        self.renewed: set[str] = set()
+        self.has_drawn_inputs = True  # And not disturbed ones.
         self.own_cpu = self.all_cpu = 0.0
         self.remembers = False
         self.is_fresh = False  # Whether every call gets new inputs.
         self.calls = self.blocks = self.restored_at = 0
         self.skipped_before = prepared.skipped_steps()
         self.one_by_one = bool(self.inputs or self.work.setup)
+
+    def use_fresh_inputs(self) -> None:
+        self.is_fresh = self.one_by_one = True
+        self.settings["inputs"] = "fresh"
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
@@ -117,11 +124,18 @@ class BlockRunner:
         return self.prepared.device.type == "cpu" and not is_shared
 
     def renew(self) -> bool:
-        """Gives the work inputs that it has never seen, if it has tensors to draw."""
-        self.renewals += 1
+        """Gives the work inputs that it has never seen, if any can be made."""
+        first = self.prepared.draw
+        if self.prepared.trains or not (given := first.given()):
+            return False
+        draw, self.has_drawn_inputs = first.unseen(fresh_offset())
+        self.renewed |= {name for name, value in draw.given().items() if value is not given[name]}
+        return bool(self.renewed) and self.take_inputs(draw)
+
+    def take_inputs(self, draw: Draw) -> bool:
         if self.inputs:
             self.inputs.restore()
-        if not renew_inputs(self.prepared, FRESH_OFFSET + BATCH_STRIDE * self.renewals):
+        if not renew_inputs(self.prepared, draw, self.renewed):
             return False
         if not self.plain_work.setup:
             self.plain_work = self.work = Work(self.prepared.call, self.prepared.args)

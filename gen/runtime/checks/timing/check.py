@@ -6,17 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...core.errors import FAILURES, Refusal, released
-from ...core.lineup import Lineup
-from ...core.results import Result, Status
-from ...core.scenario import PROOFS, Check
+from ...core.lineup import Check, Lineup
+from ...core.results import Result, Role
 from ...core.scope import Formula, Scope
 from ...script.report import counted, format_seconds
 from .blocks import BlockRunner
 from .costs import describe_costs
-from .findings import Findings
-from .freshness import look_for_memory
+from .findings import GATE, Findings
 from .likeness import unlikeness_of
 from .machine_state import MachineMonitor
+from .ratio_rules import Habits
 from .ratios import OBJECT_BIAS, PLACEMENT_BIAS
 from .schedule import Schedule, Series
 from .stopwatch import DeviceStopwatch
@@ -49,7 +48,7 @@ def measure_survivors(runners: dict[Any, Any], measure: Formula) -> dict[Any, Se
 
 @dataclass
 class Timing(Check):
-    name, brings = "timing", PROOFS
+    name, role, needs = "timing", Role.SPEED, [Role.PROOF]
     phases: Sequence[str] = ()
     budget: float = 1.0
     repeats: int | None = None
@@ -64,6 +63,12 @@ class Timing(Check):
 
     def needs_backward(self) -> bool:
         return any("backward" in phase for phase in self.phases)
+
+    def named_parts(self) -> Sequence[str]:
+        return self.phases
+
+    def gates(self) -> Sequence[str]:
+        return [GATE] if self.min_speedup and not callable(self.min_speedup) else []
 
     def extras(self) -> dict[str, TimingOption]:
         return {k: v for k, v in vars(self).items() if isinstance(v, TimingOption)}
@@ -138,15 +143,10 @@ class Timing(Check):
                 runners[name] = self.make_runner(lineup, name, phase)
             except FAILURES as error:
                 found.errors[name] = released(error)
-        first = runners.get(lineup.baseline)
-        for name, runner in runners.items():
-            if first and (kinds := runner.prepared.wrappers - first.prepared.wrappers):
-                doubt = (
-                    f"no speed-up is given: it returns a {min(kinds)}, which may put its work off"
-                )
-                found.doubts[name] = Status.INCONCLUSIVE, f"{doubt}; return a plain tensor"
         found.is_alone = len(lineup.scenario.variants) == 1
-        look_for_memory(runners)
+        found.rules.habits = {name: Habits.of(runner) for name, runner in runners.items()}
+        for runner in runners.values() if found.rules.needs_fresh_inputs else ():
+            runner.use_fresh_inputs()
         found.unlikeness = unlikeness_of(runners)
         found.series = measure_survivors(runners, measure)
         found.errors |= {name: runner.error for name, runner in runners.items()}

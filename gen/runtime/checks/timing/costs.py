@@ -1,4 +1,4 @@
-"""What else a time is made of: page faults, remembered inputs, and launches."""
+"""What else a time is made of: page faults and launches."""
 
 import statistics
 from typing import cast
@@ -19,11 +19,6 @@ def describe_costs(runner: BlockRunner, result: Result) -> None:
         found["page_faults"] = faults
         if faults * page_fault_seconds() > NOTABLE * found["seconds"]:
             result.summary += f", {faults:,.0f} page faults a call"
-    if runner.remembers:
-        found["remembers"] = True
-        result.details.append(
-            "it is quicker on inputs that it has seen, so all were timed on new ones"
-        )
     if runner.prepared.device.type == "cuda" and not runner.error:
         usual, stopwatch = runner.stopwatch, DeviceStopwatch()
         runner.stopwatch = stopwatch

@@ -6,18 +6,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from ...core.errors import FAILURES
-from ...core.lineup import Contest, first_failed
+from ...core.lineup import Check, Contest
 from ...core.results import NEEDS_A_RIVAL, Result, Status
-from ...core.scenario import Check
 from ...script.report import format_ratio, format_seconds
 from .metrics import TimingMetrics
+from .ratio_rules import RatioRules
 from .ratios import SURE, Speedup, mean_seconds, rerun_allowance, verdict_of
 from .schedule import DISTURBED, Series
 
-BUSY = (
-    "no speed-up is given: the machine is busy, and the work had to wait for a core; run it when the"
-    " machine is idle, or, if it computes on several threads, with `threads: 1`"
-)
+GATE = "min_speedup"
 
 
 def compare_times(baseline: Series, variant: Series, bias: float, unlike: float) -> TimingMetrics:
@@ -49,9 +46,12 @@ class Findings:
     series: dict[str, Series] = field(default_factory=dict)
     errors: dict[str, BaseException | None] = field(default_factory=dict)
     skipping: dict[str, float] = field(default_factory=dict)  # Shares of the steps.
-    doubts: dict[str, tuple[Status, str]] = field(default_factory=dict)
+    doubts: dict[str, str] = field(default_factory=dict)
     unlikeness: dict[str, float] = field(default_factory=dict)  # To the baseline.
     is_alone: bool = False  # Whether the spec has one variant, and nothing to hold it against.
+
+    def __post_init__(self) -> None:
+        self.rules = RatioRules(self.contest, self.phase, "speed-up")
 
     @cached_property
     def ratios(self) -> dict[str, TimingMetrics]:
@@ -71,27 +71,14 @@ class Findings:
         is_uneven = any(found["uneven"] for found in self.ratios.values())
         return mean_seconds(self.series[name].rebuilds, is_uneven)
 
-    def statuses(self, name: str, phase: str) -> dict[str, Status]:
-        """What equivalence found on the parts that a phase depends on."""
-        found = self.contest.agreement.statuses.get(name, {})
-        if phase == "forward":
-            return self.contest.agreement.on_forward(name)
-        return found if phase == "step" else {"gradients": Status.SKIPPED} | found
-
-    def is_checked(self, name: str, phase: str) -> bool:
-        return set(self.statuses(name, phase).values()) == {Status.PASS}
-
     def look_again(self, name: str) -> None:
         if self.skipping[name] > 0.1:
-            doubt = f"the loss scaler skipped {self.skipping[name]:.0%} of the steps"
-            self.doubts[name] = Status.INCONCLUSIVE, doubt
-        if self.is_checked(name, "forward"):
-            if problem := self.contest.agreement.recheck(name):
-                self.doubts[name] = Status.FAIL, f"after timing, {problem}"
+            self.doubts[name] = f"the loss scaler skipped {self.skipping[name]:.0%} of the steps"
+        self.rules.compare_again(name)
 
     def add_speedup(self, name: str, result: Result) -> None:
         one, found = self.series[name], self.ratios[name]
-        found["checked"] = self.is_checked(name, self.phase)
+        found["checked"] = self.rules.is_checked(name)
         result.metrics = {**result.metrics, **found}
         low, high = found.get("speedup_low", 0), found.get("speedup_high", math.inf)
         told = "{}x [{}, {}]".format(*map(format_ratio, (found["speedup"], low, high)))
@@ -104,6 +91,7 @@ class Findings:
             result.summary += ", on a slowed core"
         if found["interval_over"] == "rounds":
             result.summary += f", from only {len(result.samples)} rounds"
+        result.covered.demands += [GATE] if one.min_speedup else []
         if (least := one.min_speedup) and high < least:
             result.mark(Status.FAIL, f"the speed-up {told} is below min_speedup {least}")
         elif least and low <= least:
@@ -112,22 +100,24 @@ class Findings:
 
     def judge_speed(self, name: str, result: Result) -> None:
         baseline, *others = self.contest.names
-        statuses = self.statuses(name, self.phase)
+        one = self.series[name]
+        has_baseline = baseline in self.series and baseline not in self.doubts
+        objection = self.rules.objection(name, has_baseline and name not in self.ratios)
+        # Work that is known to be wrong has no gate to decide.
+        is_wrong = self.contest.account.wrong_in(*self.rules.key_of(name))
+        result.gate = bool(one.min_speedup and (self.is_alone or name != baseline) and not is_wrong)
         if name in self.doubts:
-            result.mark(*self.doubts[name])
+            result.mark(Status.INCONCLUSIVE, self.doubts[name])
         elif name == baseline:
             result.summary += ", baseline" if others else ""
-            if self.series[name].min_speedup and self.is_alone:
+            if one.min_speedup and self.is_alone:
                 result.mark(Status.INCONCLUSIVE, f"min_speedup is not judged; {NEEDS_A_RIVAL}")
-        elif place := first_failed(statuses):
-            doubt = f"no speed-up is given: {place} did not hold"
-            result.mark(Status.INCONCLUSIVE, doubt)
-        elif baseline not in self.series or baseline in self.doubts:
+        elif objection:
+            result.mark(*objection)
+        elif not has_baseline:
             result.summary += ", no baseline to compare with"
-            if self.series[name].min_speedup:
+            if one.min_speedup:
                 result.mark(Status.INCONCLUSIVE, "min_speedup needs the baseline's time")
-        elif name not in self.ratios:
-            result.mark(Status.INCONCLUSIVE, BUSY)
         else:
             self.add_speedup(name, result)
 
@@ -150,7 +140,9 @@ class Findings:
         elif found["disturbed"]:
             result.summary += f" (alone {format_seconds(one.solo)})"
         self.judge_speed(name, result)
+        result.covered.phases, result.covered.trials = [self.phase], len(one.rebuilds)
         self.describe(name, result)
+        self.rules.describe(name, result)
 
     def results(self, check: Check) -> Iterator[Result]:
         for name in self.series:

@@ -32,13 +32,11 @@ def remembers_inputs(runner: BlockRunner) -> bool:
     return True
 
 
-def look_for_memory(runners: dict[str, BlockRunner]) -> None:
-    """If any remembers its inputs, all get new ones for each call."""
-    for runner in runners.values():
-        with contextlib.suppress(*FAILURES):  # What its work raises, it keeps.
-            # A replayed graph does the same work whatever the values.
-            runner.remembers = "cuda_graph" not in runner.settings and remembers_inputs(runner)
-    if any(runner.remembers for runner in runners.values()):
-        for runner in runners.values():
-            runner.is_fresh = runner.one_by_one = True
-            runner.settings["inputs"] = "fresh"
+def look_for_memory(runner: BlockRunner) -> None:
+    with contextlib.suppress(*FAILURES):  # What its work raises, it keeps.
+        # A replayed graph does the same work whatever the values.
+        runner.remembers = "cuda_graph" not in runner.settings and remembers_inputs(runner)
+    if not runner.has_drawn_inputs:  # Those are not the spec's, and the work may refuse them.
+        runner.error = None
+        with contextlib.suppress(*FAILURES):
+            runner.take_inputs(runner.prepared.draw)

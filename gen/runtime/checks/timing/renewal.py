@@ -3,9 +3,10 @@
 import torch
 from torch.utils._pytree import tree_leaves
 
+from ...core.draw import Draw, is_same_tree
 from ...core.prepared import Prepared
 from ...core.scope import Scope
-from ...values.kinds import identical, is_plain
+from ...values.kinds import is_plain
 
 
 def renewable(arguments: Scope) -> Scope:
@@ -17,28 +18,17 @@ def renewable(arguments: Scope) -> Scope:
     }
 
 
-def form_of_leaves(value: object) -> list[object]:
-    return [getattr(leaf, "shape", None) for leaf in tree_leaves(value)]
-
-
-def renew_inputs(prepared: Prepared, offset: int) -> bool:
-    """Whether any could be drawn anew. What comes from weights or `let` alone stays."""
+def renew_inputs(prepared: Prepared, draw: Draw, names: set[str]) -> bool:
+    """Takes these of the draw's inputs, and tells whether the call then gets any new value."""
     old, old_scope, first = prepared.inputs, dict(prepared.scope), prepared.draw
-    if prepared.trains or not first.inputs or not (known := renewable(old.arguments)):
-        return False
-    draw = first.reseeded(offset)
-    drawn = renewable(draw.inputs)
-    # Other shapes or scalars would be other work, and could make a backend build again.
-    if any(form_of_leaves(v) != form_of_leaves(first.inputs[k]) for k, v in drawn.items()):
-        return False
-    draw.inputs, trainable = first.inputs | drawn, prepared.trainable
+    trainable = prepared.trainable
     prepared.load(draw)
     prepared.draw, new = first, prepared.inputs.arguments
 
     def is_new(name: str) -> bool:
-        if name not in known or name not in old.added:
-            return name in known and name in drawn
-        return not all(map(identical, tree_leaves(known[name]), tree_leaves(new[name])))
+        if name not in old.added:
+            return name in names
+        return name in renewable(old.arguments) and not is_same_tree(old.arguments[name], new[name])
 
     kept = {name: value for name, value in old.arguments.items() if not is_new(name)}
     new |= kept
@@ -47,4 +37,4 @@ def renew_inputs(prepared: Prepared, offset: int) -> bool:
     prepared.trainable += [tensor for tensor in trainable if id(tensor) in used]
     prepared.inputs.overwritten += [pair for pair in old.overwritten if id(pair[0]) in used]
     prepared.bind_arguments()
-    return len(kept) < len(new)
+    return len(kept) < len(new) or not names.isdisjoint(prepared.variant.arguments())

@@ -123,6 +123,7 @@ BACKWARD = {
 
 
 @pytest.mark.parametrize("model", [*FORWARD, *BACKWARD])
+@pytest.mark.sampled
 def test_it_names_each_place_that_makes_an_error_and_no_other(run, model):
     found = run(BLOCKS % (str(model in BACKWARD).lower(), f'"{model}"'))
     assert wheres(found, "mine") == (FORWARD | BACKWARD)[model]
@@ -137,6 +138,7 @@ def test_it_tells_the_argument_that_differs(run):
     assert errors["0.down"] == 0 < errors["1.norm"] and errors["4.down"] > 0
 
 
+@pytest.mark.slow
 def test_a_cut_backward_is_never_put_down_to_another_layer(run):
     found = run(BLOCKS % ("true", '"put(model, _2_act=Call(lambda x: F.gelu(x).detach()))"'))
     assert found.status("mine", PART) == "inconclusive" or wheres(found, "mine")[0] in (
@@ -222,6 +224,7 @@ variants:
         ("plain(q, k, v)", "in_pieces(q, k, v)", "out.sub_(0.01)"),
     ],
 )
+@pytest.mark.sampled
 def test_plain_functions_are_aligned_by_their_values(run, first, mine, line):
     found = run(ATTENTION % (first, mine))
     assert (found.status("mine", PART), found.metric("mine", PART, "line")) == ("pass", line)
@@ -269,6 +272,7 @@ checks: {equivalence: , explain: }
         ("loss: output.square().sum()", "sum"),
     ],
 )
+@pytest.mark.sampled
 def test_training_steps(run, change, told):
     found = run(TRAINING % change)
     assert found.status("mine", PART) == "pass"

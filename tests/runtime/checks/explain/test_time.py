@@ -54,6 +54,7 @@ variants:
 """
 
 
+@pytest.mark.slow
 def test_it_names_the_module_and_the_calls_that_it_has_more_of(run):
     found = run(SPEC % ("forward", "", 'model: "put(model, Copies())"')).one("mine", PART)
     first = found["metrics"]["places"][0]
@@ -68,22 +69,26 @@ def test_a_gain_is_explained_too_and_python_is_a_cause(run):
     assert "Python overhead" in found["metrics"]["places"][0]["told"]
 
 
+@pytest.mark.slow
 def test_python_that_is_costly_to_watch(run):
     found = run(SPEC % ("forward", "", 'model: "put(model, Counts())"')).one("mine", PART)
     assert found["metrics"]["where"] == "3" and "n * n" in found["metrics"]["line"]
 
 
+@pytest.mark.slow
 def test_such_python_outside_the_modules(run):
     mine = 'call: "model(x) if sum(n * n for n in range(30000)) else x"'
     found = run(SPEC % ("forward", "", mine)).one("mine", PART)
     assert found["metrics"]["where"] == "" and "n * n" in found["metrics"]["line"]
 
 
+@pytest.mark.slow
 def test_the_backward_has_places(run):
     found = run(SPEC % ("backward", "", 'model: "put(model, Later())"')).one("mine", PART)
     assert found["metrics"]["where"] == "3" and found["metrics"]["places"][0]["backward"]
 
 
+@pytest.mark.slow
 def test_a_function_is_aligned_with_modules_by_its_values(run):
     found = run(SPEC % ("forward", "", 'call: "by_hand(model, x)"')).one("mine", PART)
     first = found["metrics"]["places"][0]

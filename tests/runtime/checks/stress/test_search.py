@@ -29,6 +29,7 @@ checks: {{stress: {{{options}}}}}
 """
 
 
+@pytest.mark.slow
 def test_a_size_is_shrunk_to_its_border_and_denies_the_speed_up(run):
     done = run(TAIL, *QUICK)
     assert done.status("blocks") == done.status("blocks", "stress/values") == "pass"
@@ -38,6 +39,7 @@ def test_a_size_is_shrunk_to_its_border_and_denies_the_speed_up(run):
     assert "| stress | values " in done.printed and done.code == 1
 
 
+@pytest.mark.slow
 def test_a_rerun_finds_the_same_and_the_flags_replay_it(run):
     first, second = (run(TAIL, "--check", "stress").one("blocks", "stress/sizes") for _ in "12")
     assert first == second
@@ -50,6 +52,7 @@ def test_a_rerun_finds_the_same_and_the_flags_replay_it(run):
 @pytest.mark.parametrize(
     "text", ["", "size", "values x:bent", "values x:scaled", "sizes depth=3", "values y:zeroed"]
 )
+@pytest.mark.sampled
 def test_a_mistyped_replay_never_passes(run, text):
     done = run(TAIL, "--check", "stress", "--replay", text)
     assert done.code in (1, 2) and "replay" in done.printed
@@ -71,9 +74,15 @@ def test_a_probe_survives_its_text():
         ("sizes", "x.amax(1)", "F.pad(x, (0, -n % 16), value=-9).amax(1)", "x shifted by -"),
         ("sizes", "x.sum(1)", "x.sum(1).squeeze()", "rows=1 (passes at 4)"),
         ("layouts", "x.flatten()", "x.view(-1)", "x transposed in memory"),
-        ("layouts", "x + 1", "x.as_strided(x.shape, x.stride(), 0) + 1", "x at an offset"),
+        (
+            "layouts",
+            "x + 1",
+            "x.as_strided(x.shape, x.stride(), 0) + 1",
+            "x in the second half of its storage",
+        ),
     ],
 )
+@pytest.mark.sampled
 def test_it_says_what_breaks_a_variant(run, part, baseline, variant, told):
     assert told in run(pair(baseline, variant, f"parts: [{part}]")).reason("b", f"stress/{part}")
 
@@ -88,12 +97,14 @@ def test_it_says_what_breaks_a_variant(run, part, baseline, variant, told):
         ("x.amax(1)", "x.max(1).values"),
     ],
 )
+@pytest.mark.sampled
 def test_rounding_and_kinks_are_no_findings(run, baseline, variant, dtype):
     spec = pair(baseline, variant, "parts: [values], trials: 40", f"dtype: {dtype}")
     done = run(spec.replace("{stress", "{equivalence: {gradients: true}, stress"))
     assert done.status("b", "stress/values") == "pass"
 
 
+@pytest.mark.slow
 def test_the_specs_limits_hold(run):
     done = run(
         """
@@ -121,6 +132,7 @@ def test_the_specs_limits_hold(run):
     assert done.code == 0 and len(done.results) == 4
 
 
+@pytest.mark.slow
 def test_sizes_stay_near_the_cases_own_unless_vary_says_otherwise(run):
     spec = pair(
         "x.sum()",
@@ -139,6 +151,7 @@ def test_vary_takes_any_param(run):
     assert "word=a b" in done.reason("b", "stress/sizes")
 
 
+@pytest.mark.slow
 def test_expressions_are_varied_only_if_listed(run):
     def status(options):
         spec = pair("xs[0]", "xs[0].clamp(-50, 50)", options, inputs="{xs: '[torch.randn(n), 3]'}")
@@ -198,6 +211,7 @@ KEEPING = """code: |
         ("x * 2 + (count(x) > 3)", "on the same values"),
     ],
 )
+@pytest.mark.sampled
 def test_calls(run, variant, told):
     assert told in run(pair("x * 2", variant, "parts: [calls]", KEEPING)).reason(
         "b", "stress/calls"
@@ -211,6 +225,7 @@ def test_a_failure_that_does_not_recur_is_no_pass(run):
     assert done.status("b", "stress/values") == "inconclusive"
 
 
+@pytest.mark.slow
 def test_changed_inputs_and_state_are_compared(run):
     done = run("""
         mode: train
@@ -225,6 +240,7 @@ def test_changed_inputs_and_state_are_compared(run):
     assert [r["metrics"]["compared"] for r in done.results] == ["inputs", "state"]
 
 
+@pytest.mark.slow
 def test_training_steps(run):
     done = run("""
         params: {n: 8}
@@ -260,6 +276,7 @@ def test_a_variant_that_is_wrong_anyway_is_told_once(run):
 
 
 @pytest.mark.parametrize("backend", ["trace", "export"])
+@pytest.mark.slow
 def test_a_backend_is_built_for_few_sizes(run, backend):
     done = run(
         f"""
@@ -281,12 +298,55 @@ def test_the_largest_index_meets_the_largest_table(run):
     assert "n=257 (passes at 256)" in done.reason("b", "stress/sizes")
 
 
+@pytest.mark.slow
 def test_a_search_that_the_budget_ended_says_so(run):
     done = run(pair("x", "x + 0", "parts: [values], trials: 1000000, budget: 1"))
-    assert done.metric("b", "stress/values", "cut_short") and ", cut short |" in done.printed
+    assert done.metric("b", "stress/values", "cut_short") and done.code == 3
+    assert "of 1000000 trials" in done.reason("b", "stress/values")
+    assert done.printed.splitlines()[-1].startswith("NOT PROVEN (nothing passed stress, b stress")
 
 
+@pytest.mark.slow
 def test_a_near_tie_that_16_bits_break_otherwise_is_no_finding(run):
     sides = "F.scaled_dot_product_attention(q, k, v)", "(q @ k.t() / 4).softmax(1) @ v"
     inputs = "{q: [8, 16], k: [64, 16], v: [64, 16]}"
     assert run(pair(*sides, "parts: [values]", "dtype: bfloat16", inputs)).code == 0
+
+
+@pytest.mark.slow
+def test_a_fault_on_every_sixteenth_call_is_found(run):
+    variant = "x + (CALLS.append(0) or len(CALLS) % 16 == 0)"
+    assert run(pair("x", variant, "parts: [calls]", KEEPING)).code == 1
+
+
+def test_a_fault_that_needs_a_size_and_a_scalar_to_change_together_is_found(run):
+    done = run("""
+        params: {rows: 4, scale: 2.0}
+        code: |
+          LAST = []
+          def scaled(x, scale):
+              is_stale = LAST and LAST[0] != len(x) and LAST[1] != scale
+              result, LAST[:] = x * (LAST[1] if is_stale else scale), (len(x), scale)
+              return result
+        inputs: {x: [rows, 8]}
+        variants: {a: {call: x * scale}, b: {call: "scaled(x, scale)"}}
+        checks: {stress: {parts: [calls]}}
+        """)
+    assert done.status("b", "stress/calls") == "fail"
+
+
+@pytest.mark.parametrize(
+    ("variant", "part", "status"),
+    [
+        ("x.bfloat16().float().softmax(1)", "values", "pass"),
+        ("x.exp() / x.exp().sum(1, True)", "values", "fail"),
+        ("x[:, : max(8, n // 8 * 8)].softmax(1)", "sizes", "fail"),
+        ("x.view(-1).view_as(x).softmax(1)", "layouts", "fail"),
+    ],
+)
+@pytest.mark.sampled
+def test_a_lossy_variant_may_lose_precision_and_nothing_else(run, variant, part, status):
+    spec = pair("x.softmax(1)", variant, f"parts: [{part}], trials: 12")
+    done = run(spec.replace("b: {", "b: {lossy: true, "))
+    assert done.status("b", f"stress/{part}") == status
+    assert not done.printed.splitlines()[-1].startswith("OK")

@@ -1,0 +1,41 @@
+"""What even a lossy variant must keep: a NaN or a wrong shape is no loss of precision."""
+
+import torch
+
+from ...core.results import Coverage, Status
+from ...values.trees import Leaves
+from .comparison import Verdict, as_tensors
+from .elements import Elements
+from .observation import Observation
+from .pairing import is_replaced
+from .tolerance import Rule
+
+
+def problem_in_form(expected: object, actual: object, rule: Rule) -> str | None:
+    expected, actual = as_tensors(expected, actual, rule)
+    if not isinstance(expected, torch.Tensor):
+        return None
+    if not isinstance(actual, torch.Tensor) or actual.shape != expected.shape:
+        found = f"shape {tuple(actual.shape)}" if torch.is_tensor(actual) else "no tensor"
+        return f"{found} for {rule.against}'s shape {tuple(expected.shape)}"
+    pair = Elements(expected, actual)
+    lost = ((b.isfinite() & ~v.isfinite()).byte() for b, v in pair.chunks(finite=False))
+    told = pair.describe(lost, rule.against)
+    return told and f"in NaN or infinity, {told}"
+
+
+def form_verdict(part: str, first: Observation, seen: Observation, rule: Rule) -> Verdict | None:
+    problems: Leaves = {}
+    if part == "output":
+        for path, expected in first.values[part].items():
+            problems[path] = problem_in_form(expected, seen.values[part].get(path), rule)
+    elif part == "inputs":
+        for path in sorted(first.changed[part] ^ seen.changed[part]):
+            who = "it" if path in seen.changed[part] else rule.against
+            if not is_replaced(path, first, seen):
+                problems[path] = f"{who} alone changes this input"
+    verdict = Verdict(covered=Coverage(list(problems), trials=1))
+    verdict.wrong = [path for path in problems if problems[path]]
+    for path in verdict.wrong[:1]:
+        verdict.mark(Status.FAIL, f"{path}: {problems[path]}").metrics["path"] = path
+    return verdict if problems else None

@@ -1,0 +1,23 @@
+"""The lines that end a run. Needs no torch."""
+
+import shlex
+
+from ..core.account import Account, Conclusion
+from ..core.results import Record, Status
+from .report import print_prose
+
+
+def hint_for(record: Record, spec: str) -> str | None:
+    """The command that tells where a difference is made. `spec` is the path, if it is known."""
+    is_difference = record["status"] == Status.FAIL and "path" in record["metrics"]
+    if not (spec and is_difference) or "against" in record or "compared" in record["metrics"]:
+        return None
+    command = shlex.join(["specgen", "explain", spec, "--variant", record["variant"]])
+    return f"to find where the difference is made: {command}"
+
+
+def print_ending(account: Account, conclusion: Conclusion, hint: str | None) -> None:
+    print()
+    for note in account.notes():
+        print_prose(note)
+    print(*filter(None, [hint, conclusion.line]), sep="\n", flush=True)
