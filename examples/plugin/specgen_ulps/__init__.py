@@ -1,0 +1,1 @@
+"""A check and a backend for specgen."""
