@@ -1,0 +1,90 @@
+"""What the last line and the exit code say when something was asked for and not proven."""
+
+import pytest
+
+import specgen
+from support import QUICK
+
+PAIR = "inputs: {x: [8]}\nvariants: {a: {call: x * 2}, b: {call: x + x}%s}\n"
+ABSENT = ", c: {imports: [import nowhere], call: x}"
+LONE = "inputs: {x: [8]}\ncall: x * 2\n"
+
+
+@pytest.mark.parametrize(
+    ("spec", "code", "line"),
+    [
+        (PAIR % "" + "checks: {equivalence: }", 0, "OK: 1 pass"),
+        (LONE + "checks: {equivalence: }", 0, "OK: 1 pass"),
+        (PAIR % "" + "checks: {timing: {repeats: 3}}", 0, "OK: 2 pass (unchecked: b)"),
+        (PAIR % ", c: {call: x}" + "checks: {equivalence: }", 1, "FAILED: 1 pass, 1 fail (c equi"),
+        (PAIR % ABSENT + "checks: {equivalence: }", 0, "NOT PROVEN (c did not run)"),
+        (PAIR % "" + "checks: {quality: }", 0, "NOT PROVEN (b is unchecked)"),
+        (PAIR % "" + "checks: {explain: }", 3, "NOT PROVEN (nothing passed explain"),
+        (LONE + "checks: {quality: }", 3, "NOT PROVEN (nothing passed quality"),
+        (LONE + "checks: {stress: }", 3, "NOT PROVEN (nothing passed stress"),
+        (LONE + "checks: {timing: {repeats: 3, min_speedup: 2}}", 3, "NOT PROVEN ("),
+        (
+            PAIR % "" + "checks: {stress: {parts: [layouts, weights], trials: 2}}",
+            3,
+            "NOT PROVEN (nothing passed stress/weights)",
+        ),
+        (
+            PAIR.replace("x * 2", "x.argsort()").replace("x + x", "(x + 0).argsort()") % ""
+            + "checks: {equivalence: {gradients: true}}",
+            3,
+            "NOT PROVEN (nothing passed equivalence/gradients",
+        ),
+    ],
+)
+def test_the_script_and_its_result_file_end_alike(run, spec, code, line):
+    done = run(spec, *QUICK)
+    last = done.printed.splitlines()[-1]
+    assert done.code == code and last.startswith(line)
+    loaded = specgen.load("results.json")
+    assert (loaded.exit_code, loaded.conclusion, loaded.ok) == (code, last, line.startswith("OK"))
+
+
+def test_strict_fails_what_is_not_proven(run):
+    assert run(PAIR % ABSENT + "checks: {equivalence: }", "--strict").code == 1
+    assert run(PAIR % "" + "checks: {quality: }", "--strict").code == 3
+
+
+def test_a_result_tells_what_it_covered(run):
+    done = run("""
+        inputs: {x: [4, 8]}
+        model: nn.Linear(8, 2)
+        variants: {a: , b: {call: model(x + 0)}}
+        checks: {equivalence: {gradients: true, trials: 3}}
+        """)
+    covered = done.one("b", "equivalence/gradients")["covered"]
+    assert sorted(covered["tensors"]) == ["bias", "input x", "weight"]
+    assert (covered["trials"], covered["phases"]) == (3, ["backward"])
+
+
+@pytest.mark.parametrize("columns", [80, 100, 120])
+@pytest.mark.slow
+def test_all_that_is_printed_fits_the_terminal(run, monkeypatch, columns):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    checks = "checks: {equivalence: , quality: , timing: , latency: {requests: 30}}"
+    done = run(PAIR % ", c: {call: x}" + checks, *QUICK)
+    assert max(map(len, done.printed.splitlines()[:-1])) <= columns
+
+
+def test_an_error_and_an_explanation_name_the_line_of_the_spec(run):
+    done = run("""
+        # A comment, which the script lacks.
+        code: |
+          def wrong(x):
+              y = x.exp()
+
+              return y * 3
+        inputs: {x: [8]}
+        variants:
+          plain: {call: x.exp() * 2}
+          wrong: {call: wrong(x)}
+          raises:
+            call: x.nothing
+        checks: {equivalence: , explain: }
+        """)
+    assert "spec.yaml:12" in done.reason("raises")
+    assert "spec.yaml:6" in done.printed
