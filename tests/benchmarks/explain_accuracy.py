@@ -205,17 +205,17 @@ from specgen.runtime.checks.footprint import resident_now
 from explain_accuracy import Equivalence, Explain, answer_of, lineup_for, replace_forward
 model = nn.Sequential(*[nn.Sequential(nn.Linear(64, 64), nn.LayerNorm(64)) for _ in range(%d)])
 plant = lambda model: replace_forward(model, "3.0", lambda y: y.clamp(max=1)) or model
-lineup = lineup_for(model, torch.randn(16384, 64), lambda model, x: model(x), plant, [Equivalence()])
+lineup = lineup_for(model, torch.randn(%d, 64), lambda model, x: model(x), plant, [Equivalence()])
 list(lineup.results(lineup.scenario.checks[0]))
 print(answer_of(lineup, "difference")["where"], resident_now("VmHWM") >> 20)
 """
 
 
 def memory_by_depth():
-    for depth in (8, 64):
-        command, here = [sys.executable, "-c", DEEP % depth], Path(__file__).parent
+    for depth, rows in ((8, 16384), (64, 16384), (12, 32), (480, 32)):
+        command, here = [sys.executable, "-c", DEEP % (depth, rows)], Path(__file__).parent
         where, peak = subprocess.check_output(command, cwd=here, text=True).split()
-        print(f"{depth} blocks, with {depth * 8} MiB of activations: {where}, peak {peak} MiB")
+        print(f"{depth} blocks, with {depth * rows / 2048:.3g} MiB of activations: {where}, peak {peak} MiB")
 
 
 def main(out, only=None, count=20, seed=0):

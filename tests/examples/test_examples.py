@@ -133,6 +133,12 @@ def test_the_stress_page_shows_what_its_spec_finds(run):
     assert replays.findall(run(spec).printed) == replays.findall(shown) != []
 
 
+def test_the_page_on_ok_shows_what_its_spec_prints(run):
+    page = (ROOT / "docs/proof.md").read_text("utf-8")
+    spec, shown = re.search(r"```yaml\n(.*?)```\n\n```console\n.*?\n(.*?)```", page, re.S).groups()
+    assert shown in run(spec).printed
+
+
 def test_the_readme_shows_what_explain_finds(specgen, capfd):
     readme = (ROOT / "README.md").read_text("utf-8")
     for text, name in re.findall(r"```\w+\n(# (\S+\.(?:yaml|py))\n.*?)```", readme, re.S):
