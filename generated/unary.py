@@ -1693,6 +1693,7 @@ class TouchWatch(TorchFunctionMode):
         return (
             id(tensor) not in self.known
             and bool(tensor.numel())
+            and not tensor.is_meta
             and kind_of(tensor).home(tensor) not in self.given
         )
 
@@ -1794,6 +1795,7 @@ class Surroundings:
     """What all variants of a run have found outside."""
 
     are_borrowed: bool = False  # From a caller, who gets them back as they were.
+    are_paired: bool = True  # With the baseline's, unless each variant is held against itself.
     used: dict[Outside, None] = field(default_factory=dict)  # Since they were last put back.
     scratch: dict[int, Touched] = field(default_factory=dict)
     # The variants, each with whether it had a backward, that reach nothing in this case.
@@ -2865,6 +2867,7 @@ class Discovery:
     matched: set[bool] = field(default_factory=set)
     written: list[Touched] = field(default_factory=list)  # Neither weights nor state.
     first_call: tuple[Draw, object] | None = None  # With its output.
+    untold: BaseException | None = None  # What the watched call alone raised.
     seconds: float = 0
 
     def note_use(self, prepared: Prepared) -> None:
@@ -2902,6 +2905,14 @@ class Discovery:
                 self.written.append(one)
                 scratch[id(one.holder)] = one
 
+    def recurs(self, prepared: Prepared, draw: Draw) -> bool:
+        """A failure that does is the watch's, or the run that follows will tell it."""
+        try:
+            call_watched(prepared, draw, TouchWatch(False))
+        except FAILURES:
+            return prepared.device.type not in draw.supervisor.lost
+        return False
+
     def look(self, prepared: Prepared, draw: Draw, backward: bool) -> None:
         weights, key = prepared.weights, (prepared.name, backward)
         if backward in self.watched or key in self.surroundings.self_contained:
@@ -2909,7 +2920,7 @@ class Discovery:
         self.watched.add(backward)
         self.reset(prepared)
         prepared.with_backward, watch = backward, TouchWatch(bool(prepared.settings.widen))
-        with contextlib.suppress(*FAILURES):  # The run that follows will tell it.
+        try:
             output, seconds = call_watched(prepared, draw, watch)
             if not watch.touched:
                 self.surroundings.self_contained.add(key)
@@ -2918,6 +2929,8 @@ class Discovery:
                 is_plain = prepared.backend.name == "eager" and not (prepared.trains or draw.shake)
                 if is_plain and prepared.is_compared:
                     self.first_call = draw, Copier().tree(output)
+        except FAILURES as error:
+            self.untold = None if self.recurs(prepared, draw) else error
         self.note_use(prepared)
         if not watch.widens:
             self.sort(prepared, draw, watch.touched)
@@ -2932,7 +2945,7 @@ class Discovery:
         """Once it has been watched too. Its own results tell if it cannot be."""
         baseline = None
         with contextlib.suppress(*FAILURES):
-            if prepared.baseline and prepared.is_compared:
+            if prepared.baseline and prepared.is_compared and self.surroundings.are_paired:
                 (found := prepared.baseline()).discovery.look(found, draw, prepared.with_backward)
                 baseline = found
         prepared.announce()
@@ -2952,6 +2965,9 @@ class Discovery:
         if prepared.is_compared or prepared.with_backward or self.surroundings.are_borrowed:
             self.look(prepared, draw, prepared.with_backward)
         self.reset(prepared)
+        if error := self.untold:
+            self.untold = None
+            raise error
         for one in self.written if baseline else ():
             if baseline and id(one.holder) in baseline.weights.outside.constants:
                 one.put_back()

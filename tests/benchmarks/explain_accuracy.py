@@ -215,7 +215,9 @@ def memory_by_depth():
     for depth, rows in ((8, 16384), (64, 16384), (12, 32), (480, 32)):
         command, here = [sys.executable, "-c", DEEP % (depth, rows)], Path(__file__).parent
         where, peak = subprocess.check_output(command, cwd=here, text=True).split()
-        print(f"{depth} blocks, with {depth * rows / 2048:.3g} MiB of activations: {where}, peak {peak} MiB")
+        print(
+            f"{depth} blocks, with {depth * rows / 2048:.3g} MiB of activations: {where}, peak {peak} MiB"
+        )
 
 
 def main(out, only=None, count=20, seed=0):

@@ -37,6 +37,7 @@ class Leader:
 
     def open_case(self, lineup: Lineup) -> list[VariantAcross]:
         self.store.clear()
+        lineup.session.surroundings.are_paired = False
         for peer in self.peers.values():
             peer.unit = lineup.case.number, lineup.case.values, lineup.case.device
             peer.start()

@@ -68,7 +68,7 @@ def describe_code(session: Session) -> Scope:
 
 class Service:
     def __init__(self, session: Session) -> None:
-        self.session = session
+        self.session, session.surroundings.are_paired = session, False
         self.lineup: Lineup
         self.timing = session.scenario.find(Timing) or Timing()
         self.unit: tuple[int, str] | None = None

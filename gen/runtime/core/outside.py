@@ -54,6 +54,7 @@ class Surroundings:
     """What all variants of a run have found outside."""
 
     are_borrowed: bool = False  # From a caller, who gets them back as they were.
+    are_paired: bool = True  # With the baseline's, unless each variant is held against itself.
     used: dict[Outside, None] = field(default_factory=dict)  # Since they were last put back.
     scratch: dict[int, Touched] = field(default_factory=dict)
     # The variants, each with whether it had a backward, that reach nothing in this case.

@@ -100,6 +100,7 @@ class TouchWatch(TorchFunctionMode):
         return (
             id(tensor) not in self.known
             and bool(tensor.numel())
+            and not tensor.is_meta
             and kind_of(tensor).home(tensor) not in self.given
         )
 

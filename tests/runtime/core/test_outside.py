@@ -142,3 +142,14 @@ def test_tied_weights_and_wrappers_need_no_map(run, wrapped):
         checks: {{equivalence: {{gradients: true}}}}
         """)
     assert done.code == 0 and done.status("mine", "equivalence/gradients") == "pass"
+
+
+@pytest.mark.parametrize("first", ["x.nothing", "x + 1"])
+def test_the_watched_call_does_not_use_up_a_fault_of_the_first_call(run, first):
+    done = run(f"""
+        code: CALLS = []
+        inputs: {{x: [8]}}
+        variants: {{a: {{call: x}}, b: {{call: "x if CALLS.append(0) or CALLS[1:] else {first}"}}}}
+        checks: {{equivalence: }}
+        """)
+    assert done.code == 1
