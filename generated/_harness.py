@@ -873,6 +873,49 @@ class Settings:
         return set(filter(None, map(dtype_of, (self.dtype, self.autocast, self.half))))
 
 
+# ---- A variant's patches to model code. They hold for it alone, or it would be held against itself.
+PATCHES = "patches"  # Among a variant's switches.
+Attributes = dict[tuple[object, str], object]  # By their holder and name.
+ABSENT = object()
+
+
+def model_code() -> dict[object, Scope]:
+    """The namespaces of torch, of every class of module, and of the files that define those."""
+    classes, waiting = set[type](), list[type]([torch.nn.Module])
+    while waiting:
+        classes.add(kind := waiting.pop())
+        waiting += set(kind.__subclasses__()) - classes
+    files = filter(None, (sys.modules.get(kind.__module__) for kind in classes))
+    return {holder: dict(vars(holder)) for holder in {*classes, *files, torch, torch.nn.functional}}
+
+
+def replace_attributes(wanted: Attributes) -> Attributes:
+    """Gives what they were."""
+    before = {(holder, name): vars(holder).get(name, ABSENT) for holder, name in wanted}
+    for (holder, name), value in wanted.items():
+        delattr(holder, name) if value is ABSENT else setattr(holder, name, value)
+    return before
+
+
+@contextlib.contextmanager
+def noting_patches(own: Scope) -> Iterator[None]:
+    """Moves those that are made inside into `own`."""
+    before = model_code()
+    try:
+        yield
+    finally:
+        undone: Attributes = {}
+        for holder, old in before.items():
+            for name, value in vars(holder).items():
+                was = old.get(name, ABSENT)
+                # Dynamo patches Module.__init__ for itself, once.
+                if value is not was and callable(value) and not name.startswith("__"):
+                    is_inherited = isinstance(holder, type) and name in dir(holder.__base__)
+                    undone |= {(holder, name): was} if callable(was) or is_inherited else {}
+        if undone:
+            own[PATCHES] = own.get(PATCHES, {}) | replace_attributes(undone)
+
+
 # ---- torch's global switches. What a variant's code does to them holds for that variant alone.
 Switch = tuple[Callable[[], Any], Callable[[Any], object]]  # How to read it, and to set it.
 BACKEND_FLAGS = (
@@ -937,9 +980,11 @@ def own_switches(own: Scope) -> Iterator[None]:
     if own:
         set_switches(own)
         inside = read_switches()
+    unpatched = replace_attributes(own.get(PATCHES, {}))
     try:
         yield
     finally:
+        replace_attributes(unpatched)
         if (now := read_switches()) != inside:
             own |= {name: value for name, value in now.items() if value != inside[name]}
         if now != outside:
@@ -3105,6 +3150,10 @@ class AccountEntry(NamedTuple):
         )
 
     @property
+    def is_objection(self) -> bool:
+        return self.status not in (Status.PASS, Status.SKIPPED)
+
+    @property
     def is_wrong(self) -> bool:
         return self.status.is_failure or self.status == Status.XFAIL
 
@@ -3158,14 +3207,14 @@ class Account:
     def is_checked(self, variant: str, phase: str = "forward", environment: str = "") -> bool:
         proofs = self.proofs_for(variant, phase, environment)
         vouched = {one for entry in proofs if entry.vouches for one in entry.phases}
-        is_clean = all(entry.status in (Status.PASS, Status.SKIPPED) for entry in proofs)
+        is_clean = not any(entry.is_objection for entry in proofs)
         return is_clean and vouched >= {"forward", *({"backward"} & set(phase.split("_")))}
 
     def objection_to(self, variant: str) -> str | None:
         """Why it cannot be chosen."""
         own = [e for e in self.entries_of(variant) if e.role != Role.ADVICE]
         for entry in sorted(own, key=lambda entry: entry.status == Status.INCONCLUSIVE):
-            if entry.status not in (Status.PASS, Status.SKIPPED):
+            if entry.is_objection:
                 return f"{entry.place.partition('/')[0]} is {entry.status}"
         return None
 
@@ -3177,9 +3226,12 @@ class Account:
         found = dict.fromkeys(e[:3] for e in self.entries if e.status in statuses)
         return [self.named(venue, f"{variant} {place}") for venue, variant, place in found]
 
+    def met(self) -> set[tuple[Venue, str]]:
+        return {(entry.venue, name) for entry in self.entries for name in entry.met}
+
     def unmet(self) -> list[str]:
         """The requests that no result met, and the gates that were left undecided."""
-        met = {(entry.venue, name) for entry in self.entries for name in entry.met}
+        met = self.met()
         asked = dict.fromkeys((e.venue, name) for e in self.entries for name in e.asked)
         unmet = [request for request in asked if request not in met]
         # A check that nothing passed stands for its parts and assertions.
@@ -3192,7 +3244,8 @@ class Account:
         return told + [f"the gate of {self.named(e.venue, e.variant)} is undecided" for e in gates]
 
     def overlooked(self) -> Iterator[str]:
-        """The rivals that nothing vouched for, though a check was to compare them."""
+        """The rivals that nothing vouched for, or not in all that a check was to compare."""
+        met = self.met()  # By another variant, which hides that this one skipped it.
         compared = {entry.venue for entry in self.entries if entry.role == Role.PROOF}
         rivals: dict[tuple[Venue, str], list[AccountEntry]] = {}
         for entry in self.entries:
@@ -3202,10 +3255,14 @@ class Account:
             proofs = [entry for entry in own if entry.role == Role.PROOF]
             if {entry.status for entry in own} == {Status.SKIPPED}:
                 yield f"{self.named(venue, variant)} did not run"
-            elif venue in compared and not any(
-                e.vouches or e.status not in (Status.PASS, Status.SKIPPED) for e in proofs
+            elif any(e.is_unchecked and e.status == Status.PASS for e in proofs) or (
+                venue in compared and not any(e.vouches or e.is_objection for e in proofs)
             ):
                 yield f"{self.named(venue, variant)} is unchecked"
+            else:
+                run = {entry.place for entry in proofs if entry.status != Status.SKIPPED}
+                named = (e.place for e in proofs if (venue, e.place) in met and e.place not in run)
+                yield from (f"{self.named(venue, variant)} skipped {place}" for place in named)
 
     def doubts(self) -> list[str]:
         """All that stands between a run without failures and `OK`."""
@@ -3278,6 +3335,7 @@ class Declaration:
     covers: ClassVar[Sequence[Defect]] = ()  # What a proof finds.
     needs_same_weights: ClassVar[bool] = False  # Whether each parameter must get the baseline's.
     asserts_itself: ClassVar[bool] = False  # Whether it applies them, to each of its trials.
+    takes_all_items: ClassVar[bool] = False  # Whether it compares on each item of the data.
     is_matrix: ClassVar[bool] = False  # Whether it is printed as variants by parts.
     replays: ClassVar[bool] = False  # Whether it takes --replay.
     asserts: Demands | None = None
@@ -3429,7 +3487,7 @@ class Session:
             if not variant.load:
                 return {}
             seed_all(0)  # What its code draws is then the same in every process.
-            with own_switches(self.switches[name]):
+            with own_switches(self.switches[name]), noting_patches(self.switches[name]):
                 return variant.load()
 
         try:
@@ -4040,6 +4098,11 @@ class Choose(Check):
         result.summary += ", which cannot tell them apart" if chosen[1:] else ""
         if not all(k == lineup.baseline or lineup.account.is_checked(k) for k in chosen):
             result.summary += ", unchecked"
+        if result.variant != lineup.baseline:
+            result.metrics = {
+                **result.metrics,
+                "checked": lineup.account.is_checked(result.variant),
+            }
         result.details = [f"not {line}" for line in told]
         yield result
 
@@ -4996,6 +5059,195 @@ def decoys_of(output: object, path: str) -> Iterator[object]:
         yield copier.tree(output)
 
 
+# ---- The printed report: Markdown tables that also read well as plain text.
+SIZES = {"peak_bytes": "peak", "weight_bytes": "weights", "resident_bytes": "resident"}
+UNBROKEN = r"(?<=,) (?=[^[]*])|(?<=\d) (?=[mun]?s\b|[KMG]iB)"  # In an interval, before a unit.
+LOG_WIDTH = 100  # Where the output is no terminal, and COLUMNS is not set.
+NARROWEST = 12  # A column is wrapped to less only when no other can give way.
+LONGEST_WORD = 24  # That is never broken. A table of many columns may then be too wide.
+
+
+def format_seconds(seconds: float) -> str:
+    for unit, size in (("s", 1), ("ms", 1e-3), ("us", 1e-6)):
+        if seconds >= size * 0.9995:
+            return f"{seconds / size:.{3 if seconds < 999.5 else 6}g} {unit}"
+    return f"{seconds * 1e9:.3g} ns"
+
+
+def format_ratio(ratio: float) -> str:
+    if ratio < 0.1:
+        return f"{ratio:.3g}"
+    return f"{ratio:.{(ratio < 2) + (ratio < 20) + (ratio < 200)}f}"
+
+
+def format_bytes(size: int) -> str:
+    power = sum(size >= 1000 * 1024**step for step in range(4))
+    return f"{size / 1024**power:.3g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+
+
+def format_value(value: float) -> str:
+    """With enough digits to tell 0.99998 from 1."""
+    nines = next((n for n in range(7, 0, -1) if abs(1 - value) < 10**-n), 0)
+    return f"{value:.{nines + 3 - (nines > 0)}g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def format_pairs(values: Scope) -> str:
+    return " ".join(f"{name}={value}" for name, value in values.items())
+
+
+def subject_of(record: Record) -> str:
+    """The variant, and where environments are compared, which ones."""
+    subject, here = record["variant"], record.get("environment")
+    if here:
+        subject += f" in {here}"
+    if record.get("against", here) != here:
+        subject += f" against {record['against']}"
+    return subject
+
+
+def show_warning(shown: set[str], message: Warning | str, *origin: object) -> None:
+    """Once, and in one line, so that it does not bury the table."""
+    if (line := textwrap.shorten(str(message), 140, placeholder=" ...")) not in shown:
+        shown.add(line)
+        show_progress("")
+        print(f"warning: {line}", file=sys.stderr)
+
+
+def show_progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{text[:79]}", end="", file=sys.stderr, flush=True)
+
+
+class Progress:
+    """A count on a terminal's last line; in a log, a line now and then."""
+
+    LOG_SECONDS = 20
+
+    def __init__(self, title: str) -> None:
+        self.title, self.count, self.logged = title, 0, time.monotonic()
+
+    def advance(self) -> None:
+        self.count += 1
+        show_progress(text := f"{self.title} {self.count:,}")
+        if not sys.stderr.isatty() and time.monotonic() > self.logged + self.LOG_SECONDS:
+            print(text, file=sys.stderr, flush=True)
+            self.logged = time.monotonic()
+
+
+def matrix_cell(status: Status, metrics: Mapping[str, Any]) -> str:
+    """A pass tells how many of its trials counted."""
+    if status != Status.PASS or not metrics.keys() >= {"trials", "set_aside"}:
+        return str(status)
+    cell = f"{status} {metrics['trials'] - metrics['set_aside']}/{metrics['trials']}"
+    return f"{cell}, cut short" if metrics.get("cut_short") else cell
+
+
+def with_note(status: str, result: Result, notes: dict[str, int]) -> str:
+    remark = "\n".join(filter(None, [result.reason, *result.files, *result.details]))
+    return f"{status} [{notes.setdefault(remark, len(notes) + 1)}]" if remark else status
+
+
+def screen_width() -> int:
+    return shutil.get_terminal_size((LOG_WIDTH, 0)).columns
+
+
+def print_prose(text: str, is_always_wrapped: bool = False) -> None:
+    """In a log its lines stay whole, for grep. So does a command, which is there to be copied."""
+    is_wrapped = is_always_wrapped or sys.stdout.isatty() or "COLUMNS" in os.environ
+    for line in text.split("\n"):
+        if is_wrapped and not line.lstrip().startswith("replay: "):
+            line = textwrap.fill(
+                line, screen_width(), subsequent_indent="    ", break_on_hyphens=False
+            )
+        print(line, flush=True)
+
+
+def wrapped_cell(cell: str, width: int) -> list[str]:
+    """Between its phrases where that will do."""
+    lines: list[str] = []
+    for phrase in re.split("(?<=,) ", cell):
+        if lines and len(lines[-1]) + len(phrase) < width:
+            lines[-1] += f" {phrase}"
+        else:
+            lines += textwrap.wrap(phrase, width, break_on_hyphens=False)
+    return lines or [""]
+
+
+def fitted_widths(columns: list[tuple[str, ...]]) -> list[int]:
+    """The widest give way, and those of whole words only when no other can."""
+    widths = [max(map(len, column)) for column in columns]
+    words = [max(len(word) for cell in column for word in cell.split()) for column in columns]
+    room = screen_width() - 3 * len(columns) - 1
+    for floors in (
+        [max(NARROWEST, n) for n in words],
+        words,
+        [min(n, LONGEST_WORD) for n in words],
+    ):
+        while sum(widths) > room and (loose := [k for k, n in enumerate(widths) if n > floors[k]]):
+            widths[max(loose, key=widths.__getitem__)] -= 1
+    return widths
+
+
+def table_lines(rows: list[list[str]]) -> list[str]:
+    rows = [[" ".join(cell.replace("|", "\\|").split()) for cell in row] for row in rows]
+    rows = [[re.sub(UNBROKEN, "\0", cell) for cell in row] for row in rows]
+    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    cells = [
+        [wrapped_cell(cell, width) for cell in column]
+        for column, width in zip(columns, fitted_widths(columns), strict=True)
+    ]
+    widths = [max(len(line) for cell in column for line in cell) for column in cells]
+    head, *body = (
+        list(itertools.zip_longest(*row, fillvalue="")) for row in zip(*cells, strict=True)
+    )
+    lines = [*head, ["-" * width for width in widths], *itertools.chain(*body)]
+    joined = (" | ".join(map(str.ljust, line, widths)) for line in lines)
+    return ["| " + line.replace("\0", " ") + " |" for line in joined]
+
+
+def print_rows(rows: list[list[str]]) -> None:
+    print("", *table_lines(rows), sep="\n")
+
+
+def print_table(title: str, every: list[Result]) -> None:
+    show_progress("")
+    if not every:
+        return
+    results = [result for result in every if not result.matrix]
+    if {(r.status, r.reason) for r in every} == {(Status.SKIPPED, every[0].reason)}:
+        print_prose(f"\n{title}: all skipped, {every[0].reason}")
+        return
+    ran = [result.settings for result in results or every if result.settings]
+    common = dict(ran[0]) if ran else {}
+    common = {k: v for k, v in common.items() if all(other.get(k) == v for other in ran)}
+    print_prose(f"\n{title}" + (f" ({format_pairs(common)})" if common else ""))
+    rows = [["variant", "in", "check", "status", "result", "settings"]]
+    notes: dict[str, int] = {}
+    for result in results:
+        own = format_pairs({k: v for k, v in result.settings.items() if k not in common})
+        where = place_name(result.check, result.part)
+        status = with_note(str(result.status), result, notes)
+        rows.append([result.variant, result.environment, where, status, result.summary, own])
+    if results:
+        print_rows(rows)
+    for check in dict.fromkeys(result.check for result in every if result.matrix):
+        cells = {
+            (r.variant, r.part): with_note(matrix_cell(r.status, r.metrics), r, notes)
+            for r in every
+            if r.check == check
+        }
+        names, parts = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
+        body = [[name, *(cells.get((name, part), "") for part in parts)] for name in names]
+        print_rows([[check, *parts], *body])
+    for remark, number in notes.items():
+        print_prose(f"\n[{number}] {textwrap.indent(remark, '    ').lstrip()}")
+    sys.stdout.flush()
+
+
 # ---- Telling a wrong gradient from one that jumped, as at a ReLU that rounding flipped.
 # Some tens of float32's last digit: enough to cross a kink that rounding can cross.
 NUDGE = 4e-6
@@ -5040,8 +5292,11 @@ class Trial:
     is_primed: bool = False  # Whether a call on the first inputs goes before.
     history: History | None = None  # Other calls around it.
     is_unseen: bool = False  # Whether inputs that cannot be drawn again are disturbed.
+    is_shaken: bool = False  # Whether each side's constant weights are, where they lie.
 
     def draw_of(self, case: Case) -> Draw:
+        if self.is_shaken:
+            return replace(case.draw(), shake=shake_constants)
         return case.draw().unseen(TRIAL_STRIDE)[0] if self.is_unseen else case.draw(self.number)
 
     def observe(
@@ -5128,6 +5383,7 @@ class Sides:
     second: str
     against: str = "the baseline"  # How messages name the first.
     is_across: bool = False  # Whether it is one variant in two environments.
+    is_remote: bool = False  # Whether the second runs in another process.
 
     @property
     def baseline(self) -> Prepared:
@@ -5232,6 +5488,13 @@ def form_verdict(part: str, first: Observation, seen: Observation, rule: Rule) -
             who = "it" if path in seen.changed[part] else rule.against
             if not is_replaced(path, first, seen):
                 problems[path] = f"{who} alone changes this input"
+    elif part == "state":
+        # A quantised model has other weights, so only names that both have can be held together.
+        both = first.values[part].keys() & seen.values[part].keys()
+        for path in sorted(first.changed[part] & both):
+            problem = problem_in_form(first.values[part][path], seen.values[part][path], rule)
+            is_left = path not in seen.changed[part]
+            problems[path] = f"{rule.against} alone changes this" if is_left else problem
     verdict = Verdict(covered=Coverage(list(problems), trials=1))
     verdict.wrong = [path for path in problems if problems[path]]
     for path in verdict.wrong[:1]:
@@ -5569,15 +5832,22 @@ def shaken(draw: Draw, shake: Callable[[Any], None]) -> Draw:
     return replace(draw, model=model, values=draw.values | modules, shake=shake)
 
 
+def only_while_constant(names: list[str], reason: str | None) -> str:
+    return f"it agrees only while these are constant: {first_few(names)}; shaken, {reason}"
+
+
 def with_shaken_constants(sides: Sides) -> tuple[Sides, list[str]] | None:
     """And their names, if the baseline has some, and the variant could treat them otherwise."""
     first, second = sides.baseline.variant, sides.variant.variant
-    if sides.first == sides.second or not (
-        first.model or second.model or first.call is not second.call
-    ):
+    if sides.is_across:  # A peer builds nothing again, and a backend may hold its own weights.
+        may_differ = sides.is_remote and sides.baseline.backend.name == "eager"
+    else:
+        has_own_code = first.model or second.model or second.load or first.call is not second.call
+        may_differ = bool(sides.first != sides.second and has_own_code)
+    if not (may_differ and (names := constant_names(sides, in_full=True))):
         return None
-    if not (names := constant_names(sides, in_full=True)):
-        return None
+    if sides.is_across:
+        return sides, names
     other = rebuilt(sides, shaken(sides.lineup.case.draw(), shake_constants))
     with contextlib.suppress(*FAILURES):
         other.lineup.prepared(other.first)
@@ -5587,6 +5857,7 @@ def with_shaken_constants(sides: Sides) -> tuple[Sides, list[str]] | None:
 
 # ---- The equivalence check.
 Verdicts = dict[str, Verdict]  # By part.
+MOST_ITEMS = 16  # Of the data, by default, where no other check compares on all.
 GRAVITY = [Status.PASS, Status.SKIPPED, Status.INCONCLUSIVE, Status.ERROR, Status.FAIL]
 
 
@@ -5596,17 +5867,32 @@ def gravity(verdict: Verdict) -> tuple[int, float]:
     return GRAVITY.index(verdict.status), error
 
 
+def items_among(lineup: Lineup, trials: int) -> int:
+    """How many of the data's so many trials take."""
+    items = itertools.islice(lineup.case.draws(1), trials if lineup.scenario.data else 0)
+    return sum(1 for _ in items)
+
+
 def joined_coverage(part: str, trials: list[Coverage], modes: int, sides: Sides) -> Coverage:
     judged = [one for one in trials if one.trials]
     count = len(judged) if part == "gradients" else -(-len(judged) // modes)
     return Coverage(
         tensors=list(dict.fromkeys(path for one in judged for path in one.tensors)),
-        items=count if sides.lineup.scenario.data else 0,
+        items=items_among(sides.lineup, count),
         trials=count,
         phases=["backward" if part == "gradients" else "forward"],
         values=any(one.values for one in judged),
         demands=list(dict.fromkeys(name for one in judged for name in one.demands)),
     )
+
+
+def usual_trials(lineup: Lineup) -> int:
+    """Second inputs expose a cached result."""
+    if lineup.scenario.trains:
+        return 1
+    if any(check.takes_all_items for check in lineup.session.chosen(lineup.scenario.checks)):
+        return 2
+    return max(2, items_among(lineup, MOST_ITEMS))
 
 
 def needs_priming(sides: Sides) -> bool:
@@ -5710,6 +5996,19 @@ class Equivalence(Tolerances):
                     )
         return None
 
+    def failures_of_a_second_call(self, sides: Sides, first: Verdicts) -> Verdicts:
+        """From the state that a first call left, as an average has a branch for its first value."""
+        if sides.lineup.scenario.trains or any(v.status != Status.PASS for v in first.values()):
+            return {}
+        with contextlib.suppress(*FAILURES):  # The work may be meant for one call.
+            verdicts = self.compare(sides, Trial(1, is_primed=True))
+            return {
+                part: found.mark(Status.FAIL, f"after a call on the first inputs, {found.reason}")
+                for part, found in verdicts.items()
+                if found.status == Status.FAIL
+            }
+        return {}
+
     def has_fixed_inputs(self, sides: Sides) -> bool:
         is_rival = sides.is_across or sides.first != sides.second
         if not is_rival or sides.lineup.scenario.trains or is_built_from_inputs(sides):
@@ -5735,13 +6034,14 @@ class Equivalence(Tolerances):
             trials = sides.lineup.options(self, sides.variant.name).trials
             if trials is not None and trials < 1:
                 raise Refusal(f"trials must be at least 1, not {trials}")
-            # Second inputs expose a cached result.
-            for number in range(trials or (1 if sides.lineup.scenario.trains else 2)):
+            for number in range(trials or usual_trials(sides.lineup)):
                 trial = Trial(number, backward, number > 0 and needs_priming(sides))
                 verdicts = self.run_trial(sides, trial)
                 if number == 1 and not backward and self.has_fixed_inputs(sides):
                     if stale := self.stale_result(sides):
                         yield "output", stale
+                if number == 1 and "state" in verdicts and not (backward or trial.is_primed):
+                    verdicts |= self.failures_of_a_second_call(sides, verdicts)
                 for part, verdict in verdicts.items():
                     if number:
                         verdict.metrics["trial"] = number + 1
@@ -5758,19 +6058,17 @@ class Equivalence(Tolerances):
         if not (shaken := with_shaken_constants(sides)):
             return
         other, names = shaken
-        listed = first_few(names)
         for backward in modes:
             try:
-                verdicts = self.compare(other, Trial(0, backward))
+                verdicts = self.compare(other, Trial(0, backward, is_shaken=sides.is_across))
             except FAILURES as error:
                 verdicts = {"output": Verdict(Status.of(error), explain(error))}
             for part, found in verdicts.items():
                 if found.status.is_failure and part in worst and worst[part].status == Status.PASS:
-                    doubt = (
-                        f"it agrees only while these are constant: {listed}; shaken, {found.reason}"
-                    )
+                    doubt = only_while_constant(names, found.reason)
                     worst[part].mark(Status.INCONCLUSIVE, doubt).metrics["shaken"] = names
-        other.lineup.case.outcomes.known.clear()
+        if other is not sides:
+            other.lineup.case.outcomes.known.clear()
 
     def gravest(self, sides: Sides) -> Verdicts:
         worst: Verdicts = {}
@@ -5798,6 +6096,8 @@ class Equivalence(Tolerances):
                 shown.append(f"max error {found.metrics['max_error']:.3g}")
             if "float64_error" in found.metrics:
                 shown.append(f"{found.metrics['float64_error']:.2g} off float64")
+            if found.covered.items and found.status == Status.PASS:
+                shown.append(f"on {counted(found.covered.items, 'item')}")
             result.summary = ", ".join(shown)
 
         if found.status in (Status.ERROR, Status.SKIPPED) or not found.metrics:
@@ -5809,12 +6109,14 @@ class Equivalence(Tolerances):
         return result
 
     def on_lossy(self, sides: Sides) -> Verdicts:
-        """It may lose precision, but it must leave the inputs as the baseline does."""
+        """It may lose precision, but it must change the inputs and state that the baseline does."""
         found: Verdicts = {}
         with contextlib.suppress(*FAILURES):
             found = self.compare(sides, Trial())
         checks = sides.lineup.session.chosen(sides.lineup.scenario.checks)
-        found = {"inputs": found["inputs"]} if "inputs" in found else {}
+        found = {part: found[part] for part in ("inputs", "state") if part in found}
+        if self.wants_gradients(sides):
+            found["gradients"] = Verdict(Status.SKIPPED, "no check judges a lossy variant's")
         if not any(Defect.LOSSY_VALUE in check.covers for check in checks):
             told = "it is lossy, and no check here judges such a variant; assert on its `quality`"
             found["output"] = Verdict(Status.SKIPPED, told)
@@ -5925,7 +6227,7 @@ class OwnModel:
         # Weights made in inference mode could never be given the baseline's values.
         grad = "enabled" if prepared.grad_mode() == "enabled" else "disabled"
         narrow = replace(prepared.conditions, settings=replace(prepared.settings, widen=None))
-        with narrow.held(grad, prepared.scope):
+        with narrow.held(grad, prepared.scope), noting_patches(narrow.switches):
             if is_fresh:
                 model = build(prepared, "model", self.make)
             else:  # What is made from the shared model is each environment's own work.
@@ -6114,195 +6416,6 @@ class TrainingEquivalence(Equivalence):
 def equivalence_of(scenario: Scenario) -> Equivalence:
     """The spec's own, or else one with no options."""
     return scenario.find(Equivalence) or (TrainingEquivalence if scenario.trains else Equivalence)()
-
-
-# ---- The printed report: Markdown tables that also read well as plain text.
-SIZES = {"peak_bytes": "peak", "weight_bytes": "weights", "resident_bytes": "resident"}
-UNBROKEN = r"(?<=,) (?=[^[]*])|(?<=\d) (?=[mun]?s\b|[KMG]iB)"  # In an interval, before a unit.
-LOG_WIDTH = 100  # Where the output is no terminal, and COLUMNS is not set.
-NARROWEST = 12  # A column is wrapped to less only when no other can give way.
-LONGEST_WORD = 24  # That is never broken. A table of many columns may then be too wide.
-
-
-def format_seconds(seconds: float) -> str:
-    for unit, size in (("s", 1), ("ms", 1e-3), ("us", 1e-6)):
-        if seconds >= size * 0.9995:
-            return f"{seconds / size:.{3 if seconds < 999.5 else 6}g} {unit}"
-    return f"{seconds * 1e9:.3g} ns"
-
-
-def format_ratio(ratio: float) -> str:
-    if ratio < 0.1:
-        return f"{ratio:.3g}"
-    return f"{ratio:.{(ratio < 2) + (ratio < 20) + (ratio < 200)}f}"
-
-
-def format_bytes(size: int) -> str:
-    power = sum(size >= 1000 * 1024**step for step in range(4))
-    return f"{size / 1024**power:.3g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
-
-
-def format_value(value: float) -> str:
-    """With enough digits to tell 0.99998 from 1."""
-    nines = next((n for n in range(7, 0, -1) if abs(1 - value) < 10**-n), 0)
-    return f"{value:.{nines + 3 - (nines > 0)}g}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
-def format_pairs(values: Scope) -> str:
-    return " ".join(f"{name}={value}" for name, value in values.items())
-
-
-def subject_of(record: Record) -> str:
-    """The variant, and where environments are compared, which ones."""
-    subject, here = record["variant"], record.get("environment")
-    if here:
-        subject += f" in {here}"
-    if record.get("against", here) != here:
-        subject += f" against {record['against']}"
-    return subject
-
-
-def show_warning(shown: set[str], message: Warning | str, *origin: object) -> None:
-    """Once, and in one line, so that it does not bury the table."""
-    if (line := textwrap.shorten(str(message), 140, placeholder=" ...")) not in shown:
-        shown.add(line)
-        show_progress("")
-        print(f"warning: {line}", file=sys.stderr)
-
-
-def show_progress(text: str) -> None:
-    if sys.stderr.isatty():
-        print(f"\r\x1b[K{text[:79]}", end="", file=sys.stderr, flush=True)
-
-
-class Progress:
-    """A count on a terminal's last line; in a log, a line now and then."""
-
-    LOG_SECONDS = 20
-
-    def __init__(self, title: str) -> None:
-        self.title, self.count, self.logged = title, 0, time.monotonic()
-
-    def advance(self) -> None:
-        self.count += 1
-        show_progress(text := f"{self.title} {self.count:,}")
-        if not sys.stderr.isatty() and time.monotonic() > self.logged + self.LOG_SECONDS:
-            print(text, file=sys.stderr, flush=True)
-            self.logged = time.monotonic()
-
-
-def matrix_cell(status: Status, metrics: Mapping[str, Any]) -> str:
-    """A pass tells how many of its trials counted."""
-    if status != Status.PASS or not metrics.keys() >= {"trials", "set_aside"}:
-        return str(status)
-    cell = f"{status} {metrics['trials'] - metrics['set_aside']}/{metrics['trials']}"
-    return f"{cell}, cut short" if metrics.get("cut_short") else cell
-
-
-def with_note(status: str, result: Result, notes: dict[str, int]) -> str:
-    remark = "\n".join(filter(None, [result.reason, *result.files, *result.details]))
-    return f"{status} [{notes.setdefault(remark, len(notes) + 1)}]" if remark else status
-
-
-def screen_width() -> int:
-    return shutil.get_terminal_size((LOG_WIDTH, 0)).columns
-
-
-def print_prose(text: str, is_always_wrapped: bool = False) -> None:
-    """In a log its lines stay whole, for grep. So does a command, which is there to be copied."""
-    is_wrapped = is_always_wrapped or sys.stdout.isatty() or "COLUMNS" in os.environ
-    for line in text.split("\n"):
-        if is_wrapped and not line.lstrip().startswith("replay: "):
-            line = textwrap.fill(
-                line, screen_width(), subsequent_indent="    ", break_on_hyphens=False
-            )
-        print(line, flush=True)
-
-
-def wrapped_cell(cell: str, width: int) -> list[str]:
-    """Between its phrases where that will do."""
-    lines: list[str] = []
-    for phrase in re.split("(?<=,) ", cell):
-        if lines and len(lines[-1]) + len(phrase) < width:
-            lines[-1] += f" {phrase}"
-        else:
-            lines += textwrap.wrap(phrase, width, break_on_hyphens=False)
-    return lines or [""]
-
-
-def fitted_widths(columns: list[tuple[str, ...]]) -> list[int]:
-    """The widest give way, and those of whole words only when no other can."""
-    widths = [max(map(len, column)) for column in columns]
-    words = [max(len(word) for cell in column for word in cell.split()) for column in columns]
-    room = screen_width() - 3 * len(columns) - 1
-    for floors in (
-        [max(NARROWEST, n) for n in words],
-        words,
-        [min(n, LONGEST_WORD) for n in words],
-    ):
-        while sum(widths) > room and (loose := [k for k, n in enumerate(widths) if n > floors[k]]):
-            widths[max(loose, key=widths.__getitem__)] -= 1
-    return widths
-
-
-def table_lines(rows: list[list[str]]) -> list[str]:
-    rows = [[" ".join(cell.replace("|", "\\|").split()) for cell in row] for row in rows]
-    rows = [[re.sub(UNBROKEN, "\0", cell) for cell in row] for row in rows]
-    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
-    cells = [
-        [wrapped_cell(cell, width) for cell in column]
-        for column, width in zip(columns, fitted_widths(columns), strict=True)
-    ]
-    widths = [max(len(line) for cell in column for line in cell) for column in cells]
-    head, *body = (
-        list(itertools.zip_longest(*row, fillvalue="")) for row in zip(*cells, strict=True)
-    )
-    lines = [*head, ["-" * width for width in widths], *itertools.chain(*body)]
-    joined = (" | ".join(map(str.ljust, line, widths)) for line in lines)
-    return ["| " + line.replace("\0", " ") + " |" for line in joined]
-
-
-def print_rows(rows: list[list[str]]) -> None:
-    print("", *table_lines(rows), sep="\n")
-
-
-def print_table(title: str, every: list[Result]) -> None:
-    show_progress("")
-    if not every:
-        return
-    results = [result for result in every if not result.matrix]
-    if {(r.status, r.reason) for r in every} == {(Status.SKIPPED, every[0].reason)}:
-        print_prose(f"\n{title}: all skipped, {every[0].reason}")
-        return
-    ran = [result.settings for result in results or every if result.settings]
-    common = dict(ran[0]) if ran else {}
-    common = {k: v for k, v in common.items() if all(other.get(k) == v for other in ran)}
-    print_prose(f"\n{title}" + (f" ({format_pairs(common)})" if common else ""))
-    rows = [["variant", "in", "check", "status", "result", "settings"]]
-    notes: dict[str, int] = {}
-    for result in results:
-        own = format_pairs({k: v for k, v in result.settings.items() if k not in common})
-        where = place_name(result.check, result.part)
-        status = with_note(str(result.status), result, notes)
-        rows.append([result.variant, result.environment, where, status, result.summary, own])
-    if results:
-        print_rows(rows)
-    for check in dict.fromkeys(result.check for result in every if result.matrix):
-        cells = {
-            (r.variant, r.part): with_note(matrix_cell(r.status, r.metrics), r, notes)
-            for r in every
-            if r.check == check
-        }
-        names, parts = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
-        body = [[name, *(cells.get((name, part), "") for part in parts)] for name in names]
-        print_rows([[check, *parts], *body])
-    for remark, number in notes.items():
-        print_prose(f"\n[{number}] {textwrap.indent(remark, '    ').lstrip()}")
-    sys.stdout.flush()
 
 
 # ---- New inputs for work that is being timed, with all that was set up once left in place.
@@ -10278,10 +10391,11 @@ class DataPass:
     check: Check
     lost: dict[str, Result] = field(default_factory=dict)
     item: int | None = None
+    only: list[str] | None = None
 
     @property
     def names(self) -> list[str]:
-        return [name for name in self.lineup.names if name not in self.lost]
+        return [name for name in self.only or self.lineup.names if name not in self.lost]
 
     @contextlib.contextmanager
     def guarding(self, *names: str) -> Iterator[None]:
@@ -10552,7 +10666,7 @@ def would_notice_garbage(asserts: Demands | None, scope: Scope) -> bool:
 class Generation(Check):
     name, role, needs = "generation", Role.PROOF, [Role.PROOF]
     covers = Defect.VALUE, Defect.CACHED_RESULT, Defect.LOSSY_VALUE
-    asserts_itself = True
+    asserts_itself = takes_all_items = True
     trials: int = 2
     budget: float = 3
 
@@ -10636,6 +10750,27 @@ class Generation(Check):
             result.mark(Status.FAIL, "its logits are not all numbers")
         return found
 
+    def doubt_constants(self, sides: Sides, asserts: Demands | None, result: Result) -> None:
+        if not (shaken := with_shaken_constants(sides)):
+            return
+        lineup, name, again = shaken[0].lineup, sides.second, Result(sides.second, "", "")
+        walk, found = DataPass(lineup, self, only=[sides.first, name]), {name: Generations()}
+        walk.start(compared=True)
+        self.compare(walk, lineup.case.draw(), found)
+        if not walk.lost:
+            scope = (
+                lineup.scope(name) | dict(result.metrics) | self.describe_tokens(found[name], again)
+            )
+            if (
+                asserts
+                and sides.is_lossy
+                and not asserts.about({"kl"}).without({"output"}).hold(scope)
+            ):
+                again.mark(Status.FAIL, "its assertions on kl do not hold")
+        if again.status == Status.FAIL:
+            result.mark(Status.INCONCLUSIVE, only_while_constant(shaken[1], again.reason))
+        lineup.case.outcomes.known.clear()
+
     def fill(
         self,
         lineup: Lineup,
@@ -10654,6 +10789,8 @@ class Generation(Check):
         demand_of_each(lineup, asserts, result, fewest_items(lineup, options.trials))
         scope = lineup.scope(name) | dict(result.metrics)
         result.covered.values = not lineup.is_lossy(name) or would_notice_garbage(asserts, scope)
+        if own is not first and result.status == Status.PASS:
+            self.doubt_constants(Sides(lineup, lineup.baseline, name), asserts, result)
         rules.compare_again(name)
         doubt = None if own is first else rules.objection(name, is_busy)
         is_withheld = doubt or result.status.is_failure
@@ -11307,7 +11444,7 @@ class Measured:
 class Quality(Check):
     name, role = "quality", Role.PROOF
     covers = Defect.VALUE, Defect.CACHED_RESULT, Defect.LOSSY_VALUE
-    asserts_itself = True
+    asserts_itself = takes_all_items = True
     nothing_to_do = "there is no other variant to hold against the baseline"
     metrics: dict[str, Formula | None] = field(
         default_factory=lambda: {"cosine": None, "relative_error": None}
@@ -11374,10 +11511,10 @@ class Quality(Check):
         scores = self.scores(lineup, name, columns) | {"items": count}
         return all(asserts.hold(scope | scores) for scope in scopes)
 
-    def unnoticed(self, lineup: Lineup, name: str, asserts: Demands, found: Measured) -> list[str]:
-        """The outputs that could be garbage without any assertion failing."""
-        scopes, count = [], len(found.columns[name, next(iter(self.metrics))])
-        for _, draw in itertools.islice(lineup.case.draws(found.fewest), DECOY_ITEMS):
+    def first_items(self, lineup: Lineup, name: str, fewest: int) -> list[Scope]:
+        """What an assertion sees of each."""
+        scopes = []
+        for _, draw in itertools.islice(lineup.case.draws(fewest), DECOY_ITEMS):
             expected, output = (
                 Copier(torch.device("cpu")).tree(lineup.sample_output(k, draw))
                 for k in (lineup.baseline, name)
@@ -11388,8 +11525,37 @@ class Quality(Check):
                 | draw.inputs
                 | {"expected": expected, "output": output}
             )
-        if not (paths := decoy_paths(scopes[0]["output"])):
-            return []
+        return scopes
+
+    def doubt_constants(self, sides: Sides, asserts: Demands, fewest: int, result: Result) -> None:
+        """A label's score means nothing on other weights, but closeness to the baseline does."""
+        unpaired = {
+            k for k, formula in self.formulas().items() if "expected" not in wanted(formula)
+        }
+        asserts, name = asserts.without(unpaired), sides.second
+        if shaken := with_shaken_constants(sides):
+            with contextlib.suppress(*FAILURES):
+                usual, other = (
+                    self.holds_on(
+                        one,
+                        name,
+                        asserts,
+                        self.first_items(one, name, fewest),
+                        result.covered.trials,
+                    )
+                    for one in (sides.lineup, shaken[0].lineup)
+                )
+                if usual and not other:
+                    told = only_while_constant(shaken[1], "its assertions do not hold")
+                    result.mark(Status.INCONCLUSIVE, told)
+            shaken[0].lineup.case.outcomes.known.clear()
+
+    def unnoticed(self, lineup: Lineup, name: str, asserts: Demands, found: Measured) -> list[str]:
+        """The outputs that could be garbage without any assertion failing."""
+        scopes = self.first_items(lineup, name, found.fewest)
+        count, paths = len(found.columns[name, next(iter(self.metrics))]), decoy_paths(
+            scopes[0]["output"]
+        )
 
         def is_noticed(path: str) -> bool:
             having = [scope for scope in scopes if path in decoy_paths(scope["output"])]
@@ -11409,6 +11575,9 @@ class Quality(Check):
         if asserts and not asserts.needs() & {"output", *self.metrics}:
             asserts = None
         if asserts and not (missed := self.unnoticed(lineup, name, asserts, found)):
+            self.doubt_constants(
+                Sides(lineup, lineup.baseline, name), asserts, found.fewest, result
+            )
             return
         result.covered.values = False
         result.metrics = {**result.metrics, "checked": False}
@@ -12869,6 +13038,8 @@ class Search:
             result.mark(Status.INCONCLUSIVE, next(filter(None, mishaps)))
         elif not sound or sound < FEWEST_SOUND * tried:
             result.mark(Status.INCONCLUSIVE, f"only {sound} of {tried} trials counted: {why}")
+        elif self.runner.own.is_lossy:
+            result.details = ["it is lossy, so only errors, shapes, NaNs and infinities counted"]
         elif result.part == "values" and (names := self.plans.only_redrawn()):
             result.details = [
                 f"only drawn again, unless listed under stress's `inputs`: {first_few(names)}"
@@ -12885,13 +13056,7 @@ def known_to_fail(lineup: Lineup, name: str) -> set[str]:
 @dataclass
 class Stress(Check):
     name, role = "stress", Role.PROOF
-    covers = (
-        Defect.VALUE,
-        Defect.GRADIENT,
-        Defect.BUFFER,
-        Defect.OVERWRITTEN_INPUT,
-        Defect.CACHED_RESULT,
-    )
+    covers = Equivalence.covers
     is_matrix = replays = True
     nothing_to_do = "there is no other variant to hold against it"
     space: Space = field(default_factory=Space)

@@ -566,6 +566,10 @@ class AccountEntry(NamedTuple):
         )
 
     @property
+    def is_objection(self) -> bool:
+        return self.status not in (Status.PASS, Status.SKIPPED)
+
+    @property
     def is_wrong(self) -> bool:
         return self.status.is_failure or self.status == Status.XFAIL
 
@@ -619,14 +623,14 @@ class Account:
     def is_checked(self, variant: str, phase: str = "forward", environment: str = "") -> bool:
         proofs = self.proofs_for(variant, phase, environment)
         vouched = {one for entry in proofs if entry.vouches for one in entry.phases}
-        is_clean = all(entry.status in (Status.PASS, Status.SKIPPED) for entry in proofs)
+        is_clean = not any(entry.is_objection for entry in proofs)
         return is_clean and vouched >= {"forward", *({"backward"} & set(phase.split("_")))}
 
     def objection_to(self, variant: str) -> str | None:
         """Why it cannot be chosen."""
         own = [e for e in self.entries_of(variant) if e.role != Role.ADVICE]
         for entry in sorted(own, key=lambda entry: entry.status == Status.INCONCLUSIVE):
-            if entry.status not in (Status.PASS, Status.SKIPPED):
+            if entry.is_objection:
                 return f"{entry.place.partition('/')[0]} is {entry.status}"
         return None
 
@@ -638,9 +642,12 @@ class Account:
         found = dict.fromkeys(e[:3] for e in self.entries if e.status in statuses)
         return [self.named(venue, f"{variant} {place}") for venue, variant, place in found]
 
+    def met(self) -> set[tuple[Venue, str]]:
+        return {(entry.venue, name) for entry in self.entries for name in entry.met}
+
     def unmet(self) -> list[str]:
         """The requests that no result met, and the gates that were left undecided."""
-        met = {(entry.venue, name) for entry in self.entries for name in entry.met}
+        met = self.met()
         asked = dict.fromkeys((e.venue, name) for e in self.entries for name in e.asked)
         unmet = [request for request in asked if request not in met]
         # A check that nothing passed stands for its parts and assertions.
@@ -653,7 +660,8 @@ class Account:
         return told + [f"the gate of {self.named(e.venue, e.variant)} is undecided" for e in gates]
 
     def overlooked(self) -> Iterator[str]:
-        """The rivals that nothing vouched for, though a check was to compare them."""
+        """The rivals that nothing vouched for, or not in all that a check was to compare."""
+        met = self.met()  # By another variant, which hides that this one skipped it.
         compared = {entry.venue for entry in self.entries if entry.role == Role.PROOF}
         rivals: dict[tuple[Venue, str], list[AccountEntry]] = {}
         for entry in self.entries:
@@ -663,10 +671,14 @@ class Account:
             proofs = [entry for entry in own if entry.role == Role.PROOF]
             if {entry.status for entry in own} == {Status.SKIPPED}:
                 yield f"{self.named(venue, variant)} did not run"
-            elif venue in compared and not any(
-                e.vouches or e.status not in (Status.PASS, Status.SKIPPED) for e in proofs
+            elif any(e.is_unchecked and e.status == Status.PASS for e in proofs) or (
+                venue in compared and not any(e.vouches or e.is_objection for e in proofs)
             ):
                 yield f"{self.named(venue, variant)} is unchecked"
+            else:
+                run = {entry.place for entry in proofs if entry.status != Status.SKIPPED}
+                named = (e.place for e in proofs if (venue, e.place) in met and e.place not in run)
+                yield from (f"{self.named(venue, variant)} skipped {place}" for place in named)
 
     def doubts(self) -> list[str]:
         """All that stands between a run without failures and `OK`."""
@@ -1462,6 +1474,7 @@ class Declaration:
     covers: ClassVar[Sequence[Defect]] = ()  # What a proof finds.
     needs_same_weights: ClassVar[bool] = False  # Whether each parameter must get the baseline's.
     asserts_itself: ClassVar[bool] = False  # Whether it applies them, to each of its trials.
+    takes_all_items: ClassVar[bool] = False  # Whether it compares on each item of the data.
     is_matrix: ClassVar[bool] = False  # Whether it is printed as variants by parts.
     replays: ClassVar[bool] = False  # Whether it takes --replay.
     asserts: Demands | None = None
@@ -1861,6 +1874,49 @@ def shaken_copies(weights: Tensors, shake: Callable[[Any], None]) -> Tensors:
     }
 
 
+# ---- A variant's patches to model code. They hold for it alone, or it would be held against itself.
+PATCHES = "patches"  # Among a variant's switches.
+Attributes = dict[tuple[object, str], object]  # By their holder and name.
+ABSENT = object()
+
+
+def model_code() -> dict[object, Scope]:
+    """The namespaces of torch, of every class of module, and of the files that define those."""
+    classes, waiting = set[type](), list[type]([torch.nn.Module])
+    while waiting:
+        classes.add(kind := waiting.pop())
+        waiting += set(kind.__subclasses__()) - classes
+    files = filter(None, (sys.modules.get(kind.__module__) for kind in classes))
+    return {holder: dict(vars(holder)) for holder in {*classes, *files, torch, torch.nn.functional}}
+
+
+def replace_attributes(wanted: Attributes) -> Attributes:
+    """Gives what they were."""
+    before = {(holder, name): vars(holder).get(name, ABSENT) for holder, name in wanted}
+    for (holder, name), value in wanted.items():
+        delattr(holder, name) if value is ABSENT else setattr(holder, name, value)
+    return before
+
+
+@contextlib.contextmanager
+def noting_patches(own: Scope) -> Iterator[None]:
+    """Moves those that are made inside into `own`."""
+    before = model_code()
+    try:
+        yield
+    finally:
+        undone: Attributes = {}
+        for holder, old in before.items():
+            for name, value in vars(holder).items():
+                was = old.get(name, ABSENT)
+                # Dynamo patches Module.__init__ for itself, once.
+                if value is not was and callable(value) and not name.startswith("__"):
+                    is_inherited = isinstance(holder, type) and name in dir(holder.__base__)
+                    undone |= {(holder, name): was} if callable(was) or is_inherited else {}
+        if undone:
+            own[PATCHES] = own.get(PATCHES, {}) | replace_attributes(undone)
+
+
 # ---- Work that is still going when its call returns.
 def way_to_wait(value: Any) -> Callable[[], object] | None:
     if isinstance(value, (Future, threading.Thread)):
@@ -2067,9 +2123,11 @@ def own_switches(own: Scope) -> Iterator[None]:
     if own:
         set_switches(own)
         inside = read_switches()
+    unpatched = replace_attributes(own.get(PATCHES, {}))
     try:
         yield
     finally:
+        replace_attributes(unpatched)
         if (now := read_switches()) != inside:
             own |= {name: value for name, value in now.items() if value != inside[name]}
         if now != outside:
@@ -2669,7 +2727,7 @@ class Session:
             if not variant.load:
                 return {}
             seed_all(0)  # What its code draws is then the same in every process.
-            with own_switches(self.switches[name]):
+            with own_switches(self.switches[name]), noting_patches(self.switches[name]):
                 return variant.load()
 
         try:
@@ -6396,8 +6454,11 @@ class Trial:
     is_primed: bool = False  # Whether a call on the first inputs goes before.
     history: History | None = None  # Other calls around it.
     is_unseen: bool = False  # Whether inputs that cannot be drawn again are disturbed.
+    is_shaken: bool = False  # Whether each side's constant weights are, where they lie.
 
     def draw_of(self, case: Case) -> Draw:
+        if self.is_shaken:
+            return replace(case.draw(), shake=shake_constants)
         return case.draw().unseen(TRIAL_STRIDE)[0] if self.is_unseen else case.draw(self.number)
 
     def observe(
@@ -6484,6 +6545,7 @@ class Sides:
     second: str
     against: str = "the baseline"  # How messages name the first.
     is_across: bool = False  # Whether it is one variant in two environments.
+    is_remote: bool = False  # Whether the second runs in another process.
 
     @property
     def baseline(self) -> Prepared:
@@ -6588,6 +6650,13 @@ def form_verdict(part: str, first: Observation, seen: Observation, rule: Rule) -
             who = "it" if path in seen.changed[part] else rule.against
             if not is_replaced(path, first, seen):
                 problems[path] = f"{who} alone changes this input"
+    elif part == "state":
+        # A quantised model has other weights, so only names that both have can be held together.
+        both = first.values[part].keys() & seen.values[part].keys()
+        for path in sorted(first.changed[part] & both):
+            problem = problem_in_form(first.values[part][path], seen.values[part][path], rule)
+            is_left = path not in seen.changed[part]
+            problems[path] = f"{rule.against} alone changes this" if is_left else problem
     verdict = Verdict(covered=Coverage(list(problems), trials=1))
     verdict.wrong = [path for path in problems if problems[path]]
     for path in verdict.wrong[:1]:
@@ -6925,15 +6994,22 @@ def shaken(draw: Draw, shake: Callable[[Any], None]) -> Draw:
     return replace(draw, model=model, values=draw.values | modules, shake=shake)
 
 
+def only_while_constant(names: list[str], reason: str | None) -> str:
+    return f"it agrees only while these are constant: {first_few(names)}; shaken, {reason}"
+
+
 def with_shaken_constants(sides: Sides) -> tuple[Sides, list[str]] | None:
     """And their names, if the baseline has some, and the variant could treat them otherwise."""
     first, second = sides.baseline.variant, sides.variant.variant
-    if sides.first == sides.second or not (
-        first.model or second.model or first.call is not second.call
-    ):
+    if sides.is_across:  # A peer builds nothing again, and a backend may hold its own weights.
+        may_differ = sides.is_remote and sides.baseline.backend.name == "eager"
+    else:
+        has_own_code = first.model or second.model or second.load or first.call is not second.call
+        may_differ = bool(sides.first != sides.second and has_own_code)
+    if not (may_differ and (names := constant_names(sides, in_full=True))):
         return None
-    if not (names := constant_names(sides, in_full=True)):
-        return None
+    if sides.is_across:
+        return sides, names
     other = rebuilt(sides, shaken(sides.lineup.case.draw(), shake_constants))
     with contextlib.suppress(*FAILURES):
         other.lineup.prepared(other.first)
@@ -6943,6 +7019,7 @@ def with_shaken_constants(sides: Sides) -> tuple[Sides, list[str]] | None:
 
 # ---- The equivalence check.
 Verdicts = dict[str, Verdict]  # By part.
+MOST_ITEMS = 16  # Of the data, by default, where no other check compares on all.
 GRAVITY = [Status.PASS, Status.SKIPPED, Status.INCONCLUSIVE, Status.ERROR, Status.FAIL]
 
 
@@ -6952,17 +7029,32 @@ def gravity(verdict: Verdict) -> tuple[int, float]:
     return GRAVITY.index(verdict.status), error
 
 
+def items_among(lineup: Lineup, trials: int) -> int:
+    """How many of the data's so many trials take."""
+    items = itertools.islice(lineup.case.draws(1), trials if lineup.scenario.data else 0)
+    return sum(1 for _ in items)
+
+
 def joined_coverage(part: str, trials: list[Coverage], modes: int, sides: Sides) -> Coverage:
     judged = [one for one in trials if one.trials]
     count = len(judged) if part == "gradients" else -(-len(judged) // modes)
     return Coverage(
         tensors=list(dict.fromkeys(path for one in judged for path in one.tensors)),
-        items=count if sides.lineup.scenario.data else 0,
+        items=items_among(sides.lineup, count),
         trials=count,
         phases=["backward" if part == "gradients" else "forward"],
         values=any(one.values for one in judged),
         demands=list(dict.fromkeys(name for one in judged for name in one.demands)),
     )
+
+
+def usual_trials(lineup: Lineup) -> int:
+    """Second inputs expose a cached result."""
+    if lineup.scenario.trains:
+        return 1
+    if any(check.takes_all_items for check in lineup.session.chosen(lineup.scenario.checks)):
+        return 2
+    return max(2, items_among(lineup, MOST_ITEMS))
 
 
 def needs_priming(sides: Sides) -> bool:
@@ -7066,6 +7158,19 @@ class Equivalence(Tolerances):
                     )
         return None
 
+    def failures_of_a_second_call(self, sides: Sides, first: Verdicts) -> Verdicts:
+        """From the state that a first call left, as an average has a branch for its first value."""
+        if sides.lineup.scenario.trains or any(v.status != Status.PASS for v in first.values()):
+            return {}
+        with contextlib.suppress(*FAILURES):  # The work may be meant for one call.
+            verdicts = self.compare(sides, Trial(1, is_primed=True))
+            return {
+                part: found.mark(Status.FAIL, f"after a call on the first inputs, {found.reason}")
+                for part, found in verdicts.items()
+                if found.status == Status.FAIL
+            }
+        return {}
+
     def has_fixed_inputs(self, sides: Sides) -> bool:
         is_rival = sides.is_across or sides.first != sides.second
         if not is_rival or sides.lineup.scenario.trains or is_built_from_inputs(sides):
@@ -7091,13 +7196,14 @@ class Equivalence(Tolerances):
             trials = sides.lineup.options(self, sides.variant.name).trials
             if trials is not None and trials < 1:
                 raise Refusal(f"trials must be at least 1, not {trials}")
-            # Second inputs expose a cached result.
-            for number in range(trials or (1 if sides.lineup.scenario.trains else 2)):
+            for number in range(trials or usual_trials(sides.lineup)):
                 trial = Trial(number, backward, number > 0 and needs_priming(sides))
                 verdicts = self.run_trial(sides, trial)
                 if number == 1 and not backward and self.has_fixed_inputs(sides):
                     if stale := self.stale_result(sides):
                         yield "output", stale
+                if number == 1 and "state" in verdicts and not (backward or trial.is_primed):
+                    verdicts |= self.failures_of_a_second_call(sides, verdicts)
                 for part, verdict in verdicts.items():
                     if number:
                         verdict.metrics["trial"] = number + 1
@@ -7114,19 +7220,17 @@ class Equivalence(Tolerances):
         if not (shaken := with_shaken_constants(sides)):
             return
         other, names = shaken
-        listed = first_few(names)
         for backward in modes:
             try:
-                verdicts = self.compare(other, Trial(0, backward))
+                verdicts = self.compare(other, Trial(0, backward, is_shaken=sides.is_across))
             except FAILURES as error:
                 verdicts = {"output": Verdict(Status.of(error), explain(error))}
             for part, found in verdicts.items():
                 if found.status.is_failure and part in worst and worst[part].status == Status.PASS:
-                    doubt = (
-                        f"it agrees only while these are constant: {listed}; shaken, {found.reason}"
-                    )
+                    doubt = only_while_constant(names, found.reason)
                     worst[part].mark(Status.INCONCLUSIVE, doubt).metrics["shaken"] = names
-        other.lineup.case.outcomes.known.clear()
+        if other is not sides:
+            other.lineup.case.outcomes.known.clear()
 
     def gravest(self, sides: Sides) -> Verdicts:
         worst: Verdicts = {}
@@ -7154,6 +7258,8 @@ class Equivalence(Tolerances):
                 shown.append(f"max error {found.metrics['max_error']:.3g}")
             if "float64_error" in found.metrics:
                 shown.append(f"{found.metrics['float64_error']:.2g} off float64")
+            if found.covered.items and found.status == Status.PASS:
+                shown.append(f"on {counted(found.covered.items, 'item')}")
             result.summary = ", ".join(shown)
 
         if found.status in (Status.ERROR, Status.SKIPPED) or not found.metrics:
@@ -7165,12 +7271,14 @@ class Equivalence(Tolerances):
         return result
 
     def on_lossy(self, sides: Sides) -> Verdicts:
-        """It may lose precision, but it must leave the inputs as the baseline does."""
+        """It may lose precision, but it must change the inputs and state that the baseline does."""
         found: Verdicts = {}
         with contextlib.suppress(*FAILURES):
             found = self.compare(sides, Trial())
         checks = sides.lineup.session.chosen(sides.lineup.scenario.checks)
-        found = {"inputs": found["inputs"]} if "inputs" in found else {}
+        found = {part: found[part] for part in ("inputs", "state") if part in found}
+        if self.wants_gradients(sides):
+            found["gradients"] = Verdict(Status.SKIPPED, "no check judges a lossy variant's")
         if not any(Defect.LOSSY_VALUE in check.covers for check in checks):
             told = "it is lossy, and no check here judges such a variant; assert on its `quality`"
             found["output"] = Verdict(Status.SKIPPED, told)
@@ -7363,7 +7471,7 @@ class OwnModel:
         # Weights made in inference mode could never be given the baseline's values.
         grad = "enabled" if prepared.grad_mode() == "enabled" else "disabled"
         narrow = replace(prepared.conditions, settings=replace(prepared.settings, widen=None))
-        with narrow.held(grad, prepared.scope):
+        with narrow.held(grad, prepared.scope), noting_patches(narrow.switches):
             if is_fresh:
                 model = build(prepared, "model", self.make)
             else:  # What is made from the shared model is each environment's own work.

@@ -300,3 +300,13 @@ def test_threads_on_a_busy_machine_leave_the_gate_undecided(repository, against)
     timed = done.results[-1]
     assert (done.code, timed["status"], timed["metrics"]["busy"]) == (3, "inconclusive", True)
     assert "speedup" not in timed["metrics"]
+
+
+@pytest.mark.parametrize(("arguments", "code"), [("(8,), self.weight, self.bias", 0), ("(8,)", 3)])
+def test_a_change_that_fresh_weights_hide_is_not_proven(repository, against, arguments, code):
+    spec = "path: ../src\nimports: [import norm]\ninputs: {x: [4, 8]}\nmodel: norm.Norm(8)\n"
+    old = "import torch\nclass Norm(torch.nn.LayerNorm):\n    pass\n"
+    new = f"    def forward(self, x):\n        return torch.layer_norm(x, {arguments})\n"
+    repository.commit({"specs/norm.yaml": spec + "checks: {equivalence: }", "src/norm.py": old})
+    repository.write({"src/norm.py": old + new})
+    assert against().code == code

@@ -58,7 +58,9 @@ class VariantAcross:
         lineup, variant, first = self.lineup, self.variant, self.names[0]
         if name == first:
             return Sides(lineup, variant, variant, first, True)
-        return SidesAcross(lineup, variant, variant, first, True, across=self, environment=name)
+        return SidesAcross(
+            lineup, variant, variant, first, True, True, across=self, environment=name
+        )
 
     def result(self, name: str, check: str, part: str) -> Result:
         return Result(self.variant, check, part, environment=name)

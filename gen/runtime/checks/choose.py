@@ -86,5 +86,10 @@ class Choose(Check):
         result.summary += ", which cannot tell them apart" if chosen[1:] else ""
         if not all(k == lineup.baseline or lineup.account.is_checked(k) for k in chosen):
             result.summary += ", unchecked"
+        if result.variant != lineup.baseline:
+            result.metrics = {
+                **result.metrics,
+                "checked": lineup.account.is_checked(result.variant),
+            }
         result.details = [f"not {line}" for line in told]
         yield result

@@ -1,6 +1,7 @@
 """The quality check: metrics over all of the data."""
 
 import collections
+import contextlib
 import itertools
 import math
 from collections.abc import Iterator
@@ -22,6 +23,7 @@ from ..values.trees import leaves
 from .closeness import BUILT_IN, LIMITS
 from .decoys import decoy_paths, decoys_of
 from .equivalence.check import Equivalence
+from .equivalence.second_looks import only_while_constant, with_shaken_constants
 from .equivalence.sides import Sides
 from .item_agreement import ItemAgreement
 from .scores import Score, change_interval, format_score, score_of
@@ -53,7 +55,7 @@ class Measured:
 class Quality(Check):
     name, role = "quality", Role.PROOF
     covers = Defect.VALUE, Defect.CACHED_RESULT, Defect.LOSSY_VALUE
-    asserts_itself = True
+    asserts_itself = takes_all_items = True
     nothing_to_do = "there is no other variant to hold against the baseline"
     metrics: dict[str, Formula | None] = field(
         default_factory=lambda: {"cosine": None, "relative_error": None}
@@ -120,10 +122,10 @@ class Quality(Check):
         scores = self.scores(lineup, name, columns) | {"items": count}
         return all(asserts.hold(scope | scores) for scope in scopes)
 
-    def unnoticed(self, lineup: Lineup, name: str, asserts: Demands, found: Measured) -> list[str]:
-        """The outputs that could be garbage without any assertion failing."""
-        scopes, count = [], len(found.columns[name, next(iter(self.metrics))])
-        for _, draw in itertools.islice(lineup.case.draws(found.fewest), DECOY_ITEMS):
+    def first_items(self, lineup: Lineup, name: str, fewest: int) -> list[Scope]:
+        """What an assertion sees of each."""
+        scopes = []
+        for _, draw in itertools.islice(lineup.case.draws(fewest), DECOY_ITEMS):
             expected, output = (
                 Copier(torch.device("cpu")).tree(lineup.sample_output(k, draw))
                 for k in (lineup.baseline, name)
@@ -134,8 +136,37 @@ class Quality(Check):
                 | draw.inputs
                 | {"expected": expected, "output": output}
             )
-        if not (paths := decoy_paths(scopes[0]["output"])):
-            return []
+        return scopes
+
+    def doubt_constants(self, sides: Sides, asserts: Demands, fewest: int, result: Result) -> None:
+        """A label's score means nothing on other weights, but closeness to the baseline does."""
+        unpaired = {
+            k for k, formula in self.formulas().items() if "expected" not in wanted(formula)
+        }
+        asserts, name = asserts.without(unpaired), sides.second
+        if shaken := with_shaken_constants(sides):
+            with contextlib.suppress(*FAILURES):
+                usual, other = (
+                    self.holds_on(
+                        one,
+                        name,
+                        asserts,
+                        self.first_items(one, name, fewest),
+                        result.covered.trials,
+                    )
+                    for one in (sides.lineup, shaken[0].lineup)
+                )
+                if usual and not other:
+                    told = only_while_constant(shaken[1], "its assertions do not hold")
+                    result.mark(Status.INCONCLUSIVE, told)
+            shaken[0].lineup.case.outcomes.known.clear()
+
+    def unnoticed(self, lineup: Lineup, name: str, asserts: Demands, found: Measured) -> list[str]:
+        """The outputs that could be garbage without any assertion failing."""
+        scopes = self.first_items(lineup, name, found.fewest)
+        count, paths = len(found.columns[name, next(iter(self.metrics))]), decoy_paths(
+            scopes[0]["output"]
+        )
 
         def is_noticed(path: str) -> bool:
             having = [scope for scope in scopes if path in decoy_paths(scope["output"])]
@@ -155,6 +186,9 @@ class Quality(Check):
         if asserts and not asserts.needs() & {"output", *self.metrics}:
             asserts = None
         if asserts and not (missed := self.unnoticed(lineup, name, asserts, found)):
+            self.doubt_constants(
+                Sides(lineup, lineup.baseline, name), asserts, found.fewest, result
+            )
             return
         result.covered.values = False
         result.metrics = {**result.metrics, "checked": False}

@@ -21,10 +21,11 @@ class DataPass:
     check: Check
     lost: dict[str, Result] = field(default_factory=dict)
     item: int | None = None
+    only: list[str] | None = None
 
     @property
     def names(self) -> list[str]:
-        return [name for name in self.lineup.names if name not in self.lost]
+        return [name for name in self.only or self.lineup.names if name not in self.lost]
 
     @contextlib.contextmanager
     def guarding(self, *names: str) -> Iterator[None]:

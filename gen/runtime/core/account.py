@@ -71,6 +71,10 @@ class AccountEntry(NamedTuple):
         )
 
     @property
+    def is_objection(self) -> bool:
+        return self.status not in (Status.PASS, Status.SKIPPED)
+
+    @property
     def is_wrong(self) -> bool:
         return self.status.is_failure or self.status == Status.XFAIL
 
@@ -124,14 +128,14 @@ class Account:
     def is_checked(self, variant: str, phase: str = "forward", environment: str = "") -> bool:
         proofs = self.proofs_for(variant, phase, environment)
         vouched = {one for entry in proofs if entry.vouches for one in entry.phases}
-        is_clean = all(entry.status in (Status.PASS, Status.SKIPPED) for entry in proofs)
+        is_clean = not any(entry.is_objection for entry in proofs)
         return is_clean and vouched >= {"forward", *({"backward"} & set(phase.split("_")))}
 
     def objection_to(self, variant: str) -> str | None:
         """Why it cannot be chosen."""
         own = [e for e in self.entries_of(variant) if e.role != Role.ADVICE]
         for entry in sorted(own, key=lambda entry: entry.status == Status.INCONCLUSIVE):
-            if entry.status not in (Status.PASS, Status.SKIPPED):
+            if entry.is_objection:
                 return f"{entry.place.partition('/')[0]} is {entry.status}"
         return None
 
@@ -143,9 +147,12 @@ class Account:
         found = dict.fromkeys(e[:3] for e in self.entries if e.status in statuses)
         return [self.named(venue, f"{variant} {place}") for venue, variant, place in found]
 
+    def met(self) -> set[tuple[Venue, str]]:
+        return {(entry.venue, name) for entry in self.entries for name in entry.met}
+
     def unmet(self) -> list[str]:
         """The requests that no result met, and the gates that were left undecided."""
-        met = {(entry.venue, name) for entry in self.entries for name in entry.met}
+        met = self.met()
         asked = dict.fromkeys((e.venue, name) for e in self.entries for name in e.asked)
         unmet = [request for request in asked if request not in met]
         # A check that nothing passed stands for its parts and assertions.
@@ -158,7 +165,8 @@ class Account:
         return told + [f"the gate of {self.named(e.venue, e.variant)} is undecided" for e in gates]
 
     def overlooked(self) -> Iterator[str]:
-        """The rivals that nothing vouched for, though a check was to compare them."""
+        """The rivals that nothing vouched for, or not in all that a check was to compare."""
+        met = self.met()  # By another variant, which hides that this one skipped it.
         compared = {entry.venue for entry in self.entries if entry.role == Role.PROOF}
         rivals: dict[tuple[Venue, str], list[AccountEntry]] = {}
         for entry in self.entries:
@@ -168,10 +176,14 @@ class Account:
             proofs = [entry for entry in own if entry.role == Role.PROOF]
             if {entry.status for entry in own} == {Status.SKIPPED}:
                 yield f"{self.named(venue, variant)} did not run"
-            elif venue in compared and not any(
-                e.vouches or e.status not in (Status.PASS, Status.SKIPPED) for e in proofs
+            elif any(e.is_unchecked and e.status == Status.PASS for e in proofs) or (
+                venue in compared and not any(e.vouches or e.is_objection for e in proofs)
             ):
                 yield f"{self.named(venue, variant)} is unchecked"
+            else:
+                run = {entry.place for entry in proofs if entry.status != Status.SKIPPED}
+                named = (e.place for e in proofs if (venue, e.place) in met and e.place not in run)
+                yield from (f"{self.named(venue, variant)} skipped {place}" for place in named)
 
     def doubts(self) -> list[str]:
         """All that stands between a run without failures and `OK`."""

@@ -9,6 +9,7 @@ from .declaration import running_order
 from .devices import seed_all
 from .errors import FAILURES, released, skip_if_absent
 from .outside import Surroundings
+from .patches import noting_patches
 from .prepared import Variant
 from .scenario import AnyCheck, Scenario
 from .scope import Scope
@@ -95,7 +96,7 @@ class Session:
             if not variant.load:
                 return {}
             seed_all(0)  # What its code draws is then the same in every process.
-            with own_switches(self.switches[name]):
+            with own_switches(self.switches[name]), noting_patches(self.switches[name]):
                 return variant.load()
 
         try:

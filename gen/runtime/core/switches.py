@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from .patches import PATCHES, replace_attributes
 from .scope import Scope
 
 Switch = tuple[Callable[[], Any], Callable[[Any], object]]  # How to read it, and to set it.
@@ -72,9 +73,11 @@ def own_switches(own: Scope) -> Iterator[None]:
     if own:
         set_switches(own)
         inside = read_switches()
+    unpatched = replace_attributes(own.get(PATCHES, {}))
     try:
         yield
     finally:
+        replace_attributes(unpatched)
         if (now := read_switches()) != inside:
             own |= {name: value for name, value in now.items() if value != inside[name]}
         if now != outside:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from ..core.devices import seed_all
+from ..core.patches import noting_patches
 from ..core.prepared import Prepared
 from ..core.scope import Formula, evaluate, wanted
 from ..values.trees import named_state
@@ -35,7 +36,7 @@ class OwnModel:
         # Weights made in inference mode could never be given the baseline's values.
         grad = "enabled" if prepared.grad_mode() == "enabled" else "disabled"
         narrow = replace(prepared.conditions, settings=replace(prepared.settings, widen=None))
-        with narrow.held(grad, prepared.scope):
+        with narrow.held(grad, prepared.scope), noting_patches(narrow.switches):
             if is_fresh:
                 model = build(prepared, "model", self.make)
             else:  # What is made from the shared model is each environment's own work.

@@ -185,7 +185,7 @@ def test_a_wrong_variant_gets_no_ratio_and_is_not_chosen(run):
 def test_a_request_that_compiles_is_never_timed(run):
     mine = "call: x + x, backend: compile, options: {backend: eager, dynamic: false}"
     text = LATENCY.replace("range(2, 12)", "[2] * 12 + [3, 4, 5]") % (mine, 15)
-    result = run(text).one("mine", "latency/latency")
+    result = run(text.replace("equivalence: ,", "")).one("mine", "latency/latency")
     assert (result["metrics"]["recompiles"], len(result["samples"])) == (3, 15)
 
 

@@ -18,6 +18,12 @@ LONE = "inputs: {x: [8]}\ncall: x * 2\n"
         (PAIR % "" + "checks: {timing: {repeats: 3}}", 0, "OK: 2 pass (unchecked: b)"),
         (PAIR % ", c: {call: x}" + "checks: {equivalence: }", 1, "FAILED: 1 pass, 1 fail (c equi"),
         (PAIR % ABSENT + "checks: {equivalence: }", 0, "NOT PROVEN (c did not run)"),
+        (
+            PAIR % ", c: {call: x * 2, grad: disabled}"
+            + "checks: {equivalence: {gradients: true}}",
+            0,
+            "NOT PROVEN (c skipped equivalence/gradients)",
+        ),
         (PAIR % "" + "checks: {quality: }", 0, "NOT PROVEN (b is unchecked)"),
         (PAIR % "" + "checks: {explain: }", 3, "NOT PROVEN (nothing passed explain"),
         (LONE + "checks: {quality: }", 3, "NOT PROVEN (nothing passed quality"),

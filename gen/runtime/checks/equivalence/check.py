@@ -1,28 +1,31 @@
 """The equivalence check."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import torch
 
-from ...core.account import AGREEMENT, first_few
+from ...core.account import AGREEMENT
 from ...core.declaration import Defect
 from ...core.draw import is_same_tree
 from ...core.errors import FAILURES, Refusal, Skip, explain
 from ...core.lineup import Contest, Lineup
 from ...core.results import Coverage, Result, Role, Status
 from ...core.scope import evaluate
+from ...script.report import counted
 from ...values.trees import branches
 from .comparison import Verdict
 from .judge import Judge
 from .observation import Observation, is_far_from
 from .options import Tolerances
 from .reference import Reference, Trial
-from .second_looks import is_built_from_inputs, rebuilt, with_shaken_constants
+from .second_looks import is_built_from_inputs, only_while_constant, rebuilt, with_shaken_constants
 from .sides import Sides
 
 Verdicts = dict[str, Verdict]  # By part.
+MOST_ITEMS = 16  # Of the data, by default, where no other check compares on all.
 GRAVITY = [Status.PASS, Status.SKIPPED, Status.INCONCLUSIVE, Status.ERROR, Status.FAIL]
 
 
@@ -32,17 +35,32 @@ def gravity(verdict: Verdict) -> tuple[int, float]:
     return GRAVITY.index(verdict.status), error
 
 
+def items_among(lineup: Lineup, trials: int) -> int:
+    """How many of the data's so many trials take."""
+    items = itertools.islice(lineup.case.draws(1), trials if lineup.scenario.data else 0)
+    return sum(1 for _ in items)
+
+
 def joined_coverage(part: str, trials: list[Coverage], modes: int, sides: Sides) -> Coverage:
     judged = [one for one in trials if one.trials]
     count = len(judged) if part == "gradients" else -(-len(judged) // modes)
     return Coverage(
         tensors=list(dict.fromkeys(path for one in judged for path in one.tensors)),
-        items=count if sides.lineup.scenario.data else 0,
+        items=items_among(sides.lineup, count),
         trials=count,
         phases=["backward" if part == "gradients" else "forward"],
         values=any(one.values for one in judged),
         demands=list(dict.fromkeys(name for one in judged for name in one.demands)),
     )
+
+
+def usual_trials(lineup: Lineup) -> int:
+    """Second inputs expose a cached result."""
+    if lineup.scenario.trains:
+        return 1
+    if any(check.takes_all_items for check in lineup.session.chosen(lineup.scenario.checks)):
+        return 2
+    return max(2, items_among(lineup, MOST_ITEMS))
 
 
 def needs_priming(sides: Sides) -> bool:
@@ -146,6 +164,19 @@ class Equivalence(Tolerances):
                     )
         return None
 
+    def failures_of_a_second_call(self, sides: Sides, first: Verdicts) -> Verdicts:
+        """From the state that a first call left, as an average has a branch for its first value."""
+        if sides.lineup.scenario.trains or any(v.status != Status.PASS for v in first.values()):
+            return {}
+        with contextlib.suppress(*FAILURES):  # The work may be meant for one call.
+            verdicts = self.compare(sides, Trial(1, is_primed=True))
+            return {
+                part: found.mark(Status.FAIL, f"after a call on the first inputs, {found.reason}")
+                for part, found in verdicts.items()
+                if found.status == Status.FAIL
+            }
+        return {}
+
     def has_fixed_inputs(self, sides: Sides) -> bool:
         is_rival = sides.is_across or sides.first != sides.second
         if not is_rival or sides.lineup.scenario.trains or is_built_from_inputs(sides):
@@ -171,13 +202,14 @@ class Equivalence(Tolerances):
             trials = sides.lineup.options(self, sides.variant.name).trials
             if trials is not None and trials < 1:
                 raise Refusal(f"trials must be at least 1, not {trials}")
-            # Second inputs expose a cached result.
-            for number in range(trials or (1 if sides.lineup.scenario.trains else 2)):
+            for number in range(trials or usual_trials(sides.lineup)):
                 trial = Trial(number, backward, number > 0 and needs_priming(sides))
                 verdicts = self.run_trial(sides, trial)
                 if number == 1 and not backward and self.has_fixed_inputs(sides):
                     if stale := self.stale_result(sides):
                         yield "output", stale
+                if number == 1 and "state" in verdicts and not (backward or trial.is_primed):
+                    verdicts |= self.failures_of_a_second_call(sides, verdicts)
                 for part, verdict in verdicts.items():
                     if number:
                         verdict.metrics["trial"] = number + 1
@@ -194,19 +226,17 @@ class Equivalence(Tolerances):
         if not (shaken := with_shaken_constants(sides)):
             return
         other, names = shaken
-        listed = first_few(names)
         for backward in modes:
             try:
-                verdicts = self.compare(other, Trial(0, backward))
+                verdicts = self.compare(other, Trial(0, backward, is_shaken=sides.is_across))
             except FAILURES as error:
                 verdicts = {"output": Verdict(Status.of(error), explain(error))}
             for part, found in verdicts.items():
                 if found.status.is_failure and part in worst and worst[part].status == Status.PASS:
-                    doubt = (
-                        f"it agrees only while these are constant: {listed}; shaken, {found.reason}"
-                    )
+                    doubt = only_while_constant(names, found.reason)
                     worst[part].mark(Status.INCONCLUSIVE, doubt).metrics["shaken"] = names
-        other.lineup.case.outcomes.known.clear()
+        if other is not sides:
+            other.lineup.case.outcomes.known.clear()
 
     def gravest(self, sides: Sides) -> Verdicts:
         worst: Verdicts = {}
@@ -234,6 +264,8 @@ class Equivalence(Tolerances):
                 shown.append(f"max error {found.metrics['max_error']:.3g}")
             if "float64_error" in found.metrics:
                 shown.append(f"{found.metrics['float64_error']:.2g} off float64")
+            if found.covered.items and found.status == Status.PASS:
+                shown.append(f"on {counted(found.covered.items, 'item')}")
             result.summary = ", ".join(shown)
 
         if found.status in (Status.ERROR, Status.SKIPPED) or not found.metrics:
@@ -245,12 +277,14 @@ class Equivalence(Tolerances):
         return result
 
     def on_lossy(self, sides: Sides) -> Verdicts:
-        """It may lose precision, but it must leave the inputs as the baseline does."""
+        """It may lose precision, but it must change the inputs and state that the baseline does."""
         found: Verdicts = {}
         with contextlib.suppress(*FAILURES):
             found = self.compare(sides, Trial())
         checks = sides.lineup.session.chosen(sides.lineup.scenario.checks)
-        found = {"inputs": found["inputs"]} if "inputs" in found else {}
+        found = {part: found[part] for part in ("inputs", "state") if part in found}
+        if self.wants_gradients(sides):
+            found["gradients"] = Verdict(Status.SKIPPED, "no check judges a lossy variant's")
         if not any(Defect.LOSSY_VALUE in check.covers for check in checks):
             told = "it is lossy, and no check here judges such a variant; assert on its `quality`"
             found["output"] = Verdict(Status.SKIPPED, told)

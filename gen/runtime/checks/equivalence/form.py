@@ -34,6 +34,13 @@ def form_verdict(part: str, first: Observation, seen: Observation, rule: Rule) -
             who = "it" if path in seen.changed[part] else rule.against
             if not is_replaced(path, first, seen):
                 problems[path] = f"{who} alone changes this input"
+    elif part == "state":
+        # A quantised model has other weights, so only names that both have can be held together.
+        both = first.values[part].keys() & seen.values[part].keys()
+        for path in sorted(first.changed[part] & both):
+            problem = problem_in_form(first.values[part][path], seen.values[part][path], rule)
+            is_left = path not in seen.changed[part]
+            problems[path] = f"{rule.against} alone changes this" if is_left else problem
     verdict = Verdict(covered=Coverage(list(problems), trials=1))
     verdict.wrong = [path for path in problems if problems[path]]
     for path in verdict.wrong[:1]:

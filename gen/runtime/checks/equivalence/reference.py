@@ -13,6 +13,7 @@ from ...core.prepared import Prepared
 from ...core.seeds import TRIAL_STRIDE
 from ...core.session import Outcomes
 from ...core.settings import Settings
+from ...values.constants import shake_constants
 from ...values.trees import tensors_in
 from .kinks import nudged
 from .observation import History, Observation, bytes_of, observe
@@ -30,8 +31,11 @@ class Trial:
     is_primed: bool = False  # Whether a call on the first inputs goes before.
     history: History | None = None  # Other calls around it.
     is_unseen: bool = False  # Whether inputs that cannot be drawn again are disturbed.
+    is_shaken: bool = False  # Whether each side's constant weights are, where they lie.
 
     def draw_of(self, case: Case) -> Draw:
+        if self.is_shaken:
+            return replace(case.draw(), shake=shake_constants)
         return case.draw().unseen(TRIAL_STRIDE)[0] if self.is_unseen else case.draw(self.number)
 
     def observe(

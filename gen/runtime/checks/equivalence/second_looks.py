@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from ...core.account import first_few
 from ...core.draw import Draw
 from ...core.errors import FAILURES
 from ...core.lineup import Lineup
@@ -56,15 +57,22 @@ def shaken(draw: Draw, shake: Callable[[Any], None]) -> Draw:
     return replace(draw, model=model, values=draw.values | modules, shake=shake)
 
 
+def only_while_constant(names: list[str], reason: str | None) -> str:
+    return f"it agrees only while these are constant: {first_few(names)}; shaken, {reason}"
+
+
 def with_shaken_constants(sides: Sides) -> tuple[Sides, list[str]] | None:
     """And their names, if the baseline has some, and the variant could treat them otherwise."""
     first, second = sides.baseline.variant, sides.variant.variant
-    if sides.first == sides.second or not (
-        first.model or second.model or first.call is not second.call
-    ):
+    if sides.is_across:  # A peer builds nothing again, and a backend may hold its own weights.
+        may_differ = sides.is_remote and sides.baseline.backend.name == "eager"
+    else:
+        has_own_code = first.model or second.model or second.load or first.call is not second.call
+        may_differ = bool(sides.first != sides.second and has_own_code)
+    if not (may_differ and (names := constant_names(sides, in_full=True))):
         return None
-    if not (names := constant_names(sides, in_full=True)):
-        return None
+    if sides.is_across:
+        return sides, names
     other = rebuilt(sides, shaken(sides.lineup.case.draw(), shake_constants))
     with contextlib.suppress(*FAILURES):
         other.lineup.prepared(other.first)

@@ -18,6 +18,7 @@ class Sides:
     second: str
     against: str = "the baseline"  # How messages name the first.
     is_across: bool = False  # Whether it is one variant in two environments.
+    is_remote: bool = False  # Whether the second runs in another process.
 
     @property
     def baseline(self) -> Prepared:

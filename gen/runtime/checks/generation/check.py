@@ -21,6 +21,7 @@ from ..equivalence.comparison import Verdict
 from ..equivalence.judge import Judge
 from ..equivalence.precision import settings_rounding
 from ..equivalence.reference import Reference
+from ..equivalence.second_looks import only_while_constant, with_shaken_constants
 from ..equivalence.sides import Sides
 from ..scores import format_score, score_of
 from ..through_data import DataPass, demand_of_each, fewest_items
@@ -64,7 +65,7 @@ def would_notice_garbage(asserts: Demands | None, scope: Scope) -> bool:
 class Generation(Check):
     name, role, needs = "generation", Role.PROOF, [Role.PROOF]
     covers = Defect.VALUE, Defect.CACHED_RESULT, Defect.LOSSY_VALUE
-    asserts_itself = True
+    asserts_itself = takes_all_items = True
     trials: int = 2
     budget: float = 3
 
@@ -148,6 +149,27 @@ class Generation(Check):
             result.mark(Status.FAIL, "its logits are not all numbers")
         return found
 
+    def doubt_constants(self, sides: Sides, asserts: Demands | None, result: Result) -> None:
+        if not (shaken := with_shaken_constants(sides)):
+            return
+        lineup, name, again = shaken[0].lineup, sides.second, Result(sides.second, "", "")
+        walk, found = DataPass(lineup, self, only=[sides.first, name]), {name: Generations()}
+        walk.start(compared=True)
+        self.compare(walk, lineup.case.draw(), found)
+        if not walk.lost:
+            scope = (
+                lineup.scope(name) | dict(result.metrics) | self.describe_tokens(found[name], again)
+            )
+            if (
+                asserts
+                and sides.is_lossy
+                and not asserts.about({"kl"}).without({"output"}).hold(scope)
+            ):
+                again.mark(Status.FAIL, "its assertions on kl do not hold")
+        if again.status == Status.FAIL:
+            result.mark(Status.INCONCLUSIVE, only_while_constant(shaken[1], again.reason))
+        lineup.case.outcomes.known.clear()
+
     def fill(
         self,
         lineup: Lineup,
@@ -166,6 +188,8 @@ class Generation(Check):
         demand_of_each(lineup, asserts, result, fewest_items(lineup, options.trials))
         scope = lineup.scope(name) | dict(result.metrics)
         result.covered.values = not lineup.is_lossy(name) or would_notice_garbage(asserts, scope)
+        if own is not first and result.status == Status.PASS:
+            self.doubt_constants(Sides(lineup, lineup.baseline, name), asserts, result)
         rules.compare_again(name)
         doubt = None if own is first else rules.objection(name, is_busy)
         is_withheld = doubt or result.status.is_failure

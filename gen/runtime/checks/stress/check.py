@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from ...core.declaration import Defect
 from ...core.errors import FAILURES, Refusal, Skip
 from ...core.lineup import Check, Lineup
 from ...core.results import Result, Role, Status
@@ -34,13 +33,7 @@ def known_to_fail(lineup: Lineup, name: str) -> set[str]:
 @dataclass
 class Stress(Check):
     name, role = "stress", Role.PROOF
-    covers = (
-        Defect.VALUE,
-        Defect.GRADIENT,
-        Defect.BUFFER,
-        Defect.OVERWRITTEN_INPUT,
-        Defect.CACHED_RESULT,
-    )
+    covers = Equivalence.covers
     is_matrix = replays = True
     nothing_to_do = "there is no other variant to hold against it"
     space: Space = field(default_factory=Space)

@@ -149,6 +149,8 @@ class Search:
             result.mark(Status.INCONCLUSIVE, next(filter(None, mishaps)))
         elif not sound or sound < FEWEST_SOUND * tried:
             result.mark(Status.INCONCLUSIVE, f"only {sound} of {tried} trials counted: {why}")
+        elif self.runner.own.is_lossy:
+            result.details = ["it is lossy, so only errors, shapes, NaNs and infinities counted"]
         elif result.part == "values" and (names := self.plans.only_redrawn()):
             result.details = [
                 f"only drawn again, unless listed under stress's `inputs`: {first_few(names)}"

@@ -1,0 +1,117 @@
+"""Faults that fresh weights, a first call, a first item or a shared class would hide."""
+
+import pytest
+import torch
+from torch import nn
+from torch.ao.quantization import MinMaxObserver, MovingAverageMinMaxObserver
+
+import specgen
+
+NORM = """
+code: |
+  def loop(model, x):
+      return torch.stack([model(x).argmax(-1) for _ in range(3)], 1)
+
+  def rewritten(model, keeps):
+      if not keeps:
+          model[0] = nn.LayerNorm(16, elementwise_affine=False)
+      return model
+inputs: {x: [4, 16]}
+model: ["nn.LayerNorm(16)", "nn.Linear(16, 8)"]
+call: %s
+variants: {plain: , mine: {model: "rewritten(model, %s)", lossy: %s}}
+checks: {%s}
+"""
+
+
+@pytest.mark.parametrize("keeps", [True, False])
+@pytest.mark.parametrize(
+    ("call", "is_lossy", "checks"),
+    [
+        ("model(x)", True, "quality: {assert: [relative_error.max < 0.01]}"),
+        ("loop(model, x)", False, "generation: {budget: 0.01}"),
+        ("loop(model, x)", True, "generation: {budget: 0.01, assert: [kl.mean < 1e-4]}"),
+    ],
+)
+def test_every_proof_doubts_constant_weights(run, call, is_lossy, checks, keeps):
+    done = run(NORM % (call, keeps, is_lossy, checks))
+    assert done.printed.splitlines()[-1].startswith("OK") == keeps
+    assert ("only while these are constant: 0.weight" in done.printed) != keeps
+
+
+def test_state_is_compared_after_a_second_call():
+    variants = {"average": MovingAverageMinMaxObserver(), "extremes": MinMaxObserver()}
+    results = specgen.check(variants, lambda: torch.randn(8, 16), "equivalence")
+    assert [result.part for result in results if result.status == "fail"] == ["state"]
+
+
+def test_equivalence_takes_each_item_of_short_data_and_says_how_many(run):
+    spec = """
+        data: {length: "range(1, %d)"}
+        inputs: {x: torch.randn(length)}
+        variants: {plain: {call: x.sum()}, mine: {call: "x[:20].sum()"}, cut: {call: "x[:4].sum()"}}
+        checks: {equivalence: }
+        """
+    for end, count in ((6, 5), (99, 16)):
+        done = run(spec % end)
+        assert done.status("cut") == "fail"
+        assert done.one("mine", "equivalence/output")["summary"].endswith(f"on {count} items")
+
+
+LOSSY = """
+mode: train
+inputs: {x: [8, 16]}
+model: nn.BatchNorm1d(16, affine=False)
+variants: {plain: , twin: , mine: {call: "%s", lossy: true}}
+checks: {equivalence: {%s}, quality: {assert: [relative_error.max < 0.05]}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("call", "options", "line"),
+    [
+        ("model(x.half().float())", "", "OK"),
+        ("F.batch_norm(x, None, None, training=True)", "", "FAILED"),
+        ("model(x.detach())", "gradients: true", "NOT PROVEN (mine skipped equivalence/gradients)"),
+    ],
+)
+def test_what_quality_cannot_see_of_a_lossy_variant(run, call, options, line):
+    assert run(LOSSY % (call, options)).printed.splitlines()[-1].startswith(line)
+
+
+def test_a_check_that_vouches_does_not_hide_one_that_says_unchecked(run):
+    done = run("""
+        inputs: {x: [8]}
+        variants: {plain: {call: x * 2}, mine: {call: x + x}}
+        checks: {stress: {parts: [values], trials: 2}, quality: }
+        """)
+    assert done.printed.splitlines()[-1].startswith("NOT PROVEN (mine is unchecked)")
+
+
+@pytest.mark.parametrize(
+    "patching",
+    [
+        "code: nn.Softplus.forward = wrong",
+        "code: 'F.softplus = lambda x, *_: x.relu()'",
+        """model: "setattr(Inheriting, 'forward', wrong) or model" """,
+    ],
+)
+def test_a_patch_holds_for_its_own_variant_alone(run, patching):
+    usual = nn.Softplus.forward, nn.functional.softplus
+    done = run(f"""
+        code: |
+          class Inheriting(nn.Softplus):
+              pass
+          def wrong(self, x):
+              return x.relu()
+        inputs: {{x: [8]}}
+        model: Inheriting()
+        variants:
+          plain:
+          patched:
+            {patching}
+          later: {{call: model(x + 0)}}
+        checks: {{equivalence: }}
+        """)
+    assert (done.status("patched"), done.status("later")) == ("fail", "pass")
+    assert (nn.Softplus.forward, nn.functional.softplus) == usual
