@@ -1474,7 +1474,7 @@ class Declaration:
     covers: ClassVar[Sequence[Defect]] = ()  # What a proof finds.
     needs_same_weights: ClassVar[bool] = False  # Whether each parameter must get the baseline's.
     asserts_itself: ClassVar[bool] = False  # Whether it applies them, to each of its trials.
-    takes_all_items: ClassVar[bool] = False  # Whether it compares on each item of the data.
+    takes_all_items: ClassVar[bool] = False  # Whether it compares outputs on all of the data.
     is_matrix: ClassVar[bool] = False  # Whether it is printed as variants by parts.
     replays: ClassVar[bool] = False  # Whether it takes --replay.
     asserts: Demands | None = None
@@ -2901,7 +2901,8 @@ def call_watched(prepared: Prepared, draw: Draw, watch: TouchWatch) -> tuple[obj
         prepared.watcher = usual
     scope = prepared.scope | prepared.inputs.arguments
     seed_all(draw.seed + 2)
-    with prepared.entered(), prepared.conditions.autocast(), watching():
+    patches = noting_patches(prepared.conditions.switches)
+    with prepared.entered(), patches, prepared.conditions.autocast(), watching():
         began = time.perf_counter()
         output = variant.call(*(scope[name] for name in variant.arguments()))
         wait_for_futures(output)
@@ -6062,6 +6063,7 @@ class Verdict:
     is_discrete: bool = False  # Whether all that is wrong is ids or indices.
     metrics: EquivalenceMetrics = field(default_factory=lambda: EquivalenceMetrics())
     wrong: list[str] = field(default_factory=list)  # The paths that failed.
+    leaves_items: bool = False  # Whether the data has more than it took.
     covered: Coverage = field(default_factory=Coverage)
 
     def mark(self, status: Status, reason: str) -> "Verdict":
@@ -6640,7 +6642,9 @@ def problem_in_form(expected: object, actual: object, rule: Rule) -> str | None:
     return told and f"in NaN or infinity, {told}"
 
 
-def form_verdict(part: str, first: Observation, seen: Observation, rule: Rule) -> Verdict | None:
+def form_verdict(
+    part: str, first: Observation, seen: Observation, rule: Rule, trains: bool
+) -> Verdict | None:
     problems: Leaves = {}
     if part == "output":
         for path, expected in first.values[part].items():
@@ -6661,6 +6665,13 @@ def form_verdict(part: str, first: Observation, seen: Observation, rule: Rule) -
     verdict.wrong = [path for path in problems if problems[path]]
     for path in verdict.wrong[:1]:
         verdict.mark(Status.FAIL, f"{path}: {problems[path]}").metrics["path"] = path
+    # Assertions see outputs. In training, those show what became of the weights.
+    for path in problems if part == "state" and not (trains or verdict.wrong) else ():
+        if is_far_from(*({path: side.values[part][path]} for side in (first, seen))):
+            told = (
+                f"{path} differs by more than rounding, and no assertion judges a variant's state"
+            )
+            return verdict.mark(Status.INCONCLUSIVE, told)
     return verdict if problems else None
 
 
@@ -6921,7 +6932,7 @@ class Judge:
         """None if the part is empty on both sides."""
         first, against = self.reference.observed(), self.rule.against
         if self.sides.is_lossy:
-            return form_verdict(self.part, first, seen, self.rule)
+            return form_verdict(self.part, first, seen, self.rule, self.sides.baseline.trains)
         pair = pair_values(self.part, first, seen, self.sides)
         if self.part == "gradients" and not (pair.expected or pair.actual):
             return Verdict(Status.SKIPPED, f"{against} has no gradient to compare")
@@ -7019,7 +7030,7 @@ def with_shaken_constants(sides: Sides) -> tuple[Sides, list[str]] | None:
 
 # ---- The equivalence check.
 Verdicts = dict[str, Verdict]  # By part.
-MOST_ITEMS = 16  # Of the data, by default, where no other check compares on all.
+MOST_ITEMS = 16  # Of the data, by default.
 GRAVITY = [Status.PASS, Status.SKIPPED, Status.INCONCLUSIVE, Status.ERROR, Status.FAIL]
 
 
@@ -7050,11 +7061,13 @@ def joined_coverage(part: str, trials: list[Coverage], modes: int, sides: Sides)
 
 def usual_trials(lineup: Lineup) -> int:
     """Second inputs expose a cached result."""
-    if lineup.scenario.trains:
-        return 1
-    if any(check.takes_all_items for check in lineup.session.chosen(lineup.scenario.checks)):
-        return 2
-    return max(2, items_among(lineup, MOST_ITEMS))
+    return max(1 if lineup.scenario.trains else 2, items_among(lineup, MOST_ITEMS))
+
+
+def is_left_to_others(sides: Sides, verdicts: Verdicts) -> bool:
+    """Whether another check compares as much on every item."""
+    checks = () if sides.is_across else sides.lineup.session.chosen(sides.lineup.scenario.checks)
+    return verdicts.keys() <= {"output"} and any(check.takes_all_items for check in checks)
 
 
 def needs_priming(sides: Sides) -> bool:
@@ -7212,6 +7225,8 @@ class Equivalence(Tolerances):
                     yield part, verdict
                 if verdicts and all(found.status == Status.FAIL for found in verdicts.values()):
                     return
+                if number and not trials and is_left_to_others(sides, verdicts):
+                    return
         except FAILURES as error:
             part = "gradients" if backward else "output"
             yield part, Verdict(Status.of(error), explain(error))
@@ -7243,6 +7258,8 @@ class Equivalence(Tolerances):
                 each.setdefault(part, []).append(verdict.covered)
         for part, verdict in worst.items():
             verdict.covered = joined_coverage(part, each[part], len(modes), sides)
+            taken = verdict.covered.items
+            verdict.leaves_items = items_among(sides.lineup, taken + 1) > taken
         if any(found.status == Status.PASS for found in worst.values()):
             self.doubt_constants(sides, modes, worst)
         doubt = Verdict(Status.INCONCLUSIVE, "neither side returned or changed anything")
@@ -7259,7 +7276,8 @@ class Equivalence(Tolerances):
             if "float64_error" in found.metrics:
                 shown.append(f"{found.metrics['float64_error']:.2g} off float64")
             if found.covered.items and found.status == Status.PASS:
-                shown.append(f"on {counted(found.covered.items, 'item')}")
+                first = "the first " if found.leaves_items else ""
+                shown.append(f"on {first}{counted(found.covered.items, 'item')}")
             result.summary = ", ".join(shown)
 
         if found.status in (Status.ERROR, Status.SKIPPED) or not found.metrics:
@@ -7278,7 +7296,9 @@ class Equivalence(Tolerances):
         checks = sides.lineup.session.chosen(sides.lineup.scenario.checks)
         found = {part: found[part] for part in ("inputs", "state") if part in found}
         if self.wants_gradients(sides):
-            found["gradients"] = Verdict(Status.SKIPPED, "no check judges a lossy variant's")
+            told = "it is lossy, and no check judges such a variant's gradients"
+            found["gradients"] = Verdict(Status.INCONCLUSIVE, told)
+            found["gradients"].covered.phases = ["backward"]
         if not any(Defect.LOSSY_VALUE in check.covers for check in checks):
             told = "it is lossy, and no check here judges such a variant; assert on its `quality`"
             found["output"] = Verdict(Status.SKIPPED, told)

@@ -20,8 +20,9 @@ REAL_TIMES = os.times
 
 
 def hide_other_tests():
-    """Or timing would find the machine busy: this process claims all of its CPU time."""
-    os.times = lambda: os.times_result((time.monotonic() * os.cpu_count(), *REAL_TIMES()[1:]))
+    """Or timing would find the machine busy: this process claims more than all CPU time,
+    as the system's count moves in ticks that can outlast a test's timing."""
+    os.times = lambda: os.times_result((time.monotonic() * 1e4, *REAL_TIMES()[1:]))
 
 
 @contextlib.contextmanager

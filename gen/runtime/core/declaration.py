@@ -48,7 +48,7 @@ class Declaration:
     covers: ClassVar[Sequence[Defect]] = ()  # What a proof finds.
     needs_same_weights: ClassVar[bool] = False  # Whether each parameter must get the baseline's.
     asserts_itself: ClassVar[bool] = False  # Whether it applies them, to each of its trials.
-    takes_all_items: ClassVar[bool] = False  # Whether it compares on each item of the data.
+    takes_all_items: ClassVar[bool] = False  # Whether it compares outputs on all of the data.
     is_matrix: ClassVar[bool] = False  # Whether it is printed as variants by parts.
     replays: ClassVar[bool] = False  # Whether it takes --replay.
     asserts: Demands | None = None

@@ -14,6 +14,7 @@ from .devices import seed_all, synchronize
 from .draw import Draw
 from .errors import FAILURES, Refusal
 from .outside import Surroundings, shaken_copies
+from .patches import noting_patches
 from .prepared import Prepared
 from .scope import evaluate
 from .touches import Touched, TouchWatch, graph_leaves
@@ -34,7 +35,8 @@ def call_watched(prepared: Prepared, draw: Draw, watch: TouchWatch) -> tuple[obj
         prepared.watcher = usual
     scope = prepared.scope | prepared.inputs.arguments
     seed_all(draw.seed + 2)
-    with prepared.entered(), prepared.conditions.autocast(), watching():
+    patches = noting_patches(prepared.conditions.switches)
+    with prepared.entered(), patches, prepared.conditions.autocast(), watching():
         began = time.perf_counter()
         output = variant.call(*(scope[name] for name in variant.arguments()))
         wait_for_futures(output)

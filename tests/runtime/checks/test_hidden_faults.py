@@ -52,10 +52,40 @@ def test_equivalence_takes_each_item_of_short_data_and_says_how_many(run):
         variants: {plain: {call: x.sum()}, mine: {call: "x[:20].sum()"}, cut: {call: "x[:4].sum()"}}
         checks: {equivalence: }
         """
-    for end, count in ((6, 5), (99, 16)):
+    for end, count in ((6, 5), (99, "the first 16")):
         done = run(spec % end)
         assert done.status("cut") == "fail"
         assert done.one("mine", "equivalence/output")["summary"].endswith(f"on {count} items")
+
+
+@pytest.mark.parametrize(
+    ("rest", "call", "part"),
+    [
+        (
+            "checks: {equivalence: {gradients: true}, quality: }",
+            "model(x.detach() if n == 5 else x)",
+            "gradients",
+        ),
+        (
+            "mode: train\nchecks: {equivalence: , quality: }",
+            "model(model(x) if n == 5 else x)",
+            "state",
+        ),
+        (
+            "train: {loss: output.exp().sum(), optimizer: 'torch.optim.SGD(model.parameters(), 0.01)'}\nchecks: {equivalence: }",
+            "model(x) * (1 + (n == 5))",
+            "output",
+        ),
+    ],
+)
+def test_a_late_item_shows_in_what_quality_does_not_compare(run, rest, call, part):
+    spec = f"""
+data: {{n: "range(2, 6)"}}
+inputs: {{x: "torch.randn(n, 4)"}}
+model: nn.BatchNorm1d(4)
+variants: {{plain: {{call: model(x)}}, mine: {{call: "{call}"}}}}
+"""
+    assert run(spec + rest).reason("mine", f"equivalence/{part}").startswith("in trial 4")
 
 
 LOSSY = """
@@ -72,7 +102,8 @@ checks: {equivalence: {%s}, quality: {assert: [relative_error.max < 0.05]}}
     [
         ("model(x.half().float())", "", "OK"),
         ("F.batch_norm(x, None, None, training=True)", "", "FAILED"),
-        ("model(x.detach())", "gradients: true", "NOT PROVEN (mine skipped equivalence/gradients)"),
+        ("model(x.detach())", "gradients: true", "NOT PROVEN (mine equivalence/gradients is"),
+        ("model(model(x))", "", "NOT PROVEN (mine equivalence/state is"),
     ],
 )
 def test_what_quality_cannot_see_of_a_lossy_variant(run, call, options, line):
@@ -92,6 +123,7 @@ def test_a_check_that_vouches_does_not_hide_one_that_says_unchecked(run):
     "patching",
     [
         "code: nn.Softplus.forward = wrong",
+        """call: "setattr(nn.Softplus, 'forward', wrong) or model(x)" """,
         "code: 'F.softplus = lambda x, *_: x.relu()'",
         """model: "setattr(Inheriting, 'forward', wrong) or model" """,
     ],

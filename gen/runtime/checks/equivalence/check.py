@@ -25,7 +25,7 @@ from .second_looks import is_built_from_inputs, only_while_constant, rebuilt, wi
 from .sides import Sides
 
 Verdicts = dict[str, Verdict]  # By part.
-MOST_ITEMS = 16  # Of the data, by default, where no other check compares on all.
+MOST_ITEMS = 16  # Of the data, by default.
 GRAVITY = [Status.PASS, Status.SKIPPED, Status.INCONCLUSIVE, Status.ERROR, Status.FAIL]
 
 
@@ -56,11 +56,13 @@ def joined_coverage(part: str, trials: list[Coverage], modes: int, sides: Sides)
 
 def usual_trials(lineup: Lineup) -> int:
     """Second inputs expose a cached result."""
-    if lineup.scenario.trains:
-        return 1
-    if any(check.takes_all_items for check in lineup.session.chosen(lineup.scenario.checks)):
-        return 2
-    return max(2, items_among(lineup, MOST_ITEMS))
+    return max(1 if lineup.scenario.trains else 2, items_among(lineup, MOST_ITEMS))
+
+
+def is_left_to_others(sides: Sides, verdicts: Verdicts) -> bool:
+    """Whether another check compares as much on every item."""
+    checks = () if sides.is_across else sides.lineup.session.chosen(sides.lineup.scenario.checks)
+    return verdicts.keys() <= {"output"} and any(check.takes_all_items for check in checks)
 
 
 def needs_priming(sides: Sides) -> bool:
@@ -218,6 +220,8 @@ class Equivalence(Tolerances):
                     yield part, verdict
                 if verdicts and all(found.status == Status.FAIL for found in verdicts.values()):
                     return
+                if number and not trials and is_left_to_others(sides, verdicts):
+                    return
         except FAILURES as error:
             part = "gradients" if backward else "output"
             yield part, Verdict(Status.of(error), explain(error))
@@ -249,6 +253,8 @@ class Equivalence(Tolerances):
                 each.setdefault(part, []).append(verdict.covered)
         for part, verdict in worst.items():
             verdict.covered = joined_coverage(part, each[part], len(modes), sides)
+            taken = verdict.covered.items
+            verdict.leaves_items = items_among(sides.lineup, taken + 1) > taken
         if any(found.status == Status.PASS for found in worst.values()):
             self.doubt_constants(sides, modes, worst)
         doubt = Verdict(Status.INCONCLUSIVE, "neither side returned or changed anything")
@@ -265,7 +271,8 @@ class Equivalence(Tolerances):
             if "float64_error" in found.metrics:
                 shown.append(f"{found.metrics['float64_error']:.2g} off float64")
             if found.covered.items and found.status == Status.PASS:
-                shown.append(f"on {counted(found.covered.items, 'item')}")
+                first = "the first " if found.leaves_items else ""
+                shown.append(f"on {first}{counted(found.covered.items, 'item')}")
             result.summary = ", ".join(shown)
 
         if found.status in (Status.ERROR, Status.SKIPPED) or not found.metrics:
@@ -284,7 +291,9 @@ class Equivalence(Tolerances):
         checks = sides.lineup.session.chosen(sides.lineup.scenario.checks)
         found = {part: found[part] for part in ("inputs", "state") if part in found}
         if self.wants_gradients(sides):
-            found["gradients"] = Verdict(Status.SKIPPED, "no check judges a lossy variant's")
+            told = "it is lossy, and no check judges such a variant's gradients"
+            found["gradients"] = Verdict(Status.INCONCLUSIVE, told)
+            found["gradients"].covered.phases = ["backward"]
         if not any(Defect.LOSSY_VALUE in check.covers for check in checks):
             told = "it is lossy, and no check here judges such a variant; assert on its `quality`"
             found["output"] = Verdict(Status.SKIPPED, told)

@@ -6,7 +6,7 @@ from ...core.results import Coverage, Status
 from ...values.trees import Leaves
 from .comparison import Verdict, as_tensors
 from .elements import Elements
-from .observation import Observation
+from .observation import Observation, is_far_from
 from .pairing import is_replaced
 from .tolerance import Rule
 
@@ -24,7 +24,9 @@ def problem_in_form(expected: object, actual: object, rule: Rule) -> str | None:
     return told and f"in NaN or infinity, {told}"
 
 
-def form_verdict(part: str, first: Observation, seen: Observation, rule: Rule) -> Verdict | None:
+def form_verdict(
+    part: str, first: Observation, seen: Observation, rule: Rule, trains: bool
+) -> Verdict | None:
     problems: Leaves = {}
     if part == "output":
         for path, expected in first.values[part].items():
@@ -45,4 +47,11 @@ def form_verdict(part: str, first: Observation, seen: Observation, rule: Rule) -
     verdict.wrong = [path for path in problems if problems[path]]
     for path in verdict.wrong[:1]:
         verdict.mark(Status.FAIL, f"{path}: {problems[path]}").metrics["path"] = path
+    # Assertions see outputs. In training, those show what became of the weights.
+    for path in problems if part == "state" and not (trains or verdict.wrong) else ():
+        if is_far_from(*({path: side.values[part][path]} for side in (first, seen))):
+            told = (
+                f"{path} differs by more than rounding, and no assertion judges a variant's state"
+            )
+            return verdict.mark(Status.INCONCLUSIVE, told)
     return verdict if problems else None
