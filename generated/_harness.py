@@ -553,7 +553,7 @@ class Copier:
         return self.lay_out(flagged_like(fresh, source).detach())
 
     def tree(self, value: Any, keep_dtype: bool = False) -> Any:
-        for source in tensors_in(value).values():
+        for source in (sources := tensors_in(value)).values():
             if id(source) not in self.memo:
                 fresh = self.tensor(source, keep_dtype)
                 if isinstance(source, torch.nn.Parameter):
@@ -563,10 +563,16 @@ class Copier:
                     vars(fresh).update(vars(source))
                 copy_hooks(source, fresh)
                 self.memo[id(source)] = fresh.requires_grad_(source.requires_grad)
+        has_script = False
         for _, item, is_leaf in walk(value, with_atoms=False):
+            has_script |= isinstance(item, torch.jit.ScriptModule)
             if is_leaf and type(item) in (list, dict):  # Of atoms, which deepcopy is slow on.
                 self.memo.setdefault(id(item), item.copy())
-        copied = copy.deepcopy(value, self.memo)
+        # TorchScript clones its own weights, whose gradients would then flow to the originals.
+        with torch.no_grad() if has_script else contextlib.nullcontext():
+            copied = copy.deepcopy(value, self.memo)
+        for path, fresh in tensors_in(copied).items() if has_script else ():
+            fresh.requires_grad_(sources[path].requires_grad)
         if not keep_dtype:
             self.settle(copied)
         return copied
@@ -1793,6 +1799,7 @@ class Coverage:
     phases: list[str] = field(default_factory=lambda: ["forward"])
     values: bool = False  # Whether it judged all of their values, and not their form alone.
     demands: list[str] = field(default_factory=list)  # The assertions and gates that it tested.
+    leaves_items: bool = False  # Whether a limit of its own left items that no check compares.
 
 
 @dataclass
@@ -3129,6 +3136,7 @@ class AccountEntry(NamedTuple):
     asked: tuple[str, ...]
     met: tuple[str, ...]
     phases: frozenset[str]
+    leaves_items: bool
     vouches: bool  # For the values of the variant's work, in those phases.
 
     @classmethod
@@ -3146,6 +3154,7 @@ class AccountEntry(NamedTuple):
             tuple(record.get("asked", ())),
             tuple(record.get("met", ())),
             frozenset(covered.get("phases", ())),
+            covered.get("leaves_items", False),
             role == Role.PROOF and record["status"] == Status.PASS and "values" in covered,
         )
 
@@ -3267,7 +3276,9 @@ class Account:
     def doubts(self) -> list[str]:
         """All that stands between a run without failures and `OK`."""
         inconclusive = [f"{place} is inconclusive" for place in self.places(Status.INCONCLUSIVE)]
-        found = [*self.unmet(), *inconclusive, *self.overlooked()]
+        partial = (e for e in self.entries if e.leaves_items and e.status == Status.PASS)
+        left = [f"{self.named(e.venue, f'{e.variant} {e.place}')} left items out" for e in partial]
+        found = [*self.unmet(), *inconclusive, *self.overlooked(), *left]
         return list(dict.fromkeys(found)) if self.entries else ["there are no results"]
 
     def conclude(self, strict: bool = False) -> Conclusion:
@@ -3530,6 +3541,13 @@ def case_matches(number: int, case: Scope, filters: Sequence[str]) -> bool:
     return all(held.values())
 
 
+def idle_filters(sweeps: Sequence[list[Scope]], filters: Sequence[str]) -> list[str]:
+    """Those that fit no case of any sweep, and would be lost among their alternatives."""
+    cases = [pair for sweep in sweeps for pair in enumerate(sweep)]
+    idle = (text for text in filters if not any(case_matches(*pair, [text]) for pair in cases))
+    return [f"no case fits --case {text}" for text in idle]
+
+
 # ---- One set of params on one device: what is drawn for it, and each variant's settings.
 class Case:
     def __init__(self, session: Session, number: int, values: Scope, device: str) -> None:
@@ -3585,8 +3603,16 @@ class Case:
         """Later trials have other inputs or items, and the same weights."""
         first = self.outcomes.get("draw", self.first_draw)
         if trial and self.scenario.data:
-            return next(itertools.islice(self.draws(trial + 1), trial, None))[1]
+            return self.item_draw(trial)
         return first.reseeded(TRIAL_STRIDE * trial) if trial else first
+
+    def item_draw(self, trial: int) -> Draw:
+        """Trials come in order, so one pass through the data serves them all."""
+        waiting = self.outcomes.get("pass", dict[int, Iterator[tuple[int, Draw]]])
+        draws = waiting.pop(trial, None) or itertools.islice(self.draws(sys.maxsize), trial, None)
+        waiting.clear()
+        found, waiting[trial + 1] = next(draws)[1], draws
+        return found
 
     def draws(self, fewest: int) -> Iterator[tuple[int, Draw]]:
         """Each with its item's number: whole passes through the data, until there are enough."""
@@ -4571,7 +4597,6 @@ class Verdict:
     is_discrete: bool = False  # Whether all that is wrong is ids or indices.
     metrics: EquivalenceMetrics = field(default_factory=lambda: EquivalenceMetrics())
     wrong: list[str] = field(default_factory=list)  # The paths that failed.
-    leaves_items: bool = False  # Whether the data has more than it took.
     covered: Coverage = field(default_factory=Coverage)
 
     def mark(self, status: Status, reason: str) -> "Verdict":
@@ -5322,7 +5347,7 @@ class Reference:
         try:
             yield reference
         finally:
-            if reference.held_bytes() > MOST_KEPT_BYTES:
+            if trial.number > 1 or reference.held_bytes() > MOST_KEPT_BYTES:
                 kept.known.pop(key, None)
                 reference.runs.known.clear()
 
@@ -5868,7 +5893,7 @@ def with_shaken_constants(sides: Sides) -> tuple[Sides, list[str]] | None:
 
 # ---- The equivalence check.
 Verdicts = dict[str, Verdict]  # By part.
-MOST_ITEMS = 16  # Of the data, by default.
+MOST_ITEMS = 64  # Of the data, by default.
 GRAVITY = [Status.PASS, Status.SKIPPED, Status.INCONCLUSIVE, Status.ERROR, Status.FAIL]
 
 
@@ -5884,9 +5909,9 @@ def items_among(lineup: Lineup, trials: int) -> int:
     return sum(1 for _ in items)
 
 
-def joined_coverage(part: str, trials: list[Coverage], modes: int, sides: Sides) -> Coverage:
-    judged = [one for one in trials if one.trials]
-    count = len(judged) if part == "gradients" else -(-len(judged) // modes)
+def joined_coverage(part: str, by_mode: list[list[Coverage]], sides: Sides) -> Coverage:
+    judged = [one for trials in by_mode for one in trials if one.trials]
+    count = max(sum(one.trials for one in trials) for trials in by_mode)
     return Coverage(
         tensors=list(dict.fromkeys(path for one in judged for path in one.tensors)),
         items=items_among(sides.lineup, count),
@@ -6087,17 +6112,20 @@ class Equivalence(Tolerances):
 
     def gravest(self, sides: Sides) -> Verdicts:
         worst: Verdicts = {}
-        each: dict[str, list[Coverage]] = {}
+        each: dict[str, dict[bool, list[Coverage]]] = {}
         # Outputs are compared in each grad mode that is timed, as they can differ by it.
         modes = [False, True] if self.wants_gradients(sides) else [False]
         for backward in modes:
             for part, verdict in self.each_trial(sides, backward):
                 worst[part] = max(worst.get(part, verdict), verdict, key=gravity)
-                each.setdefault(part, []).append(verdict.covered)
+                each.setdefault(part, {}).setdefault(backward, []).append(verdict.covered)
         for part, verdict in worst.items():
-            verdict.covered = joined_coverage(part, each[part], len(modes), sides)
-            taken = verdict.covered.items
-            verdict.leaves_items = items_among(sides.lineup, taken + 1) > taken
+            verdict.covered = joined_coverage(part, list(each[part].values()), sides)
+            if verdict.covered.items == MOST_ITEMS and not self.trials:
+                is_left = items_among(sides.lineup, MOST_ITEMS + 1) > MOST_ITEMS
+                verdict.covered.leaves_items = is_left and not is_left_to_others(
+                    sides, {part: verdict}
+                )
         if any(found.status == Status.PASS for found in worst.values()):
             self.doubt_constants(sides, modes, worst)
         doubt = Verdict(Status.INCONCLUSIVE, "neither side returned or changed anything")
@@ -6114,8 +6142,9 @@ class Equivalence(Tolerances):
             if "float64_error" in found.metrics:
                 shown.append(f"{found.metrics['float64_error']:.2g} off float64")
             if found.covered.items and found.status == Status.PASS:
-                first = "the first " if found.leaves_items else ""
-                shown.append(f"on {first}{counted(found.covered.items, 'item')}")
+                shown.append(f"on {counted(found.covered.items, 'item')}")
+                if found.covered.leaves_items:
+                    result.details = ["the data has more items; `trials` sets how many to compare"]
             result.summary = ", ".join(shown)
 
         if found.status in (Status.ERROR, Status.SKIPPED) or not found.metrics:
@@ -13324,6 +13353,9 @@ class Throughput(VariantCheck):
         elif result.variant in rules.habits and rules.habits[result.variant].remembers:
             told = "it is quicker on inputs that it has seen, and all callers repeat theirs"
             result.mark(Status.INCONCLUSIVE, told)
+        else:
+            result.metrics = {**result.metrics, "checked": rules.is_checked(result.variant)}
+            result.summary += "" if result.metrics["checked"] else ", unchecked"
 
 
 # ---- Counting the operations and the bytes of one call.
@@ -14304,6 +14336,8 @@ def load_and_describe(session: Session) -> Scope:
 class Run:
     """Prints and saves the results. `specgen run` has a subclass that sends them on."""
 
+    is_alone = True  # In a suite, a filter may be meant for another spec.
+
     def __init__(self, session: Session) -> None:
         self.session, scenario = session, session.scenario
         self.checks = [check for check in scenario.checks if isinstance(check, Check)]
@@ -14387,6 +14421,9 @@ def run_cases(run: Run) -> int:
     ]
     if not cases:
         unmatched.append("no case is left by `where` and --case")
+    elif flags.case and run.is_alone:
+        sweep = expand_cases(scenario.params, scenario.sweep, flags.overrides)
+        unmatched += idle_filters([sweep], flags.case)
     if unmatched:
         print(*unmatched, sep="\n", file=sys.stderr)
         return 3

@@ -93,6 +93,8 @@ class Heartbeat(Supervisor):
 
 
 class Reporter(Run):
+    is_alone = False
+
     def __init__(self, session: Session, heartbeat: Heartbeat, starters: list[Starter]) -> None:
         super().__init__(session)
         self.heartbeat, self.order = heartbeat, heartbeat.order

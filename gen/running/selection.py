@@ -9,6 +9,7 @@ from ..compiler.reading.validate import setting_schemas
 from ..errors import NothingMatched, UsageFault
 from ..runtime.checks.stress.probes import read_replay
 from ..runtime.core.errors import Refusal
+from ..runtime.core.sweep import expand_cases, idle_filters, read_value
 
 
 def settable(spec: Spec) -> set[str]:
@@ -56,6 +57,15 @@ class Selection:
                     raise NothingMatched(
                         f"no {kind} is named {name!r}; choose from {', '.join(known)}"
                     )
+        self.check_cases(specs)
+
+    def check_cases(self, specs: Sequence[Spec]) -> None:
+        if len(self.cases) < 2:  # Then a run without cases tells it.
+            return
+        given = {k: [read_value(v)] for k, _, v in (text.partition("=") for text in self.sets)}
+        sweeps = [expand_cases(spec.params, spec.sweep, given) for spec in specs]
+        if idle := idle_filters(sweeps, self.cases):
+            raise NothingMatched(idle[0])
 
     def adds_stress(self) -> bool:
         return self.stress or self.replay is not None

@@ -163,3 +163,6 @@ class Throughput(VariantCheck):
         elif result.variant in rules.habits and rules.habits[result.variant].remembers:
             told = "it is quicker on inputs that it has seen, and all callers repeat theirs"
             result.mark(Status.INCONCLUSIVE, told)
+        else:
+            result.metrics = {**result.metrics, "checked": rules.is_checked(result.variant)}
+            result.summary += "" if result.metrics["checked"] else ", unchecked"

@@ -50,6 +50,7 @@ class AccountEntry(NamedTuple):
     asked: tuple[str, ...]
     met: tuple[str, ...]
     phases: frozenset[str]
+    leaves_items: bool
     vouches: bool  # For the values of the variant's work, in those phases.
 
     @classmethod
@@ -67,6 +68,7 @@ class AccountEntry(NamedTuple):
             tuple(record.get("asked", ())),
             tuple(record.get("met", ())),
             frozenset(covered.get("phases", ())),
+            covered.get("leaves_items", False),
             role == Role.PROOF and record["status"] == Status.PASS and "values" in covered,
         )
 
@@ -188,7 +190,9 @@ class Account:
     def doubts(self) -> list[str]:
         """All that stands between a run without failures and `OK`."""
         inconclusive = [f"{place} is inconclusive" for place in self.places(Status.INCONCLUSIVE)]
-        found = [*self.unmet(), *inconclusive, *self.overlooked()]
+        partial = (e for e in self.entries if e.leaves_items and e.status == Status.PASS)
+        left = [f"{self.named(e.venue, f'{e.variant} {e.place}')} left items out" for e in partial]
+        found = [*self.unmet(), *inconclusive, *self.overlooked(), *left]
         return list(dict.fromkeys(found)) if self.entries else ["there are no results"]
 
     def conclude(self, strict: bool = False) -> Conclusion:

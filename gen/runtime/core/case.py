@@ -4,6 +4,7 @@ import contextlib
 import copy
 import functools
 import itertools
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -73,8 +74,16 @@ class Case:
         """Later trials have other inputs or items, and the same weights."""
         first = self.outcomes.get("draw", self.first_draw)
         if trial and self.scenario.data:
-            return next(itertools.islice(self.draws(trial + 1), trial, None))[1]
+            return self.item_draw(trial)
         return first.reseeded(TRIAL_STRIDE * trial) if trial else first
+
+    def item_draw(self, trial: int) -> Draw:
+        """Trials come in order, so one pass through the data serves them all."""
+        waiting = self.outcomes.get("pass", dict[int, Iterator[tuple[int, Draw]]])
+        draws = waiting.pop(trial, None) or itertools.islice(self.draws(sys.maxsize), trial, None)
+        waiting.clear()
+        found, waiting[trial + 1] = next(draws)[1], draws
+        return found
 
     def draws(self, fewest: int) -> Iterator[tuple[int, Draw]]:
         """Each with its item's number: whole passes through the data, until there are enough."""

@@ -60,6 +60,7 @@ class Coverage:
     phases: list[str] = field(default_factory=lambda: ["forward"])
     values: bool = False  # Whether it judged all of their values, and not their form alone.
     demands: list[str] = field(default_factory=list)  # The assertions and gates that it tested.
+    leaves_items: bool = False  # Whether a limit of its own left items that no check compares.
 
 
 @dataclass

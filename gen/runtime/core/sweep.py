@@ -39,3 +39,10 @@ def case_matches(number: int, case: Scope, filters: Sequence[str]) -> bool:
         is_met = name in known and read_value(value) in [known[name]]
         held[name] = held.get(name, False) or is_met
     return all(held.values())
+
+
+def idle_filters(sweeps: Sequence[list[Scope]], filters: Sequence[str]) -> list[str]:
+    """Those that fit no case of any sweep, and would be lost among their alternatives."""
+    cases = [pair for sweep in sweeps for pair in enumerate(sweep)]
+    idle = (text for text in filters if not any(case_matches(*pair, [text]) for pair in cases))
+    return [f"no case fits --case {text}" for text in idle]

@@ -22,6 +22,7 @@ from ..core.results import Record, Result, Role, Status
 from ..core.scenario import Scenario
 from ..core.scope import Scope
 from ..core.session import Session
+from ..core.sweep import expand_cases, idle_filters
 from .arguments import check_overrides, make_parser, read_flags
 from .closing_table import ClosingTable
 from .ending import hint_for, print_ending
@@ -77,6 +78,8 @@ def load_and_describe(session: Session) -> Scope:
 
 class Run:
     """Prints and saves the results. `specgen run` has a subclass that sends them on."""
+
+    is_alone = True  # In a suite, a filter may be meant for another spec.
 
     def __init__(self, session: Session) -> None:
         self.session, scenario = session, session.scenario
@@ -161,6 +164,9 @@ def run_cases(run: Run) -> int:
     ]
     if not cases:
         unmatched.append("no case is left by `where` and --case")
+    elif flags.case and run.is_alone:
+        sweep = expand_cases(scenario.params, scenario.sweep, flags.overrides)
+        unmatched += idle_filters([sweep], flags.case)
     if unmatched:
         print(*unmatched, sep="\n", file=sys.stderr)
         return 3

@@ -1,5 +1,6 @@
 """Copies that keep strides, storage offsets and aliasing, through a move and a cast."""
 
+import contextlib
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -91,7 +92,7 @@ class Copier:
         return self.lay_out(flagged_like(fresh, source).detach())
 
     def tree(self, value: Any, keep_dtype: bool = False) -> Any:
-        for source in tensors_in(value).values():
+        for source in (sources := tensors_in(value)).values():
             if id(source) not in self.memo:
                 fresh = self.tensor(source, keep_dtype)
                 if isinstance(source, torch.nn.Parameter):
@@ -101,10 +102,16 @@ class Copier:
                     vars(fresh).update(vars(source))
                 copy_hooks(source, fresh)
                 self.memo[id(source)] = fresh.requires_grad_(source.requires_grad)
+        has_script = False
         for _, item, is_leaf in walk(value, with_atoms=False):
+            has_script |= isinstance(item, torch.jit.ScriptModule)
             if is_leaf and type(item) in (list, dict):  # Of atoms, which deepcopy is slow on.
                 self.memo.setdefault(id(item), item.copy())
-        copied = copy.deepcopy(value, self.memo)
+        # TorchScript clones its own weights, whose gradients would then flow to the originals.
+        with torch.no_grad() if has_script else contextlib.nullcontext():
+            copied = copy.deepcopy(value, self.memo)
+        for path, fresh in tensors_in(copied).items() if has_script else ():
+            fresh.requires_grad_(sources[path].requires_grad)
         if not keep_dtype:
             self.settle(copied)
         return copied

@@ -45,17 +45,41 @@ def test_state_is_compared_after_a_second_call():
     assert [result.part for result in results if result.status == "fail"] == ["state"]
 
 
-def test_equivalence_takes_each_item_of_short_data_and_says_how_many(run):
+def test_equivalence_takes_each_item_or_says_that_it_left_some(run):
     spec = """
         data: {length: "range(1, %d)"}
         inputs: {x: torch.randn(length)}
-        variants: {plain: {call: x.sum()}, mine: {call: "x[:20].sum()"}, cut: {call: "x[:4].sum()"}}
-        checks: {equivalence: }
+        variants: {plain: {call: x.sum()}, mine: {call: "x[:%d].sum()"}}
+        checks: {equivalence: {%s}}
         """
-    for end, count in ((6, 5), (99, "the first 16")):
-        done = run(spec % end)
-        assert done.status("cut") == "fail"
+    for end, options, count, line in (
+        (31, "", 30, "OK"),
+        (99, "", 64, "NOT PROVEN (mine equivalence/output left items out)"),
+        (99, "trials: 3", 3, "OK"),
+    ):
+        done = run(spec % (end, 70, options))
         assert done.one("mine", "equivalence/output")["summary"].endswith(f"on {count} items")
+        assert done.code == 0 and done.printed.splitlines()[-1].startswith(line)
+    assert run(spec % (31, 29, "")).reason("mine").startswith("in trial 30")
+
+
+@pytest.mark.filterwarnings("error:.*not a leaf", "ignore:.*torch.jit")
+def test_a_scripted_module_has_its_weights_gradients_compared():
+    class Detaching(nn.Linear):
+        def forward(self, x):
+            return nn.functional.linear(x, self.weight, self.bias.detach())
+
+    (wrong := Detaching(4, 4)).load_state_dict((model := nn.Linear(4, 4)).state_dict())
+    variants = {"plain": model, "right": model, "wrong": wrong}
+    scripted = {name: torch.jit.script(one) for name, one in variants.items()}
+    results = specgen.check(scripted, torch.randn(3, 4), {"equivalence": {"gradients": True}})
+    assert [result.status for result in results if result.part == "gradients"] == ["pass", "fail"]
+    assert model.weight.grad is None
+
+
+def test_throughput_alone_is_unchecked(run):
+    done = run("inputs: {x: [8]}\nvariants: {a: {call: -x}, b: {call: x}}\nchecks: {throughput: }")
+    assert done.printed.splitlines()[-1].endswith("(unchecked: b)")
 
 
 @pytest.mark.parametrize(

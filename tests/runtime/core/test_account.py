@@ -94,3 +94,10 @@ def test_an_error_and_an_explanation_name_the_line_of_the_spec(run):
         """)
     assert "spec.yaml:12" in done.reason("raises")
     assert "spec.yaml:6" in done.printed
+
+
+@pytest.mark.parametrize("cases", [("n=8", "n=32"), ("0", "2")])
+def test_a_case_that_was_named_and_does_not_exist_is_told(run, specgen, cases):
+    done = run("sweep: {n: [8, 33]}\n" + LONE + "checks: {equivalence: }", "--case", *cases)
+    assert done.code == 3 and f"no case fits --case {cases[1]}" in done.printed
+    assert specgen("run", "spec.yaml", *(f"--case={case}" for case in cases)).exit_code == 3

@@ -25,7 +25,7 @@ from .second_looks import is_built_from_inputs, only_while_constant, rebuilt, wi
 from .sides import Sides
 
 Verdicts = dict[str, Verdict]  # By part.
-MOST_ITEMS = 16  # Of the data, by default.
+MOST_ITEMS = 64  # Of the data, by default.
 GRAVITY = [Status.PASS, Status.SKIPPED, Status.INCONCLUSIVE, Status.ERROR, Status.FAIL]
 
 
@@ -41,9 +41,9 @@ def items_among(lineup: Lineup, trials: int) -> int:
     return sum(1 for _ in items)
 
 
-def joined_coverage(part: str, trials: list[Coverage], modes: int, sides: Sides) -> Coverage:
-    judged = [one for one in trials if one.trials]
-    count = len(judged) if part == "gradients" else -(-len(judged) // modes)
+def joined_coverage(part: str, by_mode: list[list[Coverage]], sides: Sides) -> Coverage:
+    judged = [one for trials in by_mode for one in trials if one.trials]
+    count = max(sum(one.trials for one in trials) for trials in by_mode)
     return Coverage(
         tensors=list(dict.fromkeys(path for one in judged for path in one.tensors)),
         items=items_among(sides.lineup, count),
@@ -244,17 +244,20 @@ class Equivalence(Tolerances):
 
     def gravest(self, sides: Sides) -> Verdicts:
         worst: Verdicts = {}
-        each: dict[str, list[Coverage]] = {}
+        each: dict[str, dict[bool, list[Coverage]]] = {}
         # Outputs are compared in each grad mode that is timed, as they can differ by it.
         modes = [False, True] if self.wants_gradients(sides) else [False]
         for backward in modes:
             for part, verdict in self.each_trial(sides, backward):
                 worst[part] = max(worst.get(part, verdict), verdict, key=gravity)
-                each.setdefault(part, []).append(verdict.covered)
+                each.setdefault(part, {}).setdefault(backward, []).append(verdict.covered)
         for part, verdict in worst.items():
-            verdict.covered = joined_coverage(part, each[part], len(modes), sides)
-            taken = verdict.covered.items
-            verdict.leaves_items = items_among(sides.lineup, taken + 1) > taken
+            verdict.covered = joined_coverage(part, list(each[part].values()), sides)
+            if verdict.covered.items == MOST_ITEMS and not self.trials:
+                is_left = items_among(sides.lineup, MOST_ITEMS + 1) > MOST_ITEMS
+                verdict.covered.leaves_items = is_left and not is_left_to_others(
+                    sides, {part: verdict}
+                )
         if any(found.status == Status.PASS for found in worst.values()):
             self.doubt_constants(sides, modes, worst)
         doubt = Verdict(Status.INCONCLUSIVE, "neither side returned or changed anything")
@@ -271,8 +274,9 @@ class Equivalence(Tolerances):
             if "float64_error" in found.metrics:
                 shown.append(f"{found.metrics['float64_error']:.2g} off float64")
             if found.covered.items and found.status == Status.PASS:
-                first = "the first " if found.leaves_items else ""
-                shown.append(f"on {first}{counted(found.covered.items, 'item')}")
+                shown.append(f"on {counted(found.covered.items, 'item')}")
+                if found.covered.leaves_items:
+                    result.details = ["the data has more items; `trials` sets how many to compare"]
             result.summary = ", ".join(shown)
 
         if found.status in (Status.ERROR, Status.SKIPPED) or not found.metrics:

@@ -59,7 +59,7 @@ class Reference:
         try:
             yield reference
         finally:
-            if reference.held_bytes() > MOST_KEPT_BYTES:
+            if trial.number > 1 or reference.held_bytes() > MOST_KEPT_BYTES:
                 kept.known.pop(key, None)
                 reference.runs.known.clear()
 
