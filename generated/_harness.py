@@ -5434,6 +5434,48 @@ class Sides:
         return reference.trial.observe(self.variant, reference.draw, self.lineup.case)
 
 
+# ---- How much of the data equivalence takes, and what its trials covered together.
+MOST_ITEMS = 64  # By default.
+
+
+def items_among(lineup: Lineup, trials: int) -> int:
+    """How many of the data's so many trials take."""
+    items = itertools.islice(lineup.case.draws(1), trials if lineup.scenario.data else 0)
+    return sum(1 for _ in items)
+
+
+def joined_coverage(part: str, by_mode: list[list[Coverage]], sides: Sides) -> Coverage:
+    judged = [one for trials in by_mode for one in trials if one.trials]
+    count = max(sum(one.trials for one in trials) for trials in by_mode)
+    return Coverage(
+        tensors=list(dict.fromkeys(path for one in judged for path in one.tensors)),
+        items=items_among(sides.lineup, count),
+        trials=count,
+        phases=["backward" if part == "gradients" else "forward"],
+        values=any(one.values for one in judged),
+        demands=list(dict.fromkeys(name for one in judged for name in one.demands)),
+    )
+
+
+def usual_trials(lineup: Lineup) -> int:
+    """Second inputs expose a cached result."""
+    return max(1 if lineup.scenario.trains else 2, items_among(lineup, MOST_ITEMS))
+
+
+def is_left_to_others(sides: Sides) -> bool:
+    """Whether another check compares the outputs of every item."""
+    checks = () if sides.is_across else sides.lineup.session.chosen(sides.lineup.scenario.checks)
+    return any(check.takes_all_items for check in checks)
+
+
+def leaves_items(sides: Sides, part: str, covered: Coverage) -> bool:
+    if covered.items < MOST_ITEMS or (part == "output" and is_left_to_others(sides)):
+        return False
+    with contextlib.suppress(*FAILURES):  # An item that cannot be read is left too.
+        return items_among(sides.lineup, MOST_ITEMS + 1) > MOST_ITEMS
+    return True
+
+
 # ---- Which of the baseline's values are held against which of a variant's.
 @dataclass
 class Pairing:
@@ -5893,7 +5935,6 @@ def with_shaken_constants(sides: Sides) -> tuple[Sides, list[str]] | None:
 
 # ---- The equivalence check.
 Verdicts = dict[str, Verdict]  # By part.
-MOST_ITEMS = 64  # Of the data, by default.
 GRAVITY = [Status.PASS, Status.SKIPPED, Status.INCONCLUSIVE, Status.ERROR, Status.FAIL]
 
 
@@ -5901,36 +5942,6 @@ def gravity(verdict: Verdict) -> tuple[int, float]:
     """Of failures the first counts, so that "in trial 2" means that trial 1 passed."""
     error = verdict.metrics.get("max_error", 0) if verdict.status == Status.PASS else 0
     return GRAVITY.index(verdict.status), error
-
-
-def items_among(lineup: Lineup, trials: int) -> int:
-    """How many of the data's so many trials take."""
-    items = itertools.islice(lineup.case.draws(1), trials if lineup.scenario.data else 0)
-    return sum(1 for _ in items)
-
-
-def joined_coverage(part: str, by_mode: list[list[Coverage]], sides: Sides) -> Coverage:
-    judged = [one for trials in by_mode for one in trials if one.trials]
-    count = max(sum(one.trials for one in trials) for trials in by_mode)
-    return Coverage(
-        tensors=list(dict.fromkeys(path for one in judged for path in one.tensors)),
-        items=items_among(sides.lineup, count),
-        trials=count,
-        phases=["backward" if part == "gradients" else "forward"],
-        values=any(one.values for one in judged),
-        demands=list(dict.fromkeys(name for one in judged for name in one.demands)),
-    )
-
-
-def usual_trials(lineup: Lineup) -> int:
-    """Second inputs expose a cached result."""
-    return max(1 if lineup.scenario.trains else 2, items_among(lineup, MOST_ITEMS))
-
-
-def is_left_to_others(sides: Sides, verdicts: Verdicts) -> bool:
-    """Whether another check compares as much on every item."""
-    checks = () if sides.is_across else sides.lineup.session.chosen(sides.lineup.scenario.checks)
-    return verdicts.keys() <= {"output"} and any(check.takes_all_items for check in checks)
 
 
 def needs_priming(sides: Sides) -> bool:
@@ -6088,8 +6099,6 @@ class Equivalence(Tolerances):
                     yield part, verdict
                 if verdicts and all(found.status == Status.FAIL for found in verdicts.values()):
                     return
-                if number and not trials and is_left_to_others(sides, verdicts):
-                    return
         except FAILURES as error:
             part = "gradients" if backward else "output"
             yield part, Verdict(Status.of(error), explain(error))
@@ -6121,11 +6130,9 @@ class Equivalence(Tolerances):
                 each.setdefault(part, {}).setdefault(backward, []).append(verdict.covered)
         for part, verdict in worst.items():
             verdict.covered = joined_coverage(part, list(each[part].values()), sides)
-            if verdict.covered.items == MOST_ITEMS and not self.trials:
-                is_left = items_among(sides.lineup, MOST_ITEMS + 1) > MOST_ITEMS
-                verdict.covered.leaves_items = is_left and not is_left_to_others(
-                    sides, {part: verdict}
-                )
+            verdict.covered.leaves_items = not self.trials and leaves_items(
+                sides, part, verdict.covered
+            )
         if any(found.status == Status.PASS for found in worst.values()):
             self.doubt_constants(sides, modes, worst)
         doubt = Verdict(Status.INCONCLUSIVE, "neither side returned or changed anything")
@@ -6159,7 +6166,12 @@ class Equivalence(Tolerances):
         """It may lose precision, but it must change the inputs and state that the baseline does."""
         found: Verdicts = {}
         with contextlib.suppress(*FAILURES):
-            found = self.compare(sides, Trial())
+            trials = sides.lineup.options(self, sides.second).trials
+            for number in range(trials or usual_trials(sides.lineup)):
+                for part, verdict in self.compare(sides, Trial(number)).items():
+                    if verdict.reason and number:
+                        verdict.reason = f"in trial {number + 1}, {verdict.reason}"
+                    found[part] = max(found.get(part, verdict), verdict, key=gravity)
         checks = sides.lineup.session.chosen(sides.lineup.scenario.checks)
         found = {part: found[part] for part in ("inputs", "state") if part in found}
         if self.wants_gradients(sides):
@@ -13102,6 +13114,13 @@ def known_to_fail(lineup: Lineup, name: str) -> set[str]:
     return {result.part for result in own if result.status == Status.XFAIL}
 
 
+def alone_on_data(sides: Sides) -> bool:
+    """Whether there are more items, which no check compares."""
+    checks = sides.lineup.session.chosen(sides.lineup.scenario.checks)
+    is_helped = is_left_to_others(sides) or any(isinstance(one, Equivalence) for one in checks)
+    return not is_helped and items_among(sides.lineup, 2) > 1
+
+
 @dataclass
 class Stress(Check):
     name, role = "stress", Role.PROOF
@@ -13205,6 +13224,11 @@ class Stress(Check):
             if search.own.status in (Status.FAIL, Status.SKIPPED):
                 fill = partial(self.on_own_inputs, search, is_first=not index)
             result = lineup.attempt(name, self, part, fill)
+            if not index and result.status == Status.PASS and alone_on_data(search.runner.own):
+                result.covered.leaves_items = True
+                result.details.append(
+                    "it varies the first item alone; add `equivalence` for the rest"
+                )
             search.plans.has_failed |= result.status == Status.FAIL
             yield result
         for part in [part for part in self.parts if part not in parts]:

@@ -112,6 +112,28 @@ variants: {{plain: {{call: model(x)}}, mine: {{call: "{call}"}}}}
     assert run(spec + rest).reason("mine", f"equivalence/{part}").startswith("in trial 4")
 
 
+LATE = """
+data: {n: "range(2, 6)"}
+inputs: {x: "torch.randn(n, 4)"}
+variants: {plain: {call: x * 2}, mine: {call: "%s if n == 5 else x * 2", lossy: %s}}
+checks: {%s}
+"""
+JUDGED = "quality: {assert: [relative_error.max < 0.01]}"
+
+
+@pytest.mark.parametrize(
+    ("call", "is_lossy", "checks", "line"),
+    [
+        ("x.mul_(2)", False, f"equivalence: , {JUDGED}", "FAILED"),
+        ("x.mul_(2)", True, f"equivalence: , {JUDGED}", "FAILED"),
+        ("x.T.contiguous().T * 2", False, "equivalence: {strides: true}, quality: ", "FAILED"),
+        ("x", False, "stress: {parts: [values], trials: 2}", "NOT PROVEN (mine stress/values left"),
+    ],
+)
+def test_no_check_narrows_what_another_sees_of_the_data(run, call, is_lossy, checks, line):
+    assert run(LATE % (call, is_lossy, checks)).printed.splitlines()[-1].startswith(line)
+
+
 LOSSY = """
 mode: train
 inputs: {x: [8, 16]}

@@ -64,7 +64,7 @@ def test_a_lossy_variant_with_no_assertion_is_unchecked_and_never_chosen(run):
 
 def test_a_variant_that_is_not_lossy_must_agree_on_every_item(run):
     found = run(QUALITY.replace('x * 1", lossy: true', 'x * 1"') % ("", "minimize: timing.seconds"))
-    assert found.status("one_bad") == "pass"
+    assert found.status("one_bad") == "fail"
     assert "not `lossy`, and on item 12" in found.reason("one_bad", "quality/quality")
 
 

@@ -1,7 +1,6 @@
 """The equivalence check."""
 
 import contextlib
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -17,6 +16,7 @@ from ...core.scope import evaluate
 from ...script.report import counted
 from ...values.trees import branches
 from .comparison import Verdict
+from .coverage import joined_coverage, leaves_items, usual_trials
 from .judge import Judge
 from .observation import Observation, is_far_from
 from .options import Tolerances
@@ -25,7 +25,6 @@ from .second_looks import is_built_from_inputs, only_while_constant, rebuilt, wi
 from .sides import Sides
 
 Verdicts = dict[str, Verdict]  # By part.
-MOST_ITEMS = 64  # Of the data, by default.
 GRAVITY = [Status.PASS, Status.SKIPPED, Status.INCONCLUSIVE, Status.ERROR, Status.FAIL]
 
 
@@ -33,36 +32,6 @@ def gravity(verdict: Verdict) -> tuple[int, float]:
     """Of failures the first counts, so that "in trial 2" means that trial 1 passed."""
     error = verdict.metrics.get("max_error", 0) if verdict.status == Status.PASS else 0
     return GRAVITY.index(verdict.status), error
-
-
-def items_among(lineup: Lineup, trials: int) -> int:
-    """How many of the data's so many trials take."""
-    items = itertools.islice(lineup.case.draws(1), trials if lineup.scenario.data else 0)
-    return sum(1 for _ in items)
-
-
-def joined_coverage(part: str, by_mode: list[list[Coverage]], sides: Sides) -> Coverage:
-    judged = [one for trials in by_mode for one in trials if one.trials]
-    count = max(sum(one.trials for one in trials) for trials in by_mode)
-    return Coverage(
-        tensors=list(dict.fromkeys(path for one in judged for path in one.tensors)),
-        items=items_among(sides.lineup, count),
-        trials=count,
-        phases=["backward" if part == "gradients" else "forward"],
-        values=any(one.values for one in judged),
-        demands=list(dict.fromkeys(name for one in judged for name in one.demands)),
-    )
-
-
-def usual_trials(lineup: Lineup) -> int:
-    """Second inputs expose a cached result."""
-    return max(1 if lineup.scenario.trains else 2, items_among(lineup, MOST_ITEMS))
-
-
-def is_left_to_others(sides: Sides, verdicts: Verdicts) -> bool:
-    """Whether another check compares as much on every item."""
-    checks = () if sides.is_across else sides.lineup.session.chosen(sides.lineup.scenario.checks)
-    return verdicts.keys() <= {"output"} and any(check.takes_all_items for check in checks)
 
 
 def needs_priming(sides: Sides) -> bool:
@@ -220,8 +189,6 @@ class Equivalence(Tolerances):
                     yield part, verdict
                 if verdicts and all(found.status == Status.FAIL for found in verdicts.values()):
                     return
-                if number and not trials and is_left_to_others(sides, verdicts):
-                    return
         except FAILURES as error:
             part = "gradients" if backward else "output"
             yield part, Verdict(Status.of(error), explain(error))
@@ -253,11 +220,9 @@ class Equivalence(Tolerances):
                 each.setdefault(part, {}).setdefault(backward, []).append(verdict.covered)
         for part, verdict in worst.items():
             verdict.covered = joined_coverage(part, list(each[part].values()), sides)
-            if verdict.covered.items == MOST_ITEMS and not self.trials:
-                is_left = items_among(sides.lineup, MOST_ITEMS + 1) > MOST_ITEMS
-                verdict.covered.leaves_items = is_left and not is_left_to_others(
-                    sides, {part: verdict}
-                )
+            verdict.covered.leaves_items = not self.trials and leaves_items(
+                sides, part, verdict.covered
+            )
         if any(found.status == Status.PASS for found in worst.values()):
             self.doubt_constants(sides, modes, worst)
         doubt = Verdict(Status.INCONCLUSIVE, "neither side returned or changed anything")
@@ -291,7 +256,12 @@ class Equivalence(Tolerances):
         """It may lose precision, but it must change the inputs and state that the baseline does."""
         found: Verdicts = {}
         with contextlib.suppress(*FAILURES):
-            found = self.compare(sides, Trial())
+            trials = sides.lineup.options(self, sides.second).trials
+            for number in range(trials or usual_trials(sides.lineup)):
+                for part, verdict in self.compare(sides, Trial(number)).items():
+                    if verdict.reason and number:
+                        verdict.reason = f"in trial {number + 1}, {verdict.reason}"
+                    found[part] = max(found.get(part, verdict), verdict, key=gravity)
         checks = sides.lineup.session.chosen(sides.lineup.scenario.checks)
         found = {part: found[part] for part in ("inputs", "state") if part in found}
         if self.wants_gradients(sides):

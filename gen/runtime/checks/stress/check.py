@@ -12,6 +12,7 @@ from ...core.results import Result, Role, Status
 from ...core.scope import Scope
 from ...values.trees import tensors_in
 from ..equivalence.check import Equivalence
+from ..equivalence.coverage import is_left_to_others, items_among
 from ..equivalence.second_looks import constant_names, is_built_from_inputs
 from ..equivalence.sides import Sides
 from ..equivalence.training import equivalence_of
@@ -28,6 +29,13 @@ def known_to_fail(lineup: Lineup, name: str) -> set[str]:
     """The parts of equivalence that the variant's known failures excuse."""
     own = (r for r in lineup.found if (r.variant, r.check) == (name, Equivalence.name))
     return {result.part for result in own if result.status == Status.XFAIL}
+
+
+def alone_on_data(sides: Sides) -> bool:
+    """Whether there are more items, which no check compares."""
+    checks = sides.lineup.session.chosen(sides.lineup.scenario.checks)
+    is_helped = is_left_to_others(sides) or any(isinstance(one, Equivalence) for one in checks)
+    return not is_helped and items_among(sides.lineup, 2) > 1
 
 
 @dataclass
@@ -133,6 +141,11 @@ class Stress(Check):
             if search.own.status in (Status.FAIL, Status.SKIPPED):
                 fill = partial(self.on_own_inputs, search, is_first=not index)
             result = lineup.attempt(name, self, part, fill)
+            if not index and result.status == Status.PASS and alone_on_data(search.runner.own):
+                result.covered.leaves_items = True
+                result.details.append(
+                    "it varies the first item alone; add `equivalence` for the rest"
+                )
             search.plans.has_failed |= result.status == Status.FAIL
             yield result
         for part in [part for part in self.parts if part not in parts]:

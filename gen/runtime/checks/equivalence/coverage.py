@@ -1,0 +1,49 @@
+"""How much of the data equivalence takes, and what its trials covered together."""
+
+import contextlib
+import itertools
+
+from ...core.errors import FAILURES
+from ...core.lineup import Lineup
+from ...core.results import Coverage
+from .sides import Sides
+
+MOST_ITEMS = 64  # By default.
+
+
+def items_among(lineup: Lineup, trials: int) -> int:
+    """How many of the data's so many trials take."""
+    items = itertools.islice(lineup.case.draws(1), trials if lineup.scenario.data else 0)
+    return sum(1 for _ in items)
+
+
+def joined_coverage(part: str, by_mode: list[list[Coverage]], sides: Sides) -> Coverage:
+    judged = [one for trials in by_mode for one in trials if one.trials]
+    count = max(sum(one.trials for one in trials) for trials in by_mode)
+    return Coverage(
+        tensors=list(dict.fromkeys(path for one in judged for path in one.tensors)),
+        items=items_among(sides.lineup, count),
+        trials=count,
+        phases=["backward" if part == "gradients" else "forward"],
+        values=any(one.values for one in judged),
+        demands=list(dict.fromkeys(name for one in judged for name in one.demands)),
+    )
+
+
+def usual_trials(lineup: Lineup) -> int:
+    """Second inputs expose a cached result."""
+    return max(1 if lineup.scenario.trains else 2, items_among(lineup, MOST_ITEMS))
+
+
+def is_left_to_others(sides: Sides) -> bool:
+    """Whether another check compares the outputs of every item."""
+    checks = () if sides.is_across else sides.lineup.session.chosen(sides.lineup.scenario.checks)
+    return any(check.takes_all_items for check in checks)
+
+
+def leaves_items(sides: Sides, part: str, covered: Coverage) -> bool:
+    if covered.items < MOST_ITEMS or (part == "output" and is_left_to_others(sides)):
+        return False
+    with contextlib.suppress(*FAILURES):  # An item that cannot be read is left too.
+        return items_among(sides.lineup, MOST_ITEMS + 1) > MOST_ITEMS
+    return True
