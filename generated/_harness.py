@@ -3216,7 +3216,7 @@ class Account:
     def is_checked(self, variant: str, phase: str = "forward", environment: str = "") -> bool:
         proofs = self.proofs_for(variant, phase, environment)
         vouched = {one for entry in proofs if entry.vouches for one in entry.phases}
-        is_clean = not any(entry.is_objection for entry in proofs)
+        is_clean = not any(entry.is_objection or entry.leaves_items for entry in proofs)
         return is_clean and vouched >= {"forward", *({"backward"} & set(phase.split("_")))}
 
     def objection_to(self, variant: str) -> str | None:
@@ -5457,19 +5457,20 @@ def joined_coverage(part: str, by_mode: list[list[Coverage]], sides: Sides) -> C
     )
 
 
-def usual_trials(lineup: Lineup) -> int:
-    """Second inputs expose a cached result."""
-    return max(1 if lineup.scenario.trains else 2, items_among(lineup, MOST_ITEMS))
-
-
-def is_left_to_others(sides: Sides) -> bool:
-    """Whether another check compares the outputs of every item."""
+def is_all_data_taken(sides: Sides) -> bool:
+    """Whether another check goes through every item, so that the spec can afford that."""
     checks = () if sides.is_across else sides.lineup.session.chosen(sides.lineup.scenario.checks)
     return any(check.takes_all_items for check in checks)
 
 
-def leaves_items(sides: Sides, part: str, covered: Coverage) -> bool:
-    if covered.items < MOST_ITEMS or (part == "output" and is_left_to_others(sides)):
+def usual_trials(sides: Sides) -> int:
+    """Second inputs expose a cached result."""
+    items = items_among(sides.lineup, sys.maxsize if is_all_data_taken(sides) else MOST_ITEMS)
+    return max(1 if sides.lineup.scenario.trains else 2, items)
+
+
+def leaves_items(sides: Sides, covered: Coverage) -> bool:
+    if covered.items != MOST_ITEMS:
         return False
     with contextlib.suppress(*FAILURES):  # An item that cannot be read is left too.
         return items_among(sides.lineup, MOST_ITEMS + 1) > MOST_ITEMS
@@ -6083,7 +6084,7 @@ class Equivalence(Tolerances):
             trials = sides.lineup.options(self, sides.variant.name).trials
             if trials is not None and trials < 1:
                 raise Refusal(f"trials must be at least 1, not {trials}")
-            for number in range(trials or usual_trials(sides.lineup)):
+            for number in range(trials or usual_trials(sides)):
                 trial = Trial(number, backward, number > 0 and needs_priming(sides))
                 verdicts = self.run_trial(sides, trial)
                 if number == 1 and not backward and self.has_fixed_inputs(sides):
@@ -6130,9 +6131,7 @@ class Equivalence(Tolerances):
                 each.setdefault(part, {}).setdefault(backward, []).append(verdict.covered)
         for part, verdict in worst.items():
             verdict.covered = joined_coverage(part, list(each[part].values()), sides)
-            verdict.covered.leaves_items = not self.trials and leaves_items(
-                sides, part, verdict.covered
-            )
+            verdict.covered.leaves_items = not self.trials and leaves_items(sides, verdict.covered)
         if any(found.status == Status.PASS for found in worst.values()):
             self.doubt_constants(sides, modes, worst)
         doubt = Verdict(Status.INCONCLUSIVE, "neither side returned or changed anything")
@@ -6167,7 +6166,7 @@ class Equivalence(Tolerances):
         found: Verdicts = {}
         with contextlib.suppress(*FAILURES):
             trials = sides.lineup.options(self, sides.second).trials
-            for number in range(trials or usual_trials(sides.lineup)):
+            for number in range(trials or usual_trials(sides)):
                 for part, verdict in self.compare(sides, Trial(number)).items():
                     if verdict.reason and number:
                         verdict.reason = f"in trial {number + 1}, {verdict.reason}"
@@ -13114,11 +13113,17 @@ def known_to_fail(lineup: Lineup, name: str) -> set[str]:
     return {result.part for result in own if result.status == Status.XFAIL}
 
 
-def alone_on_data(sides: Sides) -> bool:
-    """Whether there are more items, which no check compares."""
-    checks = sides.lineup.session.chosen(sides.lineup.scenario.checks)
-    is_helped = is_left_to_others(sides) or any(isinstance(one, Equivalence) for one in checks)
-    return not is_helped and items_among(sides.lineup, 2) > 1
+def tell_blind_spots(sides: Sides, parts: list[str], result: Result) -> None:
+    """Those that equivalence would cover, if it ran."""
+    lineup, found = sides.lineup, {"output": Verdict()}
+    if any(isinstance(one, Equivalence) for one in lineup.session.chosen(lineup.scenario.checks)):
+        return
+    if not is_all_data_taken(sides) and items_among(lineup, 2) > 1:
+        result.covered.leaves_items = True
+        result.details.append("it varies the first item alone; add `equivalence` for the rest")
+    if "weights" not in parts:
+        equivalence_of(lineup.scenario).doubt_constants(sides, [False], found)
+        result.status, result.reason = found["output"].status, found["output"].reason
 
 
 @dataclass
@@ -13224,11 +13229,8 @@ class Stress(Check):
             if search.own.status in (Status.FAIL, Status.SKIPPED):
                 fill = partial(self.on_own_inputs, search, is_first=not index)
             result = lineup.attempt(name, self, part, fill)
-            if not index and result.status == Status.PASS and alone_on_data(search.runner.own):
-                result.covered.leaves_items = True
-                result.details.append(
-                    "it varies the first item alone; add `equivalence` for the rest"
-                )
+            if not index and result.status == Status.PASS:
+                tell_blind_spots(search.runner.own, parts, result)
             search.plans.has_failed |= result.status == Status.FAIL
             yield result
         for part in [part for part in self.parts if part not in parts]:

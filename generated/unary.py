@@ -626,7 +626,7 @@ class Account:
     def is_checked(self, variant: str, phase: str = "forward", environment: str = "") -> bool:
         proofs = self.proofs_for(variant, phase, environment)
         vouched = {one for entry in proofs if entry.vouches for one in entry.phases}
-        is_clean = not any(entry.is_objection for entry in proofs)
+        is_clean = not any(entry.is_objection or entry.leaves_items for entry in proofs)
         return is_clean and vouched >= {"forward", *({"backward"} & set(phase.split("_")))}
 
     def objection_to(self, variant: str) -> str | None:
@@ -6624,19 +6624,20 @@ def joined_coverage(part: str, by_mode: list[list[Coverage]], sides: Sides) -> C
     )
 
 
-def usual_trials(lineup: Lineup) -> int:
-    """Second inputs expose a cached result."""
-    return max(1 if lineup.scenario.trains else 2, items_among(lineup, MOST_ITEMS))
-
-
-def is_left_to_others(sides: Sides) -> bool:
-    """Whether another check compares the outputs of every item."""
+def is_all_data_taken(sides: Sides) -> bool:
+    """Whether another check goes through every item, so that the spec can afford that."""
     checks = () if sides.is_across else sides.lineup.session.chosen(sides.lineup.scenario.checks)
     return any(check.takes_all_items for check in checks)
 
 
-def leaves_items(sides: Sides, part: str, covered: Coverage) -> bool:
-    if covered.items < MOST_ITEMS or (part == "output" and is_left_to_others(sides)):
+def usual_trials(sides: Sides) -> int:
+    """Second inputs expose a cached result."""
+    items = items_among(sides.lineup, sys.maxsize if is_all_data_taken(sides) else MOST_ITEMS)
+    return max(1 if sides.lineup.scenario.trains else 2, items)
+
+
+def leaves_items(sides: Sides, covered: Coverage) -> bool:
+    if covered.items != MOST_ITEMS:
         return False
     with contextlib.suppress(*FAILURES):  # An item that cannot be read is left too.
         return items_among(sides.lineup, MOST_ITEMS + 1) > MOST_ITEMS
@@ -7250,7 +7251,7 @@ class Equivalence(Tolerances):
             trials = sides.lineup.options(self, sides.variant.name).trials
             if trials is not None and trials < 1:
                 raise Refusal(f"trials must be at least 1, not {trials}")
-            for number in range(trials or usual_trials(sides.lineup)):
+            for number in range(trials or usual_trials(sides)):
                 trial = Trial(number, backward, number > 0 and needs_priming(sides))
                 verdicts = self.run_trial(sides, trial)
                 if number == 1 and not backward and self.has_fixed_inputs(sides):
@@ -7297,9 +7298,7 @@ class Equivalence(Tolerances):
                 each.setdefault(part, {}).setdefault(backward, []).append(verdict.covered)
         for part, verdict in worst.items():
             verdict.covered = joined_coverage(part, list(each[part].values()), sides)
-            verdict.covered.leaves_items = not self.trials and leaves_items(
-                sides, part, verdict.covered
-            )
+            verdict.covered.leaves_items = not self.trials and leaves_items(sides, verdict.covered)
         if any(found.status == Status.PASS for found in worst.values()):
             self.doubt_constants(sides, modes, worst)
         doubt = Verdict(Status.INCONCLUSIVE, "neither side returned or changed anything")
@@ -7334,7 +7333,7 @@ class Equivalence(Tolerances):
         found: Verdicts = {}
         with contextlib.suppress(*FAILURES):
             trials = sides.lineup.options(self, sides.second).trials
-            for number in range(trials or usual_trials(sides.lineup)):
+            for number in range(trials or usual_trials(sides)):
                 for part, verdict in self.compare(sides, Trial(number)).items():
                     if verdict.reason and number:
                         verdict.reason = f"in trial {number + 1}, {verdict.reason}"

@@ -130,7 +130,7 @@ class Account:
     def is_checked(self, variant: str, phase: str = "forward", environment: str = "") -> bool:
         proofs = self.proofs_for(variant, phase, environment)
         vouched = {one for entry in proofs if entry.vouches for one in entry.phases}
-        is_clean = not any(entry.is_objection for entry in proofs)
+        is_clean = not any(entry.is_objection or entry.leaves_items for entry in proofs)
         return is_clean and vouched >= {"forward", *({"backward"} & set(phase.split("_")))}
 
     def objection_to(self, variant: str) -> str | None:

@@ -29,6 +29,7 @@ checks: {%s}
     ("call", "is_lossy", "checks"),
     [
         ("model(x)", True, "quality: {assert: [relative_error.max < 0.01]}"),
+        ("model(x)", False, "stress: {parts: [layouts], trials: 2}"),
         ("loop(model, x)", False, "generation: {budget: 0.01}"),
         ("loop(model, x)", True, "generation: {budget: 0.01, assert: [kl.mean < 1e-4]}"),
     ],
@@ -113,7 +114,7 @@ variants: {{plain: {{call: model(x)}}, mine: {{call: "{call}"}}}}
 
 
 LATE = """
-data: {n: "range(2, 6)"}
+data: {n: "[4] * 69 + [5]"}
 inputs: {x: "torch.randn(n, 4)"}
 variants: {plain: {call: x * 2}, mine: {call: "%s if n == 5 else x * 2", lossy: %s}}
 checks: {%s}

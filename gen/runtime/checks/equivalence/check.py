@@ -173,7 +173,7 @@ class Equivalence(Tolerances):
             trials = sides.lineup.options(self, sides.variant.name).trials
             if trials is not None and trials < 1:
                 raise Refusal(f"trials must be at least 1, not {trials}")
-            for number in range(trials or usual_trials(sides.lineup)):
+            for number in range(trials or usual_trials(sides)):
                 trial = Trial(number, backward, number > 0 and needs_priming(sides))
                 verdicts = self.run_trial(sides, trial)
                 if number == 1 and not backward and self.has_fixed_inputs(sides):
@@ -220,9 +220,7 @@ class Equivalence(Tolerances):
                 each.setdefault(part, {}).setdefault(backward, []).append(verdict.covered)
         for part, verdict in worst.items():
             verdict.covered = joined_coverage(part, list(each[part].values()), sides)
-            verdict.covered.leaves_items = not self.trials and leaves_items(
-                sides, part, verdict.covered
-            )
+            verdict.covered.leaves_items = not self.trials and leaves_items(sides, verdict.covered)
         if any(found.status == Status.PASS for found in worst.values()):
             self.doubt_constants(sides, modes, worst)
         doubt = Verdict(Status.INCONCLUSIVE, "neither side returned or changed anything")
@@ -257,7 +255,7 @@ class Equivalence(Tolerances):
         found: Verdicts = {}
         with contextlib.suppress(*FAILURES):
             trials = sides.lineup.options(self, sides.second).trials
-            for number in range(trials or usual_trials(sides.lineup)):
+            for number in range(trials or usual_trials(sides)):
                 for part, verdict in self.compare(sides, Trial(number)).items():
                     if verdict.reason and number:
                         verdict.reason = f"in trial {number + 1}, {verdict.reason}"

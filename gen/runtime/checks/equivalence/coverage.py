@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import sys
 
 from ...core.errors import FAILURES
 from ...core.lineup import Lineup
@@ -30,19 +31,20 @@ def joined_coverage(part: str, by_mode: list[list[Coverage]], sides: Sides) -> C
     )
 
 
-def usual_trials(lineup: Lineup) -> int:
-    """Second inputs expose a cached result."""
-    return max(1 if lineup.scenario.trains else 2, items_among(lineup, MOST_ITEMS))
-
-
-def is_left_to_others(sides: Sides) -> bool:
-    """Whether another check compares the outputs of every item."""
+def is_all_data_taken(sides: Sides) -> bool:
+    """Whether another check goes through every item, so that the spec can afford that."""
     checks = () if sides.is_across else sides.lineup.session.chosen(sides.lineup.scenario.checks)
     return any(check.takes_all_items for check in checks)
 
 
-def leaves_items(sides: Sides, part: str, covered: Coverage) -> bool:
-    if covered.items < MOST_ITEMS or (part == "output" and is_left_to_others(sides)):
+def usual_trials(sides: Sides) -> int:
+    """Second inputs expose a cached result."""
+    items = items_among(sides.lineup, sys.maxsize if is_all_data_taken(sides) else MOST_ITEMS)
+    return max(1 if sides.lineup.scenario.trains else 2, items)
+
+
+def leaves_items(sides: Sides, covered: Coverage) -> bool:
+    if covered.items != MOST_ITEMS:
         return False
     with contextlib.suppress(*FAILURES):  # An item that cannot be read is left too.
         return items_among(sides.lineup, MOST_ITEMS + 1) > MOST_ITEMS

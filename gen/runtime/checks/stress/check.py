@@ -12,7 +12,8 @@ from ...core.results import Result, Role, Status
 from ...core.scope import Scope
 from ...values.trees import tensors_in
 from ..equivalence.check import Equivalence
-from ..equivalence.coverage import is_left_to_others, items_among
+from ..equivalence.comparison import Verdict
+from ..equivalence.coverage import is_all_data_taken, items_among
 from ..equivalence.second_looks import constant_names, is_built_from_inputs
 from ..equivalence.sides import Sides
 from ..equivalence.training import equivalence_of
@@ -31,11 +32,17 @@ def known_to_fail(lineup: Lineup, name: str) -> set[str]:
     return {result.part for result in own if result.status == Status.XFAIL}
 
 
-def alone_on_data(sides: Sides) -> bool:
-    """Whether there are more items, which no check compares."""
-    checks = sides.lineup.session.chosen(sides.lineup.scenario.checks)
-    is_helped = is_left_to_others(sides) or any(isinstance(one, Equivalence) for one in checks)
-    return not is_helped and items_among(sides.lineup, 2) > 1
+def tell_blind_spots(sides: Sides, parts: list[str], result: Result) -> None:
+    """Those that equivalence would cover, if it ran."""
+    lineup, found = sides.lineup, {"output": Verdict()}
+    if any(isinstance(one, Equivalence) for one in lineup.session.chosen(lineup.scenario.checks)):
+        return
+    if not is_all_data_taken(sides) and items_among(lineup, 2) > 1:
+        result.covered.leaves_items = True
+        result.details.append("it varies the first item alone; add `equivalence` for the rest")
+    if "weights" not in parts:
+        equivalence_of(lineup.scenario).doubt_constants(sides, [False], found)
+        result.status, result.reason = found["output"].status, found["output"].reason
 
 
 @dataclass
@@ -141,11 +148,8 @@ class Stress(Check):
             if search.own.status in (Status.FAIL, Status.SKIPPED):
                 fill = partial(self.on_own_inputs, search, is_first=not index)
             result = lineup.attempt(name, self, part, fill)
-            if not index and result.status == Status.PASS and alone_on_data(search.runner.own):
-                result.covered.leaves_items = True
-                result.details.append(
-                    "it varies the first item alone; add `equivalence` for the rest"
-                )
+            if not index and result.status == Status.PASS:
+                tell_blind_spots(search.runner.own, parts, result)
             search.plans.has_failed |= result.status == Status.FAIL
             yield result
         for part in [part for part in self.parts if part not in parts]:
