@@ -6715,9 +6715,7 @@ def problem_in_form(expected: object, actual: object, rule: Rule) -> str | None:
     return told and f"in NaN or infinity, {told}"
 
 
-def form_verdict(
-    part: str, first: Observation, seen: Observation, rule: Rule, trains: bool
-) -> Verdict | None:
+def form_verdict(part: str, first: Observation, seen: Observation, rule: Rule) -> Verdict | None:
     problems: Leaves = {}
     if part == "output":
         for path, expected in first.values[part].items():
@@ -6738,8 +6736,7 @@ def form_verdict(
     verdict.wrong = [path for path in problems if problems[path]]
     for path in verdict.wrong[:1]:
         verdict.mark(Status.FAIL, f"{path}: {problems[path]}").metrics["path"] = path
-    # Assertions see outputs. In training, those show what became of the weights.
-    for path in problems if part == "state" and not (trains or verdict.wrong) else ():
+    for path in problems if part == "state" and not verdict.wrong else ():
         if is_far_from(*({path: side.values[part][path]} for side in (first, seen))):
             told = (
                 f"{path} differs by more than rounding, and no assertion judges a variant's state"
@@ -7005,7 +7002,7 @@ class Judge:
         """None if the part is empty on both sides."""
         first, against = self.reference.observed(), self.rule.against
         if self.sides.is_lossy:
-            return form_verdict(self.part, first, seen, self.rule, self.sides.baseline.trains)
+            return form_verdict(self.part, first, seen, self.rule)
         pair = pair_values(self.part, first, seen, self.sides)
         if self.part == "gradients" and not (pair.expected or pair.actual):
             return Verdict(Status.SKIPPED, f"{against} has no gradient to compare")

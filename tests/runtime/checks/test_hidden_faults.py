@@ -157,6 +157,21 @@ def test_what_quality_cannot_see_of_a_lossy_variant(run, call, options, line):
     assert run(LOSSY % (call, options)).printed.splitlines()[-1].startswith(line)
 
 
+def test_a_lossy_variant_that_trains_uphill_is_not_proven(run):
+    done = run("""
+        inputs: {x: [8, 4]}
+        model: nn.Linear(4, 4)
+        train: {loss: output.square().mean(), optimizer: "torch.optim.SGD(model.parameters(), 1e-4)"}
+        variants:
+          plain:
+          mine:
+            lossy: true
+            train: {optimizer: "torch.optim.SGD(model.parameters(), 1e-4, maximize=True)"}
+        checks: {equivalence: , quality: {assert: [relative_error.max < 0.05]}}
+        """)
+    assert done.printed.splitlines()[-1].startswith("NOT PROVEN (mine equivalence/state is")
+
+
 def test_a_check_that_vouches_does_not_hide_one_that_says_unchecked(run):
     done = run("""
         inputs: {x: [8]}

@@ -24,9 +24,7 @@ def problem_in_form(expected: object, actual: object, rule: Rule) -> str | None:
     return told and f"in NaN or infinity, {told}"
 
 
-def form_verdict(
-    part: str, first: Observation, seen: Observation, rule: Rule, trains: bool
-) -> Verdict | None:
+def form_verdict(part: str, first: Observation, seen: Observation, rule: Rule) -> Verdict | None:
     problems: Leaves = {}
     if part == "output":
         for path, expected in first.values[part].items():
@@ -47,8 +45,7 @@ def form_verdict(
     verdict.wrong = [path for path in problems if problems[path]]
     for path in verdict.wrong[:1]:
         verdict.mark(Status.FAIL, f"{path}: {problems[path]}").metrics["path"] = path
-    # Assertions see outputs. In training, those show what became of the weights.
-    for path in problems if part == "state" and not (trains or verdict.wrong) else ():
+    for path in problems if part == "state" and not verdict.wrong else ():
         if is_far_from(*({path: side.values[part][path]} for side in (first, seen))):
             told = (
                 f"{path} differs by more than rounding, and no assertion judges a variant's state"

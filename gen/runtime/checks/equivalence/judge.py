@@ -223,7 +223,7 @@ class Judge:
         """None if the part is empty on both sides."""
         first, against = self.reference.observed(), self.rule.against
         if self.sides.is_lossy:
-            return form_verdict(self.part, first, seen, self.rule, self.sides.baseline.trains)
+            return form_verdict(self.part, first, seen, self.rule)
         pair = pair_values(self.part, first, seen, self.sides)
         if self.part == "gradients" and not (pair.expected or pair.actual):
             return Verdict(Status.SKIPPED, f"{against} has no gradient to compare")

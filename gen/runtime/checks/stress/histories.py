@@ -44,7 +44,8 @@ class RepeatedCalls(EarlierCalls):
     extremes: dict[str, Leaves] = field(default_factory=dict, repr=False)
 
     def lead_up(self, prepared: Prepared, draw: Draw, backward: bool) -> None:
-        self.extremes = {}
+        # A referee may have nudged the draw, and needs to see that in the extremes too.
+        self.extremes, self.earlier = {}, [draw] * len(self.earlier)
         EarlierCalls.lead_up(self, prepared, draw, backward)
 
     def note(self, part: str, tensors: Leaves) -> None:

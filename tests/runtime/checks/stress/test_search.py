@@ -1,9 +1,11 @@
+import json
 import shlex
 
 import pytest
 
 from specgen.runtime.checks.stress.changes import TENSOR_CHANGES
 from specgen.runtime.checks.stress.probes import WORDS, Change, read_replay, spell_probe
+from stress_families import FAMILIES
 from support import QUICK
 
 TAIL = """
@@ -350,3 +352,11 @@ def test_a_lossy_variant_may_lose_precision_and_nothing_else(run, variant, part,
     done = run(spec.replace("b: {", "b: {lossy: true, "))
     assert done.status("b", f"stress/{part}") == status
     assert not done.printed.splitlines()[-1].startswith("OK")
+
+
+@pytest.mark.slow
+def test_repeated_calls_allow_the_rounding_that_one_call_may_have(run):
+    (family,) = (family for family in FAMILIES if family.name == "attention")
+    spec = family.spec({"mine": family.kernel}, "bfloat16")
+    spec["checks"] = {"stress": {"parts": ["calls"], "trials": 5}}
+    assert run(json.dumps(spec)).status("mine", "stress/calls") == "pass"
