@@ -3217,7 +3217,7 @@ class Account:
         proofs = self.proofs_for(variant, phase, environment)
         vouched = {one for entry in proofs if entry.vouches for one in entry.phases}
         is_clean = not any(entry.is_objection or entry.leaves_items for entry in proofs)
-        return is_clean and vouched >= {"forward", *({"backward"} & set(phase.split("_")))}
+        return is_clean and vouched >= {"forward", *({"backward", "step"} & set(phase.split("_")))}
 
     def objection_to(self, variant: str) -> str | None:
         """Why it cannot be chosen."""
@@ -5451,7 +5451,8 @@ def joined_coverage(part: str, by_mode: list[list[Coverage]], sides: Sides) -> C
         tensors=list(dict.fromkeys(path for one in judged for path in one.tensors)),
         items=items_among(sides.lineup, count),
         trials=count,
-        phases=["backward" if part == "gradients" else "forward"],
+        phases=sorted({phase for one in judged for phase in one.phases})
+        or ["backward" if part == "gradients" else "forward"],
         values=any(one.values for one in judged),
         demands=list(dict.fromkeys(name for one in judged for name in one.demands)),
     )
@@ -5709,6 +5710,10 @@ class Judge:
         self.rule = make_rule(self.sides, self.part, self.options)
         self.views: dict[int, Leaves] = {}
 
+    @property
+    def is_of_updates(self) -> bool:
+        return self.part == "state" and self.sides.baseline.trains
+
     def view(self, seen: Observation) -> Leaves:
         if id(seen) not in self.views:
             self.views[id(seen)] = in_names_of(self.sides, self.part, seen.values[self.part])
@@ -5798,6 +5803,14 @@ class Judge:
             return f"{changes} {min(pair.unmatched)}, which has no match here"
         if pair.stale and not self.sides.baseline.trains:  # There, changes are compared.
             return f"{changes} {min(pair.stale)}, by too little to judge, and this does not"
+        if self.is_of_updates and self.rule.is_given:
+            # Running statistics move far more, and would let any update go unjudged.
+            trained = {k for k, v in self.sides.variant.weights.state().items() if v.requires_grad}
+            updates = {k: v for k, v in pair.expected.items() if k in trained}
+            if updates and compare_part(updates, updates, self.rule, lambda _: None).reason:
+                return (
+                    "no update at all would have passed too; lower atol, or raise the learning rate"
+                )
         return None
 
     def compare_layout(self, first: Observation, seen: Observation) -> tuple[str, str] | None:
@@ -5844,6 +5857,7 @@ class Judge:
         found = self.compare(pair)
         phase = "backward" if self.part == "gradients" else "forward"
         found.covered = Coverage(list(pair.expected), trials=1, phases=[phase], values=True)
+        found.covered.phases += ["step"] if self.is_of_updates else []
         if self.reference.trial.with_backward and self.part in ("inputs", "state"):
             found.metrics["in_backward"] = True
         if skipped := max(seen.skipped_steps, first.skipped_steps):

@@ -131,7 +131,7 @@ class Account:
         proofs = self.proofs_for(variant, phase, environment)
         vouched = {one for entry in proofs if entry.vouches for one in entry.phases}
         is_clean = not any(entry.is_objection or entry.leaves_items for entry in proofs)
-        return is_clean and vouched >= {"forward", *({"backward"} & set(phase.split("_")))}
+        return is_clean and vouched >= {"forward", *({"backward", "step"} & set(phase.split("_")))}
 
     def objection_to(self, variant: str) -> str | None:
         """Why it cannot be chosen."""

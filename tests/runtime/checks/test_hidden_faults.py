@@ -172,6 +172,30 @@ def test_a_lossy_variant_that_trains_uphill_is_not_proven(run):
     assert done.printed.splitlines()[-1].startswith("NOT PROVEN (mine equivalence/state is")
 
 
+TRAINING = """
+inputs: {x: [8, 4]}
+model: ["nn.Linear(4, 4)", "nn.BatchNorm1d(4)"]
+train: {loss: output.exp().mean(), optimizer: "torch.optim.Adam(model.parameters(), 1e-5)"}
+variants:
+  plain:
+  mine: {train: {optimizer: "torch.optim.Adam(model.parameters(), 1e-5, maximize=%s)"}}
+checks: {%s, timing: {repeats: 3}}
+"""
+
+
+def test_running_statistics_do_not_stand_in_for_updates_below_the_tolerance(run):
+    done = run(TRAINING % (True, "equivalence: {rtol: 0.01, atol: 0.001}"))
+    assert done.reason("mine", "equivalence/state").startswith("no update at all")
+
+
+@pytest.mark.parametrize(
+    ("check", "is_checked"),
+    [("equivalence: ", True), ("quality: {assert: [relative_error.max < 0.05]}", False)],
+)
+def test_the_loss_alone_does_not_vouch_for_a_step(run, check, is_checked):
+    assert run(TRAINING % (False, check)).metric("mine", "timing/step", "checked") is is_checked
+
+
 def test_a_check_that_vouches_does_not_hide_one_that_says_unchecked(run):
     done = run("""
         inputs: {x: [8]}

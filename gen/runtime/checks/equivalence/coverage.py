@@ -25,7 +25,8 @@ def joined_coverage(part: str, by_mode: list[list[Coverage]], sides: Sides) -> C
         tensors=list(dict.fromkeys(path for one in judged for path in one.tensors)),
         items=items_among(sides.lineup, count),
         trials=count,
-        phases=["backward" if part == "gradients" else "forward"],
+        phases=sorted({phase for one in judged for phase in one.phases})
+        or ["backward" if part == "gradients" else "forward"],
         values=any(one.values for one in judged),
         demands=list(dict.fromkeys(name for one in judged for name in one.demands)),
     )

@@ -357,6 +357,6 @@ def test_a_lossy_variant_may_lose_precision_and_nothing_else(run, variant, part,
 @pytest.mark.slow
 def test_repeated_calls_allow_the_rounding_that_one_call_may_have(run):
     (family,) = (family for family in FAMILIES if family.name == "attention")
-    spec = family.spec({"mine": family.kernel}, "bfloat16")
+    spec = family.spec({"mine": family.correct()["kernel"]}, "bfloat16")
     spec["checks"] = {"stress": {"parts": ["calls"], "trials": 5}}
     assert run(json.dumps(spec)).status("mine", "stress/calls") == "pass"
