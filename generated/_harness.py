@@ -1658,12 +1658,12 @@ class Weights:
         self.unshaken: list[str] = []  # The baseline's shaken constants that it has no match for.
         self.matched: dict[str, str] = {}  # The baseline's names, where values told them.
 
-    def copies(self) -> object:
+    def copies(self) -> list[object]:
         return [self.model, self.twin, *self.modules.values()]
 
     def everything(self) -> object:
         """All that the work may change and keep."""
-        return [self.model, self.twin, *self.modules.values(), *self.outside.holders()]
+        return [*self.copies(), *self.outside.holders()]
 
     def copied_state(self) -> Tensors:
         found = {self.aliases.get(v, k): v for k, v in named_state(self.model).items()}
@@ -1702,9 +1702,6 @@ class Weights:
         theirs, placed = baseline.state(), {*self.copied_state(), *self.matched.values()}
         names = theirs if self.translate is dict else baseline.outside_names()
         return {name: theirs[name] for name in names if name not in placed and " " not in name}
-
-    def needs_matching(self, baseline: "Weights") -> bool:
-        return bool(self.unmatched_in(baseline))
 
     def match(self, baseline: "Weights") -> None:
         """Gives their names to those of ours that have their values."""
@@ -1800,6 +1797,18 @@ class Coverage:
     values: bool = False  # Whether it judged all of their values, and not their form alone.
     demands: list[str] = field(default_factory=list)  # The assertions and gates that it tested.
     leaves_items: bool = False  # Whether a limit of its own left items that no check compares.
+
+    @classmethod
+    def joined(cls, parts: list["Coverage"], trials: int) -> "Coverage":
+        """Of those in which a trial counted."""
+        judged = [one for one in parts if one.trials]
+        return cls(
+            tensors=list(dict.fromkeys(path for one in judged for path in one.tensors)),
+            trials=trials,
+            phases=sorted({phase for one in judged for phase in one.phases}),
+            values=any(one.values for one in judged),
+            demands=list(dict.fromkeys(name for one in judged for name in one.demands)),
+        )
 
 
 @dataclass
@@ -3819,7 +3828,7 @@ class Discovery:
                 raise Refusal(f"it overwrites {one.name}, which the baseline only reads")
         if baseline and prepared.with_backward not in self.matched:
             self.matched.add(prepared.with_backward)
-            if weights.needs_matching(baseline.weights):
+            if weights.unmatched_in(baseline.weights):
                 baseline.initial.restore()
                 weights.match(baseline.weights)
         self.note_use(prepared)
@@ -5445,17 +5454,11 @@ def items_among(lineup: Lineup, trials: int) -> int:
 
 
 def joined_coverage(part: str, by_mode: list[list[Coverage]], sides: Sides) -> Coverage:
-    judged = [one for trials in by_mode for one in trials if one.trials]
     count = max(sum(one.trials for one in trials) for trials in by_mode)
-    return Coverage(
-        tensors=list(dict.fromkeys(path for one in judged for path in one.tensors)),
-        items=items_among(sides.lineup, count),
-        trials=count,
-        phases=sorted({phase for one in judged for phase in one.phases})
-        or ["backward" if part == "gradients" else "forward"],
-        values=any(one.values for one in judged),
-        demands=list(dict.fromkeys(name for one in judged for name in one.demands)),
-    )
+    found = Coverage.joined([one for trials in by_mode for one in trials], count)
+    found.items = items_among(sides.lineup, count)
+    found.phases = found.phases or ["backward" if part == "gradients" else "forward"]
+    return found
 
 
 def is_all_data_taken(sides: Sides) -> bool:
@@ -11598,35 +11601,27 @@ class Quality(Check):
             )
         return scopes
 
-    def doubt_constants(self, sides: Sides, asserts: Demands, fewest: int, result: Result) -> None:
+    def doubt_constants(
+        self, sides: Sides, asserts: Demands, usual: list[Scope], fewest: int, result: Result
+    ) -> None:
         """A label's score means nothing on other weights, but closeness to the baseline does."""
-        unpaired = {
-            k for k, formula in self.formulas().items() if "expected" not in wanted(formula)
-        }
-        asserts, name = asserts.without(unpaired), sides.second
-        if shaken := with_shaken_constants(sides):
-            with contextlib.suppress(*FAILURES):
-                usual, other = (
-                    self.holds_on(
-                        one,
-                        name,
-                        asserts,
-                        self.first_items(one, name, fewest),
-                        result.covered.trials,
-                    )
-                    for one in (sides.lineup, shaken[0].lineup)
-                )
-                if usual and not other:
-                    told = only_while_constant(shaken[1], "its assertions do not hold")
-                    result.mark(Status.INCONCLUSIVE, told)
-            shaken[0].lineup.case.outcomes.known.clear()
+        if not (shaken := with_shaken_constants(sides)):
+            return
+        unpaired = {k for k, given in self.formulas().items() if "expected" not in wanted(given)}
+        asserts, name, other = asserts.without(unpaired), sides.second, shaken[0].lineup
+        count = result.covered.trials
+        with contextlib.suppress(*FAILURES):
+            if self.holds_on(sides.lineup, name, asserts, usual, count) and not self.holds_on(
+                other, name, asserts, self.first_items(other, name, fewest), count
+            ):
+                told = only_while_constant(shaken[1], "its assertions do not hold")
+                result.mark(Status.INCONCLUSIVE, told)
+        other.case.outcomes.known.clear()
 
-    def unnoticed(self, lineup: Lineup, name: str, asserts: Demands, found: Measured) -> list[str]:
+    def unnoticed(
+        self, lineup: Lineup, name: str, asserts: Demands, scopes: list[Scope], count: int
+    ) -> list[str]:
         """The outputs that could be garbage without any assertion failing."""
-        scopes = self.first_items(lineup, name, found.fewest)
-        count, paths = len(found.columns[name, next(iter(self.metrics))]), decoy_paths(
-            scopes[0]["output"]
-        )
 
         def is_noticed(path: str) -> bool:
             having = [scope for scope in scopes if path in decoy_paths(scope["output"])]
@@ -11636,29 +11631,28 @@ class Quality(Check):
                     return True
             return False
 
-        return [path for path in paths if not is_noticed(path)]
+        return [path for path in decoy_paths(scopes[0]["output"]) if not is_noticed(path)]
 
     def vouch(
         self, lineup: Lineup, asserts: Demands | None, found: Measured, result: Result
     ) -> None:
         """Where assertions alone stand between a wrong output and a pass."""
-        name, missed = result.variant, list(found.paths)
-        if asserts and not asserts.needs() & {"output", *self.metrics}:
-            asserts = None
-        if asserts and not (missed := self.unnoticed(lineup, name, asserts, found)):
-            self.doubt_constants(
-                Sides(lineup, lineup.baseline, name), asserts, found.fewest, result
-            )
-            return
+        name = result.variant
+        if asserts and asserts.needs() & {"output", *self.metrics}:
+            scopes = self.first_items(lineup, name, found.fewest)
+            missed = self.unnoticed(lineup, name, asserts, scopes, result.covered.trials)
+            if not missed:
+                sides = Sides(lineup, lineup.baseline, name)
+                return self.doubt_constants(sides, asserts, scopes, found.fewest, result)
+            if missed == decoy_paths(scopes[0]["output"]):
+                told = "its assertions would hold for a garbage output too"
+                result.mark(Status.INCONCLUSIVE, told)
+            else:
+                hint = "assert on that too, or drop it with `output`"
+                result.reason = f"no assertion would notice garbage in {first_few(missed)}; {hint}"
         result.covered.values = False
         result.metrics = {**result.metrics, "checked": False}
         result.summary += ", unchecked"
-        every = decoy_paths(lineup.sample_output(name, lineup.case.draw()))
-        if asserts and set(missed) >= set(every):
-            result.mark(Status.INCONCLUSIVE, "its assertions would hold for a garbage output too")
-        elif asserts:
-            hint = "assert on that too, or drop it with `output`"
-            result.reason = f"no assertion would notice garbage in {first_few(missed)}; {hint}"
 
     def fill(self, lineup: Lineup, found: Measured, result: Result) -> None:
         name, is_first = result.variant, result.variant == lineup.baseline
@@ -12996,12 +12990,9 @@ class StressMetrics(EquivalenceMetrics, total=False):
 
 
 def joined(parts: list[Coverage], trials: int) -> Coverage:
-    return Coverage(
-        tensors=list(dict.fromkeys(path for one in parts for path in one.tensors)),
-        trials=trials,
-        phases=sorted({"forward", *(phase for one in parts if one.trials for phase in one.phases)}),
-        values=any(one.values for one in parts),
-    )
+    found = Coverage.joined(parts, trials)
+    found.phases = sorted({"forward", *found.phases})
+    return found
 
 
 def replay_flags(case: Case, result: Result, probe: Probe) -> str:

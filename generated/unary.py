@@ -430,6 +430,18 @@ class Coverage:
     demands: list[str] = field(default_factory=list)  # The assertions and gates that it tested.
     leaves_items: bool = False  # Whether a limit of its own left items that no check compares.
 
+    @classmethod
+    def joined(cls, parts: list["Coverage"], trials: int) -> "Coverage":
+        """Of those in which a trial counted."""
+        judged = [one for one in parts if one.trials]
+        return cls(
+            tensors=list(dict.fromkeys(path for one in judged for path in one.tensors)),
+            trials=trials,
+            phases=sorted({phase for one in judged for phase in one.phases}),
+            values=any(one.values for one in judged),
+            demands=list(dict.fromkeys(name for one in judged for name in one.demands)),
+        )
+
 
 @dataclass
 class Result:
@@ -2235,12 +2247,12 @@ class Weights:
         self.unshaken: list[str] = []  # The baseline's shaken constants that it has no match for.
         self.matched: dict[str, str] = {}  # The baseline's names, where values told them.
 
-    def copies(self) -> object:
+    def copies(self) -> list[object]:
         return [self.model, self.twin, *self.modules.values()]
 
     def everything(self) -> object:
         """All that the work may change and keep."""
-        return [self.model, self.twin, *self.modules.values(), *self.outside.holders()]
+        return [*self.copies(), *self.outside.holders()]
 
     def copied_state(self) -> Tensors:
         found = {self.aliases.get(v, k): v for k, v in named_state(self.model).items()}
@@ -2279,9 +2291,6 @@ class Weights:
         theirs, placed = baseline.state(), {*self.copied_state(), *self.matched.values()}
         names = theirs if self.translate is dict else baseline.outside_names()
         return {name: theirs[name] for name in names if name not in placed and " " not in name}
-
-    def needs_matching(self, baseline: "Weights") -> bool:
-        return bool(self.unmatched_in(baseline))
 
     def match(self, baseline: "Weights") -> None:
         """Gives their names to those of ours that have their values."""
@@ -3059,7 +3068,7 @@ class Discovery:
                 raise Refusal(f"it overwrites {one.name}, which the baseline only reads")
         if baseline and prepared.with_backward not in self.matched:
             self.matched.add(prepared.with_backward)
-            if weights.needs_matching(baseline.weights):
+            if weights.unmatched_in(baseline.weights):
                 baseline.initial.restore()
                 weights.match(baseline.weights)
         self.note_use(prepared)
@@ -6612,17 +6621,11 @@ def items_among(lineup: Lineup, trials: int) -> int:
 
 
 def joined_coverage(part: str, by_mode: list[list[Coverage]], sides: Sides) -> Coverage:
-    judged = [one for trials in by_mode for one in trials if one.trials]
     count = max(sum(one.trials for one in trials) for trials in by_mode)
-    return Coverage(
-        tensors=list(dict.fromkeys(path for one in judged for path in one.tensors)),
-        items=items_among(sides.lineup, count),
-        trials=count,
-        phases=sorted({phase for one in judged for phase in one.phases})
-        or ["backward" if part == "gradients" else "forward"],
-        values=any(one.values for one in judged),
-        demands=list(dict.fromkeys(name for one in judged for name in one.demands)),
-    )
+    found = Coverage.joined([one for trials in by_mode for one in trials], count)
+    found.items = items_among(sides.lineup, count)
+    found.phases = found.phases or ["backward" if part == "gradients" else "forward"]
+    return found
 
 
 def is_all_data_taken(sides: Sides) -> bool:

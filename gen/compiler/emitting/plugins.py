@@ -57,10 +57,8 @@ class LinkedPlugin:
         except SyntaxError as error:
             raise self.refuse(path, error.lineno or 1, error.msg) from None
         for node in ast.walk(tree):
-            is_import = isinstance(node, ast.Import)
-            tops = {
-                alias.name.partition(".")[0] for alias in getattr(node, "names", ()) if is_import
-            }
+            imported = node.names if isinstance(node, ast.Import) else []
+            tops = {alias.name.partition(".")[0] for alias in imported}
             if isinstance(node, ast.Import) and tops & {"specgen", module.partition(".")[0]}:
                 raise self.refuse(path, node.lineno, "write `from MODULE import NAME`")
             if isinstance(node, ast.Global):

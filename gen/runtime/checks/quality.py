@@ -138,35 +138,27 @@ class Quality(Check):
             )
         return scopes
 
-    def doubt_constants(self, sides: Sides, asserts: Demands, fewest: int, result: Result) -> None:
+    def doubt_constants(
+        self, sides: Sides, asserts: Demands, usual: list[Scope], fewest: int, result: Result
+    ) -> None:
         """A label's score means nothing on other weights, but closeness to the baseline does."""
-        unpaired = {
-            k for k, formula in self.formulas().items() if "expected" not in wanted(formula)
-        }
-        asserts, name = asserts.without(unpaired), sides.second
-        if shaken := with_shaken_constants(sides):
-            with contextlib.suppress(*FAILURES):
-                usual, other = (
-                    self.holds_on(
-                        one,
-                        name,
-                        asserts,
-                        self.first_items(one, name, fewest),
-                        result.covered.trials,
-                    )
-                    for one in (sides.lineup, shaken[0].lineup)
-                )
-                if usual and not other:
-                    told = only_while_constant(shaken[1], "its assertions do not hold")
-                    result.mark(Status.INCONCLUSIVE, told)
-            shaken[0].lineup.case.outcomes.known.clear()
+        if not (shaken := with_shaken_constants(sides)):
+            return
+        unpaired = {k for k, given in self.formulas().items() if "expected" not in wanted(given)}
+        asserts, name, other = asserts.without(unpaired), sides.second, shaken[0].lineup
+        count = result.covered.trials
+        with contextlib.suppress(*FAILURES):
+            if self.holds_on(sides.lineup, name, asserts, usual, count) and not self.holds_on(
+                other, name, asserts, self.first_items(other, name, fewest), count
+            ):
+                told = only_while_constant(shaken[1], "its assertions do not hold")
+                result.mark(Status.INCONCLUSIVE, told)
+        other.case.outcomes.known.clear()
 
-    def unnoticed(self, lineup: Lineup, name: str, asserts: Demands, found: Measured) -> list[str]:
+    def unnoticed(
+        self, lineup: Lineup, name: str, asserts: Demands, scopes: list[Scope], count: int
+    ) -> list[str]:
         """The outputs that could be garbage without any assertion failing."""
-        scopes = self.first_items(lineup, name, found.fewest)
-        count, paths = len(found.columns[name, next(iter(self.metrics))]), decoy_paths(
-            scopes[0]["output"]
-        )
 
         def is_noticed(path: str) -> bool:
             having = [scope for scope in scopes if path in decoy_paths(scope["output"])]
@@ -176,29 +168,28 @@ class Quality(Check):
                     return True
             return False
 
-        return [path for path in paths if not is_noticed(path)]
+        return [path for path in decoy_paths(scopes[0]["output"]) if not is_noticed(path)]
 
     def vouch(
         self, lineup: Lineup, asserts: Demands | None, found: Measured, result: Result
     ) -> None:
         """Where assertions alone stand between a wrong output and a pass."""
-        name, missed = result.variant, list(found.paths)
-        if asserts and not asserts.needs() & {"output", *self.metrics}:
-            asserts = None
-        if asserts and not (missed := self.unnoticed(lineup, name, asserts, found)):
-            self.doubt_constants(
-                Sides(lineup, lineup.baseline, name), asserts, found.fewest, result
-            )
-            return
+        name = result.variant
+        if asserts and asserts.needs() & {"output", *self.metrics}:
+            scopes = self.first_items(lineup, name, found.fewest)
+            missed = self.unnoticed(lineup, name, asserts, scopes, result.covered.trials)
+            if not missed:
+                sides = Sides(lineup, lineup.baseline, name)
+                return self.doubt_constants(sides, asserts, scopes, found.fewest, result)
+            if missed == decoy_paths(scopes[0]["output"]):
+                told = "its assertions would hold for a garbage output too"
+                result.mark(Status.INCONCLUSIVE, told)
+            else:
+                hint = "assert on that too, or drop it with `output`"
+                result.reason = f"no assertion would notice garbage in {first_few(missed)}; {hint}"
         result.covered.values = False
         result.metrics = {**result.metrics, "checked": False}
         result.summary += ", unchecked"
-        every = decoy_paths(lineup.sample_output(name, lineup.case.draw()))
-        if asserts and set(missed) >= set(every):
-            result.mark(Status.INCONCLUSIVE, "its assertions would hold for a garbage output too")
-        elif asserts:
-            hint = "assert on that too, or drop it with `output`"
-            result.reason = f"no assertion would notice garbage in {first_few(missed)}; {hint}"
 
     def fill(self, lineup: Lineup, found: Measured, result: Result) -> None:
         name, is_first = result.variant, result.variant == lineup.baseline

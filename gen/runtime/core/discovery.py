@@ -167,7 +167,7 @@ class Discovery:
                 raise Refusal(f"it overwrites {one.name}, which the baseline only reads")
         if baseline and prepared.with_backward not in self.matched:
             self.matched.add(prepared.with_backward)
-            if weights.needs_matching(baseline.weights):
+            if weights.unmatched_in(baseline.weights):
                 baseline.initial.restore()
                 weights.match(baseline.weights)
         self.note_use(prepared)

@@ -25,12 +25,12 @@ class Weights:
         self.unshaken: list[str] = []  # The baseline's shaken constants that it has no match for.
         self.matched: dict[str, str] = {}  # The baseline's names, where values told them.
 
-    def copies(self) -> object:
+    def copies(self) -> list[object]:
         return [self.model, self.twin, *self.modules.values()]
 
     def everything(self) -> object:
         """All that the work may change and keep."""
-        return [self.model, self.twin, *self.modules.values(), *self.outside.holders()]
+        return [*self.copies(), *self.outside.holders()]
 
     def copied_state(self) -> Tensors:
         found = {self.aliases.get(v, k): v for k, v in named_state(self.model).items()}
@@ -69,9 +69,6 @@ class Weights:
         theirs, placed = baseline.state(), {*self.copied_state(), *self.matched.values()}
         names = theirs if self.translate is dict else baseline.outside_names()
         return {name: theirs[name] for name in names if name not in placed and " " not in name}
-
-    def needs_matching(self, baseline: "Weights") -> bool:
-        return bool(self.unmatched_in(baseline))
 
     def match(self, baseline: "Weights") -> None:
         """Gives their names to those of ours that have their values."""

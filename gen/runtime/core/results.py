@@ -62,6 +62,18 @@ class Coverage:
     demands: list[str] = field(default_factory=list)  # The assertions and gates that it tested.
     leaves_items: bool = False  # Whether a limit of its own left items that no check compares.
 
+    @classmethod
+    def joined(cls, parts: list["Coverage"], trials: int) -> "Coverage":
+        """Of those in which a trial counted."""
+        judged = [one for one in parts if one.trials]
+        return cls(
+            tensors=list(dict.fromkeys(path for one in judged for path in one.tensors)),
+            trials=trials,
+            phases=sorted({phase for one in judged for phase in one.phases}),
+            values=any(one.values for one in judged),
+            demands=list(dict.fromkeys(name for one in judged for name in one.demands)),
+        )
+
 
 @dataclass
 class Result:

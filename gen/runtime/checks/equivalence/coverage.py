@@ -19,17 +19,11 @@ def items_among(lineup: Lineup, trials: int) -> int:
 
 
 def joined_coverage(part: str, by_mode: list[list[Coverage]], sides: Sides) -> Coverage:
-    judged = [one for trials in by_mode for one in trials if one.trials]
     count = max(sum(one.trials for one in trials) for trials in by_mode)
-    return Coverage(
-        tensors=list(dict.fromkeys(path for one in judged for path in one.tensors)),
-        items=items_among(sides.lineup, count),
-        trials=count,
-        phases=sorted({phase for one in judged for phase in one.phases})
-        or ["backward" if part == "gradients" else "forward"],
-        values=any(one.values for one in judged),
-        demands=list(dict.fromkeys(name for one in judged for name in one.demands)),
-    )
+    found = Coverage.joined([one for trials in by_mode for one in trials], count)
+    found.items = items_among(sides.lineup, count)
+    found.phases = found.phases or ["backward" if part == "gradients" else "forward"]
+    return found
 
 
 def is_all_data_taken(sides: Sides) -> bool:

@@ -35,12 +35,9 @@ class StressMetrics(EquivalenceMetrics, total=False):
 
 
 def joined(parts: list[Coverage], trials: int) -> Coverage:
-    return Coverage(
-        tensors=list(dict.fromkeys(path for one in parts for path in one.tensors)),
-        trials=trials,
-        phases=sorted({"forward", *(phase for one in parts if one.trials for phase in one.phases)}),
-        values=any(one.values for one in parts),
-    )
+    found = Coverage.joined(parts, trials)
+    found.phases = sorted({"forward", *found.phases})
+    return found
 
 
 def replay_flags(case: Case, result: Result, probe: Probe) -> str:
