@@ -4,7 +4,7 @@ The tolerance's constants may be set on the families in TUNING, and on no others
 """
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 TUNING = {
     *("summation order", "backend", "lower precision", "deep net"),
@@ -103,6 +103,11 @@ class Pair:
     own: dict
     top: dict
     is_bug: bool
+    code: str = CODE
+    shapes: dict = field(default_factory=lambda: SHAPES)
+
+    def extended(self, code, shapes):
+        return replace(self, code=self.code + code, shapes=self.shapes | shapes)
 
     def spec(self):
         top = dict(self.top)
@@ -112,13 +117,13 @@ class Pair:
             *used.co_names,
             *(n for c in used.co_consts if hasattr(c, "co_names") for n in c.co_names),
         }
-        inputs = {name: shape for name, shape in SHAPES.items() if name in names}
+        inputs = {name: shape for name, shape in self.shapes.items() if name in names}
         variants = {
             "a": {"call": self.baseline},
             "b": {"call": self.variant} | self.own,
         }
         return json.dumps(
-            {"code": CODE, "inputs": inputs, "variants": variants, "checks": checks} | top
+            {"code": self.code, "inputs": inputs, "variants": variants, "checks": checks} | top
         )
 
     def __str__(self):
