@@ -15,16 +15,15 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
-from ..runtime.checks.explain.recorder import tensors_among
-from ..runtime.checks.explain.sites import Modules, intercepted
 from ..runtime.checks.timing.blocks import BlockRunner
 from ..runtime.core.devices import synchronize
 from ..runtime.core.errors import FAILURES
 from ..runtime.core.lineup import Check, Lineup
 from ..runtime.core.results import Result
 from ..runtime.core.settings import SETTING_NAMES
+from ..runtime.core.sites import Modules, intercepted
 from ..runtime.values.kinds import is_plain
-from ..runtime.values.signatures import named_arguments
+from ..runtime.values.signatures import named_arguments, tensors_among
 from .calls import CallSeen, Fill, TensorSeen
 
 TAKEN = {*SETTING_NAMES, "model", "device", "output", "expected", "calls", "path", "backend"}

@@ -13,12 +13,12 @@ from ..runtime.checks.explain.excerpts import Excerpt
 from ..runtime.checks.explain.fault_search import FaultSearch
 from ..runtime.checks.explain.followers import AligningRecorder
 from ..runtime.checks.explain.narrowing import STAGES
-from ..runtime.checks.explain.recorder import tensors_among
 from ..runtime.checks.explain.subject import failure_of
 from ..runtime.checks.explain.tape import Entry
 from ..runtime.core.lineup import Lineup
 from ..runtime.core.results import Record, Status
 from ..runtime.values.kinds import identical
+from ..runtime.values.signatures import tensors_among
 
 
 class RegionRecorder(AligningRecorder):

@@ -14,9 +14,9 @@ from ..core.lineup import Lineup
 from ..core.prepared import Prepared
 from ..core.results import Result, Status
 from ..core.scope import Scope
+from ..judge.elements import distance
 from ..script.report import format_pairs
 from ..values.trees import tensors_in
-from .equivalence.elements import distance
 from .equivalence.observation import save_leaves
 from .files import output_file
 from .per_variant import VariantCheck

@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 import torch
 
 from ..core.results import Status
+from ..judge.elements import distance
+from ..judge.evidence import Evidence
+from ..judge.verdict import Verdict, judge_leaf
+from ..judge.yardstick import LIMITS
 from ..values.trees import Leaves, leaves
 from .equivalence.check import Equivalence
-from .equivalence.comparison import Verdict, compare_leaves
-from .equivalence.elements import distance
-from .equivalence.judge import make_rule
+from .equivalence.comparison import make_rule
 from .equivalence.observation import save_leaves
 from .equivalence.reference import Reference
 from .equivalence.sides import Sides
-from .equivalence.tolerance import SLACK
 
 MOST_REFEREED = 16  # For each output, of the items that miss the plain tolerance: the worst.
 
@@ -33,7 +34,8 @@ class ItemAgreement:
         """Of the outputs that miss the plain tolerance, relative to their size."""
         found = dict.fromkeys(expected.keys() ^ actual.keys(), math.inf)
         for path in expected.keys() & actual.keys():
-            if (finding := compare_leaves(expected[path], actual[path], self.rule, None)).problem:
+            evidence = Evidence(expected[path], actual[path], is_complete=False)
+            if (finding := judge_leaf(evidence, self.rule)).problem:
                 is_measured = finding.max_error and torch.is_tensor(expected[path])
                 size = distance(expected[path]) if is_measured else 0
                 found[path] = finding.max_error / size if size else math.inf
@@ -66,7 +68,7 @@ class ItemAgreement:
             if found.status == Status.INCONCLUSIVE and found.wrong:
                 doubt = doubt or found.mark(Status.INCONCLUSIVE, f"{told}, {found.reason}")
             for path, errors in self.misses.items():
-                if errors.get(item, 0) > SLACK * alone.get(path, 0):
+                if errors.get(item, 0) > LIMITS.worst * alone.get(path, 0):
                     cause = f"{path} differs after the earlier items, though not alone"
                     doubt = doubt or Verdict(Status.INCONCLUSIVE, f"{told}, {cause}")
             if item == max(waiting):

@@ -15,13 +15,13 @@ from ..core.lineup import Lineup
 from ..core.prepared import Prepared
 from ..core.results import Result, Role, Status
 from ..core.scope import Formula, Scope, evaluate
+from ..judge.evidence import Rule
+from ..judge.verdict import judge_plainly
 from ..script.report import counted, format_seconds
 from ..values.copying import Copier
 from ..values.snapshot import Snapshot
 from ..values.trees import leaves
-from .equivalence.comparison import compare_part
 from .equivalence.observation import save_leaves
-from .equivalence.tolerance import Rule
 from .files import output_file
 from .per_variant import VariantCheck
 from .timing.ratio_rules import RatioRules
@@ -89,9 +89,7 @@ def load_benchmark(
         if served.errors:
             raise served.errors[0]
         want, got = (save_leaves(leaves(side, "output")) for side in (expected, actual))
-        found = compare_part(
-            want, got, Rule(equal_nan=True, against="a direct call"), lambda _: None
-        )
+        found = judge_plainly(want, got, Rule(equal_nan=True, against="a direct call"))
         if found.status == Status.FAIL:
             raise AssertionError(f"run_once differs from a direct call in {found.reason}")
         benchmark.add_input(*args, **kwargs)

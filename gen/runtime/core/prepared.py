@@ -22,6 +22,8 @@ from .results import Result
 from .scope import Formula, Scope, evaluate, wanted
 from .settings import dtype_of
 
+Watcher = Callable[[], contextlib.AbstractContextManager[object]]
+
 
 class Excuses(Protocol):
     def apply(self, result: Result, scope: Callable[[], Scope], is_loaded: bool) -> None: ...
@@ -89,7 +91,7 @@ def differentiable(output: object) -> Tensors:
 class Prepared:
     trains = has_fresh_inputs = gives_futures = False
     # Around the variant's own code, wherever that is not timed.
-    watcher: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
+    watcher: Watcher = contextlib.nullcontext
 
     def __init__(
         self,

@@ -71,7 +71,7 @@ class OptimizerTrainer(Trainer):
         return self.scope | {"model": self.weights.model}
 
     def begin(self) -> None:
-        self.optimizers: list[Any] = []
+        self.optimizers = []
         for make in self.train.optimizer:
             made = evaluate(make, self.own_scope())
             self.optimizers += made if isinstance(made, (list, tuple)) else [made]

@@ -33,6 +33,7 @@ class Trainer(Prepared):
     def __init__(self, train: Step, *args: Any) -> None:
         self.train, self.steps, self.steps_done = train, 1, 0
         self.first_scale: float | None = None
+        self.optimizers: list[Any] = []
         self.step: Callable[[], torch.Tensor]
         super().__init__(*args)
 

@@ -88,15 +88,6 @@ class Strided:
             else tensor
         )
 
-    def grid(self, tensor: torch.Tensor) -> tuple[float, float] | None:
-        """The relative and the absolute step, if values are so few that any step shows."""
-        if "float4" in str(tensor.dtype):
-            return 0.5, 0.5
-        if tensor.is_floating_point() and tensor.element_size() == 1:
-            facts = torch.finfo(tensor.dtype)
-            return facts.eps, facts.eps * facts.tiny
-        return None
-
     def gradient(self, output: torch.Tensor, noise: Noise) -> torch.Tensor:
         return torch.empty_like(output).copy_(noise("", output.shape))
 
@@ -146,11 +137,6 @@ class Quantised(Strided):
 
     def numbers(self, tensor: torch.Tensor) -> torch.Tensor:
         return tensor.dequantize()
-
-    def grid(self, tensor: torch.Tensor) -> tuple[float, float] | None:
-        if tensor.qscheme() == torch.per_tensor_affine:
-            return 0, tensor.q_scale()
-        return 0, float(tensor.q_per_channel_scales().max())
 
 
 class Mkldnn(Strided):

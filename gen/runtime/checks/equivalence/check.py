@@ -13,12 +13,13 @@ from ...core.errors import FAILURES, Refusal, Skip, explain
 from ...core.lineup import Contest, Lineup
 from ...core.results import Coverage, Result, Role, Status
 from ...core.scope import evaluate
+from ...judge.verdict import Verdict, is_far_from
 from ...script.report import counted
 from ...values.trees import branches
-from .comparison import Verdict
+from .comparison import Comparison
 from .coverage import joined_coverage, leaves_items, usual_trials
-from .judge import Judge
-from .observation import Observation, is_far_from
+from .lost_digits import blame_precision
+from .observation import Observation
 from .options import Tolerances
 from .reference import Reference, Trial
 from .second_looks import is_built_from_inputs, only_while_constant, rebuilt, with_shaken_constants
@@ -32,6 +33,15 @@ def gravity(verdict: Verdict) -> tuple[int, float]:
     """Of failures the first counts, so that "in trial 2" means that trial 1 passed."""
     error = verdict.metrics.get("max_error", 0) if verdict.status == Status.PASS else 0
     return GRAVITY.index(verdict.status), error
+
+
+def graver(first: Verdict | None, second: Verdict) -> Verdict:
+    found = max(first or second, second, key=gravity)
+    if first and found.status == Status.PASS:
+        both = (one.metrics for one in (first, second))
+        if known := [metrics["resolution"] for metrics in both if "resolution" in metrics]:
+            found.metrics["resolution"] = max(known)
+    return found
 
 
 def needs_priming(sides: Sides) -> bool:
@@ -85,8 +95,12 @@ class Equivalence(Tolerances):
             title = sides.against if sides.is_across else f"the baseline, {sides.first},"
             return {part: Verdict(status, f"{title} gave no {part}")}
         options = sides.lineup.options(self, sides.variant.name)
-        found = {k: Judge(sides, reference, k, options).verdict(seen) for k in seen.values}
-        return {part: verdict for part, verdict in found.items() if verdict}
+        found: Verdicts = {}
+        for part in seen.values:
+            comparison = Comparison(sides, reference, part, options)
+            if verdict := comparison.verdict(seen):
+                found[part] = blame_precision(comparison, verdict)
+        return found
 
     def compare(self, sides: Sides, trial: Trial) -> Verdicts:
         sides.variant.announce()
@@ -99,7 +113,7 @@ class Equivalence(Tolerances):
         asserts = None if sides.is_across else sides.lineup.options(self, sides.second).asserts
         if asserts and trial.number:
             # Others speak of the set-up, such as the first draw or what a compiler saw.
-            made = {"output", "max_error", "float64_error"}
+            made = {"output", "max_error", "float64_error", "resolution"}
             made |= set(draw.inputs if "inputs" in verdicts else ())
             asserts = asserts.about(made | {"model"} if "state" in verdicts else made)
         for part, found in verdicts.items():
@@ -216,7 +230,7 @@ class Equivalence(Tolerances):
         modes = [False, True] if self.wants_gradients(sides) else [False]
         for backward in modes:
             for part, verdict in self.each_trial(sides, backward):
-                worst[part] = max(worst.get(part, verdict), verdict, key=gravity)
+                worst[part] = graver(worst.get(part), verdict)
                 each.setdefault(part, {}).setdefault(backward, []).append(verdict.covered)
         for part, verdict in worst.items():
             verdict.covered = joined_coverage(part, list(each[part].values()), sides)
@@ -236,6 +250,8 @@ class Equivalence(Tolerances):
                 shown.append(f"max error {found.metrics['max_error']:.3g}")
             if "float64_error" in found.metrics:
                 shown.append(f"{found.metrics['float64_error']:.2g} off float64")
+            if found.metrics.get("resolution"):
+                shown.append(f"resolution {found.metrics['resolution']:.1g}")
             if found.covered.items and found.status == Status.PASS:
                 shown.append(f"on {counted(found.covered.items, 'item')}")
                 if found.covered.leaves_items:
@@ -259,7 +275,7 @@ class Equivalence(Tolerances):
                 for part, verdict in self.compare(sides, Trial(number)).items():
                     if verdict.reason and number:
                         verdict.reason = f"in trial {number + 1}, {verdict.reason}"
-                    found[part] = max(found.get(part, verdict), verdict, key=gravity)
+                    found[part] = graver(found.get(part), verdict)
         checks = sides.lineup.session.chosen(sides.lineup.scenario.checks)
         found = {part: found[part] for part in ("inputs", "state") if part in found}
         if self.wants_gradients(sides):

@@ -1,139 +1,215 @@
-"""The verdict on one part, from two sets of saved values."""
+"""Holding one part of a variant's observation against the baseline's."""
 
-import numbers
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, TypedDict
+import contextlib
+from dataclasses import dataclass, field, replace
 
 import torch
 
-from ...core.account import first_few
+from ...core.errors import FAILURES, own_work
 from ...core.results import Coverage, Status
+from ...judge.elements import distance
+from ...judge.evidence import ROUNDING, Evidence, Rule
+from ...judge.learning import problem_in_progress
+from ...judge.verdict import Verdict, compare_structure, is_far_from, judge_plainly, verdict_of
+from ...values.kinds import identical
 from ...values.trees import Leaves
-from .tolerance import ROUNDING, SETTLE, Finding, Referee, Rule, compare_tensors
+from .form import form_verdict
+from .observation import Observation
+from .options import Tolerances
+from .pairing import Pairing, pair_values
+from .precision import at_precision_of, settings_rounding
+from .referee import MOST_RUNS, Referee
+from .reference import Reference
+from .sides import Sides
 
-MOSTLY_ERROR = 0.5
-MOST_EXCUSED = 0.02  # In 16 bits, up to twice their rounding.
 
-
-class EquivalenceMetrics(TypedDict, total=False):
-    max_error: float
-    float64_error: float
-    path: str
-    rtol: float
-    atol: float
-    trial: int
-    in_backward: bool
-    step: int
-    shaken: list[str]
-    skipped_steps: int
+def make_rule(sides: Sides, part: str, options: Tolerances) -> Rule:
+    first, second = sides.baseline.settings, sides.variant.settings
+    rounding = max(settings_rounding(sides.lineup, s) for s in (sides.baseline, sides.variant))
+    is_set = first.dtypes() or second.dtypes() or rounding > ROUNDING[torch.float32]
+    return Rule(
+        rtol=options.rtol,
+        atol=options.atol,
+        equal_nan=bool(options.equal_nan),
+        rounding=rounding if is_set else 0,
+        asked_dtypes=frozenset(first.dtypes() ^ second.dtypes()),
+        bitwise=bool(options.bitwise),
+        is_mutual=sides.is_across,
+        has_kinks=part == "gradients" or sides.baseline.trains,
+        against=sides.against,
+    )
 
 
 @dataclass
-class Verdict:
-    status: Status = Status.PASS
-    reason: str | None = None
-    in_values: bool = False
-    is_discrete: bool = False  # Whether all that is wrong is ids or indices.
-    metrics: EquivalenceMetrics = field(default_factory=lambda: EquivalenceMetrics())
-    wrong: list[str] = field(default_factory=list)  # The paths that failed.
-    covered: Coverage = field(default_factory=Coverage)
+class Comparison:
+    sides: Sides
+    reference: Reference
+    part: str
+    options: Tolerances
+    usual_sizes: dict[str, float] = field(default_factory=dict)  # See Evidence.
 
-    def mark(self, status: Status, reason: str) -> "Verdict":
-        self.status, self.reason = status, reason
-        return self
+    def __post_init__(self) -> None:
+        self.rule = make_rule(self.sides, self.part, self.options)
+        self.referee = Referee(self.sides, self.reference, self.rule, self.part)
 
+    @property
+    def is_of_updates(self) -> bool:
+        return self.part == "state" and self.sides.baseline.trains
 
-def as_tensors(expected: Any, actual: Any, rule: Rule) -> tuple[Any, Any]:
-    """Python's and numpy's floats most likely came from float32 work, unless they say less."""
-    sides = expected, actual
-    if not all(
-        isinstance(s, numbers.Complex) and not isinstance(s, numbers.Integral) for s in sides
-    ):
-        # numpy's scalars are what its arrays give where torch has tensors of no dimension.
-        has_tensor = any(map(torch.is_tensor, sides))
-        found = [
-            (torch.as_tensor(s) if has_tensor else s.item()) if hasattr(s, "dtype") else s
-            for s in sides
-        ]
-        return found[0], found[1]
-    size = max(abs(complex(side)) for side in sides)
-    is_wide = rule.bitwise or rule.rounding == ROUNDING[torch.double] or not 1e-37 < size < 1e38
-    dtype = torch.double if is_wide else torch.float
-    if any(str(getattr(side, "dtype", "")) == "float16" for side in sides):
-        dtype = torch.half
-    wide = [torch.tensor(complex(s), dtype=torch.cdouble) for s in sides]
-    found = [
-        t.real.to(dtype) if isinstance(s, numbers.Real) else t.to(dtype.to_complex())
-        for s, t in zip(sides, wide, strict=True)
-    ]
-    return found[0], found[1]
+    def view(self, seen: Observation) -> Leaves:
+        return self.referee.view(seen)
 
+    def wants_float64_error(self) -> bool:
+        sides, asserts = self.sides, self.options.asserts
+        roundings = {settings_rounding(sides.lineup, s) for s in (sides.baseline, sides.variant)}
+        return len(roundings) > 1 or bool(asserts and "float64_error" in asserts.needs())
 
-def compare_leaves(expected: Any, actual: Any, rule: Rule, referee: Referee | None) -> Finding:
-    expected, actual = as_tensors(expected, actual, rule)
-    if isinstance(expected, torch.Tensor) and isinstance(actual, torch.Tensor):
-        return compare_tensors(expected, actual, rule, referee)
-    kinds = [tuple if type(leaf) is list else type(leaf) for leaf in (actual, expected)]
-    if kinds[0] is not kinds[1]:
-        got, want = type(actual).__name__, type(expected).__name__
-        return Finding(f"{got} for {rule.against}'s {want}")
-    if kinds[0] is tuple or expected == actual:
-        return Finding(admits_zeros=expected is None or expected in (0, "", [], (), {}))
-    return Finding(f"{actual!r:.80} for {rule.against}'s {expected!r:.80}", True)
+    def unsteadiness(self, expected: Leaves) -> str | None:
+        """How the baseline differs from itself by more than rounding, as atomic adds do not."""
+        again = self.view(self.reference.observed(again=True))
+        again = {k: v for k, v in again.items() if k in expected and not identical(v, expected[k])}
+        expected = {k: expected[k] for k in again}
+        if (found := judge_plainly(expected, again, self.rule)).status != Status.FAIL:
+            return None
+        if self.rule.is_given or self.rule.bitwise:
+            return found.reason
+        try:  # What is rounding all but vanishes in float64.
+            wide = self.reference.in_float64(self.sides.variant)
+            one, other = (self.view(self.reference.observed(wide, way)) for way in (False, True))
+            gaps = (
+                distance(one[k], other[k]) / distance(expected[k], again[k]) for k in found.wrong
+            )
+            return None if max(gaps) < ROUNDING[torch.float16] else found.reason
+        except FAILURES:
+            return found.reason if is_far_from(expected, again) else None
 
+    def why_draws_differ(self, path: str, pair: Pairing) -> str | None:
+        """What, other than a fault, explains a mismatch in work that draws random numbers."""
+        baseline, variant = self.sides.baseline, self.sides.variant
+        if baseline.device.type != variant.device.type:
+            return "the device"
+        if baseline.backend.is_foreign or variant.backend.is_foreign:
+            return "the backend"
+        first, second = vars(baseline.settings), vars(variant.settings)
+        names = ["memory_format", "dtype", "autocast", "half"]
+        if not (names := [k for k in names if first[k] != second[k]]):
+            return None
+        # The baseline under these settings shows how much they alone can change.
+        with contextlib.suppress(*FAILURES):
+            settings = at_precision_of(variant, self.reference.settings)
+            settings = replace(settings, memory_format=variant.settings.memory_format)
+            twin, expected = self.view(self.reference.observed(settings)), pair.expected
+            if distance(pair.actual[path], expected[path]) > 2 * distance(
+                twin[path], expected[path]
+            ):
+                return None
+        return names[0]
 
-def compare_structure(expected: Leaves, actual: Leaves, rule: Rule) -> Verdict:
-    sides = {"lacks": [path for path in expected if path not in actual]}
-    sides["adds"] = [path for path in actual if path not in expected]
-    told = " and ".join(f"{verb} {first_few(paths)}" for verb, paths in sides.items() if paths)
-    path = (sides["lacks"] + sides["adds"])[0]
-    verdict = Verdict(metrics={"path": "output" if path.startswith("output") else path})
-    return verdict.mark(Status.FAIL, f"beside {rule.against}, it {told}")
+    def doubt_in_failure(self, found: Verdict, pair: Pairing, seen: Observation) -> str | None:
+        random = "the work draws random numbers, which differ with"
+        if seen.draws_apart:
+            return f"{random} the environment; {found.reason}"
+        may_draw = seen.random_state or self.sides.variant.backend.is_foreign
+        if may_draw and self.reference.observed().random_state:
+            if cause := self.why_draws_differ(found.metrics["path"], pair):
+                return f"{random} {cause}; {found.reason}"
+        return None
 
+    def doubt_in_pass(self, pair: Pairing) -> str | None:
+        changes = f"{self.rule.against} changes"
+        if pair.unmatched:
+            return f"{changes} {min(pair.unmatched)}, which has no match here"
+        if pair.stale and not self.sides.baseline.trains:  # There, changes are compared.
+            return f"{changes} {min(pair.stale)}, by too little to judge, and this does not"
+        return None
 
-def find_doubt(expected: Leaves, found: dict[str, Finding]) -> str | None:
-    """Why findings without a problem may still prove nothing."""
-    tensors = [path for path in found if found[path].tolerance or torch.is_tensor(expected[path])]
-    # Shape and dtype are the whole of an empty tensor.
-    filled = [k for k in tensors if not torch.is_tensor(expected[k]) or expected[k].numel()]
-    if (filled or not tensors) and all(found[path].admits_zeros for path in filled or found):
-        return "zeros would have passed too"
-    for path, one in found.items():
-        if (one.float64_error or 0) > MOSTLY_ERROR:
-            return f"{path} is mostly error: {one.float64_error:.0%} off float64"
-        if one.tolerance and one.excused > max(MOST_EXCUSED, 2 * one.tolerance[0]):
-            return f"{path} differs by {one.excused:.0%}, but rounding alone moves it about as much"
-    return None
+    def compare_layout(self, first: Observation, seen: Observation) -> tuple[str, str] | None:
+        """The first output that lies otherwise in memory, and how."""
+        for path in first.values["output"] | first.shares if self.part == "output" else ():
+            got, want = seen.strides.get(path), first.strides.get(path)
+            if self.options.strides and got != want:
+                return path, f"strides {got} for {self.rule.against}'s {want}"
+            ours, theirs = (
+                ", ".join(side.shares.get(path, ())) or "nothing" for side in (seen, first)
+            )
+            if self.options.aliases and ours != theirs:
+                return (
+                    path,
+                    f"it shares memory with {ours}, and {self.rule.against}'s with {theirs}",
+                )
+        return None
 
+    def compare(self, pair: Pairing) -> Verdict:
+        lone = pair.expected.keys() ^ pair.actual.keys()
+        if lone and self.part != "gradients":
+            return compare_structure(pair.expected, pair.actual, self.rule)
+        full = pair.with_zeros() if lone else pair
+        evidence = {
+            path: Evidence(leaf, full.actual[path], usual_size=self.usual_sizes.get(path))
+            for path, leaf in full.expected.items()
+        }
+        found = verdict_of(
+            full.expected, self.referee.findings(evidence, self.wants_float64_error())
+        )
+        if found.status == Status.FAIL and (wrong := lone & set(found.wrong)):
+            expected, actual = (
+                {k: side[k] for k in side if k in wrong} for side in (pair.expected, pair.actual)
+            )
+            return compare_structure(expected, actual, self.rule)
+        pair.expected, pair.actual = full.expected, full.actual
+        is_open = found.status != Status.FAIL and not (self.rule.is_given or self.rule.bitwise)
+        if is_open and (told := self.problem_in_learning(pair)):
+            found.wrong, found.in_values, found.lost = ["loss"], True, 0
+            return found.mark(Status.FAIL, f"loss: it {told}")
+        return found
 
-def compare_part(
-    expected: Leaves, actual: Leaves, rule: Rule, referee: Callable[[str], Referee | None]
-) -> Verdict:
-    if expected.keys() != actual.keys():
-        return compare_structure(expected, actual, rule)
-    found = {k: compare_leaves(expected[k], actual[k], rule, referee(k)) for k in expected}
-    verdict = Verdict()
-    verdict.metrics["max_error"] = max((f.max_error for f in found.values()), default=0.0)
-    if errors := [f.float64_error for f in found.values() if f.float64_error is not None]:
-        verdict.metrics["float64_error"] = max(errors)
-    if wrong := [path for path in found if found[path].problem]:
-        path = min(wrong, key=lambda path: (found[path].in_values, bool(found[path].doubt)))
-        more = f" (and {len(wrong) - 1} more)" if len(wrong) > 1 else ""
-        verdict.mark(Status.FAIL, told := f"{path}{more}: {found[path].problem}")
-        verdict.in_values, verdict.wrong = found[path].in_values, wrong
-        verdict.metrics["path"] = path
-        if not verdict.in_values:
-            del verdict.metrics["max_error"]
-        elif found[path].doubt:
-            verdict.mark(Status.INCONCLUSIVE, f"{found[path].doubt}; {told}")
-        elif all(getattr(expected[k], "dtype", None) is torch.int64 for k in wrong):
-            verdict.is_discrete = True
-            verdict.reason = f"{told}; if these are indices of tied values, {SETTLE}"
-    elif doubt := find_doubt(expected, found):
-        verdict.mark(Status.INCONCLUSIVE, doubt)
-    if found:
-        largest = max(found, key=lambda k: (bool(found[k].tolerance), found[k].max_error))
-        if tolerance := found[verdict.metrics.setdefault("path", largest)].tolerance:
-            verdict.metrics["rtol"], verdict.metrics["atol"] = tolerance
-    return verdict
+    def problem_in_learning(self, pair: Pairing) -> str | None:
+        if not (self.part == "output" and self.sides.baseline.trains):
+            return None
+        losses = pair.expected["loss"], pair.actual["loss"]
+        if not (losses[0].dim() and problem_in_progress(*losses, [], self.rule)):
+            return None
+        evidence = Evidence(*losses)
+        for seed in range(1, MOST_RUNS + 1):
+            self.referee.add_run({"loss": evidence}, seed)
+        return problem_in_progress(*losses, evidence.runs, self.rule)
+
+    @own_work("compare the results")
+    def verdict(self, seen: Observation) -> Verdict | None:
+        """None if the part is empty on both sides."""
+        first, against = self.reference.observed(), self.rule.against
+        if self.sides.is_lossy:
+            return form_verdict(self.part, first, seen, self.rule)
+        pair = pair_values(self.part, first, seen, self.sides)
+        if self.part == "gradients" and not (pair.expected or pair.actual):
+            return Verdict(Status.SKIPPED, f"{against} has no gradient to compare")
+        if not (pair.expected or pair.actual or pair.unmatched):
+            return None
+        found = self.compare(pair)
+        phase = "backward" if self.part == "gradients" else "forward"
+        found.covered = Coverage(list(pair.expected), trials=1, phases=[phase], values=True)
+        found.covered.phases += ["step"] if self.is_of_updates else []
+        if self.reference.trial.with_backward and self.part in ("inputs", "state"):
+            found.metrics["in_backward"] = True
+        if skipped := max(seen.skipped_steps, first.skipped_steps):
+            found.metrics = {"skipped_steps": skipped}
+            return found.mark(Status.INCONCLUSIVE, f"the loss scaler skipped {skipped} step(s)")
+        if found.status == Status.FAIL and not found.in_values:
+            return found
+        if layout := self.compare_layout(first, seen):
+            found.metrics["path"] = layout[0]
+            return found.mark(Status.FAIL, ": ".join(layout))
+        if doubt := self.unsteadiness(pair.expected):
+            doubt = f"{against} does not repeat itself: {doubt}"
+        elif found.wrong:
+            doubt = self.doubt_in_failure(found, pair, seen)
+        else:
+            doubt = self.doubt_in_pass(pair)
+        if found.status == Status.FAIL and (first.random_state or seen.random_state):
+            how = "other amounts of" if first.random_state != seen.random_state else "the same"
+            found.reason = f"{found.reason}; the two sides draw {how} random numbers"
+            if first.random_state == seen.random_state:
+                found.reason += ", which another order or shape would place otherwise"
+        if doubt:
+            found.lost = 0
+        return found.mark(Status.INCONCLUSIVE, doubt) if doubt else found

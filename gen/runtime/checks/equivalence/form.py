@@ -3,12 +3,12 @@
 import torch
 
 from ...core.results import Coverage, Status
+from ...judge.elements import Elements
+from ...judge.evidence import Rule
+from ...judge.verdict import Verdict, as_tensors, is_far_from
 from ...values.trees import Leaves
-from .comparison import Verdict, as_tensors
-from .elements import Elements
-from .observation import Observation, is_far_from
+from .observation import Observation
 from .pairing import is_replaced
-from .tolerance import Rule
 
 
 def problem_in_form(expected: object, actual: object, rule: Rule) -> str | None:

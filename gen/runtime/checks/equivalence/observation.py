@@ -11,13 +11,11 @@ from ...core.devices import random_state
 from ...core.draw import Draw
 from ...core.errors import own_work
 from ...core.prepared import Prepared, differentiable
-from ...core.results import Status
+from ...judge.elements import Elements
+from ...judge.verdict import is_far_from
 from ...values.generators import generators_in
 from ...values.kinds import Sparse, identical, is_plain, kind_of
 from ...values.trees import Leaves, leaves, tensors_in
-from .comparison import compare_part
-from .elements import Elements
-from .tolerance import HALF, Rule
 
 # What a backward must leave alone, beside the inputs.
 UPSTREAM, OWN_OUTPUT = "the gradient from above", "the output after backward"
@@ -188,12 +186,6 @@ def overwritten_by_backward(
         UPSTREAM: not all(map(identical, drawn, upstream)),
         OWN_OUTPUT: any(path in saved and leaf is not saved[path] for path, leaf in now.items()),
     }
-
-
-def is_far_from(expected: Leaves, actual: Leaves) -> bool:
-    """By more than any rounding."""
-    rule = Rule(equal_nan=True, rounding=HALF)
-    return compare_part(expected, actual, rule, lambda path: None).status == Status.FAIL
 
 
 def prefer_odd_first_call(prepared: Prepared, draw: Draw, seen: Observation) -> None:

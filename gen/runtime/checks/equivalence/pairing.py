@@ -8,6 +8,8 @@ from ...values.trees import Leaves
 from .observation import Observation
 from .sides import Sides
 
+OPTIMIZER = "the optimizer's "
+
 
 @dataclass
 class Pairing:
@@ -31,12 +33,24 @@ def in_names_of(sides: Sides, part: str, values: Leaves) -> Leaves:
         return values
     outside = sides.baseline.weights.outside_names()
     others = {k: v for k, v in values.items() if " " in k or k in outside}
-    return sides.translate({k: v for k, v in values.items() if k not in others}) | others
+    found = sides.translate({k: v for k, v in values.items() if k not in others}) | others
+    # What an optimizer keeps for a weight goes the same way as that weight.
+    for kind in dict.fromkeys(k.partition(" of ")[0] for k in others if k.startswith(OPTIMIZER)):
+        paths = [k for k in others if k.startswith(f"{kind} of ")]
+        kept = in_names_of(sides, part, {k.partition(" of ")[2]: found.pop(k) for k in paths})
+        found |= {f"{kind} of {name}": value for name, value in kept.items()}
+    return found
 
 
 def is_replaced(path: str, *sides: Observation) -> bool:
     name = path.removeprefix("input ").partition("[")[0].partition(".")[0].partition(",")[0]
     return any(name in side.replaced for side in sides)
+
+
+def is_alike(path: str, expected: Leaves, actual: Leaves) -> bool:
+    """In another shape or dtype, an optimizer keeps another thing under the same name."""
+    forms = [(side[path].shape, side[path].dtype) for side in (expected, actual) if path in side]
+    return forms[:1] == forms[1:]
 
 
 def pair_values(part: str, first: Observation, seen: Observation, sides: Sides) -> Pairing:
@@ -53,6 +67,7 @@ def pair_values(part: str, first: Observation, seen: Observation, sides: Sides) 
         scratch = "let ", "attribute "
         own = {k for k in seen.changed[part] if not k.startswith(scratch)}
         paths = (moved.keys() | own) & expected.keys() & actual.keys()
+        paths |= {k for k in expected if k.startswith(OPTIMIZER) and is_alike(k, expected, actual)}
     elif part == "gradients":
         shared = in_names_of(sides, part, sides.baseline.weights.state())
         for path in expected.keys() ^ actual.keys():

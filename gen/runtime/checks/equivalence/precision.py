@@ -11,7 +11,7 @@ from ...core.devices import uses_tf32
 from ...core.lineup import Lineup
 from ...core.prepared import Prepared
 from ...core.settings import Settings
-from .tolerance import rounding_of
+from ...judge.evidence import rounding_of
 
 
 class CudnnWatch(TorchDispatchMode):

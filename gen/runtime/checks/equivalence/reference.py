@@ -2,20 +2,18 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from ...core.case import Case
 from ...core.draw import Draw
-from ...core.errors import FAILURES, explain
 from ...core.lineup import Lineup
-from ...core.prepared import Prepared
+from ...core.prepared import Prepared, Watcher
 from ...core.seeds import TRIAL_STRIDE
 from ...core.session import Outcomes
 from ...core.settings import Settings
 from ...values.constants import shake_constants
 from ...values.trees import tensors_in
-from .kinks import nudged
 from .observation import History, Observation, bytes_of, observe
 
 # A trial that holds more is run again for each variant, and not kept.
@@ -72,41 +70,38 @@ class Reference:
     def settings(self) -> Settings:
         return self.lineup.case.settings(self.name)
 
-    def observed(
-        self, settings: Settings | None = None, again: bool = False, nudge: float = 0, seed: int = 0
-    ) -> Observation:
-        """As it is, under other settings, a second time, or on nudged inputs."""
+    def once(self, key: object, look: Callable[[], Observation]) -> Observation:
+        """A referee's run, which other parts and variants may share if it is small."""
+        seen: Observation = self.runs.get(repr(key), look)
+        if seen.copied_bytes() > MOST_KEPT_BYTES:
+            del self.runs.known[repr(key)]
+        return seen
+
+    def observed(self, settings: Settings | None = None, again: bool = False) -> Observation:
+        """As it is, under other settings, or a second time."""
         lineup, name = self.lineup, self.name
 
         def look() -> Observation:
             like = self.observed(settings) if again else None
             side = lineup.prepare(name, settings) if settings else lineup.prepared(name)
-            draw = nudged(self.draw, nudge, seed) if nudge else self.draw
-            return self.trial.observe(side, draw, lineup.case, like)
+            return self.trial.observe(side, self.draw, lineup.case, like)
 
-        return self.runs.get(repr((settings, again, nudge, seed)), look)
+        return self.runs.get(repr((settings, again)), look)
+
+    def watched(self, side: Prepared, watcher: Watcher) -> Observation:
+        side.watcher = watcher
+        try:
+            return self.trial.observe(side, self.draw, self.lineup.case)
+        finally:
+            side.watcher = contextlib.nullcontext
 
     def remember(self, seen: Observation) -> None:
         """The baseline's own run, if that has been made."""
-        self.runs.get(repr((None, False, 0, 0)), lambda: seen)
+        self.runs.get(repr((None, False)), lambda: seen)
 
     def in_float64(self, variant: Prepared) -> Settings:
         # Rounding that both sides' inputs went through is no error of either.
         dtype = self.settings.dtype if self.settings.dtype == variant.settings.dtype else None
         return replace(
             self.settings, dtype=dtype, autocast=None, amp=None, loss_scale=None, widen=True
-        )
-
-    def opinion(
-        self, settings: Settings | None, nudge: float = 0, seed: int = 0
-    ) -> Observation | str:
-        """A run that can speak on rounding, or why there is none."""
-        try:
-            seen = self.observed(settings, False, nudge, seed)
-        except FAILURES as error:
-            return f"{explain(error).splitlines()[0]:.100}"
-        return (
-            seen
-            if seen.random_state == self.observed().random_state
-            else "it draws other random numbers"
         )

@@ -9,13 +9,16 @@ from ...core.draw import Draw
 from ...core.prepared import Prepared
 from ...core.results import Status
 from ...core.scenario import Scenario
+from ...judge.verdict import Verdict
 from ...training.trainer import Trainer
 from ...values.trees import Leaves
 from .check import Equivalence, Verdicts
-from .comparison import Verdict
-from .observation import Observation
+from .observation import Observation, save_leaves
+from .pairing import OPTIMIZER
 from .reference import Trial
 from .sides import Sides
+
+LONGER = 10  # How many times the steps it takes to see what another optimizer state does.
 
 
 def changes_since(before: Leaves, after: Leaves) -> Leaves:
@@ -30,9 +33,21 @@ def changes_since(before: Leaves, after: Leaves) -> Leaves:
     return found
 
 
+def optimizer_state(trainer: Trainer) -> Leaves:
+    found = {
+        f"{OPTIMIZER}{key} of {name}": value
+        for name, weight in trainer.weights.state().items()
+        for optimizer in trainer.optimizers
+        for key, value in getattr(optimizer, "state", {}).get(weight, {}).items()
+        if torch.is_tensor(value) and value.shape == weight.shape
+    }
+    return save_leaves(found, is_final=True)
+
+
 @dataclass
 class TrainingTrial(Trial):
     steps: int = 1
+    with_optimizer: bool = True
 
     def observe(
         self, prepared: Prepared, draw: Draw, case: Case, like: Observation | None = None
@@ -50,6 +65,8 @@ class TrainingTrial(Trial):
         if "state" in seen.values:
             seen.values["state"] = changes_since(seen.before["state"], seen.values["state"])
             seen.changed["state"] &= seen.values["state"].keys()
+            if self.with_optimizer:
+                seen.values["state"] |= optimizer_state(prepared)
         seen.before.clear()
         return seen
 
@@ -57,11 +74,12 @@ class TrainingTrial(Trial):
 @dataclass
 class TrainingEquivalence(Equivalence):
     steps: int = 3
+    optimizer_state: bool = True
 
     def trial_for(self, sides: Sides, backward: bool) -> TrainingTrial:
-        return TrainingTrial(
-            0, backward, steps=max(1, sides.lineup.options(self, sides.first).steps)
-        )
+        steps = max(1, sides.lineup.options(self, sides.first).steps)
+        with_optimizer = sides.lineup.options(self, sides.second).optimizer_state
+        return TrainingTrial(0, backward, steps=steps, with_optimizer=with_optimizer)
 
     def first_failure(
         self, sides: Sides, trial: TrainingTrial, part: str, last: Verdict
@@ -80,6 +98,16 @@ class TrainingEquivalence(Equivalence):
         last.metrics["step"] = failed
         return last.mark(Status.FAIL, f"{what} first diverge at step {failed}, in {last.reason}")
 
+    def follow_optimizer(self, sides: Sides, trial: TrainingTrial, found: Verdict) -> Verdict:
+        """Its state may only be kept in another form, so the weights decide."""
+        longer = replace(trial, steps=LONGER * trial.steps, with_optimizer=False)
+        later = super().compare(sides, longer)["state"]
+        if later.status == Status.FAIL:
+            later = self.first_failure(sides, longer, "state", later)
+            return later.mark(Status.FAIL, f"{later.reason}; before that, {found.reason}")
+        told = f"{longer.steps} steps do not show whether that matters (see optimizer_state)"
+        return found.mark(Status.INCONCLUSIVE, f"{found.reason}; {told}")
+
     def compare(self, sides: Sides, trial: Trial) -> Verdicts:
         trial = replace(self.trial_for(sides, trial.with_backward), number=trial.number)
         verdicts = super().compare(sides, trial)
@@ -89,7 +117,11 @@ class TrainingEquivalence(Equivalence):
             doubt = Verdict(Status.INCONCLUSIVE, "no weight changed on either side")
             verdicts.setdefault("state", doubt)
         for part, verdict in verdicts.items():
-            if verdict.status == Status.FAIL:
+            if verdict.status != Status.FAIL:
+                continue
+            if verdict.wrong and all(path.startswith(OPTIMIZER) for path in verdict.wrong):
+                verdicts[part] = self.follow_optimizer(sides, trial, verdict)
+            else:
                 verdicts[part] = self.first_failure(sides, trial, part, verdict)
         return verdicts
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from ...core.account import first_few
 from ...core.results import Result
+from ...core.sites import OPTIMIZER, Site, common_module, nearest_module
 from .fault_search import Culprit, FaultSearch
 from .places import MOST_SHOWN, THE_OPTIMIZER, Place, answer, name_of_place, quoted_line
-from .sites import OPTIMIZER, Site, common_module, nearest_module
 from .tape import ENTERS, Entry, sample_distance
 
 MOST_PLOTTED = 400

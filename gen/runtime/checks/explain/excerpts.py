@@ -7,8 +7,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map
 
-from .recorder import tensors_among
-from .sites import Site, callers
+from ...core.sites import Site, callers
+from ...values.signatures import tensors_among
 
 
 def does_work(func: Any, output: object) -> bool:

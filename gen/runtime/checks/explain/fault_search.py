@@ -4,14 +4,14 @@ import contextlib
 import itertools
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ...core.errors import FAILURES, Limit
-from ...core.settings import Settings
-from ..equivalence.appeals import Yardstick
-from ..equivalence.elements import Elements
+from ...judge.evidence import Evidence
+from ...judge.verdict import judge_leaf
+from ...judge.yardstick import LIMITS, tolerance_of
 from ..equivalence.observation import Observation
-from ..equivalence.tolerance import HALF, HALF_SLACK, SLACK, rounding_of
+from ..equivalence.referee import Referee
 from .followers import (
     AligningRecorder,
     BaselineRecorder,
@@ -26,6 +26,7 @@ from .tape import Entry, EntryKey, Tape
 
 ALIKE_VALUES = 0.6  # In `unlikeness`. Unrelated values have 1.2, or 0.8 if they are positive.
 MOST_TRIES = 16  # For one place.
+NOISY_RUNS = 3
 TIGHTER = 32  # Takes the usual tolerance to a few last digits, as a weight's update needs.
 
 
@@ -105,7 +106,7 @@ class FaultSearch:
     def __post_init__(self) -> None:
         subject, rule = self.subject, self.subject.rule
         self.baseline = subject.record(subject.sides.baseline, BaselineRecorder(self.tape))
-        self.rounding = 0 if rule.bitwise else max(rule.rounding, rule.rtol or 0)
+        self.rounding = 0 if rule.bitwise else max(LIMITS.worst * rule.rounding, rule.rtol or 0)
         self.is_tight = rule.bitwise
         self.first = self.last = self.follow(self.chosen, self.patterns)
 
@@ -153,8 +154,8 @@ class FaultSearch:
         self.culprits.sort(key=lambda culprit: order.get(culprit.end.key, len(order)))
         self.last = attempt
 
-    def baseline_under(self, settings: Settings) -> dict[EntryKey, Entry]:
-        """What it makes of each culprit's region from the same inputs."""
+    def rounded_otherwise(self, referee: Referee, seed: int) -> dict[EntryKey, Entry]:
+        """What the baseline may make of each culprit's region, from the same inputs."""
         ends = {culprit.theirs[-1].key for culprit in self.culprits}
         chosen = {
             key: entry
@@ -162,26 +163,29 @@ class FaultSearch:
             if key in ends
             or (entry.computes and self.last.run.has(entry) and entry.operator != "_to_copy")
         }
-        run, sides = Substituter(self.baseline, chosen, ends), self.subject.sides
-        self.subject.observe(sides.lineup.prepare(sides.first, settings), run)
+        run, runner = Substituter(self.baseline, chosen, ends), referee.runner[1]
+
+        @contextlib.contextmanager
+        def watching() -> Iterator[None]:
+            with referee.noise(seed).watching(), run.watching(runner):
+                yield
+
+        self.subject.reference.watched(runner, watching)
         return {entry.key: entry for entry in run.entries if entry.own}
 
     def excuse_rounding(self) -> None:
-        """Drops the places that are no further from float64 than the baseline is."""
-        subject, rough = self.subject, self.subject.judge().rough_settings
-        exacts = self.baseline_under(subject.reference.in_float64(subject.sides.variant))
-        roughs = self.baseline_under(rough) if rough else {}
+        """Drops the places that are no further off than rounding can take them."""
+        referee = self.subject.comparison().referee
+        runs = [self.rounded_otherwise(referee, seed) for seed in range(NOISY_RUNS)]
+        rule = replace(referee.rule, rtol=None, atol=None)
 
         def is_rounding(culprit: Culprit) -> bool:
             key, value = culprit.theirs[-1].key, culprit.theirs[-1].value
-            stored = [value, culprit.end.own, getattr(exacts.get(key), "own", None)]
-            stored.append(roughs[key].own if key in roughs else value)
+            stored = [value, culprit.end.own, *(getattr(run.get(key), "own", None) for run in runs)]
             if not (value and all(one and one.count == value.count for one in stored)):
                 return False
-            b, v, exact, near = (self.tape.read(one) for one in stored if one)
-            least = self.last.run.tolerance(value)
-            stick = Yardstick(least).measure(Elements(b, v), value.typical or 1, exact, near)
-            return bool(least) and stick.admits(HALF_SLACK if least >= HALF else SLACK)
+            b, v, *others = (self.tape.read(one) for one in stored if one)
+            return judge_leaf(Evidence(b, v, others), rule).problem is None
 
         self.culprits = [c for c in self.culprits if not is_rounding(c)] or self.culprits
 
@@ -202,7 +206,7 @@ class FaultSearch:
             elif self.culprits and self.confirm():
                 self.is_confirmed = True
             elif not self.is_tight:
-                usual = rounding_of(self.subject.sides.baseline.conditions.dtype)
+                usual = tolerance_of(self.subject.sides.baseline.conditions.dtype)
                 self.rounding = max(self.rounding, usual) / TIGHTER
                 self.is_tight = True
                 self.last = self.follow(self.chosen, self.patterns)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import torch
 
-from ..equivalence.tolerance import rounding_of
+from ...judge.evidence import rounding_of
+from ...judge.yardstick import tolerance_of
 from .recorder import Recorder
 from .tape import Entry, EntryKey, Stored, Tape, sample_distance
 
@@ -99,7 +100,7 @@ class AligningRecorder(Substituter):
         self.borders: dict[EntryKey, Stored | None] = {}
 
     def tolerance(self, stored: Stored) -> float:
-        if not (own := rounding_of(stored.dtype)):
+        if not (own := tolerance_of(stored.dtype)):
             return 0
         return self.rounding if self.is_tight else max(own, self.rounding)
 

@@ -17,13 +17,13 @@ from ...core.results import Result, Status
 from ...core.scenario import Scenario
 from ...core.scope import Scope, evaluate
 from ...core.session import Flags, Session
+from ...core.sites import Site, callers, intercepted, modules_of
 from ...values.copying import Copier
 from ..equivalence.reference import Reference, Trial
 from ..equivalence.sides import Sides
 from .differences import report_places
 from .excerpts import CallWindow, Excerpt
 from .places import Place
-from .sites import Site, callers, intercepted, modules_of
 from .subject import Subject
 
 # Each is the next one's input, by the backend that torch.compile has for stopping there.
@@ -94,7 +94,7 @@ class Narrowing:
             seen = sides.observe_second(reference)
             parts = [part for part in seen.values if (part == "gradients") == is_backward]
             for part in parts:
-                verdict = Subject(sides, reference, part, "a part").judge().verdict(seen)
+                verdict = Subject(sides, reference, part, "a part").comparison().verdict(seen)
                 if verdict and verdict.status == Status.FAIL:
                     if not self.smallest:
                         self.tolerance = verdict.metrics.get("rtol", 0), verdict.metrics.get(

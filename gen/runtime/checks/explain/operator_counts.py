@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from .sites import Site
+from ...core.sites import Site
 from .tracer import SiteMeter
 
 MARK = "specgen site "

@@ -3,7 +3,7 @@
 import torch
 
 from ...core.results import Result
-from ..equivalence.elements import distance
+from ...judge.elements import distance
 from .differences import MOST_PLOTTED
 from .followers import BaselineRecorder, Substituter
 from .places import MOST_SHOWN, Place, answer, name_of_place

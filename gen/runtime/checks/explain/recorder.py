@@ -9,31 +9,24 @@ from typing import Any
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_map
 
 from ...core.errors import Limit
 from ...core.prepared import Prepared
+from ...core.sites import BackwardSites, Site, callers, intercepted, modules_of
 from ...values.kinds import is_plain
-from ...values.signatures import named_arguments, operator_name, with_defaults
+from ...values.signatures import (
+    operator_name,
+    tensors_among,
+    with_defaults,
+    written_by,
+)
 from ..timing.stalls import trim_heap
-from .sites import BackwardSites, Site, callers, intercepted, modules_of
 from .tape import ENTERS, LEAVES, Entry, sample_of
 
 MOST_ENTRIES = 100_000
 TRIM_BYTES = 64 * 2**20  # Entries that lie between freed tensors would keep all of their memory.
 UNFILLED = "unfilled"  # For memory that is yet to be written, or was in part.
-
-
-def tensors_among(value: object) -> list[torch.Tensor]:
-    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
-
-
-def written_by(func: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
-    named = named_arguments(func, args, kwargs)
-    written = [a.name for a in func._schema.arguments if a.alias_info and a.alias_info.is_write]
-    if "batch_norm" in func.__name__ and named.get("training"):  # Its schema does not say so.
-        written += ["running_mean", "running_var"]
-    return tensors_among([named.get(name) for name in written])
 
 
 def constants_among(func: Any, args: Any, kwargs: Any) -> dict[str, str]:

@@ -4,8 +4,8 @@ import collections
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
+from ...core.sites import OPTIMIZER, Site, nearest_module
 from .followers import AligningRecorder, ancestry
-from .sites import OPTIMIZER, Site, nearest_module
 from .tape import Entry
 
 

@@ -8,13 +8,13 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from ...core.errors import FAILURES
+from ...core.sites import OPTIMIZER, Site
 from ..timing.ratios import SURE
 from ..timing.stalls import page_fault_seconds
 from .followers import AligningRecorder, BaselineRecorder
 from .operator_counts import COMPILED, Operations
 from .places import THE_OPTIMIZER, Place
 from .regions import Regions
-from .sites import OPTIMIZER, Site
 from .subject import Subject
 from .tape import Tape
 from .times import Estimate, TimedSide, measure_in_turns

@@ -10,12 +10,12 @@ from ...core.draw import Draw
 from ...core.lineup import Lineup
 from ...core.prepared import Prepared
 from ...core.results import Result, Status
+from ...judge.evidence import Rule
 from ..equivalence.check import Equivalence
-from ..equivalence.judge import Judge, make_rule
+from ..equivalence.comparison import Comparison, make_rule
 from ..equivalence.observation import Observation
 from ..equivalence.reference import Reference
 from ..equivalence.sides import Sides
-from ..equivalence.tolerance import Rule
 from ..equivalence.training import TrainingTrial, equivalence_of
 from .recorder import Recorder
 
@@ -43,23 +43,19 @@ class Subject:
         return self.reference.draw
 
     def observe(self, prepared: Prepared, recorder: Recorder | None = None) -> Observation:
-        if recorder:
-            prepared.watcher = functools.partial(recorder.watching, prepared)
-        try:
-            return self.reference.trial.observe(prepared, self.draw, self.sides.lineup.case)
-        finally:
-            prepared.watcher = contextlib.nullcontext
+        watcher = functools.partial(recorder.watching, prepared) if recorder else None
+        return self.reference.watched(prepared, watcher or contextlib.nullcontext)
 
     def record(self, prepared: Prepared, recorder: AnyRecorder) -> AnyRecorder:
         self.observe(prepared, recorder)
         return recorder
 
-    def judge(self) -> Judge:
+    def comparison(self) -> Comparison:
         options = replace(self.options, equal_nan=self.options.equal_nan or bool(self.words))
-        return Judge(self.sides, self.reference, self.part, options)
+        return Comparison(self.sides, self.reference, self.part, options)
 
     def agrees(self, seen: Observation) -> bool:
-        verdict = self.judge().verdict(seen)
+        verdict = self.comparison().verdict(seen)
         return not verdict or verdict.status != Status.FAIL
 
     def run_eagerly(self) -> "Subject":

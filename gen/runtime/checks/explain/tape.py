@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import torch
 
-from .sites import Site
+from ...core.sites import Site
 
 SAMPLED = 256  # Elements of each value that stay in memory, to find its like by.
 ENTERS, LEAVES = "input", "output"  # In place of an operator, at a module's border.

@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 import torch
 
 from ...core.devices import synchronize
+from ...core.sites import Site, modules_of
 from ..timing.blocks import BlockRunner
 from ..timing.ratios import Speedup
 from ..timing.schedule import LONG_CALL
 from ..timing.stalls import Usage
 from .operator_counts import COMPILED, Marker, Operations, operations_by_site
-from .sites import Site, modules_of
 from .tracer import SiteMeter
 
 FEWEST_ROUNDS, MOST_ROUNDS = 16, 400

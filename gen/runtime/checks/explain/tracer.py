@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from ...core.errors import is_users
-from .sites import OPTIMIZER, Modules, Site, intercepted, is_in_torch
+from ...core.sites import OPTIMIZER, Modules, Site, intercepted, is_in_torch
 
 Meter = Callable[[], float]
 

@@ -15,10 +15,10 @@ from ...core.errors import Refusal, Skip
 from ...core.lineup import Check, Lineup
 from ...core.results import Coverage, Result, Role, Status
 from ...core.scope import Scope, evaluate
+from ...judge.verdict import Verdict
 from ..closeness import LIMITS, kl_of, top1_of
 from ..equivalence.check import Equivalence
-from ..equivalence.comparison import Verdict
-from ..equivalence.judge import Judge
+from ..equivalence.comparison import Comparison
 from ..equivalence.precision import settings_rounding
 from ..equivalence.reference import Reference
 from ..equivalence.second_looks import only_while_constant, with_shaken_constants
@@ -32,7 +32,7 @@ from .parting import Parting, parting_of
 from .speed import describe_speed
 from .steps import ForcedTrial, Generated, generate, generate_forced, observation_of
 
-JUDGED_ITEMS = 2  # By equivalence's rule, whose referee generates again in float64.
+JUDGED_ITEMS = 2  # By equivalence's rule, whose referee may generate again many times.
 FEWEST_GENERATIONS, MOST_GENERATIONS = 5, 200
 GARBAGE_KL = 10  # About the log of a vocabulary's size.
 # The metrics that the baseline lacks.
@@ -74,7 +74,8 @@ class Generation(Check):
             sides.lineup.scenario.find(Equivalence) or Equivalence(), sides.second
         )
         return (
-            Judge(sides, reference, "output", options).verdict(observation_of(forced)) or Verdict()
+            Comparison(sides, reference, "output", options).verdict(observation_of(forced))
+            or Verdict()
         )
 
     def compare(self, walk: DataPass, draw: Draw, found: dict[str, Generations]) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
+from ...judge.yardstick import LIMITS
 from .steps import Generated
 
 
@@ -39,6 +40,6 @@ def parting_of(
     margin, size = float(own[want] - own[got]), max(
         abs(float(own[want])), float(own[own.isfinite()].std())
     )
-    is_near = abs(margin) <= 2 * rounding * size
+    is_near = abs(margin) <= 2 * LIMITS.worst * rounding * size
     told += f", which it prefers by {margin:.2g} in logits: {'a' if is_near else 'no'} near tie"
     return Parting(item, position, told, margin, is_near)

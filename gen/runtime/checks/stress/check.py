@@ -10,9 +10,9 @@ from ...core.errors import FAILURES, Refusal, Skip
 from ...core.lineup import Check, Lineup
 from ...core.results import Result, Role, Status
 from ...core.scope import Scope
+from ...judge.verdict import Verdict
 from ...values.trees import tensors_in
 from ..equivalence.check import Equivalence
-from ..equivalence.comparison import Verdict
 from ..equivalence.coverage import is_all_data_taken, items_among
 from ..equivalence.second_looks import constant_names, is_built_from_inputs
 from ..equivalence.sides import Sides

@@ -10,20 +10,19 @@ from ...core.draw import is_same_tree
 from ...core.errors import FAILURES, Crash, Limit, Skip, explain
 from ...core.lineup import Lineup
 from ...core.results import Coverage, Status
+from ...judge.verdict import EquivalenceMetrics, Verdict
 from ...values.kinds import is_plain
 from ...values.trees import tensors_in
 from ..equivalence.check import Equivalence
-from ..equivalence.comparison import EquivalenceMetrics, Verdict
-from ..equivalence.judge import Judge
+from ..equivalence.comparison import Comparison
 from ..equivalence.observation import Observation
 from ..equivalence.reference import Reference
 from ..equivalence.sides import Sides
-from .changes import EXTREMES, LAYOUTS, ORDERS, PATTERNS, TENSOR_CHANGES
-from .excuses import Excuse, usual_size
+from .changes import LAYOUTS, TENSOR_CHANGES
+from .excuses import is_excused, usual_size
 from .probes import PARAM, Probe, amounts_of, trial_of
 from .staging import CALL_KINDS, SHAKES, Stage, Stager
 
-TYING = {*ORDERS, *EXTREMES, *PATTERNS, "expanded"} - {"positive", "negative", "ascending"}
 REBUILDING = {PARAM, "redrawn", *SHAKES}
 # A trial that takes longer may have left copies of a large model to the collector.
 LONG_TRIAL = 0.2
@@ -90,26 +89,32 @@ class ProbeRunner:
         kinds = amounts_of(probe).keys() & {*LAYOUTS, "after_sizes"}
         return self.is_costly and bool(kinds or self.needs_building(probe))
 
-    def excuses(self, judge: Judge, seen: Observation, found: Verdict, probe: Probe) -> bool:
+    def excuses(
+        self, comparison: Comparison, seen: Observation, found: Verdict, probe: Probe
+    ) -> bool:
         is_small = any(change.kind == "scaled" and change.amount < 1 for change in probe)
         has_values = any(change.kind in TENSOR_CHANGES.keys() - LAYOUTS for change in probe)
-        usual = self.usual.get(judge.part, {}) if has_values and not is_small else {}
-        return Excuse(judge, seen, found, usual, bool(TYING & amounts_of(probe).keys())).holds()
+        usual = self.usual.get(comparison.part, {}) if has_values and not is_small else {}
+        return bool(probe) and is_excused(comparison, seen, found, usual)
 
-    def weigh(self, judge: Judge, seen: Observation, probe: Probe) -> Outcome | None:
+    def weigh(self, comparison: Comparison, seen: Observation, probe: Probe) -> Outcome | None:
         if not probe:
-            values = judge.view(judge.reference.observed()).items()
-            self.usual[judge.part] = {
+            values = comparison.view(comparison.reference.observed()).items()
+            self.usual[comparison.part] = {
                 path: usual_size(value)
                 for path, value in values
                 if torch.is_tensor(value) and is_plain(value) and value.numel()
             }
-        if judge.part in self.ignored or not (found := judge.verdict(seen)):
+        if comparison.part in self.ignored or not (found := comparison.verdict(seen)):
             return None
-        if found.status == Status.FAIL and self.excuses(judge, seen, found, probe):
+        if found.status == Status.FAIL and self.excuses(comparison, seen, found, probe):
             found.mark(Status.INCONCLUSIVE, f"rounding can explain it: {found.reason}")
         return Outcome(
-            found.status, found.reason or "", judge.part, found.metrics, covered=[found.covered]
+            found.status,
+            found.reason or "",
+            comparison.part,
+            found.metrics,
+            covered=[found.covered],
         )
 
     def compare(self, sides: Sides, stage: Stage, probe: Probe, backward: bool) -> list[Outcome]:
@@ -139,8 +144,8 @@ class ProbeRunner:
             return [Outcome(Status.INCONCLUSIVE, f"it has no match for {names[0]} to shake")]
         for one in (first, seen):
             forget_idle_strides(one)
-        judges = (Judge(sides, reference, part, options) for part in seen.values)
-        return list(filter(None, (self.weigh(judge, seen, probe) for judge in judges)))
+        parts = (Comparison(sides, reference, part, options) for part in seen.values)
+        return list(filter(None, (self.weigh(one, seen, probe) for one in parts)))
 
     def is_varied(self, probe: Probe, stage: Stage, sides: Sides) -> bool:
         """A redraw or a shake may leave all as it was, as with an item of `data`."""

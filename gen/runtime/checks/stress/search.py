@@ -11,7 +11,7 @@ from ...core.account import first_few
 from ...core.case import Case
 from ...core.errors import Refusal
 from ...core.results import Coverage, Result, Status
-from ..equivalence.comparison import EquivalenceMetrics
+from ...judge.verdict import EquivalenceMetrics
 from .plans import Plans
 from .probe_runner import Outcome, ProbeRunner
 from .probes import PARAM, Probe, params_of, spell_probe

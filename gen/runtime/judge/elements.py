@@ -1,17 +1,16 @@
 """Going through the elements of large tensors in little memory."""
 
+import functools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import torch
 
-from ...values.kinds import kind_of, positions_of
+from ..values.kinds import kind_of, positions_of
 
 # Its temporaries stay in the cache, and torch keeps it to one thread: on a busy machine, several
 # would wait for each other at every operator.
 CHUNK = 2**15 - 8
-SAMPLE = 2**18  # The most elements of a tensor that stand for all of it.
 
 
 class Elements:
@@ -23,7 +22,7 @@ class Elements:
             self.positions = torch.cat([positions_of(expected), positions_of(actual)]).unique()
         self.shape = expected.shape
         self.b, self.v = self.flat(expected), self.flat(actual)
-        self.step = len(self.b) // SAMPLE * 2 + 1  # Of a sample. Odd, so as to meet every column.
+        self.step = len(self.b) // CHUNK * 2 + 1  # Of a sample. Odd, so as to meet every column.
 
     def flat(self, tensor: torch.Tensor) -> torch.Tensor:
         if self.positions is None:
@@ -46,6 +45,29 @@ class Elements:
 
     def sample(self, *others: torch.Tensor) -> list[torch.Tensor]:
         return self.widened([t[:: self.step] for t in (self.b, self.v, *others)], True)
+
+    @functools.cached_property
+    def apart(self) -> torch.Tensor:
+        """A sample of the places where the two differ: a mask of -1e9 must not set the scale."""
+        found, stride = [], self.step // 2 + 1
+        for start in range(0, len(self.b), CHUNK):
+            b, v = (side[start : start + CHUNK] for side in (self.b, self.v))
+            found.append(start + (b != v).nonzero()[::stride, 0])
+        places = torch.cat(found)
+        sizes = self.widened([self.b[places]], True)[0].abs()
+        places, sizes = places[sizes.isfinite()], sizes[sizes.isfinite()]
+        # A mask's value can itself differ by rounding. It shows as the most common one.
+        if len(sizes[sizes > 0].unique()) > 1:
+            return places[sizes != sizes[sizes > 0].mode().values]
+        return places
+
+    def where_apart(self, *others: torch.Tensor) -> list[torch.Tensor]:
+        return self.widened([t[self.apart] for t in (self.b, self.v, *others)], True)
+
+    def smallest(self) -> float:
+        """Of the baseline's sizes, as a stand-in for a typical one."""
+        size = self.sample()[0].abs()
+        return min(float(size[size > 0].min()), 1) if size.any() else 0
 
     @staticmethod
     def widened(pieces: list[torch.Tensor], finite: bool) -> list[torch.Tensor]:
@@ -76,32 +98,13 @@ class Elements:
         return f"{told} for {against}'s {want}"
 
 
-@dataclass
-class Spread:
-    """The largest and the RMS of many sizes."""
-
-    largest: float = 0
-    norm: float = 0
-    count: int = 0
-
-    def add(self, sizes: torch.Tensor) -> None:
-        if largest := float(sizes.max().nan_to_num(math.inf, math.inf)):
-            part = largest * float((sizes / largest).norm()) if largest < math.inf else largest
-            self.largest, self.norm = max(self.largest, largest), math.hypot(self.norm, part)
-        self.count += len(sizes)
-
-    @property
-    def rms(self) -> float:
-        return self.norm / math.sqrt(self.count or 1)
-
-    def is_within(self, other: "Spread", slack: float, least: float) -> bool:
-        largest, typical = (max(least, slack * size) for size in (other.largest, other.rms))
-        return math.isfinite(largest) and self.largest <= largest and self.rms <= typical
+def typical_of(sizes: torch.Tensor) -> float:
+    return float(sizes[sizes > 0].median().nan_to_num(0)) if len(sizes) else 0
 
 
 def distance(one: torch.Tensor, other: torch.Tensor | None = None) -> float:
     """The RMS of their difference, or of the one."""
-    found = Spread()
-    for b, v in Elements(one, one if other is None else other).chunks():
-        found.add(b.abs() if other is None else (b - v).abs())
-    return found.rms
+    pair = Elements(one, one if other is None else other)
+    norms = [float((b if other is None else b - v).norm()) for b, v in pair.chunks()]
+    found = math.hypot(*norms) / math.sqrt(len(pair.b) or 1)
+    return math.inf if math.isnan(found) else found

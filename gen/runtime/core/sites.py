@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ...core.errors import is_specgens, is_users, source_of
-from ...core.prepared import Prepared
+from .errors import is_specgens, is_users, source_of
+from .prepared import Prepared
 
 Modules = dict[str, torch.nn.Module]
 OPTIMIZER = "(optimizer)"  # In place of a module's path, or of a file.

@@ -1,0 +1,164 @@
+"""Gathering evidence for the judge: only as many runs of the baseline as it takes."""
+
+import contextlib
+import functools
+import numbers
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+import torch
+
+from ...core.errors import FAILURES, explain
+from ...core.prepared import Prepared
+from ...core.settings import Settings, dtype_of
+from ...judge.evidence import ROUNDING, Evidence, Finding, Rule
+from ...judge.verdict import judge_leaf
+from ...values.trees import Leaves
+from .noise import Noise
+from .observation import Observation, bytes_of
+from .pairing import in_names_of
+from .precision import at_precision_of, settings_rounding
+from .reference import Reference
+from .sides import Sides
+
+MOST_RUNS = 16
+MOST_RUN_BYTES = 256 * 2**20  # Of the runs that are held. Large tensors show their spread in few.
+OWN_RUNS = 8  # Of the variant, before it fails.
+JITTER_EVERY = 4  # Each such run moves the inputs, and not the operators.
+
+
+def like(expected: object, found: object) -> torch.Tensor | None:
+    """Another run's value as a tensor, if it has the same form."""
+    if isinstance(found, numbers.Complex):
+        found = torch.tensor(
+            found, dtype=torch.cdouble if isinstance(found, complex) else torch.double
+        )
+    if isinstance(found, torch.Tensor) and found.shape == getattr(expected, "shape", ()):
+        return found
+    return None
+
+
+def has_room(evidence: Iterable[Evidence]) -> bool:
+    return sum(bytes_of(run) for one in evidence for run in one.runs) <= MOST_RUN_BYTES
+
+
+@dataclass
+class Referee:
+    sides: Sides
+    reference: Reference
+    rule: Rule
+    part: str
+    obstacle: str | None = None  # Why a run could not be had.
+
+    def view(self, seen: Observation) -> Leaves:
+        """What of a run is judged, by the variant's paths."""
+        values = seen.values[self.part]
+        is_baseline = self.reference.name == self.sides.first
+        return in_names_of(self.sides, self.part, values) if is_baseline else values
+
+    @functools.cached_property
+    def rough_settings(self) -> Settings | None:
+        """The baseline's, at the variant's precision if that is the lower."""
+        lineup, variant = self.sides.lineup, self.sides.variant
+        sides = variant, lineup.prepared(self.reference.name)
+        ours, theirs = (settings_rounding(lineup, side) for side in sides)
+        return at_precision_of(variant, self.reference.settings) if ours > theirs else None
+
+    @functools.cached_property
+    def runner(self) -> tuple[Settings | None, Prepared]:
+        """The baseline without a backend, and at the lower precision if it can run in that."""
+        lineup, name, own = self.reference.lineup, self.reference.name, self.reference.settings
+        with contextlib.suppress(*FAILURES):
+            if self.rough_settings and self.reference.observed(self.rough_settings):
+                return self.rough_settings, lineup.prepare(name, self.rough_settings)
+        if lineup.prepared(name).backend.name == "eager":
+            return None, lineup.prepared(name)
+        return own, lineup.prepare(name, own)
+
+    def noise(self, seed: int) -> Noise:
+        dtypes = self.runner[1].settings.dtypes()
+        shown = max((ROUNDING[dtype] for dtype in dtypes), default=ROUNDING[torch.float32])
+        return Noise(seed, self.rule.rounding if self.rule.rounding > shown else 0)
+
+    def noisy_run(self, seed: int) -> Observation:
+        (settings, runner), reference, noise = self.runner, self.reference, self.noise(seed)
+
+        def look() -> Observation:
+            if seed % JITTER_EVERY:
+                return reference.watched(runner, noise.watching)
+            dtype, parts_ties = dtype_of(runner.settings.dtype), self.rule.has_kinks
+            draw = noise.jittered(reference.draw, dtype, parts_ties)
+            return reference.trial.observe(runner, draw, reference.lineup.case)
+
+        return reference.once((settings, seed, noise.rounding, self.rule.has_kinks), look)
+
+    def values_of(self, run: Callable[[], Observation]) -> Leaves:
+        try:
+            seen = run()
+            # With other random numbers it tells nothing of rounding.
+            is_alike = seen.random_state == self.reference.observed().random_state
+        except FAILURES as error:
+            self.obstacle = f"{explain(error).splitlines()[0]:.100}"
+            return {}
+        return self.view(seen) if is_alike else {}
+
+    def add_exact(self, evidence: dict[str, Evidence]) -> None:
+        wide = self.reference.in_float64(self.sides.variant)
+        values = self.values_of(lambda: self.reference.observed(wide))
+        for path, one in evidence.items():
+            one.exact = like(one.expected, values.get(path))
+
+    def add_run(self, evidence: dict[str, Evidence], seed: int) -> None:
+        values = self.values_of(lambda: self.noisy_run(seed))
+        unmoved: Leaves = {}
+        if values and self.rule.is_mutual and self.runner[0]:
+            unmoved = self.values_of(lambda: self.reference.observed(self.runner[0]))
+        for path, one in evidence.items():
+            if (run := like(one.expected, values.get(path))) is not None:
+                one.runs.append(run)
+                one.unmoved = like(one.expected, unmoved.get(path))
+
+    def add_own_runs(self, evidence: dict[str, Evidence]) -> None:
+        """A right variant may round more often than the baseline, or elsewhere."""
+        sides, theirs = self.sides, self.reference
+        own = Reference(theirs.lineup, sides.second, theirs.trial, theirs.draw)
+        referee = Referee(sides, own, self.rule, self.part)
+        seen = {path: Evidence(one.expected, None) for path, one in evidence.items()}
+        for seed in range(1, OWN_RUNS + 1) if sides.first != sides.second else ():
+            if has_room([*evidence.values(), *seen.values()]):
+                referee.add_run(seen, seed)
+        for path, one in evidence.items():
+            one.own_runs = seen[path].runs if one.runs else []
+
+    def findings(self, evidence: dict[str, Evidence], wants_exact: bool) -> dict[str, Finding]:
+        """The runs double until all passes, or there are enough to call it wrong."""
+        found: dict[str, Finding] = {}
+
+        def open_among(paths: dict[str, Evidence], is_complete: bool) -> dict[str, Evidence]:
+            for path, one in paths.items():
+                found[path] = judge_leaf(replace(one, is_complete=is_complete), self.rule)
+            return {k: v for k, v in paths.items() if found[k].in_values and not found[k].is_pass}
+
+        if wants_exact:
+            self.add_exact(evidence)
+        takes_runs = not (self.rule.is_given or self.rule.bitwise)
+        waiting, seed = open_among(evidence, not takes_runs), 0
+        waiting = {k: v for k, v in waiting.items() if found[k].tolerance}
+        while takes_runs and waiting and seed < MOST_RUNS and has_room(waiting.values()):
+            self.add_run(waiting, seed := seed + 1)
+            if seed.bit_count() == 1 and seed < MOST_RUNS:
+                waiting = open_among(waiting, False)
+        if not takes_runs:
+            waiting = {k: v for k, v in waiting.items() if found[k].doubt}
+        if waiting and not wants_exact:
+            self.add_exact(waiting)
+        failed = {k: v for k, v in open_among(waiting, True).items() if found[k].problem}
+        if failed and takes_runs and has_room(waiting.values()):
+            self.add_own_runs(failed)
+            open_among({k: v for k, v in failed.items() if v.own_runs}, True)
+        for path, one in waiting.items():
+            if found[path].problem and takes_runs and self.obstacle and not one.runs:
+                found[path].problem = (
+                    f"{found[path].problem} (rounding was not measured: {self.obstacle})"
+                )
+        return found
