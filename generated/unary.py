@@ -219,6 +219,7 @@ import inspect
 import io
 import itertools
 import json
+import linecache
 import mmap
 import numbers
 import operator
@@ -241,6 +242,7 @@ import warnings
 import zlib
 from collections.abc import (
     Callable,
+    Container,
     Coroutine,
     Iterable,
     Iterator,
@@ -995,15 +997,6 @@ class Strided:
             else tensor
         )
 
-    def grid(self, tensor: torch.Tensor) -> tuple[float, float] | None:
-        """The relative and the absolute step, if values are so few that any step shows."""
-        if "float4" in str(tensor.dtype):
-            return 0.5, 0.5
-        if tensor.is_floating_point() and tensor.element_size() == 1:
-            facts = torch.finfo(tensor.dtype)
-            return facts.eps, facts.eps * facts.tiny
-        return None
-
     def gradient(self, output: torch.Tensor, noise: Noise) -> torch.Tensor:
         return torch.empty_like(output).copy_(noise("", output.shape))
 
@@ -1053,11 +1046,6 @@ class Quantised(Strided):
 
     def numbers(self, tensor: torch.Tensor) -> torch.Tensor:
         return tensor.dequantize()
-
-    def grid(self, tensor: torch.Tensor) -> tuple[float, float] | None:
-        if tensor.qscheme() == torch.per_tensor_affine:
-            return 0, tensor.q_scale()
-        return 0, float(tensor.q_per_channel_scales().max())
 
 
 class Mkldnn(Strided):
@@ -2333,6 +2321,9 @@ class Inputs:
 
 
 # ---- A variant, and one that is prepared: with its conditions, copies and backend, ready to run.
+Watcher = Callable[[], contextlib.AbstractContextManager[object]]
+
+
 class Excuses(Protocol):
     def apply(self, result: Result, scope: Callable[[], Scope], is_loaded: bool) -> None: ...
 
@@ -2399,7 +2390,7 @@ def differentiable(output: object) -> Tensors:
 class Prepared:
     trains = has_fresh_inputs = gives_futures = False
     # Around the variant's own code, wherever that is not timed.
-    watcher: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
+    watcher: Watcher = contextlib.nullcontext
 
     def __init__(
         self,
@@ -5640,11 +5631,80 @@ class Cache(TimingOption):
             runner.settings["cache"] = "cold"
 
 
+# ---- What the judge is given.
+# One rounding. The wider types also get room for their kernels' approximations.
+ROUNDING = {
+    torch.float64: 2**-26,
+    torch.float32: 2**-20,
+    torch.float16: 2**-11,
+    torch.bfloat16: 2**-8,
+}
+OF_A_ROUNDING = 0.6  # The standard deviation of its error.
+GROSS_POWER = 0.25  # An error is gross when only this share of the digits is left.
+MOST = 0.5  # An error of this share has lost a value.
+
+
+def rounding_of(dtype: torch.dtype | None) -> float:
+    """0 for exact types. A coarser one is a format, for work that was done in float32."""
+    if dtype is None or not (dtype.is_floating_point or dtype.is_complex):
+        return 0
+    return ROUNDING.get(dtype.to_real(), ROUNDING[torch.float32])
+
+
+@dataclass(frozen=True)
+class Rule:
+    rtol: float | None = None
+    atol: float | None = None
+    equal_nan: bool = False
+    bitwise: bool = False
+    rounding: float = 0  # Of the less precise side's settings.
+    asked_dtypes: frozenset[torch.dtype] = frozenset()  # By one side only.
+    has_kinks: bool = False  # Whether these are gradients or updates, which jump as at a ReLU.
+    is_mutual: bool = False  # Whether the baseline is as much in doubt as the variant.
+    against: str = "the baseline"  # How messages name it.
+
+    @property
+    def is_given(self) -> bool:
+        return self.rtol is not None or self.atol is not None
+
+
+@dataclass
+class Evidence:
+    """On one tensor, or other leaf of a result."""
+
+    expected: object
+    actual: object
+    # The baseline's and the variant's, each time rounded otherwise.
+    runs: list[torch.Tensor] = field(default_factory=list)
+    own_runs: list[torch.Tensor] = field(default_factory=list)
+    unmoved: torch.Tensor | None = None  # What `runs` would be without that, if not `expected`.
+    exact: torch.Tensor | None = None  # The baseline's in float64.
+    own_exact: torch.Tensor | None = None
+    # Of the result on ordinary inputs, if these are harsh. Then a baseline can be exact by luck.
+    usual_size: float | None = None
+    is_complete: bool = True  # If not, what is no pass is not looked into.
+
+
+@dataclass
+class Finding:
+    problem: str | None = None
+    doubt: str | None = None
+    in_values: bool = False  # Rather than in structure, shape, dtype or NaNs.
+    max_error: float = 0
+    float64_error: float | None = None
+    resolution: float | None = None  # None if zeros would have passed.
+    lost: float = 0  # The share of it that is error, if rounding may have taken that much.
+    tolerance: tuple[float, float] | None = None  # With which assert_close says the same.
+
+    @property
+    def is_pass(self) -> bool:
+        return not (self.problem or self.doubt)
+
+
 # ---- Going through the elements of large tensors in little memory.
 # Its temporaries stay in the cache, and torch keeps it to one thread: on a busy machine, several
 # would wait for each other at every operator.
 CHUNK = 2**15 - 8
-SAMPLE = 2**18  # The most elements of a tensor that stand for all of it.
 
 
 class Elements:
@@ -5656,7 +5716,7 @@ class Elements:
             self.positions = torch.cat([positions_of(expected), positions_of(actual)]).unique()
         self.shape = expected.shape
         self.b, self.v = self.flat(expected), self.flat(actual)
-        self.step = len(self.b) // SAMPLE * 2 + 1  # Of a sample. Odd, so as to meet every column.
+        self.step = len(self.b) // CHUNK * 2 + 1  # Of a sample. Odd, so as to meet every column.
 
     def flat(self, tensor: torch.Tensor) -> torch.Tensor:
         if self.positions is None:
@@ -5679,6 +5739,29 @@ class Elements:
 
     def sample(self, *others: torch.Tensor) -> list[torch.Tensor]:
         return self.widened([t[:: self.step] for t in (self.b, self.v, *others)], True)
+
+    @functools.cached_property
+    def apart(self) -> torch.Tensor:
+        """A sample of the places where the two differ: a mask of -1e9 must not set the scale."""
+        found, stride = [], self.step // 2 + 1
+        for start in range(0, len(self.b), CHUNK):
+            b, v = (side[start : start + CHUNK] for side in (self.b, self.v))
+            found.append(start + (b != v).nonzero()[::stride, 0])
+        places = torch.cat(found)
+        sizes = self.widened([self.b[places]], True)[0].abs()
+        places, sizes = places[sizes.isfinite()], sizes[sizes.isfinite()]
+        # A mask's value can itself differ by rounding. It shows as the most common one.
+        if len(sizes[sizes > 0].unique()) > 1:
+            return places[sizes != sizes[sizes > 0].mode().values]
+        return places
+
+    def where_apart(self, *others: torch.Tensor) -> list[torch.Tensor]:
+        return self.widened([t[self.apart] for t in (self.b, self.v, *others)], True)
+
+    def smallest(self) -> float:
+        """Of the baseline's sizes, as a stand-in for a typical one."""
+        size = self.sample()[0].abs()
+        return min(float(size[size > 0].min()), 1) if size.any() else 0
 
     @staticmethod
     def widened(pieces: list[torch.Tensor], finite: bool) -> list[torch.Tensor]:
@@ -5709,168 +5792,168 @@ class Elements:
         return f"{told} for {against}'s {want}"
 
 
-@dataclass
-class Spread:
-    """The largest and the RMS of many sizes."""
-
-    largest: float = 0
-    norm: float = 0
-    count: int = 0
-
-    def add(self, sizes: torch.Tensor) -> None:
-        if largest := float(sizes.max().nan_to_num(math.inf, math.inf)):
-            part = largest * float((sizes / largest).norm()) if largest < math.inf else largest
-            self.largest, self.norm = max(self.largest, largest), math.hypot(self.norm, part)
-        self.count += len(sizes)
-
-    @property
-    def rms(self) -> float:
-        return self.norm / math.sqrt(self.count or 1)
-
-    def is_within(self, other: "Spread", slack: float, least: float) -> bool:
-        largest, typical = (max(least, slack * size) for size in (other.largest, other.rms))
-        return math.isfinite(largest) and self.largest <= largest and self.rms <= typical
+def typical_of(sizes: torch.Tensor) -> float:
+    return float(sizes[sizes > 0].median().nan_to_num(0)) if len(sizes) else 0
 
 
 def distance(one: torch.Tensor, other: torch.Tensor | None = None) -> float:
     """The RMS of their difference, or of the one."""
-    found = Spread()
-    for b, v in Elements(one, one if other is None else other).chunks():
-        found.add(b.abs() if other is None else (b - v).abs())
-    return found.rms
+    pair = Elements(one, one if other is None else other)
+    norms = [float((b if other is None else b - v).norm()) for b, v in pair.chunks()]
+    found = math.hypot(*norms) / math.sqrt(len(pair.b) or 1)
+    return math.inf if math.isnan(found) else found
 
 
-# ---- Whether a difference is no more than the baseline's own rounding, by some yardstick.
-# An error this many times the rounding, and the baseline's small errors, is another choice.
-JUMP, LARGEST_ROUNDING = 100, 0.25
-FLIPPED = 0.05  # How near to its negative a value must be, to count as the same but for its sign.
-NOISE = 1e-3  # A tensor that shrinks to this share in float64 is nothing but rounding.
-MORE_JUMPS = 4  # How many times the baseline's jumps a variant may have, to be in doubt only.
+# ---- How far rounding can move each element, and how far a result is off by that measure.
+class Score(NamedTuple):
+    """Of errors, each in its element's yardstick."""
+
+    worst: float
+    rms: float
+    lean: float  # Their mean, away from zero: rounding goes both ways, and a wrong factor does not.
+
+    def is_within(self, limits: "Score") -> bool:
+        return all(abs(own) <= limit for own, limit in zip(self, limits, strict=True))
 
 
-def is_flipped(values: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
-    return (values + b).abs() < FLIPPED * (values - b).abs()
+LIMITS = Score(worst=6, rms=1.45, lean=0.5)
+# How many times as far off as the most outlying run a result may be.
+BEYOND_RUNS = Score(worst=1.4, rms=2, lean=2)
+LESS_STABLE = 4  # How many times as far as the baseline rounding may move a variant.
+
+
+def tolerance_of(dtype: torch.dtype | None) -> float:
+    """For one element, where nothing is measured."""
+    return LIMITS.worst * rounding_of(dtype)
+
+
+def score_of_chunk(errors: torch.Tensor, away: torch.Tensor) -> torch.Tensor:
+    sizes = errors.abs()
+    return torch.stack([sizes.amax(-1), sizes.square().sum(-1), (errors @ away).real], -1)
+
+
+def joined_scores(chunks: list[torch.Tensor], count: int) -> Score:
+    """If each has several rows, the largest of them."""
+    found = torch.stack(chunks).view(len(chunks), -1, 3).nan_to_num(math.inf, math.inf)
+    _, squares, lean = (found.sum(0).abs().amax(0) / count).tolist()
+    return Score(float(found[..., 0].max()), math.sqrt(squares), lean)
 
 
 @dataclass
 class Yardstick:
-    """Two runs of the baseline that rounding alone set apart, and the variant beside the first.
+    """For each element, the spread of the runs plus their typical spread; at least one rounding."""
 
-    Where they made another discrete choice, a sign or a tie, they tell nothing of rounding.
-    """
+    pair: Elements
+    rounding: float
+    least: float  # What any element may be off by.
+    centre: torch.Tensor
+    runs: Sequence[torch.Tensor] = ()
+    own_runs: Sequence[torch.Tensor] = ()
+    own_exact: torch.Tensor | None = None
+    exact: torch.Tensor | None = None
+    is_harsh: bool = False  # Then each element may move as far as any.
 
-    least: float
-    theirs: Spread = field(default_factory=Spread)  # Relative, without jumps.
-    ours: Spread = field(default_factory=Spread)
-    ours_without_jumps: Spread = field(default_factory=Spread)
-    zeros: Spread = field(default_factory=Spread)  # The error that zeros would have.
-    error: Spread = field(default_factory=Spread)  # The variant's, absolute.
-    size: Spread = field(default_factory=Spread)  # Of the first run.
-    their_jumps: int = 0
-    our_jumps: int = 0
-    flips: int = 0
+    def __post_init__(self) -> None:
+        own = [*self.own_runs, *([] if self.own_exact is None else [self.own_exact])]
+        self.measured = [self.centre, *self.runs, *own] if self.runs else []
+        b, _, centre, *runs = self.pair.where_apart(self.centre, *self.runs)
+        self.typical = typical_of(b.abs()) or self.pair.smallest()
+        spread = self.spread(self.moves(centre, runs)) if runs else b[:0].abs()
+        self.floor = float(spread.max()) if self.is_harsh and len(spread) else typical_of(spread)
 
-    def measure(
-        self, pair: Elements, floor: float, first: torch.Tensor, second: torch.Tensor
-    ) -> "Yardstick":
-        def errors(b: torch.Tensor, *runs: torch.Tensor) -> tuple[torch.Tensor, ...]:
-            centre, other = (run.where(~is_flipped(run, b), -run) for run in runs)
-            return centre, other, (scale := b.abs() + floor), (other - centre).abs() / scale
+    @staticmethod
+    def moves(centre: torch.Tensor, runs: list[torch.Tensor]) -> torch.Tensor:
+        """A run that overflows tells nothing of how far rounding goes."""
+        return (torch.stack(runs) - centre).nan_to_num(0, 0, 0)
 
-        b, _, *runs = pair.sample(first, second)
-        centre, other, _, sampled = errors(b, *runs)
-        sampled = sampled[((centre != 0) | (other != 0)) & sampled.isfinite()]
-        usual = float(sampled.quantile(0.1, interpolation="lower")) if len(sampled) else 0
-        limit = max(min(JUMP * self.least, LARGEST_ROUNDING), JUMP * usual)
-        if centre.abs().max() < NOISE * b.abs().max():
-            limit = math.inf
-        for b, v, *runs in pair.chunks(first, second):
-            centre, other, scale, theirs = errors(b, *runs)
-            self.flips += int(((centre != runs[0]) & (b.abs() >= floor)).sum())
-            self.error.add(error := (v - centre).abs())
-            self.size.add(centre.abs())
-            self.zeros.add(centre.abs() / scale)
-            if (jumps := theirs > limit).any():
-                nearest = error.minimum((v - other).abs()).minimum((v - b).abs())
-                error, theirs = nearest.where(jumps, error), theirs.where(~jumps, 0)
-                self.their_jumps += int(jumps.sum())
-            self.theirs.add(theirs)
-            self.ours.add(ours := error / scale)
-            self.ours_without_jumps.add(ours.where(ours <= limit, 0))
-            self.our_jumps += int((ours > limit).sum())
-        return self
+    @staticmethod
+    def spread(moves: torch.Tensor) -> torch.Tensor:
+        return moves.abs().square().mean(0).sqrt()
 
-    def admits(self, slack: float) -> bool:
-        return self.ours.is_within(self.theirs, slack, self.least)
+    def plain(self, b: torch.Tensor) -> torch.Tensor:
+        return b.abs().add_(self.typical).mul_(OF_A_ROUNDING * self.rounding).add_(self.least)
 
-    def admits_but_for_jumps(self, slack: float) -> bool:
-        most = min(MORE_JUMPS * self.their_jumps, self.ours.count / 2)
-        is_calm = self.ours_without_jumps.is_within(self.theirs, slack, self.least)
-        return 0 < self.our_jumps <= most and is_calm
+    def scale(self, b: torch.Tensor, v: torch.Tensor, *measured: torch.Tensor) -> torch.Tensor:
+        if not measured:
+            return self.plain(b)
+        centre, *own = measured
+        runs, own = own[: len(self.runs)], own[len(self.runs) :]
+        found = self.widened(b, self.spread(self.moves(centre, runs)))
+        if not own:
+            return found
+        most, spread = LESS_STABLE * found, torch.zeros_like(found)
+        if self.is_harsh:
+            gross = (b.abs() + self.typical) * self.rounding**GROSS_POWER
+            most = most.maximum(gross / LIMITS.worst)
+        if self.own_exact is not None:  # A sum of equal terms errs to one side, as no run does.
+            spread = self.spread(self.moves(own.pop(), [v])) / LIMITS.lean
+        if own:
+            spread = spread.maximum(self.spread(self.moves(torch.stack(own).mean(0), own)))
+        return found.maximum(spread.minimum(most))
+
+    def widened(self, b: torch.Tensor, spread: torch.Tensor) -> torch.Tensor:
+        return self.plain(b).maximum(spread.hypot(spread.new_tensor(self.floor)))
+
+    def errors(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+        """In chunks, each with the baseline's. All between that and the exact value is right."""
+        exact = [] if self.exact is None else [self.exact]
+        for b, v, *others in self.pair.chunks(*self.measured, *exact):
+            error = v - b
+            if exact:
+                gap = (others.pop() - b).nan_to_num(0, 0, 0)
+                error -= gap * (error / gap).real.nan_to_num(0).clamp(0, 1)
+            yield error / self.scale(b, v, *others), b
+
+    def score(self, gives_up_at: float = math.inf) -> Score:
+        found = []
+        for errors, b in self.errors():
+            found.append(score_of_chunk(errors, b.sgn().conj()))
+            if found[-1][0] > gives_up_at:
+                break
+        return joined_scores(found, len(self.pair.b))
+
+    @functools.cached_property
+    def of_zeros(self) -> Score:
+        """The score of an error as large as the tensor."""
+        b, *others = self.pair.sample(*self.measured)
+        return joined_scores([score_of_chunk(b / self.scale(b, *others), b.sgn().conj())], len(b))
+
+    def usual_limits(self) -> Score:
+        """The mean of a few errors is as chancy as one error."""
+        count = len(self.pair.b)
+        worst, rms, lean = (math.hypot(limit, LIMITS.worst / math.sqrt(count)) for limit in LIMITS)
+        # A rounded factor is common to all elements, and those of a row share a few more.
+        rows = count / max(self.pair.shape[-1:], default=1)
+        shared = (
+            (1 + BEYOND_RUNS.lean / math.sqrt(max(rows, 1))) * self.rounding * self.of_zeros.lean
+        )
+        return Score(worst, max(rms, shared), max(lean, shared))
+
+    def limits_of_runs(self) -> Score:
+        """Each run is an honest variant, and is scored by the others' spread.
+
+        That tells how far rounding goes where it moves all elements together, or few by much.
+        """
+        found, usual = [], self.usual_limits()
+        if len(self.runs) < 2:
+            return usual
+        for b, _, centre, *runs in self.pair.chunks(self.centre, *self.runs):
+            squares = (moves := self.moves(centre, runs)).abs().square()
+            others = ((squares.sum(0) - squares) / (len(runs) - 1)).sqrt()
+            found.append(score_of_chunk(moves / self.widened(b, others), b.sgn().conj()))
+        furthest = joined_scores(found, len(self.pair.b))
+        return Score(*(max(u, f * k) for u, f, k in zip(usual, furthest, BEYOND_RUNS, strict=True)))
+
+    def resolution(self, limits: Score) -> float:
+        """The smallest relative error of all elements that exceeds these."""
+        pairs = zip(limits, self.of_zeros, strict=True)
+        return min(limit / score if score else math.inf for limit, score in pairs)
 
 
 # ---- Whether two tensors agree.
-ROUNDING = {torch.float64: 1e-7, torch.float32: 1e-5, torch.float16: 1e-3, torch.bfloat16: 1.6e-2}
-HALF = ROUNDING[torch.float16]
-# How many times the baseline's own error against float64 a variant may have.
-SLACK, HALF_SLACK, NOISE_SLACK = 16, 4, 64
-# In float32, an error that shows gets less slack. Small updates of weights have one
-# by their rounding alone, which would otherwise excuse nearly any update.
-VISIBLE_ERROR, VISIBLE_SLACK = 0.01, 3
-# With fewer elements, one run tells too little of the error, and this many are taken.
-FEW, RUNS_FOR_FEW = 32, 8
-# How many times as far as inputs nudged by a quarter of the rounding move the baseline.
-NUDGED_SLACK, FEW_SLACK, DOUBTFUL_SLACK = 2, 12, 8
-ONE_SIDED = 5  # Standard deviations of a fair coin.
+TINY = 1e-150  # In place of 0, so that a quotient is finite.
+BY_ROUNDING = ", and rounding alone moves it as far"
 SETTLE = "settle that with `output`"
-
-
-@dataclass(frozen=True)
-class Rule:
-    rtol: float | None = None
-    atol: float | None = None
-    equal_nan: bool = False
-    bitwise: bool = False
-    rounding: float = 0  # Of the less precise side's settings.
-    asked_dtypes: frozenset[torch.dtype] = frozenset()  # By one side only.
-    always_referee: bool = False  # To report the error against float64.
-    is_mutual: bool = False  # Whether the baseline is as much in doubt as the variant.
-    is_gradient: bool = False
-    against: str = "the baseline"  # How messages name it.
-
-    @property
-    def is_given(self) -> bool:
-        return self.rtol is not None or self.atol is not None
-
-
-class Referee(Protocol):
-    """Other runs of the baseline, for one tensor. Each is text if it cannot be had."""
-
-    def exact(self) -> torch.Tensor | str:
-        """In float64."""
-
-    def rough(self, nudge: float = 0, seed: int = 0) -> torch.Tensor | str:
-        """At the precision of the less precise side, on inputs that may be nudged."""
-
-    def again(self) -> torch.Tensor | str: ...
-
-
-@dataclass
-class Finding:
-    problem: str | None = None
-    in_values: bool = False  # Rather than in structure, shape, dtype or NaNs.
-    doubt: str | None = None  # What may explain the problem.
-    max_error: float = 0
-    float64_error: float | None = None
-    admits_zeros: bool = False
-    excused: float = 0  # The relative difference, if only the baseline's noise let it pass.
-    tolerance: tuple[float, float] | None = None  # With which assert_close says the same.
-
-
-def rounding_of(dtype: torch.dtype | None) -> float:
-    if dtype is None or not (dtype.is_floating_point or dtype.is_complex):
-        return 0
-    return ROUNDING.get(dtype.to_real(), HALF)
 
 
 def compare_form(expected: torch.Tensor, actual: torch.Tensor, rule: Rule) -> str | None:
@@ -5886,205 +5969,174 @@ def compare_form(expected: torch.Tensor, actual: torch.Tensor, rule: Rule) -> st
     return None
 
 
-def scale_floor(pair: Elements, near: torch.Tensor) -> float:
-    """A typical |b|, from its sizes where the two differ: a mask of -1e9 must not set it."""
-    if len(near):
-        # A mask's value can itself differ by rounding. It shows by filling most places.
-        others = near[near != near.median()]
-        near = others if 0 < len(others) < 0.75 * len(near) and len(near) > 8 else near
-    if len(near := near[near > 0]):
-        return float(near.median())
-    size = pair.sample()[0].abs()
-    return min(float(size[size > 0].min()), 1) if size.any() else 1e-150
+def survey(pair: Elements, rule: Rule, is_same: bool) -> tuple[str | None, float, float]:
+    """What is wrong in NaNs and infinities; the largest size, and the largest error."""
+    nans, is_finite, size, error = 0, True, 0.0, 0.0
+    for b, v in pair.chunks(finite=False):
+        if not (b.sum() + v.sum()).isfinite():
+            nans, is_finite = nans + int((b.isnan() & v.isnan()).sum()), False
+            b, v = (side.where(b.isfinite() & v.isfinite(), 0) for side in (b, v))
+        size = max(size, float(b.abs().max()))
+        error = 0 if is_same else max(error, float((v - b).abs().max()))
+    odd = (
+        (~(b.isfinite() & v.isfinite()) & (b != v) & ~(b.isnan() & v.isnan())).byte()
+        for b, v in pair.chunks(finite=False)
+    )
+    told = None if is_finite else pair.describe(odd, rule.against)
+    told = told and f"in NaN or infinity, {told}"
+    if nans and not (told or rule.equal_nan):
+        told = f"{nans:,} elements are NaN on both sides (see equal_nan)"
+    return told, size if is_finite else math.inf, error
 
 
-class Comparison:
+def share_lost(pair: Elements) -> tuple[float, float]:
+    """The mean error as a share of the mean size, and the worst as a share of its element."""
+    usual = float(pair.where_apart()[0].abs().mean().nan_to_num(0)) or pair.smallest() or TINY
+    errors = sizes = worst = 0.0
+    for b, v in pair.chunks():
+        shares = (v - b).abs() / (weight := b.abs() + usual)
+        errors, sizes = errors + float(shares.sum()), sizes + float((b.abs() / weight).sum())
+        worst = max(worst, float(shares.max()))
+    return errors / (sizes or TINY), worst
+
+
+class TensorJudge:
     """Of two tensors of one form, with some elements."""
 
-    def __init__(self, expected: torch.Tensor, actual: torch.Tensor, rule: Rule) -> None:
-        self.pair, self.rule, self.found = Elements(expected, actual), rule, Finding()
-        self.is_same, self.grid = identical(expected, actual), kind_of(expected).grid(expected)
-        self.r = max(rounding_of(expected.dtype), rounding_of(actual.dtype))
-        self.r = max(self.r, rule.rounding) if self.r else HALF if self.grid else 0
-        self.size, self.difference, self.floor = Spread(), Spread(), 0.0
+    def __init__(self, evidence: Evidence, rule: Rule) -> None:
+        expected, actual = evidence.expected, evidence.actual
+        assert torch.is_tensor(expected) and torch.is_tensor(actual)
+        self.evidence, self.rule, self.found = evidence, rule, Finding(in_values=True)
+        self.pair, self.is_same = Elements(expected, actual), identical(expected, actual)
+        roundings = [rounding_of(side.dtype) for side in (self.pair.b, self.pair.v)]
+        self.rounding = max(*roundings, rule.rounding) if any(roundings) else 0
+        self.exact, self.is_noise = None, False
+        if torch.is_tensor(evidence.exact) and self.rounding:
+            self.exact, size = self.pair.flat(evidence.exact), distance(evidence.exact)
+            # As the gradient of a bias before a norm: it has no size that an error is a share of.
+            self.is_noise = size <= ROUNDING[torch.float32] ** GROSS_POWER * distance(expected)
+            if not self.is_noise:
+                self.found.float64_error = distance(evidence.exact, actual) / size
 
-    def survey(self) -> str | None:
-        """Takes the sizes, and tells what is wrong in NaNs and infinities."""
-        pair, rule, nans, near, is_finite = self.pair, self.rule, 0, [], True
-        for b, v in pair.chunks(finite=False):
-            if not (b.sum() + v.sum()).isfinite():
-                nans, is_finite = nans + int((b.isnan() & v.isnan()).sum()), False
-                b, v = (side.where(b.isfinite() & v.isfinite(), 0) for side in (b, v))
-            self.size.add(size := b.abs())
-            if not self.is_same:
-                self.difference.add(error := (v - b).abs())
-                near.append(size[error > 0][:: pair.step].clone())
-        self.found.max_error = self.difference.largest
-        largest = self.size.largest * (1 - (rule.rtol or 0))
-        self.found.admits_zeros = is_finite and largest <= (rule.atol or 0)
-        self.floor = 0 if rule.is_given else scale_floor(pair, torch.cat(near or [size[:0]]))
-        if not is_finite:
-            chunks = pair.chunks(finite=False)
-            odd = (
-                ~(b.isfinite() & v.isfinite()) & (b != v) & ~(b.isnan() & v.isnan())
-                for b, v in chunks
+    def other_bits(self) -> Iterator[torch.Tensor]:
+        """Large integers can be equal as float64, and so are 0 and -0."""
+        for number, (b, v) in enumerate(self.pair.chunks()):
+            ours, theirs = (
+                bits_of(t[number * CHUNK :][:CHUNK]).view(len(b), -1)
+                for t in (self.pair.b, self.pair.v)
             )
-            if told := pair.describe((wrong.byte() for wrong in odd), rule.against):
-                return f"in NaN or infinity, {told}"
-        if nans and not rule.equal_nan:
-            return f"{nans:,} elements are NaN on both sides (see equal_nan)"
+            yield (v - b).abs().nan_to_num(0).clamp(min=TINY).where((ours != theirs).any(1), 0)
+
+    def by_bits(self, largest: float) -> None:
+        found, pair = self.found, self.pair
+        found.tolerance, found.resolution = (0, 0), 0 if largest else None
+        if self.is_same:
+            return
+        found.problem = pair.describe(self.other_bits(), self.rule.against)
+        if not found.problem and getattr(self.evidence.expected, "is_quantized", False):
+            found.problem = "the values are equal, but their scale or zero point is not"
+        runs = [pair.flat(run) for run in self.evidence.runs]
+        if found.problem and runs and not self.rule.bitwise:
+            moved = max(int((run != pair.b).sum()) for run in runs)
+            if int((pair.v != pair.b).sum()) <= LIMITS.worst * moved:
+                found.doubt = f"rounding changes about as many; if they are near ties, {SETTLE}"
+
+    def by_given_tolerance(self, largest: float) -> None:
+        found, rtol, atol = self.found, self.rule.rtol or 0, self.rule.atol or 0
+
+        def excess(b: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+            error, allowed = (v - b).abs(), atol + rtol * b.abs()
+            return (error / (allowed + TINY)).nan_to_num().where(error > allowed, 0)
+
+        if not self.is_same:
+            excesses = (excess(b, v) for b, v in self.pair.chunks())
+            found.problem = self.pair.describe(excesses, self.rule.against)
+        found.tolerance = rtol, atol
+        if largest and (resolution := rtol + atol / largest) < 1:
+            found.resolution = resolution
+        elif not (found.problem or self.is_same or self.is_noise):
+            if (lost := share_lost(self.pair)[0]) > MOST:
+                found.doubt = f"is {min(lost, 1):.0%} off, and your tolerance exceeds all of it"
+
+    def yardstick(self) -> Yardstick:
+        pair, evidence = self.pair, self.evidence
+        dtypes = [side.dtype for side in (pair.b, pair.v) if side.dtype in ROUNDING]
+        steps = [torch.finfo(dtype).tiny * torch.finfo(dtype).eps for dtype in dtypes]
+        least = max([TINY, self.rounding * (evidence.usual_size or 0), *steps])
+        centre = pair.flat(evidence.unmoved) if torch.is_tensor(evidence.unmoved) else pair.b
+        runs, own = (list(map(pair.flat, one)) for one in (evidence.runs, evidence.own_runs))
+        exact = None if self.rule.is_mutual else self.exact
+        is_harsh = evidence.usual_size is not None
+        own_centre = pair.flat(evidence.own_exact) if torch.is_tensor(evidence.own_exact) else None
+        return Yardstick(pair, self.rounding, least, centre, runs, own, own_centre, exact, is_harsh)
+
+    def by_yardstick(self) -> None:
+        found, stick, is_complete = self.found, self.yardstick(), self.evidence.is_complete
+        limits, unit = stick.usual_limits(), LIMITS.worst * self.rounding
+        found.tolerance = unit, max(unit * stick.typical, 2 * found.max_error)
+        if not self.is_same:
+            score = stick.score(math.inf if is_complete else limits.worst)
+            if is_complete and not score.is_within(limits):
+                limits = stick.limits_of_runs()
+            if not score.is_within(limits):
+                return self.describe_failure(stick) if is_complete else self.leave_open()
+        if self.is_noise:
+            return None
+        gross, resolution = self.rounding**GROSS_POWER, stick.resolution(limits)
+        found.resolution = min(resolution, gross) if resolution < math.inf else None
+        # However far rounding can go, no gross error passes.
+        is_measured = stick.runs or self.exact is not None
+        mean, worst = share_lost(self.pair) if is_measured and not self.is_same else (0, 0)
+        if mean > gross or (worst > 1 and not self.rule.has_kinks):
+            how = f"{min(mean, 1):.0%} off" if mean > gross else "wholly off in places"
+            found.doubt, found.lost = f"is {how}{BY_ROUNDING}", mean
         return None
 
-    def badness(self) -> Iterator[torch.Tensor]:
-        pair, rule = self.pair, self.rule
-        for number, (b, v) in enumerate(pair.chunks()):
-            error, allowed = (v - b).abs(), self.r * (b.abs() + self.floor)
-            if rule.is_given:
-                allowed = (rule.atol or 0) + (rule.rtol or 0) * b.abs()
-            if rule.bitwise or not self.r:  # Large integers can be equal as float64.
-                ours, theirs = (
-                    bits_of(t[number * CHUNK :][:CHUNK]).view(len(b), -1) for t in (pair.b, pair.v)
-                )
-                error = error.maximum((ours != theirs).any(1) * (1 if not self.r else 1e-30))
-                allowed = allowed * 0 if rule.bitwise else allowed
-            elif self.grid and not rule.is_given:
-                allowed = allowed + self.steps(b.abs().minimum(v.abs()))
-            yield (error / (allowed + 1e-150)).nan_to_num().where(error > allowed, 0)
+    def leave_open(self) -> None:
+        self.found.problem = "more evidence is needed"
 
-    def steps(self, size: torch.Tensor) -> torch.Tensor:
-        assert self.grid
-        return (size * self.grid[0]).clamp(min=self.grid[1])
+    def describe_failure(self, stick: Yardstick) -> None:
+        sizes = (errors.abs().nan_to_num(math.inf) for errors, _ in stick.errors())
+        told = self.pair.describe((s.where(s > LIMITS.lean, 0) for s in sizes), self.rule.against)
+        chunks = self.pair.chunks()
+        furthest = max(float(((v - b).abs() / stick.plain(b)).max()) for b, v in chunks)
+        unit = self.rounding * min(LIMITS.worst, OF_A_ROUNDING * furthest / 2)
+        self.found.problem, self.found.tolerance = told, (unit, unit * stick.typical)
+        unsigned = Elements(self.pair.sample()[0].abs(), self.pair.sample()[1].abs())
+        scale = LIMITS.worst * LIMITS.worst * stick.plain(unsigned.b)
+        if furthest > LIMITS.worst**2 and ((unsigned.v - unsigned.b).abs() <= scale).all():
+            if (self.pair.sample()[0] * self.pair.sample()[1]).real.min() < 0:
+                self.found.problem = f"{told}; only signs differ: if they are arbitrary, {SETTLE}"
 
-    def judge_steps(self) -> None:
-        """Each is within a step. Rounding takes only the few near a boundary across it."""
-        count, chance, moved, lean = 0, 0.0, 0, 0
-        for b, v in self.pair.chunks():
-            count += int(((v - b).abs() > self.r * b.abs()).sum())
-            chance += float((b.abs() / self.steps(b.abs())).sum())
-            moved, lean = moved + int((v != b).sum()), lean + int((v > b).sum() - (v < b).sum())
-        is_one_sided = abs(lean) > ONE_SIDED * moved**0.5
-        if count > self.r * chance or is_one_sided:
-            errors = ((v - b).abs() for b, v in self.pair.chunks())
-            self.found.problem = self.pair.describe(errors, self.rule.against)
-            if is_one_sided and count <= self.r * chance:
-                self.found.doubt = (
-                    "each is one step off, but far more in one direction than chance gives"
-                )
-            elif count <= ROUNDING[torch.bfloat16] * chance:
-                self.found.doubt = (
-                    "each is one step off, as bfloat16 work before the cast could make them"
-                )
-
-    def against_float64(self, referee: Referee) -> bool:
-        pair, found, exact = self.pair, self.found, referee.exact()
-        if isinstance(exact, str) or isinstance(rough := referee.rough(), str):
-            cause = exact if isinstance(exact, str) else rough
-            found.problem = found.problem and f"{found.problem} (no float64 referee: {cause})"
-            return False
-        exact, rough = pair.flat(exact), pair.flat(rough)
-        stick = Yardstick(self.r).measure(pair, self.floor or 1e-150, exact, rough)
-        is_noise = stick.size.largest < NOISE * self.size.largest
-        slack = NOISE_SLACK if is_noise else HALF_SLACK if self.r >= HALF else SLACK
-        if not is_noise and stick.size.rms:
-            found.float64_error = stick.error.rms / stick.size.rms
-            if slack == SLACK:
-                found.excused = self.difference.rms / stick.size.rms
-                slack = (
-                    VISIBLE_SLACK
-                    if len(pair.b) >= FEW and found.float64_error > VISIBLE_ERROR
-                    else slack
-                )
-        if not found.problem or self.rule.is_given:
-            found.excused = 0
-            return False
-        if stick.flips and self.differs_in_signs_alone():
-            found.doubt = f"only signs differ, and float64 picks others too; {SETTLE}"
-        elif not stick.admits(slack) and stick.admits_but_for_jumps(slack):
-            found.doubt = (
-                f"only a few values jump, as some do in float64 too; if they are ties, {SETTLE}"
-            )
-        found.admits_zeros |= stick.zeros.is_within(stick.theirs, slack, self.r)
-        # A broken baseline is far from the exact result, and would excuse anything.
-        is_sound = not self.rule.is_mutual or (
-            not stick.their_jumps and stick.theirs.is_within(stick.ours, slack, self.r)
-        )
-        return is_sound and stick.admits(slack)
-
-    def against_noise(self, referee: Referee) -> bool:
-        """The baseline's other runs: atomic adds vary, and one sample can be lucky."""
-        pair, is_few = self.pair, len(self.pair.b) < FEW
-        self.found.excused = self.difference.rms / (self.size.rms or 1e-150)
-        again = referee.again()
-        if not isinstance(again, str) and not identical(again := pair.flat(again), pair.b):
-            if Yardstick(self.r).measure(pair, self.floor, pair.b, again).admits(HALF_SLACK):
-                return True
-        # A 16-bit baseline may be wider inside, and so nearer to float64 than any honest kernel.
-        if not (is_few or self.r >= HALF) or isinstance(rough := referee.rough(), str):
-            return False
-        runs = [referee.rough(self.r / 4, seed) for seed in range(RUNS_FOR_FEW if is_few else 1)]
-        flats = [pair.flat(run) for run in runs if not isinstance(run, str)]
-        centre = pair.flat(rough)
-        sticks = [Yardstick(self.r).measure(pair, self.floor, centre, run) for run in flats]
-        if not sticks:
-            return False
-        stick = sorted(sticks, key=lambda stick: stick.theirs.rms)[len(sticks) * 3 // 4]
-        if self.rule.is_gradient and not is_few and stick.admits(DOUBTFUL_SLACK):
-            self.found.doubt = (
-                "a 16-bit backward can lose this much to cancellation; try dtype: float32"
-            )
-        return stick.admits(FEW_SLACK if is_few else NUDGED_SLACK)
-
-    def differs_in_signs_alone(self) -> bool:
-        def agree(b: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
-            return (v - b).abs().minimum((v + b).abs()) <= SLACK * self.r * (b.abs() + self.floor)
-
-        has_flips = any(is_flipped(v, b).any() for b, v in self.pair.chunks())
-        return has_flips and all(agree(b, v).all() for b, v in self.pair.chunks())
-
-    def finding(self, referee: Referee | None) -> Finding:
-        found, rule = self.found, self.rule
-        if problem := self.survey():
-            return Finding(problem)
-        found.in_values, found.tolerance = True, (self.r, self.r * self.floor)
-        if rule.is_given or rule.bitwise:
-            found.tolerance = (0, 0) if rule.bitwise else (rule.rtol or 0, rule.atol or 0)
-        if not self.is_same:
-            found.problem = self.pair.describe(self.badness(), rule.against)
-        if rule.bitwise and not (found.problem or self.is_same) and self.grid:
-            found.problem = "the values are equal, but their scale, zero point or bits are not"
-        if self.grid and not (found.problem or self.is_same or rule.is_given):
-            self.judge_steps()
-        if self.grid or rule.bitwise or not (self.r and referee):
-            return found
-        may_appeal = found.problem and not rule.is_given
-        if may_appeal or rule.always_referee:
-            if self.against_float64(referee) or (may_appeal and self.against_noise(referee)):
-                found.problem = found.doubt = None
-                found.tolerance = self.r, max(self.r * self.floor, 2 * found.max_error)
-            elif may_appeal and not found.doubt and self.differs_in_signs_alone():
-                found.problem = (
-                    f"{found.problem}; only signs differ: if they are arbitrary, {SETTLE}"
-                )
-        return found
+    def finding(self) -> Finding:
+        problem, largest, self.found.max_error = survey(self.pair, self.rule, self.is_same)
+        if problem:
+            return Finding(problem, lost=math.inf)
+        if self.rule.bitwise or not (self.rounding or self.rule.is_given):
+            self.by_bits(largest)
+        elif self.rule.is_given:
+            self.by_given_tolerance(largest)
+        else:
+            self.by_yardstick()
+        if largest == math.inf and self.found.resolution is None:
+            self.found.resolution = 0  # The places of its infinities are exact.
+        return self.found
 
 
-def compare_tensors(
-    expected: torch.Tensor, actual: torch.Tensor, rule: Rule, referee: Referee | None
-) -> Finding:
+def judge_tensors(evidence: Evidence, rule: Rule) -> Finding:
+    expected, actual = evidence.expected, evidence.actual
+    assert torch.is_tensor(expected) and torch.is_tensor(actual)
     if problem := compare_form(expected, actual, rule):
         return Finding(problem)
-    comparison = Comparison(expected, actual, rule)
-    return comparison.finding(referee) if len(comparison.pair.b) else Finding(admits_zeros=True)
+    judge = TensorJudge(evidence, rule)
+    return judge.finding() if len(judge.pair.b) else Finding()
 
 
-# ---- The verdict on one part, from two sets of saved values.
-MOSTLY_ERROR = 0.5
-MOST_EXCUSED = 0.02  # In 16 bits, up to twice their rounding.
-
-
+# ---- The verdict on one part of a result.
 class EquivalenceMetrics(TypedDict, total=False):
     max_error: float
     float64_error: float
+    resolution: float
     path: str
     rtol: float
     atol: float
@@ -6102,11 +6154,13 @@ class Verdict:
     in_values: bool = False
     is_discrete: bool = False  # Whether all that is wrong is ids or indices.
     metrics: EquivalenceMetrics = field(default_factory=lambda: EquivalenceMetrics())
-    wrong: list[str] = field(default_factory=list)  # The paths that failed.
+    wrong: list[str] = field(default_factory=list)  # The paths that did not pass.
+    lost: float = 0  # Of `path`, as in its finding.
     covered: Coverage = field(default_factory=Coverage)
 
     def mark(self, status: Status, reason: str) -> "Verdict":
         self.status, self.reason = status, reason
+        self.metrics.pop("resolution", None)
         return self
 
 
@@ -6136,17 +6190,17 @@ def as_tensors(expected: Any, actual: Any, rule: Rule) -> tuple[Any, Any]:
     return found[0], found[1]
 
 
-def compare_leaves(expected: Any, actual: Any, rule: Rule, referee: Referee | None) -> Finding:
-    expected, actual = as_tensors(expected, actual, rule)
+def judge_leaf(evidence: Evidence, rule: Rule) -> Finding:
+    expected, actual = as_tensors(evidence.expected, evidence.actual, rule)
     if isinstance(expected, torch.Tensor) and isinstance(actual, torch.Tensor):
-        return compare_tensors(expected, actual, rule, referee)
+        return judge_tensors(replace(evidence, expected=expected, actual=actual), rule)
     kinds = [tuple if type(leaf) is list else type(leaf) for leaf in (actual, expected)]
     if kinds[0] is not kinds[1]:
         got, want = type(actual).__name__, type(expected).__name__
         return Finding(f"{got} for {rule.against}'s {want}")
     if kinds[0] is tuple or expected == actual:
-        return Finding(admits_zeros=expected is None or expected in (0, "", [], (), {}))
-    return Finding(f"{actual!r:.80} for {rule.against}'s {expected!r:.80}", True)
+        return Finding(resolution=None if expected in (None, 0, "", [], (), {}) else 0)
+    return Finding(f"{actual!r:.80} for {rule.against}'s {expected!r:.80}", in_values=True)
 
 
 def compare_structure(expected: Leaves, actual: Leaves, rule: Rule) -> Verdict:
@@ -6158,27 +6212,17 @@ def compare_structure(expected: Leaves, actual: Leaves, rule: Rule) -> Verdict:
     return verdict.mark(Status.FAIL, f"beside {rule.against}, it {told}")
 
 
-def find_doubt(expected: Leaves, found: dict[str, Finding]) -> str | None:
-    """Why findings without a problem may still prove nothing."""
-    tensors = [path for path in found if found[path].tolerance or torch.is_tensor(expected[path])]
-    # Shape and dtype are the whole of an empty tensor.
+def resolution_of(expected: Leaves, found: dict[str, Finding]) -> float | None:
+    """The coarsest of the tensors that have one; of other values only if there is no tensor."""
+    tensors = [k for k in found if found[k].tolerance or torch.is_tensor(expected[k])]
     filled = [k for k in tensors if not torch.is_tensor(expected[k]) or expected[k].numel()]
-    if (filled or not tensors) and all(found[path].admits_zeros for path in filled or found):
-        return "zeros would have passed too"
-    for path, one in found.items():
-        if (one.float64_error or 0) > MOSTLY_ERROR:
-            return f"{path} is mostly error: {one.float64_error:.0%} off float64"
-        if one.tolerance and one.excused > max(MOST_EXCUSED, 2 * one.tolerance[0]):
-            return f"{path} differs by {one.excused:.0%}, but rounding alone moves it about as much"
-    return None
+    if tensors and not filled:  # Shape and dtype are the whole of an empty tensor.
+        return 0
+    known = [found[k].resolution for k in filled or found]
+    return max((one for one in known if one is not None), default=None)
 
 
-def compare_part(
-    expected: Leaves, actual: Leaves, rule: Rule, referee: Callable[[str], Referee | None]
-) -> Verdict:
-    if expected.keys() != actual.keys():
-        return compare_structure(expected, actual, rule)
-    found = {k: compare_leaves(expected[k], actual[k], rule, referee(k)) for k in expected}
+def verdict_of(expected: Leaves, found: dict[str, Finding]) -> Verdict:
     verdict = Verdict()
     verdict.metrics["max_error"] = max((f.max_error for f in found.values()), default=0.0)
     if errors := [f.float64_error for f in found.values() if f.float64_error is not None]:
@@ -6188,7 +6232,7 @@ def compare_part(
         more = f" (and {len(wrong) - 1} more)" if len(wrong) > 1 else ""
         verdict.mark(Status.FAIL, told := f"{path}{more}: {found[path].problem}")
         verdict.in_values, verdict.wrong = found[path].in_values, wrong
-        verdict.metrics["path"] = path
+        verdict.metrics["path"], verdict.lost = path, found[path].lost
         if not verdict.in_values:
             del verdict.metrics["max_error"]
         elif found[path].doubt:
@@ -6196,13 +6240,55 @@ def compare_part(
         elif all(getattr(expected[k], "dtype", None) is torch.int64 for k in wrong):
             verdict.is_discrete = True
             verdict.reason = f"{told}; if these are indices of tied values, {SETTLE}"
-    elif doubt := find_doubt(expected, found):
-        verdict.mark(Status.INCONCLUSIVE, doubt)
+    elif doubted := [path for path in found if found[path].doubt]:
+        path = verdict.metrics["path"] = max(doubted, key=lambda path: found[path].lost)
+        verdict.wrong, verdict.lost = doubted, found[path].lost
+        verdict.mark(Status.INCONCLUSIVE, f"{path} {found[path].doubt}")
+    elif (resolution := resolution_of(expected, found)) is None:
+        verdict.mark(Status.INCONCLUSIVE, "zeros would have passed too")
+    else:
+        verdict.metrics["resolution"] = resolution
     if found:
         largest = max(found, key=lambda k: (bool(found[k].tolerance), found[k].max_error))
         if tolerance := found[verdict.metrics.setdefault("path", largest)].tolerance:
             verdict.metrics["rtol"], verdict.metrics["atol"] = tolerance
     return verdict
+
+
+def judge_plainly(expected: Leaves, actual: Leaves, rule: Rule) -> Verdict:
+    """With no evidence but the two results."""
+    if expected.keys() != actual.keys():
+        return compare_structure(expected, actual, rule)
+    found = {k: judge_leaf(Evidence(expected[k], actual[k]), rule) for k in expected}
+    return verdict_of(expected, found)
+
+
+def is_far_from(expected: Leaves, actual: Leaves) -> bool:
+    """By more than float16's rounding, or their own if that is more."""
+    rule = Rule(equal_nan=True, rounding=ROUNDING[torch.float16])
+    return judge_plainly(expected, actual, rule).status == Status.FAIL
+
+
+# ---- Whether a training loop learns as the baseline's does.
+def progress(losses: torch.Tensor) -> float:
+    return float(losses[-1]) - float(losses[0])
+
+
+def problem_in_progress(
+    expected: torch.Tensor, actual: torch.Tensor, runs: Sequence[torch.Tensor], rule: Rule
+) -> str | None:
+    """Each loss may be close to the baseline's, and their change still be lost.
+
+    Only the runs' spread is allowed for: that none learns at this precision is no excuse.
+    """
+    want, got = progress(expected), progress(actual)
+    last_digit = max(torch.finfo(side.dtype).eps for side in (expected, actual))
+    spread = float(torch.tensor(list(map(progress, runs))).std()) if len(runs) > 1 else 0
+    allowed = MOST * abs(want), last_digit * abs(float(expected[0])), LIMITS.worst * spread
+    if not abs(got - want) > max(allowed):
+        return None
+    told = f"changes by {got:.3g} over {len(expected)} steps"
+    return f"{told}, and {rule.against}'s by {want:.3g}"
 
 
 # ---- Running a variant once, and saving all that it gave and changed.
@@ -6377,12 +6463,6 @@ def overwritten_by_backward(
     }
 
 
-def is_far_from(expected: Leaves, actual: Leaves) -> bool:
-    """By more than any rounding."""
-    rule = Rule(equal_nan=True, rounding=HALF)
-    return compare_part(expected, actual, rule, lambda path: None).status == Status.FAIL
-
-
 def prefer_odd_first_call(prepared: Prepared, draw: Draw, seen: Observation) -> None:
     """The watched call came first, and must not hide a fault that only a first call has."""
     first_call, prepared.discovery.first_call = prepared.discovery.first_call, None
@@ -6451,36 +6531,6 @@ def observe(
     return seen
 
 
-# ---- Telling a wrong gradient from one that jumped, as at a ReLU that rounding flipped.
-# Some tens of float32's last digit: enough to cross a kink that rounding can cross.
-NUDGE = 4e-6
-
-
-def nudged(draw: Draw, size: float, seed: int) -> Draw:
-    """With each floating input off by about this share."""
-    inputs = Copier().tree(draw.inputs)
-    # Not the draw's seed, or the noise would equal the first input.
-    generator = torch.Generator().manual_seed(draw.seed + 5 + seed)
-    plain = filter(is_plain, tensors_in(inputs).values())
-    for tensor in {t.untyped_storage().data_ptr(): t for t in plain}.values():
-        if (tensor.is_floating_point() or tensor.is_complex()) and tensor.element_size() > 1:
-            for piece in whole_storage(tensor).split(2**20):
-                piece.mul_(1 + size * torch.randn(piece.shape, generator=generator))
-    return replace(draw, inputs=inputs)
-
-
-def jumps_as_much(expected: Leaves, actual: Leaves, up: Leaves, down: Leaves) -> bool:
-    """Whether every error is within what the baseline does under opposite nudges."""
-    for path, leaf in expected.items():
-        pair, error, jump = Elements(leaf, actual[path]), Spread(), Spread()
-        for b, v, high, low in pair.chunks(pair.flat(up[path]), pair.flat(down[path])):
-            error.add((v - b).abs())
-            jump.add((high + low - 2 * b).abs())  # What is smooth cancels.
-        if not error.is_within(jump, 2, 0):
-            return False
-    return True
-
-
 # ---- The baseline's observations on one trial: as it is, and as the referee's runs.
 # A trial that holds more is run again for each variant, and not kept.
 MOST_KEPT_BYTES = 32 * 2**20
@@ -6536,43 +6586,40 @@ class Reference:
     def settings(self) -> Settings:
         return self.lineup.case.settings(self.name)
 
-    def observed(
-        self, settings: Settings | None = None, again: bool = False, nudge: float = 0, seed: int = 0
-    ) -> Observation:
-        """As it is, under other settings, a second time, or on nudged inputs."""
+    def once(self, key: object, look: Callable[[], Observation]) -> Observation:
+        """A referee's run, which other parts and variants may share if it is small."""
+        seen: Observation = self.runs.get(repr(key), look)
+        if seen.copied_bytes() > MOST_KEPT_BYTES:
+            del self.runs.known[repr(key)]
+        return seen
+
+    def observed(self, settings: Settings | None = None, again: bool = False) -> Observation:
+        """As it is, under other settings, or a second time."""
         lineup, name = self.lineup, self.name
 
         def look() -> Observation:
             like = self.observed(settings) if again else None
             side = lineup.prepare(name, settings) if settings else lineup.prepared(name)
-            draw = nudged(self.draw, nudge, seed) if nudge else self.draw
-            return self.trial.observe(side, draw, lineup.case, like)
+            return self.trial.observe(side, self.draw, lineup.case, like)
 
-        return self.runs.get(repr((settings, again, nudge, seed)), look)
+        return self.runs.get(repr((settings, again)), look)
+
+    def watched(self, side: Prepared, watcher: Watcher) -> Observation:
+        side.watcher = watcher
+        try:
+            return self.trial.observe(side, self.draw, self.lineup.case)
+        finally:
+            side.watcher = contextlib.nullcontext
 
     def remember(self, seen: Observation) -> None:
         """The baseline's own run, if that has been made."""
-        self.runs.get(repr((None, False, 0, 0)), lambda: seen)
+        self.runs.get(repr((None, False)), lambda: seen)
 
     def in_float64(self, variant: Prepared) -> Settings:
         # Rounding that both sides' inputs went through is no error of either.
         dtype = self.settings.dtype if self.settings.dtype == variant.settings.dtype else None
         return replace(
             self.settings, dtype=dtype, autocast=None, amp=None, loss_scale=None, widen=True
-        )
-
-    def opinion(
-        self, settings: Settings | None, nudge: float = 0, seed: int = 0
-    ) -> Observation | str:
-        """A run that can speak on rounding, or why there is none."""
-        try:
-            seen = self.observed(settings, False, nudge, seed)
-        except FAILURES as error:
-            return f"{explain(error).splitlines()[0]:.100}"
-        return (
-            seen
-            if seen.random_state == self.observed().random_state
-            else "it draws other random numbers"
         )
 
 
@@ -6610,45 +6657,10 @@ class Sides:
         return reference.trial.observe(self.variant, reference.draw, self.lineup.case)
 
 
-# ---- How much of the data equivalence takes, and what its trials covered together.
-MOST_ITEMS = 64  # By default.
-
-
-def items_among(lineup: Lineup, trials: int) -> int:
-    """How many of the data's so many trials take."""
-    items = itertools.islice(lineup.case.draws(1), trials if lineup.scenario.data else 0)
-    return sum(1 for _ in items)
-
-
-def joined_coverage(part: str, by_mode: list[list[Coverage]], sides: Sides) -> Coverage:
-    count = max(sum(one.trials for one in trials) for trials in by_mode)
-    found = Coverage.joined([one for trials in by_mode for one in trials], count)
-    found.items = items_among(sides.lineup, count)
-    found.phases = found.phases or ["backward" if part == "gradients" else "forward"]
-    return found
-
-
-def is_all_data_taken(sides: Sides) -> bool:
-    """Whether another check goes through every item, so that the spec can afford that."""
-    checks = () if sides.is_across else sides.lineup.session.chosen(sides.lineup.scenario.checks)
-    return any(check.takes_all_items for check in checks)
-
-
-def usual_trials(sides: Sides) -> int:
-    """Second inputs expose a cached result."""
-    items = items_among(sides.lineup, sys.maxsize if is_all_data_taken(sides) else MOST_ITEMS)
-    return max(1 if sides.lineup.scenario.trains else 2, items)
-
-
-def leaves_items(sides: Sides, covered: Coverage) -> bool:
-    if covered.items != MOST_ITEMS:
-        return False
-    with contextlib.suppress(*FAILURES):  # An item that cannot be read is left too.
-        return items_among(sides.lineup, MOST_ITEMS + 1) > MOST_ITEMS
-    return True
-
-
 # ---- Which of the baseline's values are held against which of a variant's.
+OPTIMIZER_STATE = "the optimizer's "
+
+
 @dataclass
 class Pairing:
     expected: Leaves
@@ -6671,12 +6683,26 @@ def in_names_of(sides: Sides, part: str, values: Leaves) -> Leaves:
         return values
     outside = sides.baseline.weights.outside_names()
     others = {k: v for k, v in values.items() if " " in k or k in outside}
-    return sides.translate({k: v for k, v in values.items() if k not in others}) | others
+    found = sides.translate({k: v for k, v in values.items() if k not in others}) | others
+    # What an optimizer keeps for a weight goes the same way as that weight.
+    for kind in dict.fromkeys(
+        k.partition(" of ")[0] for k in others if k.startswith(OPTIMIZER_STATE)
+    ):
+        paths = [k for k in others if k.startswith(f"{kind} of ")]
+        kept = in_names_of(sides, part, {k.partition(" of ")[2]: found.pop(k) for k in paths})
+        found |= {f"{kind} of {name}": value for name, value in kept.items()}
+    return found
 
 
 def is_replaced(path: str, *sides: Observation) -> bool:
     name = path.removeprefix("input ").partition("[")[0].partition(".")[0].partition(",")[0]
     return any(name in side.replaced for side in sides)
+
+
+def is_alike(path: str, expected: Leaves, actual: Leaves) -> bool:
+    """In another shape or dtype, an optimizer keeps another thing under the same name."""
+    forms = [(side[path].shape, side[path].dtype) for side in (expected, actual) if path in side]
+    return forms[:1] == forms[1:]
 
 
 def pair_values(part: str, first: Observation, seen: Observation, sides: Sides) -> Pairing:
@@ -6693,6 +6719,9 @@ def pair_values(part: str, first: Observation, seen: Observation, sides: Sides) 
         scratch = "let ", "attribute "
         own = {k for k in seen.changed[part] if not k.startswith(scratch)}
         paths = (moved.keys() | own) & expected.keys() & actual.keys()
+        paths |= {
+            k for k in expected if k.startswith(OPTIMIZER_STATE) and is_alike(k, expected, actual)
+        }
     elif part == "gradients":
         shared = in_names_of(sides, part, sides.baseline.weights.state())
         for path in expected.keys() ^ actual.keys():
@@ -6807,119 +6836,388 @@ def at_precision_of(prepared: Prepared, settings: Settings) -> Settings:
     return replace(settings, autocast=half, loss_scale=theirs.loss_scale)
 
 
-# ---- Holding a variant's observation against the baseline's.
+# ---- An operator call that reached the dispatcher, by the names in its schema.
+def operator_name(func: Any) -> str:
+    return str(func._schema.name).removeprefix("aten::")
+
+
+def named_arguments(func: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    return dict(zip((a.name for a in func._schema.arguments), args, strict=False), **kwargs)
+
+
+def with_defaults(func: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    defaults = {argument.name: argument.default_value for argument in func._schema.arguments}
+    return defaults | named_arguments(func, args, kwargs)
+
+
+def tensors_among(value: object) -> list[torch.Tensor]:
+    if isinstance(value, (list, tuple)):  # Many times quicker, for what an operator is given.
+        return [tensor for item in value for tensor in tensors_among(item)]
+    found = [value] if isinstance(value, (torch.Tensor, int, float)) else tree_leaves(value)
+    return [leaf for leaf in found if isinstance(leaf, torch.Tensor)]
+
+
+def written_by(func: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
+    named = named_arguments(func, args, kwargs)
+    written = [a.name for a in func._schema.arguments if a.alias_info and a.alias_info.is_write]
+    if "batch_norm" in func.__name__ and named.get("training"):  # Its schema does not say so.
+        written += ["running_mean", "running_var"]
+    return tensors_among([named.get(name) for name in written])
+
+
+# ---- Monte Carlo arithmetic: running work so that each of its roundings may fall otherwise.
+# Operators that only make, move or choose values. Their backward may look for those very values.
+EXACT_OPERATORS = re.compile(
+    r"_?(clone|copy|cat|stack|flip|roll|repeat\w*|\w*pad\w*|tri[lu]|where|neg|abs|sign?|sgn|relu"
+    r"|index|index_select|index_put|gather|scatter|take|masked_\w+|embedding|unsafe_\w+|\w+_copy"
+    r"|a?(min|max)(imum)?|aminmax|arg\w+|clamp\w*|topk|sort|kthvalue|(nan)?median|mode|cumm(in|ax)"
+    r"|\w*max_pool\w*|unique\w*|eq|ne|[gl][te]|is\w+|equal|any|all|nonzero|floor|ceil|round|trunc"
+    r"|fill|zero|set|resize\w*|new_\w+|\w+_like|local_scalar_dense|(select|slice)_\w+)_?"
+)
+LONG_SUM = 2048  # From so many terms on, a plain loop in float32 errs by more than a rounding.
+OFF_ZERO = 1e-30  # Crosses a kink at zero, and is lost in all else.
+
+
+@functools.cache
+def noise_table(device: torch.device) -> torch.Tensor:
+    drawn = torch.Generator().manual_seed(0)
+    return torch.randn(8 * CHUNK, generator=drawn, dtype=torch.float, device="cpu").to(device)
+
+
+def can_move(tensor: torch.Tensor) -> bool:
+    is_lazy = tensor.is_conj() or tensor.is_neg()
+    is_wide = rounding_of(tensor.dtype) > 0 and tensor.element_size() > 1
+    return is_plain(tensor) and is_wide and not is_lazy and tensor.numel() > 0
+
+
+def counts_things(tensor: torch.Tensor) -> bool:
+    """Whether it holds flags, counts or positions, on which arithmetic is exact."""
+
+    first = tensor[(0,) * tensor.dim()].item()
+    if not (isinstance(first, float) and first.is_integer()):
+        return False
+    most = rounding_of(tensor.dtype) ** -0.5
+    return bool(((tensor == tensor.round()) & (tensor.abs() <= most)).all())
+
+
+@functools.cache
+def arithmetic_of(func: Any) -> tuple[bool, bool]:
+    """Whether an operator rounds, and whether it may sum."""
+    if (name := func.overloadpacket.__name__) == "_to_copy":
+        return True, False
+    is_pointwise = torch.Tag.pointwise in func.tags or "foreach" in name
+    return not (func.is_view or EXACT_OPERATORS.fullmatch(name)), not is_pointwise
+
+
+class OperatorWatch(TorchDispatchMode):
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Or the first operator would import it, which takes seconds.
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            if "torch._dynamo" in sys.modules:
+                stack.enter_context(torch.compiler.set_stance("force_eager"))
+            with self:
+                yield
+
+
+class Noise(OperatorWatch):
+    """Moves what each operator is given by one rounding of its dtype, and a sum's result too."""
+
+    def __init__(self, seed: int, rounding: float = 0) -> None:
+        """`rounding` stands in for a precision that the tensors' dtypes do not show."""
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.places, self.rounding = random.Random(seed), rounding
+
+    def size_for(self, dtype: torch.dtype, terms: int) -> float:
+        """A 16-bit type's sums are taken in float32."""
+        rounding = max(rounding_of(dtype), self.rounding)
+        in_sums = min(rounding, ROUNDING[torch.float32]) * math.sqrt(terms / LONG_SUM)
+        return OF_A_ROUNDING * max(rounding, in_sums)
+
+    def shake(self, flat: torch.Tensor, size: float, by_value: bool = False) -> None:
+        """In place. `by_value` keeps equal values equal."""
+        table, first = noise_table(flat.device), self.places.randrange(CHUNK)
+        for piece in (torch.view_as_real(flat).flatten() if flat.is_complex() else flat).split(
+            CHUNK
+        ):
+            noise = table[self.places.randrange(len(table) - CHUNK) :][: len(piece)]
+            if by_value:
+                noise = table[(bits_of(piece).long() + first) % (len(table) - 1)]
+            moved = torch.addcmul(piece, piece, noise.to(piece.dtype), value=size)
+            piece.copy_(moved if moved.sum().isfinite() else moved.where(moved.isfinite(), piece))
+
+    def moved(self, tensor: torch.Tensor, size: float) -> torch.Tensor:
+        self.shake(whole_storage(fresh := tensor.clone()), size)
+        return fresh
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        (rounds, sums), kwargs = arithmetic_of(func), kwargs or {}
+        given = list(filter(can_move, tensors_among([*args, *kwargs.values()]) if rounds else ()))
+        if not given:
+            return func(*args, **kwargs)
+        terms = max(max(t.shape, default=1) for t in given) if sums else 1
+        written, movable = set(map(id, written_by(func, args, kwargs))), set(map(id, given))
+
+        def moved(value: Any) -> Any:
+            if isinstance(value, list):
+                return list(map(moved, value))
+            if id(value) not in movable or (not sums and counts_things(value)):
+                return value
+            if id(value) in written:  # By its last digit alone: an update is far below its weight.
+                last_digit = torch.finfo(value.dtype).eps / 2
+                return value.copy_(self.moved(value, OF_A_ROUNDING * last_digit))
+            return self.moved(value, self.size_for(value.dtype, terms))
+
+        output = func(*map(moved, args), **{name: moved(v) for name, v in kwargs.items()})
+        for made in filter(can_move, tensors_among(output) if sums else ()):
+            is_wide = max(rounding_of(made.dtype), self.rounding) <= ROUNDING[torch.float32]
+            if is_wide and made.is_contiguous():
+                count = max(terms, max(t.numel() for t in given) // made.numel())
+                self.shake(made.view(-1), self.size_for(made.dtype, count))
+        return output
+
+    def jittered(self, draw: Draw, dtype: torch.dtype | None, parts_ties: bool) -> Draw:
+        """With its inputs moved, which also reaches work outside torch."""
+        inputs = Copier().tree(draw.inputs)
+        storages = {
+            t.untyped_storage().data_ptr(): t for t in tensors_in(inputs).values() if can_move(t)
+        }
+        for tensor in storages.values():
+            whole = whole_storage(tensor)
+            if parts_ties or not counts_things(tensor):
+                flat = whole.to(cast_dtype(whole, dtype))
+                self.shake(
+                    flat, self.size_for(flat.dtype, max(tensor.shape, default=1)), not parts_ties
+                )
+                if parts_ties and not flat.is_complex():
+                    sides = torch.Generator().manual_seed(self.places.randrange(CHUNK))
+                    off = max(OFF_ZERO, torch.finfo(flat.dtype).tiny)
+                    flat += (off * torch.randn(flat.shape, generator=sides).sign()).to(flat)
+                whole.copy_(flat)
+        return replace(draw, inputs=inputs)
+
+
+# ---- Gathering evidence for the judge: only as many runs of the baseline as it takes.
+MOST_RUNS = 16
+MOST_RUN_BYTES = 256 * 2**20  # Of the runs that are held. Large tensors show their spread in few.
+OWN_RUNS = 8  # Of the variant, before it fails.
+JITTER_EVERY = 4  # Each such run moves the inputs, and not the operators.
+
+
+def like(expected: object, found: object) -> torch.Tensor | None:
+    """Another run's value as a tensor, if it has the same form."""
+    if isinstance(found, numbers.Complex):
+        found = torch.tensor(
+            found, dtype=torch.cdouble if isinstance(found, complex) else torch.double
+        )
+    if isinstance(found, torch.Tensor) and found.shape == getattr(expected, "shape", ()):
+        return found
+    return None
+
+
+def has_room(evidence: Iterable[Evidence]) -> bool:
+    return sum(bytes_of(run) for one in evidence for run in one.runs) <= MOST_RUN_BYTES
+
+
+@dataclass
+class Referee:
+    sides: Sides
+    reference: Reference
+    rule: Rule
+    part: str
+    obstacle: str | None = None  # Why a run could not be had.
+
+    def view(self, seen: Observation) -> Leaves:
+        """What of a run is judged, by the variant's paths."""
+        values = seen.values[self.part]
+        is_baseline = self.reference.name == self.sides.first
+        return in_names_of(self.sides, self.part, values) if is_baseline else values
+
+    @functools.cached_property
+    def rough_settings(self) -> Settings | None:
+        """The baseline's, at the variant's precision if that is the lower."""
+        lineup, variant = self.sides.lineup, self.sides.variant
+        sides = variant, lineup.prepared(self.reference.name)
+        ours, theirs = (settings_rounding(lineup, side) for side in sides)
+        return at_precision_of(variant, self.reference.settings) if ours > theirs else None
+
+    @functools.cached_property
+    def runner(self) -> tuple[Settings | None, Prepared]:
+        """The baseline without a backend, and at the lower precision if it can run in that."""
+        lineup, name, own = self.reference.lineup, self.reference.name, self.reference.settings
+        with contextlib.suppress(*FAILURES):
+            if self.rough_settings and self.reference.observed(self.rough_settings):
+                return self.rough_settings, lineup.prepare(name, self.rough_settings)
+        if lineup.prepared(name).backend.name == "eager":
+            return None, lineup.prepared(name)
+        return own, lineup.prepare(name, own)
+
+    def noise(self, seed: int) -> Noise:
+        dtypes = self.runner[1].settings.dtypes()
+        shown = max((ROUNDING[dtype] for dtype in dtypes), default=ROUNDING[torch.float32])
+        return Noise(seed, self.rule.rounding if self.rule.rounding > shown else 0)
+
+    def noisy_run(self, seed: int) -> Observation:
+        (settings, runner), reference, noise = self.runner, self.reference, self.noise(seed)
+
+        def look() -> Observation:
+            if seed % JITTER_EVERY:
+                return reference.watched(runner, noise.watching)
+            dtype, parts_ties = dtype_of(runner.settings.dtype), self.rule.has_kinks
+            draw = noise.jittered(reference.draw, dtype, parts_ties)
+            return reference.trial.observe(runner, draw, reference.lineup.case)
+
+        return reference.once((settings, seed, noise.rounding, self.rule.has_kinks), look)
+
+    def values_of(self, run: Callable[[], Observation]) -> Leaves:
+        try:
+            seen = run()
+            # With other random numbers it tells nothing of rounding.
+            is_alike = seen.random_state == self.reference.observed().random_state
+        except FAILURES as error:
+            self.obstacle = f"{explain(error).splitlines()[0]:.100}"
+            return {}
+        return self.view(seen) if is_alike else {}
+
+    def add_exact(self, evidence: dict[str, Evidence]) -> None:
+        wide = self.reference.in_float64(self.sides.variant)
+        values = self.values_of(lambda: self.reference.observed(wide))
+        for path, one in evidence.items():
+            one.exact = like(one.expected, values.get(path))
+
+    def add_run(self, evidence: dict[str, Evidence], seed: int) -> None:
+        values = self.values_of(lambda: self.noisy_run(seed))
+        unmoved: Leaves = {}
+        if values and self.rule.is_mutual and self.runner[0]:
+            unmoved = self.values_of(lambda: self.reference.observed(self.runner[0]))
+        for path, one in evidence.items():
+            if (run := like(one.expected, values.get(path))) is not None:
+                one.runs.append(run)
+                one.unmoved = like(one.expected, unmoved.get(path))
+
+    @functools.cached_property
+    def of_variant(self) -> "Referee":
+        theirs = self.reference
+        own = Reference(theirs.lineup, self.sides.second, theirs.trial, theirs.draw)
+        return replace(self, reference=own)
+
+    def add_own_exact(self, evidence: dict[str, Evidence]) -> None:
+        """Without its backend it would be another variant."""
+        seen = {path: Evidence(one.expected, None) for path, one in evidence.items()}
+        if self.sides.variant.backend.name == "eager":
+            self.of_variant.add_exact(seen)
+        for path, one in evidence.items():
+            one.own_exact = seen[path].exact
+
+    def add_own_runs(self, evidence: dict[str, Evidence]) -> None:
+        seen = {path: Evidence(one.expected, None) for path, one in evidence.items()}
+        for seed in range(1, OWN_RUNS + 1):
+            if has_room([*evidence.values(), *seen.values()]):
+                self.of_variant.add_run(seen, seed)
+        for path, one in evidence.items():
+            one.own_runs = seen[path].runs
+
+    def findings(self, evidence: dict[str, Evidence], wants_exact: bool) -> dict[str, Finding]:
+        """The runs double until all passes, or there are enough to call it wrong."""
+        found: dict[str, Finding] = {}
+
+        def open_among(paths: dict[str, Evidence], is_complete: bool) -> dict[str, Evidence]:
+            for path, one in paths.items():
+                found[path] = judge_leaf(replace(one, is_complete=is_complete), self.rule)
+            return {k: v for k, v in paths.items() if found[k].in_values and not found[k].is_pass}
+
+        if wants_exact:
+            self.add_exact(evidence)
+        takes_runs = not (self.rule.is_given or self.rule.bitwise)
+        waiting, seed = open_among(evidence, not takes_runs), 0
+        waiting = {k: v for k, v in waiting.items() if found[k].tolerance}
+        while takes_runs and waiting and seed < MOST_RUNS and has_room(waiting.values()):
+            self.add_run(waiting, seed := seed + 1)
+            if seed.bit_count() == 1 and seed < MOST_RUNS:
+                waiting = open_among(waiting, False)
+        if not takes_runs:
+            waiting = {k: v for k, v in waiting.items() if found[k].doubt}
+        if waiting and not wants_exact:
+            self.add_exact(waiting)
+        waiting = open_among(waiting, True)
+        # A right variant may round more often than the baseline, or elsewhere.
+        is_here = self.sides.first != self.sides.second and not self.sides.is_remote
+        for add in (self.add_own_exact, self.add_own_runs) if takes_runs and is_here else ():
+            failed = {k: v for k, v in waiting.items() if found[k].problem and v.runs}
+            if failed and has_room(failed.values()):
+                add(failed)
+                open_among(failed, True)
+        for path, one in waiting.items():
+            if found[path].problem and takes_runs and self.obstacle and not one.runs:
+                found[path].problem = (
+                    f"{found[path].problem} (rounding was not measured: {self.obstacle})"
+                )
+        return found
+
+
+# ---- Holding one part of a variant's observation against the baseline's.
 def make_rule(sides: Sides, part: str, options: Tolerances) -> Rule:
     first, second = sides.baseline.settings, sides.variant.settings
-    roundings = {settings_rounding(sides.lineup, side) for side in (sides.baseline, sides.variant)}
-    is_set = first.dtypes() or second.dtypes() or max(roundings) > ROUNDING[torch.float32]
-    is_asked = bool(options.asserts and "float64_error" in options.asserts.needs())
+    rounding = max(settings_rounding(sides.lineup, s) for s in (sides.baseline, sides.variant))
+    is_set = first.dtypes() or second.dtypes() or rounding > ROUNDING[torch.float32]
     return Rule(
         rtol=options.rtol,
         atol=options.atol,
         equal_nan=bool(options.equal_nan),
-        rounding=max(roundings) if is_set else 0,
+        rounding=rounding if is_set else 0,
         asked_dtypes=frozenset(first.dtypes() ^ second.dtypes()),
-        always_referee=len(roundings) > 1 or is_asked,
         bitwise=bool(options.bitwise),
         is_mutual=sides.is_across,
-        is_gradient=part == "gradients",
+        has_kinks=part == "gradients" or sides.baseline.trains,
         against=sides.against,
     )
 
 
 @dataclass
-class Runs:
-    """The referee of one tensor."""
-
-    judge: "Judge"
-    path: str
-    expected: object
-
-    def pick(self, seen: Observation | str) -> torch.Tensor | str:
-        if isinstance(seen, str):
-            return seen
-        found = self.judge.view(seen).get(self.path)
-        if isinstance(found, numbers.Complex):
-            found = torch.tensor(
-                found, dtype=torch.cdouble if isinstance(found, complex) else torch.double
-            )
-        if not isinstance(found, torch.Tensor) or found.shape != getattr(
-            self.expected, "shape", ()
-        ):
-            return "its result has another form"
-        return found
-
-    def exact(self) -> torch.Tensor | str:
-        reference, expected = self.judge.reference, self.expected
-        found = self.pick(reference.opinion(reference.in_float64(self.judge.sides.variant)))
-        # Equal generator states do not prove equal draws; a far-off result disproves them.
-        if (
-            reference.observed().random_state
-            and torch.is_tensor(found)
-            and torch.is_tensor(expected)
-        ):
-            if distance(found, expected) > distance(found) / 2 > distance(expected) / 1000:
-                return "it draws other random numbers"
-        return found
-
-    def rough(self, nudge: float = 0, seed: int = 0) -> torch.Tensor | str:
-        return self.pick(self.judge.reference.opinion(self.judge.rough_settings, nudge, seed))
-
-    def again(self) -> torch.Tensor | str:
-        return self.pick(self.judge.reference.observed(again=True))
-
-
-@dataclass
-class Judge:
+class Comparison:
     sides: Sides
     reference: Reference
     part: str
     options: Tolerances
+    usual_sizes: dict[str, float] = field(default_factory=dict)  # See Evidence.
 
     def __post_init__(self) -> None:
         self.rule = make_rule(self.sides, self.part, self.options)
-        self.views: dict[int, Leaves] = {}
+        self.referee = Referee(self.sides, self.reference, self.rule, self.part)
 
     @property
     def is_of_updates(self) -> bool:
         return self.part == "state" and self.sides.baseline.trains
 
     def view(self, seen: Observation) -> Leaves:
-        if id(seen) not in self.views:
-            self.views[id(seen)] = in_names_of(self.sides, self.part, seen.values[self.part])
-        return self.views[id(seen)]
+        return self.referee.view(seen)
 
-    @functools.cached_property
-    def rough_settings(self) -> Settings | None:
-        """The baseline's, at the variant's precision if that is the lower."""
-        lineup, variant = self.sides.lineup, self.sides.variant
-        is_rougher = settings_rounding(lineup, variant) > settings_rounding(
-            lineup, self.sides.baseline
-        )
-        return at_precision_of(variant, self.reference.settings) if is_rougher else None
+    def wants_float64_error(self) -> bool:
+        sides, asserts = self.sides, self.options.asserts
+        roundings = {settings_rounding(sides.lineup, s) for s in (sides.baseline, sides.variant)}
+        return len(roundings) > 1 or bool(asserts and "float64_error" in asserts.needs())
 
     def unsteadiness(self, expected: Leaves) -> str | None:
         """How the baseline differs from itself by more than rounding, as atomic adds do not."""
         again = self.view(self.reference.observed(again=True))
-        again = {path: value for path, value in again.items() if path in expected}
-        rounding = max(self.rule.rounding, SLACK * ROUNDING[torch.float32])
-        rule = replace(self.rule, rounding=rounding, always_referee=False)
-        expected = {k: v for k, v in expected.items() if k in again and not identical(v, again[k])}
-        found = compare_part(expected, {k: again[k] for k in expected}, rule, lambda path: None)
-        if found.status != Status.FAIL:
+        again = {k: v for k, v in again.items() if k in expected and not identical(v, expected[k])}
+        expected = {k: expected[k] for k in again}
+        if (found := judge_plainly(expected, again, self.rule)).status != Status.FAIL:
             return None
-        if rule.is_given or rule.bitwise:
+        if self.rule.is_given or self.rule.bitwise:
             return found.reason
-        # What is rounding all but vanishes in float64.
-        with contextlib.suppress(*FAILURES):
+        try:  # What is rounding all but vanishes in float64.
             wide = self.reference.in_float64(self.sides.variant)
             one, other = (self.view(self.reference.observed(wide, way)) for way in (False, True))
-            if all(
-                distance(one[k], other[k]) < 1e-3 * distance(expected[k], again[k])
-                for k in found.wrong
-            ):
-                return None
-        return found.reason
+            gaps = (
+                distance(one[k], other[k]) / distance(expected[k], again[k]) for k in found.wrong
+            )
+            return None if max(gaps) < ROUNDING[torch.float16] else found.reason
+        except FAILURES:
+            return found.reason if is_far_from(expected, again) else None
 
     def why_draws_differ(self, path: str, pair: Pairing) -> str | None:
         """What, other than a fault, explains a mismatch in work that draws random numbers."""
@@ -6943,15 +7241,6 @@ class Judge:
                 return None
         return names[0]
 
-    def is_at_kink(self, wrong: list[str], pair: Pairing) -> bool:
-        has_gradients = self.part == "gradients" or self.sides.variant.trains
-        if has_gradients and not (self.rule.is_given or self.rule.bitwise):
-            with contextlib.suppress(*FAILURES):
-                up, down = (self.view(self.reference.observed(nudge=n)) for n in (NUDGE, -NUDGE))
-                expected = {path: pair.expected[path] for path in wrong}
-                return jumps_as_much(expected, pair.actual, up, down)
-        return False
-
     def doubt_in_failure(self, found: Verdict, pair: Pairing, seen: Observation) -> str | None:
         random = "the work draws random numbers, which differ with"
         if seen.draws_apart:
@@ -6960,11 +7249,6 @@ class Judge:
         if may_draw and self.reference.observed().random_state:
             if cause := self.why_draws_differ(found.metrics["path"], pair):
                 return f"{random} {cause}; {found.reason}"
-        if self.is_at_kink(found.wrong, pair):
-            return (
-                f"{self.rule.against}'s gradients jump as much on these inputs, as at a"
-                f" ReLU's kink; try another --seed; {found.reason}"
-            )
         return None
 
     def doubt_in_pass(self, pair: Pairing) -> str | None:
@@ -6973,14 +7257,6 @@ class Judge:
             return f"{changes} {min(pair.unmatched)}, which has no match here"
         if pair.stale and not self.sides.baseline.trains:  # There, changes are compared.
             return f"{changes} {min(pair.stale)}, by too little to judge, and this does not"
-        if self.is_of_updates and self.rule.is_given:
-            # Running statistics move far more, and would let any update go unjudged.
-            trained = {k for k, v in self.sides.variant.weights.state().items() if v.requires_grad}
-            updates = {k: v for k, v in pair.expected.items() if k in trained}
-            if updates and compare_part(updates, updates, self.rule, lambda _: None).reason:
-                return (
-                    "no update at all would have passed too; lower atol, or raise the learning rate"
-                )
         return None
 
     def compare_layout(self, first: Observation, seen: Observation) -> tuple[str, str] | None:
@@ -7000,18 +7276,39 @@ class Judge:
         return None
 
     def compare(self, pair: Pairing) -> Verdict:
-        lone = pair.expected.keys() ^ pair.actual.keys() if self.part == "gradients" else set()
+        lone = pair.expected.keys() ^ pair.actual.keys()
+        if lone and self.part != "gradients":
+            return compare_structure(pair.expected, pair.actual, self.rule)
         full = pair.with_zeros() if lone else pair
-        found = compare_part(
-            full.expected, full.actual, self.rule, lambda k: Runs(self, k, full.expected[k])
+        evidence = {
+            path: Evidence(leaf, full.actual[path], usual_size=self.usual_sizes.get(path))
+            for path, leaf in full.expected.items()
+        }
+        found = verdict_of(
+            full.expected, self.referee.findings(evidence, self.wants_float64_error())
         )
-        if wrong := lone & set(found.wrong):
+        if found.status == Status.FAIL and (wrong := lone & set(found.wrong)):
             expected, actual = (
                 {k: side[k] for k in side if k in wrong} for side in (pair.expected, pair.actual)
             )
             return compare_structure(expected, actual, self.rule)
         pair.expected, pair.actual = full.expected, full.actual
+        is_open = found.status != Status.FAIL and not (self.rule.is_given or self.rule.bitwise)
+        if is_open and (told := self.problem_in_learning(pair)):
+            found.wrong, found.in_values, found.lost = ["loss"], True, 0
+            return found.mark(Status.FAIL, f"loss: it {told}")
         return found
+
+    def problem_in_learning(self, pair: Pairing) -> str | None:
+        if not (self.part == "output" and self.sides.baseline.trains):
+            return None
+        losses = pair.expected["loss"], pair.actual["loss"]
+        if not (losses[0].dim() and problem_in_progress(*losses, [], self.rule)):
+            return None
+        evidence = Evidence(*losses)
+        for seed in range(1, MOST_RUNS + 1):
+            self.referee.add_run({"loss": evidence}, seed)
+        return problem_in_progress(*losses, evidence.runs, self.rule)
 
     @own_work("compare the results")
     def verdict(self, seen: Observation) -> Verdict | None:
@@ -7040,7 +7337,7 @@ class Judge:
             return found.mark(Status.FAIL, ": ".join(layout))
         if doubt := self.unsteadiness(pair.expected):
             doubt = f"{against} does not repeat itself: {doubt}"
-        elif found.status == Status.FAIL:
+        elif found.wrong:
             doubt = self.doubt_in_failure(found, pair, seen)
         else:
             doubt = self.doubt_in_pass(pair)
@@ -7049,7 +7346,193 @@ class Judge:
             found.reason = f"{found.reason}; the two sides draw {how} random numbers"
             if first.random_state == seen.random_state:
                 found.reason += ", which another order or shape would place otherwise"
+        if doubt:
+            found.lost = 0
         return found.mark(Status.INCONCLUSIVE, doubt) if doubt else found
+
+
+# ---- How much of the data equivalence takes, and what its trials covered together.
+MOST_ITEMS = 64  # By default.
+
+
+def items_among(lineup: Lineup, trials: int) -> int:
+    """How many of the data's so many trials take."""
+    items = itertools.islice(lineup.case.draws(1), trials if lineup.scenario.data else 0)
+    return sum(1 for _ in items)
+
+
+def joined_coverage(part: str, by_mode: list[list[Coverage]], sides: Sides) -> Coverage:
+    count = max(sum(one.trials for one in trials) for trials in by_mode)
+    found = Coverage.joined([one for trials in by_mode for one in trials], count)
+    found.items = items_among(sides.lineup, count)
+    found.phases = found.phases or ["backward" if part == "gradients" else "forward"]
+    return found
+
+
+def is_all_data_taken(sides: Sides) -> bool:
+    """Whether another check goes through every item, so that the spec can afford that."""
+    checks = () if sides.is_across else sides.lineup.session.chosen(sides.lineup.scenario.checks)
+    return any(check.takes_all_items for check in checks)
+
+
+def usual_trials(sides: Sides) -> int:
+    """Second inputs expose a cached result."""
+    items = items_among(sides.lineup, sys.maxsize if is_all_data_taken(sides) else MOST_ITEMS)
+    return max(1 if sides.lineup.scenario.trains else 2, items)
+
+
+def leaves_items(sides: Sides, covered: Coverage) -> bool:
+    if covered.items != MOST_ITEMS:
+        return False
+    with contextlib.suppress(*FAILURES):  # An item that cannot be read is left too.
+        return items_among(sides.lineup, MOST_ITEMS + 1) > MOST_ITEMS
+    return True
+
+
+# ---- Where work is done: in which module, and on which of the user's lines.
+Modules = dict[str, torch.nn.Module]
+OPTIMIZER = "(optimizer)"  # In place of a module's path, or of a file.
+OPTIMIZER_FILE = torch.optim.Optimizer.__init__.__code__.co_filename
+
+
+class Site(NamedTuple):
+    module: str = ""  # Its path, as named_modules gives it.
+    file: str = ""
+    number: int = 0  # Of the line.
+    is_backward: bool = False
+
+    @property
+    def line(self) -> str:
+        return linecache.getline(self.file, self.number).strip()
+
+    @property
+    def source(self) -> str:
+        return source_of(self.file, self.number) if self.number else ""
+
+
+def modules_of(prepared: Prepared) -> Modules:
+    """The model's, and under their own names those that `let` or `train` made."""
+    weights, found = prepared.weights, Modules()
+    roots = {"": weights.model if weights.twin is None else weights.twin}
+    for name, root in (roots | weights.modules | prepared.inputs.derived).items():
+        if isinstance(root, torch.nn.Module):
+            found |= dict(root.named_modules(prefix=name))
+    return found
+
+
+def common_module(paths: Iterable[str]) -> str:
+    """The innermost that holds them all."""
+    return ".".join(os.path.commonprefix([path.split(".") for path in paths]))
+
+
+def nearest_module(path: str, known: Container[str]) -> str:
+    """Itself, or the innermost around it that is among the known."""
+    while path and path not in known:
+        path = path.rpartition(".")[0]
+    return path
+
+
+@contextlib.contextmanager
+def intercepted(modules: Modules, around: Callable[..., Any]) -> Iterator[None]:
+    """Each call goes to around(path, call, args, kwargs). Hooks would turn fast paths off."""
+
+    def wrap(path: str, call: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *args, **kwargs: around(path, call, args, kwargs)
+
+    with contextlib.ExitStack() as stack:
+        for path, module in modules.items():
+            if "_call_impl" not in vars(module):
+                stack.callback(vars(module).pop, "_call_impl")
+                vars(module)["_call_impl"] = wrap(path, module._call_impl)
+        yield
+
+
+@functools.cache
+def is_in_torch(file: str) -> bool:
+    return file.startswith((os.path.dirname(torch.__file__) + os.sep, "<"))
+
+
+def callers() -> tuple[tuple[str, int], tuple[str, int]]:
+    """The innermost line of the user's own code, and of any code but torch's and ours."""
+    frame: types.FrameType | None = sys._getframe()
+    outside = ("", 0)
+    while frame and frame.f_code not in WORK_BEGINS:
+        here = frame.f_code.co_filename, frame.f_lineno
+        if here[0] == OPTIMIZER_FILE:
+            return (OPTIMIZER, 0), outside
+        if is_users(frame, frame.f_lineno) and not is_in_torch(here[0]):
+            return here, outside if outside[0] else here
+        if not (outside[0] or is_in_torch(here[0]) or is_specgens(frame, here[1])):
+            outside = here
+        frame = frame.f_back
+    return ("", 0), outside
+
+
+WORK_BEGINS = {Prepared.run.__code__, Prepared.forward.__code__, Prepared.load_inputs.__code__}
+
+
+class BackwardSites:
+    """Gives a node of the backward the site of the forward that made it."""
+
+    def __init__(self) -> None:
+        self.sites: dict[int, Site] = {}
+
+    def note(self, site: Site) -> None:
+        """Inside an operator, whose node has just been made."""
+        self.sites.setdefault(torch._C._autograd._get_sequence_nr() - 1, site)
+
+    def current(self) -> Site | None:
+        if (node := torch._C._current_autograd_node()) is None:
+            return None
+        return self.sites.get(node._sequence_nr(), Site())._replace(is_backward=True)
+
+
+# ---- Finding the operator at which a lower precision loses a result.
+class Samples(OperatorWatch):
+    """Of each operator's result, by what finds it again in a run that has other casts."""
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.found: dict[tuple[str, Site, torch.Size, int], torch.Tensor] = {}
+        self.calls: collections.Counter[object] = collections.Counter()
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        output, name = func(*args, **kwargs or {}), operator_name(func)
+        for made in filter(can_move, tensors_among(output)[:1]):
+            if not (func.is_view or name == "_to_copy" or "empty" in name):
+                self.calls[key := (name, Site("", *callers()[0]), made.shape)] += 1
+                step = 2 * (16 * made.numel() // CHUNK) + 1
+                self.found[(*key, self.calls[key])] = made.flatten()[::step].cpu().clone()
+        return output
+
+
+def where_it_is_lost(referee: Referee, lost: float) -> str | None:
+    """The first operator whose result has half of the error that the end has."""
+    reference, runs = referee.reference, (Samples(), Samples())
+    with contextlib.suppress(*FAILURES):
+        for settings, run in zip((reference.settings, referee.rough_settings), runs, strict=True):
+            reference.watched(reference.lineup.prepare(reference.name, settings), run.watching)
+        for (name, site, *rest), rough in runs[1].found.items():
+            if (fine := runs[0].found.get((name, site, *rest))) is None:  # type: ignore[arg-type]
+                continue
+            overflows = bool((fine.isfinite() & ~rough.isfinite()).any())
+            if overflows or share_lost(Elements(fine, rough))[0] > MOST * min(lost, 1):
+                return f"it is first lost in {name}" + (
+                    f", at {site.source}" if site.number else ""
+                )
+    return None
+
+
+def blame_precision(comparison: Comparison, found: Verdict) -> Verdict:
+    """A variant chose its precision, so what that loses is its own fault."""
+    if not (found.lost and comparison.referee.rough_settings):
+        return found
+    told = str(found.reason).replace(BY_ROUNDING, " at this precision")
+    is_lost = found.lost > comparison.rule.rounding**GROSS_POWER and not comparison.rule.has_kinks
+    place = where_it_is_lost(comparison.referee, found.lost)
+    return found.mark(
+        Status.FAIL if is_lost else found.status, f"{told}; {place}" if place else told
+    )
 
 
 # ---- Trials on which the variants are built again, eagerly, from other inputs or weights.
@@ -7126,6 +7609,15 @@ def gravity(verdict: Verdict) -> tuple[int, float]:
     return GRAVITY.index(verdict.status), error
 
 
+def graver(first: Verdict | None, second: Verdict) -> Verdict:
+    found = max(first or second, second, key=gravity)
+    if first and found.status == Status.PASS:
+        both = (one.metrics for one in (first, second))
+        if known := [metrics["resolution"] for metrics in both if "resolution" in metrics]:
+            found.metrics["resolution"] = max(known)
+    return found
+
+
 def needs_priming(sides: Sides) -> bool:
     """A plain object's attributes are put back, and a cache among them with them."""
     with contextlib.suppress(*FAILURES):
@@ -7177,8 +7669,12 @@ class Equivalence(Tolerances):
             title = sides.against if sides.is_across else f"the baseline, {sides.first},"
             return {part: Verdict(status, f"{title} gave no {part}")}
         options = sides.lineup.options(self, sides.variant.name)
-        found = {k: Judge(sides, reference, k, options).verdict(seen) for k in seen.values}
-        return {part: verdict for part, verdict in found.items() if verdict}
+        found: Verdicts = {}
+        for part in seen.values:
+            comparison = Comparison(sides, reference, part, options)
+            if verdict := comparison.verdict(seen):
+                found[part] = blame_precision(comparison, verdict)
+        return found
 
     def compare(self, sides: Sides, trial: Trial) -> Verdicts:
         sides.variant.announce()
@@ -7191,7 +7687,7 @@ class Equivalence(Tolerances):
         asserts = None if sides.is_across else sides.lineup.options(self, sides.second).asserts
         if asserts and trial.number:
             # Others speak of the set-up, such as the first draw or what a compiler saw.
-            made = {"output", "max_error", "float64_error"}
+            made = {"output", "max_error", "float64_error", "resolution"}
             made |= set(draw.inputs if "inputs" in verdicts else ())
             asserts = asserts.about(made | {"model"} if "state" in verdicts else made)
         for part, found in verdicts.items():
@@ -7308,7 +7804,7 @@ class Equivalence(Tolerances):
         modes = [False, True] if self.wants_gradients(sides) else [False]
         for backward in modes:
             for part, verdict in self.each_trial(sides, backward):
-                worst[part] = max(worst.get(part, verdict), verdict, key=gravity)
+                worst[part] = graver(worst.get(part), verdict)
                 each.setdefault(part, {}).setdefault(backward, []).append(verdict.covered)
         for part, verdict in worst.items():
             verdict.covered = joined_coverage(part, list(each[part].values()), sides)
@@ -7328,6 +7824,8 @@ class Equivalence(Tolerances):
                 shown.append(f"max error {found.metrics['max_error']:.3g}")
             if "float64_error" in found.metrics:
                 shown.append(f"{found.metrics['float64_error']:.2g} off float64")
+            if found.metrics.get("resolution"):
+                shown.append(f"resolution {found.metrics['resolution']:.1g}")
             if found.covered.items and found.status == Status.PASS:
                 shown.append(f"on {counted(found.covered.items, 'item')}")
                 if found.covered.leaves_items:
@@ -7351,7 +7849,7 @@ class Equivalence(Tolerances):
                 for part, verdict in self.compare(sides, Trial(number)).items():
                     if verdict.reason and number:
                         verdict.reason = f"in trial {number + 1}, {verdict.reason}"
-                    found[part] = max(found.get(part, verdict), verdict, key=gravity)
+                    found[part] = graver(found.get(part), verdict)
         checks = sides.lineup.session.chosen(sides.lineup.scenario.checks)
         found = {part: found[part] for part in ("inputs", "state") if part in found}
         if self.wants_gradients(sides):

@@ -143,7 +143,7 @@ CORRECT = [
         ("model(x)", None, O1, model("mlp(4, norm=nn.LayerNorm)") | steps(*ADAM)),
         ("model(x)", None, O2, model("mlp(4)") | steps(options="0.01, momentum=0.9")),
         ("model(image)", None, {"amp": "O1"}, model("resnet(2)") | steps()),
-        ("model(x)", "by_halves(model, x)", {}, model("mlp(6, norm=nn.LayerNorm)", gradients=True) | AUTOCAST),
+        ("model(x)", "by_halves(model, x).bfloat16()", {}, model("mlp(6, norm=nn.LayerNorm)", gradients=True) | AUTOCAST),
         ("attention(rotate(sequence), rotate(sequence).flip(0), sequence)", None, AUTOCAST),
         ("attention(rotate(sequence), rotate(sequence).flip(0), sequence)", None, BF16),
         (LOSS, "chunked_loss(x, w, labels)", AUTOCAST, GRADIENTS),

@@ -180,5 +180,6 @@ def describe_run(lineup: Lineup, check: Equivalence | None, record: Record) -> F
             facts["equal_nan"], facts["strides"] = bool(options.equal_nan), bool(options.strides)
             facts["bitwise"] = bool(options.bitwise)
             if isinstance(options, TrainingEquivalence):
-                facts["steps"] = options.steps
+                step = record["metrics"].get("step")  # An optimizer's state is followed further.
+                facts["steps"] = max(options.steps, step if isinstance(step, int) else 0)
     return facts

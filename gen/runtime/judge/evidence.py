@@ -51,6 +51,7 @@ class Evidence:
     own_runs: list[torch.Tensor] = field(default_factory=list)
     unmoved: torch.Tensor | None = None  # What `runs` would be without that, if not `expected`.
     exact: torch.Tensor | None = None  # The baseline's in float64.
+    own_exact: torch.Tensor | None = None
     # Of the result on ordinary inputs, if these are harsh. Then a baseline can be exact by luck.
     usual_size: float | None = None
     is_complete: bool = True  # If not, what is no pass is not looked into.

@@ -56,10 +56,13 @@ class Yardstick:
     centre: torch.Tensor
     runs: Sequence[torch.Tensor] = ()
     own_runs: Sequence[torch.Tensor] = ()
+    own_exact: torch.Tensor | None = None
     exact: torch.Tensor | None = None
     is_harsh: bool = False  # Then each element may move as far as any.
 
     def __post_init__(self) -> None:
+        own = [*self.own_runs, *([] if self.own_exact is None else [self.own_exact])]
+        self.measured = [self.centre, *self.runs, *own] if self.runs else []
         b, _, centre, *runs = self.pair.where_apart(self.centre, *self.runs)
         self.typical = typical_of(b.abs()) or self.pair.smallest()
         spread = self.spread(self.moves(centre, runs)) if runs else b[:0].abs()
@@ -77,17 +80,22 @@ class Yardstick:
     def plain(self, b: torch.Tensor) -> torch.Tensor:
         return b.abs().add_(self.typical).mul_(OF_A_ROUNDING * self.rounding).add_(self.least)
 
-    def scale(self, b: torch.Tensor, centre: torch.Tensor, *runs: torch.Tensor) -> torch.Tensor:
-        """`runs` are the baseline's, and then the variant's."""
-        theirs, own = list(runs[: len(self.runs)]), list(runs[len(self.runs) :])
-        found = self.widened(b, self.spread(self.moves(centre, theirs))) if runs else self.plain(b)
+    def scale(self, b: torch.Tensor, v: torch.Tensor, *measured: torch.Tensor) -> torch.Tensor:
+        if not measured:
+            return self.plain(b)
+        centre, *own = measured
+        runs, own = own[: len(self.runs)], own[len(self.runs) :]
+        found = self.widened(b, self.spread(self.moves(centre, runs)))
         if not own:
             return found
-        most = LESS_STABLE * found
+        most, spread = LESS_STABLE * found, torch.zeros_like(found)
         if self.is_harsh:
             gross = (b.abs() + self.typical) * self.rounding**GROSS_POWER
             most = most.maximum(gross / LIMITS.worst)
-        spread = self.spread(self.moves(torch.stack(own).mean(0), own))
+        if self.own_exact is not None:  # A sum of equal terms errs to one side, as no run does.
+            spread = self.spread(self.moves(own.pop(), [v])) / LIMITS.lean
+        if own:
+            spread = spread.maximum(self.spread(self.moves(torch.stack(own).mean(0), own)))
         return found.maximum(spread.minimum(most))
 
     def widened(self, b: torch.Tensor, spread: torch.Tensor) -> torch.Tensor:
@@ -95,14 +103,13 @@ class Yardstick:
 
     def errors(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         """In chunks, each with the baseline's. All between that and the exact value is right."""
-        measured = [self.centre, *self.runs, *self.own_runs] if self.runs else []
         exact = [] if self.exact is None else [self.exact]
-        for b, v, *others in self.pair.chunks(*measured, *exact):
+        for b, v, *others in self.pair.chunks(*self.measured, *exact):
             error = v - b
             if exact:
                 gap = (others.pop() - b).nan_to_num(0, 0, 0)
                 error -= gap * (error / gap).real.nan_to_num(0).clamp(0, 1)
-            yield error / self.scale(b, *others or [b]), b
+            yield error / self.scale(b, v, *others), b
 
     def score(self, gives_up_at: float = math.inf) -> Score:
         found = []
@@ -115,7 +122,7 @@ class Yardstick:
     @functools.cached_property
     def of_zeros(self) -> Score:
         """The score of an error as large as the tensor."""
-        b, _, *others = self.pair.sample(self.centre, *self.runs, *self.own_runs)
+        b, *others = self.pair.sample(*self.measured)
         return joined_scores([score_of_chunk(b / self.scale(b, *others), b.sgn().conj())], len(b))
 
     def usual_limits(self) -> Score:

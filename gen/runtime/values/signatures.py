@@ -20,7 +20,10 @@ def with_defaults(func: Any, args: Any, kwargs: Any) -> dict[str, Any]:
 
 
 def tensors_among(value: object) -> list[torch.Tensor]:
-    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
+    if isinstance(value, (list, tuple)):  # Many times quicker, for what an operator is given.
+        return [tensor for item in value for tensor in tensors_among(item)]
+    found = [value] if isinstance(value, (torch.Tensor, int, float)) else tree_leaves(value)
+    return [leaf for leaf in found if isinstance(leaf, torch.Tensor)]
 
 
 def written_by(func: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:

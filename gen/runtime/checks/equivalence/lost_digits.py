@@ -10,7 +10,7 @@ from ...core.errors import FAILURES
 from ...core.results import Status
 from ...core.sites import Site, callers
 from ...judge.elements import CHUNK, Elements
-from ...judge.evidence import MOST
+from ...judge.evidence import GROSS_POWER, MOST
 from ...judge.tensors import BY_ROUNDING, share_lost
 from ...judge.verdict import Verdict
 from ...values.signatures import operator_name, tensors_among
@@ -59,7 +59,7 @@ def blame_precision(comparison: Comparison, found: Verdict) -> Verdict:
     if not (found.lost and comparison.referee.rough_settings):
         return found
     told = str(found.reason).replace(BY_ROUNDING, " at this precision")
-    is_lost = found.lost > MOST and not comparison.rule.has_kinks
+    is_lost = found.lost > comparison.rule.rounding**GROSS_POWER and not comparison.rule.has_kinks
     place = where_it_is_lost(comparison.referee, found.lost)
     return found.mark(
         Status.FAIL if is_lost else found.status, f"{told}; {place}" if place else told

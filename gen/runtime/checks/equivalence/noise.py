@@ -12,14 +12,13 @@ from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ...core.draw import Draw
 from ...judge.elements import CHUNK
 from ...judge.evidence import OF_A_ROUNDING, ROUNDING, rounding_of
 from ...values.copying import Copier, whole_storage
 from ...values.kinds import bits_of, cast_dtype, is_plain
-from ...values.signatures import written_by
+from ...values.signatures import tensors_among, written_by
 from ...values.trees import tensors_in
 
 # Operators that only make, move or choose values. Their backward may look for those very values.
@@ -49,12 +48,20 @@ def can_move(tensor: torch.Tensor) -> bool:
 def counts_things(tensor: torch.Tensor) -> bool:
     """Whether it holds flags, counts or positions, on which arithmetic is exact."""
 
-    def are_small_integers(values: torch.Tensor) -> bool:
-        most = rounding_of(values.dtype) ** -0.5
-        return bool(((values == values.round()) & (values.abs() <= most)).all())
+    first = tensor[(0,) * tensor.dim()].item()
+    if not (isinstance(first, float) and first.is_integer()):
+        return False
+    most = rounding_of(tensor.dtype) ** -0.5
+    return bool(((tensor == tensor.round()) & (tensor.abs() <= most)).all())
 
-    first_row = tensor[(0,) * max(tensor.dim() - 1, 0)]
-    return not tensor.is_complex() and are_small_integers(first_row) and are_small_integers(tensor)
+
+@functools.cache
+def arithmetic_of(func: Any) -> tuple[bool, bool]:
+    """Whether an operator rounds, and whether it may sum."""
+    if (name := func.overloadpacket.__name__) == "_to_copy":
+        return True, False
+    is_pointwise = torch.Tag.pointwise in func.tags or "foreach" in name
+    return not (func.is_view or EXACT_OPERATORS.fullmatch(name)), not is_pointwise
 
 
 class OperatorWatch(TorchDispatchMode):
@@ -102,30 +109,29 @@ class Noise(OperatorWatch):
         return fresh
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, kwargs = func.overloadpacket.__name__, kwargs or {}
-        if func.is_view or (name != "_to_copy" and EXACT_OPERATORS.fullmatch(name)):
+        (rounds, sums), kwargs = arithmetic_of(func), kwargs or {}
+        given = list(filter(can_move, tensors_among([*args, *kwargs.values()]) if rounds else ()))
+        if not given:
             return func(*args, **kwargs)
-        given = [t for t in tree_leaves([args, kwargs]) if torch.is_tensor(t) and can_move(t)]
-        sums = not (torch.Tag.pointwise in func.tags or "foreach" in name or name == "_to_copy")
-        terms = max((max(t.shape, default=1) for t in given if sums), default=1)
+        terms = max(max(t.shape, default=1) for t in given) if sums else 1
         written, movable = set(map(id, written_by(func, args, kwargs))), set(map(id, given))
 
-        def moved(tensor: torch.Tensor) -> torch.Tensor:
-            if id(tensor) not in movable or (not sums and counts_things(tensor)):
-                return tensor
-            if id(tensor) in written:  # By its last digit alone: an update is far below its weight.
-                return tensor.copy_(
-                    self.moved(tensor, torch.finfo(tensor.dtype).eps / 2 * OF_A_ROUNDING)
-                )
-            return self.moved(tensor, self.size_for(tensor.dtype, terms))
+        def moved(value: Any) -> Any:
+            if isinstance(value, list):
+                return list(map(moved, value))
+            if id(value) not in movable or (not sums and counts_things(value)):
+                return value
+            if id(value) in written:  # By its last digit alone: an update is far below its weight.
+                last_digit = torch.finfo(value.dtype).eps / 2
+                return value.copy_(self.moved(value, OF_A_ROUNDING * last_digit))
+            return self.moved(value, self.size_for(value.dtype, terms))
 
-        moved_args, moved_kwargs = tree_map_only(torch.Tensor, moved, (args, kwargs))
-        output = func(*moved_args, **moved_kwargs)
-        for made in tree_leaves(output) if sums and given else ():
-            if torch.is_tensor(made) and can_move(made) and made.is_contiguous():
-                if max(rounding_of(made.dtype), self.rounding) <= ROUNDING[torch.float32]:
-                    count = max(terms, max(t.numel() for t in given) // made.numel())
-                    self.shake(made.view(-1), self.size_for(made.dtype, count))
+        output = func(*map(moved, args), **{name: moved(v) for name, v in kwargs.items()})
+        for made in filter(can_move, tensors_among(output) if sums else ()):
+            is_wide = max(rounding_of(made.dtype), self.rounding) <= ROUNDING[torch.float32]
+            if is_wide and made.is_contiguous():
+                count = max(terms, max(t.numel() for t in given) // made.numel())
+                self.shake(made.view(-1), self.size_for(made.dtype, count))
         return output
 
     def jittered(self, draw: Draw, dtype: torch.dtype | None, parts_ties: bool) -> Draw:

@@ -8,7 +8,7 @@ from ...values.trees import Leaves
 from .observation import Observation
 from .sides import Sides
 
-OPTIMIZER = "the optimizer's "
+OPTIMIZER_STATE = "the optimizer's "
 
 
 @dataclass
@@ -35,7 +35,9 @@ def in_names_of(sides: Sides, part: str, values: Leaves) -> Leaves:
     others = {k: v for k, v in values.items() if " " in k or k in outside}
     found = sides.translate({k: v for k, v in values.items() if k not in others}) | others
     # What an optimizer keeps for a weight goes the same way as that weight.
-    for kind in dict.fromkeys(k.partition(" of ")[0] for k in others if k.startswith(OPTIMIZER)):
+    for kind in dict.fromkeys(
+        k.partition(" of ")[0] for k in others if k.startswith(OPTIMIZER_STATE)
+    ):
         paths = [k for k in others if k.startswith(f"{kind} of ")]
         kept = in_names_of(sides, part, {k.partition(" of ")[2]: found.pop(k) for k in paths})
         found |= {f"{kind} of {name}": value for name, value in kept.items()}
@@ -67,7 +69,9 @@ def pair_values(part: str, first: Observation, seen: Observation, sides: Sides) 
         scratch = "let ", "attribute "
         own = {k for k in seen.changed[part] if not k.startswith(scratch)}
         paths = (moved.keys() | own) & expected.keys() & actual.keys()
-        paths |= {k for k in expected if k.startswith(OPTIMIZER) and is_alike(k, expected, actual)}
+        paths |= {
+            k for k in expected if k.startswith(OPTIMIZER_STATE) and is_alike(k, expected, actual)
+        }
     elif part == "gradients":
         shared = in_names_of(sides, part, sides.baseline.weights.state())
         for path in expected.keys() ^ actual.keys():

@@ -118,17 +118,27 @@ class Referee:
                 one.runs.append(run)
                 one.unmoved = like(one.expected, unmoved.get(path))
 
-    def add_own_runs(self, evidence: dict[str, Evidence]) -> None:
-        """A right variant may round more often than the baseline, or elsewhere."""
-        sides, theirs = self.sides, self.reference
-        own = Reference(theirs.lineup, sides.second, theirs.trial, theirs.draw)
-        referee = Referee(sides, own, self.rule, self.part)
+    @functools.cached_property
+    def of_variant(self) -> "Referee":
+        theirs = self.reference
+        own = Reference(theirs.lineup, self.sides.second, theirs.trial, theirs.draw)
+        return replace(self, reference=own)
+
+    def add_own_exact(self, evidence: dict[str, Evidence]) -> None:
+        """Without its backend it would be another variant."""
         seen = {path: Evidence(one.expected, None) for path, one in evidence.items()}
-        for seed in range(1, OWN_RUNS + 1) if sides.first != sides.second else ():
-            if has_room([*evidence.values(), *seen.values()]):
-                referee.add_run(seen, seed)
+        if self.sides.variant.backend.name == "eager":
+            self.of_variant.add_exact(seen)
         for path, one in evidence.items():
-            one.own_runs = seen[path].runs if one.runs else []
+            one.own_exact = seen[path].exact
+
+    def add_own_runs(self, evidence: dict[str, Evidence]) -> None:
+        seen = {path: Evidence(one.expected, None) for path, one in evidence.items()}
+        for seed in range(1, OWN_RUNS + 1):
+            if has_room([*evidence.values(), *seen.values()]):
+                self.of_variant.add_run(seen, seed)
+        for path, one in evidence.items():
+            one.own_runs = seen[path].runs
 
     def findings(self, evidence: dict[str, Evidence], wants_exact: bool) -> dict[str, Finding]:
         """The runs double until all passes, or there are enough to call it wrong."""
@@ -152,10 +162,14 @@ class Referee:
             waiting = {k: v for k, v in waiting.items() if found[k].doubt}
         if waiting and not wants_exact:
             self.add_exact(waiting)
-        failed = {k: v for k, v in open_among(waiting, True).items() if found[k].problem}
-        if failed and takes_runs and has_room(waiting.values()):
-            self.add_own_runs(failed)
-            open_among({k: v for k, v in failed.items() if v.own_runs}, True)
+        waiting = open_among(waiting, True)
+        # A right variant may round more often than the baseline, or elsewhere.
+        is_here = self.sides.first != self.sides.second and not self.sides.is_remote
+        for add in (self.add_own_exact, self.add_own_runs) if takes_runs and is_here else ():
+            failed = {k: v for k, v in waiting.items() if found[k].problem and v.runs}
+            if failed and has_room(failed.values()):
+                add(failed)
+                open_among(failed, True)
         for path, one in waiting.items():
             if found[path].problem and takes_runs and self.obstacle and not one.runs:
                 found[path].problem = (

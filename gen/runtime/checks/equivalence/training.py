@@ -14,7 +14,7 @@ from ...training.trainer import Trainer
 from ...values.trees import Leaves
 from .check import Equivalence, Verdicts
 from .observation import Observation, save_leaves
-from .pairing import OPTIMIZER
+from .pairing import OPTIMIZER_STATE
 from .reference import Trial
 from .sides import Sides
 
@@ -35,7 +35,7 @@ def changes_since(before: Leaves, after: Leaves) -> Leaves:
 
 def optimizer_state(trainer: Trainer) -> Leaves:
     found = {
-        f"{OPTIMIZER}{key} of {name}": value
+        f"{OPTIMIZER_STATE}{key} of {name}": value
         for name, weight in trainer.weights.state().items()
         for optimizer in trainer.optimizers
         for key, value in getattr(optimizer, "state", {}).get(weight, {}).items()
@@ -82,28 +82,31 @@ class TrainingEquivalence(Equivalence):
         return TrainingTrial(0, backward, steps=steps, with_optimizer=with_optimizer)
 
     def first_failure(
-        self, sides: Sides, trial: TrainingTrial, part: str, last: Verdict
-    ) -> Verdict:
-        """By bisection over shorter runs, as keeping every step's weights would cost too much."""
-        passed, failed = 0, trial.steps
+        self, sides: Sides, trial: TrainingTrial, part: str, last: Verdict | None = None
+    ) -> Verdict | None:
+        """By bisection over shorter runs, as keeping every step's weights would cost too much.
+
+        `last` is the failure after all steps, if that is known.
+        """
+        passed, failed = 0, trial.steps + (last is None)
         while failed - passed > 1:
             # Most faults show at once, so start from the near end.
-            steps = min(2 * passed + 1, (passed + failed) // 2)
+            steps = min(2 * passed + 1, (passed + failed) // 2 if last else trial.steps)
             verdict = super().compare(sides, replace(trial, steps=steps)).get(part)
             if verdict and verdict.status == Status.FAIL:
                 failed, last = steps, verdict
             else:
                 passed = steps
-        what = {"output": "the losses", "state": "the changes"}.get(part, part)
-        last.metrics["step"] = failed
-        return last.mark(Status.FAIL, f"{what} first diverge at step {failed}, in {last.reason}")
+        if last:
+            what = {"output": "the losses", "state": "the changes"}.get(part, part)
+            last.mark(Status.FAIL, f"{what} first diverge at step {failed}, in {last.reason}")
+            last.metrics["step"] = failed
+        return last
 
     def follow_optimizer(self, sides: Sides, trial: TrainingTrial, found: Verdict) -> Verdict:
         """Its state may only be kept in another form, so the weights decide."""
         longer = replace(trial, steps=LONGER * trial.steps, with_optimizer=False)
-        later = super().compare(sides, longer)["state"]
-        if later.status == Status.FAIL:
-            later = self.first_failure(sides, longer, "state", later)
+        if later := self.first_failure(sides, longer, "state"):
             return later.mark(Status.FAIL, f"{later.reason}; before that, {found.reason}")
         told = f"{longer.steps} steps do not show whether that matters (see optimizer_state)"
         return found.mark(Status.INCONCLUSIVE, f"{found.reason}; {told}")
@@ -119,10 +122,10 @@ class TrainingEquivalence(Equivalence):
         for part, verdict in verdicts.items():
             if verdict.status != Status.FAIL:
                 continue
-            if verdict.wrong and all(path.startswith(OPTIMIZER) for path in verdict.wrong):
+            if verdict.wrong and all(path.startswith(OPTIMIZER_STATE) for path in verdict.wrong):
                 verdicts[part] = self.follow_optimizer(sides, trial, verdict)
             else:
-                verdicts[part] = self.first_failure(sides, trial, part, verdict)
+                verdicts[part] = self.first_failure(sides, trial, part, verdict) or verdict
         return verdicts
 
 

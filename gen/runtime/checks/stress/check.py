@@ -99,9 +99,8 @@ class Stress(Check):
             nonfinite=bool(options.nonfinite),
         )
         own = runner.attempt(())  # It may compile, which is no part of the budget.
-        return Search(
-            runner, plans, constants, own, options.trials, time.monotonic() + options.budget
-        )
+        end, has_values = time.monotonic() + options.budget, "values" in (self.parts or PARTS)
+        return Search(runner, plans, constants, own, options.trials, end, has_values)
 
     def parts_of(self, search: Search) -> list[str]:
         """Those that apply."""

@@ -12,6 +12,7 @@ from ...core.case import Case
 from ...core.errors import Refusal
 from ...core.results import Coverage, Result, Status
 from ...judge.verdict import EquivalenceMetrics
+from .changes import TENSOR_CHANGES
 from .plans import Plans
 from .probe_runner import Outcome, ProbeRunner
 from .probes import PARAM, Probe, params_of, spell_probe
@@ -59,6 +60,7 @@ class Search:
     own: Outcome  # On the spec's own inputs.
     trials: int | None
     end: float
+    has_values: bool  # Whether that part is asked for.
 
     def probes(self, part: str) -> Iterable[Probe]:
         first = next(self.plans.of(part), ())
@@ -81,6 +83,12 @@ class Search:
         if alone == probe or not (self.plans.has_failed and params_of(probe)):
             return False
         return self.runner.attempt(alone).status == Status.FAIL
+
+    def is_of_values(self, probe: Probe) -> bool:
+        """Whether it fails at the spec's own sizes too, while `values` is left out."""
+        alone = tuple(change for change in probe if change.kind != PARAM)
+        is_mixed = alone != probe and any(change.kind in TENSOR_CHANGES for change in probe)
+        return is_mixed and not self.has_values and self.runner.attempt(alone).status == Status.FAIL
 
     def shrunk(self, probe: Probe, outcome: Outcome) -> Counterexample:
         found = Counterexample(probe, outcome)
@@ -110,7 +118,9 @@ class Search:
                 break
             counts["trials"] += 1
             found = self.runner.attempt(probe)
-            if found.status == Status.FAIL and not self.is_told(probe):
+            if found.status == Status.FAIL and self.is_of_values(probe):
+                result.details = ["it fails on some values, whatever the size; see part `values`"]
+            elif found.status == Status.FAIL and not self.is_told(probe):
                 again = self.runner.attempt(probe, anew=True)
                 if again.status == Status.FAIL:
                     return self.report(result, self.shrunk(probe, again), counts)
