@@ -110,8 +110,14 @@ def main(names):
     gc.freeze()
     path = build_script(tempfile.mkdtemp(), json.dumps(SPEC))
     rows = sum(each_apart(judge, [(path, name) for name in names or OPERATORS]), [])
-    counts, statuses = collections.Counter(row[:2] for row in rows), ("pass", "inconclusive", "fail")
-    print(f"| {len({row[2] for row in rows})} operators | {' | '.join(statuses)} |\n|---|---|---|---|")
+    counts, statuses = collections.Counter(row[:2] for row in rows), (
+        "pass",
+        "inconclusive",
+        "fail",
+    )
+    print(
+        f"| {len({row[2] for row in rows})} operators | {' | '.join(statuses)} |\n|---|---|---|---|"
+    )
     for dtype in DTYPES:
         print(f"| {dtype} | {' | '.join(str(counts[dtype, status]) for status in statuses)} |")
     for row in rows:
