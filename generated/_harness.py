@@ -268,7 +268,7 @@ def named_state(model: object, with_tied: bool = False) -> Tensors:
 
 # ---- Each kind of tensor: how it is copied, saved, compared and differentiated.
 Convert = Callable[[torch.Tensor], torch.Tensor]
-Noise = Callable[[str, Sequence[int]], torch.Tensor]  # For a part, in a shape.
+NoiseSource = Callable[[str, Sequence[int]], torch.Tensor]  # For a part, in a shape.
 INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 FLOAT4_VALUES = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
 MOST_NOISE = 2**22 - 3  # Larger sparse tensors share gradients between positions.
@@ -347,7 +347,7 @@ class Strided:
             else tensor
         )
 
-    def gradient(self, output: torch.Tensor, noise: Noise) -> torch.Tensor:
+    def gradient(self, output: torch.Tensor, noise: NoiseSource) -> torch.Tensor:
         return torch.empty_like(output).copy_(noise("", output.shape))
 
 
@@ -361,7 +361,7 @@ class Sparse(Strided):
     def is_same(self, old: torch.Tensor, new: torch.Tensor) -> bool:
         return identical(old.indices(), new.indices()) and identical(old.values(), new.values())
 
-    def gradient(self, output: torch.Tensor, noise: Noise) -> torch.Tensor:
+    def gradient(self, output: torch.Tensor, noise: NoiseSource) -> torch.Tensor:
         """At each position that it holds, what a dense output of that shape would get."""
         whole = self.parts(output.detach())[""]
         table = noise("", [min(whole.numel(), MOST_NOISE)]).to(whole.device, whole.dtype)
@@ -383,7 +383,7 @@ class Nested(Strided):
     def parts(self, tensor: torch.Tensor) -> Tensors:
         return {f"[{index}]": part for index, part in enumerate(tensor.unbind())}
 
-    def gradient(self, output: torch.Tensor, noise: Noise) -> torch.Tensor:
+    def gradient(self, output: torch.Tensor, noise: NoiseSource) -> torch.Tensor:
         found = torch.empty_like(output.detach())
         for suffix, part in self.parts(found).items():
             part.copy_(noise(suffix, part.shape))
@@ -405,7 +405,7 @@ class Mkldnn(Strided):
     def parts(self, tensor: torch.Tensor) -> Tensors:
         return {"": tensor.to_dense()}
 
-    def gradient(self, output: torch.Tensor, noise: Noise) -> torch.Tensor:
+    def gradient(self, output: torch.Tensor, noise: NoiseSource) -> torch.Tensor:
         return noise("", output.shape).to(output.dtype).to_mkldnn()
 
 
@@ -1474,7 +1474,7 @@ class TouchWatch(TorchFunctionMode):
         with contextlib.suppress(Exception):
             if any(self.is_new(t) and t.is_leaf for t in tensors_in(part).values()):
                 stack = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-                frames = list(itertools.takewhile(lambda frame: frame is not self.caller, stack))
+                frames = list(itertools.takewhile(lambda one: one.f_code is not self.caller, stack))
                 self.touched.append(found := Touched(*as_the_user_knows_it(part, frames)))
                 self.known.update(map(id, tensors_in(found.holder).values()))
                 if self.widens:
@@ -1513,8 +1513,8 @@ class TouchWatch(TorchFunctionMode):
             self.touch(module)
 
     @contextlib.contextmanager
-    def watching(self, caller: types.FrameType) -> Iterator[None]:
-        """`caller` is the frame at which the work begins."""
+    def watching(self, caller: types.CodeType) -> Iterator[None]:
+        """`caller` is where the work begins. Its frame would keep its tensors alive."""
         self.caller = caller
         with contextlib.ExitStack() as stack:
             if "torch._dynamo" in sys.modules:  # Or it would compile anew, with the watch inside.
@@ -3672,11 +3672,11 @@ def select_cases(session: Session) -> list[Case]:
 # ---- Finding what a variant reaches outside its own copies, and setting that up for each run.
 def call_watched(prepared: Prepared, draw: Draw, watch: TouchWatch) -> tuple[object, float]:
     """One eager call: its output, and its seconds without the watch's."""
-    caller, variant, usual = sys._getframe(), prepared.variant, prepared.watcher
+    variant, usual = prepared.variant, prepared.watcher
 
     def watching() -> contextlib.AbstractContextManager[None]:
         watch.give([prepared.weights.copies(), prepared.scope, prepared.inputs.arguments])
-        return watch.watching(caller)
+        return watch.watching(call_watched.__code__)
 
     prepared.watcher = watching
     try:
@@ -4306,26 +4306,26 @@ class Finding:
 
 
 # ---- How far rounding can move each element, and how far a result is off by that measure.
-class Score(NamedTuple):
+class ErrorScore(NamedTuple):
     """Of errors, each in its element's yardstick."""
 
     worst: float
     rms: float
     lean: float  # Their mean, away from zero: rounding goes both ways, and a wrong factor does not.
 
-    def is_within(self, limits: "Score") -> bool:
+    def is_within(self, limits: "ErrorScore") -> bool:
         return all(abs(own) <= limit for own, limit in zip(self, limits, strict=True))
 
 
-LIMITS = Score(worst=6, rms=1.45, lean=0.5)
+MOST_ERROR = ErrorScore(worst=6, rms=1.45, lean=0.5)
 # How many times as far off as the most outlying run a result may be.
-BEYOND_RUNS = Score(worst=1.4, rms=2, lean=2)
+BEYOND_RUNS = ErrorScore(worst=1.4, rms=2, lean=2)
 LESS_STABLE = 4  # How many times as far as the baseline rounding may move a variant.
 
 
 def tolerance_of(dtype: torch.dtype | None) -> float:
     """For one element, where nothing is measured."""
-    return LIMITS.worst * rounding_of(dtype)
+    return MOST_ERROR.worst * rounding_of(dtype)
 
 
 def score_of_chunk(errors: torch.Tensor, away: torch.Tensor) -> torch.Tensor:
@@ -4333,11 +4333,11 @@ def score_of_chunk(errors: torch.Tensor, away: torch.Tensor) -> torch.Tensor:
     return torch.stack([sizes.amax(-1), sizes.square().sum(-1), (errors @ away).real], -1)
 
 
-def joined_scores(chunks: list[torch.Tensor], count: int) -> Score:
+def joined_scores(chunks: list[torch.Tensor], count: int) -> ErrorScore:
     """If each has several rows, the largest of them."""
     found = torch.stack(chunks).view(len(chunks), -1, 3).nan_to_num(math.inf, math.inf)
     _, squares, lean = (found.sum(0).abs().amax(0) / count).tolist()
-    return Score(float(found[..., 0].max()), math.sqrt(squares), lean)
+    return ErrorScore(float(found[..., 0].max()), math.sqrt(squares), lean)
 
 
 @dataclass
@@ -4385,9 +4385,9 @@ class Yardstick:
         most, spread = LESS_STABLE * found, torch.zeros_like(found)
         if self.is_harsh:
             gross = (b.abs() + self.typical) * self.rounding**GROSS_POWER
-            most = most.maximum(gross / LIMITS.worst)
+            most = most.maximum(gross / MOST_ERROR.worst)
         if self.own_exact is not None:  # A sum of equal terms errs to one side, as no run does.
-            spread = self.spread(self.moves(own.pop(), [v])) / LIMITS.lean
+            spread = self.spread(self.moves(own.pop(), [v])) / MOST_ERROR.lean
         if own:
             spread = spread.maximum(self.spread(self.moves(torch.stack(own).mean(0), own)))
         return found.maximum(spread.minimum(most))
@@ -4405,7 +4405,7 @@ class Yardstick:
                 error -= gap * (error / gap).real.nan_to_num(0).clamp(0, 1)
             yield error / self.scale(b, v, *others), b
 
-    def score(self, gives_up_at: float = math.inf) -> Score:
+    def score(self, gives_up_at: float = math.inf) -> ErrorScore:
         found = []
         for errors, b in self.errors():
             found.append(score_of_chunk(errors, b.sgn().conj()))
@@ -4414,23 +4414,25 @@ class Yardstick:
         return joined_scores(found, len(self.pair.b))
 
     @functools.cached_property
-    def of_zeros(self) -> Score:
+    def of_zeros(self) -> ErrorScore:
         """The score of an error as large as the tensor."""
         b, *others = self.pair.sample(*self.measured)
         return joined_scores([score_of_chunk(b / self.scale(b, *others), b.sgn().conj())], len(b))
 
-    def usual_limits(self) -> Score:
+    def usual_limits(self) -> ErrorScore:
         """The mean of a few errors is as chancy as one error."""
         count = len(self.pair.b)
-        worst, rms, lean = (math.hypot(limit, LIMITS.worst / math.sqrt(count)) for limit in LIMITS)
+        worst, rms, lean = (
+            math.hypot(limit, MOST_ERROR.worst / math.sqrt(count)) for limit in MOST_ERROR
+        )
         # A rounded factor is common to all elements, and those of a row share a few more.
         rows = count / max(self.pair.shape[-1:], default=1)
         shared = (
             (1 + BEYOND_RUNS.lean / math.sqrt(max(rows, 1))) * self.rounding * self.of_zeros.lean
         )
-        return Score(worst, max(rms, shared), max(lean, shared))
+        return ErrorScore(worst, max(rms, shared), max(lean, shared))
 
-    def limits_of_runs(self) -> Score:
+    def limits_of_runs(self) -> ErrorScore:
         """Each run is an honest variant, and is scored by the others' spread.
 
         That tells how far rounding goes where it moves all elements together, or few by much.
@@ -4443,9 +4445,11 @@ class Yardstick:
             others = ((squares.sum(0) - squares) / (len(runs) - 1)).sqrt()
             found.append(score_of_chunk(moves / self.widened(b, others), b.sgn().conj()))
         furthest = joined_scores(found, len(self.pair.b))
-        return Score(*(max(u, f * k) for u, f, k in zip(usual, furthest, BEYOND_RUNS, strict=True)))
+        return ErrorScore(
+            *(max(u, f * k) for u, f, k in zip(usual, furthest, BEYOND_RUNS, strict=True))
+        )
 
-    def resolution(self, limits: Score) -> float:
+    def resolution(self, limits: ErrorScore) -> float:
         """The smallest relative error of all elements that exceeds these."""
         pairs = zip(limits, self.of_zeros, strict=True)
         return min(limit / score if score else math.inf for limit, score in pairs)
@@ -4539,7 +4543,7 @@ class TensorJudge:
         runs = [pair.flat(run) for run in self.evidence.runs]
         if found.problem and runs and not self.rule.bitwise:
             moved = max(int((run != pair.b).sum()) for run in runs)
-            if int((pair.v != pair.b).sum()) <= LIMITS.worst * moved:
+            if int((pair.v != pair.b).sum()) <= MOST_ERROR.worst * moved:
                 found.doubt = f"rounding changes about as many; if they are near ties, {SETTLE}"
 
     def by_given_tolerance(self, largest: float) -> None:
@@ -4573,7 +4577,7 @@ class TensorJudge:
 
     def by_yardstick(self) -> None:
         found, stick, is_complete = self.found, self.yardstick(), self.evidence.is_complete
-        limits, unit = stick.usual_limits(), LIMITS.worst * self.rounding
+        limits, unit = stick.usual_limits(), MOST_ERROR.worst * self.rounding
         found.tolerance = unit, max(unit * stick.typical, 2 * found.max_error)
         if not self.is_same:
             score = stick.score(math.inf if is_complete else limits.worst)
@@ -4598,14 +4602,16 @@ class TensorJudge:
 
     def describe_failure(self, stick: Yardstick) -> None:
         sizes = (errors.abs().nan_to_num(math.inf) for errors, _ in stick.errors())
-        told = self.pair.describe((s.where(s > LIMITS.lean, 0) for s in sizes), self.rule.against)
+        told = self.pair.describe(
+            (s.where(s > MOST_ERROR.lean, 0) for s in sizes), self.rule.against
+        )
         chunks = self.pair.chunks()
         furthest = max(float(((v - b).abs() / stick.plain(b)).max()) for b, v in chunks)
-        unit = self.rounding * min(LIMITS.worst, OF_A_ROUNDING * furthest / 2)
+        unit = self.rounding * min(MOST_ERROR.worst, OF_A_ROUNDING * furthest / 2)
         self.found.problem, self.found.tolerance = told, (unit, unit * stick.typical)
         unsigned = Elements(self.pair.sample()[0].abs(), self.pair.sample()[1].abs())
-        scale = LIMITS.worst * LIMITS.worst * stick.plain(unsigned.b)
-        if furthest > LIMITS.worst**2 and ((unsigned.v - unsigned.b).abs() <= scale).all():
+        scale = MOST_ERROR.worst * MOST_ERROR.worst * stick.plain(unsigned.b)
+        if furthest > MOST_ERROR.worst**2 and ((unsigned.v - unsigned.b).abs() <= scale).all():
             if (self.pair.sample()[0] * self.pair.sample()[1]).real.min() < 0:
                 self.found.problem = f"{told}; only signs differ: if they are arbitrary, {SETTLE}"
 
@@ -4723,7 +4729,7 @@ def resolution_of(expected: Leaves, found: dict[str, Finding]) -> float | None:
     return max((one for one in known if one is not None), default=None)
 
 
-def verdict_of(expected: Leaves, found: dict[str, Finding]) -> Verdict:
+def verdict_from(expected: Leaves, found: dict[str, Finding]) -> Verdict:
     verdict = Verdict()
     verdict.metrics["max_error"] = max((f.max_error for f in found.values()), default=0.0)
     if errors := [f.float64_error for f in found.values() if f.float64_error is not None]:
@@ -4761,7 +4767,7 @@ def judge_plainly(expected: Leaves, actual: Leaves, rule: Rule) -> Verdict:
     if expected.keys() != actual.keys():
         return compare_structure(expected, actual, rule)
     found = {k: judge_leaf(Evidence(expected[k], actual[k]), rule) for k in expected}
-    return verdict_of(expected, found)
+    return verdict_from(expected, found)
 
 
 def is_far_from(expected: Leaves, actual: Leaves) -> bool:
@@ -5355,7 +5361,7 @@ def problem_in_progress(
     want, got = progress(expected), progress(actual)
     last_digit = max(torch.finfo(side.dtype).eps for side in (expected, actual))
     spread = float(torch.tensor(list(map(progress, runs))).std()) if len(runs) > 1 else 0
-    allowed = MOST * abs(want), last_digit * abs(float(expected[0])), LIMITS.worst * spread
+    allowed = MOST * abs(want), last_digit * abs(float(expected[0])), MOST_ERROR.worst * spread
     if not abs(got - want) > max(allowed):
         return None
     told = f"changes by {got:.3g} over {len(expected)} steps"
@@ -6115,7 +6121,7 @@ class Comparison:
             path: Evidence(leaf, full.actual[path], usual_size=self.usual_sizes.get(path))
             for path, leaf in full.expected.items()
         }
-        found = verdict_of(
+        found = verdict_from(
             full.expected, self.referee.findings(evidence, self.wants_float64_error())
         )
         if found.status == Status.FAIL and (wrong := lone & set(found.wrong)):
@@ -8835,7 +8841,7 @@ class Recorder(TorchDispatchMode):
 
 
 # ---- The runs of a search: the baseline's onto a tape, and others that follow that tape.
-Origins = frozenset[tuple[object, ...]]
+RegionOrigins = frozenset[tuple[object, ...]]
 RIVALS = 3  # Values with like samples, such as those that are nearly all zeros.
 
 
@@ -8850,7 +8856,7 @@ def ancestry(starts: Iterable[Entry], is_open: Callable[[Entry], bool]) -> set[E
     return found
 
 
-def origins_of(region: Iterable[Entry]) -> Origins:
+def origins_of(region: Iterable[Entry]) -> RegionOrigins:
     return frozenset(entry.origin for entry in region if entry.computes)
 
 
@@ -8872,8 +8878,8 @@ class Pattern:
 
     ours: tuple[object, ...]
     theirs: tuple[object, ...]
-    our_region: Origins
-    their_region: Origins
+    our_region: RegionOrigins
+    their_region: RegionOrigins
 
 
 class Substituter(Recorder):
@@ -8973,7 +8979,7 @@ class AligningRecorder(Substituter):
                 return min(named or ready, key=lambda e: unlikeness(entry, e), default=None)
         return None
 
-    def is_next(self, theirs: Entry, region: Origins) -> bool:
+    def is_next(self, theirs: Entry, region: RegionOrigins) -> bool:
         def is_open(entry: Entry) -> bool:
             strangers.append(not self.has(entry) and entry.computes and entry.origin not in region)
             return not (self.has(entry) or strangers[-1])
@@ -9179,7 +9185,7 @@ class FaultSearch:
     def __post_init__(self) -> None:
         subject, rule = self.subject, self.subject.rule
         self.baseline = subject.record(subject.sides.baseline, BaselineRecorder(self.tape))
-        self.rounding = 0 if rule.bitwise else max(LIMITS.worst * rule.rounding, rule.rtol or 0)
+        self.rounding = 0 if rule.bitwise else max(MOST_ERROR.worst * rule.rounding, rule.rtol or 0)
         self.is_tight = rule.bitwise
         self.first = self.last = self.follow(self.chosen, self.patterns)
 
@@ -11065,7 +11071,7 @@ def parting_of(
     margin, size = float(own[want] - own[got]), max(
         abs(float(own[want])), float(own[own.isfinite()].std())
     )
-    is_near = abs(margin) <= 2 * LIMITS.worst * rounding * size
+    is_near = abs(margin) <= 2 * MOST_ERROR.worst * rounding * size
     told += f", which it prefers by {margin:.2g} in logits: {'a' if is_near else 'no'} near tie"
     return Parting(item, position, told, margin, is_near)
 
@@ -11423,7 +11429,7 @@ class ItemAgreement:
             if found.status == Status.INCONCLUSIVE and found.wrong:
                 doubt = doubt or found.mark(Status.INCONCLUSIVE, f"{told}, {found.reason}")
             for path, errors in self.misses.items():
-                if errors.get(item, 0) > LIMITS.worst * alone.get(path, 0):
+                if errors.get(item, 0) > MOST_ERROR.worst * alone.get(path, 0):
                     cause = f"{path} differs after the earlier items, though not alone"
                     doubt = doubt or Verdict(Status.INCONCLUSIVE, f"{told}, {cause}")
             if item == max(waiting):

@@ -9,7 +9,7 @@ from ..core.results import Status
 from ..judge.elements import distance
 from ..judge.evidence import Evidence
 from ..judge.verdict import Verdict, judge_leaf
-from ..judge.yardstick import LIMITS
+from ..judge.yardstick import MOST_ERROR
 from ..values.trees import Leaves, leaves
 from .equivalence.check import Equivalence
 from .equivalence.comparison import make_rule
@@ -68,7 +68,7 @@ class ItemAgreement:
             if found.status == Status.INCONCLUSIVE and found.wrong:
                 doubt = doubt or found.mark(Status.INCONCLUSIVE, f"{told}, {found.reason}")
             for path, errors in self.misses.items():
-                if errors.get(item, 0) > LIMITS.worst * alone.get(path, 0):
+                if errors.get(item, 0) > MOST_ERROR.worst * alone.get(path, 0):
                     cause = f"{path} differs after the earlier items, though not alone"
                     doubt = doubt or Verdict(Status.INCONCLUSIVE, f"{told}, {cause}")
             if item == max(waiting):

@@ -1,7 +1,6 @@
 """Finding what a variant reaches outside its own copies, and setting that up for each run."""
 
 import contextlib
-import sys
 import time
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
@@ -22,11 +21,11 @@ from .touches import Touched, TouchWatch, graph_leaves
 
 def call_watched(prepared: Prepared, draw: Draw, watch: TouchWatch) -> tuple[object, float]:
     """One eager call: its output, and its seconds without the watch's."""
-    caller, variant, usual = sys._getframe(), prepared.variant, prepared.watcher
+    variant, usual = prepared.variant, prepared.watcher
 
     def watching() -> contextlib.AbstractContextManager[None]:
         watch.give([prepared.weights.copies(), prepared.scope, prepared.inputs.arguments])
-        return watch.watching(caller)
+        return watch.watching(call_watched.__code__)
 
     prepared.watcher = watching
     try:

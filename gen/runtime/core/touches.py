@@ -111,7 +111,7 @@ class TouchWatch(TorchFunctionMode):
         with contextlib.suppress(Exception):
             if any(self.is_new(t) and t.is_leaf for t in tensors_in(part).values()):
                 stack = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-                frames = list(itertools.takewhile(lambda frame: frame is not self.caller, stack))
+                frames = list(itertools.takewhile(lambda one: one.f_code is not self.caller, stack))
                 self.touched.append(found := Touched(*as_the_user_knows_it(part, frames)))
                 self.known.update(map(id, tensors_in(found.holder).values()))
                 if self.widens:
@@ -150,8 +150,8 @@ class TouchWatch(TorchFunctionMode):
             self.touch(module)
 
     @contextlib.contextmanager
-    def watching(self, caller: types.FrameType) -> Iterator[None]:
-        """`caller` is the frame at which the work begins."""
+    def watching(self, caller: types.CodeType) -> Iterator[None]:
+        """`caller` is where the work begins. Its frame would keep its tensors alive."""
         self.caller = caller
         with contextlib.ExitStack() as stack:
             if "torch._dynamo" in sys.modules:  # Or it would compile anew, with the watch inside.

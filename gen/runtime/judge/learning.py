@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from .evidence import MOST, Rule
-from .yardstick import LIMITS
+from .yardstick import MOST_ERROR
 
 
 def progress(losses: torch.Tensor) -> float:
@@ -22,7 +22,7 @@ def problem_in_progress(
     want, got = progress(expected), progress(actual)
     last_digit = max(torch.finfo(side.dtype).eps for side in (expected, actual))
     spread = float(torch.tensor(list(map(progress, runs))).std()) if len(runs) > 1 else 0
-    allowed = MOST * abs(want), last_digit * abs(float(expected[0])), LIMITS.worst * spread
+    allowed = MOST * abs(want), last_digit * abs(float(expected[0])), MOST_ERROR.worst * spread
     if not abs(got - want) > max(allowed):
         return None
     told = f"changes by {got:.3g} over {len(expected)} steps"

@@ -17,7 +17,7 @@ from .evidence import (
     Rule,
     rounding_of,
 )
-from .yardstick import LIMITS, Yardstick
+from .yardstick import MOST_ERROR, Yardstick
 
 TINY = 1e-150  # In place of 0, so that a quotient is finite.
 BY_ROUNDING = ", and rounding alone moves it as far"
@@ -106,7 +106,7 @@ class TensorJudge:
         runs = [pair.flat(run) for run in self.evidence.runs]
         if found.problem and runs and not self.rule.bitwise:
             moved = max(int((run != pair.b).sum()) for run in runs)
-            if int((pair.v != pair.b).sum()) <= LIMITS.worst * moved:
+            if int((pair.v != pair.b).sum()) <= MOST_ERROR.worst * moved:
                 found.doubt = f"rounding changes about as many; if they are near ties, {SETTLE}"
 
     def by_given_tolerance(self, largest: float) -> None:
@@ -140,7 +140,7 @@ class TensorJudge:
 
     def by_yardstick(self) -> None:
         found, stick, is_complete = self.found, self.yardstick(), self.evidence.is_complete
-        limits, unit = stick.usual_limits(), LIMITS.worst * self.rounding
+        limits, unit = stick.usual_limits(), MOST_ERROR.worst * self.rounding
         found.tolerance = unit, max(unit * stick.typical, 2 * found.max_error)
         if not self.is_same:
             score = stick.score(math.inf if is_complete else limits.worst)
@@ -165,14 +165,16 @@ class TensorJudge:
 
     def describe_failure(self, stick: Yardstick) -> None:
         sizes = (errors.abs().nan_to_num(math.inf) for errors, _ in stick.errors())
-        told = self.pair.describe((s.where(s > LIMITS.lean, 0) for s in sizes), self.rule.against)
+        told = self.pair.describe(
+            (s.where(s > MOST_ERROR.lean, 0) for s in sizes), self.rule.against
+        )
         chunks = self.pair.chunks()
         furthest = max(float(((v - b).abs() / stick.plain(b)).max()) for b, v in chunks)
-        unit = self.rounding * min(LIMITS.worst, OF_A_ROUNDING * furthest / 2)
+        unit = self.rounding * min(MOST_ERROR.worst, OF_A_ROUNDING * furthest / 2)
         self.found.problem, self.found.tolerance = told, (unit, unit * stick.typical)
         unsigned = Elements(self.pair.sample()[0].abs(), self.pair.sample()[1].abs())
-        scale = LIMITS.worst * LIMITS.worst * stick.plain(unsigned.b)
-        if furthest > LIMITS.worst**2 and ((unsigned.v - unsigned.b).abs() <= scale).all():
+        scale = MOST_ERROR.worst * MOST_ERROR.worst * stick.plain(unsigned.b)
+        if furthest > MOST_ERROR.worst**2 and ((unsigned.v - unsigned.b).abs() <= scale).all():
             if (self.pair.sample()[0] * self.pair.sample()[1]).real.min() < 0:
                 self.found.problem = f"{told}; only signs differ: if they are arbitrary, {SETTLE}"
 

@@ -102,7 +102,7 @@ def resolution_of(expected: Leaves, found: dict[str, Finding]) -> float | None:
     return max((one for one in known if one is not None), default=None)
 
 
-def verdict_of(expected: Leaves, found: dict[str, Finding]) -> Verdict:
+def verdict_from(expected: Leaves, found: dict[str, Finding]) -> Verdict:
     verdict = Verdict()
     verdict.metrics["max_error"] = max((f.max_error for f in found.values()), default=0.0)
     if errors := [f.float64_error for f in found.values() if f.float64_error is not None]:
@@ -140,7 +140,7 @@ def judge_plainly(expected: Leaves, actual: Leaves, rule: Rule) -> Verdict:
     if expected.keys() != actual.keys():
         return compare_structure(expected, actual, rule)
     found = {k: judge_leaf(Evidence(expected[k], actual[k]), rule) for k in expected}
-    return verdict_of(expected, found)
+    return verdict_from(expected, found)
 
 
 def is_far_from(expected: Leaves, actual: Leaves) -> bool:

@@ -12,26 +12,26 @@ from .elements import Elements, typical_of
 from .evidence import GROSS_POWER, OF_A_ROUNDING, rounding_of
 
 
-class Score(NamedTuple):
+class ErrorScore(NamedTuple):
     """Of errors, each in its element's yardstick."""
 
     worst: float
     rms: float
     lean: float  # Their mean, away from zero: rounding goes both ways, and a wrong factor does not.
 
-    def is_within(self, limits: "Score") -> bool:
+    def is_within(self, limits: "ErrorScore") -> bool:
         return all(abs(own) <= limit for own, limit in zip(self, limits, strict=True))
 
 
-LIMITS = Score(worst=6, rms=1.45, lean=0.5)
+MOST_ERROR = ErrorScore(worst=6, rms=1.45, lean=0.5)
 # How many times as far off as the most outlying run a result may be.
-BEYOND_RUNS = Score(worst=1.4, rms=2, lean=2)
+BEYOND_RUNS = ErrorScore(worst=1.4, rms=2, lean=2)
 LESS_STABLE = 4  # How many times as far as the baseline rounding may move a variant.
 
 
 def tolerance_of(dtype: torch.dtype | None) -> float:
     """For one element, where nothing is measured."""
-    return LIMITS.worst * rounding_of(dtype)
+    return MOST_ERROR.worst * rounding_of(dtype)
 
 
 def score_of_chunk(errors: torch.Tensor, away: torch.Tensor) -> torch.Tensor:
@@ -39,11 +39,11 @@ def score_of_chunk(errors: torch.Tensor, away: torch.Tensor) -> torch.Tensor:
     return torch.stack([sizes.amax(-1), sizes.square().sum(-1), (errors @ away).real], -1)
 
 
-def joined_scores(chunks: list[torch.Tensor], count: int) -> Score:
+def joined_scores(chunks: list[torch.Tensor], count: int) -> ErrorScore:
     """If each has several rows, the largest of them."""
     found = torch.stack(chunks).view(len(chunks), -1, 3).nan_to_num(math.inf, math.inf)
     _, squares, lean = (found.sum(0).abs().amax(0) / count).tolist()
-    return Score(float(found[..., 0].max()), math.sqrt(squares), lean)
+    return ErrorScore(float(found[..., 0].max()), math.sqrt(squares), lean)
 
 
 @dataclass
@@ -91,9 +91,9 @@ class Yardstick:
         most, spread = LESS_STABLE * found, torch.zeros_like(found)
         if self.is_harsh:
             gross = (b.abs() + self.typical) * self.rounding**GROSS_POWER
-            most = most.maximum(gross / LIMITS.worst)
+            most = most.maximum(gross / MOST_ERROR.worst)
         if self.own_exact is not None:  # A sum of equal terms errs to one side, as no run does.
-            spread = self.spread(self.moves(own.pop(), [v])) / LIMITS.lean
+            spread = self.spread(self.moves(own.pop(), [v])) / MOST_ERROR.lean
         if own:
             spread = spread.maximum(self.spread(self.moves(torch.stack(own).mean(0), own)))
         return found.maximum(spread.minimum(most))
@@ -111,7 +111,7 @@ class Yardstick:
                 error -= gap * (error / gap).real.nan_to_num(0).clamp(0, 1)
             yield error / self.scale(b, v, *others), b
 
-    def score(self, gives_up_at: float = math.inf) -> Score:
+    def score(self, gives_up_at: float = math.inf) -> ErrorScore:
         found = []
         for errors, b in self.errors():
             found.append(score_of_chunk(errors, b.sgn().conj()))
@@ -120,23 +120,25 @@ class Yardstick:
         return joined_scores(found, len(self.pair.b))
 
     @functools.cached_property
-    def of_zeros(self) -> Score:
+    def of_zeros(self) -> ErrorScore:
         """The score of an error as large as the tensor."""
         b, *others = self.pair.sample(*self.measured)
         return joined_scores([score_of_chunk(b / self.scale(b, *others), b.sgn().conj())], len(b))
 
-    def usual_limits(self) -> Score:
+    def usual_limits(self) -> ErrorScore:
         """The mean of a few errors is as chancy as one error."""
         count = len(self.pair.b)
-        worst, rms, lean = (math.hypot(limit, LIMITS.worst / math.sqrt(count)) for limit in LIMITS)
+        worst, rms, lean = (
+            math.hypot(limit, MOST_ERROR.worst / math.sqrt(count)) for limit in MOST_ERROR
+        )
         # A rounded factor is common to all elements, and those of a row share a few more.
         rows = count / max(self.pair.shape[-1:], default=1)
         shared = (
             (1 + BEYOND_RUNS.lean / math.sqrt(max(rows, 1))) * self.rounding * self.of_zeros.lean
         )
-        return Score(worst, max(rms, shared), max(lean, shared))
+        return ErrorScore(worst, max(rms, shared), max(lean, shared))
 
-    def limits_of_runs(self) -> Score:
+    def limits_of_runs(self) -> ErrorScore:
         """Each run is an honest variant, and is scored by the others' spread.
 
         That tells how far rounding goes where it moves all elements together, or few by much.
@@ -149,9 +151,11 @@ class Yardstick:
             others = ((squares.sum(0) - squares) / (len(runs) - 1)).sqrt()
             found.append(score_of_chunk(moves / self.widened(b, others), b.sgn().conj()))
         furthest = joined_scores(found, len(self.pair.b))
-        return Score(*(max(u, f * k) for u, f, k in zip(usual, furthest, BEYOND_RUNS, strict=True)))
+        return ErrorScore(
+            *(max(u, f * k) for u, f, k in zip(usual, furthest, BEYOND_RUNS, strict=True))
+        )
 
-    def resolution(self, limits: Score) -> float:
+    def resolution(self, limits: ErrorScore) -> float:
         """The smallest relative error of all elements that exceeds these."""
         pairs = zip(limits, self.of_zeros, strict=True)
         return min(limit / score if score else math.inf for limit, score in pairs)

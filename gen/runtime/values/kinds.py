@@ -9,7 +9,7 @@ import torch
 from .trees import Tensors
 
 Convert = Callable[[torch.Tensor], torch.Tensor]
-Noise = Callable[[str, Sequence[int]], torch.Tensor]  # For a part, in a shape.
+NoiseSource = Callable[[str, Sequence[int]], torch.Tensor]  # For a part, in a shape.
 INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 FLOAT4_VALUES = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
 MOST_NOISE = 2**22 - 3  # Larger sparse tensors share gradients between positions.
@@ -88,7 +88,7 @@ class Strided:
             else tensor
         )
 
-    def gradient(self, output: torch.Tensor, noise: Noise) -> torch.Tensor:
+    def gradient(self, output: torch.Tensor, noise: NoiseSource) -> torch.Tensor:
         return torch.empty_like(output).copy_(noise("", output.shape))
 
 
@@ -102,7 +102,7 @@ class Sparse(Strided):
     def is_same(self, old: torch.Tensor, new: torch.Tensor) -> bool:
         return identical(old.indices(), new.indices()) and identical(old.values(), new.values())
 
-    def gradient(self, output: torch.Tensor, noise: Noise) -> torch.Tensor:
+    def gradient(self, output: torch.Tensor, noise: NoiseSource) -> torch.Tensor:
         """At each position that it holds, what a dense output of that shape would get."""
         whole = self.parts(output.detach())[""]
         table = noise("", [min(whole.numel(), MOST_NOISE)]).to(whole.device, whole.dtype)
@@ -124,7 +124,7 @@ class Nested(Strided):
     def parts(self, tensor: torch.Tensor) -> Tensors:
         return {f"[{index}]": part for index, part in enumerate(tensor.unbind())}
 
-    def gradient(self, output: torch.Tensor, noise: Noise) -> torch.Tensor:
+    def gradient(self, output: torch.Tensor, noise: NoiseSource) -> torch.Tensor:
         found = torch.empty_like(output.detach())
         for suffix, part in self.parts(found).items():
             part.copy_(noise(suffix, part.shape))
@@ -146,7 +146,7 @@ class Mkldnn(Strided):
     def parts(self, tensor: torch.Tensor) -> Tensors:
         return {"": tensor.to_dense()}
 
-    def gradient(self, output: torch.Tensor, noise: Noise) -> torch.Tensor:
+    def gradient(self, output: torch.Tensor, noise: NoiseSource) -> torch.Tensor:
         return noise("", output.shape).to(output.dtype).to_mkldnn()
 
 

@@ -10,7 +10,7 @@ from ...core.results import Coverage, Status
 from ...judge.elements import distance
 from ...judge.evidence import ROUNDING, Evidence, Rule
 from ...judge.learning import problem_in_progress
-from ...judge.verdict import Verdict, compare_structure, is_far_from, judge_plainly, verdict_of
+from ...judge.verdict import Verdict, compare_structure, is_far_from, judge_plainly, verdict_from
 from ...values.kinds import identical
 from ...values.trees import Leaves
 from .form import form_verdict
@@ -148,7 +148,7 @@ class Comparison:
             path: Evidence(leaf, full.actual[path], usual_size=self.usual_sizes.get(path))
             for path, leaf in full.expected.items()
         }
-        found = verdict_of(
+        found = verdict_from(
             full.expected, self.referee.findings(evidence, self.wants_float64_error())
         )
         if found.status == Status.FAIL and (wrong := lone & set(found.wrong)):

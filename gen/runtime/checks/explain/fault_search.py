@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from ...core.errors import FAILURES, Limit
 from ...judge.evidence import Evidence
 from ...judge.verdict import judge_leaf
-from ...judge.yardstick import LIMITS, tolerance_of
+from ...judge.yardstick import MOST_ERROR, tolerance_of
 from ..equivalence.observation import Observation
 from ..equivalence.referee import Referee
 from .followers import (
@@ -106,7 +106,7 @@ class FaultSearch:
     def __post_init__(self) -> None:
         subject, rule = self.subject, self.subject.rule
         self.baseline = subject.record(subject.sides.baseline, BaselineRecorder(self.tape))
-        self.rounding = 0 if rule.bitwise else max(LIMITS.worst * rule.rounding, rule.rtol or 0)
+        self.rounding = 0 if rule.bitwise else max(MOST_ERROR.worst * rule.rounding, rule.rtol or 0)
         self.is_tight = rule.bitwise
         self.first = self.last = self.follow(self.chosen, self.patterns)
 

@@ -10,7 +10,7 @@ from ...judge.yardstick import tolerance_of
 from .recorder import Recorder
 from .tape import Entry, EntryKey, Stored, Tape, sample_distance
 
-Origins = frozenset[tuple[object, ...]]
+RegionOrigins = frozenset[tuple[object, ...]]
 RIVALS = 3  # Values with like samples, such as those that are nearly all zeros.
 
 
@@ -25,7 +25,7 @@ def ancestry(starts: Iterable[Entry], is_open: Callable[[Entry], bool]) -> set[E
     return found
 
 
-def origins_of(region: Iterable[Entry]) -> Origins:
+def origins_of(region: Iterable[Entry]) -> RegionOrigins:
     return frozenset(entry.origin for entry in region if entry.computes)
 
 
@@ -47,8 +47,8 @@ class Pattern:
 
     ours: tuple[object, ...]
     theirs: tuple[object, ...]
-    our_region: Origins
-    their_region: Origins
+    our_region: RegionOrigins
+    their_region: RegionOrigins
 
 
 class Substituter(Recorder):
@@ -148,7 +148,7 @@ class AligningRecorder(Substituter):
                 return min(named or ready, key=lambda e: unlikeness(entry, e), default=None)
         return None
 
-    def is_next(self, theirs: Entry, region: Origins) -> bool:
+    def is_next(self, theirs: Entry, region: RegionOrigins) -> bool:
         def is_open(entry: Entry) -> bool:
             strangers.append(not self.has(entry) and entry.computes and entry.origin not in region)
             return not (self.has(entry) or strangers[-1])

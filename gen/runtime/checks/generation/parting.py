@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from ...judge.yardstick import LIMITS
+from ...judge.yardstick import MOST_ERROR
 from .steps import Generated
 
 
@@ -40,6 +40,6 @@ def parting_of(
     margin, size = float(own[want] - own[got]), max(
         abs(float(own[want])), float(own[own.isfinite()].std())
     )
-    is_near = abs(margin) <= 2 * LIMITS.worst * rounding * size
+    is_near = abs(margin) <= 2 * MOST_ERROR.worst * rounding * size
     told += f", which it prefers by {margin:.2g} in logits: {'a' if is_near else 'no'} near tie"
     return Parting(item, position, told, margin, is_near)
