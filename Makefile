@@ -58,6 +58,7 @@ bench: $(INSTALLED)
 	$(BIN)/python tests/benchmarks/environment_accuracy.py build/bench/environments.json
 	$(BIN)/python tests/benchmarks/gate_accuracy.py build/bench/gate.json
 	$(BIN)/python tests/benchmarks/equivalence_accuracy.py build/bench/equivalence.json
+	$(BIN)/python tests/benchmarks/decomposed_operators.py
 	$(BIN)/python tests/benchmarks/stress_accuracy.py build/bench/stress.json
 	rm -f build/bench/operators.json
 	$(BIN)/python tests/benchmarks/stress_operators.py build/bench/operators.json --budget 4

@@ -4353,14 +4353,17 @@ class Yardstick:
     own_exact: torch.Tensor | None = None
     exact: torch.Tensor | None = None
     is_harsh: bool = False  # Then each element may move as far as any.
+    has_kinks: bool = False  # Then few runs may cross one.
 
     def __post_init__(self) -> None:
         own = [*self.own_runs, *([] if self.own_exact is None else [self.own_exact])]
         self.measured = [self.centre, *self.runs, *own] if self.runs else []
         b, _, centre, *runs = self.pair.where_apart(self.centre, *self.runs)
         self.typical = typical_of(b.abs()) or self.pair.smallest()
-        spread = self.spread(self.moves(centre, runs)) if runs else b[:0].abs()
-        self.floor = float(spread.max()) if self.is_harsh and len(spread) else typical_of(spread)
+        moves = self.moves(centre, runs) if runs else b[None, :0]
+        spread = moves.abs().amax(0) if self.is_harsh and self.has_kinks else self.spread(moves)
+        # Zeros count: in a staircase, the few elements that rounding moves go a whole step.
+        self.floor = float(spread.max() if self.is_harsh else spread.median()) if len(spread) else 0
 
     @staticmethod
     def moves(centre: torch.Tensor, runs: list[torch.Tensor]) -> torch.Tensor:
@@ -4571,9 +4574,9 @@ class TensorJudge:
         centre = pair.flat(evidence.unmoved) if torch.is_tensor(evidence.unmoved) else pair.b
         runs, own = (list(map(pair.flat, one)) for one in (evidence.runs, evidence.own_runs))
         exact = None if self.rule.is_mutual else self.exact
-        is_harsh = evidence.usual_size is not None
+        ways = evidence.usual_size is not None, self.rule.has_kinks
         own_centre = pair.flat(evidence.own_exact) if torch.is_tensor(evidence.own_exact) else None
-        return Yardstick(pair, self.rounding, least, centre, runs, own, own_centre, exact, is_harsh)
+        return Yardstick(pair, self.rounding, least, centre, runs, own, own_centre, exact, *ways)
 
     def by_yardstick(self) -> None:
         found, stick, is_complete = self.found, self.yardstick(), self.evidence.is_complete
@@ -5728,13 +5731,12 @@ def can_move(tensor: torch.Tensor) -> bool:
 
 
 def counts_things(tensor: torch.Tensor) -> bool:
-    """Whether it holds flags, counts or positions, on which arithmetic is exact."""
-
-    first = tensor[(0,) * tensor.dim()].item()
+    """Whether it holds flags, counts, positions or their halves, on which arithmetic is exact."""
+    first = 2 * tensor[(0,) * tensor.dim()].item()
     if not (isinstance(first, float) and first.is_integer()):
         return False
     most = rounding_of(tensor.dtype) ** -0.5
-    return bool(((tensor == tensor.round()) & (tensor.abs() <= most)).all())
+    return bool(((tensor % 0.5 == 0) & (tensor.abs() <= most)).all())
 
 
 @functools.cache
@@ -6366,7 +6368,8 @@ def blame_precision(comparison: Comparison, found: Verdict) -> Verdict:
         return found
     told = str(found.reason).replace(BY_ROUNDING, " at this precision")
     is_lost = found.lost > comparison.rule.rounding**GROSS_POWER and not comparison.rule.has_kinks
-    place = where_it_is_lost(comparison.referee, found.lost)
+    # An update is lost where it is added to its weight, whose own digits do not show that.
+    place = None if comparison.is_of_updates else where_it_is_lost(comparison.referee, found.lost)
     return found.mark(
         Status.FAIL if is_lost else found.status, f"{told}; {place}" if place else told
     )

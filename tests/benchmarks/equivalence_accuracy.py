@@ -20,11 +20,14 @@ import torch
 from apart import each_apart
 from torch._dynamo.utils import same
 
+import hard_corpus
 from corpus import BUGS, CHANCY, CORRECT, SIZED_BUGS, TUNING, Pair, verdict_of
 from driving import lineup_of, load_script, results_of
 from support import build_script
 
 SEEDS = range(5)
+PAIRS = CORRECT + BUGS + hard_corpus.CORRECT + hard_corpus.BUGS
+HARD = {pair.family for pair in hard_corpus.CORRECT + hard_corpus.BUGS}
 SIZES = [step * 10.0**power for power in range(-8, 0) for step in (1, 3)] + [1.0]
 
 
@@ -100,18 +103,20 @@ def smallest_caught(baseline, variant, top, dtype):
     return smallest
 
 
+def group_of(family):
+    return "tuning" if family in TUNING else "hard" if family in HARD else "other"
+
+
 def print_rates(rows):
     print(
         "| Families | Runs | specgen | `assert_close` | `same` with float64 |\n|---|---|---|---|---|"
     )
-    for half, is_tuning in (("tuning", True), ("held out", False)):
+    for half in ("tuning", "other", "hard"):
         for is_bug, label, wrong in (
             (False, "correct pairs that fail", "fail"),
             (True, "bugs that pass", "pass"),
         ):
-            chosen = [
-                r for r in rows if (r["family"] in TUNING, r["is_bug"]) == (is_tuning, is_bug)
-            ]
+            chosen = [r for r in rows if (group_of(r["family"]), r["is_bug"]) == (half, is_bug)]
             counts = [
                 collections.Counter(r[tool] for r in chosen)
                 for tool in ("specgen", "assert_close", "same")
@@ -128,9 +133,10 @@ def main(args):
     warnings.simplefilter("ignore")
     logging.disable(logging.ERROR)
     gc.freeze()  # A check collects garbage, and would walk all of torch each time.
-    pairs = [pair for pair in CORRECT + BUGS if pair.family in TUNING or "--tuning" not in args]
+    pairs = [pair for pair in PAIRS if pair.family in TUNING or "--tuning" not in args]
     rows = sum(each_apart(judge, [(pair, SEEDS, True) for pair in pairs]), [])
-    print(f"{len(CORRECT)} correct pairs and {len(BUGS)} bugs, {len(SEEDS)} seeds each.\n")
+    bugs = sum(pair.is_bug for pair in pairs)
+    print(f"{len(pairs) - bugs} correct pairs and {bugs} bugs, {len(SEEDS)} seeds each.\n")
     print_rates(rows)
     chancy = [(pair, range(100), False) for pair in pairs if pair.family in CHANCY]
     many = sum(each_apart(judge, chancy), [])

@@ -134,9 +134,9 @@ class TensorJudge:
         centre = pair.flat(evidence.unmoved) if torch.is_tensor(evidence.unmoved) else pair.b
         runs, own = (list(map(pair.flat, one)) for one in (evidence.runs, evidence.own_runs))
         exact = None if self.rule.is_mutual else self.exact
-        is_harsh = evidence.usual_size is not None
+        ways = evidence.usual_size is not None, self.rule.has_kinks
         own_centre = pair.flat(evidence.own_exact) if torch.is_tensor(evidence.own_exact) else None
-        return Yardstick(pair, self.rounding, least, centre, runs, own, own_centre, exact, is_harsh)
+        return Yardstick(pair, self.rounding, least, centre, runs, own, own_centre, exact, *ways)
 
     def by_yardstick(self) -> None:
         found, stick, is_complete = self.found, self.yardstick(), self.evidence.is_complete

@@ -59,14 +59,17 @@ class Yardstick:
     own_exact: torch.Tensor | None = None
     exact: torch.Tensor | None = None
     is_harsh: bool = False  # Then each element may move as far as any.
+    has_kinks: bool = False  # Then few runs may cross one.
 
     def __post_init__(self) -> None:
         own = [*self.own_runs, *([] if self.own_exact is None else [self.own_exact])]
         self.measured = [self.centre, *self.runs, *own] if self.runs else []
         b, _, centre, *runs = self.pair.where_apart(self.centre, *self.runs)
         self.typical = typical_of(b.abs()) or self.pair.smallest()
-        spread = self.spread(self.moves(centre, runs)) if runs else b[:0].abs()
-        self.floor = float(spread.max()) if self.is_harsh and len(spread) else typical_of(spread)
+        moves = self.moves(centre, runs) if runs else b[None, :0]
+        spread = moves.abs().amax(0) if self.is_harsh and self.has_kinks else self.spread(moves)
+        # Zeros count: in a staircase, the few elements that rounding moves go a whole step.
+        self.floor = float(spread.max() if self.is_harsh else spread.median()) if len(spread) else 0
 
     @staticmethod
     def moves(centre: torch.Tensor, runs: list[torch.Tensor]) -> torch.Tensor:

@@ -42,7 +42,7 @@ def pair(baseline, variant, options="", top="inputs: {x: [8, 16]}", settings="")
         ("x.relu().masked_fill(x > 0, -1e9)", "x.masked_fill(x > 0, -1e9)", "fail", "differ"),
         ("x * 1e-30", "x * 1.001e-30", "fail", "differ"),
         ("x + torch.rand_like(x)", "torch.rand_like(x) + x", "pass", None),
-        ("x + torch.rand_like(x)", "x + torch.rand_like(x) / 2", "fail", "other random numbers"),
+        ("x + torch.rand_like(x)", "x + torch.rand_like(x) / 2", "fail", "draw the same random"),
         (
             "x + __import__('time').perf_counter() * 1e3 % 1e3",
             "x",
@@ -116,9 +116,10 @@ def test_other_precisions_pass_and_report_their_error(run, setting):
     assert run(pair("model(x)", "model(x) * 1.2", "", top, setting)).status("b") == "fail"
 
 
-def test_a_result_that_is_mostly_error_is_inconclusive(run):
-    done = run(pair("(x + 1000) - 1000", "(x + 1000) - 1000", settings="dtype: bfloat16"))
-    assert done.status("b") == "inconclusive"
+def test_a_result_that_is_mostly_error_is_no_pass(run):
+    lossy, top = "(x + 1000) - 1000", "dtype: bfloat16\ninputs: {x: [8, 16]}"
+    assert run(pair(lossy, lossy, settings="dtype: bfloat16")).status("b") == "fail"
+    assert run(pair(lossy, "x", top=top)).status("b") == "inconclusive"
 
 
 def test_the_referee_forgives_cancellation_but_not_a_bug(run):
@@ -134,9 +135,10 @@ def test_the_referee_forgives_cancellation_but_not_a_bug(run):
     )
 
 
-def test_without_float64_the_first_verdict_stands_and_says_so(run):
-    done = run(pair("x.float() @ x.t()", "x @ x.t() * 1.001"))
-    assert done.status("b") == "fail" and "no float64 referee" in done.reason("b")
+def test_rounding_is_measured_without_float64_too(run):
+    baseline = "(x.float() @ x.t() + 1000) - 1000"
+    assert run(pair(baseline, "x @ x.t()")).status("b") == "pass"
+    assert run(pair(baseline, "x @ x.t() * 1.001")).status("b") == "fail"
 
 
 def test_dropout_in_another_layout_is_inconclusive(run):

@@ -184,8 +184,8 @@ checks: {%s, timing: {repeats: 3}}
 
 
 def test_running_statistics_do_not_stand_in_for_updates_below_the_tolerance(run):
-    done = run(TRAINING % (True, "equivalence: {rtol: 0.01, atol: 0.001}"))
-    assert done.reason("mine", "equivalence/state").startswith("no update at all")
+    done = run(TRAINING % (True, "equivalence: {rtol: 0.01, atol: 0.001, optimizer_state: false}"))
+    assert "your tolerance exceeds all of it" in done.reason("mine", "equivalence/state")
 
 
 @pytest.mark.parametrize(

@@ -149,7 +149,7 @@ def test_amp_levels_equal_a_plain_loop(run, level, half):
 
 def test_updates_that_half_weights_lose_are_no_pass(run):
     done = run(against_plain("amp: O3, autocast: bfloat16"))
-    assert "mostly error" in done.reason("other", "equivalence/state")
+    assert done.reason("other", "equivalence/state").endswith("% off at this precision")
 
 
 def test_skipped_steps_are_reported_and_earn_nothing(run):
@@ -217,7 +217,7 @@ def test_dropout_does_not_excuse_a_fault_under_amp(run):
 
 @pytest.mark.parametrize(
     ("rate", "scale", "status"),
-    [(1e-7, 1.3, "fail"), (1e-7, 1.0001, "pass"), (1e-8, 1.3, "inconclusive")],
+    [(1e-7, 1.3, "fail"), (1e-7, 1.0001, "pass"), (1e-8, 1.3, "fail")],
 )
 def test_the_rounding_of_small_updates_excuses_no_wrong_one(run, rate, scale, status):
     top = f"inputs: {{x: [1, 64]}}\nmodel: nn.Linear(64, 64, bias=False)\ntrain:\n  loss: output.sum()\n  optimizer: torch.optim.SGD(model.parameters(), {rate})"

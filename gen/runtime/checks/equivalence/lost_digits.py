@@ -60,7 +60,8 @@ def blame_precision(comparison: Comparison, found: Verdict) -> Verdict:
         return found
     told = str(found.reason).replace(BY_ROUNDING, " at this precision")
     is_lost = found.lost > comparison.rule.rounding**GROSS_POWER and not comparison.rule.has_kinks
-    place = where_it_is_lost(comparison.referee, found.lost)
+    # An update is lost where it is added to its weight, whose own digits do not show that.
+    place = None if comparison.is_of_updates else where_it_is_lost(comparison.referee, found.lost)
     return found.mark(
         Status.FAIL if is_lost else found.status, f"{told}; {place}" if place else told
     )

@@ -46,13 +46,12 @@ def can_move(tensor: torch.Tensor) -> bool:
 
 
 def counts_things(tensor: torch.Tensor) -> bool:
-    """Whether it holds flags, counts or positions, on which arithmetic is exact."""
-
-    first = tensor[(0,) * tensor.dim()].item()
+    """Whether it holds flags, counts, positions or their halves, on which arithmetic is exact."""
+    first = 2 * tensor[(0,) * tensor.dim()].item()
     if not (isinstance(first, float) and first.is_integer()):
         return False
     most = rounding_of(tensor.dtype) ** -0.5
-    return bool(((tensor == tensor.round()) & (tensor.abs() <= most)).all())
+    return bool(((tensor % 0.5 == 0) & (tensor.abs() <= most)).all())
 
 
 @functools.cache

@@ -1,0 +1,122 @@
+"""What the judge gathers: whole runs, on faults that a wide tolerance lets through."""
+
+import pytest
+
+ROTARY = """
+    code: |
+      def rotate(q, guard):
+          speeds = 10000 ** -(torch.arange(32) / 32)
+          with torch.autocast("cpu", enabled=torch.is_autocast_enabled("cpu") and not guard):
+              angles = torch.arange(len(q)).float()[:, None] @ speeds[None]
+          return q * angles.cos()
+    inputs: {q: [4096, 32]}
+    call: rotate(q, False)
+    variants:
+      plain:
+      unguarded: {autocast: bfloat16}
+      guarded: {autocast: bfloat16, call: "rotate(q, True)"}
+    checks: {equivalence: }
+    """
+AMSGRAD = """
+    code: |
+      class Forgetful(torch.optim.Adam):
+          def step(self):
+              super().step()
+              for state in self.state.values():
+                  state["max_exp_avg_sq"].zero_()
+    model: ["nn.Linear(16, 32)", nn.Tanh(), "nn.Linear(32, 4)"]
+    inputs: {x: [32, 16], target: [32, 4]}
+    call: model(x)
+    train:
+      loss: F.mse_loss(output, target)
+      optimizer: torch.optim.Adam(model.parameters(), amsgrad=True)
+    variants:
+      loop:
+      fused: {train: {optimizer: "torch.optim.Adam(model.parameters(), amsgrad=True, fused=True)"}}
+      forgets: {train: {optimizer: "Forgetful(model.parameters(), amsgrad=True)"}}
+    checks: {equivalence: %s}
+    """
+ATTENTION = """
+    params: {length: 16}
+    inputs: {q: [2, length, 32], k: [2, length, 32], v: [2, length, 32]}
+    variants:
+      textbook: {call: "(q @ k.mT / 32**0.5).softmax(-1) @ v"}
+      fused: {call: "F.scaled_dot_product_attention(q[None], k[None], v[None])[0]"}
+    checks: {equivalence: {gradients: true}, stress: {parts: [sizes], trials: 20}}
+    """
+
+
+def test_a_precision_that_loses_the_output_fails_and_names_the_operator(run):
+    done = run(ROTARY)
+    assert (done.code, done.status("guarded"), done.status("unguarded")) == (1, "pass", "fail")
+    assert "first lost in cos, at spec.yaml:6" in done.reason("unguarded")
+
+
+def test_bfloat16_has_room_for_rounding_often_and_for_no_more(run):
+    done = run("""
+        dtype: bfloat16
+        code: |
+          def norm(x):
+              return x * (x.square().mean(-1, True) + 1e-6).rsqrt()
+        inputs: {x: [64, 256]}
+        variants:
+          library: {call: "F.rms_norm(x, [256], None, 1e-6)"}
+          often: {call: norm(x)}
+          scaled: {call: norm(x) * 1.015}
+          column: {call: "norm(x).index_fill(1, torch.tensor([3]), 0)"}
+        checks: {equivalence: {assert: [resolution < 0.015]}}
+        """)
+    assert [done.status(name) for name in ("often", "scaled", "column")] == ["pass", "fail", "fail"]
+    assert done.metric("often", "equivalence/output", "resolution") > 0.002
+
+
+def test_a_wrong_optimizer_state_is_followed_until_the_weights_show_it(run):
+    done = run(AMSGRAD % "")
+    assert done.status("fused", "equivalence/state") == "pass"
+    assert done.status("forgets", "equivalence/state") == "fail"
+    assert "before that, the optimizer's max_exp_avg_sq" in done.reason(
+        "forgets", "equivalence/state"
+    )
+    assert run(AMSGRAD % "{optimizer_state: false}").code == 0
+
+
+def test_a_loop_that_has_stopped_learning_fails(run):
+    done = run("""
+        model: nn.Linear(64, 64)
+        inputs: {x: [32, 64]}
+        train:
+          loss: (output.float() - 1).square().mean()
+          optimizer: torch.optim.SGD(model.parameters(), 3e-3)
+        variants: {plain: , half: {dtype: bfloat16}}
+        checks: {equivalence: {steps: 10}}
+        """)
+    assert done.code == 1 and "loss: it changes by" in done.reason("half")
+
+
+@pytest.mark.slow
+def test_a_gradient_that_is_zero_in_one_form_alone_is_no_alarm(run):
+    assert run(ATTENTION, "--set", "length=1", "--check", "equivalence").code == 0
+    assert run(ATTENTION).status("fused", "stress/sizes") == "pass"
+
+
+def test_sizes_alone_do_not_answer_for_values(run):
+    spec = """
+        params: {n: 16}
+        inputs: {x: [n]}
+        variants: {stable: {call: x.softmax(0)}, naive: {call: x.exp() / x.exp().sum()}}
+        checks: {stress: {parts: [%s]}}
+        """
+    assert run(spec % "sizes").status("naive", "stress/sizes") == "pass"
+    assert run(spec % "sizes, values").status("naive", "stress/values") == "fail"
+
+
+def test_a_few_near_ties_do_not_excuse_a_step_everywhere(run):
+    done = run("""
+        inputs: {x: [512, 512]}
+        variants:
+          nearest: {call: (x * 1000).round()}
+          also: {call: (x / 0.001).round()}
+          down: {call: (x * 1000).floor()}
+        checks: {equivalence: }
+        """)
+    assert (done.status("also"), done.status("down")) == ("pass", "fail")
