@@ -120,3 +120,13 @@ def test_a_few_near_ties_do_not_excuse_a_step_everywhere(run):
         checks: {equivalence: }
         """)
     assert (done.status("also"), done.status("down")) == ("pass", "fail")
+
+
+def test_a_param_named_resolution_keeps_its_meaning(run):
+    done = run("""
+        params: {resolution: 8}
+        inputs: {x: [resolution]}
+        variants: {a: {call: x * 2}, b: {call: x + x}}
+        checks: {equivalence: {assert: [len(output) == resolution]}}
+        """)
+    assert done.code == 0 and done.metric("b", "equivalence/output", "resolution") < 1e-5

@@ -118,7 +118,9 @@ class Equivalence(Tolerances):
             asserts = asserts.about(made | {"model"} if "state" in verdicts else made)
         for part, found in verdicts.items():
             result = Result(sides.second, self.name, part, found.status, found.reason)
-            result.metrics, result.covered = found.metrics, found.covered
+            result.metrics, result.covered = dict(found.metrics), found.covered
+            if asserts and "resolution" in sides.lineup.scope(sides.second):
+                result.metrics.pop("resolution", None)  # The spec's own name, as of an image.
             sides.lineup.demand(asserts, result, draw)
             found.status, found.reason = result.status, result.reason
         return verdicts
