@@ -6017,6 +6017,10 @@ class TensorJudge:
         self.pair, self.is_same = Elements(expected, actual), identical(expected, actual)
         roundings = [rounding_of(side.dtype) for side in (self.pair.b, self.pair.v)]
         self.rounding = max(*roundings, rule.rounding) if any(roundings) else 0
+        self.gross = self.rounding**GROSS_POWER
+        # What 16-bit work does to a wider result, such as a loss, is measured where it can be.
+        if not rule.has_kinks and (evidence.runs or not evidence.is_complete):
+            self.rounding = max(roundings)
         self.exact, self.is_noise = None, False
         if torch.is_tensor(evidence.exact) and self.rounding:
             self.exact, size = self.pair.flat(evidence.exact), distance(evidence.exact)
@@ -6079,17 +6083,16 @@ class TensorJudge:
 
     def by_yardstick(self) -> None:
         found, stick, is_complete = self.found, self.yardstick(), self.evidence.is_complete
-        limits, unit = stick.usual_limits(), MOST_ERROR.worst * self.rounding
+        limits = stick.limits_of_runs() if is_complete else stick.usual_limits()
+        unit = MOST_ERROR.worst * self.rounding
         found.tolerance = unit, max(unit * stick.typical, 2 * found.max_error)
         if not self.is_same:
             score = stick.score(math.inf if is_complete else limits.worst)
-            if is_complete and not score.is_within(limits):
-                limits = stick.limits_of_runs()
             if not score.is_within(limits):
                 return self.describe_failure(stick) if is_complete else self.leave_open()
         if self.is_noise:
             return None
-        gross, resolution = self.rounding**GROSS_POWER, stick.resolution(limits)
+        gross, resolution = self.gross, stick.resolution(limits)
         found.resolution = min(resolution, gross) if resolution < math.inf else None
         # However far rounding can go, no gross error passes.
         is_measured = stick.runs or self.exact is not None
@@ -6113,7 +6116,8 @@ class TensorJudge:
         self.found.problem, self.found.tolerance = told, (unit, unit * stick.typical)
         unsigned = Elements(self.pair.sample()[0].abs(), self.pair.sample()[1].abs())
         scale = MOST_ERROR.worst * MOST_ERROR.worst * stick.plain(unsigned.b)
-        if furthest > MOST_ERROR.worst**2 and ((unsigned.v - unsigned.b).abs() <= scale).all():
+        is_far = furthest > MOST_ERROR.worst**2 and not self.rule.has_kinks
+        if is_far and ((unsigned.v - unsigned.b).abs() <= scale).all():
             if (self.pair.sample()[0] * self.pair.sample()[1]).real.min() < 0:
                 self.found.problem = f"{told}; only signs differ: if they are arbitrary, {SETTLE}"
 
@@ -6162,6 +6166,7 @@ class Verdict:
     reason: str | None = None
     in_values: bool = False
     is_discrete: bool = False  # Whether all that is wrong is ids or indices.
+    is_resolved: bool = False  # If not, more runs could show a coarser resolution.
     metrics: EquivalenceMetrics = field(default_factory=lambda: EquivalenceMetrics())
     wrong: list[str] = field(default_factory=list)  # The paths that did not pass.
     lost: float = 0  # Of `path`, as in its finding.
@@ -7036,6 +7041,7 @@ class Referee:
     reference: Reference
     rule: Rule
     part: str
+    wants_resolution: bool = False  # Then what passes gets all the runs too.
     obstacle: str | None = None  # Why a run could not be had.
 
     def view(self, seen: Observation) -> Leaves:
@@ -7132,10 +7138,13 @@ class Referee:
         """The runs double until all passes, or there are enough to call it wrong."""
         found: dict[str, Finding] = {}
 
+        def is_open(finding: Finding) -> bool:
+            return self.wants_resolution or not finding.is_pass
+
         def open_among(paths: dict[str, Evidence], is_complete: bool) -> dict[str, Evidence]:
             for path, one in paths.items():
                 found[path] = judge_leaf(replace(one, is_complete=is_complete), self.rule)
-            return {k: v for k, v in paths.items() if found[k].in_values and not found[k].is_pass}
+            return {k: v for k, v in paths.items() if found[k].in_values and is_open(found[k])}
 
         if wants_exact:
             self.add_exact(evidence)
@@ -7154,7 +7163,8 @@ class Referee:
         # A right variant may round more often than the baseline, or elsewhere.
         is_here = self.sides.first != self.sides.second and not self.sides.is_remote
         for add in (self.add_own_exact, self.add_own_runs) if takes_runs and is_here else ():
-            failed = {k: v for k, v in waiting.items() if found[k].problem and v.runs}
+            failed = {k: v for k, v in waiting.items() if found[k].problem or self.wants_resolution}
+            failed = {k: v for k, v in failed.items() if v.runs}
             if failed and has_room(failed.values()):
                 add(failed)
                 open_among(failed, True)
@@ -7194,7 +7204,8 @@ class Comparison:
 
     def __post_init__(self) -> None:
         self.rule = make_rule(self.sides, self.part, self.options)
-        self.referee = Referee(self.sides, self.reference, self.rule, self.part)
+        asks = bool(self.options.asserts and "resolution" in self.options.asserts.needs())
+        self.referee = Referee(self.sides, self.reference, self.rule, self.part, asks)
 
     @property
     def is_of_updates(self) -> bool:
@@ -7295,6 +7306,7 @@ class Comparison:
         found = verdict_from(
             full.expected, self.referee.findings(evidence, self.wants_float64_error())
         )
+        found.is_resolved = self.referee.wants_resolution or self.rule.is_given
         if found.status == Status.FAIL and (wrong := lone & set(found.wrong)):
             expected, actual = (
                 {k: side[k] for k in side if k in wrong} for side in (pair.expected, pair.actual)
@@ -7701,7 +7713,9 @@ class Equivalence(Tolerances):
             asserts = asserts.about(made | {"model"} if "state" in verdicts else made)
         for part, found in verdicts.items():
             result = Result(sides.second, self.name, part, found.status, found.reason)
-            result.metrics, result.covered = found.metrics, found.covered
+            result.metrics, result.covered = dict(found.metrics), found.covered
+            if asserts and "resolution" in sides.lineup.scope(sides.second):
+                result.metrics.pop("resolution", None)  # The spec's own name, as of an image.
             sides.lineup.demand(asserts, result, draw)
             found.status, found.reason = result.status, result.reason
         return verdicts
@@ -7834,7 +7848,8 @@ class Equivalence(Tolerances):
             if "float64_error" in found.metrics:
                 shown.append(f"{found.metrics['float64_error']:.2g} off float64")
             if found.metrics.get("resolution"):
-                shown.append(f"resolution {found.metrics['resolution']:.1g}")
+                at_least = "" if found.is_resolved else ">="
+                shown.append(f"resolution {at_least}{found.metrics['resolution']:.1g}")
             if found.covered.items and found.status == Status.PASS:
                 shown.append(f"on {counted(found.covered.items, 'item')}")
                 if found.covered.leaves_items:

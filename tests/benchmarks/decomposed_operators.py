@@ -37,10 +37,13 @@ SPEC = {
 
 
 class Decomposed(TorchDispatchMode):
+    is_used = False
+
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         is_kept = func.is_view or func._schema.is_mutable or "empty" in func.__name__
         if func in decomposition_table and not is_kept:
             if (found := decomposition_table[func](*args, **kwargs or {})) is not NotImplemented:
+                Decomposed.is_used = True
                 return found
         return func(*args, **kwargs or {})
 
@@ -81,26 +84,27 @@ def work_of(call, mode):
     return [*ends, *gradients]
 
 
-def is_unlike(name):
-    """Whether both forms run, and round otherwise: twins would flatter us."""
+def kind_of(name):
+    """If both forms run. Those that give the same bits would flatter us, and are counted apart."""
     with contextlib.suppress(Exception):
         calls = [sample(name, dtype, 0) for dtype in DTYPES]
         both = [[work_of(c, m) for m in (contextlib.nullcontext(), Decomposed())] for c in calls]
         pairs = (pair for sides in both for pair in zip(*sides, strict=True))
-        return any(not torch.equal(*(t.nan_to_num() for t in pair)) for pair in pairs)
-    return False
+        is_same = all(torch.equal(*(t.nan_to_num() for t in pair)) for pair in pairs)
+        return Decomposed.is_used and ("give the same bits" if is_same else "round otherwise")
+    return None
 
 
 def judge(path, name):
-    script, rows = load_script(path), []
-    for dtype in DTYPES if is_unlike(name) else ():
+    script, rows, kind = load_script(path), [], kind_of(name)
+    for dtype in DTYPES if kind else ():
         for seed in SEEDS:
             flags = [f"name={json.dumps(name)}", f"kind={dtype}", f"number={seed}"]
             with contextlib.redirect_stdout(io.StringIO()):
                 lineup = lineup_of(script, *(word for flag in flags for word in ("--set", flag)))
                 results = results_of(lineup, "equivalence")
             told = [f"{r.part}: {r.reason}" for r in results if r.reason]
-            rows.append((dtype, str(verdict_of(r.status for r in results)), name, seed, told))
+            rows.append((kind, dtype, str(verdict_of(r.status for r in results)), name, seed, told))
     return rows
 
 
@@ -110,18 +114,16 @@ def main(names):
     gc.freeze()
     path = build_script(tempfile.mkdtemp(), json.dumps(SPEC))
     rows = sum(each_apart(judge, [(path, name) for name in names or OPERATORS]), [])
-    counts, statuses = collections.Counter(row[:2] for row in rows), (
-        "pass",
-        "inconclusive",
-        "fail",
-    )
-    print(
-        f"| {len({row[2] for row in rows})} operators | {' | '.join(statuses)} |\n|---|---|---|---|"
-    )
-    for dtype in DTYPES:
-        print(f"| {dtype} | {' | '.join(str(counts[dtype, status]) for status in statuses)} |")
+    counts = collections.Counter(row[:3] for row in rows)
+    statuses = "pass", "inconclusive", "fail"
+    print(f"| Operators | dtype | {' | '.join(statuses)} |\n|---|---|---|---|---|")
+    for kind, dtype in sorted({row[:2] for row in rows}, reverse=True):
+        cells = " | ".join(str(counts[kind, dtype, status]) for status in statuses)
+        print(
+            f"| {len({row[3] for row in rows if row[0] == kind})} that {kind} | {dtype} | {cells} |"
+        )
     for row in rows:
-        if row[1] != "pass":
+        if row[2] != "pass":
             print(*row, file=sys.stderr)
 
 

@@ -78,6 +78,10 @@ class TensorJudge:
         self.pair, self.is_same = Elements(expected, actual), identical(expected, actual)
         roundings = [rounding_of(side.dtype) for side in (self.pair.b, self.pair.v)]
         self.rounding = max(*roundings, rule.rounding) if any(roundings) else 0
+        self.gross = self.rounding**GROSS_POWER
+        # What 16-bit work does to a wider result, such as a loss, is measured where it can be.
+        if not rule.has_kinks and (evidence.runs or not evidence.is_complete):
+            self.rounding = max(roundings)
         self.exact, self.is_noise = None, False
         if torch.is_tensor(evidence.exact) and self.rounding:
             self.exact, size = self.pair.flat(evidence.exact), distance(evidence.exact)
@@ -140,17 +144,16 @@ class TensorJudge:
 
     def by_yardstick(self) -> None:
         found, stick, is_complete = self.found, self.yardstick(), self.evidence.is_complete
-        limits, unit = stick.usual_limits(), MOST_ERROR.worst * self.rounding
+        limits = stick.limits_of_runs() if is_complete else stick.usual_limits()
+        unit = MOST_ERROR.worst * self.rounding
         found.tolerance = unit, max(unit * stick.typical, 2 * found.max_error)
         if not self.is_same:
             score = stick.score(math.inf if is_complete else limits.worst)
-            if is_complete and not score.is_within(limits):
-                limits = stick.limits_of_runs()
             if not score.is_within(limits):
                 return self.describe_failure(stick) if is_complete else self.leave_open()
         if self.is_noise:
             return None
-        gross, resolution = self.rounding**GROSS_POWER, stick.resolution(limits)
+        gross, resolution = self.gross, stick.resolution(limits)
         found.resolution = min(resolution, gross) if resolution < math.inf else None
         # However far rounding can go, no gross error passes.
         is_measured = stick.runs or self.exact is not None
@@ -174,7 +177,8 @@ class TensorJudge:
         self.found.problem, self.found.tolerance = told, (unit, unit * stick.typical)
         unsigned = Elements(self.pair.sample()[0].abs(), self.pair.sample()[1].abs())
         scale = MOST_ERROR.worst * MOST_ERROR.worst * stick.plain(unsigned.b)
-        if furthest > MOST_ERROR.worst**2 and ((unsigned.v - unsigned.b).abs() <= scale).all():
+        is_far = furthest > MOST_ERROR.worst**2 and not self.rule.has_kinks
+        if is_far and ((unsigned.v - unsigned.b).abs() <= scale).all():
             if (self.pair.sample()[0] * self.pair.sample()[1]).real.min() < 0:
                 self.found.problem = f"{told}; only signs differ: if they are arbitrary, {SETTLE}"
 

@@ -33,6 +33,7 @@ class Verdict:
     reason: str | None = None
     in_values: bool = False
     is_discrete: bool = False  # Whether all that is wrong is ids or indices.
+    is_resolved: bool = False  # If not, more runs could show a coarser resolution.
     metrics: EquivalenceMetrics = field(default_factory=lambda: EquivalenceMetrics())
     wrong: list[str] = field(default_factory=list)  # The paths that did not pass.
     lost: float = 0  # Of `path`, as in its finding.

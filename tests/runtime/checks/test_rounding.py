@@ -130,3 +130,29 @@ def test_a_param_named_resolution_keeps_its_meaning(run):
         checks: {equivalence: {assert: [len(output) == resolution]}}
         """)
     assert done.code == 0 and done.metric("b", "equivalence/output", "resolution") < 1e-5
+
+
+@pytest.mark.parametrize(("top", "own"), [("dtype: bfloat16", ""), ("", "autocast: bfloat16, ")])
+def test_a_float32_loss_of_16_bit_work_is_held_to_what_rounding_does_to_it(run, top, own):
+    done = run(f"""
+        {top}
+        model: nn.Linear(64, 1000)
+        inputs: {{x: [256, 64], y: {{shape: [256], dtype: int64, range: [0, 1000]}}}}
+        variants:
+          plain: {{call: "F.cross_entropy(model(x).float(), y)"}}
+          halves: {{{own}call: "F.cross_entropy(torch.cat([*map(model, x.chunk(2))]).float(), y)"}}
+          miscounted: {{{own}call: "F.cross_entropy(model(x).float(), y, reduction='sum') / 255"}}
+        checks: {{equivalence: }}
+        """)
+    assert (done.status("halves"), done.status("miscounted")) == ("pass", "fail")
+
+
+def test_a_resolution_that_is_asserted_on_is_measured(run):
+    spec = """
+        inputs: {x: [64, 64]}
+        variants: {a: {call: x.inverse()}, b: {call: x.inverse() * (1 + %s)}}
+        checks: {equivalence: %s}
+        """
+    assert "resolution >=" in run(spec % (0, "")).results[0]["summary"]
+    resolution = run(spec % (0, "{assert: [resolution < 1]}")).results[0]["metrics"]["resolution"]
+    assert [run(spec % (resolution * k, "")).status("b") for k in (0.1, 2)] == ["pass", "fail"]

@@ -253,7 +253,8 @@ class Equivalence(Tolerances):
             if "float64_error" in found.metrics:
                 shown.append(f"{found.metrics['float64_error']:.2g} off float64")
             if found.metrics.get("resolution"):
-                shown.append(f"resolution {found.metrics['resolution']:.1g}")
+                at_least = "" if found.is_resolved else ">="
+                shown.append(f"resolution {at_least}{found.metrics['resolution']:.1g}")
             if found.covered.items and found.status == Status.PASS:
                 shown.append(f"on {counted(found.covered.items, 'item')}")
                 if found.covered.leaves_items:

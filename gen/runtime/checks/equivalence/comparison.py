@@ -50,7 +50,8 @@ class Comparison:
 
     def __post_init__(self) -> None:
         self.rule = make_rule(self.sides, self.part, self.options)
-        self.referee = Referee(self.sides, self.reference, self.rule, self.part)
+        asks = bool(self.options.asserts and "resolution" in self.options.asserts.needs())
+        self.referee = Referee(self.sides, self.reference, self.rule, self.part, asks)
 
     @property
     def is_of_updates(self) -> bool:
@@ -151,6 +152,7 @@ class Comparison:
         found = verdict_from(
             full.expected, self.referee.findings(evidence, self.wants_float64_error())
         )
+        found.is_resolved = self.referee.wants_resolution or self.rule.is_given
         if found.status == Status.FAIL and (wrong := lone & set(found.wrong)):
             expected, actual = (
                 {k: side[k] for k in side if k in wrong} for side in (pair.expected, pair.actual)

@@ -48,6 +48,7 @@ class Referee:
     reference: Reference
     rule: Rule
     part: str
+    wants_resolution: bool = False  # Then what passes gets all the runs too.
     obstacle: str | None = None  # Why a run could not be had.
 
     def view(self, seen: Observation) -> Leaves:
@@ -144,10 +145,13 @@ class Referee:
         """The runs double until all passes, or there are enough to call it wrong."""
         found: dict[str, Finding] = {}
 
+        def is_open(finding: Finding) -> bool:
+            return self.wants_resolution or not finding.is_pass
+
         def open_among(paths: dict[str, Evidence], is_complete: bool) -> dict[str, Evidence]:
             for path, one in paths.items():
                 found[path] = judge_leaf(replace(one, is_complete=is_complete), self.rule)
-            return {k: v for k, v in paths.items() if found[k].in_values and not found[k].is_pass}
+            return {k: v for k, v in paths.items() if found[k].in_values and is_open(found[k])}
 
         if wants_exact:
             self.add_exact(evidence)
@@ -166,7 +170,8 @@ class Referee:
         # A right variant may round more often than the baseline, or elsewhere.
         is_here = self.sides.first != self.sides.second and not self.sides.is_remote
         for add in (self.add_own_exact, self.add_own_runs) if takes_runs and is_here else ():
-            failed = {k: v for k, v in waiting.items() if found[k].problem and v.runs}
+            failed = {k: v for k, v in waiting.items() if found[k].problem or self.wants_resolution}
+            failed = {k: v for k, v in failed.items() if v.runs}
             if failed and has_room(failed.values()):
                 add(failed)
                 open_among(failed, True)
