@@ -59,7 +59,7 @@ bench: $(INSTALLED)
 	$(BIN)/python tests/benchmarks/gate_accuracy.py build/bench/gate.json
 	$(BIN)/python tests/benchmarks/equivalence_accuracy.py build/bench/equivalence.json
 	$(BIN)/python tests/benchmarks/decomposed_operators.py
-	$(BIN)/python tests/benchmarks/stress_accuracy.py build/bench/stress.json
+	$(BIN)/python tests/benchmarks/stress_accuracy.py build/bench/stress.json --seeds 2
 	rm -f build/bench/operators.json
 	$(BIN)/python tests/benchmarks/stress_operators.py build/bench/operators.json --budget 4
 	$(BIN)/python tests/benchmarks/explain_accuracy.py build/bench/explain.json

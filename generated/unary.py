@@ -6992,7 +6992,7 @@ class Noise(OperatorWatch):
                 self.shake(made.view(-1), self.size_for(made.dtype, count))
         return output
 
-    def jittered(self, draw: Draw, dtype: torch.dtype | None, parts_ties: bool) -> Draw:
+    def jittered(self, draw: Draw, dtype: torch.dtype | None, parts_ties: bool, sign: int) -> Draw:
         """With its inputs moved, which also reaches work outside torch."""
         inputs = Copier().tree(draw.inputs)
         storages = {
@@ -7002,12 +7002,11 @@ class Noise(OperatorWatch):
             whole = whole_storage(tensor)
             if parts_ties or not counts_things(tensor):
                 flat = whole.to(cast_dtype(whole, dtype))
-                self.shake(
-                    flat, self.size_for(flat.dtype, max(tensor.shape, default=1)), not parts_ties
-                )
+                size = self.size_for(flat.dtype, max(tensor.shape, default=1))
+                self.shake(flat, sign * size, not parts_ties)
                 if parts_ties and not flat.is_complex():
                     sides = torch.Generator().manual_seed(self.places.randrange(CHUNK))
-                    off = max(OFF_ZERO, torch.finfo(flat.dtype).tiny)
+                    off = sign * max(OFF_ZERO, torch.finfo(flat.dtype).tiny)
                     flat += (off * torch.randn(flat.shape, generator=sides).sign()).to(flat)
                 whole.copy_(flat)
         return replace(draw, inputs=inputs)
@@ -7081,7 +7080,9 @@ class Referee:
             if seed % JITTER_EVERY:
                 return reference.watched(runner, noise.watching)
             dtype, parts_ties = dtype_of(runner.settings.dtype), self.rule.has_kinks
-            draw = noise.jittered(reference.draw, dtype, parts_ties)
+            # The last mirrors the first, so that one of them crosses a kink at an input.
+            source, sign = (self.noise(JITTER_EVERY), -1) if seed == MOST_RUNS else (noise, 1)
+            draw = source.jittered(reference.draw, dtype, parts_ties, sign)
             return reference.trial.observe(runner, draw, reference.lineup.case)
 
         return reference.once((settings, seed, noise.rounding, self.rule.has_kinks), look)

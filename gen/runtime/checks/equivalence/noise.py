@@ -133,7 +133,7 @@ class Noise(OperatorWatch):
                 self.shake(made.view(-1), self.size_for(made.dtype, count))
         return output
 
-    def jittered(self, draw: Draw, dtype: torch.dtype | None, parts_ties: bool) -> Draw:
+    def jittered(self, draw: Draw, dtype: torch.dtype | None, parts_ties: bool, sign: int) -> Draw:
         """With its inputs moved, which also reaches work outside torch."""
         inputs = Copier().tree(draw.inputs)
         storages = {
@@ -143,12 +143,11 @@ class Noise(OperatorWatch):
             whole = whole_storage(tensor)
             if parts_ties or not counts_things(tensor):
                 flat = whole.to(cast_dtype(whole, dtype))
-                self.shake(
-                    flat, self.size_for(flat.dtype, max(tensor.shape, default=1)), not parts_ties
-                )
+                size = self.size_for(flat.dtype, max(tensor.shape, default=1))
+                self.shake(flat, sign * size, not parts_ties)
                 if parts_ties and not flat.is_complex():
                     sides = torch.Generator().manual_seed(self.places.randrange(CHUNK))
-                    off = max(OFF_ZERO, torch.finfo(flat.dtype).tiny)
+                    off = sign * max(OFF_ZERO, torch.finfo(flat.dtype).tiny)
                     flat += (off * torch.randn(flat.shape, generator=sides).sign()).to(flat)
                 whole.copy_(flat)
         return replace(draw, inputs=inputs)

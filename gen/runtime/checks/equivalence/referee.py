@@ -88,7 +88,9 @@ class Referee:
             if seed % JITTER_EVERY:
                 return reference.watched(runner, noise.watching)
             dtype, parts_ties = dtype_of(runner.settings.dtype), self.rule.has_kinks
-            draw = noise.jittered(reference.draw, dtype, parts_ties)
+            # The last mirrors the first, so that one of them crosses a kink at an input.
+            source, sign = (self.noise(JITTER_EVERY), -1) if seed == MOST_RUNS else (noise, 1)
+            draw = source.jittered(reference.draw, dtype, parts_ties, sign)
             return reference.trial.observe(runner, draw, reference.lineup.case)
 
         return reference.once((settings, seed, noise.rounding, self.rule.has_kinks), look)
