@@ -5863,6 +5863,9 @@ class Yardstick:
         spread = moves.abs().amax(0) if self.is_harsh and self.has_kinks else self.spread(moves)
         # Zeros count: in a staircase, the few elements that rounding moves go a whole step.
         self.floor = float(spread.max() if self.is_harsh else spread.median()) if len(spread) else 0
+        if runs and len(b) and self.exact is not None:  # Runs see little of work outside torch.
+            errors = (self.pair.where_apart(self.exact)[2] - b).abs().nan_to_num(0, 0)
+            self.floor = max(self.floor, float(errors.median()))
 
     @staticmethod
     def moves(centre: torch.Tensor, runs: list[torch.Tensor]) -> torch.Tensor:

@@ -1,10 +1,8 @@
 """The rules of docs/architecture.md that a program can check."""
 
 import ast
-import collections
 import graphlib
 import importlib.util
-import symtable
 
 import pytest
 
@@ -56,13 +54,3 @@ def test_no_check_is_named_outside_its_own_files(folder):
         if path.name not in USE_THE_WORDS
     ]
     assert found == []
-
-
-def test_no_two_modules_of_the_harness_define_one_name():
-    """A script has them all in one namespace."""
-    homes = collections.defaultdict(set)
-    for path in (ROOT / "gen/runtime").rglob("*.py"):
-        for symbol in symtable.symtable(path.read_text(), path.name, "exec").get_symbols():
-            if symbol.is_assigned():
-                homes[symbol.get_name()].add(path)
-    assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}

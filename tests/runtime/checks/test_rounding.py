@@ -156,3 +156,15 @@ def test_a_resolution_that_is_asserted_on_is_measured(run):
     assert "resolution >=" in run(spec % (0, "")).results[0]["summary"]
     resolution = run(spec % (0, "{assert: [resolution < 1]}")).results[0]["metrics"]["resolution"]
     assert [run(spec % (resolution * k, "")).status("b") for k in (0.1, 2)] == ["pass", "fail"]
+
+
+def test_rounding_outside_torch_is_measured_by_float64(run):
+    done = run("""
+        inputs: {x: [256]}
+        variants:
+          a: {call: x.numpy() + 1000 - 1000}
+          b: {call: x.numpy() + 1500 - 1500}
+          wrong: {call: x.numpy() + 1500 - 1499.999}
+        checks: {equivalence: }
+        """)
+    assert (done.status("b"), done.status("wrong")) == ("pass", "fail")
