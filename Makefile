@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 FBGEMM ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo fbgemm-cuda || echo fbgemm)
 
-.PHONY: demo quick test lint format test-compat bench
+.PHONY: demo quick test lint format test-compat bench bench-timing
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
@@ -48,12 +48,15 @@ test-compat: $(INSTALLED) .compat/2.8.0/installed .compat/2.14.1/installed
 	$(BIN)/python tests/compat.py .compat/2.8.0/bin/python $(BIN)/python .compat/2.14.1/bin/python
 	$(BIN)/pytest -q tests/runtime/across -k real_versions
 
-# About five hours, on a machine that is doing nothing else.
-bench: export PYTHONPATH := tests
-bench: $(INSTALLED)
+# Under half an hour, and about five hours, on a machine that is doing nothing else.
+bench bench-timing: export PYTHONPATH := tests
+bench-timing: $(INSTALLED)
 	mkdir -p build/bench
 	$(BIN)/python tests/benchmarks/timing_accuracy.py build/bench/timing.json
-	$(BIN)/python tests/benchmarks/rerun_accuracy.py build/bench/reruns.json --busy-runs 3
+	$(BIN)/python tests/benchmarks/build_speed.py
+
+bench: bench-timing
+	$(BIN)/python tests/benchmarks/timing_ablation.py
 	$(BIN)/python tests/benchmarks/overheads.py build/bench/overheads.json
 	$(BIN)/python tests/benchmarks/environment_accuracy.py build/bench/environments.json
 	$(BIN)/python tests/benchmarks/gate_accuracy.py build/bench/gate.json
@@ -69,4 +72,3 @@ bench: $(INSTALLED)
 	$(BIN)/python tests/benchmarks/large_tensors.py
 	$(BIN)/python tests/benchmarks/training_step.py
 	$(BIN)/python tests/benchmarks/training_step.py --full
-	$(BIN)/python tests/benchmarks/build_speed.py

@@ -10,7 +10,7 @@ import click
 
 from .compiler.analysis.model import Harness
 from .running.supervise import TIMEOUT
-from .runtime.checks.timing.ratios import MIN_REBUILDS
+from .runtime.checks.timing.ratios import STRETCHES
 
 
 class Positive(click.FloatRange):
@@ -69,6 +69,9 @@ selection_options = group(
         type=Positive(),
         help="Seconds of timing for each variant.",
     ),
+    click.option(
+        "--precision", type=Positive(), help="Time until each interval is this narrow, as in 0.01."
+    ),
     click.option("--stress", is_flag=True, help="Also search for an input that breaks a variant."),
     click.option("--replay", metavar="TEXT", help="In place of a search, try this counterexample."),
 )
@@ -77,7 +80,7 @@ setup_option = click.option(
 )
 restarts_option = click.option(
     "--restarts",
-    type=click.IntRange(MIN_REBUILDS, 100),
+    type=click.IntRange(STRETCHES, 100),
     help="The most processes of each compared side to time.  [default: 20, or 40 for a gate]",
 )
 environment_options = group(

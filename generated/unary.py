@@ -227,8 +227,10 @@ import pathlib
 import platform
 import random
 import re
+import select
 import shlex
 import shutil
+import signal
 import statistics
 import subprocess
 import tempfile
@@ -255,8 +257,18 @@ from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property, partial
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
-from typing import Any, ClassVar, IO, NamedTuple, Protocol, TypeGuard, TypeVar, TypedDict, cast
+from typing import (
+    Any,
+    ClassVar,
+    IO,
+    NamedTuple,
+    NoReturn,
+    Protocol,
+    TypeGuard,
+    TypeVar,
+    TypedDict,
+    cast,
+)
 from weakref import WeakKeyDictionary
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -1571,6 +1583,7 @@ class Snapshot:
         self.value, self.saved = value, tensors_in(value)
         self.tensors: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []
         self.containers: list[tuple[Any, Any]] = []
+        self.objects: set[int] = set()  # The ids of those that are attributes.
         self.generators = [(generator, state_of(generator)) for generator in generators_in(value)]
         copier, sources = Copier(), tensors_in(source)
         for path, item, is_leaf in walk(value, with_atoms=False):
@@ -1584,6 +1597,7 @@ class Snapshot:
             elif isinstance(item, (list, dict)):
                 self.containers.append((item, list(item) if isinstance(item, list) else dict(item)))
             elif hasattr(item, "__dict__") and not is_leaf:
+                self.objects.add(id(vars(item)))
                 self.containers.append((vars(item), dict(vars(item))))
 
     @own_work("tell whether a value changed")
@@ -1596,15 +1610,6 @@ class Snapshot:
         now = tensors_in(self.value)
         is_same = now.keys() == self.saved.keys()
         return not (is_same and all(identical(self.saved[path], now[path]) for path in now))
-
-    def keep_set_up(self) -> None:
-        """Leaves in place the helpers that objects have since made, such as a loader's workers."""
-        known = {id(tensor) for tensor, _, _ in self.tensors}
-        for container, content in self.containers:
-            for name, item in container.items() if isinstance(container, dict) else ():
-                is_helper = content.get(name) is None and hasattr(item, "__dict__")
-                if is_helper and known.issuperset(map(id, tensors_in(item).values())):
-                    content[name] = item
 
     def follow_move(self) -> None:
         """After its tensors were given fresh memory."""
@@ -2377,6 +2382,7 @@ class Work:
     call: Formula
     args: tuple[object, ...] = ()
     setup: Callable[[], tuple[object, ...]] | None = None
+    first_output: object = None
 
     def arguments(self) -> tuple[object, ...]:
         return self.setup() if self.setup else self.args
@@ -2598,7 +2604,7 @@ class Prepared:
         if self.gives_futures:
             self.bind_arguments()
         if phase == "forward":
-            return Work(self.call, self.args)
+            return Work(self.call, self.args, first_output=output)
         upstream, backward = self.backward(output), torch.autograd.backward
         if all(tensor.grad is None for tensor in self.trainable):
             raise Skip("backward yields no gradient")
@@ -2691,6 +2697,7 @@ class Flags:
     seed: int | None = None
     repeats: int | None = None
     budget: float | None = None
+    precision: float | None = None
     replay: str | None = None
     json: str | None = None
     out: str = "specgen-out"
@@ -3349,6 +3356,9 @@ def make_parser(scenario: Scenario) -> argparse.ArgumentParser:
     add("--seed", type=bounded(int, -1), help="draw from this seed instead")
     add("--repeats", type=bounded(int, 0), help="time this many calls of each variant")
     add("--budget", type=bounded(float, 0), help="seconds of timing for each variant")
+    # A param may have the short name.
+    names = ["--precision"] * ("precision" not in param_defaults(scenario)) + ["--timing-precision"]
+    add(*names, dest="precision", type=bounded(float, 0), help="time until within this, as in 0.01")
     if any(check.replays for check in scenario.checks):
         add("--replay", metavar="TEXT", help="in place of a search, try this counterexample")
     add("--alone", help=argparse.SUPPRESS)
@@ -4197,9 +4207,62 @@ def renew_inputs(prepared: Prepared, draw: Draw, names: set[str]) -> bool:
     return len(kept) < len(new) or not names.isdisjoint(prepared.variant.arguments())
 
 
+# ---- Telling what an input sets up on first use from what each call changes in it.
+Gain = tuple[dict[str, Any], str, Any]  # An object's attributes, and one of them with its value.
+
+
+def gains_since(before: Snapshot) -> list[Gain]:
+    """The attributes that were missing, None, False or empty, and now are not."""
+    empty = {id(container) for container, content in before.containers if not content}
+    return [
+        (attributes, name, copy.copy(value) if id(value) in empty else value)
+        for attributes, old in before.containers
+        if id(attributes) in before.objects
+        for name, value in attributes.items()
+        if (old.get(name) is None or old[name] is False or id(old[name]) in empty)
+        and (len(value) if id(value) in empty else value is not old.get(name))
+    ]
+
+
+def ids_in(value: object) -> list[int]:
+    return list(map(id, contents_of(value) if isinstance(value, (list, dict)) else [value]))
+
+
+def shapes_in(output: object) -> dict[str, object]:
+    return {path: getattr(leaf, "shape", type(leaf)) for path, leaf in leaves(output).items()}
+
+
+def restore_with(before: Snapshot, gains: list[Gain]) -> None:
+    before.restore()
+    for attributes, name, value in gains:
+        attributes[name] = value
+
+
+def restore_but_set_up(before: Snapshot, work: Work) -> bool:
+    """After a first call. A gain is set-up if a second call leaves it alone and still does the
+    work, and if it is not the result itself. Tells whether there is any."""
+    results, kept = [r for r in tree_leaves(work.first_output) if r is not None], list[Gain]()
+
+    def is_result(value: object) -> bool:
+        held = (leaf for leaf in tree_leaves(value) if isinstance(leaf, (torch.Tensor, float)))
+        return any(identical(leaf, result) for leaf in held for result in results)
+
+    if gains := [gain for gain in gains_since(before) if not is_result(gain[2])]:
+        restore_with(before, gains)
+        ids = [ids_in(value) for _, _, value in gains]
+        with contextlib.suppress(*FAILURES):
+            if shapes_in(work.call(*work.arguments())) == shapes_in(work.first_output):
+                pairs = zip(gains, ids, strict=True)
+                kept = [gain for gain, old in pairs if ids_in(gain[0].get(gain[1])) == old]
+    restore_with(before, kept)
+    return bool(kept)
+
+
 # ---- Evidence that the machine held the work up. Needs no torch, and tells most on Linux.
 # Other threads that use less than this share of the time take no part in the work.
 HELPING = 0.05
+# Above this share of the time lost to others, threads wait for each other more than they work.
+CROWDED = 0.2
 
 
 class Usage(NamedTuple):
@@ -4235,20 +4298,52 @@ def numbers_in(path: str, pattern: str) -> list[int]:
     return []
 
 
-def queued_seconds() -> float:
-    """So far: how long this process's threads have waited for a core."""
-    tasks = glob.glob("/proc/self/task/*/schedstat")
-    return sum(sum(numbers_in(path, r"\d+ (\d+)")) for path in tasks) / 1e9
+class Stalls(NamedTuple):
+    """Seconds so far, or within a span."""
+
+    seconds: float = 0
+    queued: float = 0  # For which this process's threads waited for a core.
+    withheld: float = 0  # By a hypervisor or a cgroup's limit.
+    used: float = 0  # By this process.
+    all_used: float = 0
+
+    @classmethod
+    def now(cls) -> "Stalls":
+        tasks = glob.glob("/proc/self/task/*/schedstat")
+        queued = sum(sum(numbers_in(path, r"\d+ (\d+)")) for path in tasks) / 1e9
+        throttled = sum(numbers_in("/sys/fs/cgroup/cpu.stat", r"throttled_usec (\d+)")) / 1e6
+        throttled += sum(numbers_in("/sys/fs/cgroup/cpu/cpu.stat", r"throttled_time (\d+)")) / 1e9
+        ticks = numbers_in("/proc/stat", r"cpu ((?: \d+){8})") or [0] * 8
+        withheld = throttled + ticks[7] / 100 / (os.cpu_count() or 1)
+        return cls(time.monotonic(), queued, withheld, sum(os.times()[:4]), sum(ticks[:3]) / 100)
+
+    def since(self, before: "Stalls") -> "Stalls":
+        return Stalls._make(map(operator.sub, self, before))
 
 
-def lost_seconds() -> tuple[float, float]:
-    """So far: what this process's threads lost to the machine, and what others got of it."""
-    throttled = sum(numbers_in("/sys/fs/cgroup/cpu.stat", r"throttled_usec (\d+)")) / 1e6
-    throttled += sum(numbers_in("/sys/fs/cgroup/cpu/cpu.stat", r"throttled_time (\d+)")) / 1e9
-    ticks = numbers_in("/proc/stat", r"cpu ((?: \d+){8})") or [0] * 8
-    stolen = ticks[7] / 100 / (os.cpu_count() or 1)
-    others = sum(ticks[:3]) / 100 - sum(os.times()[:4])
-    return queued_seconds() + throttled + stolen, others + throttled + stolen
+def crowded_among(spans: list[Stalls]) -> set[int]:
+    """Those in which the work had to share its cores."""
+    others = sum(span.all_used - span.used + span.withheld for span in spans)
+    # More threads than cores wait for each other too, but that is the work's own doing.
+    if others <= CROWDED * sum(span.seconds for span in spans):
+        return set()
+    return {n for n, s in enumerate(spans) if s.queued + s.withheld >= CROWDED * s.seconds}
+
+
+def busy_since(before: Stalls) -> bool:
+    return bool(crowded_among([Stalls.now().since(before)]))
+
+
+def machine_pace() -> float:
+    """Of fixed work that owes nothing to torch or the spec."""
+
+    def once() -> float:
+        began = time.perf_counter_ns()
+        for number in range(30):
+            str(number)
+        return (time.perf_counter_ns() - began) / 1e9
+
+    return statistics.median(once() for _ in range(12))
 
 
 def trim_heap() -> None:
@@ -4376,15 +4471,15 @@ class BlockRunner:
         inputs = Snapshot(prepared.inputs.arguments)
         with prepared.entered():
             self.plain_work = self.work = prepared.work(phase)
-            inputs.keep_set_up()
-            self.inputs = inputs if inputs.changed() else None
-            inputs.restore()
+            self.has_set_up = inputs.changed() and restore_but_set_up(inputs, self.work)
+            self.work.first_output = None
+            inputs = Snapshot(prepared.inputs.arguments) if self.has_set_up else inputs
             # After the first call, so that a cache which it filled counts as no change.
             state = Snapshot(prepared.weights.everything(), [prepared.draw.model])
             with prepared.backend.watching():
                 self.last_seconds = time_on_host(self.work.call, self.work.arguments(), 1)
             self.state = state if state.changed() else None
-            self.inputs = inputs if self.inputs or inputs.changed() else None
+            self.inputs = inputs if inputs.changed() else None
             inputs.restore()
         self.page_faults: list[float] = []  # For each call, by block.
         self.shared_blocks = 0
@@ -4418,11 +4513,11 @@ class BlockRunner:
             if collecting:
                 gc.enable()
 
-    def time(self, args: tuple[object, ...], calls: int) -> float:
+    def time(self, call: Formula, args: tuple[object, ...], calls: int) -> float:
         if self.prepared.device.type != "cpu":
-            return max(self.stopwatch(self.work.call, args, calls), 1e-9)
+            return max(self.stopwatch(call, args, calls), 1e-9)
         before = Usage.now()
-        seconds = self.stopwatch(self.work.call, args, calls)
+        seconds = self.stopwatch(call, args, calls)
         used = before.since()
         self.page_faults.append(used.page_faults / calls)
         self.shared_blocks += not used.is_alone
@@ -4466,7 +4561,7 @@ class BlockRunner:
                 snapshot.restore()
             args = work.arguments()
             synchronize(self.prepared.device)
-            self.last_seconds = self.stopwatch(work.call, args, 1)
+            self.last_seconds = self.time(work.call, args, 1)
         return self.last_seconds
 
     def run(self, calls: int) -> float:
@@ -4492,7 +4587,7 @@ class BlockRunner:
                     self.work.call(*self.work.args)
             synchronize(self.prepared.device)
             if not self.one_by_one:
-                return self.time(self.work.args, calls)
+                return self.time(self.work.call, self.work.args, calls)
             seconds = 0.0
             for _ in range(calls):
                 if self.inputs:
@@ -4500,7 +4595,7 @@ class BlockRunner:
                 args = self.work.arguments()
                 if self.evict:
                     self.evict()
-                seconds += self.time(args, 1)
+                seconds += self.time(self.work.call, args, 1)
             return seconds
 
     def skipped_share(self) -> float:
@@ -4536,6 +4631,7 @@ class TimingMetrics(BackendMetrics, total=False):
     speedup: float
     speedup_low: float
     speedup_high: float
+    half_width: float
     verdict: str
     p_value: float
     interval_over: str
@@ -4549,7 +4645,7 @@ NOTABLE = 0.1  # A share of the time.
 
 def describe_costs(runner: BlockRunner, result: Result) -> None:
     result.metrics = found = cast(TimingMetrics, dict(result.metrics))
-    if runner.page_faults and (faults := statistics.fmean(runner.page_faults)) >= 1:
+    if runner.page_faults and (faults := statistics.median(runner.page_faults)) >= 1:
         found["page_faults"] = faults
         if faults * page_fault_seconds() > NOTABLE * found["seconds"]:
             result.summary += f", {faults:,.0f} page faults a call"
@@ -4565,31 +4661,7 @@ def describe_costs(runner: BlockRunner, result: Result) -> None:
             result.summary += f", {format_seconds(found['device_seconds'])} on the device"
 
 
-# ---- Speed-ups from paired rounds, and their intervals. Needs no torch.
-Times = list[float]
-MIN_REBUILDS = 5
-TIGHT = 0.002
-# How far mean times may be from calm ones: if that is sure, if it is likely, and to stop early.
-UNEVEN, SUSPECT, EVEN = 0.03, 0.2, 0.1
-# For a verdict. At 99%, it would be false 1 time in 100 even on an ideal machine.
-SURE = 0.995
-# Two copies of one model can differ steadily by this much, which rounds cannot show.
-PLACEMENT_BIAS = math.log(1.01)
-# And by this much through rebuilds, which move tensors but not Python's objects.
-OBJECT_BIAS = math.log(1.0015)
-# What a rerun may change in wholly unlike work: by the process's layout, by that for each unit of
-# the log ratio, and by this for each such unit and each of the machine's slowness.
-LAYOUT_BIAS, RATIO_BIAS, PACE_BIAS = 0.04, 0.02, 0.18
-
-
-def rerun_allowance(ratio: float, unlikeness: float, slowness: float) -> float:
-    """As a log. Work that takes far longer is unlike, whatever it calls."""
-    size = abs(math.log(ratio))
-    return min(1, max(unlikeness, size)) * (
-        LAYOUT_BIAS + size * (RATIO_BIAS + PACE_BIAS * slowness)
-    )
-
-
+# ---- A mean and its interval. Needs no torch.
 def t_mass(t: float, freedom: int) -> float:
     """How much of Student's distribution lies between -t and t, in closed form."""
     angle = math.atan(t / math.sqrt(freedom))
@@ -4610,268 +4682,126 @@ def t_quantile(level: float, freedom: int) -> float:
     return high
 
 
-def calm_log(times: list[float]) -> float:
-    """The mean log of the fastest quarter, or of few times the faster half.
+@dataclass(frozen=True)
+class Estimate:
+    values: list[float]
+    allowance: float = 0  # The standard deviation of an error that they all share.
+    is_trimmed: bool = True
 
-    Interrupts and other load only ever add time.
-    """
-    count = max((len(times) + 3) // 4, min((len(times) + 1) // 2, 4))
-    return statistics.fmean(map(math.log, sorted(times)[:count]))
+    @functools.cached_property
+    def kept(self) -> list[float]:
+        """Of many, without the outer fifths, where bursts of other load end up."""
+        cut = len(self.values) // 5 if self.is_trimmed and len(self.values) > 7 else 0
+        return sorted(self.values)[cut : len(self.values) - cut]
+
+    @property
+    def mean(self) -> float:
+        return statistics.fmean(self.kept)
+
+    @functools.cached_property
+    def error(self) -> tuple[float, int]:
+        """Yuen's standard error with the allowance, and Welch's degrees of freedom."""
+        if (count := len(kept := self.kept)) < 2:
+            return math.inf, 1
+        clamped = [min(max(value, kept[0]), kept[-1]) for value in self.values]
+        middle = statistics.fmean(clamped)
+        own = math.sqrt(sum((v - middle) ** 2 for v in clamped) / (count * (count - 1))) or 1e-15
+        whole = math.hypot(own, self.allowance)
+        return whole, int(min((count - 1) * (whole / own) ** 4, 200))
+
+    def half_width(self, level: float) -> float:
+        return t_quantile(level, self.error[1]) * self.error[0]
+
+    def interval(self, level: float) -> tuple[float, float]:
+        return self.mean - self.half_width(level), self.mean + self.half_width(level)
+
+    def p_value(self) -> float:
+        """Of a mean this far from 0, were that the truth."""
+        return max(0.0, 1 - t_mass(abs(self.mean) / self.error[0], self.error[1]))
+
+
+# ---- From paired times to a ratio, its interval and a verdict. Needs no torch.
+Times = list[float]
+# Rounds in a row share the machine's state, so the interval is over this many stretches of them.
+STRETCHES = 5
+# What a rerun changes in wholly unlike work, and no fork can: where the libraries lie.
+ALLOWANCE = 0.02
+LEAST_UNLIKE = 0.05  # Even twins are separate Python objects.
+# How far the ratio of mean times may be from the usual round's: if that is sure, and if likely.
+UNEVEN, SUSPECT = 0.03, 0.2
+# For a verdict. At 99%, it would be false 1 time in 100 even on an ideal machine.
+SURE = 0.995
+SAME = 0.02
+
+
+def in_stretches(values: Times, count: int) -> list[Times]:
+    ends = sorted({len(values) * number // count for number in range(count + 1)})
+    return [values[start:end] for start, end in itertools.pairwise(ends)]
+
+
+def ratio_of_means(baseline: Times, variant: Times) -> Estimate:
+    """Its log, made linear so that each stretch has its share in the error."""
+    b, v = statistics.fmean(baseline), statistics.fmean(variant)
+    shares = [math.log(b / v) + x / b - y / v for x, y in zip(baseline, variant, strict=True)]
+    return Estimate(list(map(statistics.fmean, in_stretches(shares, STRETCHES**2))), 0, False)
 
 
 @dataclass(frozen=True)
 class Speedup:
-    logs: list[float]  # One log ratio for each rebuild, or else for each round.
-    over: str
-    bias: float = 0  # What may stay the same in all of them, as a log.
+    log: Estimate
     is_uneven: bool = False
-    centre: float | None = None  # The log of the speed-up, if not their trimmed mean.
-    gap: float = 0  # To the ratio of the mean times, as a log.
 
     @classmethod
-    def of_means(cls, baseline: Times, variant: Times, over: str, bias: float) -> "Speedup":
-        """The ratio of two sums, made linear so that each pair has its share in the error."""
-        b, v = statistics.fmean(baseline), statistics.fmean(variant)
-        shares = (x / b - y / v for x, y in zip(baseline, variant, strict=True))
-        return cls([math.log(b / v) + share for share in shares], over, bias, True)
-
-    @classmethod
-    def of(cls, baseline: list[Times], variant: list[Times], bias: float = 0) -> "Speedup":
-        """Both hold seconds per call, by rebuild and then by round."""
-        if len(baseline) < MIN_REBUILDS:
-            b, v = (sum(side, []) for side in (baseline, variant))
-            bias = max(bias, PLACEMENT_BIAS)
-            calm = cls([math.log(x / y) for x, y in zip(b, v, strict=True)], "rounds")
-            centre = calm_log(b) - calm_log(v)
-            # Its interval holds that of the rounds' own ratios.
-            shift = abs(centre - math.log(calm.value))
-            calm = replace(calm, centre=centre, bias=bias + shift)
-        else:
-            b, v = ([sum(rounds) for rounds in side] for side in (baseline, variant))
-            pairs = zip(baseline, variant, strict=True)
-            calm = cls([calm_log(x) - calm_log(y) for x, y in pairs], "rebuilds", bias)
-        # The fastest calls would flatter work that is slow only on some of them.
-        means = cls.of_means(b, v, calm.over, bias)
-        gap = abs(math.log(means.value / calm.value))
+    def of(cls, baseline: Times, variant: Times, unlikeness: float) -> "Speedup":
+        """Both hold one time for each round, in their order."""
+        logs = [math.log(b / v) for b, v in zip(baseline, variant, strict=True)]
+        usual = Estimate(list(map(statistics.median, in_stretches(logs, STRETCHES))))
+        # Work that takes far longer is unlike, whatever it calls.
+        allowance = ALLOWANCE * min(1, max(LEAST_UNLIKE, unlikeness, abs(usual.mean)))
+        # The usual round would flatter work that is slow only now and then.
+        means = ratio_of_means(baseline, variant)
+        gap = abs(means.mean - usual.mean)
         if gap > means.half_width(0.99) + UNEVEN:
-            return means
+            return cls(replace(means, allowance=allowance), True)
         is_suspect = gap > max(means.half_width(0.8), SUSPECT)
-        return replace(calm, gap=gap, bias=calm.bias + gap if is_suspect else calm.bias)
-
-    def kept(self) -> list[float]:
-        """Without the outer fifths, where bursts of other load end up."""
-        is_trimmed = len(self.logs) > 7 and not self.is_uneven
-        cut = len(self.logs) // 5 if is_trimmed else 0
-        return sorted(self.logs)[cut : len(self.logs) - cut]
+        return cls(replace(usual, allowance=allowance + gap / 2 * is_suspect))
 
     @property
     def value(self) -> float:
-        mean = statistics.fmean(self.kept())
-        return math.exp(mean if self.centre is None else self.centre)
+        return math.exp(self.log.mean)
 
-    def standard_error(self) -> float:
-        """Yuen's, for a trimmed mean."""
-        kept = self.kept()
-        if len(kept) < 2:
-            return math.inf
-        clamped = [min(max(log, kept[0]), kept[-1]) for log in self.logs]
-        mean = statistics.fmean(clamped)
-        return math.sqrt(sum((log - mean) ** 2 for log in clamped) / (len(kept) * (len(kept) - 1)))
+    def interval(self, level: float = 0.95) -> tuple[float, float]:
+        low, high = self.log.interval(level)
+        return math.exp(low), math.exp(high) if high < 50 else math.inf
 
-    def half_width(self, level: float) -> float:
-        half = t_quantile(level, max(1, len(self.kept()) - 1)) * self.standard_error()
-        return half + self.bias
+    @property
+    def precision(self) -> float:
+        return self.log.half_width(0.95)
 
-    def interval(self, level: float) -> tuple[float, float]:
-        half = self.half_width(level)
-        high = self.value * math.exp(half) if half < 50 else math.inf
-        return self.value * math.exp(-half), high
+    def is_clear_of(self, ratio: float) -> bool:
+        return abs(self.log.mean - math.log(ratio)) > self.log.half_width(SURE)
 
-    def p_value(self) -> float:
-        """Of an effect this large, were the two equally fast."""
-        effect = max(0, abs(math.log(self.value)) - self.bias)
-        t = effect / max(self.standard_error(), 1e-12)
-        return max(0.0, 1 - t_mass(t, max(1, len(self.kept()) - 1)))
+    @property
+    def verdict(self) -> str:
+        if self.is_clear_of(1) and abs(self.log.mean) > math.log(SMALLEST_EFFECT):
+            return "faster" if self.value > 1 else "slower"
+        return "same" if abs(self.log.mean) + self.precision <= SAME else "unclear"
 
-    def is_tight(self, wanted: float | None) -> bool:
-        """Whether more samples would tell nothing new, also about a wanted speed-up."""
-        effect = min(abs(math.log(self.value / mark)) for mark in (1, wanted or 1))
-        wanted_width = min(max(TIGHT, effect / 10), 5 * TIGHT)
-        return self.half_width(0.95) < wanted_width and self.gap < EVEN
+    def metrics(self, name: str) -> dict[str, float]:
+        low, high = self.interval()
+        ends = {f"{name}_low": low, f"{name}_high": high} if math.isfinite(high) else {}
+        return {name: self.value} | ends
+
+    def __str__(self) -> str:
+        return "{}x [{}, {}]".format(*map(format_ratio, (self.value, *self.interval())))
 
 
-def mean_seconds(rebuilds: list[Times], is_uneven: bool) -> float:
-    """Of a call. Rebuilds that stand out are the machine's doing, unless the like recurs."""
-    whole = statistics.fmean(seconds for rounds in rebuilds for seconds in rounds)
-    means = [statistics.fmean(rounds) for rounds in rebuilds]
-    usual = Speedup(list(map(math.log, means)), "rebuilds").value
-    spread = Speedup([mean / whole for mean in means], "rebuilds", is_uneven=True)
-    return whole if is_uneven or whole > usual * (1 + spread.half_width(0.95)) else usual
-
-
-def verdict_of(value: float, likely: tuple[float, float], sure: tuple[float, float]) -> str:
-    """From the speed-up and its 95% and its sure interval."""
-    if sure[0] > 1 and value > SMALLEST_EFFECT:
-        return "faster"
-    if sure[1] < 1 and value < 1 / SMALLEST_EFFECT:
-        return "slower"
-    return "same" if likely[0] >= 0.98 and likely[1] <= 1.02 else "unclear"
-
-
-# ---- The machine's state while rounds ran, and which of them can be trusted. Needs no torch.
-# Above this share of the time lost to others, threads wait for each other more than they work.
-CROWDED = 0.2
-# Beyond this multiple of its best, a core is held back, as by the other half of a shared one.
-SLOW_PACE = 1.3
-PROBE_EVERY, PROBES, CORES_TRIED = 1e-3, 12, 3
-REMEMBERED_SECONDS = 24 * 3600
-
-Chosen = dict[int, list[int]]  # Rounds, by rebuild.
-Mark = tuple[float, float, float]  # A time, and the `lost_seconds` by then.
-
-
-@dataclass
-class MachineState:
-    pace: float = 0  # The calibration's seconds.
-    slowness: float = 0  # Against the machine's best, as a log, and 0 unless it is clear.
-    is_busy: bool = False
-
-
-def calibrate() -> float:
-    """Fixed work that owes nothing to torch or the spec, and fits in a neighbour's pauses."""
-    began = time.perf_counter_ns()
-    for number in range(30):
-        str(number)
-    return (time.perf_counter_ns() - began) / 1e9
-
-
-def busy_since(began: float, before: tuple[float, float]) -> bool:
-    """From the time and the `lost_seconds` of a start."""
-    lost = [now - then for now, then in zip(lost_seconds(), before, strict=True)]
-    return min(lost) > CROWDED * (time.monotonic() - began) > 0
-
-
-def crowded_spans(spans: list[tuple[Mark, Mark]]) -> set[int]:
-    """Those in which work on several threads had to share its cores."""
-    seconds, lost, others = ([new[n] - old[n] for old, new in spans] for n in range(3))
-    # More threads than cores wait for each other too, but that is the work's own doing.
-    if sum(others) <= CROWDED * sum(seconds):
-        return set()
-    return {k for k in range(len(spans)) if lost[k] >= CROWDED * seconds[k]}
-
-
-def best_of_late(own: float) -> float:
-    """A core can be slow for all of a process's life, which only an earlier process can tell."""
-    key = zlib.crc32(repr((platform.node(), sys.version, sys.base_prefix)).encode())
-    with contextlib.suppress(OSError, RuntimeError):  # There may be no home to write to.
-        folder = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-        path = Path(folder, "specgen", f"pace-{key:08x}")
-        with contextlib.suppress(OSError, ValueError):
-            is_recent = time.time() < path.stat().st_mtime + REMEMBERED_SECONDS
-            if is_recent and 0 < (known := float(path.read_bytes())) <= own:
-                return known
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(repr(own).encode())
-    return own
-
-
-@dataclass
-class LoadMonitor:
-    """This one sees nothing wrong."""
-
-    paces: list[list[float]] = field(default_factory=list)  # By rebuild and round.
-
-    def begin(self) -> None:
-        """Before the rounds of a rebuild."""
-        self.paces.append([])
-
-    def tick(self, may_probe: bool) -> None:
-        """After each round."""
-        self.paces[-1].append(0)
-
-    def seek_calm(self) -> None:
-        """Before the rounds of unlike work."""
-
-    def slowness(self, pace: float) -> float:
-        return 0
-
-    def crowded(self) -> set[int]:
-        """The rebuilds in which the work's threads had to share their cores."""
-        return set()
-
-    def is_busy(self) -> bool:
-        count = len(self.paces)
-        return count - len(self.crowded()) < min(MIN_REBUILDS, count / 2)
-
-    def free(self) -> Chosen:
-        """All rounds but the crowded ones, unless those leave too few."""
-        left_out = set() if self.is_busy() else self.crowded()
-        return {k: list(range(len(own))) for k, own in enumerate(self.paces) if k not in left_out}
-
-    def calm(self) -> Chosen:
-        """Those of them around which the core ran at its best."""
-        found = {
-            k: [index for index in rounds if not self.slowness(self.paces[k][index])]
-            for k, rounds in self.free().items()
-        }
-        return {k: rounds for k, rounds in found.items() if rounds}
-
-    def machine_state(self, chosen: Chosen) -> MachineState:
-        pace = statistics.median(self.paces[k][index] for k in chosen for index in chosen[k])
-        return MachineState(pace, self.slowness(pace), self.is_busy())
-
-
-class MachineMonitor(LoadMonitor):
-    best_pace: ClassVar[float] = math.inf
-
-    def __init__(self, is_alone: Callable[[], bool]) -> None:
-        """`is_alone` tells whether every variant works on the calling thread alone."""
-        self.paces = []
-        self.is_alone, self.probed_at, self.pace = is_alone, 0.0, 0.0
-        self.shuffler = random.Random()
-        MachineMonitor.best_pace = best_of_late(self.best_pace)
-        self.marks: list[Mark] = []
-
-    def probe(self) -> float:
-        """For the same share of the time, whatever the length of a round."""
-        due = min((time.monotonic() - self.probed_at) / PROBE_EVERY, PROBES)
-        times = [calibrate() for _ in range(max(int(due), 1) * PROBES)]
-        MachineMonitor.best_pace = min([self.best_pace, *filter(None, times)])
-        self.probed_at, self.pace = time.monotonic(), statistics.median(times)
-        return self.pace
-
-    def seek_calm(self) -> None:
-        """Each core is slowed on its own, so this thread moves to another if that is quicker."""
-        if sys.platform != "linux" or not self.is_alone():
-            return
-        allowed, paces = os.sched_getaffinity(0), {}
-        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
-            stack.callback(os.sched_setaffinity, 0, allowed)
-            for core in self.shuffler.sample(sorted(allowed), min(len(allowed), CORES_TRIED)):
-                os.sched_setaffinity(0, {core})
-                self.probed_at = 0
-                paces[core] = self.probe()
-            os.sched_setaffinity(0, {min(paces, key=paces.__getitem__)})
-
-    def begin(self) -> None:
-        self.paces.append([])
-        self.marks.append((time.monotonic(), *lost_seconds()))
-        self.probe()
-
-    def tick(self, may_probe: bool) -> None:
-        is_due = may_probe and time.monotonic() > self.probed_at + PROBE_EVERY
-        self.paces[-1].append(max(self.pace, self.probe()) if is_due else self.pace)
-
-    def slowness(self, pace: float) -> float:
-        return math.log(pace / self.best_pace) if pace > SLOW_PACE * self.best_pace else 0
-
-    def machine_state(self, chosen: Chosen) -> MachineState:
-        best_of_late(self.best_pace)
-        return LoadMonitor.machine_state(self, chosen)
-
-    def crowded(self) -> set[int]:
-        marks = [*self.marks, (time.monotonic(), *lost_seconds())]
-        return set() if self.is_alone() else crowded_spans(list(itertools.pairwise(marks)))
+def mean_seconds(times: Times, is_uneven: bool) -> float:
+    """Of a call. Stretches that stand out are the machine's doing, unless the like recurs."""
+    means = list(map(statistics.fmean, in_stretches(times, STRETCHES**2)))
+    usual, whole = Estimate(means).mean, statistics.fmean(times)
+    recurs = whole - usual > Estimate(means, is_trimmed=False).half_width(0.95)
+    return whole if is_uneven or recurs else usual
 
 
 # ---- Timing in pairs: short blocks of each variant in random order. Needs no torch.
@@ -4879,11 +4809,12 @@ class MachineMonitor(LoadMonitor):
 SHORTEST_BLOCK = 1e-4
 # After unlike work, this much passes until the caches and predictors are as in a loop.
 SETTLING = 1.5e-3
-MAX_REBUILDS = 40
-# Up to these seconds each, the least number of rebuilds is made whatever the budget.
-QUICK_REBUILD = 0.1
-# With fewer, a spread that is small by luck would stop it too often.
-EARLIEST_STOP = 16
+UNLIKE = 0.1
+LIVES = 15  # In the budget.
+# Up to these seconds, a life starts anew whatever the budget.
+QUICK_START = 0.1
+# While a gate or a precision is open, the lives grow by the one factor, up to the other.
+GROWTH, PATIENCE = 1.5, 5
 # Paired times above this multiple of the solo time mean that a neighbour interferes.
 DISTURBED = 1.1
 # Variants whose times are within this factor get the same number of calls in a block.
@@ -4893,6 +4824,10 @@ LONG_CALL = 0.02
 
 
 class Runner(Protocol):
+    @property
+    def is_alone(self) -> bool:
+        """Whether its work stays on the calling thread."""
+
     def run(self, calls: int) -> float:
         """Make the calls, and give the seconds that they took."""
 
@@ -4900,33 +4835,66 @@ class Runner(Protocol):
         """Move to fresh memory."""
 
 
-def typical(times: Sequence[float]) -> float:
-    """The lower quartile, which bursts of other load leave alone."""
-    return sorted(times)[len(times) // 4]
+@dataclass
+class Life:
+    """What is measured in one process, with one placement in memory. By variant."""
+
+    solos: list[Times] = field(default_factory=list)
+    paired: list[Times] = field(default_factory=list)
+    calls: list[int] = field(default_factory=list)
+    start_seconds: float = 0
+    stalls: Stalls = field(default_factory=Stalls)
+    pace: float = 0
+
+
+def quickest_start(lives: list[Life]) -> float:
+    """Any one of them may have met a burst of load, or been the first to do something."""
+    return min(life.start_seconds for life in lives) if len(lives) > 1 else 0
 
 
 @dataclass
 class Series:
     runner: Runner
     min_speedup: float | None = None
+    precision: float | None = None
+    unlikeness: float = 0  # To its baseline.
+    baseline: "Series | None" = None
     calls: int = 1  # In a block.
     seconds: float = 0  # Of one call.
     cost: float = math.inf  # Of one call with the untimed work around it.
-    solo: float = 0
+    # The rest is of the lives that count.
+    samples: Times = field(default_factory=list)
+    solos: Times = field(default_factory=list)
+    disturbance: float = 1
     timed_calls: int = 0
-    machine_state: MachineState = field(default_factory=MachineState)
-    rebuilds: list[list[float]] = field(default_factory=list)
+    lives: int = 0
+    over: str = "rounds"
+    pace: float = 0
+    is_busy: bool = False
 
     @property
-    def samples(self) -> list[float]:
-        return [seconds for rounds in self.rebuilds for seconds in rounds]
+    def is_timed_apart(self) -> bool:
+        """A neighbour slows one of the pair more than the other, so only solo times will do."""
+        both = self.disturbance, (self.baseline or self).disturbance
+        return max(both) > DISTURBED * max(1, min(both))
 
-    @property
-    def disturbance(self) -> float:
-        return typical(self.samples) / self.solo
+    def speedup(self) -> Speedup:
+        """A lone one's is against a constant, and shows how well its own time is known."""
+        unlikeness = 1 if self.over == "rounds" else self.unlikeness
+        if not self.baseline:
+            return Speedup.of(
+                [statistics.median(self.samples)] * len(self.samples), self.samples, 0
+            )
+        if self.is_timed_apart:
+            return Speedup.of(self.baseline.solos, self.solos, 1)
+        return Speedup.of(self.baseline.samples, self.samples, unlikeness)
 
-    def among(self, chosen: Chosen) -> list[Times]:
-        return [[self.rebuilds[k][index] for index in rounds] for k, rounds in chosen.items()]
+    def is_decided(self) -> bool:
+        if not (self.precision or (self.baseline and self.min_speedup)):
+            return True
+        found = self.speedup()
+        is_clear = not (self.baseline and self.min_speedup) or found.is_clear_of(self.min_speedup)
+        return is_clear and found.precision <= (self.precision or math.inf) and not self.is_busy
 
     def fit(self, block: float) -> None:
         self.calls = max(1, round(block / max(self.seconds, self.cost / 20)))
@@ -4934,211 +4902,168 @@ class Series:
 
 @dataclass
 class Schedule:
+    """Each life starts with a rebuild. Subclasses give it a process of its own."""
+
     series: list[Series]
     budget: float  # Seconds for each variant.
     clock: Callable[[], float] = time.perf_counter
     shuffler: random.Random = field(default_factory=random.Random)
-    is_unlike: bool = False  # Then each evicts the other's data and code.
+    over: str = "rebuilds"
+    shortest: float = SHORTEST_BLOCK
+    block: float = SHORTEST_BLOCK  # The least that a block of this work lasts.
     lead_in: bool = False  # Whether an untimed block goes before each timed one.
-    block: float = SHORTEST_BLOCK  # The least that a block lasts.
-    monitor: LoadMonitor = field(default_factory=LoadMonitor)
+    lives: list[Life] = field(default_factory=list)
 
-    def stretch(self, one: Series) -> float:
-        """Run one variant alone, and give its time once the others have faded."""
-        times: list[float] = []
-        end = self.clock() + self.budget / 25
+    @property
+    def total(self) -> float:
+        return self.budget * len(self.series)
+
+    def shuffled(self) -> list[int]:
+        return self.shuffler.sample(range(len(self.series)), len(self.series))
+
+    def solo(self, one: Series, seconds: float) -> Times:
+        """Run one variant alone, and give its times once the others have faded."""
+        times: Times = []
+        end = self.clock() + seconds
         while not times or self.clock() < end:
             began = self.clock()
             one.seconds = one.runner.run(one.calls) / one.calls
             one.cost = min(one.cost, (self.clock() - began) / one.calls)
             times.append(one.seconds)
             one.fit(self.block)
-        return typical(times[len(times) // 2 :])
+        one.seconds = statistics.median(times := times[len(times) // 2 :])
+        return times
 
     def warm_up(self, one: Series) -> None:
         """Until a stretch is no faster than the one before it."""
-        end = self.clock() + self.budget
-        one.solo = self.stretch(one)
-        while self.clock() < end:
-            before, one.solo = one.solo, min(one.solo, self.stretch(one))
-            if one.solo > 0.97 * before:
+        end, before = self.clock() + self.budget, math.inf
+        while self.solo(one, self.budget / 25) and one.seconds < 0.97 * before:
+            before = one.seconds
+            if self.clock() > end:
                 break
-        one.seconds = one.solo
 
-    def fit_blocks(self) -> float:
-        """Gives how long they last. Each starts cold, so unlike counts would favour one."""
-        slowest = max(one.seconds for one in self.series)
-        block = max(self.block, min(slowest / 4, self.budget / 50))
+    def fit_blocks(self) -> None:
+        """Each starts cold, so unlike counts would favour one."""
+        times = [one.seconds for one in self.series]
+        is_unlike = any(one.unlikeness > UNLIKE for one in self.series)
+        self.lead_in = is_unlike or max(times) > ALIKE * min(times)
+        longer = SETTLING if self.lead_in or len(times) == 1 else 0
+        self.block = max(self.shortest, min(longer, self.budget / 50))
+        block = max(self.block, min(max(times) / 4, self.budget / 50))
         for index, one in enumerate(self.series):
             one.fit(block)
             counts = (other.calls for other in self.series[:index])
-            alike = (n for n in counts if 1 / ALIKE < n / one.calls < ALIKE)
-            one.calls = next(alike, one.calls)
-        return block
+            one.calls = next((n for n in counts if 1 / ALIKE < n / one.calls < ALIKE), one.calls)
 
-    def round(self, calls: int | None = None, in_turn: bool = False) -> list[float]:
-        times, order = [0.0] * len(self.series), range(len(self.series))
-        for index in order if in_turn else self.shuffler.sample(order, len(order)):
+    def round(self, life: Life, calls: int | None) -> None:
+        for index in self.shuffled():
             one = self.series[index]
             if self.lead_in and one.seconds < LONG_CALL:
                 one.runner.run(one.calls)
-            times[index] = one.runner.run(calls or one.calls) / (calls or one.calls)
-        return times
+            life.paired[index].append(one.runner.run(count := calls or one.calls) / count)
+            life.calls[index] += count
 
-    def is_disturbed(self) -> bool:
-        """Whether a variant is slower in rounds than alone, both before and after them."""
-        longest = max(self.fit_blocks(), *(one.seconds for one in self.series))
-        rounds = max(2, min(20, int(self.budget / 50 / longest)))
-        # In random order, the blocks that follow their own kind would hide it.
-        times = zip(*(self.round(in_turn=True) for _ in range(rounds)), strict=True)
-        for paired, one in zip(map(typical, times), self.series, strict=True):
-            if paired > DISTURBED * one.solo:
-                one.seconds = one.solo = self.stretch(one)
-                if paired > DISTURBED * one.solo:
-                    return True
-        return False
+    def start_anew(self) -> None:
+        for index in self.shuffled():
+            self.series[index].runner.rebuild()
 
-    def size_blocks(self) -> None:
-        """Lengthen the blocks until paired times agree with solo times."""
-        longest, times = self.budget / 50, [one.seconds for one in self.series]
-        self.is_unlike |= max(times) > ALIKE * min(times)
-        if self.is_unlike:
-            self.lead_in, self.block = True, max(self.block, min(SETTLING, longest))
-        while (block := self.fit_blocks()) < longest and len(self.series) > 1:
-            # A burst of load looks like a neighbour, and long blocks cost much precision.
-            if not all(self.is_disturbed() for _ in range(3)):
-                break
-            self.block = min(block * 4, longest) if self.lead_in else self.block
-            self.lead_in = True
+    def stalls(self) -> Stalls:
+        return Stalls()
+
+    def life_seconds(self, start_seconds: float) -> float:
+        """Most of the time goes to the rounds."""
+        return max(self.total / LIVES, start_seconds)
+
+    def live(self, rounds: Sequence[int]) -> Life:
+        """For its share of the time, or for rounds of so many calls."""
+        count, began = len(self.series), self.clock()
+        life = Life([[] for _ in self.series], [[] for _ in self.series], [0] * count)
+        if is_new := self.over != "rounds":
+            self.start_anew()
+            life.start_seconds = self.clock() - began
+        seconds = 0 if rounds else self.life_seconds(quickest_start([*self.lives, life]))
+        end = self.clock() + seconds
+        for index in self.shuffled() if is_new else ():
+            life.solos[index] = self.solo(self.series[index], seconds / count / 4)
         self.fit_blocks()
+        before = self.stalls()
+        for calls in rounds:
+            self.round(life, calls)
+        while not life.calls[0] or (not rounds and self.clock() < end):
+            self.round(life, None)
+        life.stalls, life.pace = self.stalls().since(before), machine_pace()
+        return life
 
-    def begin_rounds(self) -> None:
-        """With blocks that fit the times so far: the warm-up may have met a burst of load."""
-        for one in self.series:
-            if recent := [t for rounds in one.rebuilds[-3:] for t in rounds]:
-                one.seconds = typical(recent)
-            one.rebuilds.append([])
-        if self.is_unlike:
-            self.monitor.seek_calm()
-        self.monitor.begin()
-        self.fit_blocks()
+    def add_life(self, rounds: Sequence[int] = ()) -> None:
+        self.lives.append(self.live(rounds))
 
-    def rebuild(self) -> None:
-        for one in self.shuffler.sample(self.series, len(self.series)):
-            one.runner.rebuild()
-        self.begin_rounds()
-        self.round()
+    def give_up_slow_starts(self) -> None:
+        blocks = sum(max(one.cost, one.seconds) * one.calls for one in self.series)
+        if quickest_start(self.lives) + 2 * blocks > max(QUICK_START, self.total / STRETCHES):
+            self.over = "rounds"
 
-    def record(self, calls: int | None = None) -> None:
-        for one, seconds in zip(self.series, self.round(calls), strict=True):
-            one.rebuilds[-1].append(seconds)
-            one.timed_calls += calls or one.calls
-        self.monitor.tick(self.is_unlike)
+    def gather(self) -> None:
+        """Leaves out the lives in which work on several threads had to share its cores."""
+        is_alone = all(one.runner.is_alone for one in self.series)
+        crowded = crowded_among([] if is_alone else [life.stalls for life in self.lives])
+        lives = [life for number, life in enumerate(self.lives) if number not in crowded]
+        is_busy = len(lives) < min(STRETCHES, len(self.lives) / 2)
+        lives, median = self.lives if is_busy else lives, statistics.median
+        for index, one in enumerate(self.series):
+            one.samples = [seconds for life in lives for seconds in life.paired[index]]
+            whole = [(life.paired[index], life.solos[index]) for life in lives if life.solos[index]]
+            one.solos = [statistics.fmean(solo) for _, solo in whole]
+            if len(whole) >= STRETCHES:  # The lower quartile, as the machine's pace moves too.
+                slowed = sorted(median(paired) / median(solo) for paired, solo in whole)
+                one.disturbance = slowed[len(slowed) // 4]
+            one.timed_calls = sum(life.calls[index] for life in self.lives)
+            one.lives, one.over = 1 if self.over == "rounds" else len(lives), self.over
+            one.pace, one.is_busy = median(life.pace for life in lives), is_busy
 
-    def record_until(self, end: float) -> None:
-        while self.clock() < end:
-            self.record()
+    def spend(self, end: float) -> None:
+        while len(self.lives) < STRETCHES or self.clock() + self.total / LIVES / 2 < end:
+            self.give_up_slow_starts()
+            self.add_life()
 
-    def speedups(self, chosen: Chosen) -> list[Speedup]:
-        first, *others = (one.among(chosen) for one in self.series)
-        if not others:
-            # Against a constant, which shows how well its own time is known.
-            constant = [[2 * self.series[0].seconds] * len(rounds) for rounds in first]
-            return [Speedup.of(constant, first)]
-        return [Speedup.of(first, own) for own in others]
+    def most_lives(self) -> int:
+        return PATIENCE * len(self.lives)
 
-    def lacks_calm(self) -> bool:
-        """A slow core holds up like work alike, and so leaves its ratio."""
-        return self.is_unlike and sum(map(len, self.monitor.calm().values())) < EARLIEST_STOP
+    def is_decided(self) -> bool:
+        return all(one.is_decided() for one in self.series)
 
-    def trusted(self) -> Chosen:
-        free = self.monitor.free()
-        if not self.is_unlike or self.lacks_calm():
-            return free
-        # The few calm rounds could miss a cost that comes only now and then.
-        is_even = not any(found.is_uneven or found.gap > SUSPECT for found in self.speedups(free))
-        return self.monitor.calm() if is_even else free
+    def go_on(self) -> None:
+        """It looks seldom, or a spread that is small by luck would stop it too often."""
+        most = self.most_lives()
+        while len(self.lives) < most and not self.is_decided():
+            for _ in range(len(self.lives), min(math.ceil(GROWTH * len(self.lives)), most)):
+                self.add_life()
+            self.gather()
 
-    def is_settled(self) -> bool:
-        if self.lacks_calm() or len(chosen := self.trusted()) < EARLIEST_STOP:
-            return False
-        wishes = [one.min_speedup for one in self.series[1:]] or [None]
-        return all(map(Speedup.is_tight, self.speedups(chosen), wishes))
-
-    def wait_for_calm(self, end: float) -> None:
-        """In short rebuilds, so that a brief calm holds several."""
-        can_rebuild = self.is_unlike and len(self.series[0].rebuilds) >= MIN_REBUILDS
-        while self.clock() < end:
-            if not (self.lacks_calm() or (can_rebuild and len(self.monitor.calm()) < MIN_REBUILDS)):
-                return
-            if can_rebuild:
-                self.rebuild()
-            self.record()
-            self.record_until(min(self.clock() + self.budget / 50, end))
-
-    def keep_trusted(self) -> None:
-        machine_state = self.monitor.machine_state(chosen := self.trusted())
-        for one in self.series:
-            one.rebuilds, one.machine_state = one.among(chosen), machine_state
-
-    def only_rounds(self, end: float) -> None:
-        if not self.series[0].rebuilds:
-            self.begin_rounds()
-        while self.clock() < end or len(self.series[0].samples) < 4:
-            self.record()
-
-    def spend(self, seconds: float) -> None:
-        """As many rebuilds as leave most of the time to the rounds."""
-        end, cheapest = self.clock() + seconds, math.inf
-        too_slow = max(QUICK_REBUILD, seconds / MIN_REBUILDS)
-        one_round = sum(max(one.cost, one.seconds) * one.calls for one in self.series)
-        if 2 * one_round > too_slow:
-            return self.only_rounds(end)
-        for done in range(1, MAX_REBUILDS + 1):
-            began = self.clock()
-            self.rebuild()
-            self.record()
-            # The cheapest so far, as any one of them may have met a burst of load.
-            cheapest = min(cheapest, self.clock() - began)
-            if cheapest > too_slow and (done > 1 or self.clock() > end):
-                return self.only_rounds(end)
-            affordable = seconds / cheapest
-            count = max(affordable / 6, min(affordable / 2, 12), MIN_REBUILDS)
-            count = min(count if done > 1 else MAX_REBUILDS, MAX_REBUILDS)
-            share = max(seconds / count - cheapest, cheapest / 2)
-            self.record_until(min(self.clock() + share, end))
-            if done >= MIN_REBUILDS and self.clock() + cheapest > end:
-                return
-            if done >= EARLIEST_STOP and self.is_settled():
-                return
-
-    def rebuilds_in(self, rounds: int) -> int:
-        return min(rounds // 2, MAX_REBUILDS) if rounds >= 2 * MIN_REBUILDS else 1
+    def lives_for(self, rounds: int) -> int:
+        self.give_up_slow_starts()
+        return min(rounds // 2, LIVES)
 
     def repeat(self, repeats: int) -> None:
         """Exactly this many timed calls of each variant."""
         rounds = max(min(repeats, 20), repeats // max(one.calls for one in self.series))
-        count = self.rebuilds_in(rounds)
-        for done in range(rounds):
-            if len(self.series[0].rebuilds) <= done * count // rounds:
-                self.rebuild()
-            self.record(repeats // rounds + (done < repeats % rounds))
+        calls = (repeats // rounds + (done < repeats % rounds) for done in range(rounds))
+        if (count := self.lives_for(rounds)) < STRETCHES:
+            count, self.over = 1, "rounds"
+        for done in range(count):
+            self.add_life(list(itertools.islice(calls, (rounds + done) // count)))
 
     def measure(self, repeats: int | None = None) -> None:
-        began, total = self.clock(), self.budget * len(self.series)
+        began = self.clock()
         for one in self.series:
             self.warm_up(one)
-        self.size_blocks()
+        self.fit_blocks()
         if repeats:
             self.repeat(repeats)
         else:
-            self.spend(max(total / 2, total - (self.clock() - began)))
-            self.wait_for_calm(began + 2 * total)
-        self.keep_trusted()
-        for one in self.series:
-            # The machine may have slowed since the first stretch, so ask again.
-            if len(self.series) > 1 and one.disturbance > DISTURBED:
-                one.solo = max(one.solo, self.stretch(one))
+            self.spend(max(began + self.total, self.clock() + self.total / 2))
+        self.gather()
+        if not repeats:
+            self.go_on()
 
 
 # ---- Noticing work that remembers its inputs, and would be timed on cache hits alone.
@@ -5268,59 +5193,31 @@ class RatioRules:
 GATE = "min_speedup"
 
 
-def compare_times(baseline: Series, variant: Series, bias: float, unlike: float) -> TimingMetrics:
-    speedup = Speedup.of(baseline.rebuilds, variant.rebuilds, bias)
-    allowance = rerun_allowance(speedup.value, unlike, baseline.machine_state.slowness)
-    speedup = replace(speedup, bias=speedup.bias + allowance)
-    likely, sure = speedup.interval(0.95), speedup.interval(SURE)
-    p_value = speedup.p_value()
-    if max(baseline.disturbance, variant.disturbance) > DISTURBED:
-        # Pairing itself may have made the difference, so allow for the solo ratio too.
-        solo = baseline.solo / variant.solo
-        likely, sure = ((min(a, solo), max(b, solo)) for a, b in (likely, sure))
-        p_value = 1.0 if sure[0] <= 1 <= sure[1] else p_value
-    found = TimingMetrics(speedup=speedup.value)
-    found["verdict"] = verdict_of(speedup.value, likely, sure)
-    if math.isfinite(likely[1]):
-        found["speedup_low"], found["speedup_high"] = likely
-    found["p_value"], found["interval_over"] = p_value, speedup.over
-    found["uneven"] = speedup.is_uneven
-    return found
-
-
 @dataclass
 class Findings:
     contest: Contest
     phase: str
-    bias: Callable[[str], float]  # What may stay the same through all rebuilds, as a log.
     describe: Callable[[str, Result], None]  # Adds what only the work's process knows.
     series: dict[str, Series] = field(default_factory=dict)
     errors: dict[str, BaseException | None] = field(default_factory=dict)
     skipping: dict[str, float] = field(default_factory=dict)  # Shares of the steps.
     doubts: dict[str, str] = field(default_factory=dict)
-    unlikeness: dict[str, float] = field(default_factory=dict)  # To the baseline.
     is_alone: bool = False  # Whether the spec has one variant, and nothing to hold it against.
 
     def __post_init__(self) -> None:
         self.rules = RatioRules(self.contest, self.phase, "speed-up")
 
     @cached_property
-    def ratios(self) -> dict[str, TimingMetrics]:
-        baseline, *others = self.contest.names
-        if baseline not in self.series or self.series[baseline].machine_state.is_busy:
-            return {}
-        return {
-            k: compare_times(self.series[baseline], one, self.bias(k), self.unlikeness.get(k, 0))
-            for k in others
-            if (one := self.series.get(k))
-        }
+    def ratios(self) -> dict[str, Speedup]:
+        return {k: s.speedup() for k, s in self.series.items() if s.baseline and not s.is_busy}
 
     def seconds(self, name: str) -> float:
         """A variant's follows from the baseline's, as the pairs' ratio is known best."""
         if name in self.ratios:
-            return self.seconds(self.contest.names[0]) / self.ratios[name]["speedup"]
-        is_uneven = any(found["uneven"] for found in self.ratios.values())
-        return mean_seconds(self.series[name].rebuilds, is_uneven)
+            return self.seconds(self.contest.names[0]) / self.ratios[name].value
+        is_apart = any(one.is_timed_apart for one in self.series.values())
+        times = self.series[name].solos if is_apart else self.series[name].samples
+        return mean_seconds(times, any(found.is_uneven for found in self.ratios.values()))
 
     def look_again(self, name: str) -> None:
         if self.skipping[name] > 0.1:
@@ -5328,26 +5225,38 @@ class Findings:
         self.rules.compare_again(name)
 
     def add_speedup(self, name: str, result: Result) -> None:
-        one, found = self.series[name], self.ratios[name]
-        found["checked"] = self.rules.is_checked(name)
-        result.metrics = {**result.metrics, **found}
-        low, high = found.get("speedup_low", 0), found.get("speedup_high", math.inf)
-        told = "{}x [{}, {}]".format(*map(format_ratio, (found["speedup"], low, high)))
-        result.summary += f", {told} {found['verdict']}"
-        if not found["checked"]:
-            result.summary += ", unchecked"
-        if found["uneven"]:
-            result.summary += ", by the means of uneven calls"
-        if one.machine_state.slowness and self.unlikeness.get(name):
-            result.summary += ", on a slowed core"
-        if found["interval_over"] == "rounds":
-            result.summary += f", from only {len(result.samples)} rounds"
+        one, found, is_checked = self.series[name], self.ratios[name], self.rules.is_checked(name)
+        result.metrics = {**result.metrics, **found.metrics("speedup"), "verdict": found.verdict}
+        result.metrics |= {"p_value": found.log.p_value(), "interval_over": one.over}
+        result.metrics |= {"uneven": found.is_uneven, "checked": is_checked}
+        notes = {
+            f"{found} {found.verdict}": True,
+            "unchecked": not is_checked,
+            "by the means of uneven calls": found.is_uneven,
+            "timed apart, as one slows the other": one.is_timed_apart,
+            f"from only {len(one.samples)} rounds": one.over == "rounds",
+        }
+        result.summary += "".join(f", {note}" for note, applies in notes.items() if applies)
         result.covered.demands += [GATE] if one.min_speedup else []
-        if (least := one.min_speedup) and high < least:
-            result.mark(Status.FAIL, f"the speed-up {told} is below min_speedup {least}")
+        (low, high), least = found.interval(), one.min_speedup
+        if least and high < least:
+            result.mark(Status.FAIL, f"the speed-up {found} is below min_speedup {least}")
         elif least and low <= least:
-            doubt = f"the interval of {told} holds min_speedup {least}"
-            result.mark(Status.INCONCLUSIVE, doubt)
+            result.mark(Status.INCONCLUSIVE, f"the interval of {found} holds min_speedup {least}")
+
+    def judge_precision(self, one: Series, result: Result) -> None:
+        if not one.precision or result.status != Status.PASS:
+            return
+        found = one.speedup()
+        reached, least = min(found.precision, 1), 2 * found.log.allowance
+        result.metrics = {**result.metrics, "half_width": reached}
+        told = f"it reached a precision of {reached:.2%}, not {one.precision:.2%}"
+        if one.is_busy:
+            result.mark(Status.INCONCLUSIVE, f"no precision is given: {BUSY}")
+        elif reached > one.precision:
+            cause = f"a rerun may move this ratio by {least:.1%}, however long it is timed"
+            cure = cause if least > one.precision else "a larger budget would go on for longer"
+            result.mark(Status.INCONCLUSIVE, f"{told}; {cure}")
 
     def judge_speed(self, name: str, result: Result) -> None:
         baseline, *others = self.contest.names
@@ -5377,21 +5286,21 @@ class Findings:
         result.samples = [float(f"{seconds:.5g}") for seconds in one.samples]
         result.metrics = found = TimingMetrics(
             seconds=self.seconds(name),
-            solo_seconds=one.solo,
+            solo_seconds=statistics.median(one.solos or one.samples),
             calls=one.timed_calls,
-            rebuilds=len(one.rebuilds),
+            rebuilds=one.lives,
             disturbed=len(self.series) > 1 and one.disturbance > DISTURBED,
+            calibration_seconds=one.pace,
         )
         result.summary = format_seconds(found["seconds"])
-        if one.machine_state.pace:
-            found["calibration_seconds"] = one.machine_state.pace
-        if one.machine_state.is_busy:
+        if one.is_busy:
             found["busy"] = True
             result.summary += " on a busy machine"
-        elif found["disturbed"]:
-            result.summary += f" (alone {format_seconds(one.solo)})"
+        elif found["seconds"] > DISTURBED * found["solo_seconds"] and found["disturbed"]:
+            result.summary += f" (alone {format_seconds(found['solo_seconds'])})"
         self.judge_speed(name, result)
-        result.covered.phases, result.covered.trials = [self.phase], len(one.rebuilds)
+        self.judge_precision(one, result)
+        result.covered.phases, result.covered.trials = [self.phase], one.lives
         self.describe(name, result)
         self.rules.describe(name, result)
 
@@ -5450,7 +5359,8 @@ def unlikeness_of(runners: dict[str, BlockRunner]) -> dict[str, float]:
     found, usual = {}, functools.cache(lambda: mix_of(first))
     for name, runner in others:
         found[name] = 1.0
-        if ways_of(runner) == ways_of(first):
+        # Two builds of one model differ steadily, and a rebuild keeps what a backend built.
+        if ways_of(runner) == ways_of(first) and first.prepared.backend.name == "eager":
             mix = mix_of(runner)
             found[name] = min(1, mix.share_unlike(usual()) + usual().share_unlike(mix))
     return found
@@ -5458,15 +5368,125 @@ def unlikeness_of(runners: dict[str, BlockRunner]) -> dict[str, float]:
 
 def ways_of(runner: BlockRunner) -> tuple[object, ...]:
     prepared = runner.prepared
-    return prepared.describe(), prepared.device, prepared.backend.name, prepared.variant.options
+    return prepared.describe(), prepared.device, prepared.backend.name
+
+
+# ---- Doing some work in a fork of this process, where that is safe. Needs no torch.
+CAN_FORK = sys.platform == "linux"
+WATCHDOG = "specgen-watchdog"  # Names a thread that a fork can do without.
+STIRRED: list[bytes] = []
+
+
+def stir_heap() -> None:
+    """Forks would share one layout, and with it a steady bias of some percent."""
+    sizes = random.Random()
+    STIRRED.extend(bytes(sizes.randrange(1, 2000)) for _ in range(sizes.randrange(4000)))
+    del STIRRED[::2]
+
+
+def move_to(core: int | None) -> None:
+    """Cores differ in speed for seconds on end. It is not pinned: threads would inherit that."""
+    if core is not None and core in (allowed := os.sched_getaffinity(0)):
+        os.sched_setaffinity(0, {core})
+        os.sched_setaffinity(0, allowed)
+
+
+def core_for(number: int) -> int | None:
+    cores = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else [None]
+    return cores[(os.getpid() + number) % len(cores)]
+
+
+@contextlib.contextmanager
+def files_put_back() -> Iterator[None]:
+    """A fork shares the place in each open file, but not the buffer that goes with it."""
+    with contextlib.ExitStack() as stack:
+        for file in set(map(int, os.listdir("/proc/self/fd"))) - {1, 2}:
+            with contextlib.suppress(OSError):
+                stack.callback(os.lseek, file, os.lseek(file, 0, os.SEEK_CUR), os.SEEK_SET)
+        yield
+
+
+def answer_and_end(work: Callable[[], object], start: int, answer: int) -> NoReturn:
+    try:
+        ctypes.CDLL(None).prctl(1, signal.SIGKILL)  # When its parent ends.
+        if os.read(start, 1):
+            stir_heap()
+            with open(answer, "w", encoding="ascii") as pipe:
+                json.dump(work(), pipe)
+    finally:
+        os._exit(0)
+
+
+def in_fork(
+    work: Callable[[], object], patience: float, idle: contextlib.AbstractContextManager[object]
+) -> Any:
+    """What it gives, through JSON; None if it fails, or if the fork would lack other threads.
+
+    The fork is made while `idle` holds.
+    """
+    with contextlib.suppress(AttributeError):  # OpenMP's threads end, and start again when needed.
+        ctypes.CDLL(None).omp_pause_resource_all(1)
+    watchdogs = sum(thread.name == WATCHDOG for thread in threading.enumerate())
+    with contextlib.suppress(Exception), contextlib.ExitStack() as stack:
+        stack.enter_context(files_put_back())
+        (start, go), (answers, answer) = os.pipe(), os.pipe()
+        for end in (start, go, answers, answer):
+            stack.callback(os.close, end)
+        with idle, warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)
+            pid = os.fork()
+            # Only now, as a BLAS ends its threads on a fork.
+            is_alone = len(os.listdir("/proc/self/task")) == 1 + watchdogs
+        if not pid:
+            answer_and_end(work, start, answer)
+        stack.callback(os.waitpid, pid, 0)
+        stack.callback(os.kill, pid, signal.SIGKILL)
+        os.dup2(start, answer)  # Closes it, so that a fork that fails ends the wait.
+        if is_alone and os.write(go, b"+") and select.select([answers], [], [], patience)[0]:
+            with open(answers, "rb", closefd=False) as pipe:
+                return json.load(pipe)
+    return None
+
+
+# ---- The lives of a timing that has all its variants in this process.
+@contextlib.contextmanager
+def without_thread_pool(has_pool: bool) -> Iterator[None]:
+    """Setting torch's thread count starts one. Where nothing has, that could change the work."""
+    with contextlib.ExitStack() as stack:
+        if has_pool:
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        yield
+
+
+@dataclass
+class ForkingSchedule(Schedule):
+    """Every other life is in a fork. The rest are here, so that the work's state moves on: else
+    a cost or a fault that takes many calls to come would never show."""
+
+    may_fork: bool = True
+    sets_threads: bool = False
+
+    def stalls(self) -> Stalls:
+        return Stalls.now()
+
+    def start_anew(self) -> None:
+        if all(one.runner.is_alone for one in self.series):
+            move_to(core_for(len(self.lives) // 2))
+        super().start_anew()
+
+    def add_life(self, rounds: Sequence[int] = ()) -> None:
+        is_worth_it = not rounds and self.over != "rounds" and self.total > STRETCHES * QUICK_START
+        if CAN_FORK and self.may_fork and is_worth_it and len(self.lives) % 2:
+            idle = without_thread_pool(self.sets_threads)
+            if told := in_fork(lambda: vars(self.live(())), 1 + self.total, idle):
+                self.over = "processes"
+                return self.lives.append(Life(**told | {"stalls": Stalls(*told["stalls"])}))
+            self.may_fork, self.over = False, "rebuilds"
+        return super().add_life(rounds)
 
 
 # ---- The timing check.
-# A rebuild keeps what a backend built, and two builds of one model differ steadily.
-BUILT_BIAS_SECONDS = 5e-6
-UNLIKE = 0.1
-
-
 class TimingOption:
     """One that needs code of its own, which is then linked only where it is used."""
 
@@ -5495,6 +5515,7 @@ class Timing(Check):
     budget: float = 1.0
     repeats: int | None = None
     min_speedup: float | None = None
+    precision: float | None = None
     cache: TimingOption | None = None
     cuda_graph: TimingOption | None = None
     clock: str = "wall"
@@ -5517,9 +5538,11 @@ class Timing(Check):
 
     def make_runner(self, lineup: Lineup, name: str, phase: str) -> BlockRunner:
         prepared, options = lineup.prepared(name), vars(lineup.options(self, name))
-        for key in ("budget", "repeats", "min_speedup"):
+        for key in ("budget", "repeats", "min_speedup", "precision"):
             if options[key] is not None and not 0 < options[key] < math.inf:
                 raise Refusal(f"{key} must be above 0, not {options[key]}")
+        if (precision := self.precision_of(lineup, name)) and precision >= 1:
+            raise Refusal(f"precision is a share, as in 0.01 for 1%, and cannot be {precision:g}")
         prepared.start(lineup.case.draw(), backward="backward" in phase)
         runner = BlockRunner(prepared, phase)
         if self.clock == "device" and prepared.device.type == "cuda":
@@ -5534,6 +5557,9 @@ class Timing(Check):
         repeats = flags.repeats or (None if flags.budget else options.repeats)
         budget = (flags.budget or options.budget) / len(lineup.phases(self.phases))
         return budget, repeats and math.ceil(repeats)
+
+    def precision_of(self, lineup: Lineup, name: str) -> float | None:
+        return lineup.session.flags.precision or lineup.options(self, name).precision
 
     def describe(self, lineup: Lineup, runner: BlockRunner, result: Result) -> None:
         halves, built = runner.prepared.first_seconds, runner.prepared.backend.metrics()
@@ -5551,6 +5577,7 @@ class Timing(Check):
                 k for k in ("inputs", "output") if getattr(own, k) not in (None, getattr(base, k))
             ]
             result.summary += f", its own {' and '.join(keys)} untimed" if keys else ""
+        result.summary += ", its inputs' set-up untimed" if runner.has_set_up else ""
         describe_costs(runner, result)
         result.settings = runner.settings
         for key, extra in self.extras().items():
@@ -5559,27 +5586,24 @@ class Timing(Check):
     def time_phase(self, lineup: Lineup, phase: str) -> Findings:
         def measure(alive: dict[str, BlockRunner]) -> dict[str, Series]:
             # A tight loop and single calls are not alike, so all are timed the same way.
-            one_by_one, series = any(r.one_by_one for r in alive.values()), {}
+            one_by_one, series = any(r.one_by_one for r in alive.values()), dict[str, Series]()
             for name, runner in alive.items():
-                runner.one_by_one = one_by_one
-                series[name] = Series(runner, lineup.options(self, name).min_speedup)
+                runner.one_by_one, least = one_by_one, lineup.options(self, name).min_speedup
+                first = series.get(lineup.baseline)
+                precision = self.precision_of(lineup, name) if first or len(alive) == 1 else None
+                series[name] = Series(runner, least, precision, unlikeness.get(name, 0), first)
             budget, repeats = self.effort(lineup, next(iter(alive)))
-            monitor = MachineMonitor(lambda: all(runner.is_alone for runner in alive.values()))
-            is_unlike = any(share > UNLIKE for share in found.unlikeness.values())
-            Schedule(list(series.values()), budget, is_unlike=is_unlike, monitor=monitor).measure(
-                repeats
-            )
+            sides = [runner.prepared for runner in alive.values()]
+            ForkingSchedule(
+                list(series.values()),
+                budget,
+                may_fork=all(side.device.type == "cpu" for side in sides),
+                sets_threads=any(side.settings.threads for side in sides),
+            ).measure(repeats)
             return series
 
-        def bias(name: str) -> float:
-            sides = lineup.baseline, name
-            if all(lineup.prepared(side).backend.name == "eager" for side in sides):
-                return OBJECT_BIAS
-            shortest = min(found.series[side].solo for side in sides)
-            return PLACEMENT_BIAS + min(0.05, BUILT_BIAS_SECONDS / shortest)
-
         runners: dict[str, BlockRunner] = {}
-        found = Findings(lineup, phase, bias, lambda k, r: self.describe(lineup, runners[k], r))
+        found = Findings(lineup, phase, lambda k, r: self.describe(lineup, runners[k], r))
         for name in lineup.names:
             try:
                 runners[name] = self.make_runner(lineup, name, phase)
@@ -5589,7 +5613,7 @@ class Timing(Check):
         found.rules.habits = {name: Habits.of(runner) for name, runner in runners.items()}
         for runner in runners.values() if found.rules.needs_fresh_inputs else ():
             runner.use_fresh_inputs()
-        found.unlikeness = unlikeness_of(runners)
+        unlikeness = unlikeness_of(runners)
         found.series = measure_survivors(runners, measure)
         found.errors |= {name: runner.error for name, runner in runners.items()}
         found.skipping = {name: runners[name].skipped_share() for name in found.series}

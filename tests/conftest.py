@@ -29,11 +29,6 @@ def fork_server():
 
 
 @pytest.fixture(autouse=True)
-def own_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp()))
-
-
-@pytest.fixture(autouse=True)
 def real_start(request, monkeypatch):
     if request.node.get_closest_marker("real_start"):
         monkeypatch.setattr(subprocess, "Popen", forking.RealPopen)

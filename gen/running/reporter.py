@@ -17,7 +17,6 @@ from typing import NoReturn, cast
 from ..capturing.watching import Capture
 from ..runtime.across.checkout import Checkout
 from ..runtime.across.fork_server import (
-    CAN_FORK,
     ForkServer,
     Starter,
     room_for_servers,
@@ -29,6 +28,7 @@ from ..runtime.across.service import describe_code, serve
 from ..runtime.across.store import Store
 from ..runtime.across.terms import Terms
 from ..runtime.checks.timing.check import Timing
+from ..runtime.checks.timing.forks import CAN_FORK
 from ..runtime.core.case import Case
 from ..runtime.core.errors import Crash, Refusal
 from ..runtime.core.lineup import Check, Lineup

@@ -30,6 +30,7 @@ class Selection:
     seed: int | None = None
     repeats: int | None = None
     budget: float | None = None
+    precision: float | None = None
     stress: bool = False  # Whether specs without that check get it.
     replay: str | None = None
     explain: bool = False
@@ -90,6 +91,7 @@ class Selection:
         args += [f"--variant={name}" for name in self.variants_of(spec)]
         args += [f"--replay={self.replay}"] if self.replay and "stress" in spec.checks else []
         numbers = {"seed": self.seed, "repeats": self.repeats, "budget": self.budget}
+        numbers["timing-precision"] = self.precision
         return args + [f"--{name}={value}" for name, value in numbers.items() if value is not None]
 
     def case_args(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""What the harness adds: to a time, beside a neighbour, to a run, and over a long sweep.
+"""What the harness adds: beside a neighbour, to a run, and over a long sweep.
 
 Usage: overheads.py [OUT.json]
 """
@@ -7,10 +7,7 @@ import json
 import statistics
 import sys
 import tempfile
-import timeit
 from pathlib import Path
-
-import torch
 
 from driving import lineup_of, load_script, measure_process, results_of
 from support import build_script
@@ -37,17 +34,6 @@ def script_of(text):
 
 def first_time(lineup):
     return results_of(lineup, "timing")[0].metrics
-
-
-def against_timeit():
-    """Turn by turn, both as the mean time of a call."""
-    script, ratios = load_script(script_of(TINY)), []
-    timer = timeit.Timer("x.neg()", "x = make(4)", globals={"make": torch.randn})
-    for _ in range(30):
-        ours = first_time(lineup_of(script, "--budget", 0.05))["seconds"]
-        with torch.no_grad():
-            ratios.append(ours / (timer.timeit(15_000) / 15_000))
-    yield "A 1 µs operator's time, over `timeit`'s", "0.95 to 1.05", f"{statistics.median(ratios):.3f}"
 
 
 def beside_neighbours():
@@ -95,7 +81,7 @@ def long_sweeps():
 def main(args):
     rows = []
     print("| Measure | Target | Measured |\n|---|---|---|")
-    for benchmark in (against_timeit, beside_neighbours, start_up, long_sweeps):
+    for benchmark in (beside_neighbours, start_up, long_sweeps):
         for row in benchmark():
             print(f"| {' | '.join(row)} |", flush=True)
             rows.append(row)

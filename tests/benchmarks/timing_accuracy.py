@@ -1,41 +1,29 @@
-"""Errors of ratios whose true value is known, beside other tools given the same time."""
+"""The timer's targets, with release 2 and other timers run in turns with it."""
 
 import argparse
+import collections
 import contextlib
-import functools
 import json
 import math
 import statistics
-import tempfile
-import time
 from pathlib import Path
 
 import torch
 
-from driving import lineup_of, load_script, results_of
-from load import bursty_load
+from load import bursty_load, spinning_load
 from peers import peers_for
-from support import build_script
+from timed_runs import RELEASE_2, build_at, loop, one_round, peer, script, tiny_by_timeit
+from unlike_pairs import HELD_OUT, PAIRS, TUNING, spec_of
 
 MLP = {
     "inputs": {"x": [16, 64]},
     "model": [{"repeat": 8, "layers": ["nn.Linear(64, 64)", "nn.ReLU()"]}],
 }
-BIG = {
-    "inputs": {"x": [416, 768]},
-    "model": [{"repeat": 8, "layers": ["nn.Linear(768, 768)", "nn.ReLU()"]}],
-}
-# The tools are compared on these first trials; the others only add to the rates.
-PEER_TRIALS = 14
-# The spec's keys, the keys of both variants, and the budget of each.
-WORKLOADS = {
-    "1 µs operator": ({"inputs": {"x": [4]}}, {"call": "x.neg()"}, 0.2),
-    "small MLP": (MLP, {}, 0.2),
-    "memory-bound operator": ({"inputs": {"x": [2**22]}, "call": "x + 1"}, {}, 0.2),
-    "2-thread matmul": ({"inputs": {"x": [256, 256]}, "call": "x @ x", "threads": 2}, {}, 0.2),
-    "50 ms model": (BIG, {}, 0.5),
-    "backward pass": (MLP | {"checks": {"timing": {"phases": ["backward"]}}}, {}, 0.2),
-    "compiled MLP": (MLP, {"backend": "compile"}, 0.2),
+TWINS = {
+    "1 µs operator": {"inputs": {"x": [4]}, "call": "x.neg()"},
+    "small MLP": MLP,
+    "memory-bound operator": {"inputs": {"x": [2**20]}, "call": "x + 1"},
+    "matmul": {"inputs": {"x": [256, 256]}, "call": "x @ x"},
 }
 # Both sides wait a little, or the cost of looking at the clock would hide part of the 1%.
 STRETCHED = """
@@ -50,54 +38,21 @@ def stretched(model, x, factor):
 """
 
 
-REFUSED = []  # Trials that got no speed-up, and were taken again.
-
-
-def script_for(top, first, second):
-    spec = {"threads": 1, "checks": {"timing": None}, "variants": {"a": first, "b": second}} | top
-    return load_script(build_script(tempfile.mkdtemp(), json.dumps(spec)))
-
-
-def our_trial(lineup):
-    began = time.perf_counter()
-    result = results_of(lineup, "timing")[-1]
-    if result.metrics.get("busy"):
-        REFUSED.append(result)
-        return our_trial(lineup)
-    assert result.status == "pass", result.reason
-    return result.metrics | {"wall": time.perf_counter() - began}
-
-
-def peer_ratio(lineup, peer, seconds):
-    times = []
-    for name in ("a", "b"):
-        prepared, phase = lineup.prepared(name), lineup.phases(lineup.scenario.checks[0].phases)[0]
-        prepared.start(lineup.case.draw(), backward=phase == "backward")
-        with prepared.entered():
-            if phase == "backward":
-                # They have no untimed set-up, so they keep one graph.
-                call = functools.partial(prepared.forward().sum().backward, retain_graph=True)
-            else:
-                call = functools.partial(prepared.call, *prepared.args)
-            times.append(peer(call, seconds / 2))
-    return times[0] / times[1]
-
-
-def trials_of(script, budget, count, device, peers, truth=1.0):
-    lineup = None
-    for trial in range(count):
-        # Compiling anew for each trial would take too long; the timing itself starts afresh.
-        if lineup is None or not hasattr(script, "CompileBackend"):
-            lineup = lineup_of(script, "--budget", budget, "--device", device)
-        if hasattr(script, "CompileBackend") and not lineup.case.outcomes.known:
-            our_trial(lineup)
-        ours = our_trial(lineup)
-        ratios = {
-            name: peer_ratio(lineup, peer, ours["wall"])
-            for name, peer in peers.items()
-            if trial < PEER_TRIALS
-        }
-        yield {"truth": truth, "metrics": ours, "ratios": {"specgen": ours["speedup"]} | ratios}
+SLOWED = MLP | {
+    "code": STRETCHED,
+    "variants": {
+        name: {"call": f"stretched(model, x, {factor})"}
+        for name, factor in (("a", 1.02), ("b", 1.02 * 1.01))
+    },
+}
+ONE = {"threads": 1, "checks": {"timing": None}}
+SPECS = {name: spec_of(*pair) for name, pair in PAIRS.items()}
+SPECS |= {name: ONE | {"variants": {"a": None, "b": None}} | top for name, top in TWINS.items()}
+SPECS |= {"slowed": ONE | SLOWED, "tiny": ONE | TWINS["1 µs operator"]}
+SPECS["lines"] = SPECS["small MLP"] | {"checks": {"equivalence": None, "timing": None}}
+TIMERS = {"release 2": RELEASE_2, "now": None}
+THREADS = {"1 thread": ["--set", "threads=1"], "default threads": []}
+SIDES = {"faster": 1, "slower": -1}
 
 
 def rate(hits, count):
@@ -111,91 +66,158 @@ def ninetieth(values):
     return float(torch.tensor(values).quantile(0.9))
 
 
-def ninetieth_error(trials, tool):
-    errors = [
-        abs(math.log(trial["ratios"][tool] / trial["truth"])) for trial in trials[:PEER_TRIALS]
-    ]
-    return ninetieth(errors)
+def rounds_of(count, jobs_of):
+    """By each job's key, what it gave in each round."""
+    found = collections.defaultdict(list)
+    for number in range(count):
+        jobs = jobs_of(number)
+        for key, run in zip(jobs, one_round(jobs.values()), strict=True):
+            found[key].append(run)
+    return found
 
 
-def print_rates(runs, slowdowns):
-    equal = [t["metrics"] for trials in runs.values() for t in trials if t["truth"] == 1]
-    every = [t for trials in runs.values() for t in trials]
-    print("\n| Rate | Target | Measured [95% interval] |\n|---|---|---|")
-    print(
-        f"| A variant against itself is called faster or slower | 1% | {rate(sum(m['verdict'] in ('faster', 'slower') for m in equal), len(equal))} |"
+def middle(runs):
+    return statistics.median(run["speedup"] for run in runs if "speedup" in run)
+
+
+def half_width(run):
+    return math.log(run.get("speedup_high", math.inf) / run.get("speedup_low", 1)) / 2
+
+
+def holding(groups):
+    """How many intervals hold the median of their group, of how many, and their half-width."""
+    runs = [(run, middle(own)) for own in groups for run in own if "speedup" in run]
+    held = sum(
+        run.get("speedup_low", 0) <= mid <= run.get("speedup_high", mid) for run, mid in runs
     )
-    for where, trials in (("rows above", every), ("1% slowdowns", slowdowns["pooled"])):
-        covered = sum(
-            t["metrics"]["speedup_low"] <= t["truth"] <= t["metrics"]["speedup_high"]
-            for t in trials
-        )
-        print(
-            f"| The 95% interval covers the truth, in the {where} | 93% | {rate(covered, len(trials))} |"
-        )
-    for condition, trials in slowdowns.items():
-        found = sum(t["metrics"]["verdict"] == "slower" for t in trials)
-        print(
-            f"| A 1% slowdown of the small MLP is found in 1 s, {condition} | 90% | {rate(found, len(trials))} |"
-        )
-    for tool in ("Timer blocked", "Timer adaptive"):
-        loaded = [
-            trials
-            for name, trials in runs.items()
-            if name.endswith("load") and tool in trials[0]["ratios"]
+    return f"{held} of {len(runs)}", f"{statistics.median(half_width(r) for r, _ in runs):.1%}"
+
+
+def gaps_of(runs, loops):
+    return {name: abs(math.log(middle(runs[name]) / middle(loops[name]))) for name in runs}
+
+
+def unlike_rows(scripts, flags, found):
+    def jobs_of(args, timers, with_loop):
+        jobs = {}
+        for name in TUNING if flags.tuning else PAIRS:
+            jobs |= {(timer, name): (script, scripts[timer][name], args) for timer in timers}
+            jobs |= {("loop", name): (loop, scripts["now"][name], args)} if with_loop else {}
+        return jobs
+
+    for threads, args in THREADS.items():
+        args = [*args, "--device", flags.device]
+        # Release 2 runs in every other round, or this would take too long.
+        quiet = rounds_of(flags.runs, lambda n, a=args: jobs_of(a, list(TIMERS)[n % 2 :], True))
+        with spinning_load():
+            busy = rounds_of(1, lambda n, a=args: jobs_of(a, TIMERS, False))
+        found[threads] = {"quiet": list(quiet.items()), "busy": list(busy.items())}
+        rows = collections.defaultdict(list)
+        for timer in TIMERS:
+            runs, loops = (
+                {k[1]: v for k, v in quiet.items() if k[0] == t} for t in (timer, "loop")
+            )
+            for label, names in ("tuning", TUNING), ("held out", HELD_OUT):
+                if own := [runs[name] for name in names if name in runs]:
+                    held, width = holding(own)
+                    rows[f"The interval holds the median, {label}|90%"].append(held)
+                    rows[f"Its median half-width, {label}|5%"].append(width)
+            gaps = gaps_of(runs, loops)
+            far = [f"{name} {gap:.0%}" for name, gap in gaps.items() if gap > 0.1]
+            gap = f"{statistics.median(gaps.values()):.1%} ({', '.join(far) or 'none'})"
+            rows["Median gap to a plain loop (pairs over 10%)|5%"].append(gap)
+            given = [
+                (k[1], run) for k in busy for run in busy[k] if k[0] == timer and "verdict" in run
+            ]
+            wrong = sum(
+                all(
+                    SIDES.get(run["verdict"], 0) * (r.get("speedup", 1) - 1) < 0 for r in runs[name]
+                )
+                for name, run in given
+            )
+            rows["Wrong verdicts on a busy machine|0"].append(f"{wrong} of {len(given)} given")
+            wall = statistics.median(run["wall"] for own in runs.values() for run in own)
+            rows["Seconds of a default timing|no more"].append(f"{wall:.1f}")
+        yield from ([*f"{threads}: {title}".split("|"), *cells] for title, cells in rows.items())
+
+
+def twin_rows(scripts, flags, found):
+    args, peers = ["--budget", 0.3, "--device", flags.device], list(peers_for(flags.device))
+    jobs = {(t, name): (script, scripts[t][name], args) for name in TWINS for t in TIMERS}
+    others = {
+        (other, name): (peer, scripts["now"][name], args, other, flags.device, 0.6)
+        for name in TWINS
+        for other in peers
+    }
+    loads = {"quiet": (contextlib.nullcontext, {}), "load": (bursty_load, others)}
+    for label, (enter, more) in loads.items():
+        with enter():
+            found[label] = list(rounds_of(flags.runs, lambda n, more=more: jobs | more).items())
+
+    def verdicts(timer):
+        return [
+            r.get("verdict") for k in loads for key, rs in found[k] if key[0] == timer for r in rs
         ]
-        if loaded:
-            gain = statistics.geometric_mean(
-                ninetieth_error(t, tool) / ninetieth_error(t, "specgen") for t in loaded
-            )
-            print(
-                f"| Under load, {tool}'s error over ours, as a geometric mean | 10 | {gain:.1f} |"
-            )
+
+    def error(timer):
+        groups = (runs for key, runs in found["load"] if key[0] == timer)
+        errors = ([abs(math.log(r["speedup"])) for r in runs if "speedup" in r] for runs in groups)
+        return statistics.geometric_mean(map(ninetieth, errors))
+
+    cells = (f"{sum(v in SIDES for v in verdicts(t))} of {len(verdicts(t))}" for t in TIMERS)
+    yield "A variant is called faster or slower than itself", "1%", *cells
+    yield "90th percentile of the error on twins, under load", "", *(
+        f"{error(t):.2%}" for t in TIMERS
+    )
+    for other in peers:
+        cells = (f"{error(other) / error(timer):.0f}" for timer in TIMERS)
+        yield f"The error of {other} in equal time, over that", "20", *cells
+
+
+def small_rows(scripts, flags, found):
+    ways = {"release 2": ["--budget", 2.5], "now": ["--precision", 0.003]}
+    jobs = {timer: (script, scripts[timer]["slowed"], ways[timer]) for timer in TIMERS}
+    found["slowed"] = runs = rounds_of(2 * flags.runs, lambda n: jobs)
+    cells = (
+        f"{sum(r.get('verdict') == 'slower' for r in own)} of {len(own)},"
+        f" in {max(r['wall'] for r in own):.1f} s at most"
+        for own in runs.values()
+    )
+    yield "A 1% slowdown of like work is found", "90% in 10 s", *cells
+    jobs = {
+        (t, n): (script, scripts[t]["tiny"], ["--budget", 0.1]) for n in range(15) for t in TIMERS
+    }
+    jobs |= {("timeit", n): (tiny_by_timeit,) for n in range(15)}
+    runs = rounds_of(3, lambda n: dict(sorted(jobs.items(), key=lambda job: job[0][1])))
+    cells = (
+        statistics.median(
+            ours["seconds"] / theirs["seconds"]
+            for n in range(15)
+            for ours, theirs in zip(runs[timer, n], runs["timeit", n], strict=True)
+        )
+        for timer in TIMERS
+    )
+    yield "A 1 µs operator's time, over `timeit`'s", "1.05", *(f"{cell:.2f}" for cell in cells)
+    lines = (Path(scripts[timer]["lines"]).read_text().count("\n") for timer in TIMERS)
+    yield "Lines of a script with equivalence and timing", "5,000", *(f"{n:,}" for n in lines)
 
 
 def main():
+    parts = {"unlike": unlike_rows, "twins": twin_rows, "small": small_rows}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("out", nargs="?", type=Path, help="a JSON file for every trial")
-    parser.add_argument("--trials", type=int, default=22, help="for each workload and condition")
-    parser.add_argument("--slowdown-trials", type=int, default=150, help="for each condition")
+    parser.add_argument("out", nargs="?", type=Path, help="a JSON file for every run")
+    parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--tuning", action="store_true", help="leave the held-out pairs alone")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--alone", action="store_true", help="without the other tools")
-    flags = parser.parse_args()
-    peers = {} if flags.alone else peers_for(flags.device)
-    conditions = {"quiet": contextlib.nullcontext, "load": bursty_load}
-    scripts = {
-        name: (script_for(top, own, own), budget, 1.0)
-        for name, (top, own, budget) in WORKLOADS.items()
-    }
-    calls = [{"call": f"[model(x) for _ in range({count})]"} for count in (4, 5)]
-    scripts["small MLP, 4 calls against 5"] = script_for(MLP, *calls), 0.2, 0.8
-    tools, runs, slowdowns = ["specgen", *peers], {}, {}
-    print(
-        f"| 90th percentile of the error | Seconds | {' | '.join(tools)} |\n|---|---|{'---|' * len(tools)}"
-    )
-    for name, (script, budget, truth) in scripts.items():
-        for condition, enter in conditions.items():
-            with enter():
-                trials = runs[f"{name}, {condition}"] = list(
-                    trials_of(script, budget, flags.trials, flags.device, peers, truth)
-                )
-            wall = statistics.median(trial["metrics"]["wall"] for trial in trials)
-            cells = " | ".join(f"{ninetieth_error(trials, tool):.2%}" for tool in tools)
-            print(f"| {name}, {condition} | {wall:.2f} | {cells} |", flush=True)
-    slowed = script_for(
-        MLP | {"code": STRETCHED},
-        *({"call": f"stretched(model, x, {f})"} for f in (1.02, 1.02 * 1.01)),
-    )
-    for condition, enter in conditions.items():
-        with enter():
-            slowdowns[condition] = list(
-                trials_of(slowed, 0.5, flags.slowdown_trials, flags.device, {}, 1 / 1.01)
-            )
-    slowdowns["pooled"] = slowdowns["quiet"] + slowdowns["load"]
-    if flags.out:
-        flags.out.write_text(json.dumps({"ratios": runs, "slowdowns": slowdowns["pooled"]}))
-    print_rates(runs, slowdowns)
-    print(f"\n{len(REFUSED)} more trials found the machine too busy for a speed-up.")
+    flags, found = parser.parse_args(), {}
+    scripts = {timer: build_at(revision, SPECS) for timer, revision in TIMERS.items()}
+    print("| | Target | Release 2 | Now |\n|---|---|---|---|")
+    for part in flags.parts:
+        for row in parts[part](scripts, flags, found):
+            print(f"| {' | '.join(row)} |", flush=True)
+            if flags.out:
+                flags.out.write_text(json.dumps(found))
 
 
 if __name__ == "__main__":

@@ -25,6 +25,8 @@ checks: {timing: }
 
 
 class PlainLoop:
+    is_alone = True
+
     def __init__(self, width):
         self.width = width
         self.rebuild()
@@ -55,9 +57,9 @@ def step_times():
         runners = script.Timing().make_runner(lineup_of(script), "eager", "step"), PlainLoop(width)
         ours, plain = series = [script.Series(runner) for runner in runners]
         script.Schedule(series, 3.0).measure()
-        ratio = script.Speedup.of(ours.rebuilds, plain.rebuilds).value
+        ratio = script.Speedup.of(ours.samples, plain.samples, 0).value
         print(
-            f"| Step of a 4-layer MLP of width {width} ({script.format_seconds(plain.solo)}) | 1.03 | {ratio:.3f} |"
+            f"| Step of a 4-layer MLP of width {width} ({script.format_seconds(plain.seconds)}) | 1.03 | {ratio:.3f} |"
         )
 
 

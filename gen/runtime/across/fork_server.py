@@ -5,23 +5,20 @@ import functools
 import gc
 import json
 import os
-import random
 import select
 import signal
 import socket
 import subprocess
-import sys
 import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from ..checks.timing.forks import stir_heap
 from ..checks.timing.stalls import numbers_in
 
-CAN_FORK = sys.platform == "linux"
 # The share of the machine's memory that idle servers may hold.
 IDLE_MEMORY = 0.25
-STIRRED: list[bytes] = []
 
 Message = Mapping[str, Any]
 
@@ -44,13 +41,6 @@ def spawn(order: Message, channel: socket.socket) -> Process:
     with process.stdin as pipe:
         pipe.write(json.dumps({**order, "pipe": channel.fileno()}).encode())
     return process
-
-
-def stir_heap() -> None:
-    """Forks would share one layout, and with it a steady bias of some percent."""
-    sizes = random.Random()
-    STIRRED.extend(bytes(sizes.randrange(1, 2000)) for _ in range(sizes.randrange(4000)))
-    del STIRRED[::2]
 
 
 def watch(link: socket.socket, channel: int, order_file: int) -> dict[str, Any]:

@@ -3,11 +3,9 @@
 import contextlib
 import gc
 import io
-import os
 import pickle
 import re
 import socket
-import time
 from types import SimpleNamespace
 
 import torch
@@ -15,9 +13,10 @@ import torch
 from ..checks.equivalence.reference import Trial
 from ..checks.timing.blocks import BlockRunner
 from ..checks.timing.check import Timing
+from ..checks.timing.forks import move_to
 from ..checks.timing.ratio_rules import Habits
 from ..checks.timing.schedule import LONG_CALL, Schedule, Series
-from ..checks.timing.stalls import queued_seconds
+from ..checks.timing.stalls import Stalls
 from ..core.case import Case
 from ..core.errors import FAILURES, explain
 from ..core.lineup import Lineup
@@ -27,7 +26,6 @@ from ..core.session import Session
 from ..extras.assertions import RATIO_METRICS
 from ..script.main import forget_case, load_and_describe
 from ..values.trees import tensors_in
-from .crowding import Stalls
 from .origins import loaded_files
 from .peer import Unit
 from .sources import local_sources
@@ -52,13 +50,6 @@ def drawn_sums(case: Case) -> dict[str, str]:
         for k, t in tensors.items()
         if t.is_floating_point()
     }
-
-
-def move_to(core: int | None) -> None:
-    """Cores differ in speed for seconds on end. It is not pinned: threads would inherit that."""
-    if core is not None and core in (allowed := os.sched_getaffinity(0)):
-        os.sched_setaffinity(0, {core})
-        os.sched_setaffinity(0, allowed)
 
 
 def describe_code(session: Session) -> Scope:
@@ -109,7 +100,7 @@ class Service:
 
     def warm_up(
         self, name: str, phase: str, budget: float, core: int | None, is_fresh: bool
-    ) -> float:
+    ) -> None:
         move_to(core)
         runner = self.timing.make_runner(self.lineup, name, phase)
         if is_fresh:
@@ -118,7 +109,6 @@ class Service:
         one = Series(runner)
         Schedule([one], budget).warm_up(one)
         self.timed[name] = runner, max(one.cost, one.seconds)
-        return one.solo
 
     def rebuild(self, name: str) -> None:
         self.timed[name][0].rebuild()
@@ -132,8 +122,10 @@ class Service:
 
     def stalls(self, name: str) -> Stalls:
         """Of the whole process, whichever variant asks."""
-        is_alone = all(runner.is_alone for runner, _ in self.timed.values())
-        return Stalls(queued_seconds(), time.process_time(), is_alone)
+        return Stalls.now()
+
+    def is_alone(self, name: str) -> bool:
+        return self.timed[name][0].is_alone
 
     def skipped_share(self, name: str) -> float:
         return self.timed[name][0].skipped_share()

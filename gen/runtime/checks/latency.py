@@ -3,7 +3,6 @@
 import itertools
 import math
 import random
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,14 +13,14 @@ from ..core.errors import Refusal, Skip
 from ..core.lineup import Check, Lineup
 from ..core.prepared import Prepared
 from ..core.results import Result, Role, Status
-from ..core.scope import evaluate
+from ..core.scope import Scope, evaluate
 from ..script.report import format_ratio, format_seconds
 from .percentiles import PERCENTILES, percentile_of, requests_needed
 from .through_data import DataPass
 from .timing.blocks import settle_allocator
-from .timing.machine_state import busy_since
 from .timing.ratio_rules import RatioRules
-from .timing.stalls import lost_seconds
+from .timing.ratios import Speedup
+from .timing.stalls import Stalls, busy_since
 from .timing.stopwatch import stopwatch_for
 
 USUAL_REQUESTS = 400  # Enough for p99.
@@ -106,7 +105,7 @@ class Latency(Check):
         own, first = servers[result.variant], servers.get(lineup.baseline)
         rules.compare_again(result.variant)
         ordered, doubt = sorted(own.times), rules.objection(result.variant, is_busy)
-        found: dict[str, float] = {"requests": len(ordered), "recompiles": own.recompiles}
+        found: Scope = {"requests": len(ordered), "recompiles": own.recompiles}
         told, ratios, lacking = [], [], []
         for key, share in PERCENTILES.items():
             if len(ordered) < requests_needed(share):
@@ -120,6 +119,10 @@ class Latency(Check):
                 found["checked"] = rules.is_checked(result.variant)
                 ratios.append(format_ratio(found[f"{key}_ratio"]))
         told += [f"{' / '.join(ratios)} of the baseline's"] if ratios else []
+        if first and ratios:
+            speedup = Speedup.of(first.times, own.times, 1)
+            found |= speedup.metrics("request_speedup") | {"verdict": speedup.verdict}
+            told.append(f"{speedup} {speedup.verdict}")
         told += ["unchecked"] if found.get("checked") is False else []
         told += [f"{own.recompiles} compiled again, untimed"] if own.recompiles else []
         result.metrics, result.summary = found | ({"busy": True} if is_busy else {}), ", ".join(
@@ -144,8 +147,8 @@ class Latency(Check):
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
         rules = RatioRules.for_calls(lineup, [] if lineup.scenario.trains else lineup.names)
-        walk, began, before = DataPass(lineup, self), time.monotonic(), lost_seconds()
+        walk, before = DataPass(lineup, self), Stalls.now()
         servers = {k: one for k, one in self.measure(walk, rules).items() if k not in walk.lost}
-        fill = partial(self.fill, lineup, servers, rules, busy_since(began, before))
+        fill = partial(self.fill, lineup, servers, rules, busy_since(before))
         for name in lineup.names:
             yield walk.lost.get(name) or lineup.attempt(name, self, self.name, fill)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..script.report import format_value
-from .timing.ratios import t_quantile
+from .timing.estimates import t_quantile
 
 NORMAL_95 = 1.96
 

@@ -78,6 +78,7 @@ class Work:
     call: Formula
     args: tuple[object, ...] = ()
     setup: Callable[[], tuple[object, ...]] | None = None
+    first_output: object = None
 
     def arguments(self) -> tuple[object, ...]:
         return self.setup() if self.setup else self.args
@@ -299,7 +300,7 @@ class Prepared:
         if self.gives_futures:
             self.bind_arguments()
         if phase == "forward":
-            return Work(self.call, self.args)
+            return Work(self.call, self.args, first_output=output)
         upstream, backward = self.backward(output), torch.autograd.backward
         if all(tensor.grad is None for tensor in self.trainable):
             raise Skip("backward yields no gradient")

@@ -49,6 +49,7 @@ class Flags:
     seed: int | None = None
     repeats: int | None = None
     budget: float | None = None
+    precision: float | None = None
     replay: str | None = None
     json: str | None = None
     out: str = "specgen-out"

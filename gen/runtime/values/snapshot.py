@@ -41,6 +41,7 @@ class Snapshot:
         self.value, self.saved = value, tensors_in(value)
         self.tensors: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []
         self.containers: list[tuple[Any, Any]] = []
+        self.objects: set[int] = set()  # The ids of those that are attributes.
         self.generators = [(generator, state_of(generator)) for generator in generators_in(value)]
         copier, sources = Copier(), tensors_in(source)
         for path, item, is_leaf in walk(value, with_atoms=False):
@@ -54,6 +55,7 @@ class Snapshot:
             elif isinstance(item, (list, dict)):
                 self.containers.append((item, list(item) if isinstance(item, list) else dict(item)))
             elif hasattr(item, "__dict__") and not is_leaf:
+                self.objects.add(id(vars(item)))
                 self.containers.append((vars(item), dict(vars(item))))
 
     @own_work("tell whether a value changed")
@@ -66,15 +68,6 @@ class Snapshot:
         now = tensors_in(self.value)
         is_same = now.keys() == self.saved.keys()
         return not (is_same and all(identical(self.saved[path], now[path]) for path in now))
-
-    def keep_set_up(self) -> None:
-        """Leaves in place the helpers that objects have since made, such as a loader's workers."""
-        known = {id(tensor) for tensor, _, _ in self.tensors}
-        for container, content in self.containers:
-            for name, item in container.items() if isinstance(container, dict) else ():
-                is_helper = content.get(name) is None and hasattr(item, "__dict__")
-                if is_helper and known.issuperset(map(id, tensors_in(item).values())):
-                    content[name] = item
 
     def follow_move(self) -> None:
         """After its tensors were given fresh memory."""

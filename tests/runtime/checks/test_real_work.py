@@ -5,7 +5,6 @@ import os
 import pytest
 import torch
 
-from specgen.runtime.checks.timing.machine_state import best_of_late
 from support import QUICK, REAL_TIMES, every_core_busy
 
 FORWARD = "timing/forward"
@@ -99,6 +98,45 @@ def test_an_input_is_set_up_once(run):
     assert done.code == 0
 
 
+READER = """
+    code: |
+      import time
+      class Reader:
+          def __init__(self):
+              self.handle, self.handles, self.is_open, self.place = None, {}, False, 0
+          def opened(self):
+              time.sleep(5e-3)
+              return 3
+          def __call__(self):
+              %s
+    inputs: {read: Reader()}
+    call: read()
+    checks: {timing: {repeats: 10}}
+    """
+
+
+@pytest.mark.parametrize(
+    ("body", "is_set_up"),
+    [
+        (
+            "self.handle = self.handle or self.opened(); self.place += 1; assert self.place == 1",
+            True,
+        ),
+        ("self.is_open = self.is_open or bool(self.opened())", True),
+        ("self.handles.get(0) or self.handles.update({0: self.opened()})", True),
+        ("hasattr(self, 'new') or setattr(self, 'new', torch.ones(self.opened()))", True),
+        # A remembered result, and work that is done only once.
+        ("self.handle = self.handle or torch.ones(1) * self.opened(); return self.handle", False),
+        ("rows = [] if self.is_open else [self.opened()]; self.is_open = True; return rows", False),
+        ("self.handles or self.opened(); self.handles[len(self.handles)] = 1", False),
+    ],
+)
+def test_set_up_is_told_from_work(run, body, is_set_up):
+    done = run(READER % body)
+    assert (done.results[0]["metrics"]["seconds"] < 2e-3) == is_set_up
+    assert ("set-up untimed" in done.results[0]["summary"]) == is_set_up
+
+
 @pytest.mark.parametrize(
     ("read", "change"),
     [
@@ -161,16 +199,6 @@ def test_threads_on_a_busy_machine_get_no_verdict(run, monkeypatch, threads):
     else:
         assert result["status"] == "inconclusive" and "threads: 1" in result["reason"]
         assert result["metrics"]["busy"] and "speedup" not in result["metrics"]
-
-
-def test_the_best_pace_is_remembered_for_a_day(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    assert [best_of_late(pace) for pace in (3.0, 2.0, 4.0)] == [3, 2, 2]
-    (kept,) = tmp_path.glob("specgen/*")
-    os.utime(kept, (0, 0))
-    assert best_of_late(4.0) == 4
-    kept.write_text("cut sh")
-    assert best_of_late(5.0) == 5
 
 
 def test_work_that_is_put_off_or_done_before_is_told(run):

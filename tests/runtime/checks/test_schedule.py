@@ -7,9 +7,9 @@ import statistics
 
 import pytest
 
-from specgen.runtime.checks.timing.machine_state import LoadMonitor
-from specgen.runtime.checks.timing.ratios import SURE, Speedup, t_quantile, verdict_of
-from specgen.runtime.checks.timing.schedule import DISTURBED, Schedule, Series
+from specgen.runtime.checks.timing.estimates import Estimate, t_quantile
+from specgen.runtime.checks.timing.ratios import SURE, Speedup
+from specgen.runtime.checks.timing.schedule import Schedule, Series
 from specgen.runtime.script.summary import SweepSummary
 
 
@@ -19,13 +19,16 @@ class Machine:
         self.noise, self.drift, self.bias = noise, drift, bias
         self.last, self.switched = None, 0.0
 
-    def measure(self, *workers, budget=1.0, repeats=None):
-        series = [Series(worker) for worker in workers]
+    def measure(self, *workers, budget=1.0, repeats=None, **wishes):
+        series = [first := Series(workers[0])]
+        series += [Series(worker, baseline=first, **wishes) for worker in workers[1:]]
         Schedule(series, budget, lambda: self.now, self.random).measure(repeats)
         return series
 
 
 class Worker:
+    is_alone = True
+
     def __init__(self, machine, seconds, cold=0.0, warming=0.0):
         """It is twice as slow for `cold` seconds after another ran."""
         self.machine, self.seconds, self.cold, self.warming = (machine, seconds, cold, warming)
@@ -48,7 +51,7 @@ class Worker:
 
 
 def speedup(baseline, variant):
-    return Speedup.of(baseline.rebuilds, variant.rebuilds)
+    return variant.speedup()
 
 
 def test_a_ratio_survives_a_machine_that_slows_down():
@@ -66,11 +69,28 @@ def test_intervals_cover_the_truth_despite_placement_bias():
         found = speedup(*machine.measure(Worker(machine, 1e-4), Worker(machine, 1e-4), budget=0.1))
         low, high = found.interval(0.95)
         covered += low <= 1 <= high
-        false_calls += verdict_of(found.value, (low, high), found.interval(0.99)) in (
-            "faster",
-            "slower",
-        )
-    assert 180 <= covered <= 198 and false_calls <= 4
+        false_calls += found.verdict in ("faster", "slower")
+    assert 180 <= covered <= 198 and false_calls <= 2
+
+
+class Moody(Worker):
+    """Its time follows a state of the machine that lasts some lives."""
+
+    mood = 0
+
+    def rebuild(self):
+        self.mood = 0.4 * self.mood + self.machine.random.gauss(0, 0.1)
+        self.placement = math.exp(self.mood)
+
+
+def test_the_interval_allows_for_a_state_that_lives_share():
+    covered = 0
+    for seed in range(100):
+        machine = Machine(seed)
+        series = machine.measure(Worker(machine, 4e-3), Moody(machine, 4e-3), unlikeness=1)
+        low, high = speedup(*series).interval()
+        covered += low <= 1 <= high
+    assert covered >= 85
 
 
 def test_warm_up_lasts_until_times_settle():
@@ -79,11 +99,10 @@ def test_warm_up_lasts_until_times_settle():
     assert max(one.samples) == pytest.approx(1e-4)
 
 
-def test_blocks_grow_until_a_neighbour_stops_mattering():
+def test_a_pair_in_which_one_slows_the_other_is_timed_apart():
     machine = Machine()
     plain, upset = machine.measure(Worker(machine, 1e-4), Worker(machine, 1e-4, cold=3e-3))
-    assert upset.disturbance <= DISTURBED
-    assert speedup(plain, upset).value == pytest.approx(1, rel=0.1)
+    assert upset.is_timed_apart and speedup(plain, upset).value == pytest.approx(1, rel=0.01)
 
 
 @pytest.mark.parametrize("repeats", [1, 3, 10, 100, 1001])
@@ -91,14 +110,14 @@ def test_repeats_is_an_exact_count(repeats):
     machine = Machine()
     series = machine.measure(Worker(machine, 1e-6), Worker(machine, 1e-5), repeats=repeats)
     assert [one.timed_calls for one in series] == [repeats, repeats]
-    assert all(rounds for one in series for rounds in one.rebuilds)
+    assert series[0].over == ("rebuilds" if repeats >= 10 else "rounds")
 
 
 def test_slow_work_gets_a_wider_interval_over_its_rounds():
     machine = Machine()
-    found = speedup(*machine.measure(Worker(machine, 2.0), Worker(machine, 2.0)))
-    assert found.over == "rounds"
-    assert found.interval(0.95) == pytest.approx((1 / 1.01, 1.01))
+    _, slow = machine.measure(Worker(machine, 2.0), Worker(machine, 2.0))
+    assert (slow.over, len(slow.samples)) == ("rounds", 5)
+    assert slow.speedup().precision == pytest.approx(0.04, rel=0.02)
 
 
 @pytest.mark.parametrize(
@@ -110,34 +129,42 @@ def test_t_quantiles_match_the_tables(level, freedom, table):
 
 
 @pytest.mark.parametrize(
-    ("value", "likely", "sure", "verdict"),
+    ("value", "error", "verdict"),
     [
-        (1.1, 0.05, 0.08, "faster"),
-        (0.9, 0.05, 0.08, "slower"),
-        (1.1, 0.08, 0.11, "unclear"),
-        (1.004, 0.001, 0.002, "same"),
-        (1.0, 0.03, 0.04, "unclear"),
+        (1.1, 0.02, "faster"),
+        (0.9, 0.02, "slower"),
+        (1.1, 0.04, "unclear"),
+        (1.004, 0.0005, "same"),
+        (1.0, 0.015, "unclear"),
     ],
 )
-def test_verdicts(value, likely, sure, verdict):
-    assert (
-        verdict_of(value, (value - likely, value + likely), (value - sure, value + sure)) == verdict
-    )
+def test_verdicts(value, error, verdict):
+    assert Speedup(Estimate([math.log(value)] * 5, error)).verdict == verdict
 
 
-def test_it_stops_early_unless_min_speedup_is_close():
-    spent = []
-    for wanted in (None, 2.001):
-        machine = Machine(noise=0.02, bias=0.008)
-        series = [Series(Worker(machine, 2e-4)), Series(Worker(machine, 1e-4), wanted)]
-        Schedule(series, 1.0, lambda machine=machine: machine.now, machine.random).measure()
-        spent.append(machine.now)
-    assert spent[0] < 1.2 and spent[1] > 1.9
+def spent_on(**wishes):
+    machine = Machine(noise=0.02, bias=0.01)
+    series = machine.measure(Worker(machine, 1.02e-3), Worker(machine, 1e-3), **wishes)
+    return machine.now, speedup(*series)
+
+
+def test_a_gate_goes_on_until_it_is_decided_or_the_limit():
+    assert spent_on(min_speedup=0.9)[0] < 2.2
+    seconds, found = spent_on(min_speedup=1.01)
+    assert 2.2 < seconds < 10 and found.is_clear_of(1.01)
+    assert 8 < spent_on(min_speedup=1.02)[0] < 10.5
+
+
+def test_a_precision_goes_on_until_it_is_reached_or_the_limit():
+    assert spent_on(precision=0.05)[0] < 2.2
+    seconds, found = spent_on(precision=0.006)
+    assert 2.2 < seconds and found.precision <= 0.006
+    assert 8 < spent_on(precision=1e-4)[0] < 10.5
 
 
 def test_a_p_value_agrees_with_the_interval():
-    found = Speedup([0.01, 0.03, -0.005, 0.02, 0.015, 0.0], "rebuilds")
-    assert found.interval(1 - found.p_value())[0] == pytest.approx(1, abs=1e-6)
+    found = Estimate([0.01, 0.03, -0.005, 0.02, 0.015, 0.0], 0.003)
+    assert found.interval(1 - found.p_value())[0] == pytest.approx(0, abs=1e-6)
 
 
 def test_a_sweeps_summary_corrects_for_its_comparisons():
@@ -197,21 +224,19 @@ def test_a_burst_of_load_is_not_taken_for_a_neighbour():
 def test_one_stalled_rebuild_does_not_end_the_rebuilding():
     machine = Machine()
     series = machine.measure(Worker(machine, 1e-4), Stalling(machine, 1e-4, first_rebuild=0.5))
-    assert len(series[0].rebuilds) >= 16
+    assert series[0].lives >= 10
 
 
-def test_a_neighbour_that_upsets_only_the_next_block_gets_a_lead_in():
-    for seed in range(20):
-        machine = Machine(seed)
-        _, upset = machine.measure(
-            Worker(machine, 1e-4), Worker(machine, 1e-4, cold=1e-4), budget=0.1
-        )
-        assert statistics.median(upset.samples) == pytest.approx(1e-4)
+def test_unlike_work_gets_a_lead_in():
+    machine = Machine()
+    workers = Worker(machine, 1e-4), Worker(machine, 1e-4, cold=1e-3)
+    _, upset = machine.measure(*workers, unlikeness=1)
+    assert statistics.median(upset.samples) == pytest.approx(1e-4)
 
 
-def test_bursts_do_not_move_the_ratio_of_slow_work():
-    found = Speedup.of([[1.0] * 8], [[1.0, 1.6, 1.0, 1.9, 1.0, 1.0, 1.3, 1.0]])
-    assert found.value == 1 and found.interval(0.95)[0] < 0.9
+def test_the_interval_of_slow_work_holds_its_bursts():
+    low, high = Speedup.of([1.0] * 8, [1.0, 1.6, 1.0, 1.9, 1.0, 1.0, 1.3, 1.0], 1).interval()
+    assert low < 0.9 and high > 1
 
 
 @pytest.mark.parametrize("start", [0.0, 0.03, 0.07, 0.11, 0.15])
@@ -237,48 +262,3 @@ def test_a_tiny_variant_beside_a_large_one_always_gets_a_lead_in():
     machine = Machine()
     tiny, _ = machine.measure(Worker(machine, 1e-5, cold=2e-4), Worker(machine, 8e-3))
     assert statistics.median(tiny.samples) == pytest.approx(1e-5)
-
-
-class SharedCore(LoadMonitor):
-    """Slow, but for a span of the machine's clock."""
-
-    def __init__(self, machine, calm):
-        super().__init__()
-        self.machine, self.span = machine, calm
-
-    def now(self):
-        return 1 if self.span[0] < self.machine.now < self.span[1] else 2
-
-    def tick(self, may_probe):
-        self.paces[-1].append(self.now())
-
-    def slowness(self, pace):
-        return math.log(pace)
-
-
-def on_a_shared_core(calm, costs=(1,)):
-    """Only the first of the two is held up, so its true ratio of 4 reads as 8."""
-    machine = Machine(noise=0.01)
-    monitor, first, second = SharedCore(machine, calm), Worker(machine, 4e-4), Worker(machine, 1e-4)
-    runs, costs = (first.run, second.run), itertools.cycle(costs)
-    first.run = lambda calls: runs[0](calls * monitor.now())
-    second.run = lambda calls: sum(runs[1](next(costs)) for _ in range(calls))
-    series = [Series(first), Series(second)]
-    Schedule(series, 1.0, lambda: machine.now, machine.random, monitor=monitor).measure()
-    return speedup(*series).value, series[0].machine_state.slowness, machine.now
-
-
-@pytest.mark.parametrize("calm", [(1.0, 1.4), (3.0, 9.0)])
-def test_unlike_work_is_judged_by_its_calm_rounds_and_waits_for_some(calm):
-    ratio, slowness, _ = on_a_shared_core(calm)
-    assert (ratio, slowness) == (pytest.approx(4, rel=0.02), 0)
-
-
-def test_the_wait_for_calm_ends_at_twice_the_budget():
-    ratio, slowness, spent = on_a_shared_core((0, 0))
-    assert (ratio, slowness, spent) == pytest.approx((8, math.log(2), 4), rel=0.03)
-
-
-def test_calm_rounds_do_not_hide_a_rare_cost():
-    ratio, _, _ = on_a_shared_core((1.0, 1.3), costs=[1] * 499 + [1501])
-    assert ratio < 3

@@ -52,6 +52,39 @@ def test_min_speedup_within_the_interval_is_inconclusive(run, fake_clock):
     assert "rounds" in done.one("b", "timing/forward")["summary"]
 
 
+SLEEPS = """
+    imports: [import time]
+    %s
+    variants: {a: {call: time.sleep(2e-4)}, b: {call: time.sleep(%s)}}
+    checks: {timing: {budget: 0.05, %s}}
+    """
+
+
+def test_a_precision_that_is_reached_passes(run, fake_clock):
+    done = run(SLEEPS % ("", 2e-4, "precision: 0.01"))
+    assert done.metric("b", "timing/forward", "half_width") < 0.01
+    assert done.status("b", "timing/forward") == "pass"
+
+
+@pytest.mark.parametrize(
+    ("top", "flag"), [("", "--precision"), ("params: {precision: high}", "--timing-precision")]
+)
+def test_a_precision_that_is_not_reached_is_not_proven(run, fake_clock, top, flag):
+    done = run(SLEEPS % (top, 5e-5, ""), flag, "0.01", "--strict")
+    assert "a precision of 3.94%, not 1.00%" in done.reason("b", "timing/forward")
+    assert done.code == 1 and done.metric("b", "timing/forward", "speedup") > 3.9
+
+
+def test_a_precision_in_percent_is_refused(run):
+    done = run(SLEEPS % ("", 0, "precision: 2"))
+    assert done.code == 1 and "is a share" in done.reason("b", "timing/forward")
+
+
+def test_a_param_named_precision_keeps_its_flag(run, fake_clock):
+    done = run(SLEEPS % ("params: {precision: 1}", "2e-4 / precision", ""), "--precision", "2")
+    assert done.metric("b", "timing/forward", "speedup") == pytest.approx(2, rel=0.01)
+
+
 def test_only_the_phase_is_inside_the_timer(run, fake_clock):
     done = run("""
         code: |

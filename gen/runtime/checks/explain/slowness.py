@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from ...core.errors import FAILURES
 from ...core.sites import OPTIMIZER, Site
+from ..timing.estimates import Estimate
 from ..timing.ratios import SURE
 from ..timing.stalls import page_fault_seconds
 from .followers import AligningRecorder, BaselineRecorder
@@ -17,7 +18,7 @@ from .places import THE_OPTIMIZER, Place
 from .regions import Regions
 from .subject import Subject
 from .tape import Tape
-from .times import Estimate, TimedSide, measure_in_turns
+from .times import TimedSide, measure_in_turns
 from .tracer import SiteMeter
 
 CAUSE = 1 / 3  # The share of a difference from which a cause is named.

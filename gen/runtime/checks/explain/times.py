@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import random
-import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ import torch
 from ...core.devices import synchronize
 from ...core.sites import Site, modules_of
 from ..timing.blocks import BlockRunner
-from ..timing.ratios import Speedup
+from ..timing.estimates import Estimate
 from ..timing.schedule import LONG_CALL
 from ..timing.stalls import Usage
 from .operator_counts import COMPILED, Marker, Operations, operations_by_site
@@ -21,21 +20,6 @@ from .tracer import SiteMeter
 
 FEWEST_ROUNDS, MOST_ROUNDS = 16, 400
 PROFILES = 3  # Of which the quickest counts.
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """Of paired differences, by their trimmed mean."""
-
-    values: list[float]
-
-    @functools.cached_property
-    def mean(self) -> float:
-        return statistics.fmean(Speedup(self.values, "rounds").kept())
-
-    def interval(self, level: float) -> tuple[float, float]:
-        half = Speedup(self.values, "rounds").half_width(level)
-        return self.mean - half, self.mean + half
 
 
 @dataclass

@@ -25,9 +25,8 @@ from ..equivalence.second_looks import only_while_constant, with_shaken_constant
 from ..equivalence.sides import Sides
 from ..scores import format_score, score_of
 from ..through_data import DataPass, demand_of_each, fewest_items
-from ..timing.machine_state import busy_since
 from ..timing.ratio_rules import RatioRules
-from ..timing.stalls import lost_seconds
+from ..timing.stalls import Stalls, busy_since
 from .parting import Parting, parting_of
 from .speed import describe_speed
 from .steps import ForcedTrial, Generated, generate, generate_forced, observation_of
@@ -218,9 +217,9 @@ class Generation(Check):
             self.compare(walk, draw, found)
         rules = RatioRules.for_calls(lineup, walk.names)
         walk.start(compared=True)
-        began, before = time.monotonic(), lost_seconds()
+        before = Stalls.now()
         self.time(walk, found, rules, lineup.session.flags.budget or budget)
         found = {name: found[name] for name in walk.names}
-        fill = partial(self.fill, lineup, found, rules, busy_since(began, before))
+        fill = partial(self.fill, lineup, found, rules, busy_since(before))
         for name in lineup.names:
             yield walk.lost.get(name) or lineup.attempt(name, self, self.name, fill)

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
-from ...script.report import format_ratio, format_seconds
-from ..timing.ratios import PLACEMENT_BIAS, Speedup, rerun_allowance
+from ...script.report import format_seconds
+from ..timing.estimates import Estimate
+from ..timing.ratios import Speedup
 from .steps import Generated
 
 
@@ -33,16 +33,14 @@ def describe_speed(
         pairs = zip(map(seconds_of, own), map(seconds_of, baseline or own), strict=False)
         if not (times := [pair for pair in pairs if not math.isnan(sum(pair))]):
             continue
-        seconds = Speedup([math.log(ours) for ours, _ in times], "rounds").value
+        seconds = math.exp(Estimate([math.log(ours) for ours, _ in times]).mean)
         ends, told = [seconds, seconds], ""
         if baseline:
-            speedup = Speedup([math.log(theirs / ours) for ours, theirs in times], "rounds")
-            speedup = replace(speedup, bias=PLACEMENT_BIAS + rerun_allowance(speedup.value, 0, 0))
-            low, high = speedup.interval(0.95)
+            speedup = Speedup.of([theirs for _, theirs in times], [ours for ours, _ in times], 1)
+            low, high = speedup.interval()
             ends = [seconds * speedup.value / high, seconds * speedup.value / (low or 1e-9)]
-            name = f"{metric.removesuffix('_seconds')}_speedup"
-            found |= {name: speedup.value, f"{name}_low": low, f"{name}_high": high}
-            told = " ({}x [{}, {}])".format(*map(format_ratio, (speedup.value, low, high)))
+            found |= speedup.metrics(f"{metric.removesuffix('_seconds')}_speedup")
+            told = f" ({speedup} {speedup.verdict})"
         values = [seconds, *ends] if title else [1 / (t or 1e-9) for t in (seconds, *ends[::-1])]
         found.update(zip((metric, f"{metric}_low", f"{metric}_high"), values, strict=True))
         words.append(

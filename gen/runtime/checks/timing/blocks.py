@@ -10,13 +10,14 @@ from ...core.devices import synchronize
 from ...core.draw import Draw
 from ...core.errors import FAILURES, released
 from ...core.prepared import Prepared, Work
-from ...core.scope import Scope
+from ...core.scope import Formula, Scope
 from ...core.seeds import fresh_offset
 from ...values.copying import Copier
 from ...values.kinds import is_plain
 from ...values.snapshot import Snapshot, point_at
 from ...values.trees import tensors_in
 from .renewal import renew_inputs
+from .set_up import restore_but_set_up
 from .stalls import HELPING, Usage
 from .stopwatch import loop_overhead, stopwatch_for, time_on_host
 
@@ -58,15 +59,15 @@ class BlockRunner:
         inputs = Snapshot(prepared.inputs.arguments)
         with prepared.entered():
             self.plain_work = self.work = prepared.work(phase)
-            inputs.keep_set_up()
-            self.inputs = inputs if inputs.changed() else None
-            inputs.restore()
+            self.has_set_up = inputs.changed() and restore_but_set_up(inputs, self.work)
+            self.work.first_output = None
+            inputs = Snapshot(prepared.inputs.arguments) if self.has_set_up else inputs
             # After the first call, so that a cache which it filled counts as no change.
             state = Snapshot(prepared.weights.everything(), [prepared.draw.model])
             with prepared.backend.watching():
                 self.last_seconds = time_on_host(self.work.call, self.work.arguments(), 1)
             self.state = state if state.changed() else None
-            self.inputs = inputs if self.inputs or inputs.changed() else None
+            self.inputs = inputs if inputs.changed() else None
             inputs.restore()
         self.page_faults: list[float] = []  # For each call, by block.
         self.shared_blocks = 0
@@ -100,11 +101,11 @@ class BlockRunner:
             if collecting:
                 gc.enable()
 
-    def time(self, args: tuple[object, ...], calls: int) -> float:
+    def time(self, call: Formula, args: tuple[object, ...], calls: int) -> float:
         if self.prepared.device.type != "cpu":
-            return max(self.stopwatch(self.work.call, args, calls), 1e-9)
+            return max(self.stopwatch(call, args, calls), 1e-9)
         before = Usage.now()
-        seconds = self.stopwatch(self.work.call, args, calls)
+        seconds = self.stopwatch(call, args, calls)
         used = before.since()
         self.page_faults.append(used.page_faults / calls)
         self.shared_blocks += not used.is_alone
@@ -148,7 +149,7 @@ class BlockRunner:
                 snapshot.restore()
             args = work.arguments()
             synchronize(self.prepared.device)
-            self.last_seconds = self.stopwatch(work.call, args, 1)
+            self.last_seconds = self.time(work.call, args, 1)
         return self.last_seconds
 
     def run(self, calls: int) -> float:
@@ -174,7 +175,7 @@ class BlockRunner:
                     self.work.call(*self.work.args)
             synchronize(self.prepared.device)
             if not self.one_by_one:
-                return self.time(self.work.args, calls)
+                return self.time(self.work.call, self.work.args, calls)
             seconds = 0.0
             for _ in range(calls):
                 if self.inputs:
@@ -182,7 +183,7 @@ class BlockRunner:
                 args = self.work.arguments()
                 if self.evict:
                     self.evict()
-                seconds += self.time(args, 1)
+                seconds += self.time(self.work.call, args, 1)
             return seconds
 
     def skipped_share(self) -> float:

@@ -14,15 +14,10 @@ from .blocks import BlockRunner
 from .costs import describe_costs
 from .findings import GATE, Findings
 from .likeness import unlikeness_of
-from .machine_state import MachineMonitor
+from .lives import ForkingSchedule
 from .ratio_rules import Habits
-from .ratios import OBJECT_BIAS, PLACEMENT_BIAS
-from .schedule import Schedule, Series
+from .schedule import Series
 from .stopwatch import DeviceStopwatch
-
-# A rebuild keeps what a backend built, and two builds of one model differ steadily.
-BUILT_BIAS_SECONDS = 5e-6
-UNLIKE = 0.1
 
 
 class TimingOption:
@@ -53,6 +48,7 @@ class Timing(Check):
     budget: float = 1.0
     repeats: int | None = None
     min_speedup: float | None = None
+    precision: float | None = None
     cache: TimingOption | None = None
     cuda_graph: TimingOption | None = None
     clock: str = "wall"
@@ -75,9 +71,11 @@ class Timing(Check):
 
     def make_runner(self, lineup: Lineup, name: str, phase: str) -> BlockRunner:
         prepared, options = lineup.prepared(name), vars(lineup.options(self, name))
-        for key in ("budget", "repeats", "min_speedup"):
+        for key in ("budget", "repeats", "min_speedup", "precision"):
             if options[key] is not None and not 0 < options[key] < math.inf:
                 raise Refusal(f"{key} must be above 0, not {options[key]}")
+        if (precision := self.precision_of(lineup, name)) and precision >= 1:
+            raise Refusal(f"precision is a share, as in 0.01 for 1%, and cannot be {precision:g}")
         prepared.start(lineup.case.draw(), backward="backward" in phase)
         runner = BlockRunner(prepared, phase)
         if self.clock == "device" and prepared.device.type == "cuda":
@@ -92,6 +90,9 @@ class Timing(Check):
         repeats = flags.repeats or (None if flags.budget else options.repeats)
         budget = (flags.budget or options.budget) / len(lineup.phases(self.phases))
         return budget, repeats and math.ceil(repeats)
+
+    def precision_of(self, lineup: Lineup, name: str) -> float | None:
+        return lineup.session.flags.precision or lineup.options(self, name).precision
 
     def describe(self, lineup: Lineup, runner: BlockRunner, result: Result) -> None:
         halves, built = runner.prepared.first_seconds, runner.prepared.backend.metrics()
@@ -109,6 +110,7 @@ class Timing(Check):
                 k for k in ("inputs", "output") if getattr(own, k) not in (None, getattr(base, k))
             ]
             result.summary += f", its own {' and '.join(keys)} untimed" if keys else ""
+        result.summary += ", its inputs' set-up untimed" if runner.has_set_up else ""
         describe_costs(runner, result)
         result.settings = runner.settings
         for key, extra in self.extras().items():
@@ -117,27 +119,24 @@ class Timing(Check):
     def time_phase(self, lineup: Lineup, phase: str) -> Findings:
         def measure(alive: dict[str, BlockRunner]) -> dict[str, Series]:
             # A tight loop and single calls are not alike, so all are timed the same way.
-            one_by_one, series = any(r.one_by_one for r in alive.values()), {}
+            one_by_one, series = any(r.one_by_one for r in alive.values()), dict[str, Series]()
             for name, runner in alive.items():
-                runner.one_by_one = one_by_one
-                series[name] = Series(runner, lineup.options(self, name).min_speedup)
+                runner.one_by_one, least = one_by_one, lineup.options(self, name).min_speedup
+                first = series.get(lineup.baseline)
+                precision = self.precision_of(lineup, name) if first or len(alive) == 1 else None
+                series[name] = Series(runner, least, precision, unlikeness.get(name, 0), first)
             budget, repeats = self.effort(lineup, next(iter(alive)))
-            monitor = MachineMonitor(lambda: all(runner.is_alone for runner in alive.values()))
-            is_unlike = any(share > UNLIKE for share in found.unlikeness.values())
-            Schedule(list(series.values()), budget, is_unlike=is_unlike, monitor=monitor).measure(
-                repeats
-            )
+            sides = [runner.prepared for runner in alive.values()]
+            ForkingSchedule(
+                list(series.values()),
+                budget,
+                may_fork=all(side.device.type == "cpu" for side in sides),
+                sets_threads=any(side.settings.threads for side in sides),
+            ).measure(repeats)
             return series
 
-        def bias(name: str) -> float:
-            sides = lineup.baseline, name
-            if all(lineup.prepared(side).backend.name == "eager" for side in sides):
-                return OBJECT_BIAS
-            shortest = min(found.series[side].solo for side in sides)
-            return PLACEMENT_BIAS + min(0.05, BUILT_BIAS_SECONDS / shortest)
-
         runners: dict[str, BlockRunner] = {}
-        found = Findings(lineup, phase, bias, lambda k, r: self.describe(lineup, runners[k], r))
+        found = Findings(lineup, phase, lambda k, r: self.describe(lineup, runners[k], r))
         for name in lineup.names:
             try:
                 runners[name] = self.make_runner(lineup, name, phase)
@@ -147,7 +146,7 @@ class Timing(Check):
         found.rules.habits = {name: Habits.of(runner) for name, runner in runners.items()}
         for runner in runners.values() if found.rules.needs_fresh_inputs else ():
             runner.use_fresh_inputs()
-        found.unlikeness = unlikeness_of(runners)
+        unlikeness = unlikeness_of(runners)
         found.series = measure_survivors(runners, measure)
         found.errors |= {name: runner.error for name, runner in runners.items()}
         found.skipping = {name: runners[name].skipped_share() for name in found.series}

@@ -15,7 +15,7 @@ NOTABLE = 0.1  # A share of the time.
 
 def describe_costs(runner: BlockRunner, result: Result) -> None:
     result.metrics = found = cast(TimingMetrics, dict(result.metrics))
-    if runner.page_faults and (faults := statistics.fmean(runner.page_faults)) >= 1:
+    if runner.page_faults and (faults := statistics.median(runner.page_faults)) >= 1:
         found["page_faults"] = faults
         if faults * page_fault_seconds() > NOTABLE * found["seconds"]:
             result.summary += f", {faults:,.0f} page faults a call"

@@ -1,75 +1,47 @@
 """From the times of one phase to its results."""
 
-import math
+import statistics
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from ...core.errors import FAILURES
 from ...core.lineup import Check, Contest
 from ...core.results import NEEDS_A_RIVAL, Result, Status
-from ...script.report import format_ratio, format_seconds
+from ...script.report import format_seconds
 from .metrics import TimingMetrics
-from .ratio_rules import RatioRules
-from .ratios import SURE, Speedup, mean_seconds, rerun_allowance, verdict_of
+from .ratio_rules import BUSY, RatioRules
+from .ratios import Speedup, mean_seconds
 from .schedule import DISTURBED, Series
 
 GATE = "min_speedup"
-
-
-def compare_times(baseline: Series, variant: Series, bias: float, unlike: float) -> TimingMetrics:
-    speedup = Speedup.of(baseline.rebuilds, variant.rebuilds, bias)
-    allowance = rerun_allowance(speedup.value, unlike, baseline.machine_state.slowness)
-    speedup = replace(speedup, bias=speedup.bias + allowance)
-    likely, sure = speedup.interval(0.95), speedup.interval(SURE)
-    p_value = speedup.p_value()
-    if max(baseline.disturbance, variant.disturbance) > DISTURBED:
-        # Pairing itself may have made the difference, so allow for the solo ratio too.
-        solo = baseline.solo / variant.solo
-        likely, sure = ((min(a, solo), max(b, solo)) for a, b in (likely, sure))
-        p_value = 1.0 if sure[0] <= 1 <= sure[1] else p_value
-    found = TimingMetrics(speedup=speedup.value)
-    found["verdict"] = verdict_of(speedup.value, likely, sure)
-    if math.isfinite(likely[1]):
-        found["speedup_low"], found["speedup_high"] = likely
-    found["p_value"], found["interval_over"] = p_value, speedup.over
-    found["uneven"] = speedup.is_uneven
-    return found
 
 
 @dataclass
 class Findings:
     contest: Contest
     phase: str
-    bias: Callable[[str], float]  # What may stay the same through all rebuilds, as a log.
     describe: Callable[[str, Result], None]  # Adds what only the work's process knows.
     series: dict[str, Series] = field(default_factory=dict)
     errors: dict[str, BaseException | None] = field(default_factory=dict)
     skipping: dict[str, float] = field(default_factory=dict)  # Shares of the steps.
     doubts: dict[str, str] = field(default_factory=dict)
-    unlikeness: dict[str, float] = field(default_factory=dict)  # To the baseline.
     is_alone: bool = False  # Whether the spec has one variant, and nothing to hold it against.
 
     def __post_init__(self) -> None:
         self.rules = RatioRules(self.contest, self.phase, "speed-up")
 
     @cached_property
-    def ratios(self) -> dict[str, TimingMetrics]:
-        baseline, *others = self.contest.names
-        if baseline not in self.series or self.series[baseline].machine_state.is_busy:
-            return {}
-        return {
-            k: compare_times(self.series[baseline], one, self.bias(k), self.unlikeness.get(k, 0))
-            for k in others
-            if (one := self.series.get(k))
-        }
+    def ratios(self) -> dict[str, Speedup]:
+        return {k: s.speedup() for k, s in self.series.items() if s.baseline and not s.is_busy}
 
     def seconds(self, name: str) -> float:
         """A variant's follows from the baseline's, as the pairs' ratio is known best."""
         if name in self.ratios:
-            return self.seconds(self.contest.names[0]) / self.ratios[name]["speedup"]
-        is_uneven = any(found["uneven"] for found in self.ratios.values())
-        return mean_seconds(self.series[name].rebuilds, is_uneven)
+            return self.seconds(self.contest.names[0]) / self.ratios[name].value
+        is_apart = any(one.is_timed_apart for one in self.series.values())
+        times = self.series[name].solos if is_apart else self.series[name].samples
+        return mean_seconds(times, any(found.is_uneven for found in self.ratios.values()))
 
     def look_again(self, name: str) -> None:
         if self.skipping[name] > 0.1:
@@ -77,26 +49,38 @@ class Findings:
         self.rules.compare_again(name)
 
     def add_speedup(self, name: str, result: Result) -> None:
-        one, found = self.series[name], self.ratios[name]
-        found["checked"] = self.rules.is_checked(name)
-        result.metrics = {**result.metrics, **found}
-        low, high = found.get("speedup_low", 0), found.get("speedup_high", math.inf)
-        told = "{}x [{}, {}]".format(*map(format_ratio, (found["speedup"], low, high)))
-        result.summary += f", {told} {found['verdict']}"
-        if not found["checked"]:
-            result.summary += ", unchecked"
-        if found["uneven"]:
-            result.summary += ", by the means of uneven calls"
-        if one.machine_state.slowness and self.unlikeness.get(name):
-            result.summary += ", on a slowed core"
-        if found["interval_over"] == "rounds":
-            result.summary += f", from only {len(result.samples)} rounds"
+        one, found, is_checked = self.series[name], self.ratios[name], self.rules.is_checked(name)
+        result.metrics = {**result.metrics, **found.metrics("speedup"), "verdict": found.verdict}
+        result.metrics |= {"p_value": found.log.p_value(), "interval_over": one.over}
+        result.metrics |= {"uneven": found.is_uneven, "checked": is_checked}
+        notes = {
+            f"{found} {found.verdict}": True,
+            "unchecked": not is_checked,
+            "by the means of uneven calls": found.is_uneven,
+            "timed apart, as one slows the other": one.is_timed_apart,
+            f"from only {len(one.samples)} rounds": one.over == "rounds",
+        }
+        result.summary += "".join(f", {note}" for note, applies in notes.items() if applies)
         result.covered.demands += [GATE] if one.min_speedup else []
-        if (least := one.min_speedup) and high < least:
-            result.mark(Status.FAIL, f"the speed-up {told} is below min_speedup {least}")
+        (low, high), least = found.interval(), one.min_speedup
+        if least and high < least:
+            result.mark(Status.FAIL, f"the speed-up {found} is below min_speedup {least}")
         elif least and low <= least:
-            doubt = f"the interval of {told} holds min_speedup {least}"
-            result.mark(Status.INCONCLUSIVE, doubt)
+            result.mark(Status.INCONCLUSIVE, f"the interval of {found} holds min_speedup {least}")
+
+    def judge_precision(self, one: Series, result: Result) -> None:
+        if not one.precision or result.status != Status.PASS:
+            return
+        found = one.speedup()
+        reached, least = min(found.precision, 1), 2 * found.log.allowance
+        result.metrics = {**result.metrics, "half_width": reached}
+        told = f"it reached a precision of {reached:.2%}, not {one.precision:.2%}"
+        if one.is_busy:
+            result.mark(Status.INCONCLUSIVE, f"no precision is given: {BUSY}")
+        elif reached > one.precision:
+            cause = f"a rerun may move this ratio by {least:.1%}, however long it is timed"
+            cure = cause if least > one.precision else "a larger budget would go on for longer"
+            result.mark(Status.INCONCLUSIVE, f"{told}; {cure}")
 
     def judge_speed(self, name: str, result: Result) -> None:
         baseline, *others = self.contest.names
@@ -126,21 +110,21 @@ class Findings:
         result.samples = [float(f"{seconds:.5g}") for seconds in one.samples]
         result.metrics = found = TimingMetrics(
             seconds=self.seconds(name),
-            solo_seconds=one.solo,
+            solo_seconds=statistics.median(one.solos or one.samples),
             calls=one.timed_calls,
-            rebuilds=len(one.rebuilds),
+            rebuilds=one.lives,
             disturbed=len(self.series) > 1 and one.disturbance > DISTURBED,
+            calibration_seconds=one.pace,
         )
         result.summary = format_seconds(found["seconds"])
-        if one.machine_state.pace:
-            found["calibration_seconds"] = one.machine_state.pace
-        if one.machine_state.is_busy:
+        if one.is_busy:
             found["busy"] = True
             result.summary += " on a busy machine"
-        elif found["disturbed"]:
-            result.summary += f" (alone {format_seconds(one.solo)})"
+        elif found["seconds"] > DISTURBED * found["solo_seconds"] and found["disturbed"]:
+            result.summary += f" (alone {format_seconds(found['solo_seconds'])})"
         self.judge_speed(name, result)
-        result.covered.phases, result.covered.trials = [self.phase], len(one.rebuilds)
+        self.judge_precision(one, result)
+        result.covered.phases, result.covered.trials = [self.phase], one.lives
         self.describe(name, result)
         self.rules.describe(name, result)
 

@@ -56,7 +56,8 @@ def unlikeness_of(runners: dict[str, BlockRunner]) -> dict[str, float]:
     found, usual = {}, functools.cache(lambda: mix_of(first))
     for name, runner in others:
         found[name] = 1.0
-        if ways_of(runner) == ways_of(first):
+        # Two builds of one model differ steadily, and a rebuild keeps what a backend built.
+        if ways_of(runner) == ways_of(first) and first.prepared.backend.name == "eager":
             mix = mix_of(runner)
             found[name] = min(1, mix.share_unlike(usual()) + usual().share_unlike(mix))
     return found
@@ -64,4 +65,4 @@ def unlikeness_of(runners: dict[str, BlockRunner]) -> dict[str, float]:
 
 def ways_of(runner: BlockRunner) -> tuple[object, ...]:
     prepared = runner.prepared
-    return prepared.describe(), prepared.device, prepared.backend.name, prepared.variant.options
+    return prepared.describe(), prepared.device, prepared.backend.name

@@ -18,6 +18,7 @@ class TimingMetrics(BackendMetrics, total=False):
     speedup: float
     speedup_low: float
     speedup_high: float
+    half_width: float
     verdict: str
     p_value: float
     interval_over: str

@@ -1,159 +1,92 @@
-"""Speed-ups from paired rounds, and their intervals. Needs no torch."""
+"""From paired times to a ratio, its interval and a verdict. Needs no torch."""
 
-import functools
+import itertools
 import math
 import statistics
 from dataclasses import dataclass, replace
 
+from ...script.report import format_ratio
 from ...script.summary import SMALLEST_EFFECT
+from .estimates import Estimate
 
 Times = list[float]
-MIN_REBUILDS = 5
-TIGHT = 0.002
-# How far mean times may be from calm ones: if that is sure, if it is likely, and to stop early.
-UNEVEN, SUSPECT, EVEN = 0.03, 0.2, 0.1
+# Rounds in a row share the machine's state, so the interval is over this many stretches of them.
+STRETCHES = 5
+# What a rerun changes in wholly unlike work, and no fork can: where the libraries lie.
+ALLOWANCE = 0.02
+LEAST_UNLIKE = 0.05  # Even twins are separate Python objects.
+# How far the ratio of mean times may be from the usual round's: if that is sure, and if likely.
+UNEVEN, SUSPECT = 0.03, 0.2
 # For a verdict. At 99%, it would be false 1 time in 100 even on an ideal machine.
 SURE = 0.995
-# Two copies of one model can differ steadily by this much, which rounds cannot show.
-PLACEMENT_BIAS = math.log(1.01)
-# And by this much through rebuilds, which move tensors but not Python's objects.
-OBJECT_BIAS = math.log(1.0015)
-# What a rerun may change in wholly unlike work: by the process's layout, by that for each unit of
-# the log ratio, and by this for each such unit and each of the machine's slowness.
-LAYOUT_BIAS, RATIO_BIAS, PACE_BIAS = 0.04, 0.02, 0.18
+SAME = 0.02
 
 
-def rerun_allowance(ratio: float, unlikeness: float, slowness: float) -> float:
-    """As a log. Work that takes far longer is unlike, whatever it calls."""
-    size = abs(math.log(ratio))
-    return min(1, max(unlikeness, size)) * (
-        LAYOUT_BIAS + size * (RATIO_BIAS + PACE_BIAS * slowness)
-    )
+def in_stretches(values: Times, count: int) -> list[Times]:
+    ends = sorted({len(values) * number // count for number in range(count + 1)})
+    return [values[start:end] for start, end in itertools.pairwise(ends)]
 
 
-def t_mass(t: float, freedom: int) -> float:
-    """How much of Student's distribution lies between -t and t, in closed form."""
-    angle = math.atan(t / math.sqrt(freedom))
-    term, total = math.cos(angle) if freedom % 2 else 1.0, 0.0
-    for k in range(freedom % 2, freedom - 1, 2):
-        total += term
-        term *= math.cos(angle) ** 2 * (k + 1) / (k + 2)
-    total *= math.sin(angle)
-    return (angle + total) * 2 / math.pi if freedom % 2 else total
-
-
-@functools.cache
-def t_quantile(level: float, freedom: int) -> float:
-    low, high = 0.0, 1000.0
-    for _ in range(36):
-        middle = (low + high) / 2
-        low, high = (middle, high) if t_mass(middle, freedom) < level else (low, middle)
-    return high
-
-
-def calm_log(times: list[float]) -> float:
-    """The mean log of the fastest quarter, or of few times the faster half.
-
-    Interrupts and other load only ever add time.
-    """
-    count = max((len(times) + 3) // 4, min((len(times) + 1) // 2, 4))
-    return statistics.fmean(map(math.log, sorted(times)[:count]))
+def ratio_of_means(baseline: Times, variant: Times) -> Estimate:
+    """Its log, made linear so that each stretch has its share in the error."""
+    b, v = statistics.fmean(baseline), statistics.fmean(variant)
+    shares = [math.log(b / v) + x / b - y / v for x, y in zip(baseline, variant, strict=True)]
+    return Estimate(list(map(statistics.fmean, in_stretches(shares, STRETCHES**2))), 0, False)
 
 
 @dataclass(frozen=True)
 class Speedup:
-    logs: list[float]  # One log ratio for each rebuild, or else for each round.
-    over: str
-    bias: float = 0  # What may stay the same in all of them, as a log.
+    log: Estimate
     is_uneven: bool = False
-    centre: float | None = None  # The log of the speed-up, if not their trimmed mean.
-    gap: float = 0  # To the ratio of the mean times, as a log.
 
     @classmethod
-    def of_means(cls, baseline: Times, variant: Times, over: str, bias: float) -> "Speedup":
-        """The ratio of two sums, made linear so that each pair has its share in the error."""
-        b, v = statistics.fmean(baseline), statistics.fmean(variant)
-        shares = (x / b - y / v for x, y in zip(baseline, variant, strict=True))
-        return cls([math.log(b / v) + share for share in shares], over, bias, True)
-
-    @classmethod
-    def of(cls, baseline: list[Times], variant: list[Times], bias: float = 0) -> "Speedup":
-        """Both hold seconds per call, by rebuild and then by round."""
-        if len(baseline) < MIN_REBUILDS:
-            b, v = (sum(side, []) for side in (baseline, variant))
-            bias = max(bias, PLACEMENT_BIAS)
-            calm = cls([math.log(x / y) for x, y in zip(b, v, strict=True)], "rounds")
-            centre = calm_log(b) - calm_log(v)
-            # Its interval holds that of the rounds' own ratios.
-            shift = abs(centre - math.log(calm.value))
-            calm = replace(calm, centre=centre, bias=bias + shift)
-        else:
-            b, v = ([sum(rounds) for rounds in side] for side in (baseline, variant))
-            pairs = zip(baseline, variant, strict=True)
-            calm = cls([calm_log(x) - calm_log(y) for x, y in pairs], "rebuilds", bias)
-        # The fastest calls would flatter work that is slow only on some of them.
-        means = cls.of_means(b, v, calm.over, bias)
-        gap = abs(math.log(means.value / calm.value))
+    def of(cls, baseline: Times, variant: Times, unlikeness: float) -> "Speedup":
+        """Both hold one time for each round, in their order."""
+        logs = [math.log(b / v) for b, v in zip(baseline, variant, strict=True)]
+        usual = Estimate(list(map(statistics.median, in_stretches(logs, STRETCHES))))
+        # Work that takes far longer is unlike, whatever it calls.
+        allowance = ALLOWANCE * min(1, max(LEAST_UNLIKE, unlikeness, abs(usual.mean)))
+        # The usual round would flatter work that is slow only now and then.
+        means = ratio_of_means(baseline, variant)
+        gap = abs(means.mean - usual.mean)
         if gap > means.half_width(0.99) + UNEVEN:
-            return means
+            return cls(replace(means, allowance=allowance), True)
         is_suspect = gap > max(means.half_width(0.8), SUSPECT)
-        return replace(calm, gap=gap, bias=calm.bias + gap if is_suspect else calm.bias)
-
-    def kept(self) -> list[float]:
-        """Without the outer fifths, where bursts of other load end up."""
-        is_trimmed = len(self.logs) > 7 and not self.is_uneven
-        cut = len(self.logs) // 5 if is_trimmed else 0
-        return sorted(self.logs)[cut : len(self.logs) - cut]
+        return cls(replace(usual, allowance=allowance + gap / 2 * is_suspect))
 
     @property
     def value(self) -> float:
-        mean = statistics.fmean(self.kept())
-        return math.exp(mean if self.centre is None else self.centre)
+        return math.exp(self.log.mean)
 
-    def standard_error(self) -> float:
-        """Yuen's, for a trimmed mean."""
-        kept = self.kept()
-        if len(kept) < 2:
-            return math.inf
-        clamped = [min(max(log, kept[0]), kept[-1]) for log in self.logs]
-        mean = statistics.fmean(clamped)
-        return math.sqrt(sum((log - mean) ** 2 for log in clamped) / (len(kept) * (len(kept) - 1)))
+    def interval(self, level: float = 0.95) -> tuple[float, float]:
+        low, high = self.log.interval(level)
+        return math.exp(low), math.exp(high) if high < 50 else math.inf
 
-    def half_width(self, level: float) -> float:
-        half = t_quantile(level, max(1, len(self.kept()) - 1)) * self.standard_error()
-        return half + self.bias
+    @property
+    def precision(self) -> float:
+        return self.log.half_width(0.95)
 
-    def interval(self, level: float) -> tuple[float, float]:
-        half = self.half_width(level)
-        high = self.value * math.exp(half) if half < 50 else math.inf
-        return self.value * math.exp(-half), high
+    def is_clear_of(self, ratio: float) -> bool:
+        return abs(self.log.mean - math.log(ratio)) > self.log.half_width(SURE)
 
-    def p_value(self) -> float:
-        """Of an effect this large, were the two equally fast."""
-        effect = max(0, abs(math.log(self.value)) - self.bias)
-        t = effect / max(self.standard_error(), 1e-12)
-        return max(0.0, 1 - t_mass(t, max(1, len(self.kept()) - 1)))
+    @property
+    def verdict(self) -> str:
+        if self.is_clear_of(1) and abs(self.log.mean) > math.log(SMALLEST_EFFECT):
+            return "faster" if self.value > 1 else "slower"
+        return "same" if abs(self.log.mean) + self.precision <= SAME else "unclear"
 
-    def is_tight(self, wanted: float | None) -> bool:
-        """Whether more samples would tell nothing new, also about a wanted speed-up."""
-        effect = min(abs(math.log(self.value / mark)) for mark in (1, wanted or 1))
-        wanted_width = min(max(TIGHT, effect / 10), 5 * TIGHT)
-        return self.half_width(0.95) < wanted_width and self.gap < EVEN
+    def metrics(self, name: str) -> dict[str, float]:
+        low, high = self.interval()
+        ends = {f"{name}_low": low, f"{name}_high": high} if math.isfinite(high) else {}
+        return {name: self.value} | ends
+
+    def __str__(self) -> str:
+        return "{}x [{}, {}]".format(*map(format_ratio, (self.value, *self.interval())))
 
 
-def mean_seconds(rebuilds: list[Times], is_uneven: bool) -> float:
-    """Of a call. Rebuilds that stand out are the machine's doing, unless the like recurs."""
-    whole = statistics.fmean(seconds for rounds in rebuilds for seconds in rounds)
-    means = [statistics.fmean(rounds) for rounds in rebuilds]
-    usual = Speedup(list(map(math.log, means)), "rebuilds").value
-    spread = Speedup([mean / whole for mean in means], "rebuilds", is_uneven=True)
-    return whole if is_uneven or whole > usual * (1 + spread.half_width(0.95)) else usual
-
-
-def verdict_of(value: float, likely: tuple[float, float], sure: tuple[float, float]) -> str:
-    """From the speed-up and its 95% and its sure interval."""
-    if sure[0] > 1 and value > SMALLEST_EFFECT:
-        return "faster"
-    if sure[1] < 1 and value < 1 / SMALLEST_EFFECT:
-        return "slower"
-    return "same" if likely[0] >= 0.98 and likely[1] <= 1.02 else "unclear"
+def mean_seconds(times: Times, is_uneven: bool) -> float:
+    """Of a call. Stretches that stand out are the machine's doing, unless the like recurs."""
+    means = list(map(statistics.fmean, in_stretches(times, STRETCHES**2)))
+    usual, whole = Estimate(means).mean, statistics.fmean(times)
+    recurs = whole - usual > Estimate(means, is_trimmed=False).half_width(0.95)
+    return whole if is_uneven or recurs else usual

@@ -18,9 +18,8 @@ from ...core.settings import dtype_of
 from .amounts import count_bytes, count_flops
 from .check import TimingOption
 from .cold_cache import cache_bytes
-from .machine_state import busy_since
 from .rates import format_rate
-from .stalls import lost_seconds
+from .stalls import Stalls, busy_since
 
 PEAK_SECONDS = 0.1  # For each kernel and size.
 LEAST_STREAM = 2**20
@@ -99,7 +98,7 @@ class Roofline(TimingOption):
         is_warm = result.settings.get("cache") != "cold"
         fits = is_warm and amounts["bytes"] <= cache_bytes(prepared.device)
         peaks: dict[str, float] = {}
-        began, before = time.monotonic(), lost_seconds()
+        before = Stalls.now()
         for _ in range(2):
             found = peaks_for(prepared, bool(amounts["flops"]), amounts["bytes"] if fits else 0)
             peaks = {kind: max(peak, peaks.get(kind, 0)) for kind, peak in found.items()}
@@ -109,7 +108,7 @@ class Roofline(TimingOption):
             # A burst of load may have met the peak's measurement.
             peak_flops.cache_clear()
             peak_bandwidth.cache_clear()
-        if known.get("busy") or (share > 1 and busy_since(began, before)):
+        if known.get("busy") or (share > 1 and busy_since(before)):
             peak_flops.cache_clear()
             peak_bandwidth.cache_clear()
             result.summary += ", too busy for a roofline"

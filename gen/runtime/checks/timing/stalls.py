@@ -8,12 +8,15 @@ import mmap
 import operator
 import os
 import re
+import statistics
 import sys
 import time
 from typing import NamedTuple
 
 # Other threads that use less than this share of the time take no part in the work.
 HELPING = 0.05
+# Above this share of the time lost to others, threads wait for each other more than they work.
+CROWDED = 0.2
 
 
 class Usage(NamedTuple):
@@ -49,20 +52,52 @@ def numbers_in(path: str, pattern: str) -> list[int]:
     return []
 
 
-def queued_seconds() -> float:
-    """So far: how long this process's threads have waited for a core."""
-    tasks = glob.glob("/proc/self/task/*/schedstat")
-    return sum(sum(numbers_in(path, r"\d+ (\d+)")) for path in tasks) / 1e9
+class Stalls(NamedTuple):
+    """Seconds so far, or within a span."""
+
+    seconds: float = 0
+    queued: float = 0  # For which this process's threads waited for a core.
+    withheld: float = 0  # By a hypervisor or a cgroup's limit.
+    used: float = 0  # By this process.
+    all_used: float = 0
+
+    @classmethod
+    def now(cls) -> "Stalls":
+        tasks = glob.glob("/proc/self/task/*/schedstat")
+        queued = sum(sum(numbers_in(path, r"\d+ (\d+)")) for path in tasks) / 1e9
+        throttled = sum(numbers_in("/sys/fs/cgroup/cpu.stat", r"throttled_usec (\d+)")) / 1e6
+        throttled += sum(numbers_in("/sys/fs/cgroup/cpu/cpu.stat", r"throttled_time (\d+)")) / 1e9
+        ticks = numbers_in("/proc/stat", r"cpu ((?: \d+){8})") or [0] * 8
+        withheld = throttled + ticks[7] / 100 / (os.cpu_count() or 1)
+        return cls(time.monotonic(), queued, withheld, sum(os.times()[:4]), sum(ticks[:3]) / 100)
+
+    def since(self, before: "Stalls") -> "Stalls":
+        return Stalls._make(map(operator.sub, self, before))
 
 
-def lost_seconds() -> tuple[float, float]:
-    """So far: what this process's threads lost to the machine, and what others got of it."""
-    throttled = sum(numbers_in("/sys/fs/cgroup/cpu.stat", r"throttled_usec (\d+)")) / 1e6
-    throttled += sum(numbers_in("/sys/fs/cgroup/cpu/cpu.stat", r"throttled_time (\d+)")) / 1e9
-    ticks = numbers_in("/proc/stat", r"cpu ((?: \d+){8})") or [0] * 8
-    stolen = ticks[7] / 100 / (os.cpu_count() or 1)
-    others = sum(ticks[:3]) / 100 - sum(os.times()[:4])
-    return queued_seconds() + throttled + stolen, others + throttled + stolen
+def crowded_among(spans: list[Stalls]) -> set[int]:
+    """Those in which the work had to share its cores."""
+    others = sum(span.all_used - span.used + span.withheld for span in spans)
+    # More threads than cores wait for each other too, but that is the work's own doing.
+    if others <= CROWDED * sum(span.seconds for span in spans):
+        return set()
+    return {n for n, s in enumerate(spans) if s.queued + s.withheld >= CROWDED * s.seconds}
+
+
+def busy_since(before: Stalls) -> bool:
+    return bool(crowded_among([Stalls.now().since(before)]))
+
+
+def machine_pace() -> float:
+    """Of fixed work that owes nothing to torch or the spec."""
+
+    def once() -> float:
+        began = time.perf_counter_ns()
+        for number in range(30):
+            str(number)
+        return (time.perf_counter_ns() - began) / 1e9
+
+    return statistics.median(once() for _ in range(12))
 
 
 def trim_heap() -> None:
