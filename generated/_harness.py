@@ -4317,6 +4317,7 @@ class ErrorScore(NamedTuple):
 MOST_ERROR = ErrorScore(worst=6, rms=1.45, lean=0.5)
 # How many times as far off as the most outlying run a result may be.
 BEYOND_RUNS = ErrorScore(worst=1.4, rms=2, lean=2)
+COMMON = 0.95  # A variant's own error excuses no more than this share of its elements show.
 LESS_STABLE = 4  # How many times as far as the baseline rounding may move a variant.
 
 
@@ -4390,7 +4391,9 @@ class Yardstick:
             gross = (b.abs() + self.typical) * self.rounding**GROSS_POWER
             most = most.maximum(gross / MOST_ERROR.worst)
         if self.own_exact is not None:  # A sum of equal terms errs to one side, as no run does.
-            spread = self.spread(self.moves(own.pop(), [v])) / MOST_ERROR.lean
+            shares = self.spread(self.moves(own.pop(), [v])) / found
+            common = shares.kthvalue(math.ceil(COMMON * len(shares))).values
+            spread = found * shares.minimum(common) / MOST_ERROR.lean
         if own:
             spread = spread.maximum(self.spread(self.moves(torch.stack(own).mean(0), own)))
         return found.maximum(spread.minimum(most))
@@ -4969,6 +4972,23 @@ def prefer_odd_first_call(prepared: Prepared, draw: Draw, seen: Observation) -> 
             seen.values["output"] = first
 
 
+def prefixes_of(path: str) -> list[str]:
+    return [path[: end.start()] for end in re.finditer(r"\.|$", path)]
+
+
+def without_handles(now: Leaves, old: Leaves) -> Leaves:
+    """An object that an input opens on first use, as a file, is no change of its value."""
+    held = {path for k in old for path in prefixes_of(k) if path != k or old[k] is not None}
+    gained = {next((p for p in prefixes_of(k) if p not in held), "") for k in now.keys() - held}
+    for path in (path for path in gained if re.search(r"\.\w+$", path)):
+        inside = {k: v for k, v in now.items() if path in prefixes_of(k)}
+        is_object = path not in inside or type(inside[path]).__module__ != "builtins"
+        if is_object and not any(hasattr(leaf, "__array__") for leaf in inside.values()):
+            now = {k: v for k, v in now.items() if k not in inside}
+            now |= {path: None} if path in old else {}
+    return now
+
+
 def observe(
     prepared: Prepared,
     draw: Draw,
@@ -5008,7 +5028,7 @@ def observe(
         now = (
             state_leaves(prepared)
             if part == "state"
-            else by_name(prepared.inputs.shared) if old else {}
+            else without_handles(by_name(prepared.inputs.shared), old) if old else {}
         )
         new = seen.values[part] = save_leaves(now, old, is_final)
         moved = {k for k in old.keys() & new if not identical(old[k], new[k])}
@@ -5846,7 +5866,6 @@ class Noise(OperatorWatch):
 # ---- Gathering evidence for the judge: only as many runs of the baseline as it takes.
 MOST_RUNS = 16
 MOST_RUN_BYTES = 256 * 2**20  # Of the runs that are held. Large tensors show their spread in few.
-OWN_RUNS = 8  # Of the variant, before it fails.
 JITTER_EVERY = 4  # Each such run moves the inputs, and not the operators.
 
 
@@ -5960,7 +5979,7 @@ class Referee:
 
     def add_own_runs(self, evidence: dict[str, Evidence]) -> None:
         seen = {path: Evidence(one.expected, None) for path, one in evidence.items()}
-        for seed in range(1, OWN_RUNS + 1):
+        for seed in range(1, MOST_RUNS // 2 + 1):
             if has_room([*evidence.values(), *seen.values()]):
                 self.of_variant.add_run(seen, seed)
         for path, one in evidence.items():
@@ -7112,13 +7131,20 @@ def restore_with(before: Snapshot, gains: list[Gain]) -> None:
         attributes[name] = value
 
 
-def restore_but_set_up(before: Snapshot, work: Work) -> bool:
+def is_data(value: object) -> bool:
+    """Rather than a handle or a flag. Making it may have been the very work."""
+    if isinstance(value, dict):
+        return any(map(is_data, value.values()))
+    return isinstance(value, (float, str, bytes, list, tuple, set)) or hasattr(value, "__array__")
+
+
+def restore_but_set_up(before: Snapshot, work: Work) -> dict[str, bool]:
     """After a first call. A gain is set-up if a second call leaves it alone and still does the
-    work, and if it is not the result itself. Tells whether there is any."""
+    work, and if it is not the result itself. Gives their names, and whether each is data."""
     results, kept = [r for r in tree_leaves(work.first_output) if r is not None], list[Gain]()
 
     def is_result(value: object) -> bool:
-        held = (leaf for leaf in tree_leaves(value) if isinstance(leaf, (torch.Tensor, float)))
+        held = (leaf for leaf in tree_leaves(value) if not isinstance(leaf, bool))
         return any(identical(leaf, result) for leaf in held for result in results)
 
     if gains := [gain for gain in gains_since(before) if not is_result(gain[2])]:
@@ -7129,7 +7155,7 @@ def restore_but_set_up(before: Snapshot, work: Work) -> bool:
                 pairs = zip(gains, ids, strict=True)
                 kept = [gain for gain, old in pairs if ids_in(gain[0].get(gain[1])) == old]
     restore_with(before, kept)
-    return bool(kept)
+    return {name: is_data(value) for _, name, value in kept}
 
 
 # ---- Evidence that the machine held the work up. Needs no torch, and tells most on Linux.
@@ -7345,9 +7371,9 @@ class BlockRunner:
         inputs = Snapshot(prepared.inputs.arguments)
         with prepared.entered():
             self.plain_work = self.work = prepared.work(phase)
-            self.has_set_up = inputs.changed() and restore_but_set_up(inputs, self.work)
+            self.set_up = restore_but_set_up(inputs, self.work) if inputs.changed() else {}
             self.work.first_output = None
-            inputs = Snapshot(prepared.inputs.arguments) if self.has_set_up else inputs
+            inputs = Snapshot(prepared.inputs.arguments) if self.set_up else inputs
             # After the first call, so that a cache which it filled counts as no change.
             state = Snapshot(prepared.weights.everything(), [prepared.draw.model])
             with prepared.backend.watching():
@@ -8181,11 +8207,11 @@ class Findings:
         found = one.speedup()
         reached, least = min(found.precision, 1), 2 * found.log.allowance
         result.metrics = {**result.metrics, "half_width": reached}
-        told = f"it reached a precision of {reached:.2%}, not {one.precision:.2%}"
+        told = f"it reached a precision of {100 * reached:.3g}%, not {100 * one.precision:g}%"
         if one.is_busy:
             result.mark(Status.INCONCLUSIVE, f"no precision is given: {BUSY}")
         elif reached > one.precision:
-            cause = f"a rerun may move this ratio by {least:.1%}, however long it is timed"
+            cause = f"a rerun may move it by {least:.1%}, however long it is timed"
             cure = cause if least > one.precision else "a larger budget would go on for longer"
             result.mark(Status.INCONCLUSIVE, f"{told}; {cure}")
 
@@ -8327,14 +8353,13 @@ def core_for(number: int) -> int | None:
     return cores[(os.getpid() + number) % len(cores)]
 
 
-@contextlib.contextmanager
-def files_put_back() -> Iterator[None]:
+def file_places() -> dict[int, int]:
     """A fork shares the place in each open file, but not the buffer that goes with it."""
-    with contextlib.ExitStack() as stack:
-        for file in set(map(int, os.listdir("/proc/self/fd"))) - {1, 2}:
-            with contextlib.suppress(OSError):
-                stack.callback(os.lseek, file, os.lseek(file, 0, os.SEEK_CUR), os.SEEK_SET)
-        yield
+    found = {}
+    for file in set(map(int, os.listdir("/proc/self/fd"))) - {1, 2} if CAN_FORK else ():
+        with contextlib.suppress(OSError):
+            found[file] = os.lseek(file, 0, os.SEEK_CUR)
+    return found
 
 
 def answer_and_end(work: Callable[[], object], start: int, answer: int) -> NoReturn:
@@ -8359,7 +8384,8 @@ def in_fork(
         ctypes.CDLL(None).omp_pause_resource_all(1)
     watchdogs = sum(thread.name == WATCHDOG for thread in threading.enumerate())
     with contextlib.suppress(Exception), contextlib.ExitStack() as stack:
-        stack.enter_context(files_put_back())
+        for file, place in file_places().items():
+            stack.callback(os.lseek, file, place, os.SEEK_SET)
         (start, go), (answers, answer) = os.pipe(), os.pipe()
         for end in (start, go, answers, answer):
             stack.callback(os.close, end)
@@ -8397,6 +8423,7 @@ class ForkingSchedule(Schedule):
 
     may_fork: bool = True
     sets_threads: bool = False
+    places: dict[int, int] = field(default_factory=file_places)
 
     def stalls(self) -> Stalls:
         return Stalls.now()
@@ -8410,7 +8437,8 @@ class ForkingSchedule(Schedule):
         is_worth_it = not rounds and self.over != "rounds" and self.total > STRETCHES * QUICK_START
         if CAN_FORK and self.may_fork and is_worth_it and len(self.lives) % 2:
             idle = without_thread_pool(self.sets_threads)
-            if told := in_fork(lambda: vars(self.live(())), 1 + self.total, idle):
+            is_safe = file_places() == self.places  # Or the work reads or writes an open file.
+            if is_safe and (told := in_fork(lambda: vars(self.live(())), 1 + self.total, idle)):
                 self.over = "processes"
                 return self.lives.append(Life(**told | {"stalls": Stalls(*told["stalls"])}))
             self.may_fork, self.over = False, "rebuilds"
@@ -8508,7 +8536,14 @@ class Timing(Check):
                 k for k in ("inputs", "output") if getattr(own, k) not in (None, getattr(base, k))
             ]
             result.summary += f", its own {' and '.join(keys)} untimed" if keys else ""
-        result.summary += ", its inputs' set-up untimed" if runner.has_set_up else ""
+        result.summary += ", its inputs' set-up untimed" if runner.set_up else ""
+        if (
+            kept := [k for k in runner.set_up if runner.set_up[k]]
+        ) and result.status == Status.PASS:
+            told = (
+                f"an input makes its `{kept[0]}` on first use, which is untimed and may be the work"
+            )
+            result.mark(Status.INCONCLUSIVE, f"{told}; make it beforehand, or in each call")
         describe_costs(runner, result)
         result.settings = runner.settings
         for key, extra in self.extras().items():
@@ -12593,6 +12628,7 @@ class Sizes:
 # ---- The probes of each part: the edges that break most kernels, and then random ones.
 Edge = tuple[str, float | None]
 MOST_MAGNITUDE = 1e4
+MILD = 10  # The most that values are scaled or shifted by, for one who did not ask for that.
 VALUE_EDGES: list[Edge] = [
     ("scaled", 100),
     ("shifted", -1000),
@@ -12625,6 +12661,7 @@ class Plans:
     has_constants: bool
     trains: bool
     nonfinite: bool
+    has_values: bool  # Whether that part is asked for.
     chooser: random.Random = field(default_factory=lambda: random.Random(0))
     has_failed: bool = False  # In an earlier part.
 
@@ -12691,7 +12728,8 @@ class Plans:
         edges = ((edge, ()) for edge in self.sizes.edges())
         yield from itertools.islice(edges, 4)
         # Padding shows only on some values; but values that fail anyway would tell nothing new.
-        for edge in () if self.has_failed else VALUE_EDGES[:4]:
+        values = [edge for edge in VALUE_EDGES if self.has_values or abs(edge[1] or 0) <= MILD]
+        for edge in () if self.has_failed else values[:4]:
             yield self.sizes.odd(), self.on_all(edge)
         # An index overflows only when both it and its table are large.
         highest = () if self.has_failed else self.on_all(("at_highest", None))
@@ -12700,7 +12738,7 @@ class Plans:
         for _ in range(MOST_SIZE_DRAWS):
             yield from itertools.islice(edges, 2)
             is_mixed = not self.has_failed and self.chooser.random() < 0.5
-            mixed = self.on_all(self.chooser.choice(VALUE_EDGES)) if is_mixed else ()
+            mixed = self.on_all(self.chooser.choice(values)) if is_mixed else ()
             yield self.sizes.at_random(self.chooser), mixed
 
     def other_sizes(self) -> Iterator[Probe]:
@@ -13352,7 +13390,6 @@ class Search:
     own: Outcome  # On the spec's own inputs.
     trials: int | None
     end: float
-    has_values: bool  # Whether that part is asked for.
 
     def probes(self, part: str) -> Iterable[Probe]:
         first = next(self.plans.of(part), ())
@@ -13380,7 +13417,11 @@ class Search:
         """Whether it fails at the spec's own sizes too, while `values` is left out."""
         alone = tuple(change for change in probe if change.kind != PARAM)
         is_mixed = alone != probe and any(change.kind in TENSOR_CHANGES for change in probe)
-        return is_mixed and not self.has_values and self.runner.attempt(alone).status == Status.FAIL
+        return (
+            is_mixed
+            and not self.plans.has_values
+            and self.runner.attempt(alone).status == Status.FAIL
+        )
 
     def shrunk(self, probe: Probe, outcome: Outcome) -> Counterexample:
         found = Counterexample(probe, outcome)
@@ -13528,10 +13569,11 @@ class Stress(Check):
             has_constants=bool(constants),
             trains=lineup.scenario.trains,
             nonfinite=bool(options.nonfinite),
+            has_values="values" in (self.parts or PARTS),
         )
         own = runner.attempt(())  # It may compile, which is no part of the budget.
-        end, has_values = time.monotonic() + options.budget, "values" in (self.parts or PARTS)
-        return Search(runner, plans, constants, own, options.trials, end, has_values)
+        end = time.monotonic() + options.budget
+        return Search(runner, plans, constants, own, options.trials, end)
 
     def parts_of(self, search: Search) -> list[str]:
         """Those that apply."""
@@ -14390,9 +14432,10 @@ def make_parser(scenario: Scenario) -> argparse.ArgumentParser:
     add("--seed", type=bounded(int, -1), help="draw from this seed instead")
     add("--repeats", type=bounded(int, 0), help="time this many calls of each variant")
     add("--budget", type=bounded(float, 0), help="seconds of timing for each variant")
-    # A param may have the short name.
-    names = ["--precision"] * ("precision" not in param_defaults(scenario)) + ["--timing-precision"]
-    add(*names, dest="precision", type=bounded(float, 0), help="time until within this, as in 0.01")
+    if any(hasattr(check, "precision") for check in scenario.checks):
+        short = [] if "precision" in param_defaults(scenario) else ["--precision"]
+        told = "time until each interval is this narrow, as in 0.01"
+        add(*short, "--timing-precision", dest="precision", type=bounded(float, 0), help=told)
     if any(check.replays for check in scenario.checks):
         add("--replay", metavar="TEXT", help="in place of a search, try this counterexample")
     add("--alone", help=argparse.SUPPRESS)

@@ -3356,9 +3356,10 @@ def make_parser(scenario: Scenario) -> argparse.ArgumentParser:
     add("--seed", type=bounded(int, -1), help="draw from this seed instead")
     add("--repeats", type=bounded(int, 0), help="time this many calls of each variant")
     add("--budget", type=bounded(float, 0), help="seconds of timing for each variant")
-    # A param may have the short name.
-    names = ["--precision"] * ("precision" not in param_defaults(scenario)) + ["--timing-precision"]
-    add(*names, dest="precision", type=bounded(float, 0), help="time until within this, as in 0.01")
+    if any(hasattr(check, "precision") for check in scenario.checks):
+        short = [] if "precision" in param_defaults(scenario) else ["--precision"]
+        told = "time until each interval is this narrow, as in 0.01"
+        add(*short, "--timing-precision", dest="precision", type=bounded(float, 0), help=told)
     if any(check.replays for check in scenario.checks):
         add("--replay", metavar="TEXT", help="in place of a search, try this counterexample")
     add("--alone", help=argparse.SUPPRESS)
@@ -4238,13 +4239,20 @@ def restore_with(before: Snapshot, gains: list[Gain]) -> None:
         attributes[name] = value
 
 
-def restore_but_set_up(before: Snapshot, work: Work) -> bool:
+def is_data(value: object) -> bool:
+    """Rather than a handle or a flag. Making it may have been the very work."""
+    if isinstance(value, dict):
+        return any(map(is_data, value.values()))
+    return isinstance(value, (float, str, bytes, list, tuple, set)) or hasattr(value, "__array__")
+
+
+def restore_but_set_up(before: Snapshot, work: Work) -> dict[str, bool]:
     """After a first call. A gain is set-up if a second call leaves it alone and still does the
-    work, and if it is not the result itself. Tells whether there is any."""
+    work, and if it is not the result itself. Gives their names, and whether each is data."""
     results, kept = [r for r in tree_leaves(work.first_output) if r is not None], list[Gain]()
 
     def is_result(value: object) -> bool:
-        held = (leaf for leaf in tree_leaves(value) if isinstance(leaf, (torch.Tensor, float)))
+        held = (leaf for leaf in tree_leaves(value) if not isinstance(leaf, bool))
         return any(identical(leaf, result) for leaf in held for result in results)
 
     if gains := [gain for gain in gains_since(before) if not is_result(gain[2])]:
@@ -4255,7 +4263,7 @@ def restore_but_set_up(before: Snapshot, work: Work) -> bool:
                 pairs = zip(gains, ids, strict=True)
                 kept = [gain for gain, old in pairs if ids_in(gain[0].get(gain[1])) == old]
     restore_with(before, kept)
-    return bool(kept)
+    return {name: is_data(value) for _, name, value in kept}
 
 
 # ---- Evidence that the machine held the work up. Needs no torch, and tells most on Linux.
@@ -4471,9 +4479,9 @@ class BlockRunner:
         inputs = Snapshot(prepared.inputs.arguments)
         with prepared.entered():
             self.plain_work = self.work = prepared.work(phase)
-            self.has_set_up = inputs.changed() and restore_but_set_up(inputs, self.work)
+            self.set_up = restore_but_set_up(inputs, self.work) if inputs.changed() else {}
             self.work.first_output = None
-            inputs = Snapshot(prepared.inputs.arguments) if self.has_set_up else inputs
+            inputs = Snapshot(prepared.inputs.arguments) if self.set_up else inputs
             # After the first call, so that a cache which it filled counts as no change.
             state = Snapshot(prepared.weights.everything(), [prepared.draw.model])
             with prepared.backend.watching():
@@ -5250,11 +5258,11 @@ class Findings:
         found = one.speedup()
         reached, least = min(found.precision, 1), 2 * found.log.allowance
         result.metrics = {**result.metrics, "half_width": reached}
-        told = f"it reached a precision of {reached:.2%}, not {one.precision:.2%}"
+        told = f"it reached a precision of {100 * reached:.3g}%, not {100 * one.precision:g}%"
         if one.is_busy:
             result.mark(Status.INCONCLUSIVE, f"no precision is given: {BUSY}")
         elif reached > one.precision:
-            cause = f"a rerun may move this ratio by {least:.1%}, however long it is timed"
+            cause = f"a rerun may move it by {least:.1%}, however long it is timed"
             cure = cause if least > one.precision else "a larger budget would go on for longer"
             result.mark(Status.INCONCLUSIVE, f"{told}; {cure}")
 
@@ -5396,14 +5404,13 @@ def core_for(number: int) -> int | None:
     return cores[(os.getpid() + number) % len(cores)]
 
 
-@contextlib.contextmanager
-def files_put_back() -> Iterator[None]:
+def file_places() -> dict[int, int]:
     """A fork shares the place in each open file, but not the buffer that goes with it."""
-    with contextlib.ExitStack() as stack:
-        for file in set(map(int, os.listdir("/proc/self/fd"))) - {1, 2}:
-            with contextlib.suppress(OSError):
-                stack.callback(os.lseek, file, os.lseek(file, 0, os.SEEK_CUR), os.SEEK_SET)
-        yield
+    found = {}
+    for file in set(map(int, os.listdir("/proc/self/fd"))) - {1, 2} if CAN_FORK else ():
+        with contextlib.suppress(OSError):
+            found[file] = os.lseek(file, 0, os.SEEK_CUR)
+    return found
 
 
 def answer_and_end(work: Callable[[], object], start: int, answer: int) -> NoReturn:
@@ -5428,7 +5435,8 @@ def in_fork(
         ctypes.CDLL(None).omp_pause_resource_all(1)
     watchdogs = sum(thread.name == WATCHDOG for thread in threading.enumerate())
     with contextlib.suppress(Exception), contextlib.ExitStack() as stack:
-        stack.enter_context(files_put_back())
+        for file, place in file_places().items():
+            stack.callback(os.lseek, file, place, os.SEEK_SET)
         (start, go), (answers, answer) = os.pipe(), os.pipe()
         for end in (start, go, answers, answer):
             stack.callback(os.close, end)
@@ -5466,6 +5474,7 @@ class ForkingSchedule(Schedule):
 
     may_fork: bool = True
     sets_threads: bool = False
+    places: dict[int, int] = field(default_factory=file_places)
 
     def stalls(self) -> Stalls:
         return Stalls.now()
@@ -5479,7 +5488,8 @@ class ForkingSchedule(Schedule):
         is_worth_it = not rounds and self.over != "rounds" and self.total > STRETCHES * QUICK_START
         if CAN_FORK and self.may_fork and is_worth_it and len(self.lives) % 2:
             idle = without_thread_pool(self.sets_threads)
-            if told := in_fork(lambda: vars(self.live(())), 1 + self.total, idle):
+            is_safe = file_places() == self.places  # Or the work reads or writes an open file.
+            if is_safe and (told := in_fork(lambda: vars(self.live(())), 1 + self.total, idle)):
                 self.over = "processes"
                 return self.lives.append(Life(**told | {"stalls": Stalls(*told["stalls"])}))
             self.may_fork, self.over = False, "rebuilds"
@@ -5577,7 +5587,14 @@ class Timing(Check):
                 k for k in ("inputs", "output") if getattr(own, k) not in (None, getattr(base, k))
             ]
             result.summary += f", its own {' and '.join(keys)} untimed" if keys else ""
-        result.summary += ", its inputs' set-up untimed" if runner.has_set_up else ""
+        result.summary += ", its inputs' set-up untimed" if runner.set_up else ""
+        if (
+            kept := [k for k in runner.set_up if runner.set_up[k]]
+        ) and result.status == Status.PASS:
+            told = (
+                f"an input makes its `{kept[0]}` on first use, which is untimed and may be the work"
+            )
+            result.mark(Status.INCONCLUSIVE, f"{told}; make it beforehand, or in each call")
         describe_costs(runner, result)
         result.settings = runner.settings
         for key, extra in self.extras().items():
@@ -5843,6 +5860,7 @@ class ErrorScore(NamedTuple):
 MOST_ERROR = ErrorScore(worst=6, rms=1.45, lean=0.5)
 # How many times as far off as the most outlying run a result may be.
 BEYOND_RUNS = ErrorScore(worst=1.4, rms=2, lean=2)
+COMMON = 0.95  # A variant's own error excuses no more than this share of its elements show.
 LESS_STABLE = 4  # How many times as far as the baseline rounding may move a variant.
 
 
@@ -5916,7 +5934,9 @@ class Yardstick:
             gross = (b.abs() + self.typical) * self.rounding**GROSS_POWER
             most = most.maximum(gross / MOST_ERROR.worst)
         if self.own_exact is not None:  # A sum of equal terms errs to one side, as no run does.
-            spread = self.spread(self.moves(own.pop(), [v])) / MOST_ERROR.lean
+            shares = self.spread(self.moves(own.pop(), [v])) / found
+            common = shares.kthvalue(math.ceil(COMMON * len(shares))).values
+            spread = found * shares.minimum(common) / MOST_ERROR.lean
         if own:
             spread = spread.maximum(self.spread(self.moves(torch.stack(own).mean(0), own)))
         return found.maximum(spread.minimum(most))
@@ -6517,6 +6537,23 @@ def prefer_odd_first_call(prepared: Prepared, draw: Draw, seen: Observation) -> 
             seen.values["output"] = first
 
 
+def prefixes_of(path: str) -> list[str]:
+    return [path[: end.start()] for end in re.finditer(r"\.|$", path)]
+
+
+def without_handles(now: Leaves, old: Leaves) -> Leaves:
+    """An object that an input opens on first use, as a file, is no change of its value."""
+    held = {path for k in old for path in prefixes_of(k) if path != k or old[k] is not None}
+    gained = {next((p for p in prefixes_of(k) if p not in held), "") for k in now.keys() - held}
+    for path in (path for path in gained if re.search(r"\.\w+$", path)):
+        inside = {k: v for k, v in now.items() if path in prefixes_of(k)}
+        is_object = path not in inside or type(inside[path]).__module__ != "builtins"
+        if is_object and not any(hasattr(leaf, "__array__") for leaf in inside.values()):
+            now = {k: v for k, v in now.items() if k not in inside}
+            now |= {path: None} if path in old else {}
+    return now
+
+
 def observe(
     prepared: Prepared,
     draw: Draw,
@@ -6556,7 +6593,7 @@ def observe(
         now = (
             state_leaves(prepared)
             if part == "state"
-            else by_name(prepared.inputs.shared) if old else {}
+            else without_handles(by_name(prepared.inputs.shared), old) if old else {}
         )
         new = seen.values[part] = save_leaves(now, old, is_final)
         moved = {k for k in old.keys() & new if not identical(old[k], new[k])}
@@ -7042,7 +7079,6 @@ class Noise(OperatorWatch):
 # ---- Gathering evidence for the judge: only as many runs of the baseline as it takes.
 MOST_RUNS = 16
 MOST_RUN_BYTES = 256 * 2**20  # Of the runs that are held. Large tensors show their spread in few.
-OWN_RUNS = 8  # Of the variant, before it fails.
 JITTER_EVERY = 4  # Each such run moves the inputs, and not the operators.
 
 
@@ -7156,7 +7192,7 @@ class Referee:
 
     def add_own_runs(self, evidence: dict[str, Evidence]) -> None:
         seen = {path: Evidence(one.expected, None) for path, one in evidence.items()}
-        for seed in range(1, OWN_RUNS + 1):
+        for seed in range(1, MOST_RUNS // 2 + 1):
             if has_room([*evidence.values(), *seen.values()]):
                 self.of_variant.add_run(seen, seed)
         for path, one in evidence.items():

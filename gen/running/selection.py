@@ -73,6 +73,7 @@ class Selection:
 
     def added_checks(self) -> list[str]:
         wishes = {"stress": self.adds_stress(), "explain": self.explain}
+        wishes["timing"] = bool(self.precision)
         return [kind for kind, is_wished in wishes.items() if is_wished]
 
     def checks_of(self, spec: Spec) -> list[str]:
@@ -91,7 +92,7 @@ class Selection:
         args += [f"--variant={name}" for name in self.variants_of(spec)]
         args += [f"--replay={self.replay}"] if self.replay and "stress" in spec.checks else []
         numbers = {"seed": self.seed, "repeats": self.repeats, "budget": self.budget}
-        numbers["timing-precision"] = self.precision
+        numbers["timing-precision"] = self.precision if "timing" in spec.checks else None
         return args + [f"--{name}={value}" for name, value in numbers.items() if value is not None]
 
     def case_args(self) -> list[str]:

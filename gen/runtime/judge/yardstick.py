@@ -26,6 +26,7 @@ class ErrorScore(NamedTuple):
 MOST_ERROR = ErrorScore(worst=6, rms=1.45, lean=0.5)
 # How many times as far off as the most outlying run a result may be.
 BEYOND_RUNS = ErrorScore(worst=1.4, rms=2, lean=2)
+COMMON = 0.95  # A variant's own error excuses no more than this share of its elements show.
 LESS_STABLE = 4  # How many times as far as the baseline rounding may move a variant.
 
 
@@ -99,7 +100,9 @@ class Yardstick:
             gross = (b.abs() + self.typical) * self.rounding**GROSS_POWER
             most = most.maximum(gross / MOST_ERROR.worst)
         if self.own_exact is not None:  # A sum of equal terms errs to one side, as no run does.
-            spread = self.spread(self.moves(own.pop(), [v])) / MOST_ERROR.lean
+            shares = self.spread(self.moves(own.pop(), [v])) / found
+            common = shares.kthvalue(math.ceil(COMMON * len(shares))).values
+            spread = found * shares.minimum(common) / MOST_ERROR.lean
         if own:
             spread = spread.maximum(self.spread(self.moves(torch.stack(own).mean(0), own)))
         return found.maximum(spread.minimum(most))

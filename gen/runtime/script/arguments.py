@@ -75,9 +75,10 @@ def make_parser(scenario: Scenario) -> argparse.ArgumentParser:
     add("--seed", type=bounded(int, -1), help="draw from this seed instead")
     add("--repeats", type=bounded(int, 0), help="time this many calls of each variant")
     add("--budget", type=bounded(float, 0), help="seconds of timing for each variant")
-    # A param may have the short name.
-    names = ["--precision"] * ("precision" not in param_defaults(scenario)) + ["--timing-precision"]
-    add(*names, dest="precision", type=bounded(float, 0), help="time until within this, as in 0.01")
+    if any(hasattr(check, "precision") for check in scenario.checks):
+        short = [] if "precision" in param_defaults(scenario) else ["--precision"]
+        told = "time until each interval is this narrow, as in 0.01"
+        add(*short, "--timing-precision", dest="precision", type=bounded(float, 0), help=told)
     if any(check.replays for check in scenario.checks):
         add("--replay", metavar="TEXT", help="in place of a search, try this counterexample")
     add("--alone", help=argparse.SUPPRESS)

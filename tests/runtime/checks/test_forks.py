@@ -54,8 +54,8 @@ def test_work_that_cannot_run_in_a_fork_is_timed_here(timed, mishap):
     assert done.code == 0 and done.metric("b", "timing/forward", "interval_over") == "rebuilds"
 
 
-def test_a_fork_does_not_move_an_open_file(timed):
+def test_work_on_an_open_file_is_not_forked(timed):
     code = "FILE = open('/proc/self/exe', 'rb', 0); PLACE = [0]"
     line = "assert FILE.tell() == PLACE[0]; PLACE[0] = FILE.seek(1, 1)"
     done, _ = timed("threads: 1", code, line)
-    assert done.code == 0 and done.metric("b", "timing/forward", "interval_over") == "processes"
+    assert done.code == 0 and done.metric("b", "timing/forward", "interval_over") == "rebuilds"

@@ -135,6 +135,33 @@ def test_set_up_is_told_from_work(run, body, is_set_up):
     done = run(READER % body)
     assert (done.results[0]["metrics"]["seconds"] < 2e-3) == is_set_up
     assert ("set-up untimed" in done.results[0]["summary"]) == is_set_up
+    assert done.results[0]["status"] == ("inconclusive" if "setattr" in body else "pass")
+
+
+def test_a_handle_that_an_input_keeps_gains_its_time(run):
+    done = run("""
+        code: |
+          import sqlite3, time
+          class Table:
+              def __init__(self):
+                  self.link = self.last = None
+              def open(self):
+                  time.sleep(2e-3)
+                  return sqlite3.connect(":memory:")
+              def kept(self):
+                  self.link = self.link or self.open()
+                  return self.link
+          ask = lambda link: link.execute("select 7").fetchone()
+        inputs: {table: Table()}
+        variants:
+          anew: {call: ask(table.open())}
+          kept: {call: ask(table.kept())}
+          added: {call: "ask(vars(table).get('new') or vars(table).setdefault('new', table.open()))"}
+          noting: {call: "setattr(table, 'last', 1) or ask(table.open())"}
+        checks: {equivalence: , timing: {budget: 0.05}}
+        """)
+    assert all(done.metric(name, FORWARD, "speedup") > 10 for name in ("kept", "added"))
+    assert done.status("noting", "equivalence/inputs") == "fail"
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ ATTENTION = """
     variants:
       textbook: {call: "(q @ k.mT / 32**0.5).softmax(-1) @ v"}
       fused: {call: "F.scaled_dot_product_attention(q[None], k[None], v[None])[0]"}
-    checks: {equivalence: {gradients: true}, stress: {parts: [sizes], trials: 20}}
+    checks: {equivalence: {gradients: true}, stress: {parts: [sizes]}}
     """
 
 
@@ -58,15 +58,19 @@ def test_bfloat16_has_room_for_rounding_often_and_for_no_more(run):
         code: |
           def norm(x):
               return x * (x.square().mean(-1, True) + 1e-6).rsqrt()
+          def spoil(y):
+              flat = y.flatten().clone()
+              flat[flat.abs().argsort()[len(flat) // 2]] *= 1.2
+              return flat.view_as(y)
         inputs: {x: [64, 256]}
         variants:
           library: {call: "F.rms_norm(x, [256], None, 1e-6)"}
           often: {call: norm(x)}
           scaled: {call: norm(x) * 1.015}
-          column: {call: "norm(x).index_fill(1, torch.tensor([3]), 0)"}
-        checks: {equivalence: {assert: [resolution < 0.015]}}
+          one: {call: spoil(norm(x))}
+        checks: {equivalence: }
         """)
-    assert [done.status(name) for name in ("often", "scaled", "column")] == ["pass", "fail", "fail"]
+    assert [done.status(name) for name in ("often", "scaled", "one")] == ["pass", "fail", "fail"]
     assert done.metric("often", "equivalence/output", "resolution") > 0.002
 
 

@@ -71,7 +71,7 @@ def test_a_precision_that_is_reached_passes(run, fake_clock):
 )
 def test_a_precision_that_is_not_reached_is_not_proven(run, fake_clock, top, flag):
     done = run(SLEEPS % (top, 5e-5, ""), flag, "0.01", "--strict")
-    assert "a precision of 3.94%, not 1.00%" in done.reason("b", "timing/forward")
+    assert "a precision of 3.94%, not 1%" in done.reason("b", "timing/forward")
     assert done.code == 1 and done.metric("b", "timing/forward", "speedup") > 3.9
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import numbers
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -201,6 +202,23 @@ def prefer_odd_first_call(prepared: Prepared, draw: Draw, seen: Observation) -> 
             seen.values["output"] = first
 
 
+def prefixes_of(path: str) -> list[str]:
+    return [path[: end.start()] for end in re.finditer(r"\.|$", path)]
+
+
+def without_handles(now: Leaves, old: Leaves) -> Leaves:
+    """An object that an input opens on first use, as a file, is no change of its value."""
+    held = {path for k in old for path in prefixes_of(k) if path != k or old[k] is not None}
+    gained = {next((p for p in prefixes_of(k) if p not in held), "") for k in now.keys() - held}
+    for path in (path for path in gained if re.search(r"\.\w+$", path)):
+        inside = {k: v for k, v in now.items() if path in prefixes_of(k)}
+        is_object = path not in inside or type(inside[path]).__module__ != "builtins"
+        if is_object and not any(hasattr(leaf, "__array__") for leaf in inside.values()):
+            now = {k: v for k, v in now.items() if k not in inside}
+            now |= {path: None} if path in old else {}
+    return now
+
+
 def observe(
     prepared: Prepared,
     draw: Draw,
@@ -240,7 +258,7 @@ def observe(
         now = (
             state_leaves(prepared)
             if part == "state"
-            else by_name(prepared.inputs.shared) if old else {}
+            else without_handles(by_name(prepared.inputs.shared), old) if old else {}
         )
         new = seen.values[part] = save_leaves(now, old, is_final)
         moved = {k for k in old.keys() & new if not identical(old[k], new[k])}

@@ -23,7 +23,6 @@ from .sides import Sides
 
 MOST_RUNS = 16
 MOST_RUN_BYTES = 256 * 2**20  # Of the runs that are held. Large tensors show their spread in few.
-OWN_RUNS = 8  # Of the variant, before it fails.
 JITTER_EVERY = 4  # Each such run moves the inputs, and not the operators.
 
 
@@ -137,7 +136,7 @@ class Referee:
 
     def add_own_runs(self, evidence: dict[str, Evidence]) -> None:
         seen = {path: Evidence(one.expected, None) for path, one in evidence.items()}
-        for seed in range(1, OWN_RUNS + 1):
+        for seed in range(1, MOST_RUNS // 2 + 1):
             if has_room([*evidence.values(), *seen.values()]):
                 self.of_variant.add_run(seen, seed)
         for path, one in evidence.items():

@@ -97,10 +97,11 @@ class Stress(Check):
             has_constants=bool(constants),
             trains=lineup.scenario.trains,
             nonfinite=bool(options.nonfinite),
+            has_values="values" in (self.parts or PARTS),
         )
         own = runner.attempt(())  # It may compile, which is no part of the budget.
-        end, has_values = time.monotonic() + options.budget, "values" in (self.parts or PARTS)
-        return Search(runner, plans, constants, own, options.trials, end, has_values)
+        end = time.monotonic() + options.budget
+        return Search(runner, plans, constants, own, options.trials, end)
 
     def parts_of(self, search: Search) -> list[str]:
         """Those that apply."""

@@ -15,6 +15,7 @@ from .space import Space
 
 Edge = tuple[str, float | None]
 MOST_MAGNITUDE = 1e4
+MILD = 10  # The most that values are scaled or shifted by, for one who did not ask for that.
 VALUE_EDGES: list[Edge] = [
     ("scaled", 100),
     ("shifted", -1000),
@@ -47,6 +48,7 @@ class Plans:
     has_constants: bool
     trains: bool
     nonfinite: bool
+    has_values: bool  # Whether that part is asked for.
     chooser: random.Random = field(default_factory=lambda: random.Random(0))
     has_failed: bool = False  # In an earlier part.
 
@@ -113,7 +115,8 @@ class Plans:
         edges = ((edge, ()) for edge in self.sizes.edges())
         yield from itertools.islice(edges, 4)
         # Padding shows only on some values; but values that fail anyway would tell nothing new.
-        for edge in () if self.has_failed else VALUE_EDGES[:4]:
+        values = [edge for edge in VALUE_EDGES if self.has_values or abs(edge[1] or 0) <= MILD]
+        for edge in () if self.has_failed else values[:4]:
             yield self.sizes.odd(), self.on_all(edge)
         # An index overflows only when both it and its table are large.
         highest = () if self.has_failed else self.on_all(("at_highest", None))
@@ -122,7 +125,7 @@ class Plans:
         for _ in range(MOST_SIZE_DRAWS):
             yield from itertools.islice(edges, 2)
             is_mixed = not self.has_failed and self.chooser.random() < 0.5
-            mixed = self.on_all(self.chooser.choice(VALUE_EDGES)) if is_mixed else ()
+            mixed = self.on_all(self.chooser.choice(values)) if is_mixed else ()
             yield self.sizes.at_random(self.chooser), mixed
 
     def other_sizes(self) -> Iterator[Probe]:

@@ -60,7 +60,6 @@ class Search:
     own: Outcome  # On the spec's own inputs.
     trials: int | None
     end: float
-    has_values: bool  # Whether that part is asked for.
 
     def probes(self, part: str) -> Iterable[Probe]:
         first = next(self.plans.of(part), ())
@@ -88,7 +87,11 @@ class Search:
         """Whether it fails at the spec's own sizes too, while `values` is left out."""
         alone = tuple(change for change in probe if change.kind != PARAM)
         is_mixed = alone != probe and any(change.kind in TENSOR_CHANGES for change in probe)
-        return is_mixed and not self.has_values and self.runner.attempt(alone).status == Status.FAIL
+        return (
+            is_mixed
+            and not self.plans.has_values
+            and self.runner.attempt(alone).status == Status.FAIL
+        )
 
     def shrunk(self, probe: Probe, outcome: Outcome) -> Counterexample:
         found = Counterexample(probe, outcome)

@@ -59,9 +59,9 @@ class BlockRunner:
         inputs = Snapshot(prepared.inputs.arguments)
         with prepared.entered():
             self.plain_work = self.work = prepared.work(phase)
-            self.has_set_up = inputs.changed() and restore_but_set_up(inputs, self.work)
+            self.set_up = restore_but_set_up(inputs, self.work) if inputs.changed() else {}
             self.work.first_output = None
-            inputs = Snapshot(prepared.inputs.arguments) if self.has_set_up else inputs
+            inputs = Snapshot(prepared.inputs.arguments) if self.set_up else inputs
             # After the first call, so that a cache which it filled counts as no change.
             state = Snapshot(prepared.weights.everything(), [prepared.draw.model])
             with prepared.backend.watching():

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...core.errors import FAILURES, Refusal, released
 from ...core.lineup import Check, Lineup
-from ...core.results import Result, Role
+from ...core.results import Result, Role, Status
 from ...core.scope import Formula, Scope
 from ...script.report import counted, format_seconds
 from .blocks import BlockRunner
@@ -110,7 +110,14 @@ class Timing(Check):
                 k for k in ("inputs", "output") if getattr(own, k) not in (None, getattr(base, k))
             ]
             result.summary += f", its own {' and '.join(keys)} untimed" if keys else ""
-        result.summary += ", its inputs' set-up untimed" if runner.has_set_up else ""
+        result.summary += ", its inputs' set-up untimed" if runner.set_up else ""
+        if (
+            kept := [k for k in runner.set_up if runner.set_up[k]]
+        ) and result.status == Status.PASS:
+            told = (
+                f"an input makes its `{kept[0]}` on first use, which is untimed and may be the work"
+            )
+            result.mark(Status.INCONCLUSIVE, f"{told}; make it beforehand, or in each call")
         describe_costs(runner, result)
         result.settings = runner.settings
         for key, extra in self.extras().items():

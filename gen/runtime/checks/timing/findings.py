@@ -74,11 +74,11 @@ class Findings:
         found = one.speedup()
         reached, least = min(found.precision, 1), 2 * found.log.allowance
         result.metrics = {**result.metrics, "half_width": reached}
-        told = f"it reached a precision of {reached:.2%}, not {one.precision:.2%}"
+        told = f"it reached a precision of {100 * reached:.3g}%, not {100 * one.precision:g}%"
         if one.is_busy:
             result.mark(Status.INCONCLUSIVE, f"no precision is given: {BUSY}")
         elif reached > one.precision:
-            cause = f"a rerun may move this ratio by {least:.1%}, however long it is timed"
+            cause = f"a rerun may move it by {least:.1%}, however long it is timed"
             cure = cause if least > one.precision else "a larger budget would go on for longer"
             result.mark(Status.INCONCLUSIVE, f"{told}; {cure}")
 

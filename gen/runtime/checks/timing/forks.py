@@ -10,7 +10,7 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 CAN_FORK = sys.platform == "linux"
@@ -37,14 +37,13 @@ def core_for(number: int) -> int | None:
     return cores[(os.getpid() + number) % len(cores)]
 
 
-@contextlib.contextmanager
-def files_put_back() -> Iterator[None]:
+def file_places() -> dict[int, int]:
     """A fork shares the place in each open file, but not the buffer that goes with it."""
-    with contextlib.ExitStack() as stack:
-        for file in set(map(int, os.listdir("/proc/self/fd"))) - {1, 2}:
-            with contextlib.suppress(OSError):
-                stack.callback(os.lseek, file, os.lseek(file, 0, os.SEEK_CUR), os.SEEK_SET)
-        yield
+    found = {}
+    for file in set(map(int, os.listdir("/proc/self/fd"))) - {1, 2} if CAN_FORK else ():
+        with contextlib.suppress(OSError):
+            found[file] = os.lseek(file, 0, os.SEEK_CUR)
+    return found
 
 
 def answer_and_end(work: Callable[[], object], start: int, answer: int) -> NoReturn:
@@ -69,7 +68,8 @@ def in_fork(
         ctypes.CDLL(None).omp_pause_resource_all(1)
     watchdogs = sum(thread.name == WATCHDOG for thread in threading.enumerate())
     with contextlib.suppress(Exception), contextlib.ExitStack() as stack:
-        stack.enter_context(files_put_back())
+        for file, place in file_places().items():
+            stack.callback(os.lseek, file, place, os.SEEK_SET)
         (start, go), (answers, answer) = os.pipe(), os.pipe()
         for end in (start, go, answers, answer):
             stack.callback(os.close, end)

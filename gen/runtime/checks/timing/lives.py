@@ -2,11 +2,11 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 
-from .forks import CAN_FORK, core_for, in_fork, move_to
+from .forks import CAN_FORK, core_for, file_places, in_fork, move_to
 from .ratios import STRETCHES
 from .schedule import QUICK_START, Life, Schedule
 from .stalls import Stalls
@@ -29,6 +29,7 @@ class ForkingSchedule(Schedule):
 
     may_fork: bool = True
     sets_threads: bool = False
+    places: dict[int, int] = field(default_factory=file_places)
 
     def stalls(self) -> Stalls:
         return Stalls.now()
@@ -42,7 +43,8 @@ class ForkingSchedule(Schedule):
         is_worth_it = not rounds and self.over != "rounds" and self.total > STRETCHES * QUICK_START
         if CAN_FORK and self.may_fork and is_worth_it and len(self.lives) % 2:
             idle = without_thread_pool(self.sets_threads)
-            if told := in_fork(lambda: vars(self.live(())), 1 + self.total, idle):
+            is_safe = file_places() == self.places  # Or the work reads or writes an open file.
+            if is_safe and (told := in_fork(lambda: vars(self.live(())), 1 + self.total, idle)):
                 self.over = "processes"
                 return self.lives.append(Life(**told | {"stalls": Stalls(*told["stalls"])}))
             self.may_fork, self.over = False, "rebuilds"

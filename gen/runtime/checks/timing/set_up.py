@@ -4,7 +4,6 @@ import contextlib
 import copy
 from typing import Any
 
-import torch
 from torch.utils._pytree import tree_leaves
 
 from ...core.errors import FAILURES
@@ -43,13 +42,20 @@ def restore_with(before: Snapshot, gains: list[Gain]) -> None:
         attributes[name] = value
 
 
-def restore_but_set_up(before: Snapshot, work: Work) -> bool:
+def is_data(value: object) -> bool:
+    """Rather than a handle or a flag. Making it may have been the very work."""
+    if isinstance(value, dict):
+        return any(map(is_data, value.values()))
+    return isinstance(value, (float, str, bytes, list, tuple, set)) or hasattr(value, "__array__")
+
+
+def restore_but_set_up(before: Snapshot, work: Work) -> dict[str, bool]:
     """After a first call. A gain is set-up if a second call leaves it alone and still does the
-    work, and if it is not the result itself. Tells whether there is any."""
+    work, and if it is not the result itself. Gives their names, and whether each is data."""
     results, kept = [r for r in tree_leaves(work.first_output) if r is not None], list[Gain]()
 
     def is_result(value: object) -> bool:
-        held = (leaf for leaf in tree_leaves(value) if isinstance(leaf, (torch.Tensor, float)))
+        held = (leaf for leaf in tree_leaves(value) if not isinstance(leaf, bool))
         return any(identical(leaf, result) for leaf in held for result in results)
 
     if gains := [gain for gain in gains_since(before) if not is_result(gain[2])]:
@@ -60,4 +66,4 @@ def restore_but_set_up(before: Snapshot, work: Work) -> bool:
                 pairs = zip(gains, ids, strict=True)
                 kept = [gain for gain, old in pairs if ids_in(gain[0].get(gain[1])) == old]
     restore_with(before, kept)
-    return bool(kept)
+    return {name: is_data(value) for _, name, value in kept}
