@@ -7721,6 +7721,8 @@ class Speedup:
         if gap > means.half_width(0.99) + UNEVEN:
             return cls(replace(means, allowance=allowance), True)
         is_suspect = gap > max(means.half_width(0.8), SUSPECT)
+        # One slow round may be the machine's, but not at the price of half of a speed-up.
+        is_suspect |= usual.mean > SUSPECT and means.mean < usual.mean / 2
         return cls(replace(usual, allowance=allowance + gap / 2 * is_suspect))
 
     @property
@@ -7916,7 +7918,8 @@ class Schedule:
         for index in self.shuffled():
             one = self.series[index]
             if self.lead_in and one.seconds < LONG_CALL:
-                one.runner.run(one.calls)
+                # Of any length, or a cost that comes in step with the rounds could always fall here.
+                one.runner.run(self.shuffler.randint(one.calls, one.calls * 3 // 2 + 1))
             life.paired[index].append(one.runner.run(count := calls or one.calls) / count)
             life.calls[index] += count
 

@@ -234,6 +234,10 @@ def test_unlike_work_gets_a_lead_in():
     assert statistics.median(upset.samples) == pytest.approx(1e-4)
 
 
+def test_one_costly_round_leaves_a_speed_up_unclear():
+    assert Speedup.of([2.0] * 100, [1.0] * 99 + [150.0], 1).verdict == "unclear"
+
+
 def test_the_interval_of_slow_work_holds_its_bursts():
     low, high = Speedup.of([1.0] * 8, [1.0, 1.6, 1.0, 1.9, 1.0, 1.0, 1.3, 1.0], 1).interval()
     assert low < 0.9 and high > 1

@@ -52,6 +52,8 @@ class Speedup:
         if gap > means.half_width(0.99) + UNEVEN:
             return cls(replace(means, allowance=allowance), True)
         is_suspect = gap > max(means.half_width(0.8), SUSPECT)
+        # One slow round may be the machine's, but not at the price of half of a speed-up.
+        is_suspect |= usual.mean > SUSPECT and means.mean < usual.mean / 2
         return cls(replace(usual, allowance=allowance + gap / 2 * is_suspect))
 
     @property

@@ -166,7 +166,8 @@ class Schedule:
         for index in self.shuffled():
             one = self.series[index]
             if self.lead_in and one.seconds < LONG_CALL:
-                one.runner.run(one.calls)
+                # Of any length, or a cost that comes in step with the rounds could always fall here.
+                one.runner.run(self.shuffler.randint(one.calls, one.calls * 3 // 2 + 1))
             life.paired[index].append(one.runner.run(count := calls or one.calls) / count)
             life.calls[index] += count
 
