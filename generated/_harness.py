@@ -8434,7 +8434,7 @@ class ForkingSchedule(Schedule):
     def start_anew(self) -> None:
         if all(one.runner.is_alone for one in self.series):
             move_to(core_for(len(self.lives) // 2))
-        super().start_anew()
+        Schedule.start_anew(self)
 
     def add_life(self, rounds: Sequence[int] = ()) -> None:
         is_worth_it = not rounds and self.over != "rounds" and self.total > STRETCHES * QUICK_START
@@ -8445,7 +8445,7 @@ class ForkingSchedule(Schedule):
                 self.over = "processes"
                 return self.lives.append(Life(**told | {"stalls": Stalls(*told["stalls"])}))
             self.may_fork, self.over = False, "rebuilds"
-        return super().add_life(rounds)
+        return Schedule.add_life(self, rounds)
 
 
 # ---- The timing check.
