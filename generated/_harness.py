@@ -12731,7 +12731,8 @@ class Plans:
         edges = ((edge, ()) for edge in self.sizes.edges())
         yield from itertools.islice(edges, 4)
         # Padding shows only on some values; but values that fail anyway would tell nothing new.
-        values = [edge for edge in VALUE_EDGES if self.has_values or abs(edge[1] or 0) <= MILD]
+        most = math.inf if self.has_values else MILD
+        values = [(kind, size and max(-most, min(size, most))) for kind, size in VALUE_EDGES]
         for edge in () if self.has_failed else values[:4]:
             yield self.sizes.odd(), self.on_all(edge)
         # An index overflows only when both it and its table are large.

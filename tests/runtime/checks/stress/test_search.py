@@ -73,7 +73,12 @@ def test_a_probe_survives_its_text():
         ("values", "x.amax(1)", "x.amax(1).clamp(min=-0.1)", "x shifted by -3"),
         ("values", "x.round()", "(x + 0.5).floor()", "x rounded to steps of 0.5"),
         ("values", "x.argmax(1)", "n - 1 - x.flip(1).argmax(1)", "x all zeros"),
-        ("sizes", "x.amax(1)", "F.pad(x, (0, -n % 16), value=-9).amax(1)", "x shifted by -"),
+        (
+            "sizes",
+            "x.amax(1)",
+            "F.pad(x, (0, -n % 16), value=-9).amax(1)",
+            "is -9 for the baseline",
+        ),
         ("sizes", "x.sum(1)", "x.sum(1).squeeze()", "rows=1 (passes at 4)"),
         ("layouts", "x.flatten()", "x.view(-1)", "x transposed in memory"),
         (
