@@ -46,7 +46,7 @@ WITH_2.14.1 := fbgemm-gpu-cpu==1.9.0
 
 test-compat: $(INSTALLED) .compat/2.8.0/installed .compat/2.14.1/installed
 	$(BIN)/python tests/compat.py .compat/2.8.0/bin/python $(BIN)/python .compat/2.14.1/bin/python
-	$(BIN)/pytest -q tests/runtime/across -k real_versions
+	$(BIN)/pytest -q tests/runtime/across tests/recordings -k real_versions
 
 # Under half an hour, and about five hours, on a machine that is doing nothing else.
 bench bench-timing: export PYTHONPATH := tests

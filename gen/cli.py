@@ -1,6 +1,7 @@
 """The `specgen` command."""
 
 import contextlib
+import dataclasses
 import shlex
 import signal
 import sys
@@ -36,8 +37,10 @@ from .options import (
     setup_option,
     share,
     spec_paths,
+    stress_option,
     timeout_option,
 )
+from .recordings.command import record_spec
 from .repro import write_repro
 from .results.comparing import Comparison
 from .results.formats import FORMATS, check_replaceable, report_as
@@ -77,6 +80,11 @@ def interruptible(hint: str = "") -> Iterator[None]:
     except KeyboardInterrupt:
         complain(f"\ninterrupted{hint}")
         sys.exit(130)
+
+
+def sides_among(options: dict[str, Any]) -> Sides:
+    """It takes theirs out."""
+    return Sides(**{field.name: options.pop(field.name) for field in dataclasses.fields(Sides)})
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -149,12 +157,6 @@ def run(
     resume: bool,
     strict: bool,
     harness: Harness | None,
-    against: str | None,
-    setup: str | None,
-    min_speedup: float | None,
-    pythons: tuple[str, ...],
-    variables: tuple[str, ...],
-    restarts: int | None,
     executor: str,
     sbatch_options: tuple[str, ...],
     jobs: int | None,
@@ -164,9 +166,10 @@ def run(
 
     The filters, --set, --python, --env and --slurm may be repeated.
     """
+    sides, selection = sides_among(chosen), Selection(**chosen)
     if executor != "slurm" and (sbatch_options or jobs):
         raise click.UsageError("--slurm and --jobs need --executor slurm")
-    if executor == "slurm" and against:
+    if executor == "slurm" and sides.against:
         raise click.UsageError("--against runs on this machine alone")
     if resume and not json_file:
         raise click.UsageError("--resume needs --json")
@@ -174,9 +177,6 @@ def run(
     if executor == "slurm":
         execute = Cluster(read_options(sbatch_options), jobs or 100, out)
         check_slurm()
-    selection, sides = Selection(**chosen), Sides(
-        against, setup, pythons, variables, min_speedup, restarts
-    )
     hint = "; add --resume to go on from here" if json_file else ""
     with interruptible(hint), sides.opened(paths, selection) as environments:
         planner = Planner(selection, out, environments, sides.terms, harness)
@@ -223,13 +223,29 @@ def bisect(
 @selection_options
 @click.option("--json", "json_file", type=new_file, help="Save all results in this file.")
 @timeout_option
+@environment_options
 def explain(paths: tuple[Path, ...], json_file: Path | None, timeout: float, **chosen: Any) -> None:
     """Run specs, and tell where each variant goes wrong, and where it is slower or faster."""
-    planner = Planner(Selection(**chosen, explain=True))
-    with interruptible():
+    sides, selection = sides_among(chosen), Selection(**chosen, explain=True)
+    with interruptible(), sides.opened(paths, selection) as environments:
+        planner = Planner(selection, environments=environments, terms=sides.terms)
         sys.exit(
             Suite(planner, run_here, json_file, timeout, resume=False, strict=False).run(paths)
         )
+
+
+@cli.command()
+@click.argument("spec", type=existing_file)
+@click.option("-o", "--out", type=new_file, required=True, help="The recording to write.")
+@case_options
+@repeated("--check", "checks", "KIND", "Only what this check needs, and equivalence.")
+@stress_option
+@click.option("--python", metavar="PATH", help="Record with this interpreter. It needs no specgen.")
+@timeout_option
+def record(spec: Path, out: Path, python: str | None, timeout: float, **chosen: Any) -> None:
+    """Save what the baseline is given and gives, for a later `run --against FILE`."""
+    with interruptible():
+        sys.exit(record_spec(spec, Selection(**chosen), out, python, timeout))
 
 
 @cli.command()

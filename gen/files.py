@@ -1,6 +1,8 @@
 """Reading specgen's own files, and replacing a user's."""
 
+import contextlib
 import uuid
+from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
 
@@ -11,18 +13,24 @@ def read_template(name: str) -> str:
     return (beside.with_name("templates") / name).read_text("utf-8")
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """In one step, so that a failure leaves the old file whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.exists() and not path.is_file():
-        path.write_bytes(content)  # Such as /dev/stdout, which must not be replaced.
-        return
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a draft, which takes the file's place in one step, or not at all."""
     path = path.resolve()
     draft = path.with_name(f".specgen-{uuid.uuid4().hex}.tmp")
     try:
-        draft.write_bytes(content)
+        yield draft
         if path.exists():
             draft.chmod(path.stat().st_mode)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists() and not path.is_file():
+        path.write_bytes(content)  # Such as /dev/stdout, which must not be replaced.
+        return
+    with replacing(path) as draft:
+        draft.write_bytes(content)

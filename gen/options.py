@@ -60,6 +60,9 @@ case_options = group(
     repeated("--device", "devices", "DEVICE", "This device, in place of the spec's."),
     click.option("--seed", type=click.IntRange(0), help="Draw from this seed."),
 )
+stress_option = click.option(
+    "--stress", is_flag=True, help="Also search for an input that breaks a variant."
+)
 selection_options = group(
     case_options,
     repeated("--variant", "variants", "NAME", "Only this variant, beside the baseline."),
@@ -72,7 +75,7 @@ selection_options = group(
     click.option(
         "--precision", type=Positive(), help="Time until each interval is this narrow, as in 0.01."
     ),
-    click.option("--stress", is_flag=True, help="Also search for an input that breaks a variant."),
+    stress_option,
     click.option("--replay", metavar="TEXT", help="In place of a search, try this counterexample."),
 )
 setup_option = click.option(
@@ -84,7 +87,11 @@ restarts_option = click.option(
     help="The most processes of each compared side to time.  [default: 20, or 40 for a gate]",
 )
 environment_options = group(
-    click.option("--against", metavar="REV", help="Compare the working tree with this commit."),
+    click.option(
+        "--against",
+        metavar="REV|FILE",
+        help="Compare the working tree with this commit or recording.",
+    ),
     setup_option,
     click.option(
         "--min-speedup",

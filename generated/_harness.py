@@ -50,6 +50,7 @@ import types
 import typing
 import uuid
 import warnings
+import weakref
 import zlib
 from collections.abc import (
     Callable,
@@ -161,6 +162,12 @@ def explain(error: BaseException) -> str:
         if frame.filename == own[0].filename:
             return f"{text}\n{source_of(frame.filename, frame.lineno or 0)}: {frame.line}"
     return text
+
+
+def as_told(error: BaseException) -> Exception:
+    """One with the same status and words, which another process can raise."""
+    kind = next((kind for kind in (Skip, Limit, Crash) if isinstance(error, kind)), Refusal)
+    return kind(explain(error))
 
 
 @contextlib.contextmanager
@@ -1182,6 +1189,8 @@ Drawn = TypeVar("Drawn")
 
 
 class Supervisor:
+    folder: str | None = None  # For files that all sides read.
+
     def __init__(self) -> None:
         self.lost: dict[str, str] = {}  # Why each type of device can run nothing more.
         self.trial = ""  # The input that is being tried, where a check tries many.
@@ -1213,8 +1222,14 @@ class Supervisor:
         done = subprocess.run(command, input=line, stdout=pipe, stderr=subprocess.STDOUT)
         return done.stdout.decode(errors="replace")
 
-    def share(self, key: object, drawn: Drawn) -> Drawn:
-        """Where environments are compared, all get the numbers that the first drew."""
+    def share_weights(
+        self, key: object, drawn: Drawn, again: Callable[[], object] | None = None, owner: str = ""
+    ) -> Drawn:
+        """All sides get the first's. `again` draws more, which tells chance from a change."""
+        return drawn
+
+    def share_inputs(self, key: object, drawn: Drawn) -> Drawn:
+        """All sides get the first's, unless each one's code is to make its own."""
         return drawn
 
 
@@ -1263,6 +1278,7 @@ class Draw:
     seed: int
     values: Scope  # Params and let names.
     default_dtype: torch.dtype
+    title: str = ""  # With the seed, it tells this draw from all others.
     inputs: Scope = field(default_factory=dict)
     requires_grad: dict[str, bool] = field(default_factory=dict)
     # The values of which each variant needs a copy. Others, such as a tokenizer, are shared.
@@ -1279,9 +1295,13 @@ class Draw:
         """Made for its inputs."""
         scope = SHARED_SCOPE | self.values | self.inputs
         torch.set_rng_state(self.before_model)
-        model = self.supervisor.share("model", evaluate(self.recipe.model, scope))
+        make = partial(evaluate, self.recipe.model, scope)
+        model = self.supervisor.share_weights(("model", self.title, self.seed), make(), make)
         with own_work("copy the model"):  # Or work on a global could change it.
             return replace(self, model=Copier().tree(model))
+
+    def with_own_model(self) -> "Draw":
+        return replace(self, title=f"{self.title}; with its own model").with_model()
 
     def complete(self) -> "Draw":
         self.inputs = self.fresh_inputs(self.values)
@@ -1300,11 +1320,11 @@ class Draw:
 
     def fresh_inputs(self, values: Scope) -> Scope:
         # A referee asks for batches under float64, which would draw other numbers.
-        current, key = torch.get_default_dtype(), ("inputs", torch.initial_seed())
+        current, key = torch.get_default_dtype(), ("inputs", self.title, torch.initial_seed())
         torch.set_default_dtype(self.default_dtype)
         try:
             inputs = evaluate(self.recipe.inputs, SHARED_SCOPE | values)
-            return self.supervisor.share(key, dict(inputs))
+            return self.supervisor.share_inputs(key, dict(inputs))
         finally:
             torch.set_default_dtype(current)
 
@@ -1334,14 +1354,16 @@ class Draw:
             if name not in other and not is_same_tree(value, made := disturbed(value, chooser)):
                 other[name] = made
         items = {name: other.pop(name) for name in self.item_names if name in other}
-        return replace(self, values=self.values | items, inputs=self.inputs | other), is_drawn
+        found = replace(self, values=self.values | items, inputs=self.inputs | other)
+        found.title += f"; unseen {offset}"
+        return found, is_drawn
 
     @own_work("make a gradient for an output")
     def upstream_gradient(self, path: str, output: torch.Tensor) -> torch.Tensor:
         def noise(suffix: str, shape: Sequence[int]) -> torch.Tensor:
             seed, is_complex = upstream_seed(self.seed, path + suffix), output.is_complex()
             key = "upstream", seed, tuple(shape), is_complex
-            return self.supervisor.share(key, upstream_noise(shape, seed, is_complex))
+            return self.supervisor.share_inputs(key, upstream_noise(shape, seed, is_complex))
 
         gradient = kind_of(output).gradient(output, noise)
         if self.lay_out_gradient and is_plain(gradient):
@@ -1868,6 +1890,53 @@ class Record(TypedDict, total=False):
     run: str  # In a report on several files of one spec, which it came from.
 
 
+# ---- Where a variant runs. A check sends it errands, and need not know where that is.
+Answer = TypeVar("Answer")
+
+
+class Remake:
+    """How another process makes its own of a draw or a case, which cannot be sent."""
+
+    def __init__(self, make: Callable[..., Any], *args: object) -> None:
+        self.make, self.args = make, args
+
+
+def noting(made: Answer, make: Callable[..., Any], *args: object) -> Answer:
+    """Not in a field, or `replace` would pass it on to what is made otherwise."""
+    vars(made).setdefault("remake", Remake(make, *args))
+    return made
+
+
+def remade(make: Callable[..., Answer], *args: object) -> Answer:
+    return noting(make(*args), make, *args)
+
+
+def call_held(
+    lineup: Any, name: str, held: object, method: Callable[..., Any], *args: object
+) -> Any:
+    """An errand for what `hold` gave."""
+    return method(held, *args)
+
+
+class Side:
+    """This one is the process itself."""
+
+    title = "the baseline"  # How messages name it, where it is the first.
+    stand_in = ""  # The variant here whose settings it has, if it is not that one.
+    is_here = True
+    is_live = True  # Whether it can run anything, and be timed.
+    has_our_code = True  # Whether its stand-in does just what it does.
+    wants_all = False  # Whether to ask it for all that a judge might need, as for a recording.
+    draws_otherwise = False  # Whether its generator gives other numbers than the first side's.
+    void: tuple[str, ...] = ()  # The options of checks that do not speak of it.
+
+    def visit(self, errand: Callable[..., Answer], lineup: Any, name: str, *args: object) -> Answer:
+        return errand(lineup, name, *args)
+
+    def hold(self, make: Callable[..., Answer], lineup: Any, name: str, *args: object) -> Answer:
+        return make(lineup, name, *args)
+
+
 # ---- A variant, and one that is prepared: with its conditions, copies and backend, ready to run.
 Watcher = Callable[[], contextlib.AbstractContextManager[object]]
 
@@ -1913,6 +1982,7 @@ class Variant:
     checks: dict[str, Scope] = field(default_factory=dict)  # Options of its own.
     known_failures: Excuses | None = None
     lossy: bool = False
+    side: Side = Side()
 
     def arguments(self) -> Sequence[str]:
         return wanted(self.call) if self.takes is None else self.takes
@@ -3191,24 +3261,20 @@ class Account:
         other.entries |= self.entries
         return other
 
-    def entries_of(self, variant: str, environment: str = "") -> list[AccountEntry]:
-        return [
-            e for e in self.entries if (e.variant, e.venue.environment) == (variant, environment)
-        ]
+    def entries_of(self, variant: str) -> list[AccountEntry]:
+        return [entry for entry in self.entries if entry.variant == variant]
 
-    def proofs_for(self, variant: str, phase: str, environment: str) -> list[AccountEntry]:
+    def proofs_for(self, variant: str, phase: str) -> list[AccountEntry]:
         """Every phase rests on the forward, and the forward on nothing else."""
-        own = (e for e in self.entries_of(variant, environment) if e.role == Role.PROOF)
+        own = (e for e in self.entries_of(variant) if e.role == Role.PROOF)
         return [e for e in own if phase != "forward" or "forward" in e.phases]
 
-    def wrong_in(self, variant: str, phase: str, environment: str = "") -> str | None:
+    def wrong_in(self, variant: str, phase: str) -> str | None:
         """The check and part that withhold this phase's ratio."""
-        return next(
-            (e.place for e in self.proofs_for(variant, phase, environment) if e.is_wrong), None
-        )
+        return next((e.place for e in self.proofs_for(variant, phase) if e.is_wrong), None)
 
-    def is_checked(self, variant: str, phase: str = "forward", environment: str = "") -> bool:
-        proofs = self.proofs_for(variant, phase, environment)
+    def is_checked(self, variant: str, phase: str = "forward") -> bool:
+        proofs = self.proofs_for(variant, phase)
         vouched = {one for entry in proofs if entry.vouches for one in entry.phases}
         is_clean = not any(entry.is_objection or entry.leaves_items for entry in proofs)
         return is_clean and vouched >= {"forward", *({"backward", "step"} & set(phase.split("_")))}
@@ -3343,6 +3409,8 @@ class Declaration:
     takes_all_items: ClassVar[bool] = False  # Whether it compares outputs on all of the data.
     is_matrix: ClassVar[bool] = False  # Whether it is printed as variants by parts.
     replays: ClassVar[bool] = False  # Whether it takes --replay.
+    crosses: ClassVar[bool] = False  # Whether it runs all work through `lineup.visit`.
+    only_times: ClassVar[bool] = False  # Whether it has nothing to say of a side that is not live.
     asserts: Demands | None = None
 
     def needs_backward(self) -> bool:
@@ -3485,6 +3553,8 @@ class Session:
     def variant(self, name: str) -> Variant:
         """All of it, once the spec's imports and code and its own have run."""
         variant = self.scenario.variants[name]
+        if variant.side.stand_in:
+            return replace(self.variant(variant.side.stand_in), side=variant.side)
         self.supervisor.enter(name)
 
         def load() -> Scope:
@@ -3547,6 +3617,7 @@ def idle_filters(sweeps: Sequence[list[Scope]], filters: Sequence[str]) -> list[
 class Case:
     def __init__(self, session: Session, number: int, values: Scope, device: str) -> None:
         self.session, self.scenario = session, session.scenario
+        self.recipe = session.scenario  # The spec's own, even where other sides join the case.
         self.number, self.values, self.device = number, values, device
         swept = set(SETTING_NAMES) - self.scenario.params.keys()
         self.params = {k: v for k, v in values.items() if k not in swept}
@@ -3559,12 +3630,20 @@ class Case:
         given = self.session.flags.seed
         return int(evaluate(self.scenario.seed, self.params) if given is None else given)
 
+    @property
+    def title(self) -> str:
+        return f"{sorted(self.values.items())}, seed {self.seed}"
+
     def derive(self) -> Scope:
         seed_all(self.seed)
-        params = copy.deepcopy(self.params)
-        values = params | dict(evaluate(self.scenario.let, SHARED_SCOPE | params))
+        params, supervisor = copy.deepcopy(self.params), self.session.supervisor
+        make = functools.partial(evaluate, self.scenario.let, SHARED_SCOPE | params)
+        values = params | dict(supervisor.share_weights(("let", self.title), make(), make))
+        # Another side's `let` may have taken more random numbers.
+        torch.set_rng_state(supervisor.share_weights(("state", self.title), torch.get_rng_state()))
         if self.scenario.data:
             item = next(self.scenario.data.items(self.seed, self.params, SHARED_SCOPE | values))
+            supervisor.share_inputs(("item", self.title, 0), item)
             values, self.item_names = values | item, list(item)
             seed_all(self.seed + DATA_OFFSET + 1)
         return values
@@ -3589,17 +3668,17 @@ class Case:
     def first_draw(self) -> Draw:
         supervisor, dtype = self.session.supervisor, torch.get_default_dtype()
         supervisor.enter(None)
-        values = supervisor.share("let", self.derive())
-        return Draw(
-            self.scenario, supervisor, self.seed, values, dtype, item_names=self.item_names
-        ).complete()
+        draw = Draw(self.recipe, supervisor, self.seed, self.derive(), dtype, self.title)
+        draw.item_names = self.item_names
+        return draw.complete()
 
     def draw(self, trial: int = 0) -> Draw:
         """Later trials have other inputs or items, and the same weights."""
         first = self.outcomes.get("draw", self.first_draw)
         if trial and self.scenario.data:
             return self.item_draw(trial)
-        return first.reseeded(TRIAL_STRIDE * trial) if trial else first
+        found = first.reseeded(TRIAL_STRIDE * trial) if trial else first
+        return noting(found, Case.draw, self, trial)
 
     def item_draw(self, trial: int) -> Draw:
         """Trials come in order, so one pass through the data serves them all."""
@@ -3619,8 +3698,10 @@ class Case:
                 else [Scope()]
             )
             for index, item in enumerate(items, start=0 if data else count):
+                first.supervisor.share_inputs(("item", first.title, count), item)
                 other = replace(first, values=first.values | item)
-                yield index, other.reseeded(TRIAL_STRIDE * count) if count else first
+                other = other.reseeded(TRIAL_STRIDE * count) if count else first
+                yield index, noting(other, Case.draw, self, count)
                 count += 1
 
     def redrawn(self, draw: Draw) -> "Case":
@@ -3887,17 +3968,15 @@ class Check(Declaration):
         return result.variant == lineup.baseline and len(lineup.scenario.variants) > 1
 
 
-class Contest(Protocol):
-    """What is held against the first of its names: variants, or environments."""
+def output_of_one_call(lineup: "Lineup", name: str, draw: Draw) -> object:
+    prepared = lineup.prepared(name)
+    prepared.start(draw, compared=True)
+    with prepared.entered():
+        return Copier().tree(prepared.forward())
 
-    names: list[str]
-    rechecks: list[Callable[[str], str | None]]  # Each compares a name again, and tells a fault.
 
-    @property
-    def account(self) -> Account: ...
-    def result(self, name: str, check: str, part: str) -> Result: ...
-    def attempt(self, name: str, check: Check, part: str, fill: Fill) -> Result:
-        """A result that `fill` completes, or that tells why it could not."""
+def settings_of_side(lineup: "Lineup", name: str) -> Scope:
+    return lineup.prepared(name).describe()
 
 
 class Lineup:
@@ -3906,8 +3985,23 @@ class Lineup:
         self.case, self.session, self.scenario = case, case.session, case.scenario
         self.names, self.baseline = case.session.names, case.session.names[0]
         self.account = Account()  # Of this case alone.
+        # Each compares a name again, and tells a fault.
         self.rechecks: list[Callable[[str], str | None]] = []
         self.found: list[Result] = []  # By the checks so far.
+
+    def side(self, name: str) -> Side:
+        return self.scenario.variants[name].side
+
+    def stand_in(self, name: str) -> str:
+        return self.side(name).stand_in or name
+
+    def visit(self, name: str, errand: Callable[..., Answer], *args: object) -> Answer:
+        """Runs `errand(lineup, name, *args)` where that side is."""
+        return self.side(name).visit(errand, self, name, *args)
+
+    def hold(self, name: str, make: Callable[..., Answer], *args: object) -> Answer:
+        """Like `visit`, but what it makes stays there, and is good only for further errands."""
+        return self.side(name).hold(make, self, name, *args)
 
     def prepare(self, name: str, settings: Settings | None = None) -> Prepared:
         """A new one. With other settings, it is a referee, and eager."""
@@ -3918,6 +4012,7 @@ class Lineup:
         return self.prepare_as(name, variant, settings)
 
     def prepare_as(self, name: str, variant: Variant, settings: Settings | None = None) -> Prepared:
+        name, source = self.stand_in(name), next(iter(self.scenario.variants))
         device = open_device(self.case.device_of(name))
         if settings and settings.widen and not has_float64(device):
             device = open_device("cpu")
@@ -3925,8 +4020,7 @@ class Lineup:
             (settings or self.case.settings(name)).with_amp(), device, self.session.switches[name]
         )
         draw = self.case.draw()
-        is_first = name == self.baseline and not settings
-        baseline = None if is_first else partial(self.prepared, self.baseline)
+        baseline = None if name == source and not settings else partial(self.prepared, source)
         try:
             return (variant.train or Prepared)(
                 name, variant, conditions, draw, baseline, Discovery(self.session.surroundings)
@@ -3935,6 +4029,8 @@ class Lineup:
             raise skip_if_absent(error, self.scenario.modules) from None
 
     def prepared(self, name: str) -> Prepared:
+        """Of a side that is elsewhere, its stand-in, which tells its settings and nothing more."""
+        name = name if self.side(name).is_here else self.stand_in(name)
         return self.case.outcomes.get(("variant", name), partial(self.prepare, name))
 
     def is_lossy(self, name: str) -> bool:
@@ -3946,6 +4042,7 @@ class Lineup:
     def options(self, check: AnyCheck, name: str) -> AnyCheck:
         """With the variant's own, and with values in place of formulas."""
         given = vars(check) | self.prepared(name).variant.checks.get(check.name, {})
+        given |= dict.fromkeys(given.keys() & self.side(name).void)
         scope = self.scope(name)
         return replace(check, **{k: evaluate(v, scope) for k, v in given.items()})
 
@@ -3957,15 +4054,9 @@ class Lineup:
     def phases(self, given: Sequence[str]) -> Sequence[str]:
         return given or ["step" if self.scenario.trains else "forward"]
 
-    def result(self, name: str, check: str, part: str) -> Result:
-        return Result(name, check, part)
-
     def sample_output(self, name: str, draw: Draw) -> object:
         """Also leaves the variant's model and inputs as one call does."""
-        prepared = self.prepared(name)
-        prepared.start(draw, compared=True)
-        with prepared.entered():
-            return Copier().tree(prepared.forward())
+        return self.visit(name, output_of_one_call, draw)
 
     def demand(self, asserts: Demands | None, result: Result, draw: Draw) -> None:
         """Holds a result that came from this draw to the assertions."""
@@ -3976,6 +4067,8 @@ class Lineup:
             with contextlib.suppress(*FAILURES):
                 found["expected"] = self.sample_output(self.baseline, draw)
         if asserts.needs() & {"output", "model", *draw.inputs, *draw.item_names}:
+            if not self.side(name).is_here:  # Its stand-in's model and inputs are in scope.
+                output_of_one_call(self, name, draw)
             found["output"] = self.sample_output(name, draw)
         # The baseline has no ratio to itself, so an assertion on one must reach someone else.
         is_first = name == self.baseline
@@ -3984,10 +4077,11 @@ class Lineup:
         asserts.apply(result, self.scope(name) | found, is_first, is_excused)
 
     def attempt(self, name: str, check: Check, part: str, fill: Fill) -> Result:
+        """A result that `fill` completes, or that tells why it could not."""
         result = Result(name, check.name, part)
         try:
             fill(result)
-            result.settings = self.prepared(name).describe() | result.settings
+            result.settings = self.visit(name, settings_of_side) | result.settings
             asserts = self.options(check, name).asserts
             if not check.asserts_itself:
                 self.demand(asserts, result, self.case.draw())
@@ -3998,6 +4092,7 @@ class Lineup:
     def asked_options(self, check: Check, name: str, own: Scope) -> Check:
         """As far as they can be told for a variant that may not even load."""
         given = vars(check) | own
+        given |= dict.fromkeys(given.keys() & self.side(name).void)
         for key, value in given.items():
             with contextlib.suppress(*FAILURES):
                 if callable(value):
@@ -4018,10 +4113,12 @@ class Lineup:
         result.baseline = check.is_baseline(self, result)
         if is_vacuous(result):
             result.mark(Status.INCONCLUSIVE, "it compared nothing")
-        if variant.known_failures and check.is_excusable(result):
+        # A variant that is known to be wrong may still agree with itself, or not.
+        is_its_own = not variant.side.stand_in or result.status == Status.ERROR
+        if variant.known_failures and is_its_own and check.is_excusable(result):
             variant.known_failures.apply(result, partial(self.case.scope, name), is_loaded)
         if check.role == Role.CHOICE or self.session.is_asked(check.name):
-            own = {} if result.environment else variant.checks.get(check.name, {})
+            own = variant.checks.get(check.name, {})
             # Among several rivals, one may be absent, and its own demands with it.
             if result.status == Status.SKIPPED and len(self.names) > 2:
                 own = own | {"asserts": None} if "asserts" in own else {}
@@ -4300,6 +4397,12 @@ class Finding:
     @property
     def is_pass(self) -> bool:
         return not (self.problem or self.doubt)
+
+
+class Spelled(str):
+    """An object of which a recording holds only the repr."""
+
+    __repr__ = str.__str__
 
 
 # ---- How far rounding can move each element, and how far a result is off by that measure.
@@ -4712,6 +4815,8 @@ def judge_leaf(evidence: Evidence, rule: Rule) -> Finding:
     expected, actual = as_tensors(evidence.expected, evidence.actual, rule)
     if isinstance(expected, torch.Tensor) and isinstance(actual, torch.Tensor):
         return judge_tensors(replace(evidence, expected=expected, actual=actual), rule)
+    if isinstance(expected, Spelled):
+        actual = Spelled(repr(actual))
     kinds = [tuple if type(leaf) is list else type(leaf) for leaf in (actual, expected)]
     if kinds[0] is not kinds[1]:
         got, want = type(actual).__name__, type(expected).__name__
@@ -4810,7 +4915,6 @@ class Observation:
     outside: list[str] = field(default_factory=list)  # Weights that are no copies, by first use.
     skipped_steps: int = 0
     random_state: int | None = None  # Set if the work drew random numbers.
-    draws_apart: bool = False  # Whether its environment draws other numbers.
 
     def copied_bytes(self) -> int:
         fresh = [self.values.get("output"), self.values.get("gradients")]
@@ -5410,18 +5514,30 @@ class Trial:
     is_primed: bool = False  # Whether a call on the first inputs goes before.
     history: History | None = None  # Other calls around it.
     is_unseen: bool = False  # Whether inputs that cannot be drawn again are disturbed.
-    is_shaken: bool = False  # Whether each side's constant weights are, where they lie.
 
     def draw_of(self, case: Case) -> Draw:
-        if self.is_shaken:
-            return replace(case.draw(), shake=shake_constants)
-        return case.draw().unseen(TRIAL_STRIDE)[0] if self.is_unseen else case.draw(self.number)
+        if not self.is_unseen:
+            return case.draw(self.number)
+        return noting(case.draw().unseen(TRIAL_STRIDE)[0], Trial.draw_of, self, case)
 
     def observe(
         self, prepared: Prepared, draw: Draw, case: Case, like: Observation | None = None
     ) -> Observation:
         history = History([case.draw()]) if self.is_primed else self.history
         return observe(prepared, draw, self.with_backward, history, like)
+
+
+def observe_side(
+    lineup: Lineup,
+    name: str,
+    trial: Trial,
+    draw: Draw,
+    settings: Settings | None = None,
+    again: bool = False,  # Which a recording keeps apart.
+    like: Observation | None = None,
+) -> Observation:
+    side = lineup.prepare(name, settings) if settings else lineup.prepared(name)
+    return trial.observe(side, draw, lineup.case, like)
 
 
 class Reference:
@@ -5463,9 +5579,8 @@ class Reference:
         lineup, name = self.lineup, self.name
 
         def look() -> Observation:
-            like = self.observed(settings) if again else None
-            side = lineup.prepare(name, settings) if settings else lineup.prepared(name)
-            return self.trial.observe(side, self.draw, lineup.case, like)
+            like = self.observed(settings) if again and lineup.side(name).is_here else None
+            return lineup.visit(name, observe_side, self.trial, self.draw, settings, again, like)
 
         return self.runs.get(repr((settings, again)), look)
 
@@ -5491,14 +5606,24 @@ class Reference:
 # ---- The two sides of a comparison.
 @dataclass
 class Sides:
-    """Two variants in this process. A subclass has the second in another one."""
-
     lineup: Lineup
     first: str
     second: str
-    against: str = "the baseline"  # How messages name the first.
-    is_across: bool = False  # Whether it is one variant in two environments.
-    is_remote: bool = False  # Whether the second runs in another process.
+
+    @property
+    def against(self) -> str:
+        """How messages name the first."""
+        return self.lineup.side(self.first).title
+
+    @property
+    def is_mutual(self) -> bool:
+        """Whether it is one variant in two places."""
+        lineup, first, second = self.lineup, self.first, self.second
+        return first != second and lineup.stand_in(first) == lineup.stand_in(second)
+
+    @property
+    def wants_all(self) -> bool:
+        return self.first != self.second and self.lineup.side(self.first).wants_all
 
     @property
     def baseline(self) -> Prepared:
@@ -5514,12 +5639,13 @@ class Sides:
 
     def translate(self, values: Leaves) -> Leaves:
         """From the first's names for weights to the second's."""
-        return self.variant.weights.translate(values)
+        is_itself = self.is_mutual or self.first == self.second
+        return values if is_itself else self.variant.weights.translate(values)
 
     def observe_second(self, reference: Reference) -> Observation:
         if self.first == self.second:
             return reference.observed()
-        return reference.trial.observe(self.variant, reference.draw, self.lineup.case)
+        return self.lineup.visit(self.second, observe_side, reference.trial, reference.draw)
 
 
 # ---- Which of the baseline's values are held against which of a variant's.
@@ -5588,7 +5714,7 @@ def pair_values(part: str, first: Observation, seen: Observation, sides: Sides) 
             k for k in expected if k.startswith(OPTIMIZER_STATE) and is_alike(k, expected, actual)
         }
     elif part == "gradients":
-        shared = in_names_of(sides, part, sides.baseline.weights.state())
+        shared = in_names_of(sides, part, sides.baseline.weights.state()).keys() | first.outside
         for path in expected.keys() ^ actual.keys():
             is_input = path.startswith("input ")
             # A variant's form of an input may have no path back to the shared one.
@@ -5884,6 +6010,29 @@ def has_room(evidence: Iterable[Evidence]) -> bool:
     return sum(bytes_of(run) for one in evidence for run in one.runs) <= MOST_RUN_BYTES
 
 
+def runner_with(lineup: Lineup, name: str, settings: Settings | None) -> Prepared:
+    return lineup.prepare(name, settings) if settings else lineup.prepared(name)
+
+
+def observe_noisily(
+    lineup: Lineup,
+    name: str,
+    trial: Trial,
+    draw: Draw,
+    runner: Prepared,
+    settings: Settings | None,  # The runner's, by which a recording knows it.
+    seed: int,
+    rounding: float,
+    parts_ties: bool,
+) -> Observation:
+    if seed % JITTER_EVERY:
+        return Reference(lineup, name, trial, draw).watched(runner, Noise(seed, rounding).watching)
+    # The last mirrors the first, so that one of them crosses a kink at an input.
+    seed, sign = (JITTER_EVERY, -1) if seed == MOST_RUNS else (seed, 1)
+    draw = Noise(seed, rounding).jittered(draw, dtype_of(runner.settings.dtype), parts_ties, sign)
+    return trial.observe(runner, draw, lineup.case)
+
+
 @dataclass
 class Referee:
     sides: Sides
@@ -5908,34 +6057,35 @@ class Referee:
         return at_precision_of(variant, self.reference.settings) if ours > theirs else None
 
     @functools.cached_property
-    def runner(self) -> tuple[Settings | None, Prepared]:
-        """The baseline without a backend, and at the lower precision if it can run in that."""
-        lineup, name, own = self.reference.lineup, self.reference.name, self.reference.settings
+    def noisy_settings(self) -> Settings | None:
+        """For the baseline without a backend, and at the lower precision if it can run in that."""
+        reference = self.reference
         with contextlib.suppress(*FAILURES):
-            if self.rough_settings and self.reference.observed(self.rough_settings):
-                return self.rough_settings, lineup.prepare(name, self.rough_settings)
-        if lineup.prepared(name).backend.name == "eager":
-            return None, lineup.prepared(name)
-        return own, lineup.prepare(name, own)
+            if self.rough_settings and reference.observed(self.rough_settings):
+                return self.rough_settings
+        is_eager = reference.lineup.prepared(reference.name).backend.name == "eager"
+        return None if is_eager else reference.settings
 
-    def noise(self, seed: int) -> Noise:
-        dtypes = self.runner[1].settings.dtypes()
+    @functools.cached_property
+    def runner(self) -> Prepared:
+        return self.reference.lineup.hold(self.reference.name, runner_with, self.noisy_settings)
+
+    @property
+    def unshown_rounding(self) -> float:
+        """That of the rule, if the runner's dtypes do not show it."""
+        dtypes = (self.noisy_settings or self.reference.settings).with_amp().dtypes()
         shown = max((ROUNDING[dtype] for dtype in dtypes), default=ROUNDING[torch.float32])
-        return Noise(seed, self.rule.rounding if self.rule.rounding > shown else 0)
+        return self.rule.rounding if self.rule.rounding > shown else 0
 
     def noisy_run(self, seed: int) -> Observation:
-        (settings, runner), reference, noise = self.runner, self.reference, self.noise(seed)
+        reference = self.reference
+        how = self.noisy_settings, seed, self.unshown_rounding, self.rule.has_kinks
 
         def look() -> Observation:
-            if seed % JITTER_EVERY:
-                return reference.watched(runner, noise.watching)
-            dtype, parts_ties = dtype_of(runner.settings.dtype), self.rule.has_kinks
-            # The last mirrors the first, so that one of them crosses a kink at an input.
-            source, sign = (self.noise(JITTER_EVERY), -1) if seed == MOST_RUNS else (noise, 1)
-            draw = source.jittered(reference.draw, dtype, parts_ties, sign)
-            return reference.trial.observe(runner, draw, reference.lineup.case)
+            given = reference.trial, reference.draw, self.runner
+            return reference.lineup.visit(reference.name, observe_noisily, *given, *how)
 
-        return reference.once((settings, seed, noise.rounding, self.rule.has_kinks), look)
+        return reference.once(how, look)
 
     def values_of(self, run: Callable[[], Observation]) -> Leaves:
         try:
@@ -5956,8 +6106,8 @@ class Referee:
     def add_run(self, evidence: dict[str, Evidence], seed: int) -> None:
         values = self.values_of(lambda: self.noisy_run(seed))
         unmoved: Leaves = {}
-        if values and self.rule.is_mutual and self.runner[0]:
-            unmoved = self.values_of(lambda: self.reference.observed(self.runner[0]))
+        if values and self.rule.is_mutual and self.noisy_settings:
+            unmoved = self.values_of(lambda: self.reference.observed(self.noisy_settings))
         for path, one in evidence.items():
             if (run := like(one.expected, values.get(path))) is not None:
                 one.runs.append(run)
@@ -5990,7 +6140,7 @@ class Referee:
         found: dict[str, Finding] = {}
 
         def is_open(finding: Finding) -> bool:
-            return self.wants_resolution or not finding.is_pass
+            return self.wants_resolution or self.sides.wants_all or not finding.is_pass
 
         def open_among(paths: dict[str, Evidence], is_complete: bool) -> dict[str, Evidence]:
             for path, one in paths.items():
@@ -5999,7 +6149,7 @@ class Referee:
 
         if wants_exact:
             self.add_exact(evidence)
-        takes_runs = not (self.rule.is_given or self.rule.bitwise)
+        takes_runs = self.sides.wants_all or not (self.rule.is_given or self.rule.bitwise)
         waiting, seed = open_among(evidence, not takes_runs), 0
         waiting = {k: v for k, v in waiting.items() if found[k].tolerance}
         while takes_runs and waiting and seed < MOST_RUNS and has_room(waiting.values()):
@@ -6012,8 +6162,8 @@ class Referee:
             self.add_exact(waiting)
         waiting = open_among(waiting, True)
         # A right variant may round more often than the baseline, or elsewhere.
-        is_here = self.sides.first != self.sides.second and not self.sides.is_remote
-        for add in (self.add_own_exact, self.add_own_runs) if takes_runs and is_here else ():
+        is_rival = self.sides.first != self.sides.second
+        for add in (self.add_own_exact, self.add_own_runs) if takes_runs and is_rival else ():
             failed = {k: v for k, v in waiting.items() if found[k].problem or self.wants_resolution}
             failed = {k: v for k, v in failed.items() if v.runs}
             if failed and has_room(failed.values()):
@@ -6039,7 +6189,7 @@ def make_rule(sides: Sides, part: str, options: Tolerances) -> Rule:
         rounding=rounding if is_set else 0,
         asked_dtypes=frozenset(first.dtypes() ^ second.dtypes()),
         bitwise=bool(options.bitwise),
-        is_mutual=sides.is_across,
+        is_mutual=sides.is_mutual,
         has_kinks=part == "gradients" or sides.baseline.trains,
         against=sides.against,
     )
@@ -6113,10 +6263,12 @@ class Comparison:
 
     def doubt_in_failure(self, found: Verdict, pair: Pairing, seen: Observation) -> str | None:
         random = "the work draws random numbers, which differ with"
-        if seen.draws_apart:
-            return f"{random} the environment; {found.reason}"
+        lineup, drawn = self.sides.lineup, self.reference.observed().random_state
+        if drawn and seen.random_state and not lineup.side(self.sides.first).is_here:
+            if drawn != seen.random_state or lineup.side(self.sides.second).draws_otherwise:
+                return f"{random} the environment; {found.reason}"
         may_draw = seen.random_state or self.sides.variant.backend.is_foreign
-        if may_draw and self.reference.observed().random_state:
+        if may_draw and drawn:
             if cause := self.why_draws_differ(found.metrics["path"], pair):
                 return f"{random} {cause}; {found.reason}"
         return None
@@ -6242,7 +6394,7 @@ def joined_coverage(part: str, by_mode: list[list[Coverage]], sides: Sides) -> C
 
 def is_all_data_taken(sides: Sides) -> bool:
     """Whether another check goes through every item, so that the spec can afford that."""
-    checks = () if sides.is_across else sides.lineup.session.chosen(sides.lineup.scenario.checks)
+    checks = sides.lineup.session.chosen(sides.lineup.scenario.checks)
     return any(check.takes_all_items for check in checks)
 
 
@@ -6409,7 +6561,8 @@ def blame_precision(comparison: Comparison, found: Verdict) -> Verdict:
 
 # ---- Trials on which the variants are built again, eagerly, from other inputs or weights.
 def rebuilt(sides: Sides, draw: Draw) -> Sides:
-    return replace(sides, lineup=Lineup(sides.lineup.case.redrawn(draw), is_eager=True))
+    case = remade(Case.redrawn, sides.lineup.case, draw)
+    return replace(sides, lineup=Lineup(case, is_eager=True))
 
 
 def is_built_from_inputs(sides: Sides) -> bool:
@@ -6425,26 +6578,34 @@ def modules_in(draw: Draw) -> dict[str, torch.nn.Module]:
     return {k: v for k, v in draw.values.items() if isinstance(v, torch.nn.Module)}
 
 
-def outside_weights(sides: Sides) -> dict[str, torch.Tensor]:
-    state = sides.baseline.weights.state()
-    return {name: state[name] for name in sides.baseline.weights.outside_names()}
-
-
-def constant_names(sides: Sides, in_full: bool = False) -> list[str]:
-    """`in_full` puts the name of a `let` module before those of its own."""
-    sides.baseline.start(sides.lineup.case.draw(), compared=True)
-    names = list(constants_of(sides.baseline.weights.model))
-    names += constants_of(types.SimpleNamespace(**outside_weights(sides)))
-    for key, module in modules_in(sides.lineup.case.draw()).items():
-        names += [f"{key}.{name}" if in_full else name for name in constants_of(module)]
+def constants_on(lineup: Lineup, name: str, in_full: bool) -> list[str]:
+    (prepared := lineup.prepared(name)).start(lineup.case.draw(), compared=True)
+    state, names = prepared.weights.state(), list(constants_of(prepared.weights.model))
+    outside = {key: state[key] for key in prepared.weights.outside_names()}
+    names += constants_of(types.SimpleNamespace(**outside))
+    for key, module in modules_in(lineup.case.draw()).items():
+        names += [f"{key}.{own}" if in_full else own for own in constants_of(module)]
     return names
 
 
-def shaken(draw: Draw, shake: Callable[[Any], None]) -> Draw:
+def constant_names(sides: Sides, in_full: bool = False) -> list[str]:
+    """The first side's. `in_full` puts the name of a `let` module before those of its own."""
+    return sides.lineup.visit(sides.first, constants_on, in_full)
+
+
+def shaken(draw: Draw, options: Scope) -> Draw:
+    title, supervisor = f"{draw.title}; shaken {options}", draw.supervisor
+
+    def shake(one: object, prefix: str = "") -> None:
+        constants = {prefix + name: tensor for name, tensor in constants_of(one).items()}
+        shake_constants(one, **options)
+        supervisor.share_weights(("shaken", title), constants)  # Their order may differ.
+
     model, modules = Copier().tree([draw.model, modules_in(draw)])
-    for one in (model, *modules.values()):
-        shake(one)
-    return replace(draw, model=model, values=draw.values | modules, shake=shake)
+    shake(model)
+    for name, module in modules.items():
+        shake(module, f"{name}.")
+    return replace(draw, title=title, model=model, values=draw.values | modules, shake=shake)
 
 
 def only_while_constant(names: list[str], reason: str | None) -> str:
@@ -6454,16 +6615,12 @@ def only_while_constant(names: list[str], reason: str | None) -> str:
 def with_shaken_constants(sides: Sides) -> tuple[Sides, list[str]] | None:
     """And their names, if the baseline has some, and the variant could treat them otherwise."""
     first, second = sides.baseline.variant, sides.variant.variant
-    if sides.is_across:  # A peer builds nothing again, and a backend may hold its own weights.
-        may_differ = sides.is_remote and sides.baseline.backend.name == "eager"
-    else:
-        has_own_code = first.model or second.model or second.load or first.call is not second.call
-        may_differ = bool(sides.first != sides.second and has_own_code)
+    has_own_code = first.model or second.model or second.load or first.call is not second.call
+    is_apart = bool(sides.lineup.side(sides.first).stand_in)
+    may_differ = sides.first != sides.second and (has_own_code or is_apart)
     if not (may_differ and (names := constant_names(sides, in_full=True))):
         return None
-    if sides.is_across:
-        return sides, names
-    other = rebuilt(sides, shaken(sides.lineup.case.draw(), shake_constants))
+    other = rebuilt(sides, remade(shaken, sides.lineup.case.draw(), {}))
     with contextlib.suppress(*FAILURES):
         other.lineup.prepared(other.first)
         return other, names
@@ -6499,6 +6656,14 @@ def needs_priming(sides: Sides) -> bool:
     return False
 
 
+def forgets_earlier_calls(lineup: Lineup, name: str, trial: Trial) -> bool:
+    """Whether the variant gives on these inputs what one that was never called gives."""
+    case, draw = lineup.case, lineup.case.draw(trial.number)
+    fresh = replace(trial, is_primed=False).observe(lineup.prepare(name), draw, case)
+    used = trial.observe(lineup.prepared(name), draw, case, fresh)
+    return not is_far_from(fresh.values["output"], used.values["output"])
+
+
 @dataclass
 class Equivalence(Tolerances):
     name, role = "equivalence", Role.PROOF
@@ -6509,7 +6674,7 @@ class Equivalence(Tolerances):
         Defect.OVERWRITTEN_INPUT,
         Defect.CACHED_RESULT,
     )
-    asserts_itself = needs_same_weights = True
+    asserts_itself = needs_same_weights = crosses = True
     gradients: bool | None = None
     trials: int | None = None
 
@@ -6538,9 +6703,11 @@ class Equivalence(Tolerances):
         except FAILURES as error:
             status = Status.SKIPPED if isinstance(error, Skip) else Status.INCONCLUSIVE
             part = "gradients" if reference.trial.with_backward else "output"
-            title = sides.against if sides.is_across else f"the baseline, {sides.first},"
-            return {part: Verdict(status, f"{title} gave no {part}")}
-        options = sides.lineup.options(self, sides.variant.name)
+            if sides.lineup.side(sides.first).stand_in:
+                told = f"{sides.against} gave no {part}: {explain(error).splitlines()[0]}"
+                return {part: Verdict(Status.INCONCLUSIVE, told)}
+            return {part: Verdict(status, f"the baseline, {sides.first}, gave no {part}")}
+        options = sides.lineup.options(self, sides.second)
         found: Verdicts = {}
         for part in seen.values:
             comparison = Comparison(sides, reference, part, options)
@@ -6556,7 +6723,7 @@ class Equivalence(Tolerances):
     def compare_and_assert(self, sides: Sides, trial: Trial) -> Verdicts:
         with Reference.of(sides.lineup, sides.first, trial) as reference:
             verdicts, draw = self.compare(sides, trial), reference.draw
-        asserts = None if sides.is_across else sides.lineup.options(self, sides.second).asserts
+        asserts = sides.lineup.options(self, sides.second).asserts
         if asserts and trial.number:
             # Others speak of the set-up, such as the first draw or what a compiler saw.
             made = {"output", "max_error", "float64_error", "resolution"}
@@ -6571,15 +6738,6 @@ class Equivalence(Tolerances):
             found.status, found.reason = result.status, result.reason
         return verdicts
 
-    def forgets_earlier_calls(self, sides: Sides, trial: Trial) -> bool:
-        """Whether the variant gives on these inputs what one that was never called gives."""
-        case, draw = sides.lineup.case, sides.lineup.case.draw(trial.number)
-        fresh = replace(trial, is_primed=False).observe(
-            sides.lineup.prepare(sides.second), draw, case
-        )
-        used = trial.observe(sides.variant, draw, case, fresh)
-        return not is_far_from(fresh.values["output"], used.values["output"])
-
     def stale_result(self, sides: Sides) -> Verdict | None:
         """For inputs that are the same in every trial. Disturbed ones may lie outside of what the
         variant is meant for, so they fail it only if it gives the very same result on them."""
@@ -6589,7 +6747,7 @@ class Equivalence(Tolerances):
             usual = sides.observe_second(Reference(lineup, sides.first, trial))
             reference = Reference(lineup, sides.first, replace(trial, is_unseen=True))
             seen = sides.observe_second(reference)
-            if is_same_tree(usual.values["output"], seen.values["output"]):
+            if sides.wants_all or is_same_tree(usual.values["output"], seen.values["output"]):
                 found = self.judge_parts(sides, reference, seen)["output"]
                 if found.status == Status.FAIL:
                     return found.mark(
@@ -6611,28 +6769,31 @@ class Equivalence(Tolerances):
         return {}
 
     def has_fixed_inputs(self, sides: Sides) -> bool:
-        is_rival = sides.is_across or sides.first != sides.second
-        if not is_rival or sides.lineup.scenario.trains or is_built_from_inputs(sides):
+        if (
+            sides.first == sides.second
+            or sides.lineup.scenario.trains
+            or is_built_from_inputs(sides)
+        ):
             return False
         first = sides.lineup.case.draw().given()
         return bool(first) and is_same_tree(first, sides.lineup.case.draw(1).given())
 
     def run_trial(self, sides: Sides, trial: Trial) -> Verdicts:
-        if not trial.number or sides.is_across or not is_built_from_inputs(sides):
+        if not trial.number or not is_built_from_inputs(sides):
             return self.compare_and_assert(sides, trial)
         # A model may hold values of the first inputs by right, but never a result.
         with contextlib.suppress(*FAILURES):
             verdicts = self.compare_and_assert(sides, trial)
             if all(found.status == Status.PASS for found in verdicts.values()):
                 return verdicts
-            if not self.forgets_earlier_calls(sides, trial):
+            if not sides.lineup.visit(sides.second, forgets_earlier_calls, trial):
                 return verdicts
-        other = rebuilt(sides, sides.lineup.case.draw(trial.number).with_model())
+        other = rebuilt(sides, remade(Draw.with_own_model, sides.lineup.case.draw(trial.number)))
         return self.compare_and_assert(other, Trial(0, trial.with_backward))
 
     def each_trial(self, sides: Sides, backward: bool) -> Iterator[tuple[str, Verdict]]:
         try:
-            trials = sides.lineup.options(self, sides.variant.name).trials
+            trials = sides.lineup.options(self, sides.second).trials
             if trials is not None and trials < 1:
                 raise Refusal(f"trials must be at least 1, not {trials}")
             for number in range(trials or usual_trials(sides)):
@@ -6661,15 +6822,14 @@ class Equivalence(Tolerances):
         other, names = shaken
         for backward in modes:
             try:
-                verdicts = self.compare(other, Trial(0, backward, is_shaken=sides.is_across))
+                verdicts = self.compare(other, Trial(0, backward))
             except FAILURES as error:
                 verdicts = {"output": Verdict(Status.of(error), explain(error))}
             for part, found in verdicts.items():
                 if found.status.is_failure and part in worst and worst[part].status == Status.PASS:
                     doubt = only_while_constant(names, found.reason)
                     worst[part].mark(Status.INCONCLUSIVE, doubt).metrics["shaken"] = names
-        if other is not sides:
-            other.lineup.case.outcomes.known.clear()
+        other.lineup.case.outcomes.known.clear()
 
     def gravest(self, sides: Sides) -> Verdicts:
         worst: Verdicts = {}
@@ -6688,7 +6848,7 @@ class Equivalence(Tolerances):
         doubt = Verdict(Status.INCONCLUSIVE, "neither side returned or changed anything")
         return worst or {"output": doubt}
 
-    def to_result(self, contest: Contest, name: str, part: str, found: Verdict) -> Result:
+    def to_result(self, lineup: Lineup, name: str, part: str, found: Verdict) -> Result:
         def fill(result: Result) -> None:
             result.status, result.reason = found.status, found.reason
             result.metrics, shown = found.metrics, []
@@ -6708,9 +6868,9 @@ class Equivalence(Tolerances):
             result.summary = ", ".join(shown)
 
         if found.status in (Status.ERROR, Status.SKIPPED) or not found.metrics:
-            result = contest.result(name, self.name, part).mark(found.status, found.reason or "")
+            result = Result(name, self.name, part).mark(found.status, found.reason or "")
         else:
-            result = contest.attempt(name, self, part, fill)
+            result = lineup.attempt(name, self, part, fill)
         result.settings.pop("grad", None)
         result.covered = found.covered
         return result
@@ -6736,34 +6896,25 @@ class Equivalence(Tolerances):
             found["output"] = Verdict(Status.SKIPPED, told)
         return found
 
-    def judge(
-        self, contest: Contest, sides_of: Callable[[str], Sides], shows_first: bool
-    ) -> Iterator[tuple[str, list[Result]]]:
+    def run(self, lineup: Lineup) -> Iterator[Result]:
         def recheck(name: str) -> str | None:
-            if sides_of(name).is_lossy:
+            if (sides := Sides(lineup, first, name)).is_lossy:
                 return None
-            verdicts = self.compare(sides_of(name), Trial()).values()
+            verdicts = self.compare(sides, Trial()).values()
             return next((v.reason for v in verdicts if v.status == Status.FAIL), None)
 
-        contest.rechecks.append(recheck)
-        for name in contest.names:
-            judge = self.on_lossy if sides_of(name).is_lossy else self.gravest
-            verdicts = judge(sides_of(name)).items()
-            results = [self.to_result(contest, name, *item) for item in verdicts]
-            is_shown = shows_first or name != contest.names[0]
-            yield name, [r for r in results if is_shown or r.status == Status.ERROR]
-
-    def run(self, lineup: Lineup) -> Iterator[Result]:
         variants, first = lineup.scenario.variants, lineup.baseline
         asserts = variants[first].checks.get(self.name, {}).get("asserts", self.asserts)
-        shows_first = not set(lineup.names[1:]) & set(lineup.scenario.exact_names()) or bool(
-            asserts
-        )
+        has_rival = set(lineup.names[1:]) & set(lineup.scenario.exact_names())
+        shows_first = not has_rival or (asserts and "asserts" not in lineup.side(first).void)
         is_last = lineup.session.chosen(lineup.scenario.checks)[-1:] == [self]
-        for name, results in self.judge(
-            lineup, lambda name: Sides(lineup, first, name), shows_first
-        ):
-            yield from results
+        lineup.rechecks.append(recheck)
+        for name in lineup.names:
+            sides = Sides(lineup, first, name)
+            verdicts = (self.on_lossy if sides.is_lossy else self.gravest)(sides)
+            for result in [self.to_result(lineup, name, *item) for item in verdicts.items()]:
+                if shows_first or name != first or result.status == Status.ERROR:
+                    yield result
             if is_last and name != first:
                 lineup.forget(name)
 
@@ -6819,9 +6970,10 @@ class ByName:
 
 # ---- A variant's own model.
 def build(prepared: Prepared, role: str, make: object) -> Any:
-    """Modules with weights of their own, the same in every environment."""
-    key = prepared.name, role, str(prepared.conditions.dtype), str(prepared.device)
-    return prepared.draw.supervisor.share(key, evaluate(make, prepared.scope))
+    """Modules with weights of their own, the same on every side."""
+    draw, name, again = prepared.draw, prepared.name, partial(evaluate, make, prepared.scope)
+    key = role, draw.title, name, str(prepared.conditions.dtype), prepared.device.type
+    return draw.supervisor.share_weights(key, again(), again, name)
 
 
 @dataclass
@@ -7029,6 +7181,8 @@ class TrainingEquivalence(Equivalence):
             verdict = super().compare(sides, replace(trial, steps=steps)).get(part)
             if verdict and verdict.status == Status.FAIL:
                 failed, last = steps, verdict
+            elif not sides.lineup.side(sides.first).is_live:
+                return None  # It holds runs of one length alone.
             else:
                 passed = steps
         if last:
@@ -7228,10 +7382,6 @@ def crowded_among(spans: list[Stalls]) -> set[int]:
     if others <= CROWDED * sum(span.seconds for span in spans):
         return set()
     return {n for n, s in enumerate(spans) if s.queued + s.withheld >= CROWDED * s.seconds}
-
-
-def busy_since(before: Stalls) -> bool:
-    return bool(crowded_among([Stalls.now().since(before)]))
 
 
 def machine_pace() -> float:
@@ -8080,9 +8230,45 @@ class Habits(NamedTuple):
         return cls(runner.remembers, runner.prepared.wrappers)
 
 
+def habits_of_calls(lineup: Lineup, name: str) -> Habits:
+    (prepared := lineup.prepared(name)).start(lineup.case.draw())
+    return Habits.of(BlockRunner(prepared, "forward"))
+
+
+def unseen_like(draw: Draw, offset: int) -> Draw:
+    return draw.unseen(offset)[0]
+
+
+def stalls_on(lineup: Lineup, name: str) -> tuple[int, Stalls]:
+    return os.getpid(), Stalls.now()
+
+
+def stalls_among(sides: Iterable[tuple[Lineup, str]]) -> Stalls:
+    """Of this process, and of those in which they run."""
+    others = dict(lineup.visit(name, stalls_on) for lineup, name in sides)
+    others.pop(os.getpid(), None)
+    own = Stalls.now()
+    queued = sum(one.queued for one in others.values()) if others else own.queued
+    return own._replace(queued=queued, used=own.used + sum(one.used for one in others.values()))
+
+
+class CrowdWatch:
+    """Tells whether the sides have had to share their cores since it was made."""
+
+    def __init__(self, lineup: Lineup, names: list[str]) -> None:
+        self.sides, self.before = [(lineup, name) for name in names], Stalls.now()
+        with contextlib.suppress(*FAILURES):  # The work meets it again.
+            self.before = stalls_among(self.sides)
+
+    def is_busy(self) -> bool:
+        with contextlib.suppress(*FAILURES):
+            return bool(crowded_among([stalls_among(self.sides).since(self.before)]))
+        return False
+
+
 @dataclass
 class RatioRules:
-    contest: Contest
+    lineup: Lineup
     phase: str = "forward"
     noun: str = "ratio"  # As its reasons call it.
     habits: dict[str, Habits] = field(default_factory=dict)
@@ -8094,8 +8280,7 @@ class RatioRules:
         rules = cls(lineup)
         for name in names:
             with contextlib.suppress(*FAILURES):
-                (prepared := lineup.prepared(name)).start(lineup.case.draw())
-                rules.habits[name] = Habits.of(BlockRunner(prepared, "forward"))
+                rules.habits[name] = lineup.visit(name, habits_of_calls)
         return rules
 
     @property
@@ -8104,24 +8289,19 @@ class RatioRules:
         return any(habits.remembers for habits in self.habits.values())
 
     def inputs_like(self, draw: Draw) -> Draw:
-        return draw.unseen(fresh_offset())[0] if self.needs_fresh_inputs else draw
-
-    def key_of(self, name: str) -> tuple[str, str, str]:
-        result = self.contest.result(name, "", "")
-        return result.variant, self.phase, result.environment
+        return remade(unseen_like, draw, fresh_offset()) if self.needs_fresh_inputs else draw
 
     def is_checked(self, name: str, own: Result | None = None) -> bool:
         """`own` is a proof that is not in the account yet."""
-        account = self.contest.account
+        account = self.lineup.account
         if own:
             account = account.including(own.record() | {"role": Role.PROOF})
-        return account.is_checked(*self.key_of(name))
+        return account.is_checked(name, self.phase)
 
     def compare_again(self, name: str) -> None:
         """After it was timed, as a fault may need many calls to show."""
-        variant, _, environment = self.key_of(name)
-        if self.contest.account.is_checked(variant, "forward", environment):
-            for problem in filter(None, (recheck(name) for recheck in self.contest.rechecks)):
+        if self.lineup.account.is_checked(name):
+            for problem in filter(None, (recheck(name) for recheck in self.lineup.rechecks)):
                 self.late_faults.setdefault(name, f"after timing, {problem}")
 
     def objection(self, name: str, is_busy: bool = False) -> tuple[Status, str] | None:
@@ -8129,11 +8309,11 @@ class RatioRules:
         if name in self.late_faults:
             return Status.FAIL, self.late_faults[name]
         own, usual = (
-            self.habits.get(k, Habits(False, set())).wrappers for k in (name, self.contest.names[0])
+            self.habits.get(k, Habits(False, set())).wrappers for k in (name, self.lineup.baseline)
         )
         if kinds := own - usual:
             cause = f"it returns a {min(kinds)}, which may put its work off; return a plain tensor"
-        elif place := self.contest.account.wrong_in(*self.key_of(name)):
+        elif place := self.lineup.account.wrong_in(name, self.phase):
             cause = f"{place} did not hold"
         elif is_busy:
             cause = BUSY
@@ -8155,7 +8335,7 @@ GATE = "min_speedup"
 
 @dataclass
 class Findings:
-    contest: Contest
+    lineup: Lineup
     phase: str
     describe: Callable[[str, Result], None]  # Adds what only the work's process knows.
     series: dict[str, Series] = field(default_factory=dict)
@@ -8165,7 +8345,7 @@ class Findings:
     is_alone: bool = False  # Whether the spec has one variant, and nothing to hold it against.
 
     def __post_init__(self) -> None:
-        self.rules = RatioRules(self.contest, self.phase, "speed-up")
+        self.rules = RatioRules(self.lineup, self.phase, "speed-up")
 
     @cached_property
     def ratios(self) -> dict[str, Speedup]:
@@ -8174,7 +8354,7 @@ class Findings:
     def seconds(self, name: str) -> float:
         """A variant's follows from the baseline's, as the pairs' ratio is known best."""
         if name in self.ratios:
-            return self.seconds(self.contest.names[0]) / self.ratios[name].value
+            return self.seconds(self.lineup.names[0]) / self.ratios[name].value
         is_apart = any(one.is_timed_apart for one in self.series.values())
         times = self.series[name].solos if is_apart else self.series[name].samples
         return mean_seconds(times, any(found.is_uneven for found in self.ratios.values()))
@@ -8219,12 +8399,12 @@ class Findings:
             result.mark(Status.INCONCLUSIVE, f"{told}; {cure}")
 
     def judge_speed(self, name: str, result: Result) -> None:
-        baseline, *others = self.contest.names
+        baseline, *others = self.lineup.names
         one = self.series[name]
         has_baseline = baseline in self.series and baseline not in self.doubts
         objection = self.rules.objection(name, has_baseline and name not in self.ratios)
         # Work that is known to be wrong has no gate to decide.
-        is_wrong = self.contest.account.wrong_in(*self.rules.key_of(name))
+        is_wrong = self.lineup.account.wrong_in(name, self.phase)
         result.gate = bool(one.min_speedup and (self.is_alone or name != baseline) and not is_wrong)
         if name in self.doubts:
             result.mark(Status.INCONCLUSIVE, self.doubts[name])
@@ -8270,11 +8450,11 @@ class Findings:
                 self.look_again(name)
             except FAILURES as error:
                 self.errors[name] = error
-        for name in self.contest.names:
+        for name in self.lineup.names:
             if failure := self.errors.get(name):
-                yield self.contest.result(name, check.name, self.phase).blame(failure)
+                yield Result(name, check.name, self.phase).blame(failure)
             else:
-                yield self.contest.attempt(name, check, self.phase, partial(self.fill, name))
+                yield self.lineup.attempt(name, check, self.phase, partial(self.fill, name))
 
 
 # ---- How unlike two variants' work is. Only unlike work responds differently to the machine.
@@ -8473,6 +8653,7 @@ def measure_survivors(runners: dict[Any, Any], measure: Formula) -> dict[Any, Se
 @dataclass
 class Timing(Check):
     name, role, needs = "timing", Role.SPEED, [Role.PROOF]
+    crosses = only_times = True
     phases: Sequence[str] = ()
     budget: float = 1.0
     repeats: int | None = None
@@ -8651,6 +8832,8 @@ class Entry:
     value: Stored | None = None  # The baseline's that it equals, or was given.
     error: float = 0  # Against that, before it was given.
     own: Stored | None = None  # What it held before.
+    unseen_since: Site | None = None  # From where on it was made outside of torch.
+    checksum: int | None = None  # Of its bytes, if other code may get to change them.
     stands_for: "Entry | None" = None  # The baseline's, if it was given that one's value.
 
     @property
@@ -8668,12 +8851,21 @@ class Entry:
 
 @dataclass
 class Tape:
+    folder: str | None = None  # Where it lies, if another process is to open it too.
     by_count: dict[int, list[Stored]] = field(default_factory=dict)
     by_sample: dict[tuple[object, ...], list[Stored]] = field(default_factory=dict)
     samples: dict[int, torch.Tensor] = field(default_factory=dict)  # Of by_count, stacked.
 
     def __post_init__(self) -> None:
-        self.file = tempfile.TemporaryFile()
+        opener = tempfile.NamedTemporaryFile if self.folder else tempfile.TemporaryFile
+        self.file = opener(dir=self.folder)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"file": self.file.name}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, file=open(state["file"], "r+b"))
+        weakref.finalize(self, self.file.close)
 
     def close(self) -> None:
         self.file.close()
@@ -8686,6 +8878,7 @@ class Tape:
         flat = tensor.cpu().resolve_conj().resolve_neg().contiguous()
         stored = Stored(self.file.seek(0, 2), flat.numel(), flat.dtype, sample)
         self.file.write(self.memory_of(flat))
+        self.file.flush()
         return stored
 
     def read(self, stored: Stored) -> torch.Tensor:
@@ -8716,10 +8909,26 @@ class Tape:
         return [known[index] for index in order[:most].tolist()]
 
 
+@dataclass
+class Taped:
+    """The baseline's run."""
+
+    tape: Tape
+    entries: list[Entry]
+    ends: list[Entry]
+    by_key: dict[EntryKey, Entry]
+
+
 # ---- Watching every tensor that a run makes, forward and backward, and what each was made from.
 MOST_ENTRIES = 100_000
 TRIM_BYTES = 64 * 2**20  # Entries that lie between freed tensors would keep all of their memory.
 UNFILLED = "unfilled"  # For memory that is yet to be written, or was in part.
+OUTSIDE = "code outside torch"  # In place of an operator.
+
+
+def checksum_of(tensor: torch.Tensor) -> int:
+    flat = tensor.detach().cpu().resolve_conj().resolve_neg().contiguous()
+    return 1 + zlib.crc32(Tape.memory_of(flat))
 
 
 def constants_among(func: Any, args: Any, kwargs: Any) -> dict[str, str]:
@@ -8754,6 +8963,10 @@ class Recorder(TorchDispatchMode):
         self.weights: dict[object, str] = {}
         self.backward_sites = BackwardSites()
         self.escaped: list[Entry] = []  # Into Python's numbers, from which the next is made.
+        self.last_site = Site()  # Of the last operator that computed.
+        self.detached: Site | None = None  # Where a tensor may first have left torch, as to numpy.
+        # By module and file, where a value first became one of Python's numbers.
+        self.numbered: dict[object, Site] = {}
         self.is_paused = False
         self.untrimmed = 0
 
@@ -8816,17 +9029,40 @@ class Recorder(TorchDispatchMode):
                 # A view's memory is another value's too.
                 tensor = tensor if entry.computes else tensor.clone()
                 tensor.data.copy_(given.view(tensor.shape))
+        if entry.unseen_since and entry.sample is not None:
+            entry.checksum = checksum_of(tensor)
         self.windows.setdefault(self.home_of(tensor), {})[window_of(tensor)] = entry
         return tensor
 
+    def unseen(self, entry: Entry) -> Entry:
+        entry.unseen_since, self.detached = self.detached or self.last_site, None
+        return entry
+
+    def is_changed_outside(self, tensor: torch.Tensor, entry: Entry | None) -> bool:
+        """Memory that torch shares with another library can no longer be resized."""
+        if not (is_plain(tensor) and tensor.numel()) or tensor.untyped_storage().resizable():
+            return False
+        if not entry:
+            return self.home_of(tensor) not in self.weights
+        return entry.checksum is not None and entry.checksum != checksum_of(tensor)
+
     def source_of(self, tensor: torch.Tensor, is_read: bool = True) -> Entry | None:
         windows = self.windows.get(self.home_of(tensor), {})
-        if (entry := windows.get(window_of(tensor))) or UNFILLED not in windows or not is_read:
+        entry = windows.get(window_of(tensor))
+        if is_read and self.is_changed_outside(tensor, entry):
+            site, outside = self.here()
+            key = (*self.new_key(site.module, site.is_backward, OUTSIDE), 0)
+            entry = Entry(key, site, (OUTSIDE, outside), [entry] if entry else [])
+            self.add(self.unseen(entry), tensor)
+        if entry or UNFILLED not in windows or not is_read:
             return entry or windows.get(UNFILLED)
         # Written piece by piece, or by a kernel that torch does not see.
         last = windows[UNFILLED]
         key = (*self.new_key(*last.key[:2], f"{last.operator}, filled"), 0)
-        self.add(entry := Entry(key, last.site, (*last.origin, UNFILLED), [last]), tensor)
+        entry = Entry(key, last.site, (*last.origin, UNFILLED), [last])
+        if "empty" in last.operator:
+            entry.site, entry.unseen_since = self.here()[0], last.site
+        self.add(entry, tensor)
         return entry
 
     def cross(self, path: str, border: str, value: Any) -> Any:
@@ -8868,14 +9104,18 @@ class Recorder(TorchDispatchMode):
         given, written = tensors_among([args, kwargs]), written_by(func, args, kwargs)
         is_view = func.is_view and name != "lift_fresh"
         is_empty = "empty" in name
-        sources = [
-            self.source_of(t, not (is_view or is_empty or any(t is w for w in written)))
-            for t in given
-        ]
+        is_read = not (is_view or is_empty or name == "lift_fresh")
+        sources = [self.source_of(t, is_read and not any(t is w for w in written)) for t in given]
         parents = [*filter(None, sources), *self.escaped]
         if is_empty or name == "lift_fresh":  # What fills it was most likely made last.
             parents += [entry for entry in self.entries[-64:] if entry.computes][-1:]
+        if name == "detach" and not site.is_backward:
+            self.detached = self.detached or site
+            for source in filter(None, sources if is_plain(given[0]) else ()):
+                source.checksum = source.checksum or checksum_of(given[0])
         output = self.run(key, func, args, kwargs)
+        if isinstance(output, float):
+            self.numbered.setdefault(site[:2], site)
         made = written + [t for t in tensors_among(output) if not any(t is w for w in written)]
         self.escaped = parents if not made else self.escaped if is_view else []
         origin = name, self.classes.get(site.module), outside, site.is_backward
@@ -8885,8 +9125,15 @@ class Recorder(TorchDispatchMode):
             entry = Entry(
                 (*key, index), site, origin, parents, computes=not is_view, constants=constants
             )
+            if name == "lift_fresh" and tensor.numel() > 1:
+                self.unseen(entry)
+            elif name == "lift_fresh" or any(isinstance(arg, float) for arg in args):
+                is_shared = name == "lift_fresh" and not tensor.untyped_storage().resizable()
+                entry.unseen_since = self.numbered.get(site[:2])
+                entry = self.unseen(entry) if is_shared else entry
             kept = self.enter(entry, tensor, index < len(written), is_empty)
             swapped |= {} if kept is tensor else {id(tensor): kept}
+        self.last_site = self.last_site if is_view else site
         return tree_map(lambda leaf: swapped.get(id(leaf), leaf), output) if swapped else output
 
     def enter(self, entry: Entry, tensor: torch.Tensor, is_write: bool, is_empty: bool) -> Any:
@@ -8958,7 +9205,7 @@ class Substituter(Recorder):
 
     def __init__(
         self,
-        baseline: BaselineRecorder,
+        baseline: Taped,
         chosen: dict[EntryKey, Entry],
         kept: set[EntryKey] | None = None,
     ) -> None:
@@ -8990,7 +9237,7 @@ class AligningRecorder(Substituter):
 
     def __init__(
         self,
-        baseline: BaselineRecorder,
+        baseline: Taped,
         chosen: dict[EntryKey, Entry],
         rounding: float,
         is_tight: bool = False,
@@ -9083,6 +9330,16 @@ def unlikeness(ours: Entry, theirs: Entry) -> float:
 AnyRecorder = TypeVar("AnyRecorder", bound=Recorder)
 
 
+def new_tape(lineup: Lineup) -> "contextlib.closing[Tape]":
+    return contextlib.closing(Tape(lineup.session.supervisor.folder))
+
+
+def taped_on(lineup: Lineup, name: str, trial: Trial, draw: Draw, tape: Tape) -> Taped:
+    run, prepared = BaselineRecorder(tape), lineup.prepared(name)
+    Reference(lineup, name, trial, draw).watched(prepared, lambda: run.watching(prepared))
+    return Taped(tape, run.entries, run.ends, run.by_key)
+
+
 @dataclass
 class Subject:
     sides: Sides
@@ -9111,6 +9368,15 @@ class Subject:
         self.observe(prepared, recorder)
         return recorder
 
+    def taped(self, tape: Tape) -> Taped:
+        """The variant follows it in this process, whichever side the baseline is."""
+        lineup, first, second = self.sides.lineup, self.sides.first, self.sides.second
+        if not lineup.side(first).is_live:
+            raise Skip("a recording holds no values from inside the work; compare with a commit")
+        if not lineup.side(second).has_our_code:
+            raise Skip("only the last environment can be followed; name this one last")
+        return lineup.visit(first, taped_on, self.reference.trial, self.draw, tape)
+
     def comparison(self) -> Comparison:
         options = replace(self.options, equal_nan=self.options.equal_nan or bool(self.words))
         return Comparison(self.sides, self.reference, self.part, options)
@@ -9124,9 +9390,9 @@ class Subject:
         sides = self.sides
         if sides.baseline.backend.name == sides.variant.backend.name == "eager":
             return self
-        lineup = Lineup(sides.lineup.case.redrawn(sides.lineup.case.draw()), is_eager=True)
-        reference = Reference(lineup, sides.first, self.reference.trial, self.draw)
-        return replace(self, sides=replace(sides, lineup=lineup), reference=reference)
+        sides = rebuilt(sides, sides.lineup.case.draw())
+        reference = Reference(sides.lineup, sides.first, self.reference.trial, self.draw)
+        return replace(self, sides=sides, reference=reference)
 
 
 def failure_of(lineup: Lineup, name: str) -> Result | None:
@@ -9242,6 +9508,28 @@ class Attempt:
             )
 
 
+def noisy_values(
+    lineup: Lineup,
+    name: str,
+    trial: Trial,
+    draw: Draw,
+    runner: Prepared,
+    noise: tuple[int, float],
+    taped: Taped,
+    given: set[EntryKey],
+    ends: set[EntryKey],
+) -> dict[EntryKey, Stored]:
+    run = Substituter(taped, {key: taped.by_key[key] for key in given}, ends)
+
+    @contextlib.contextmanager
+    def watching() -> Iterator[None]:
+        with Noise(*noise).watching(), run.watching(runner):
+            yield
+
+    Reference(lineup, name, trial, draw).watched(runner, watching)
+    return {entry.key: entry.own for entry in run.entries if entry.own}
+
+
 @dataclass
 class FaultSearch:
     subject: Subject
@@ -9255,7 +9543,7 @@ class FaultSearch:
 
     def __post_init__(self) -> None:
         subject, rule = self.subject, self.subject.rule
-        self.baseline = subject.record(subject.sides.baseline, BaselineRecorder(self.tape))
+        self.baseline = subject.taped(self.tape)
         self.rounding = 0 if rule.bitwise else max(MOST_ERROR.worst * rule.rounding, rule.rtol or 0)
         self.is_tight = rule.bitwise
         self.first = self.last = self.follow(self.chosen, self.patterns)
@@ -9304,24 +9592,20 @@ class FaultSearch:
         self.culprits.sort(key=lambda culprit: order.get(culprit.end.key, len(order)))
         self.last = attempt
 
-    def rounded_otherwise(self, referee: Referee, seed: int) -> dict[EntryKey, Entry]:
+    def rounded_otherwise(self, referee: Referee, seed: int) -> dict[EntryKey, Stored]:
         """What the baseline may make of each culprit's region, from the same inputs."""
         ends = {culprit.theirs[-1].key for culprit in self.culprits}
-        chosen = {
-            key: entry
+        given = {
+            key
             for key, entry in self.baseline.by_key.items()
             if key in ends
             or (entry.computes and self.last.run.has(entry) and entry.operator != "_to_copy")
         }
-        run, runner = Substituter(self.baseline, chosen, ends), referee.runner[1]
-
-        @contextlib.contextmanager
-        def watching() -> Iterator[None]:
-            with referee.noise(seed).watching(), run.watching(runner):
-                yield
-
-        self.subject.reference.watched(runner, watching)
-        return {entry.key: entry for entry in run.entries if entry.own}
+        reference, noise = self.subject.reference, (seed, referee.unshown_rounding)
+        run = reference.trial, reference.draw, referee.runner, noise
+        return reference.lineup.visit(
+            reference.name, noisy_values, *run, self.baseline, given, ends
+        )
 
     def excuse_rounding(self) -> None:
         """Drops the places that are no further off than rounding can take them."""
@@ -9331,10 +9615,10 @@ class FaultSearch:
 
         def is_rounding(culprit: Culprit) -> bool:
             key, value = culprit.theirs[-1].key, culprit.theirs[-1].value
-            stored = [value, culprit.end.own, *(getattr(run.get(key), "own", None) for run in runs)]
+            stored = [value, culprit.end.own, *(run.get(key) for run in runs)]
             if not (value and all(one and one.count == value.count for one in stored)):
                 return False
-            b, v, *others = (self.tape.read(one) for one in stored if one)
+            b, v, *others = (self.baseline.tape.read(one) for one in stored if one)
             return judge_leaf(Evidence(b, v, others), rule).problem is None
 
         self.culprits = [c for c in self.culprits if not is_rounding(c)] or self.culprits
@@ -9374,6 +9658,9 @@ class Place(TypedDict, total=False):
     kind: str  # The module's class.
     line: str
     source: str
+    span: str  # Of several lines, where no one of them was shown to make the error.
+    lines: list[str]  # Those, each with its source.
+    unseen: bool  # Whether part of the work there was done outside of torch.
     operator: str
     backward: bool
     error: float
@@ -9401,6 +9688,8 @@ class ExplainMetrics(TypedDict, total=False):
 
 
 def name_of_place(place: Place) -> str:
+    if not place["where"] and "span" in place:
+        return place["span"]
     if not place["where"]:
         unnamed = THE_OPTIMIZER if place.get("kind") == THE_OPTIMIZER else place["operator"]
         return f"`{place['line']}`" if place["line"] else unnamed or "the call"
@@ -9408,7 +9697,8 @@ def name_of_place(place: Place) -> str:
 
 
 def quoted_line(place: Place) -> list[str]:
-    return [f"  {place['source']}: {place['line']}"] if place["line"] else []
+    own = [f"{place['source']}: {place['line']}"] if place["line"] else []
+    return [f"  {line}" for line in place.get("lines", own)]
 
 
 def answer(
@@ -9474,6 +9764,25 @@ def reshape_for_a_view(ours: list[Entry], theirs: list[Entry]) -> tuple[Site, st
     return (earlier[-1], listed(omitted)) if omitted and earlier else None
 
 
+def lines_through(sites: list[Site]) -> list[Site]:
+    """They, and the lines that lie between them in each file."""
+    numbers = collections.defaultdict(list)
+    for site in filter(lambda site: site.number, sites):
+        numbers[site.file].append(site.number)
+    found = (Site("", k, n) for k, own in numbers.items() for n in range(min(own), max(own) + 1))
+    return [site for site in found if site.line]
+
+
+def span_of(sites: list[Site]) -> Place:
+    """Empty for a single line."""
+    lines = list({site[1:3]: site for site in sites if site.number}.values())
+    if len(lines) < 2:
+        return Place()
+    quoted = [f"{site.source}: {site.line}" for site in lines]
+    quoted[MOST_SHOWN:-1] = ["..."] if quoted[MOST_SHOWN:-1] else []
+    return Place(span=f"{lines[0].source} to {lines[-1].source}", lines=quoted)
+
+
 def describe_culprit(culprit: Culprit, classes: dict[str, str]) -> Place:
     end, ours, theirs = culprit.end, working(culprit.ours), working(culprit.theirs)
     added, omitted = beyond(ours, theirs), beyond(theirs, ours)
@@ -9506,10 +9815,7 @@ def describe_culprit(culprit: Culprit, classes: dict[str, str]) -> Place:
         told = f"it only reshapes a value, where the baseline also runs {view}"
     is_update = site.file == OPTIMIZER
     told = f"for {end.weight}, {told}" if end.weight else told
-    lines = dict.fromkeys(entry.site.source for entry in added if entry.site.source)
-    if len(lines) > 1:
-        told += f", over {first_few(list(lines))}"
-    return Place(
+    place = Place(
         where=where,
         kind=THE_OPTIMIZER if is_update else classes.get(where, "") if where else "",
         line=site.line,
@@ -9519,6 +9825,13 @@ def describe_culprit(culprit: Culprit, classes: dict[str, str]) -> Place:
         error=end.error,
         told=told,
     )
+    if unseen := [entry for entry in ours if entry.unseen_since]:
+        ends = [end for entry in unseen for end in (entry.unseen_since, entry.site) if end]
+        told = "part of it is done outside of torch, and could not be seen"
+        span = span_of(lines_through([*ends, *(entry.site for entry in added)]))
+        place |= Place(told=told, unseen=True, operator="") | span
+        return place | (Place(line="", source="") if span else Place())
+    return place | span_of([entry.site for entry in added])
 
 
 def errors_along(search: FaultSearch) -> list[tuple[str, float]]:
@@ -9580,7 +9893,11 @@ def report_search(result: Result, search: FaultSearch) -> None:
     for culprit in filter(lambda culprit: culprit.ours, [*search.culprits, *guesses]):
         place = describe_culprit(culprit, search.last.run.classes)
         is_update = bool(culprit.end.weight)
-        key = culprit.end.origin if is_update else (place["where"], place["source"])
+        key = (
+            culprit.end.origin
+            if is_update
+            else (place["where"], place.get("span", place["source"]))
+        )
         places.setdefault((key, place["backward"]), place)
     proof = "with the baseline's values there, the variant agrees"
     report_places(result, list(places.values()), doubt, search.subject.words, proof)
@@ -9862,7 +10179,7 @@ SAME_VALUE = 0.5  # The furthest that a module's output may be from the baseline
 
 
 class Ranker(Substituter):
-    def __init__(self, baseline: BaselineRecorder) -> None:
+    def __init__(self, baseline: Taped) -> None:
         super().__init__(baseline, {}, set())
         self.outputs: dict[int, list[Entry]] = {}
         for entry in baseline.by_key.values():
@@ -9889,8 +10206,10 @@ class Ranker(Substituter):
 
 
 def rank_layers(result: Result, subject: Subject, tape: Tape) -> None:
-    baseline = subject.record(subject.sides.baseline, BaselineRecorder(tape))
-    run, errors = subject.record(subject.sides.variant, Ranker(baseline)), dict[str, Entry]()
+    run, errors = (
+        subject.record(subject.sides.variant, Ranker(subject.taped(tape))),
+        dict[str, Entry](),
+    )
     for entry in run.entries:
         if entry.stands_for and entry.error >= errors.get(entry.key[0], entry).error:
             errors[entry.key[0]] = entry
@@ -10133,25 +10452,25 @@ class Regions:
 # ---- Measuring both sides site by site, in turns.
 FEWEST_ROUNDS, MOST_ROUNDS = 16, 400
 PROFILES = 3  # Of which the quickest counts.
+Costs = dict[Site, float]
 
 
-@dataclass
-class TimedSide:
-    runner: BlockRunner
-    by_line: bool = True  # Following lines costs much where Python is the work.
-    wholes: list[float] = field(default_factory=list)
-    traced: list[tuple[dict[Site, float], dict[Site, float]]] = field(
-        default_factory=list
-    )  # And its cost.
-    rounds: list[dict[Site, float]] = field(default_factory=list)  # The one less the other.
+class Metered:
+    """One side's work, in its own process."""
 
-    def __post_init__(self) -> None:
+    def __init__(self, lineup: Lineup, name: str, timing: Timing, phase: str) -> None:
+        self.runner = timing.make_runner(lineup, name, phase)
         self.prepared = self.runner.prepared
         self.modules = modules_of(self.prepared)
+        self.by_line = True  # Following lines costs much where Python is the work.
         self.is_opaque = True  # Until it is known to have no compiled part, which would recompile.
         names = [name for found in self.operations().values() for name in found.calls]
         is_compiled = any(name.startswith(COMPILED) for name in names)
         self.is_opaque = is_compiled or self.prepared.backend.name != "eager"
+
+    def facts(self) -> tuple[dict[str, str], bool, bool]:
+        classes = {path: type(module).__name__ for path, module in self.modules.items()}
+        return classes, self.is_opaque, self.runner.work.call is self.prepared.call
 
     def clock(self) -> float:
         synchronize(self.prepared.device)
@@ -10170,20 +10489,19 @@ class TimedSide:
             tracer.move(Site())
         return tracer
 
-    def measure(self, is_traced: bool) -> None:
+    def measure(self, is_traced: bool, by_line: bool) -> tuple[Costs, Costs]:
+        """The seconds at each site, and how many of them are the meter's."""
         clock = time.perf_counter if self.prepared.device.type == "cpu" else self.clock
+        self.by_line = by_line
         if self.runner.last_seconds < LONG_CALL:  # The other side has cooled the caches.
             self.call(SiteMeter(clock), is_traced)
         tracer = self.call(SiteMeter(clock), is_traced)
-        if is_traced:
-            self.traced.append((tracer.spent, tracer.own_cost()))
-        else:
-            self.wholes.append(sum(tracer.spent.values()))
+        return tracer.spent, tracer.own_cost()
 
-    def start_anew(self, by_line: bool) -> None:
-        self.by_line, self.wholes, self.traced = by_line, [], []
+    def rebuild(self) -> None:
+        self.runner.rebuild()
 
-    def page_faults(self) -> dict[Site, float]:
+    def page_faults(self) -> Costs:
         runs = [
             self.call(SiteMeter(lambda: Usage.now().page_faults)).spent for _ in range(PROFILES)
         ]
@@ -10200,6 +10518,26 @@ class TimedSide:
 
         runs = [self.operations() for _ in range(PROFILES)]
         return {site: min((run[site] for run in runs), key=seconds) for site in list(runs[0])}
+
+
+class TimedSide:
+    def __init__(self, lineup: Lineup, name: str, timing: Timing, phase: str) -> None:
+        self.prepared, held = lineup.prepared(name), lineup.hold(name, Metered, timing, phase)
+        self.ask = functools.partial(lineup.visit, name, call_held, held)
+        self.classes, self.is_opaque, self.is_forward = self.ask(Metered.facts)
+        self.start_anew(by_line=True)
+
+    def start_anew(self, by_line: bool) -> None:
+        self.by_line, self.wholes = by_line, list[float]()
+        self.traced: list[tuple[Costs, Costs]] = []
+        self.rounds: list[Costs] = []  # The times less the meter's.
+
+    def measure(self, is_traced: bool) -> None:
+        found = self.ask(Metered.measure, is_traced, self.by_line)
+        if is_traced:
+            self.traced.append(found)
+        else:
+            self.wholes.append(sum(found[0].values()))
 
 
 def take_off_cost(sides: list[TimedSide]) -> None:
@@ -10236,7 +10574,7 @@ def measure_in_turns(
                 break
         if done % 4 == 0:  # Or where a weight happens to lie would seem to be a place.
             for side in sides:
-                side.runner.rebuild()
+                side.ask(Metered.rebuild)
     take_off_cost(sides)
 
 
@@ -10261,9 +10599,9 @@ class Slowness:
         self.sides = [self.baseline, self.variant]
         self.is_opaque = any(side.is_opaque for side in self.sides)
         self.profiles: list[dict[Site, Operations]] = []
-        self.by_line: list[SiteMeter] = []  # One call of each side.
+        self.by_line: list[Costs] = []  # One call of each side.
         self.faults: list[dict[Site, float]] = []
-        self.regions = Regions(self.baseline.modules.keys() & self.variant.modules.keys() - {""})
+        self.regions = Regions(self.baseline.classes.keys() & self.variant.classes.keys() - {""})
 
     def differences(self) -> dict[Hashable, Estimate]:
         """The largest in the verdict's direction first."""
@@ -10283,9 +10621,8 @@ class Slowness:
         return self.sign * low > 0 and self.sign * high > 0
 
     def align_by_values(self, subject: Subject) -> None:
-        with contextlib.suppress(*FAILURES), contextlib.closing(Tape()) as tape:
-            baseline = subject.record(subject.sides.baseline, BaselineRecorder(tape))
-            run = AligningRecorder(baseline, {}, subject.rule.rounding)
+        with contextlib.suppress(*FAILURES), new_tape(subject.sides.lineup) as tape:
+            run = AligningRecorder(subject.taped(tape), {}, subject.rule.rounding)
             self.regions.join_by_values(subject.record(subject.sides.variant, run))
 
     @functools.cached_property
@@ -10316,14 +10653,13 @@ class Slowness:
 
     def chief_site(self, key: Hashable) -> Site:
         """The variant's, that takes most time there; or the baseline's, if it has none."""
-        for meter in reversed(self.by_line):
+        for spent in reversed(self.by_line):
             # Where only modules were timed, a line outside of them stands for all such lines.
             keys = {
-                s: self.regions.of(s if self.variant.by_line else Site(s.module))
-                for s in meter.spent
+                s: self.regions.of(s if self.variant.by_line else Site(s.module)) for s in spent
             }
             if sites := [site for site in keys if keys[site] == key]:
-                return max(sites, key=lambda site: (bool(site.file), meter.spent[site]))
+                return max(sites, key=lambda site: (bool(site.file), spent[site]))
         return Site()
 
     @property
@@ -10334,18 +10670,20 @@ class Slowness:
 
     def measure(self, subject: Subject, seconds: float, end: float) -> None:
         """By module if that finds the place or lines cost too much to follow, and else by line."""
-        self.by_line = [side.call(SiteMeter(side.clock)) for side in self.sides]
-        cost = max(sum(meter.own_cost().values()) for meter in self.by_line)
-        is_forward = self.variant.runner.work.call is self.variant.prepared.call
-        for by_line in (False, True) if is_forward and self.regions.shared else (True,):
+        traced = [side.ask(Metered.measure, True, True) for side in self.sides]
+        self.by_line = [spent for spent, _ in traced]
+        cost = max(sum(own.values()) for _, own in traced)
+        for by_line in (
+            (False, True) if self.variant.is_forward and self.regions.shared else (True,)
+        ):
             for side in self.sides:
                 side.start_anew(by_line)
             measure_in_turns(self.sides, seconds, end, lambda: self.is_opaque or self.is_sure())
             is_found = self.is_opaque or next(iter(self.differences())) in self.regions.shared
             if is_found or CAUSE * cost > abs(self.whole):
                 break
-        self.profiles = [side.quickest_operations() for side in self.sides]
-        self.faults = [side.page_faults() for side in self.sides]
+        self.profiles = [side.ask(Metered.quickest_operations) for side in self.sides]
+        self.faults = [side.ask(Metered.page_faults) for side in self.sides]
         if by_line and not is_found:
             self.align_by_values(subject)
 
@@ -10368,11 +10706,7 @@ class Slowness:
         ]
         low, high = found.interval(0.95)
         where = key if key in self.regions.shared else site.module
-        kind = (
-            type(self.variant.modules[str(where)]).__name__
-            if where and where in self.variant.modules
-            else ""
-        )
+        kind = self.variant.classes.get(where, "") if where else ""
         return Place(
             where="" if where == OPTIMIZER else str(where),
             kind=THE_OPTIMIZER if where == OPTIMIZER else kind,
@@ -10428,7 +10762,7 @@ def wider_causes(slowness: Slowness) -> list[str]:
     differences, whole = slowness.differences(), slowness.whole
     by_class: dict[str, list[float]] = collections.defaultdict(list)
     for key in differences.keys() & slowness.regions.shared:
-        by_class[type(slowness.variant.modules[str(key)]).__name__].append(differences[key].mean)
+        by_class[slowness.variant.classes[key]].append(differences[key].mean)
     found = [
         f"all {len(means)} {kind} together: {signed_seconds(sum(means))}"
         for kind, means in by_class.items()
@@ -10506,6 +10840,7 @@ def stands_out(result: Result, timed: Result) -> bool:
 class Explain(Check):
     name, role, needs = "explain", Role.ADVICE, (Role.PROOF, Role.SPEED)
     nothing_to_do = "there is nothing to explain; it needs a check that fails, or that times"
+    crosses = True
     budget: float = 120
 
     def deadline(self, lineup: Lineup, name: str) -> float:
@@ -10516,7 +10851,7 @@ class Explain(Check):
     @contextlib.contextmanager
     def searched(self, lineup: Lineup, failure: Result) -> Iterator[FaultSearch | Narrowing]:
         end = self.deadline(lineup, failure.variant)
-        with subject_of_failure(lineup, failure) as subject, contextlib.closing(Tape()) as tape:
+        with subject_of_failure(lineup, failure) as subject, new_tape(lineup) as tape:
             eager = subject.run_eagerly()
             if eager is not subject and eager.agrees(eager.observe(eager.sides.variant)):
                 yield Narrowing(subject, eager, end)
@@ -10533,7 +10868,7 @@ class Explain(Check):
 
     @own_work("rank the layers")
     def ranking(self, lineup: Lineup, result: Result) -> None:
-        with contextlib.closing(Tape()) as tape:
+        with new_tape(lineup) as tape:
             rank_layers(result, usual_subject(lineup, result.variant).run_eagerly(), tape)
 
     @own_work("explain the time")
@@ -10541,7 +10876,7 @@ class Explain(Check):
         timing, name, phase = lineup.scenario.find(Timing), timed.variant, timed.part
         assert timing
         end, seconds = self.deadline(lineup, name), 2 * timing.effort(lineup, name)[0]
-        sides = [TimedSide(timing.make_runner(lineup, k, phase)) for k in (lineup.baseline, name)]
+        sides = [TimedSide(lineup, k, timing, phase) for k in (lineup.baseline, name)]
         slowness = Slowness(
             sides[0], sides[1], 1 if cast(TimingMetrics, timed.metrics)["speedup"] < 1 else -1
         )
@@ -10580,6 +10915,11 @@ def output_file(lineup: Lineup, result: Result, ending: str) -> str:
 
 
 # ---- Checks that look at one variant at a time.
+def filled_on(lineup: Lineup, name: str, check: "VariantCheck", part: str) -> Result:
+    check.fill(lineup, result := Result(name, check.name, part))
+    return result
+
+
 class VariantCheck(Check):
     """Its one part is named like itself."""
 
@@ -10589,10 +10929,21 @@ class VariantCheck(Check):
     def parts(self, lineup: Lineup) -> Sequence[str]:
         return [self.name]
 
+    def compare(self, result: Result, first: Result) -> None:
+        """Adds to a rival's result what the baseline's tells of it."""
+
     def run(self, lineup: Lineup) -> Iterator[Result]:
+        def fill(result: Result) -> None:
+            found = lineup.visit(result.variant, filled_on, self, result.part)
+            vars(result).update(vars(found), variant=result.variant)
+            if first := firsts.get(result.part):
+                self.compare(result, first)
+
+        firsts: dict[str, Result] = {}
         for part in self.parts(lineup):
             for name in lineup.names:
-                yield lineup.attempt(name, self, part, partial(self.fill, lineup))
+                firsts.setdefault(part, result := lineup.attempt(name, self, part, fill))
+                yield result
 
 
 @dataclass
@@ -10686,7 +11037,7 @@ def why_no_peak(prepared: Prepared) -> str | None:
 
 @dataclass
 class Memory(PhaseCheck):
-    name = "memory"
+    name, crosses = "memory", True
     footprint: MemoryOption | None = None
 
     def look_at(self, lineup: Lineup, result: Result, work: Work) -> None:
@@ -10706,6 +11057,13 @@ class Memory(PhaseCheck):
         result.reason = result.reason and f"no peak is given: {result.reason}"
         sizes = [f"{word} {format_bytes(found[k])}" for k, word in SIZES.items() if k in found]
         result.summary = ", ".join(sizes)
+
+    def compare(self, result: Result, first: Result) -> None:
+        ours, theirs = (cast(int, one.metrics.get("peak_bytes")) for one in (result, first))
+        if ours is not None and (theirs or theirs == ours):
+            ratio = ours / theirs if theirs else 1.0
+            result.metrics = {**result.metrics, "peak_ratio": ratio}
+            result.summary += f", {format_ratio(ratio)} the baseline's peak" if ratio != 1 else ""
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
         if self.footprint and (request := lineup.session.flags.alone):
@@ -10786,7 +11144,8 @@ def serve_alone(lineup: Lineup, name: str, phase: str) -> int:
 def start_all(lineup: Lineup, phase: str) -> dict[str, Future[str]]:
     """Nothing is timed, so on the CPU two run at a time."""
     case, pool = lineup.case, ThreadPoolExecutor(2 if lineup.case.device == "cpu" else 1)
-    for name in lineup.names:  # Which loads the modules that each needs.
+    names = list(dict.fromkeys(map(lineup.stand_in, lineup.names)))
+    for name in names:  # Which loads the modules that each needs.
         with contextlib.suppress(*FAILURES):
             (prepared := lineup.prepared(name)).start(case.draw(), backward="backward" in phase)
             with prepared.entered():
@@ -10796,7 +11155,7 @@ def start_all(lineup: Lineup, phase: str) -> dict[str, Future[str]]:
         k for k, module in loaded if "__main__" not in k and getattr(module, "__spec__", None)
     ]
     run_again, started = lineup.session.supervisor.run_again, {}
-    for name in lineup.names:
+    for name in names:
         request = json.dumps([Memory.name, case.number, case.device, name, phase])
         started[name] = pool.submit(run_again, f"--alone={request}", json.dumps(modules))
     pool.shutdown(wait=False)
@@ -10821,7 +11180,7 @@ class Footprint(MemoryOption):
         if sys.platform != "linux":
             return found
         started = case.outcomes.get(("alone", result.part), lambda: start_all(lineup, result.part))
-        printed = started[name].result()
+        printed = started[lineup.stand_in(name)].result()
         if not (answer := re.search(rf"{ANSWER}(\d+)", printed)):
             raise Limit(f"a process with this variant alone gave no figure: {printed[-600:]}")
         return found | {"resident_bytes": int(answer[1])}
@@ -10927,6 +11286,10 @@ def format_score(name: str, score: Score) -> str:
 
 
 # ---- What the checks share that go through the data.
+def start_side(lineup: Lineup, name: str, compared: bool) -> None:
+    lineup.prepared(name).start(lineup.case.draw(), compared=compared)
+
+
 @dataclass
 class DataPass:
     """The variants on one item after another. One that raises drops out."""
@@ -10954,7 +11317,7 @@ class DataPass:
     def start(self, compared: bool) -> None:
         for name in self.names:
             with self.guarding(name):
-                self.lineup.prepared(name).start(self.lineup.case.draw(), compared=compared)
+                self.lineup.visit(name, start_side, compared)
 
     def draws(self, fewest: int, most: int | None = None) -> Iterator[Draw]:
         progress = Progress(f"{self.lineup.scenario.name}, {self.check.name}: item")
@@ -11075,6 +11438,14 @@ def generate_forced(prepared: Prepared, draw: Draw, given: list[torch.Tensor]) -
     found = generate(prepared, draw, force)
     found.logits = own
     return found
+
+
+def tokens_on(lineup: Lineup, name: str, draw: Draw) -> Generated:
+    return generate(lineup.prepared(name), draw, lambda output: output)
+
+
+def logits_on(lineup: Lineup, name: str, draw: Draw, given: list[torch.Tensor]) -> Generated:
+    return generate_forced(lineup.prepared(name), draw, given)
 
 
 @dataclass
@@ -11208,7 +11579,7 @@ def would_notice_garbage(asserts: Demands | None, scope: Scope) -> bool:
 class Generation(Check):
     name, role, needs = "generation", Role.PROOF, [Role.PROOF]
     covers = Defect.VALUE, Defect.CACHED_RESULT, Defect.LOSSY_VALUE
-    asserts_itself = takes_all_items = True
+    asserts_itself = takes_all_items = crosses = True
     trials: int = 2
     budget: float = 3
 
@@ -11224,7 +11595,7 @@ class Generation(Check):
     def compare(self, walk: DataPass, draw: Draw, found: dict[str, Generations]) -> None:
         lineup, item, first = walk.lineup, walk.item or 0, None
         with walk.guarding(lineup.baseline):
-            first = generate_forced(lineup.prepared(lineup.baseline), draw, [])
+            first = lineup.visit(lineup.baseline, logits_on, draw, [])
             reference = Reference(lineup, lineup.baseline, ForcedTrial(given=first.logits), draw)
             reference.remember(observation_of(first))
         for name in [name for name in walk.names if name != lineup.baseline]:
@@ -11232,11 +11603,11 @@ class Generation(Check):
                 if not first:
                     raise Skip(f"the baseline, {lineup.baseline}, gave no tokens")
                 sides, own = Sides(lineup, lineup.baseline, name), found[name]
-                forced = generate_forced(sides.variant, draw, first.logits)
+                forced = lineup.visit(name, logits_on, draw, first.logits)
                 rounding = max(
                     settings_rounding(lineup, side) for side in (sides.baseline, sides.variant)
                 )
-                free = generate(sides.variant, draw, lambda output: output)
+                free = lineup.visit(name, tokens_on, draw)
                 if parting := parting_of(item, first, free.tokens, rounding):
                     own.parted += 1
                     if not own.parting or own.parting.is_near_tie > parting.is_near_tie:
@@ -11252,7 +11623,11 @@ class Generation(Check):
                     ours, theirs = torch.cat(forced.logits), torch.cat(first.logits)
                     own.kl.append(kl_of(ours, theirs))
                     own.top1.append(top1_of(ours, theirs))
-                    is_due = item < JUDGED_ITEMS or (parting and not parting.is_near_tie)
+                    is_due = (
+                        item < JUDGED_ITEMS
+                        or sides.wants_all
+                        or (parting and not parting.is_near_tie)
+                    )
                     is_due = is_due or own.kl[-1] > max(own.kl[:-1], default=0)  # The worst so far.
                     if is_due and own.verdict.status == Status.PASS and not sides.is_lossy:
                         own.verdict = self.judge_logits(sides, reference, forced)
@@ -11268,9 +11643,7 @@ class Generation(Check):
         for done, draw in enumerate(walk.draws(MOST_GENERATIONS, MOST_GENERATIONS), start=1):
             for name in shuffler.sample(walk.names, len(walk.names)):
                 with walk.guarding(name):
-                    found[name].timed.append(
-                        generate(lineup.prepared(name), rules.inputs_like(draw), lambda y: y)
-                    )
+                    found[name].timed.append(lineup.visit(name, tokens_on, rules.inputs_like(draw)))
             if done >= FEWEST_GENERATIONS and time.monotonic() > end:
                 break
 
@@ -11359,14 +11732,16 @@ class Generation(Check):
         walk.start(compared=True)
         for draw in walk.draws(fewest_items(lineup, trials)):
             self.compare(walk, draw, found)
+        walk.only = [name for name in lineup.names if lineup.side(name).is_live]
         rules = RatioRules.for_calls(lineup, walk.names)
         walk.start(compared=True)
-        before = Stalls.now()
+        crowd = CrowdWatch(lineup, walk.names)
         self.time(walk, found, rules, lineup.session.flags.budget or budget)
         found = {name: found[name] for name in walk.names}
-        fill = partial(self.fill, lineup, found, rules, busy_since(before))
+        fill = partial(self.fill, lineup, found, rules, crowd.is_busy())
         for name in lineup.names:
-            yield walk.lost.get(name) or lineup.attempt(name, self, self.name, fill)
+            if name in walk.lost or name in found:
+                yield walk.lost.get(name) or lineup.attempt(name, self, self.name, fill)
 
 
 # ---- The graph check: what a backend made of the work, and how often.
@@ -11440,6 +11815,7 @@ class ItemAgreement:
     sides: Sides
     check: Equivalence
     misses: dict[str, dict[int, float]] = field(default_factory=dict)  # By path and item.
+    wanted: set[int] = field(default_factory=set)  # The items to referee in any case.
 
     def __post_init__(self) -> None:
         options = self.sides.lineup.options(self.check, self.sides.second)
@@ -11460,10 +11836,11 @@ class ItemAgreement:
         sides = (save_leaves(leaves(side, "output"), is_final=True) for side in (expected, output))
         for path, error in self.errors(*sides).items():
             self.misses.setdefault(path, {})[item] = error
+        self.wanted |= {item} if self.sides.wants_all else set()
 
     def worst_items(self) -> set[int]:
         ranked = (sorted(own, key=own.__getitem__, reverse=True) for own in self.misses.values())
-        return {item for items in ranked for item in items[:MOST_REFEREED]}
+        return self.wanted | {item for items in ranked for item in items[:MOST_REFEREED]}
 
     def verdict(self, fewest: int) -> Verdict | None:
         """The first that is no pass."""
@@ -11525,15 +11902,22 @@ MOST_SAMPLES = 2000  # In the result file.
 
 @dataclass
 class Server:
-    prepared: Prepared
+    """What one variant has served."""
+
     times: list[float] = field(default_factory=list)
     items: set[int | None] = field(default_factory=set)
     recompiles: int = 0
     requests: int = 0
+    failure: Exception | None = None  # Of the last request.
 
-    def serve(self, draw: Draw, is_timed: bool) -> None:
+    def add(self, turn: "Server") -> None:
+        self.times += turn.times
+        self.recompiles += turn.recompiles
+        self.requests = turn.requests
+
+    def serve(self, prepared: Prepared, draw: Draw, is_timed: bool) -> None:
         """A request that compiles is made again."""
-        prepared, graphs = self.prepared, self.prepared.backend.graphs
+        graphs = prepared.backend.graphs
         prepared.feed(draw)
         self.requests += 1
         with prepared.entered(is_repeat=self.requests > TURN):
@@ -11550,6 +11934,19 @@ class Server:
         self.times.append(took)
 
 
+def serve_turn(lineup: Lineup, name: str, draws: list[Draw], untimed: int, done: int) -> Server:
+    """In one errand, as a side that has waited for another starts cold."""
+    server = Server(requests=done)
+    if not done:
+        settle_allocator()
+    try:
+        for index, draw in enumerate(draws):
+            server.serve(lineup.prepared(name), draw, index >= untimed)
+    except FAILURES as error:
+        server.requests, server.failure = done + index, as_told(error)
+    return server
+
+
 def format_interval(seconds: float, low: float, high: float) -> str:
     """With the ends in the value's unit."""
     number, unit = format_seconds(seconds).split()
@@ -11560,6 +11957,7 @@ def format_interval(seconds: float, low: float, high: float) -> str:
 @dataclass
 class Latency(Check):
     name, needs = "latency", [Role.PROOF]
+    crosses = only_times = True
     requests: int | None = None
 
     def measure(self, walk: DataPass, rules: RatioRules) -> dict[str, Server]:
@@ -11571,8 +11969,7 @@ class Latency(Check):
             if (count := lineup.session.flags.repeats or count) is not None and count < 1:
                 raise Refusal(f"requests must be at least 1, not {count}")
         walk.start(compared=False)
-        settle_allocator()
-        servers = {name: Server(lineup.prepared(name)) for name in walk.names}
+        servers = {name: Server() for name in walk.names}
         data = lineup.scenario.data
         most = count or (MOST_WITHOUT_LENGTH if data and not data.has_length else None)
         draws = ((walk.item, draw) for draw in walk.draws(count or USUAL_REQUESTS, most))
@@ -11580,10 +11977,16 @@ class Latency(Check):
         while turn := list(itertools.islice(draws, TURN)):
             for name in shuffler.sample(walk.names, len(walk.names)):
                 with walk.guarding(name):
-                    for index, (walk.item, draw) in enumerate([*(earlier or turn), *turn]):
-                        is_timed = index >= len(earlier or turn)
-                        servers[name].serve(rules.inputs_like(draw), is_timed)
-                        servers[name].items.add(walk.item)
+                    own, (items, given) = servers[name], zip(*(earlier or turn), *turn, strict=True)
+                    fresh = list(map(rules.inputs_like, given))
+                    found = lineup.visit(
+                        name, serve_turn, fresh, len(earlier or turn), own.requests
+                    )
+                    if found.failure:
+                        walk.item = items[found.requests - own.requests]
+                        raise found.failure
+                    own.add(found)
+                    own.items.update(items)
             earlier, walk.item = turn[-1:], None
         return servers
 
@@ -11640,9 +12043,9 @@ class Latency(Check):
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
         rules = RatioRules.for_calls(lineup, [] if lineup.scenario.trains else lineup.names)
-        walk, before = DataPass(lineup, self), Stalls.now()
+        walk, crowd = DataPass(lineup, self), CrowdWatch(lineup, lineup.names)
         servers = {k: one for k, one in self.measure(walk, rules).items() if k not in walk.lost}
-        fill = partial(self.fill, lineup, servers, rules, busy_since(before))
+        fill = partial(self.fill, lineup, servers, rules, crowd.is_busy())
         for name in lineup.names:
             yield walk.lost.get(name) or lineup.attempt(name, self, self.name, fill)
 
@@ -11978,6 +12381,14 @@ def as_number(name: str, value: object) -> float:
     return float(value)  # type: ignore[arg-type]
 
 
+def next_output(lineup: Lineup, name: str, draw: Draw) -> object:
+    """From the state that the earlier items left."""
+    (prepared := lineup.prepared(name)).announce()
+    prepared.feed(draw)
+    with prepared.entered():
+        return Copier(torch.device("cpu")).tree(prepared.forward())
+
+
 @dataclass
 class Measured:
     """Over all items."""
@@ -11992,7 +12403,7 @@ class Measured:
 class Quality(Check):
     name, role = "quality", Role.PROOF
     covers = Defect.VALUE, Defect.CACHED_RESULT, Defect.LOSSY_VALUE
-    asserts_itself = takes_all_items = True
+    asserts_itself = takes_all_items = crosses = True
     nothing_to_do = "there is no other variant to hold against the baseline"
     metrics: dict[str, Formula | None] = field(
         default_factory=lambda: {"cosine": None, "relative_error": None}
@@ -12011,11 +12422,9 @@ class Quality(Check):
         lineup, scope = walk.lineup, draw.values | draw.inputs
         for name in walk.names:
             with walk.guarding(name):
-                prepared = lineup.prepared(name)
-                prepared.announce()
-                prepared.feed(draw)
-                with prepared.entered():
-                    output = Copier(torch.device("cpu")).tree(prepared.forward())
+                prepared, output = lineup.prepared(name), lineup.visit(name, next_output, draw)
+                if not lineup.side(name).is_here:  # A metric may take the variant's own inputs.
+                    prepared.load_inputs(draw)
                 if name == lineup.baseline:
                     scope["expected"] = output
                     found.paths |= dict.fromkeys(leaves(output, "output"))
@@ -12514,6 +12923,7 @@ class Space:
         """A draw for the probe, and its edits in order, with None where `follow` came."""
         amounts = amounts_of(probe)
         draw = first.reseeded(TRIAL_STRIDE * (amounts.get("number", 0) + later + 1))
+        draw.title += f"; {spell_probe(probe)}"
         if "strided" in amounts:
             draw = replace(draw, lay_out_gradient=strided)
         changes = [change for change in probe if change.kind in TENSOR_CHANGES]
@@ -12530,6 +12940,7 @@ class Space:
             inputs |= evaluate(self.follow, SHARED_SCOPE | draw.values | inputs)
             edits.append(None)
         edits += [edit(*change) for change in changes if change.target not in sources]
+        draw.supervisor.share_inputs(("probe", draw.title, later), inputs)
         return replace(draw, inputs=inputs), edits
 
 
@@ -12992,15 +13403,17 @@ class Stager:
     space: Space
     sizes: Sizes
     is_built_from_inputs: bool
+    is_live: bool = True  # Whether the first side can take other weights than it had.
 
     def first_draw(self, case: Case, params: Scope, anew: bool) -> Draw:
         """With the case's own model, unless it must be built again."""
         first, let = self.sizes.case.draw(), case.scenario.let
+        title = f"{first.title}; {sorted(params.items())}"
         if anew or params.keys() & set(self.space.built_from):
             return case.draw()
         if callable(let) and params.keys() & set(wanted(let)):
-            return replace(first, values=case.derive())
-        return replace(first, values=first.values | params)
+            return replace(first, title=title, values=case.derive())
+        return replace(first, title=title, values=first.values | params)
 
     def history(self, first: Draw, draw: Draw, probe: Probe) -> History:
         amounts = amounts_of(probe)
@@ -13027,6 +13440,13 @@ class Stager:
 
     def stage(self, probe: Probe, anew: bool = False) -> Stage:
         """With `anew`, other params give the model and `let` that a run with them would."""
+        whole = Remake(Stager.build, self, probe, anew and self.is_live)
+        stage: Stage = whole.make(*whole.args)
+        for part in ("case", "draw", "history"):
+            noting(getattr(stage, part), getattr, whole, part)
+        return stage
+
+    def build(self, probe: Probe, anew: bool) -> Stage:
         params, redrawn = params_of(probe), amounts_of(probe).get("redrawn", 0)
         if params and not self.sizes.is_kept(params):
             raise Skip("`where` leaves these params out")
@@ -13038,7 +13458,7 @@ class Stager:
         if self.is_built_from_inputs:
             draw = draw.with_model()
         if (given := shaking_of(probe)) is not None:
-            draw = shaken(draw, partial(shake_constants, **given))
+            draw = shaken(draw, given)
         staged = case.redrawn(replace(draw, seed=first.seed))
         staged.seed = first.seed
         return Stage(staged, draw, edits, history)
@@ -13100,7 +13520,7 @@ class ProbeRunner:
     def renew(self) -> None:
         """The case's own variants are yet to be timed, and must not compile for other shapes."""
         case = self.own.lineup.case
-        self.shared = replace(self.own, lineup=Lineup(case.redrawn(case.draw())))
+        self.shared = replace(self.own, lineup=Lineup(remade(Case.redrawn, case, case.draw())))
 
     def needs_building(self, probe: Probe) -> bool:
         kinds = amounts_of(probe).keys()
@@ -13378,7 +13798,8 @@ def joined(parts: list[Coverage], trials: int) -> Coverage:
 def replay_flags(case: Case, result: Result, probe: Probe) -> str:
     flags = case.session.flags
     swept = {name for grid in case.scenario.sweep for name in grid} | flags.overrides.keys()
-    words = ["--variant", result.variant, "--check", "stress"]
+    variant = case.scenario.variants[result.variant].side.stand_in or result.variant
+    words = ["--variant", variant, "--check", "stress"]
     for name, value in case.values.items():
         words += ["--set", f"{name}={json.dumps(value)}"] if name in swept else []
     words += ["--seed", str(flags.seed)] if flags.seed is not None else []
@@ -13525,7 +13946,7 @@ def tell_blind_spots(sides: Sides, parts: list[str], result: Result) -> None:
 class Stress(Check):
     name, role = "stress", Role.PROOF
     covers = Equivalence.covers
-    is_matrix = replays = True
+    is_matrix = replays = crosses = True
     nothing_to_do = "there is no other variant to hold against it"
     space: Space = field(default_factory=Space)
     parts: Sequence[str] = ()  # By default, all that apply.
@@ -13543,11 +13964,13 @@ class Stress(Check):
             self, space=Space(sizes=dict.fromkeys(sizes, 1)), inputs=self.inputs or inputs
         )
 
-    def stager(self, sides: Sides) -> Stager:
+    def stager_in(self, case: Case, *ways: bool) -> Stager:
         space = replace(self.space, listed=self.inputs)
-        return Stager(
-            space, Sizes(sides.lineup.case, space, self.vary), is_built_from_inputs(sides)
-        )
+        return Stager(space, Sizes(case, space, self.vary), *ways)
+
+    def stager(self, sides: Sides) -> Stager:
+        ways = is_built_from_inputs(sides), sides.lineup.side(sides.first).is_live
+        return remade(Stress.stager_in, self, sides.lineup.case, *ways)
 
     def stage_of(self, sides: Sides, part: str, counterexample: object) -> tuple[Stage, Probe]:
         probe = read_replay(f"{part} {counterexample}")[1]
@@ -14043,7 +14466,7 @@ class Roofline(TimingOption):
             # A burst of load may have met the peak's measurement.
             peak_flops.cache_clear()
             peak_bandwidth.cache_clear()
-        if known.get("busy") or (share > 1 and busy_since(before)):
+        if known.get("busy") or (share > 1 and crowded_among([Stalls.now().since(before)])):
             peak_flops.cache_clear()
             peak_bandwidth.cache_clear()
             result.summary += ", too busy for a roofline"
@@ -14658,12 +15081,15 @@ class ClosingTable:
 
 
 # ---- The lines that end a run. Needs no torch.
-def hint_for(record: Record, spec: str) -> str | None:
+def hint_for(record: Record, spec: str, sides: Sequence[str] = ()) -> str | None:
     """The command that tells where a difference is made. `spec` is the path, if it is known."""
     is_difference = record["status"] == Status.FAIL and "path" in record["metrics"]
-    if not (spec and is_difference) or "against" in record or "compared" in record["metrics"]:
+    sides = sides if "against" in record else ()
+    if not (spec and is_difference) or "compared" in record["metrics"]:
         return None
-    command = shlex.join(["specgen", "explain", spec, "--variant", record["variant"]])
+    if "against" in record and not sides:
+        return None
+    command = shlex.join(["specgen", "explain", spec, "--variant", record["variant"], *sides])
     return f"to find where the difference is made: {command}"
 
 

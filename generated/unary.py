@@ -342,6 +342,12 @@ def explain(error: BaseException) -> str:
     return text
 
 
+def as_told(error: BaseException) -> Exception:
+    """One with the same status and words, which another process can raise."""
+    kind = next((kind for kind in (Skip, Limit, Crash) if isinstance(error, kind)), Refusal)
+    return kind(explain(error))
+
+
 @contextlib.contextmanager
 def own_work(what: str) -> Iterator[None]:
     try:
@@ -633,24 +639,20 @@ class Account:
         other.entries |= self.entries
         return other
 
-    def entries_of(self, variant: str, environment: str = "") -> list[AccountEntry]:
-        return [
-            e for e in self.entries if (e.variant, e.venue.environment) == (variant, environment)
-        ]
+    def entries_of(self, variant: str) -> list[AccountEntry]:
+        return [entry for entry in self.entries if entry.variant == variant]
 
-    def proofs_for(self, variant: str, phase: str, environment: str) -> list[AccountEntry]:
+    def proofs_for(self, variant: str, phase: str) -> list[AccountEntry]:
         """Every phase rests on the forward, and the forward on nothing else."""
-        own = (e for e in self.entries_of(variant, environment) if e.role == Role.PROOF)
+        own = (e for e in self.entries_of(variant) if e.role == Role.PROOF)
         return [e for e in own if phase != "forward" or "forward" in e.phases]
 
-    def wrong_in(self, variant: str, phase: str, environment: str = "") -> str | None:
+    def wrong_in(self, variant: str, phase: str) -> str | None:
         """The check and part that withhold this phase's ratio."""
-        return next(
-            (e.place for e in self.proofs_for(variant, phase, environment) if e.is_wrong), None
-        )
+        return next((e.place for e in self.proofs_for(variant, phase) if e.is_wrong), None)
 
-    def is_checked(self, variant: str, phase: str = "forward", environment: str = "") -> bool:
-        proofs = self.proofs_for(variant, phase, environment)
+    def is_checked(self, variant: str, phase: str = "forward") -> bool:
+        proofs = self.proofs_for(variant, phase)
         vouched = {one for entry in proofs if entry.vouches for one in entry.phases}
         is_clean = not any(entry.is_objection or entry.leaves_items for entry in proofs)
         return is_clean and vouched >= {"forward", *({"backward", "step"} & set(phase.split("_")))}
@@ -1290,6 +1292,8 @@ Drawn = TypeVar("Drawn")
 
 
 class Supervisor:
+    folder: str | None = None  # For files that all sides read.
+
     def __init__(self) -> None:
         self.lost: dict[str, str] = {}  # Why each type of device can run nothing more.
         self.trial = ""  # The input that is being tried, where a check tries many.
@@ -1321,8 +1325,14 @@ class Supervisor:
         done = subprocess.run(command, input=line, stdout=pipe, stderr=subprocess.STDOUT)
         return done.stdout.decode(errors="replace")
 
-    def share(self, key: object, drawn: Drawn) -> Drawn:
-        """Where environments are compared, all get the numbers that the first drew."""
+    def share_weights(
+        self, key: object, drawn: Drawn, again: Callable[[], object] | None = None, owner: str = ""
+    ) -> Drawn:
+        """All sides get the first's. `again` draws more, which tells chance from a change."""
+        return drawn
+
+    def share_inputs(self, key: object, drawn: Drawn) -> Drawn:
+        """All sides get the first's, unless each one's code is to make its own."""
         return drawn
 
 
@@ -1371,6 +1381,7 @@ class Draw:
     seed: int
     values: Scope  # Params and let names.
     default_dtype: torch.dtype
+    title: str = ""  # With the seed, it tells this draw from all others.
     inputs: Scope = field(default_factory=dict)
     requires_grad: dict[str, bool] = field(default_factory=dict)
     # The values of which each variant needs a copy. Others, such as a tokenizer, are shared.
@@ -1387,9 +1398,13 @@ class Draw:
         """Made for its inputs."""
         scope = SHARED_SCOPE | self.values | self.inputs
         torch.set_rng_state(self.before_model)
-        model = self.supervisor.share("model", evaluate(self.recipe.model, scope))
+        make = partial(evaluate, self.recipe.model, scope)
+        model = self.supervisor.share_weights(("model", self.title, self.seed), make(), make)
         with own_work("copy the model"):  # Or work on a global could change it.
             return replace(self, model=Copier().tree(model))
+
+    def with_own_model(self) -> "Draw":
+        return replace(self, title=f"{self.title}; with its own model").with_model()
 
     def complete(self) -> "Draw":
         self.inputs = self.fresh_inputs(self.values)
@@ -1408,11 +1423,11 @@ class Draw:
 
     def fresh_inputs(self, values: Scope) -> Scope:
         # A referee asks for batches under float64, which would draw other numbers.
-        current, key = torch.get_default_dtype(), ("inputs", torch.initial_seed())
+        current, key = torch.get_default_dtype(), ("inputs", self.title, torch.initial_seed())
         torch.set_default_dtype(self.default_dtype)
         try:
             inputs = evaluate(self.recipe.inputs, SHARED_SCOPE | values)
-            return self.supervisor.share(key, dict(inputs))
+            return self.supervisor.share_inputs(key, dict(inputs))
         finally:
             torch.set_default_dtype(current)
 
@@ -1442,14 +1457,16 @@ class Draw:
             if name not in other and not is_same_tree(value, made := disturbed(value, chooser)):
                 other[name] = made
         items = {name: other.pop(name) for name in self.item_names if name in other}
-        return replace(self, values=self.values | items, inputs=self.inputs | other), is_drawn
+        found = replace(self, values=self.values | items, inputs=self.inputs | other)
+        found.title += f"; unseen {offset}"
+        return found, is_drawn
 
     @own_work("make a gradient for an output")
     def upstream_gradient(self, path: str, output: torch.Tensor) -> torch.Tensor:
         def noise(suffix: str, shape: Sequence[int]) -> torch.Tensor:
             seed, is_complex = upstream_seed(self.seed, path + suffix), output.is_complex()
             key = "upstream", seed, tuple(shape), is_complex
-            return self.supervisor.share(key, upstream_noise(shape, seed, is_complex))
+            return self.supervisor.share_inputs(key, upstream_noise(shape, seed, is_complex))
 
         gradient = kind_of(output).gradient(output, noise)
         if self.lay_out_gradient and is_plain(gradient):
@@ -1500,6 +1517,8 @@ class Declaration:
     takes_all_items: ClassVar[bool] = False  # Whether it compares outputs on all of the data.
     is_matrix: ClassVar[bool] = False  # Whether it is printed as variants by parts.
     replays: ClassVar[bool] = False  # Whether it takes --replay.
+    crosses: ClassVar[bool] = False  # Whether it runs all work through `lineup.visit`.
+    only_times: ClassVar[bool] = False  # Whether it has nothing to say of a side that is not live.
     asserts: Demands | None = None
 
     def needs_backward(self) -> bool:
@@ -2325,6 +2344,53 @@ class Inputs:
                     tensor.requires_grad_(choices.get(name, True))
 
 
+# ---- Where a variant runs. A check sends it errands, and need not know where that is.
+Answer = TypeVar("Answer")
+
+
+class Remake:
+    """How another process makes its own of a draw or a case, which cannot be sent."""
+
+    def __init__(self, make: Callable[..., Any], *args: object) -> None:
+        self.make, self.args = make, args
+
+
+def noting(made: Answer, make: Callable[..., Any], *args: object) -> Answer:
+    """Not in a field, or `replace` would pass it on to what is made otherwise."""
+    vars(made).setdefault("remake", Remake(make, *args))
+    return made
+
+
+def remade(make: Callable[..., Answer], *args: object) -> Answer:
+    return noting(make(*args), make, *args)
+
+
+def call_held(
+    lineup: Any, name: str, held: object, method: Callable[..., Any], *args: object
+) -> Any:
+    """An errand for what `hold` gave."""
+    return method(held, *args)
+
+
+class Side:
+    """This one is the process itself."""
+
+    title = "the baseline"  # How messages name it, where it is the first.
+    stand_in = ""  # The variant here whose settings it has, if it is not that one.
+    is_here = True
+    is_live = True  # Whether it can run anything, and be timed.
+    has_our_code = True  # Whether its stand-in does just what it does.
+    wants_all = False  # Whether to ask it for all that a judge might need, as for a recording.
+    draws_otherwise = False  # Whether its generator gives other numbers than the first side's.
+    void: tuple[str, ...] = ()  # The options of checks that do not speak of it.
+
+    def visit(self, errand: Callable[..., Answer], lineup: Any, name: str, *args: object) -> Answer:
+        return errand(lineup, name, *args)
+
+    def hold(self, make: Callable[..., Answer], lineup: Any, name: str, *args: object) -> Answer:
+        return make(lineup, name, *args)
+
+
 # ---- A variant, and one that is prepared: with its conditions, copies and backend, ready to run.
 Watcher = Callable[[], contextlib.AbstractContextManager[object]]
 
@@ -2370,6 +2436,7 @@ class Variant:
     checks: dict[str, Scope] = field(default_factory=dict)  # Options of its own.
     known_failures: Excuses | None = None
     lossy: bool = False
+    side: Side = Side()
 
     def arguments(self) -> Sequence[str]:
         return wanted(self.call) if self.takes is None else self.takes
@@ -2737,6 +2804,8 @@ class Session:
     def variant(self, name: str) -> Variant:
         """All of it, once the spec's imports and code and its own have run."""
         variant = self.scenario.variants[name]
+        if variant.side.stand_in:
+            return replace(self.variant(variant.side.stand_in), side=variant.side)
         self.supervisor.enter(name)
 
         def load() -> Scope:
@@ -2799,6 +2868,7 @@ def idle_filters(sweeps: Sequence[list[Scope]], filters: Sequence[str]) -> list[
 class Case:
     def __init__(self, session: Session, number: int, values: Scope, device: str) -> None:
         self.session, self.scenario = session, session.scenario
+        self.recipe = session.scenario  # The spec's own, even where other sides join the case.
         self.number, self.values, self.device = number, values, device
         swept = set(SETTING_NAMES) - self.scenario.params.keys()
         self.params = {k: v for k, v in values.items() if k not in swept}
@@ -2811,12 +2881,20 @@ class Case:
         given = self.session.flags.seed
         return int(evaluate(self.scenario.seed, self.params) if given is None else given)
 
+    @property
+    def title(self) -> str:
+        return f"{sorted(self.values.items())}, seed {self.seed}"
+
     def derive(self) -> Scope:
         seed_all(self.seed)
-        params = copy.deepcopy(self.params)
-        values = params | dict(evaluate(self.scenario.let, SHARED_SCOPE | params))
+        params, supervisor = copy.deepcopy(self.params), self.session.supervisor
+        make = functools.partial(evaluate, self.scenario.let, SHARED_SCOPE | params)
+        values = params | dict(supervisor.share_weights(("let", self.title), make(), make))
+        # Another side's `let` may have taken more random numbers.
+        torch.set_rng_state(supervisor.share_weights(("state", self.title), torch.get_rng_state()))
         if self.scenario.data:
             item = next(self.scenario.data.items(self.seed, self.params, SHARED_SCOPE | values))
+            supervisor.share_inputs(("item", self.title, 0), item)
             values, self.item_names = values | item, list(item)
             seed_all(self.seed + DATA_OFFSET + 1)
         return values
@@ -2841,17 +2919,17 @@ class Case:
     def first_draw(self) -> Draw:
         supervisor, dtype = self.session.supervisor, torch.get_default_dtype()
         supervisor.enter(None)
-        values = supervisor.share("let", self.derive())
-        return Draw(
-            self.scenario, supervisor, self.seed, values, dtype, item_names=self.item_names
-        ).complete()
+        draw = Draw(self.recipe, supervisor, self.seed, self.derive(), dtype, self.title)
+        draw.item_names = self.item_names
+        return draw.complete()
 
     def draw(self, trial: int = 0) -> Draw:
         """Later trials have other inputs or items, and the same weights."""
         first = self.outcomes.get("draw", self.first_draw)
         if trial and self.scenario.data:
             return self.item_draw(trial)
-        return first.reseeded(TRIAL_STRIDE * trial) if trial else first
+        found = first.reseeded(TRIAL_STRIDE * trial) if trial else first
+        return noting(found, Case.draw, self, trial)
 
     def item_draw(self, trial: int) -> Draw:
         """Trials come in order, so one pass through the data serves them all."""
@@ -2871,8 +2949,10 @@ class Case:
                 else [Scope()]
             )
             for index, item in enumerate(items, start=0 if data else count):
+                first.supervisor.share_inputs(("item", first.title, count), item)
                 other = replace(first, values=first.values | item)
-                yield index, other.reseeded(TRIAL_STRIDE * count) if count else first
+                other = other.reseeded(TRIAL_STRIDE * count) if count else first
+                yield index, noting(other, Case.draw, self, count)
                 count += 1
 
     def redrawn(self, draw: Draw) -> "Case":
@@ -3139,17 +3219,15 @@ class Check(Declaration):
         return result.variant == lineup.baseline and len(lineup.scenario.variants) > 1
 
 
-class Contest(Protocol):
-    """What is held against the first of its names: variants, or environments."""
+def output_of_one_call(lineup: "Lineup", name: str, draw: Draw) -> object:
+    prepared = lineup.prepared(name)
+    prepared.start(draw, compared=True)
+    with prepared.entered():
+        return Copier().tree(prepared.forward())
 
-    names: list[str]
-    rechecks: list[Callable[[str], str | None]]  # Each compares a name again, and tells a fault.
 
-    @property
-    def account(self) -> Account: ...
-    def result(self, name: str, check: str, part: str) -> Result: ...
-    def attempt(self, name: str, check: Check, part: str, fill: Fill) -> Result:
-        """A result that `fill` completes, or that tells why it could not."""
+def settings_of_side(lineup: "Lineup", name: str) -> Scope:
+    return lineup.prepared(name).describe()
 
 
 class Lineup:
@@ -3158,8 +3236,23 @@ class Lineup:
         self.case, self.session, self.scenario = case, case.session, case.scenario
         self.names, self.baseline = case.session.names, case.session.names[0]
         self.account = Account()  # Of this case alone.
+        # Each compares a name again, and tells a fault.
         self.rechecks: list[Callable[[str], str | None]] = []
         self.found: list[Result] = []  # By the checks so far.
+
+    def side(self, name: str) -> Side:
+        return self.scenario.variants[name].side
+
+    def stand_in(self, name: str) -> str:
+        return self.side(name).stand_in or name
+
+    def visit(self, name: str, errand: Callable[..., Answer], *args: object) -> Answer:
+        """Runs `errand(lineup, name, *args)` where that side is."""
+        return self.side(name).visit(errand, self, name, *args)
+
+    def hold(self, name: str, make: Callable[..., Answer], *args: object) -> Answer:
+        """Like `visit`, but what it makes stays there, and is good only for further errands."""
+        return self.side(name).hold(make, self, name, *args)
 
     def prepare(self, name: str, settings: Settings | None = None) -> Prepared:
         """A new one. With other settings, it is a referee, and eager."""
@@ -3170,6 +3263,7 @@ class Lineup:
         return self.prepare_as(name, variant, settings)
 
     def prepare_as(self, name: str, variant: Variant, settings: Settings | None = None) -> Prepared:
+        name, source = self.stand_in(name), next(iter(self.scenario.variants))
         device = open_device(self.case.device_of(name))
         if settings and settings.widen and not has_float64(device):
             device = open_device("cpu")
@@ -3177,8 +3271,7 @@ class Lineup:
             (settings or self.case.settings(name)).with_amp(), device, self.session.switches[name]
         )
         draw = self.case.draw()
-        is_first = name == self.baseline and not settings
-        baseline = None if is_first else partial(self.prepared, self.baseline)
+        baseline = None if name == source and not settings else partial(self.prepared, source)
         try:
             return (variant.train or Prepared)(
                 name, variant, conditions, draw, baseline, Discovery(self.session.surroundings)
@@ -3187,6 +3280,8 @@ class Lineup:
             raise skip_if_absent(error, self.scenario.modules) from None
 
     def prepared(self, name: str) -> Prepared:
+        """Of a side that is elsewhere, its stand-in, which tells its settings and nothing more."""
+        name = name if self.side(name).is_here else self.stand_in(name)
         return self.case.outcomes.get(("variant", name), partial(self.prepare, name))
 
     def is_lossy(self, name: str) -> bool:
@@ -3198,6 +3293,7 @@ class Lineup:
     def options(self, check: AnyCheck, name: str) -> AnyCheck:
         """With the variant's own, and with values in place of formulas."""
         given = vars(check) | self.prepared(name).variant.checks.get(check.name, {})
+        given |= dict.fromkeys(given.keys() & self.side(name).void)
         scope = self.scope(name)
         return replace(check, **{k: evaluate(v, scope) for k, v in given.items()})
 
@@ -3209,15 +3305,9 @@ class Lineup:
     def phases(self, given: Sequence[str]) -> Sequence[str]:
         return given or ["step" if self.scenario.trains else "forward"]
 
-    def result(self, name: str, check: str, part: str) -> Result:
-        return Result(name, check, part)
-
     def sample_output(self, name: str, draw: Draw) -> object:
         """Also leaves the variant's model and inputs as one call does."""
-        prepared = self.prepared(name)
-        prepared.start(draw, compared=True)
-        with prepared.entered():
-            return Copier().tree(prepared.forward())
+        return self.visit(name, output_of_one_call, draw)
 
     def demand(self, asserts: Demands | None, result: Result, draw: Draw) -> None:
         """Holds a result that came from this draw to the assertions."""
@@ -3228,6 +3318,8 @@ class Lineup:
             with contextlib.suppress(*FAILURES):
                 found["expected"] = self.sample_output(self.baseline, draw)
         if asserts.needs() & {"output", "model", *draw.inputs, *draw.item_names}:
+            if not self.side(name).is_here:  # Its stand-in's model and inputs are in scope.
+                output_of_one_call(self, name, draw)
             found["output"] = self.sample_output(name, draw)
         # The baseline has no ratio to itself, so an assertion on one must reach someone else.
         is_first = name == self.baseline
@@ -3236,10 +3328,11 @@ class Lineup:
         asserts.apply(result, self.scope(name) | found, is_first, is_excused)
 
     def attempt(self, name: str, check: Check, part: str, fill: Fill) -> Result:
+        """A result that `fill` completes, or that tells why it could not."""
         result = Result(name, check.name, part)
         try:
             fill(result)
-            result.settings = self.prepared(name).describe() | result.settings
+            result.settings = self.visit(name, settings_of_side) | result.settings
             asserts = self.options(check, name).asserts
             if not check.asserts_itself:
                 self.demand(asserts, result, self.case.draw())
@@ -3250,6 +3343,7 @@ class Lineup:
     def asked_options(self, check: Check, name: str, own: Scope) -> Check:
         """As far as they can be told for a variant that may not even load."""
         given = vars(check) | own
+        given |= dict.fromkeys(given.keys() & self.side(name).void)
         for key, value in given.items():
             with contextlib.suppress(*FAILURES):
                 if callable(value):
@@ -3270,10 +3364,12 @@ class Lineup:
         result.baseline = check.is_baseline(self, result)
         if is_vacuous(result):
             result.mark(Status.INCONCLUSIVE, "it compared nothing")
-        if variant.known_failures and check.is_excusable(result):
+        # A variant that is known to be wrong may still agree with itself, or not.
+        is_its_own = not variant.side.stand_in or result.status == Status.ERROR
+        if variant.known_failures and is_its_own and check.is_excusable(result):
             variant.known_failures.apply(result, partial(self.case.scope, name), is_loaded)
         if check.role == Role.CHOICE or self.session.is_asked(check.name):
-            own = {} if result.environment else variant.checks.get(check.name, {})
+            own = variant.checks.get(check.name, {})
             # Among several rivals, one may be absent, and its own demands with it.
             if result.status == Status.SKIPPED and len(self.names) > 2:
                 own = own | {"asserts": None} if "asserts" in own else {}
@@ -3767,12 +3863,15 @@ class ClosingTable:
 
 
 # ---- The lines that end a run. Needs no torch.
-def hint_for(record: Record, spec: str) -> str | None:
+def hint_for(record: Record, spec: str, sides: Sequence[str] = ()) -> str | None:
     """The command that tells where a difference is made. `spec` is the path, if it is known."""
     is_difference = record["status"] == Status.FAIL and "path" in record["metrics"]
-    if not (spec and is_difference) or "against" in record or "compared" in record["metrics"]:
+    sides = sides if "against" in record else ()
+    if not (spec and is_difference) or "compared" in record["metrics"]:
         return None
-    command = shlex.join(["specgen", "explain", spec, "--variant", record["variant"]])
+    if "against" in record and not sides:
+        return None
+    command = shlex.join(["specgen", "explain", spec, "--variant", record["variant"], *sides])
     return f"to find where the difference is made: {command}"
 
 
@@ -4336,10 +4435,6 @@ def crowded_among(spans: list[Stalls]) -> set[int]:
     if others <= CROWDED * sum(span.seconds for span in spans):
         return set()
     return {n for n, s in enumerate(spans) if s.queued + s.withheld >= CROWDED * s.seconds}
-
-
-def busy_since(before: Stalls) -> bool:
-    return bool(crowded_among([Stalls.now().since(before)]))
 
 
 def machine_pace() -> float:
@@ -5131,9 +5226,45 @@ class Habits(NamedTuple):
         return cls(runner.remembers, runner.prepared.wrappers)
 
 
+def habits_of_calls(lineup: Lineup, name: str) -> Habits:
+    (prepared := lineup.prepared(name)).start(lineup.case.draw())
+    return Habits.of(BlockRunner(prepared, "forward"))
+
+
+def unseen_like(draw: Draw, offset: int) -> Draw:
+    return draw.unseen(offset)[0]
+
+
+def stalls_on(lineup: Lineup, name: str) -> tuple[int, Stalls]:
+    return os.getpid(), Stalls.now()
+
+
+def stalls_among(sides: Iterable[tuple[Lineup, str]]) -> Stalls:
+    """Of this process, and of those in which they run."""
+    others = dict(lineup.visit(name, stalls_on) for lineup, name in sides)
+    others.pop(os.getpid(), None)
+    own = Stalls.now()
+    queued = sum(one.queued for one in others.values()) if others else own.queued
+    return own._replace(queued=queued, used=own.used + sum(one.used for one in others.values()))
+
+
+class CrowdWatch:
+    """Tells whether the sides have had to share their cores since it was made."""
+
+    def __init__(self, lineup: Lineup, names: list[str]) -> None:
+        self.sides, self.before = [(lineup, name) for name in names], Stalls.now()
+        with contextlib.suppress(*FAILURES):  # The work meets it again.
+            self.before = stalls_among(self.sides)
+
+    def is_busy(self) -> bool:
+        with contextlib.suppress(*FAILURES):
+            return bool(crowded_among([stalls_among(self.sides).since(self.before)]))
+        return False
+
+
 @dataclass
 class RatioRules:
-    contest: Contest
+    lineup: Lineup
     phase: str = "forward"
     noun: str = "ratio"  # As its reasons call it.
     habits: dict[str, Habits] = field(default_factory=dict)
@@ -5145,8 +5276,7 @@ class RatioRules:
         rules = cls(lineup)
         for name in names:
             with contextlib.suppress(*FAILURES):
-                (prepared := lineup.prepared(name)).start(lineup.case.draw())
-                rules.habits[name] = Habits.of(BlockRunner(prepared, "forward"))
+                rules.habits[name] = lineup.visit(name, habits_of_calls)
         return rules
 
     @property
@@ -5155,24 +5285,19 @@ class RatioRules:
         return any(habits.remembers for habits in self.habits.values())
 
     def inputs_like(self, draw: Draw) -> Draw:
-        return draw.unseen(fresh_offset())[0] if self.needs_fresh_inputs else draw
-
-    def key_of(self, name: str) -> tuple[str, str, str]:
-        result = self.contest.result(name, "", "")
-        return result.variant, self.phase, result.environment
+        return remade(unseen_like, draw, fresh_offset()) if self.needs_fresh_inputs else draw
 
     def is_checked(self, name: str, own: Result | None = None) -> bool:
         """`own` is a proof that is not in the account yet."""
-        account = self.contest.account
+        account = self.lineup.account
         if own:
             account = account.including(own.record() | {"role": Role.PROOF})
-        return account.is_checked(*self.key_of(name))
+        return account.is_checked(name, self.phase)
 
     def compare_again(self, name: str) -> None:
         """After it was timed, as a fault may need many calls to show."""
-        variant, _, environment = self.key_of(name)
-        if self.contest.account.is_checked(variant, "forward", environment):
-            for problem in filter(None, (recheck(name) for recheck in self.contest.rechecks)):
+        if self.lineup.account.is_checked(name):
+            for problem in filter(None, (recheck(name) for recheck in self.lineup.rechecks)):
                 self.late_faults.setdefault(name, f"after timing, {problem}")
 
     def objection(self, name: str, is_busy: bool = False) -> tuple[Status, str] | None:
@@ -5180,11 +5305,11 @@ class RatioRules:
         if name in self.late_faults:
             return Status.FAIL, self.late_faults[name]
         own, usual = (
-            self.habits.get(k, Habits(False, set())).wrappers for k in (name, self.contest.names[0])
+            self.habits.get(k, Habits(False, set())).wrappers for k in (name, self.lineup.baseline)
         )
         if kinds := own - usual:
             cause = f"it returns a {min(kinds)}, which may put its work off; return a plain tensor"
-        elif place := self.contest.account.wrong_in(*self.key_of(name)):
+        elif place := self.lineup.account.wrong_in(name, self.phase):
             cause = f"{place} did not hold"
         elif is_busy:
             cause = BUSY
@@ -5206,7 +5331,7 @@ GATE = "min_speedup"
 
 @dataclass
 class Findings:
-    contest: Contest
+    lineup: Lineup
     phase: str
     describe: Callable[[str, Result], None]  # Adds what only the work's process knows.
     series: dict[str, Series] = field(default_factory=dict)
@@ -5216,7 +5341,7 @@ class Findings:
     is_alone: bool = False  # Whether the spec has one variant, and nothing to hold it against.
 
     def __post_init__(self) -> None:
-        self.rules = RatioRules(self.contest, self.phase, "speed-up")
+        self.rules = RatioRules(self.lineup, self.phase, "speed-up")
 
     @cached_property
     def ratios(self) -> dict[str, Speedup]:
@@ -5225,7 +5350,7 @@ class Findings:
     def seconds(self, name: str) -> float:
         """A variant's follows from the baseline's, as the pairs' ratio is known best."""
         if name in self.ratios:
-            return self.seconds(self.contest.names[0]) / self.ratios[name].value
+            return self.seconds(self.lineup.names[0]) / self.ratios[name].value
         is_apart = any(one.is_timed_apart for one in self.series.values())
         times = self.series[name].solos if is_apart else self.series[name].samples
         return mean_seconds(times, any(found.is_uneven for found in self.ratios.values()))
@@ -5270,12 +5395,12 @@ class Findings:
             result.mark(Status.INCONCLUSIVE, f"{told}; {cure}")
 
     def judge_speed(self, name: str, result: Result) -> None:
-        baseline, *others = self.contest.names
+        baseline, *others = self.lineup.names
         one = self.series[name]
         has_baseline = baseline in self.series and baseline not in self.doubts
         objection = self.rules.objection(name, has_baseline and name not in self.ratios)
         # Work that is known to be wrong has no gate to decide.
-        is_wrong = self.contest.account.wrong_in(*self.rules.key_of(name))
+        is_wrong = self.lineup.account.wrong_in(name, self.phase)
         result.gate = bool(one.min_speedup and (self.is_alone or name != baseline) and not is_wrong)
         if name in self.doubts:
             result.mark(Status.INCONCLUSIVE, self.doubts[name])
@@ -5321,11 +5446,11 @@ class Findings:
                 self.look_again(name)
             except FAILURES as error:
                 self.errors[name] = error
-        for name in self.contest.names:
+        for name in self.lineup.names:
             if failure := self.errors.get(name):
-                yield self.contest.result(name, check.name, self.phase).blame(failure)
+                yield Result(name, check.name, self.phase).blame(failure)
             else:
-                yield self.contest.attempt(name, check, self.phase, partial(self.fill, name))
+                yield self.lineup.attempt(name, check, self.phase, partial(self.fill, name))
 
 
 # ---- How unlike two variants' work is. Only unlike work responds differently to the machine.
@@ -5524,6 +5649,7 @@ def measure_survivors(runners: dict[Any, Any], measure: Formula) -> dict[Any, Se
 @dataclass
 class Timing(Check):
     name, role, needs = "timing", Role.SPEED, [Role.PROOF]
+    crosses = only_times = True
     phases: Sequence[str] = ()
     budget: float = 1.0
     repeats: int | None = None
@@ -5743,6 +5869,12 @@ class Finding:
     @property
     def is_pass(self) -> bool:
         return not (self.problem or self.doubt)
+
+
+class Spelled(str):
+    """An object of which a recording holds only the repr."""
+
+    __repr__ = str.__str__
 
 
 # ---- Going through the elements of large tensors in little memory.
@@ -6258,6 +6390,8 @@ def judge_leaf(evidence: Evidence, rule: Rule) -> Finding:
     expected, actual = as_tensors(evidence.expected, evidence.actual, rule)
     if isinstance(expected, torch.Tensor) and isinstance(actual, torch.Tensor):
         return judge_tensors(replace(evidence, expected=expected, actual=actual), rule)
+    if isinstance(expected, Spelled):
+        actual = Spelled(repr(actual))
     kinds = [tuple if type(leaf) is list else type(leaf) for leaf in (actual, expected)]
     if kinds[0] is not kinds[1]:
         got, want = type(actual).__name__, type(expected).__name__
@@ -6378,7 +6512,6 @@ class Observation:
     outside: list[str] = field(default_factory=list)  # Weights that are no copies, by first use.
     skipped_steps: int = 0
     random_state: int | None = None  # Set if the work drew random numbers.
-    draws_apart: bool = False  # Whether its environment draws other numbers.
 
     def copied_bytes(self) -> int:
         fresh = [self.values.get("output"), self.values.get("gradients")]
@@ -6626,18 +6759,30 @@ class Trial:
     is_primed: bool = False  # Whether a call on the first inputs goes before.
     history: History | None = None  # Other calls around it.
     is_unseen: bool = False  # Whether inputs that cannot be drawn again are disturbed.
-    is_shaken: bool = False  # Whether each side's constant weights are, where they lie.
 
     def draw_of(self, case: Case) -> Draw:
-        if self.is_shaken:
-            return replace(case.draw(), shake=shake_constants)
-        return case.draw().unseen(TRIAL_STRIDE)[0] if self.is_unseen else case.draw(self.number)
+        if not self.is_unseen:
+            return case.draw(self.number)
+        return noting(case.draw().unseen(TRIAL_STRIDE)[0], Trial.draw_of, self, case)
 
     def observe(
         self, prepared: Prepared, draw: Draw, case: Case, like: Observation | None = None
     ) -> Observation:
         history = History([case.draw()]) if self.is_primed else self.history
         return observe(prepared, draw, self.with_backward, history, like)
+
+
+def observe_side(
+    lineup: Lineup,
+    name: str,
+    trial: Trial,
+    draw: Draw,
+    settings: Settings | None = None,
+    again: bool = False,  # Which a recording keeps apart.
+    like: Observation | None = None,
+) -> Observation:
+    side = lineup.prepare(name, settings) if settings else lineup.prepared(name)
+    return trial.observe(side, draw, lineup.case, like)
 
 
 class Reference:
@@ -6679,9 +6824,8 @@ class Reference:
         lineup, name = self.lineup, self.name
 
         def look() -> Observation:
-            like = self.observed(settings) if again else None
-            side = lineup.prepare(name, settings) if settings else lineup.prepared(name)
-            return self.trial.observe(side, self.draw, lineup.case, like)
+            like = self.observed(settings) if again and lineup.side(name).is_here else None
+            return lineup.visit(name, observe_side, self.trial, self.draw, settings, again, like)
 
         return self.runs.get(repr((settings, again)), look)
 
@@ -6707,14 +6851,24 @@ class Reference:
 # ---- The two sides of a comparison.
 @dataclass
 class Sides:
-    """Two variants in this process. A subclass has the second in another one."""
-
     lineup: Lineup
     first: str
     second: str
-    against: str = "the baseline"  # How messages name the first.
-    is_across: bool = False  # Whether it is one variant in two environments.
-    is_remote: bool = False  # Whether the second runs in another process.
+
+    @property
+    def against(self) -> str:
+        """How messages name the first."""
+        return self.lineup.side(self.first).title
+
+    @property
+    def is_mutual(self) -> bool:
+        """Whether it is one variant in two places."""
+        lineup, first, second = self.lineup, self.first, self.second
+        return first != second and lineup.stand_in(first) == lineup.stand_in(second)
+
+    @property
+    def wants_all(self) -> bool:
+        return self.first != self.second and self.lineup.side(self.first).wants_all
 
     @property
     def baseline(self) -> Prepared:
@@ -6730,12 +6884,13 @@ class Sides:
 
     def translate(self, values: Leaves) -> Leaves:
         """From the first's names for weights to the second's."""
-        return self.variant.weights.translate(values)
+        is_itself = self.is_mutual or self.first == self.second
+        return values if is_itself else self.variant.weights.translate(values)
 
     def observe_second(self, reference: Reference) -> Observation:
         if self.first == self.second:
             return reference.observed()
-        return reference.trial.observe(self.variant, reference.draw, self.lineup.case)
+        return self.lineup.visit(self.second, observe_side, reference.trial, reference.draw)
 
 
 # ---- Which of the baseline's values are held against which of a variant's.
@@ -6804,7 +6959,7 @@ def pair_values(part: str, first: Observation, seen: Observation, sides: Sides) 
             k for k in expected if k.startswith(OPTIMIZER_STATE) and is_alike(k, expected, actual)
         }
     elif part == "gradients":
-        shared = in_names_of(sides, part, sides.baseline.weights.state())
+        shared = in_names_of(sides, part, sides.baseline.weights.state()).keys() | first.outside
         for path in expected.keys() ^ actual.keys():
             is_input = path.startswith("input ")
             # A variant's form of an input may have no path back to the shared one.
@@ -7100,6 +7255,29 @@ def has_room(evidence: Iterable[Evidence]) -> bool:
     return sum(bytes_of(run) for one in evidence for run in one.runs) <= MOST_RUN_BYTES
 
 
+def runner_with(lineup: Lineup, name: str, settings: Settings | None) -> Prepared:
+    return lineup.prepare(name, settings) if settings else lineup.prepared(name)
+
+
+def observe_noisily(
+    lineup: Lineup,
+    name: str,
+    trial: Trial,
+    draw: Draw,
+    runner: Prepared,
+    settings: Settings | None,  # The runner's, by which a recording knows it.
+    seed: int,
+    rounding: float,
+    parts_ties: bool,
+) -> Observation:
+    if seed % JITTER_EVERY:
+        return Reference(lineup, name, trial, draw).watched(runner, Noise(seed, rounding).watching)
+    # The last mirrors the first, so that one of them crosses a kink at an input.
+    seed, sign = (JITTER_EVERY, -1) if seed == MOST_RUNS else (seed, 1)
+    draw = Noise(seed, rounding).jittered(draw, dtype_of(runner.settings.dtype), parts_ties, sign)
+    return trial.observe(runner, draw, lineup.case)
+
+
 @dataclass
 class Referee:
     sides: Sides
@@ -7124,34 +7302,35 @@ class Referee:
         return at_precision_of(variant, self.reference.settings) if ours > theirs else None
 
     @functools.cached_property
-    def runner(self) -> tuple[Settings | None, Prepared]:
-        """The baseline without a backend, and at the lower precision if it can run in that."""
-        lineup, name, own = self.reference.lineup, self.reference.name, self.reference.settings
+    def noisy_settings(self) -> Settings | None:
+        """For the baseline without a backend, and at the lower precision if it can run in that."""
+        reference = self.reference
         with contextlib.suppress(*FAILURES):
-            if self.rough_settings and self.reference.observed(self.rough_settings):
-                return self.rough_settings, lineup.prepare(name, self.rough_settings)
-        if lineup.prepared(name).backend.name == "eager":
-            return None, lineup.prepared(name)
-        return own, lineup.prepare(name, own)
+            if self.rough_settings and reference.observed(self.rough_settings):
+                return self.rough_settings
+        is_eager = reference.lineup.prepared(reference.name).backend.name == "eager"
+        return None if is_eager else reference.settings
 
-    def noise(self, seed: int) -> Noise:
-        dtypes = self.runner[1].settings.dtypes()
+    @functools.cached_property
+    def runner(self) -> Prepared:
+        return self.reference.lineup.hold(self.reference.name, runner_with, self.noisy_settings)
+
+    @property
+    def unshown_rounding(self) -> float:
+        """That of the rule, if the runner's dtypes do not show it."""
+        dtypes = (self.noisy_settings or self.reference.settings).with_amp().dtypes()
         shown = max((ROUNDING[dtype] for dtype in dtypes), default=ROUNDING[torch.float32])
-        return Noise(seed, self.rule.rounding if self.rule.rounding > shown else 0)
+        return self.rule.rounding if self.rule.rounding > shown else 0
 
     def noisy_run(self, seed: int) -> Observation:
-        (settings, runner), reference, noise = self.runner, self.reference, self.noise(seed)
+        reference = self.reference
+        how = self.noisy_settings, seed, self.unshown_rounding, self.rule.has_kinks
 
         def look() -> Observation:
-            if seed % JITTER_EVERY:
-                return reference.watched(runner, noise.watching)
-            dtype, parts_ties = dtype_of(runner.settings.dtype), self.rule.has_kinks
-            # The last mirrors the first, so that one of them crosses a kink at an input.
-            source, sign = (self.noise(JITTER_EVERY), -1) if seed == MOST_RUNS else (noise, 1)
-            draw = source.jittered(reference.draw, dtype, parts_ties, sign)
-            return reference.trial.observe(runner, draw, reference.lineup.case)
+            given = reference.trial, reference.draw, self.runner
+            return reference.lineup.visit(reference.name, observe_noisily, *given, *how)
 
-        return reference.once((settings, seed, noise.rounding, self.rule.has_kinks), look)
+        return reference.once(how, look)
 
     def values_of(self, run: Callable[[], Observation]) -> Leaves:
         try:
@@ -7172,8 +7351,8 @@ class Referee:
     def add_run(self, evidence: dict[str, Evidence], seed: int) -> None:
         values = self.values_of(lambda: self.noisy_run(seed))
         unmoved: Leaves = {}
-        if values and self.rule.is_mutual and self.runner[0]:
-            unmoved = self.values_of(lambda: self.reference.observed(self.runner[0]))
+        if values and self.rule.is_mutual and self.noisy_settings:
+            unmoved = self.values_of(lambda: self.reference.observed(self.noisy_settings))
         for path, one in evidence.items():
             if (run := like(one.expected, values.get(path))) is not None:
                 one.runs.append(run)
@@ -7206,7 +7385,7 @@ class Referee:
         found: dict[str, Finding] = {}
 
         def is_open(finding: Finding) -> bool:
-            return self.wants_resolution or not finding.is_pass
+            return self.wants_resolution or self.sides.wants_all or not finding.is_pass
 
         def open_among(paths: dict[str, Evidence], is_complete: bool) -> dict[str, Evidence]:
             for path, one in paths.items():
@@ -7215,7 +7394,7 @@ class Referee:
 
         if wants_exact:
             self.add_exact(evidence)
-        takes_runs = not (self.rule.is_given or self.rule.bitwise)
+        takes_runs = self.sides.wants_all or not (self.rule.is_given or self.rule.bitwise)
         waiting, seed = open_among(evidence, not takes_runs), 0
         waiting = {k: v for k, v in waiting.items() if found[k].tolerance}
         while takes_runs and waiting and seed < MOST_RUNS and has_room(waiting.values()):
@@ -7228,8 +7407,8 @@ class Referee:
             self.add_exact(waiting)
         waiting = open_among(waiting, True)
         # A right variant may round more often than the baseline, or elsewhere.
-        is_here = self.sides.first != self.sides.second and not self.sides.is_remote
-        for add in (self.add_own_exact, self.add_own_runs) if takes_runs and is_here else ():
+        is_rival = self.sides.first != self.sides.second
+        for add in (self.add_own_exact, self.add_own_runs) if takes_runs and is_rival else ():
             failed = {k: v for k, v in waiting.items() if found[k].problem or self.wants_resolution}
             failed = {k: v for k, v in failed.items() if v.runs}
             if failed and has_room(failed.values()):
@@ -7255,7 +7434,7 @@ def make_rule(sides: Sides, part: str, options: Tolerances) -> Rule:
         rounding=rounding if is_set else 0,
         asked_dtypes=frozenset(first.dtypes() ^ second.dtypes()),
         bitwise=bool(options.bitwise),
-        is_mutual=sides.is_across,
+        is_mutual=sides.is_mutual,
         has_kinks=part == "gradients" or sides.baseline.trains,
         against=sides.against,
     )
@@ -7329,10 +7508,12 @@ class Comparison:
 
     def doubt_in_failure(self, found: Verdict, pair: Pairing, seen: Observation) -> str | None:
         random = "the work draws random numbers, which differ with"
-        if seen.draws_apart:
-            return f"{random} the environment; {found.reason}"
+        lineup, drawn = self.sides.lineup, self.reference.observed().random_state
+        if drawn and seen.random_state and not lineup.side(self.sides.first).is_here:
+            if drawn != seen.random_state or lineup.side(self.sides.second).draws_otherwise:
+                return f"{random} the environment; {found.reason}"
         may_draw = seen.random_state or self.sides.variant.backend.is_foreign
-        if may_draw and self.reference.observed().random_state:
+        if may_draw and drawn:
             if cause := self.why_draws_differ(found.metrics["path"], pair):
                 return f"{random} {cause}; {found.reason}"
         return None
@@ -7458,7 +7639,7 @@ def joined_coverage(part: str, by_mode: list[list[Coverage]], sides: Sides) -> C
 
 def is_all_data_taken(sides: Sides) -> bool:
     """Whether another check goes through every item, so that the spec can afford that."""
-    checks = () if sides.is_across else sides.lineup.session.chosen(sides.lineup.scenario.checks)
+    checks = sides.lineup.session.chosen(sides.lineup.scenario.checks)
     return any(check.takes_all_items for check in checks)
 
 
@@ -7625,7 +7806,8 @@ def blame_precision(comparison: Comparison, found: Verdict) -> Verdict:
 
 # ---- Trials on which the variants are built again, eagerly, from other inputs or weights.
 def rebuilt(sides: Sides, draw: Draw) -> Sides:
-    return replace(sides, lineup=Lineup(sides.lineup.case.redrawn(draw), is_eager=True))
+    case = remade(Case.redrawn, sides.lineup.case, draw)
+    return replace(sides, lineup=Lineup(case, is_eager=True))
 
 
 def is_built_from_inputs(sides: Sides) -> bool:
@@ -7641,26 +7823,34 @@ def modules_in(draw: Draw) -> dict[str, torch.nn.Module]:
     return {k: v for k, v in draw.values.items() if isinstance(v, torch.nn.Module)}
 
 
-def outside_weights(sides: Sides) -> dict[str, torch.Tensor]:
-    state = sides.baseline.weights.state()
-    return {name: state[name] for name in sides.baseline.weights.outside_names()}
-
-
-def constant_names(sides: Sides, in_full: bool = False) -> list[str]:
-    """`in_full` puts the name of a `let` module before those of its own."""
-    sides.baseline.start(sides.lineup.case.draw(), compared=True)
-    names = list(constants_of(sides.baseline.weights.model))
-    names += constants_of(types.SimpleNamespace(**outside_weights(sides)))
-    for key, module in modules_in(sides.lineup.case.draw()).items():
-        names += [f"{key}.{name}" if in_full else name for name in constants_of(module)]
+def constants_on(lineup: Lineup, name: str, in_full: bool) -> list[str]:
+    (prepared := lineup.prepared(name)).start(lineup.case.draw(), compared=True)
+    state, names = prepared.weights.state(), list(constants_of(prepared.weights.model))
+    outside = {key: state[key] for key in prepared.weights.outside_names()}
+    names += constants_of(types.SimpleNamespace(**outside))
+    for key, module in modules_in(lineup.case.draw()).items():
+        names += [f"{key}.{own}" if in_full else own for own in constants_of(module)]
     return names
 
 
-def shaken(draw: Draw, shake: Callable[[Any], None]) -> Draw:
+def constant_names(sides: Sides, in_full: bool = False) -> list[str]:
+    """The first side's. `in_full` puts the name of a `let` module before those of its own."""
+    return sides.lineup.visit(sides.first, constants_on, in_full)
+
+
+def shaken(draw: Draw, options: Scope) -> Draw:
+    title, supervisor = f"{draw.title}; shaken {options}", draw.supervisor
+
+    def shake(one: object, prefix: str = "") -> None:
+        constants = {prefix + name: tensor for name, tensor in constants_of(one).items()}
+        shake_constants(one, **options)
+        supervisor.share_weights(("shaken", title), constants)  # Their order may differ.
+
     model, modules = Copier().tree([draw.model, modules_in(draw)])
-    for one in (model, *modules.values()):
-        shake(one)
-    return replace(draw, model=model, values=draw.values | modules, shake=shake)
+    shake(model)
+    for name, module in modules.items():
+        shake(module, f"{name}.")
+    return replace(draw, title=title, model=model, values=draw.values | modules, shake=shake)
 
 
 def only_while_constant(names: list[str], reason: str | None) -> str:
@@ -7670,16 +7860,12 @@ def only_while_constant(names: list[str], reason: str | None) -> str:
 def with_shaken_constants(sides: Sides) -> tuple[Sides, list[str]] | None:
     """And their names, if the baseline has some, and the variant could treat them otherwise."""
     first, second = sides.baseline.variant, sides.variant.variant
-    if sides.is_across:  # A peer builds nothing again, and a backend may hold its own weights.
-        may_differ = sides.is_remote and sides.baseline.backend.name == "eager"
-    else:
-        has_own_code = first.model or second.model or second.load or first.call is not second.call
-        may_differ = bool(sides.first != sides.second and has_own_code)
+    has_own_code = first.model or second.model or second.load or first.call is not second.call
+    is_apart = bool(sides.lineup.side(sides.first).stand_in)
+    may_differ = sides.first != sides.second and (has_own_code or is_apart)
     if not (may_differ and (names := constant_names(sides, in_full=True))):
         return None
-    if sides.is_across:
-        return sides, names
-    other = rebuilt(sides, shaken(sides.lineup.case.draw(), shake_constants))
+    other = rebuilt(sides, remade(shaken, sides.lineup.case.draw(), {}))
     with contextlib.suppress(*FAILURES):
         other.lineup.prepared(other.first)
         return other, names
@@ -7715,6 +7901,14 @@ def needs_priming(sides: Sides) -> bool:
     return False
 
 
+def forgets_earlier_calls(lineup: Lineup, name: str, trial: Trial) -> bool:
+    """Whether the variant gives on these inputs what one that was never called gives."""
+    case, draw = lineup.case, lineup.case.draw(trial.number)
+    fresh = replace(trial, is_primed=False).observe(lineup.prepare(name), draw, case)
+    used = trial.observe(lineup.prepared(name), draw, case, fresh)
+    return not is_far_from(fresh.values["output"], used.values["output"])
+
+
 @dataclass
 class Equivalence(Tolerances):
     name, role = "equivalence", Role.PROOF
@@ -7725,7 +7919,7 @@ class Equivalence(Tolerances):
         Defect.OVERWRITTEN_INPUT,
         Defect.CACHED_RESULT,
     )
-    asserts_itself = needs_same_weights = True
+    asserts_itself = needs_same_weights = crosses = True
     gradients: bool | None = None
     trials: int | None = None
 
@@ -7754,9 +7948,11 @@ class Equivalence(Tolerances):
         except FAILURES as error:
             status = Status.SKIPPED if isinstance(error, Skip) else Status.INCONCLUSIVE
             part = "gradients" if reference.trial.with_backward else "output"
-            title = sides.against if sides.is_across else f"the baseline, {sides.first},"
-            return {part: Verdict(status, f"{title} gave no {part}")}
-        options = sides.lineup.options(self, sides.variant.name)
+            if sides.lineup.side(sides.first).stand_in:
+                told = f"{sides.against} gave no {part}: {explain(error).splitlines()[0]}"
+                return {part: Verdict(Status.INCONCLUSIVE, told)}
+            return {part: Verdict(status, f"the baseline, {sides.first}, gave no {part}")}
+        options = sides.lineup.options(self, sides.second)
         found: Verdicts = {}
         for part in seen.values:
             comparison = Comparison(sides, reference, part, options)
@@ -7772,7 +7968,7 @@ class Equivalence(Tolerances):
     def compare_and_assert(self, sides: Sides, trial: Trial) -> Verdicts:
         with Reference.of(sides.lineup, sides.first, trial) as reference:
             verdicts, draw = self.compare(sides, trial), reference.draw
-        asserts = None if sides.is_across else sides.lineup.options(self, sides.second).asserts
+        asserts = sides.lineup.options(self, sides.second).asserts
         if asserts and trial.number:
             # Others speak of the set-up, such as the first draw or what a compiler saw.
             made = {"output", "max_error", "float64_error", "resolution"}
@@ -7787,15 +7983,6 @@ class Equivalence(Tolerances):
             found.status, found.reason = result.status, result.reason
         return verdicts
 
-    def forgets_earlier_calls(self, sides: Sides, trial: Trial) -> bool:
-        """Whether the variant gives on these inputs what one that was never called gives."""
-        case, draw = sides.lineup.case, sides.lineup.case.draw(trial.number)
-        fresh = replace(trial, is_primed=False).observe(
-            sides.lineup.prepare(sides.second), draw, case
-        )
-        used = trial.observe(sides.variant, draw, case, fresh)
-        return not is_far_from(fresh.values["output"], used.values["output"])
-
     def stale_result(self, sides: Sides) -> Verdict | None:
         """For inputs that are the same in every trial. Disturbed ones may lie outside of what the
         variant is meant for, so they fail it only if it gives the very same result on them."""
@@ -7805,7 +7992,7 @@ class Equivalence(Tolerances):
             usual = sides.observe_second(Reference(lineup, sides.first, trial))
             reference = Reference(lineup, sides.first, replace(trial, is_unseen=True))
             seen = sides.observe_second(reference)
-            if is_same_tree(usual.values["output"], seen.values["output"]):
+            if sides.wants_all or is_same_tree(usual.values["output"], seen.values["output"]):
                 found = self.judge_parts(sides, reference, seen)["output"]
                 if found.status == Status.FAIL:
                     return found.mark(
@@ -7827,28 +8014,31 @@ class Equivalence(Tolerances):
         return {}
 
     def has_fixed_inputs(self, sides: Sides) -> bool:
-        is_rival = sides.is_across or sides.first != sides.second
-        if not is_rival or sides.lineup.scenario.trains or is_built_from_inputs(sides):
+        if (
+            sides.first == sides.second
+            or sides.lineup.scenario.trains
+            or is_built_from_inputs(sides)
+        ):
             return False
         first = sides.lineup.case.draw().given()
         return bool(first) and is_same_tree(first, sides.lineup.case.draw(1).given())
 
     def run_trial(self, sides: Sides, trial: Trial) -> Verdicts:
-        if not trial.number or sides.is_across or not is_built_from_inputs(sides):
+        if not trial.number or not is_built_from_inputs(sides):
             return self.compare_and_assert(sides, trial)
         # A model may hold values of the first inputs by right, but never a result.
         with contextlib.suppress(*FAILURES):
             verdicts = self.compare_and_assert(sides, trial)
             if all(found.status == Status.PASS for found in verdicts.values()):
                 return verdicts
-            if not self.forgets_earlier_calls(sides, trial):
+            if not sides.lineup.visit(sides.second, forgets_earlier_calls, trial):
                 return verdicts
-        other = rebuilt(sides, sides.lineup.case.draw(trial.number).with_model())
+        other = rebuilt(sides, remade(Draw.with_own_model, sides.lineup.case.draw(trial.number)))
         return self.compare_and_assert(other, Trial(0, trial.with_backward))
 
     def each_trial(self, sides: Sides, backward: bool) -> Iterator[tuple[str, Verdict]]:
         try:
-            trials = sides.lineup.options(self, sides.variant.name).trials
+            trials = sides.lineup.options(self, sides.second).trials
             if trials is not None and trials < 1:
                 raise Refusal(f"trials must be at least 1, not {trials}")
             for number in range(trials or usual_trials(sides)):
@@ -7877,15 +8067,14 @@ class Equivalence(Tolerances):
         other, names = shaken
         for backward in modes:
             try:
-                verdicts = self.compare(other, Trial(0, backward, is_shaken=sides.is_across))
+                verdicts = self.compare(other, Trial(0, backward))
             except FAILURES as error:
                 verdicts = {"output": Verdict(Status.of(error), explain(error))}
             for part, found in verdicts.items():
                 if found.status.is_failure and part in worst and worst[part].status == Status.PASS:
                     doubt = only_while_constant(names, found.reason)
                     worst[part].mark(Status.INCONCLUSIVE, doubt).metrics["shaken"] = names
-        if other is not sides:
-            other.lineup.case.outcomes.known.clear()
+        other.lineup.case.outcomes.known.clear()
 
     def gravest(self, sides: Sides) -> Verdicts:
         worst: Verdicts = {}
@@ -7904,7 +8093,7 @@ class Equivalence(Tolerances):
         doubt = Verdict(Status.INCONCLUSIVE, "neither side returned or changed anything")
         return worst or {"output": doubt}
 
-    def to_result(self, contest: Contest, name: str, part: str, found: Verdict) -> Result:
+    def to_result(self, lineup: Lineup, name: str, part: str, found: Verdict) -> Result:
         def fill(result: Result) -> None:
             result.status, result.reason = found.status, found.reason
             result.metrics, shown = found.metrics, []
@@ -7924,9 +8113,9 @@ class Equivalence(Tolerances):
             result.summary = ", ".join(shown)
 
         if found.status in (Status.ERROR, Status.SKIPPED) or not found.metrics:
-            result = contest.result(name, self.name, part).mark(found.status, found.reason or "")
+            result = Result(name, self.name, part).mark(found.status, found.reason or "")
         else:
-            result = contest.attempt(name, self, part, fill)
+            result = lineup.attempt(name, self, part, fill)
         result.settings.pop("grad", None)
         result.covered = found.covered
         return result
@@ -7952,34 +8141,25 @@ class Equivalence(Tolerances):
             found["output"] = Verdict(Status.SKIPPED, told)
         return found
 
-    def judge(
-        self, contest: Contest, sides_of: Callable[[str], Sides], shows_first: bool
-    ) -> Iterator[tuple[str, list[Result]]]:
+    def run(self, lineup: Lineup) -> Iterator[Result]:
         def recheck(name: str) -> str | None:
-            if sides_of(name).is_lossy:
+            if (sides := Sides(lineup, first, name)).is_lossy:
                 return None
-            verdicts = self.compare(sides_of(name), Trial()).values()
+            verdicts = self.compare(sides, Trial()).values()
             return next((v.reason for v in verdicts if v.status == Status.FAIL), None)
 
-        contest.rechecks.append(recheck)
-        for name in contest.names:
-            judge = self.on_lossy if sides_of(name).is_lossy else self.gravest
-            verdicts = judge(sides_of(name)).items()
-            results = [self.to_result(contest, name, *item) for item in verdicts]
-            is_shown = shows_first or name != contest.names[0]
-            yield name, [r for r in results if is_shown or r.status == Status.ERROR]
-
-    def run(self, lineup: Lineup) -> Iterator[Result]:
         variants, first = lineup.scenario.variants, lineup.baseline
         asserts = variants[first].checks.get(self.name, {}).get("asserts", self.asserts)
-        shows_first = not set(lineup.names[1:]) & set(lineup.scenario.exact_names()) or bool(
-            asserts
-        )
+        has_rival = set(lineup.names[1:]) & set(lineup.scenario.exact_names())
+        shows_first = not has_rival or (asserts and "asserts" not in lineup.side(first).void)
         is_last = lineup.session.chosen(lineup.scenario.checks)[-1:] == [self]
-        for name, results in self.judge(
-            lineup, lambda name: Sides(lineup, first, name), shows_first
-        ):
-            yield from results
+        lineup.rechecks.append(recheck)
+        for name in lineup.names:
+            sides = Sides(lineup, first, name)
+            verdicts = (self.on_lossy if sides.is_lossy else self.gravest)(sides)
+            for result in [self.to_result(lineup, name, *item) for item in verdicts.items()]:
+                if shows_first or name != first or result.status == Status.ERROR:
+                    yield result
             if is_last and name != first:
                 lineup.forget(name)
 
@@ -8117,9 +8297,10 @@ class ByName:
 
 # ---- A variant's own model.
 def build(prepared: Prepared, role: str, make: object) -> Any:
-    """Modules with weights of their own, the same in every environment."""
-    key = prepared.name, role, str(prepared.conditions.dtype), str(prepared.device)
-    return prepared.draw.supervisor.share(key, evaluate(make, prepared.scope))
+    """Modules with weights of their own, the same on every side."""
+    draw, name, again = prepared.draw, prepared.name, partial(evaluate, make, prepared.scope)
+    key = role, draw.title, name, str(prepared.conditions.dtype), prepared.device.type
+    return draw.supervisor.share_weights(key, again(), again, name)
 
 
 @dataclass

@@ -5,6 +5,7 @@ import importlib
 import json
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -195,18 +196,45 @@ def test_wrong_work_is_never_ok(check, fault, way):
     assert fault == ABSENT or check in failed
 
 
+def as_a_commit():
+    Repository(".").commit({})
+    return "--against", "HEAD"
+
+
+def as_an_environment():
+    shutil.copytree("src", "old")
+    return "--env", "old:PYTHONPATH=old", "--env", "new:PYTHONPATH=src"
+
+
+def as_a_recording():
+    subprocess.run([*COMMAND[:-1], "record", "specs/spec.yaml", "-o", "past.zip"], check=True)
+    return "--against", "past.zip"
+
+
 @pytest.mark.slow
+@pytest.mark.parametrize("keep", [as_a_commit, as_an_environment, as_a_recording])
 @pytest.mark.parametrize(
-    "fault", declaration_of("equivalence").covers, ids=lambda fault: fault.name
+    ("check", "fault"),
+    [(check, fault) for check in PROOFS for fault in (None, *declaration_of(check).covers, ABSENT)],
+    ids=lambda value: getattr(value, "name", value),
 )
-def test_a_lone_variant_is_held_against_its_own_past(fault):
-    spec = json.loads(spec_of("equivalence", fault, "forward"))
-    spec["variants"].pop("plain")
-    files = {"specs/spec.yaml": json.dumps(spec), "src/planted.py": LIBRARY % ""}
-    (repository := Repository(".")).commit(files)
-    repository.write({"src/planted.py": LIBRARY % PLANTED[fault]})
-    done = subprocess.run([*COMMAND, "specs", "--against", "HEAD"], capture_output=True, text=True)
-    assert done.returncode == 1 and done.stdout.splitlines()[-1].startswith("FAILED")
+def test_a_lone_variant_is_held_against_its_own_past(check, fault, keep):
+    spec = json.loads(spec_of(check, None if fault == ABSENT else fault, method_for(check)))
+    spec["variants"] = {"mine": {"model": "mine(model)"}}
+    if keep is as_an_environment:
+        del spec["path"]
+    write_spec("specs", json.dumps(spec))
+    write_spec("src", LIBRARY % "", "planted.py")
+    flags = keep()
+    write_spec("src", LIBRARY % (PLANTED[fault] or "y = y * 1"), "planted.py")
+    if fault == ABSENT:
+        Path("src/planted.py").rename("src/renamed.py")
+    done = subprocess.run([*COMMAND, "specs", "--json", "r.json", *flags], stdout=subprocess.PIPE)
+    print(printed := done.stdout.decode())
+    is_right = not fault and declaration_of(check).crosses
+    assert printed.splitlines()[-1].startswith("OK") == (done.returncode == 0) == is_right
+    if fault and fault != ABSENT and declaration_of(check).crosses:
+        assert check in failing(read_results(Path("r.json")))
 
 
 def test_every_kind_of_fault_is_planted_and_claimed():

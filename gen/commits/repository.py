@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import shlex
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -9,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..building.layout import specs_folder
+from ..console import say
 from ..errors import Fault, UsageFault
 from ..runtime.across.checkout import Checkout
 
@@ -21,6 +24,8 @@ PLAIN = [
 ]
 # A hook is given these for its own repository, and a submodule has others.
 HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
+# Runs $1, and kills all that it has started once its standard input closes, however we end.
+TETHERED = 'exec 3<&0 </dev/null; (read _ <&3; kill -KILL 0) & sh -c "$1" 3<&-'
 
 
 class SetupFault(Fault):
@@ -54,31 +59,37 @@ def write_tree(repository: Path, commit: str, folder: Path) -> None:
     for entry in git(repository, "ls-tree", "-rz", commit).split("\0")[:-1]:
         facts, name = entry.split("\t", 1)
         if facts.split()[1] == "commit" and (repository / name / ".git").exists():
-            write_tree(repository / name, facts.split()[2], folder / name)
+            try:
+                git(repository / name, "cat-file", "-e", wanted := facts.split()[2])
+            except SetupFault:
+                cure = f"if the spec needs it, run: git -C {shlex.quote(name)} fetch --unshallow"
+                say(f"submodule {name} is left out, as its clone lacks {wanted[:7]}; {cure}")
+            else:
+                write_tree(repository / name, wanted, folder / name)
+
+
+def listed_files(root: Path) -> set[Path]:
+    """All that git does not ignore."""
+    listed = git(root, "ls-files", "-z", "--recurse-submodules")
+    listed += git(root, "ls-files", "-z", "--others", "--exclude-standard")
+    return {Path(name) for name in listed.split("\0") if name}
 
 
 def versioned_paths(root: Path) -> set[Path]:
-    """With their folders. Adding such a file is a change like any other, unless it is a spec's."""
-    listed = git(root, "ls-files", "-z", "--recurse-submodules")
-    listed += git(root, "ls-files", "-z", "--others", "--exclude-standard")
-    names = (Path(name) for name in listed.split("\0") if name)
-    files = (name for name in names if not specs_folder(name.parent))
+    """With their folders, but for what lies with the specs."""
+    files = (name for name in listed_files(root) if not specs_folder(name.parent))
     return {root / path for name in files for path in (name, *name.parents)}
 
 
-def lend_missing(tree: Path, folder: Path, withheld: set[Path]) -> None:
-    """Links to what the commit lacks, such as weights that git ignores, but not to Python."""
-    for today in tree.iterdir():
-        then = folder / today.name
-        if not os.path.lexists(then):
-            is_python = today.suffix == ".py" or os.path.exists(today / "__init__.py")
-            if is_python or today.name in (".git", "__pycache__"):
-                continue
-            if today not in withheld:
-                folder.mkdir(parents=True, exist_ok=True)
-                then.symlink_to(today)
-        if today.is_dir() and not (today.is_symlink() or then.is_symlink() or then.is_file()):
-            lend_missing(today, then, withheld)
+def copy_of_working_tree(beside: Checkout) -> Checkout:
+    """Without what git ignores. It is removed with the other copy."""
+    checkout, root = Checkout(beside.root, f"{beside.scratch}/.working", ""), Path(beside.root)
+    for name in listed_files(root):
+        if (root / name).is_file() or (root / name).is_symlink():
+            (copy := Path(checkout.folder, name)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(root / name, copy, follow_symlinks=False)
+    os.makedirs(checkout.moved(os.getcwd()), exist_ok=True)
+    return checkout
 
 
 @dataclass(frozen=True)
@@ -100,7 +111,7 @@ class Repository:
                 cause = str(error).partition("fatal: ")[2]
             except FileNotFoundError:
                 raise UsageFault("git is not installed") from None
-        raise UsageFault(f"there are no commits to compare with: {cause}")
+        raise UsageFault(f"there is no such file, and no commits to compare with: {cause}")
 
     def git(self, *words: str) -> str:
         return git(self.root, *words)
@@ -111,7 +122,8 @@ class Repository:
         except SetupFault:
             is_shallow = self.git("rev-parse", "--is-shallow-repository") == "true"
             hint = "; the clone is shallow, so fetch it first" if is_shallow else ""
-            raise UsageFault(f"{self.root} has no commit named {revision}{hint}") from None
+            told = f"{self.root} has no commit named {revision}, and there is no such file"
+            raise UsageFault(told + hint) from None
 
     def title_of(self, commit: str) -> str:
         return f"{commit[:7]} {self.git('log', '-1', '--no-show-signature', '--format=%s', commit)}"
@@ -130,17 +142,21 @@ class Repository:
         ]
 
     def build(self, checkout: Checkout, command: str) -> None:
-        done = subprocess.run(
-            command,
-            shell=True,
-            cwd=checkout.folder,
-            env=plain_variables(),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-        )
+        with tempfile.TemporaryFile() as printed:
+            # Leaving this block closes its standard input.
+            with subprocess.Popen(
+                ["sh", "-c", TETHERED, "sh", command],
+                cwd=checkout.folder,
+                env=plain_variables(),
+                stdin=subprocess.PIPE,
+                stdout=printed,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            ) as done:
+                done.wait()
+            printed.seek(0)
+            ending = printed.read().decode(errors="replace").splitlines()[-20:]
         if done.returncode:
-            ending = done.stdout.decode(errors="replace").splitlines()[-20:]
             told = f"--setup exited with {done.returncode} in {checkout.commit[:7]}"
             raise SetupFault("\n".join([told, *ending]))
 
@@ -149,10 +165,8 @@ class Repository:
         with tempfile.TemporaryDirectory(prefix="specgen-", ignore_cleanup_errors=True) as scratch:
             checkout = Checkout(str(self.root), os.path.realpath(scratch), commit)
             write_tree(self.root, commit, Path(checkout.folder))
-            for folder in self.needed:  # As links, their `..` would lead to the working tree.
+            for folder in self.needed:
                 os.makedirs(checkout.moved(str(folder)), exist_ok=True)
             if self.setup:
                 self.build(checkout, self.setup)
-            # Last, so that a build cannot write through the links.
-            lend_missing(self.root, Path(checkout.folder), versioned_paths(self.root))
             yield checkout

@@ -109,6 +109,7 @@ class Trials:
             yield self.kept[commit]
             return
         with self.repository.checked_out(commit) as checkout:
+            self.planner.rehearsal(checkout).lend_for([self.compiled])
             yield Environment(commit[:7], checkout=checkout)
 
     def keep(self, commit: str) -> None:

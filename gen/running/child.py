@@ -62,11 +62,17 @@ def write_order(launch: Launch, activity: int) -> Order:
             writes_bytecode=not launch.leaves_no_trace,
             terms=asdict(launch.terms),
             wants_facts=launch.wants_facts,
+            rehearses=launch.rehearses,
             captures=launch.captures,
         )
 
-    order = order_for(0, launch.environment, is_peer=False)
-    order["peers"] = [order_for(*pair, is_peer=True) for pair in enumerate(launch.compared)]
+    order = order_for(max(0, len(launch.compared) - 1), launch.environment, is_peer=False)
+    order["peers"], order["recording"] = [], None
+    if launch.compared and (recording := launch.compared[0].recording):
+        order["recording"] = launch.compared[0].name, str(recording.path)
+    elif launch.compared:
+        os.mkdir(store, 0o700)
+        order["peers"] = [order_for(*pair, is_peer=True) for pair in enumerate(launch.compared)]
     return order
 
 

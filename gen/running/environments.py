@@ -9,10 +9,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..errors import UsageFault
+from ..recordings.file import Recording
 from ..runtime.across.checkout import Checkout
 
 OLDEST = {"Python": (3, 10), "torch": (2, 8)}
 START_SECONDS = 300
+WORKING = "working"
 PROBE = """import sys
 sys.path[:] = filter(None, sys.path)
 print("specgen found Python", sys.version, flush=True)
@@ -26,12 +28,19 @@ class Environment:
     python: str = sys.executable
     variables: dict[str, str] = field(default_factory=dict)
     checkout: Checkout | None = None  # If it runs a commit's code.
+    recording: Recording | None = None  # If it runs nothing.
+
+    @property
+    def is_past(self) -> bool:
+        return bool(self.recording or (self.checkout and self.checkout.commit))
 
     def all_variables(self) -> dict[str, str]:
         return dict(os.environ) | self.variables
 
     def record(self) -> dict[str, object]:
         """For result files, which get passed around."""
+        if self.recording:
+            return {"recording": self.recording.path.name}
         shown = {
             name: (
                 "(hidden)"
@@ -40,11 +49,12 @@ class Environment:
             )
             for name, value in self.variables.items()
         }
-        commit = {"commit": self.checkout.commit} if self.checkout else {}
+        commit = {"commit": self.checkout.commit} if self.checkout and self.is_past else {}
         return {"interpreter": self.python, "given_variables": shown, **commit}
 
     def identity(self) -> object:
-        return self.name, self.python, self.variables, self.checkout and self.checkout.commit
+        past = self.recording.identity if self.recording else self.checkout and self.checkout.commit
+        return self.name, self.python, self.variables, past
 
     def apart_from_code(self) -> object:
         return self.python, self.all_variables() | {"PYTHONPATH": ""}

@@ -9,15 +9,21 @@ from pathlib import Path
 from ..building.commands import for_each
 from ..building.layout import Target, find_targets
 from ..building.write import files_of, write_script
+from ..commits.repository import copy_of_working_tree
 from ..commits.scripts import is_changed_since, script_at
 from ..compiler.analysis.model import Harness, Spec
 from ..compiler.api import Compiled, only_checks, with_checks
+from ..recordings.file import Recording
+from ..runtime.across.checkout import Checkout
 from ..runtime.across.terms import Terms
+from ..runtime.core.results import Record
 from .environments import Environment
 from .launch import Launch
+from .rehearsal import Rehearsal
 from .selection import Selection
 
-CHECKED_ACROSS = ("equivalence", "timing")
+# In a spec of one variant, these have only the other side to look at.
+NEED_A_RIVAL = ("stress", "quality", "explain")
 
 
 @dataclass(frozen=True)
@@ -35,8 +41,10 @@ def has_speed_demands(spec: Spec) -> bool:
 
 def own_checks(spec: Spec, selection: Selection) -> list[str]:
     """For each of several environments. Times from separate runs only mislead."""
-    is_timed = has_speed_demands(spec) and len(spec.variants) > 1
-    return [kind for kind in selection.checks_of(spec) if kind != "timing" or is_timed]
+    left_out = {"timing", *NEED_A_RIVAL}
+    if len(spec.variants) > 1:
+        left_out = set() if has_speed_demands(spec) else {"timing"}
+    return [kind for kind in selection.checks_of(spec) if kind not in left_out]
 
 
 def differ_in_code_alone(environments: Sequence[Environment]) -> bool:
@@ -55,11 +63,23 @@ class Planner:
     environments: list[Environment] = field(default_factory=list)
     terms: Terms = Terms()
     harness: Harness | None = None
+    working_copy: Checkout | None = None  # In the working tree's place, against a commit.
 
     @property
-    def has_commits(self) -> bool:
+    def has_past(self) -> bool:
         """Then the working tree is left as it is."""
-        return any(environment.checkout for environment in self.environments)
+        return any(environment.is_past for environment in self.environments)
+
+    @property
+    def recording(self) -> Recording | None:
+        return self.environments[0].recording if self.environments else None
+
+    def explaining_flags(self) -> list[str]:
+        first = self.environments[0] if self.environments else Environment()
+        return ["--against", first.name] if first.checkout else []
+
+    def rehearsal(self, checkout: Checkout) -> Rehearsal:
+        return Rehearsal(checkout, self.launch_in)
 
     def launch(
         self,
@@ -80,7 +100,7 @@ class Planner:
             args,
             [variant.name for variant in spec.variants],
             environment,
-            leaves_no_trace=self.has_commits or bool(environment.checkout),
+            leaves_no_trace=self.has_past or bool(environment.checkout),
         )
 
     def launch_alone(self, compiled: Compiled) -> Launch:
@@ -93,38 +113,38 @@ class Planner:
         return replace(self.launch(compiled.spec.name, compiled, checks, side), own_scripts=own)
 
     def launch_across(self, name: str, compiled: Compiled, script: Path | None = None) -> Launch:
-        first, spec = self.environments[0], compiled.spec
-        across = [kind for kind in self.selection.checks_of(spec) if kind in CHECKED_ACROSS]
-        own = {e.name: script_at(e.checkout, compiled) for e in self.environments if e.checkout}
-        has_includes = any(found.has_own_includes for found in own.values())
+        first, *others = self.environments
+        sides = [first, *(replace(e, checkout=e.checkout or self.working_copy) for e in others)]
+        own = {e.name: script_at(e.checkout, compiled) for e in sides if e.checkout}
+        has_includes = first.name in own and any(found.has_own_includes for found in own.values())
         # In a bisection no side is the working tree, whose spec may have outgrown the commit.
-        is_outgrown = (
-            first.checkout and len(own) == 1 and is_changed_since(first.checkout, compiled)
-        )
+        is_todays = first.checkout and not sides[-1].is_past
         terms = replace(
             self.terms,
-            must_differ=differ_in_code_alone(self.environments) and not has_includes,
-            shares_draws=not own,
-            is_new=bool(is_outgrown),
+            must_differ=differ_in_code_alone(sides) and not has_includes,
+            shares_inputs=not own,
+            is_a_change=first.is_past,
+            is_new=bool(
+                is_todays and first.checkout and is_changed_since(first.checkout, compiled)
+            ),
         )
-        return replace(
-            self.launch(name, compiled, across or ["equivalence"], first, script),
-            compared=tuple(self.environments),
-            terms=terms,
-            own_scripts=own,
-        )
+        checks = dict.fromkeys(["equivalence", *self.selection.checks_of(compiled.spec)])
+        launch = self.launch(name, compiled, list(checks), sides[-1], script)
+        return replace(launch, compared=tuple(sides), terms=terms, own_scripts=own)
 
     def launches(self, name: str, compiled: Compiled, script: Path | None) -> list[Launch]:
-        checks = self.selection.checks_of(compiled.spec)
         if not self.environments:
-            return [self.launch(name, compiled, checks, Environment(), script)]
-        own = own_checks(compiled.spec, self.selection)
+            return [
+                self.launch(
+                    name, compiled, self.selection.checks_of(compiled.spec), Environment(), script
+                )
+            ]
+        is_recording = self.recording and not self.recording.header
+        own = [] if is_recording else own_checks(compiled.spec, self.selection)
         # What was wrong with a commit is no reason to refuse the change that follows it.
-        judged = [e for e in self.environments if own and not e.checkout]
+        judged = [e for e in self.environments if own and not e.is_past]
         launches = [self.launch(name, compiled, own, e, script) for e in judged]
-        if set(checks) & set(CHECKED_ACROSS) or not self.selection.checks or self.has_commits:
-            launches.append(self.launch_across(name, compiled, script))
-        return launches
+        return [*launches, self.launch_across(name, compiled, script)]
 
     def job(self, name: str, compiled: Compiled, script: Path | None) -> Job:
         shaping: list[object] = [
@@ -142,8 +162,11 @@ class Planner:
         """With the checks that the flags add. The script on disk stays the spec's own."""
         if self.terms.min_speedup and "timing" not in compiled.spec.checks:
             compiled = only_checks(compiled, [*compiled.spec.checks, "timing"])
+        if self.environments and "equivalence" in self.selection.checks:
+            compiled = with_checks(compiled, ["equivalence"])
         # Where no spec has a rival, the check is added all the same, and says that it is unmet.
-        if len(compiled.spec.variants) < 2 and any(other.spec.variants[1:] for other in others):
+        is_alone = len(compiled.spec.variants) < 2 and not self.environments
+        if is_alone and any(other.spec.variants[1:] for other in others):
             return compiled
         return with_checks(compiled, self.selection.added_checks())
 
@@ -153,15 +176,38 @@ class Planner:
         every = [compiled for compiled, _ in built]
         return [(self.completed(compiled, every), script) for compiled, script in built]
 
+    def made_ready(self, specs: Sequence[Compiled]) -> "Planner":
+        """Lends a commit what it needs, or holds the specs to a recording."""
+        if self.recording and (header := self.recording.header):
+            for compiled in specs:
+                self.recording.check_fits(compiled.spec)
+            seed = header["seed"] if self.selection.seed is None else self.selection.seed
+            return replace(self, selection=replace(self.selection, seed=seed))
+        checkout = self.environments[0].checkout if self.environments else None
+        if not (checkout and self.rehearsal(checkout).lend_for(specs)):
+            return self
+        # The tree's file of that name may be the commit's making too, from an earlier day.
+        self.rehearsal(copy := copy_of_working_tree(checkout)).lend_for(specs)
+        return replace(self, working_copy=copy)
+
+    def gone_variants(self, paths: Sequence[Path]) -> list[Record]:
+        first = self.environments[0] if self.environments else Environment()
+        if not first.checkout or self.selection.variants:
+            return []
+        plain = Planner(Selection(devices=self.selection.devices))
+        found = plain.rehearsal(first.checkout).gone_variants(paths, first.name)
+        return [record | Record(environment=self.environments[1].name) for record in found]
+
     def jobs(self, built: Sequence[tuple[Compiled, Path | None]]) -> list[Job]:
         """From completed specs, each with its script's place."""
+        planner = self.made_ready([one for one, _ in built if self.selection.keeps(one.spec)])
         stems = collections.Counter(compiled.spec.name for compiled, _ in built)
         jobs = []
         for compiled, script in built:
             if self.selection.keeps(compiled.spec):
                 name, path = compiled.spec.name, compiled.document.source.path.with_suffix("")
                 jobs.append(
-                    self.job(name if stems[name] == 1 else path.as_posix(), compiled, script)
+                    planner.job(name if stems[name] == 1 else path.as_posix(), compiled, script)
                 )
         return jobs
 
@@ -170,7 +216,7 @@ class Planner:
         built: list[tuple[Compiled, Path | None]] = []
 
         def keep(target: Target, compiled: Compiled) -> bool:
-            for path, text in () if self.has_commits else files_of(target, compiled).items():
+            for path, text in () if self.has_past else files_of(target, compiled).items():
                 write_script(path, text)
             built.append((compiled, target.script))
             return True

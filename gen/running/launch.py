@@ -18,12 +18,13 @@ class Launch:
     args: list[str]
     variants: list[str]
     environment: Environment = Environment()
-    compared: tuple[Environment, ...] = ()  # All, its own first, if it compares them.
+    compared: tuple[Environment, ...] = ()  # All, its own last, if it compares them.
     terms: Terms = Terms()
     # Of the environments that have a commit's own, by name.
     own_scripts: dict[str, CommitScript] = field(default_factory=dict)
     leaves_no_trace: bool = False
     wants_facts: bool = False  # For a repro.
+    rehearses: bool = False  # Whether it only calls each variant once.
     captures: str = ""  # By what, if it is to profile the baseline in place of the checks.
 
     @property
@@ -31,7 +32,7 @@ class Launch:
         """What each of its results gets."""
         labels = Record(spec=self.spec)
         if self.compared:
-            labels["against"] = self.environment.name
+            labels["against"] = self.compared[0].name
         elif self.environment.name:
             labels["environment"] = self.environment.name
         return labels
@@ -40,7 +41,7 @@ class Launch:
     def title(self) -> str:
         name = self.environment.name
         if others := [other.name for other in self.compared[1:]]:
-            return f"{self.spec}, {' and '.join(others)} against {name}"
+            return f"{self.spec}, {' and '.join(others)} against {self.compared[0].name}"
         return f"{self.spec} in {name}" if name else self.spec
 
     def made(self, record: Record) -> bool:

@@ -43,7 +43,9 @@ class Order(Progress, total=False):
     writes_bytecode: bool
     terms: Scope
     wants_facts: bool
+    rehearses: bool
     captures: str
+    recording: tuple[str, str] | None  # Its name, and its file or the folder to make it in.
 
 
 class Event(TypedDict, total=False):

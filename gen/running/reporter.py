@@ -10,29 +10,35 @@ import sys
 import time
 import traceback
 import types
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import NoReturn, cast
 
 from ..capturing.watching import Capture
-from ..runtime.across.checkout import Checkout
+from ..runtime.across.checkout import Checkout, guard_tree
 from ..runtime.across.fork_server import (
     ForkServer,
     Starter,
     room_for_servers,
     serve_forks,
 )
-from ..runtime.across.leader import Leader
+from ..runtime.across.leader import Leader, checks_across
+from ..runtime.across.live_leader import LiveLeader
 from ..runtime.across.peer import Peer
+from ..runtime.across.recording_leader import RecordingLeader
 from ..runtime.across.service import describe_code, serve
+from ..runtime.across.shelf import Shelf
 from ..runtime.across.store import Store
 from ..runtime.across.terms import Terms
+from ..runtime.checks.per_variant import VariantCheck
 from ..runtime.checks.timing.check import Timing
 from ..runtime.checks.timing.forks import CAN_FORK
 from ..runtime.core.case import Case
 from ..runtime.core.errors import Crash, Refusal
 from ..runtime.core.lineup import Check, Lineup
-from ..runtime.core.results import Record, Result, Status
+from ..runtime.core.results import Record, Result, Role, Status
 from ..runtime.core.scenario import Scenario
 from ..runtime.core.scope import Scope
 from ..runtime.core.session import Session
@@ -55,7 +61,8 @@ class Heartbeat(Supervisor):
         self.variants: list[str] = []
         self.unit: str | None = None
         self.checks: list[str] = []  # Those of the unit that have begun.
-        self.store = Store(order["store"], is_source=not order["is_peer"])
+        self.store = store_for(order)
+        self.folder = order["store"] if order.get("peers") else None
 
     def beat(self, variant: str | None) -> None:
         """In shared memory, which costs no system call and outlives a crash."""
@@ -86,10 +93,38 @@ class Heartbeat(Supervisor):
         # It leaves the rest of its input to the scenario.
         return self.output_of(self.order["command"], f"{json.dumps(order)}\n{told}")
 
-    def share(self, key: object, drawn: Drawn) -> Drawn:
-        if (self.order["is_peer"] or self.order["peers"]) and self.order["terms"]["shares_draws"]:
-            self.store.share(key, drawn)
+    @property
+    def is_sharing(self) -> bool:
+        """Not yet while `where` picks the cases."""
+        is_leading = self.order.get("peers") or self.order.get("recording")
+        return bool(self.order["is_peer"] or (is_leading and self.unit))
+
+    def share_weights(
+        self, key: object, drawn: Drawn, again: Callable[[], object] | None = None, owner: str = ""
+    ) -> Drawn:
+        if self.is_sharing:
+            self.store.share_weights(key, drawn, again, owner)
         return drawn
+
+    def share_inputs(self, key: object, drawn: Drawn) -> Drawn:
+        if self.is_sharing and self.order["terms"]["shares_inputs"]:
+            self.store.share_inputs(key, drawn)
+        return drawn
+
+
+def store_for(order: Order) -> Store:
+    if not (recording := order.get("recording")):
+        return Store(Shelf(Path(order["store"]), is_trusted=True))
+    if (path := Path(recording[1])).is_dir():
+        return Store(Shelf(path))
+    return Store(Shelf(zipfile.Path(path)), takes_more=False)
+
+
+class OneCall(VariantCheck):
+    name = "rehearsal"
+
+    def fill(self, lineup: Lineup, result: Result) -> None:
+        lineup.sample_output(result.variant, lineup.case.draw())
 
 
 class Reporter(Run):
@@ -102,6 +137,8 @@ class Reporter(Run):
         self.has_opened = self.saw_error = False
         self.starters = starters
         self.described: dict[str, Scope] = {}
+        self.told: set[str] = set()
+        self.leader: Leader | None = None
 
     def send(self, event: Event) -> None:
         print(json.dumps(event, default=str), file=self.pipe, flush=True)
@@ -112,6 +149,11 @@ class Reporter(Run):
         if "torch" in self.described[name]:
             self.send({"name": name, "environment": self.described[name]})
 
+    def tell(self, line: str) -> None:
+        if line not in self.told:
+            self.told.add(line)
+            print(line, flush=True)
+
     def describe_own(self) -> None:
         self.describe(self.order["environment"], self.environment | describe_code(self.session))
 
@@ -120,7 +162,8 @@ class Reporter(Run):
         cases = cases[:1] if self.order["captures"] else cases
         units = {unit_key(case.values, case.device): case for case in cases}
         self.send({"units": list(units)})
-        self.describe_own()
+        if not self.starters:  # Or the other sides come first.
+            self.describe_own()
         only = self.order["only"]
         wanted = set(units if only is None else only) - set(self.order["done"])
         cases = [case for unit, case in units.items() if unit in wanted]
@@ -135,7 +178,7 @@ class Reporter(Run):
         self.heartbeat.checks.append(check.name)
         self.send({"unit": unit, "check": check.name})
         self.heartbeat.beat(None)
-        return super().results(lineup, check)
+        return self.leader.results(lineup.case, check) if self.leader else lineup.results(check)
 
     def keep(self, lineup: Lineup, record: Record) -> None:
         self.saw_error |= record["status"] == Status.ERROR
@@ -158,9 +201,10 @@ class Reporter(Run):
 
 
 def load_scenario(order: Order) -> Scenario:
-    path, source = order["script"], order["source"]
     # Tracebacks and compilers must read the text that runs, not the file of that name.
-    linecache.cache[path] = 0, None, [f"{line}\n" for line in source.split("\n")], path
+    for side in (*order.get("peers", ()), order):
+        path, source = side["script"], side["source"]
+        linecache.cache[path] = 0, None, [f"{line}\n" for line in source.split("\n")], path
     # As a real module, which pickle, dataclasses and TorchScript all expect to find.
     module = sys.modules["specgen_script"] = types.ModuleType("specgen_script")
     module.__file__, sys.argv = path, [path, *order["args"]]
@@ -170,23 +214,41 @@ def load_scenario(order: Order) -> Scenario:
     return scenario
 
 
+def leader_for(reporter: Reporter) -> Leader | None:
+    order, store = reporter.order, reporter.heartbeat.store
+    if not (order["peers"] or order["recording"]):
+        return None
+    terms = Terms(**order["terms"])
+    checks = checks_across(reporter.session.scenario, terms)
+    if not order["recording"]:
+        peers = {starter.order["environment"]: Peer(starter) for starter in reporter.starters}
+        return LiveLeader(checks, terms, reporter.tell, peers, order["store"], reporter.describe)
+    if store.takes_more:
+        checks = [c for c in checks if c.crosses and not c.only_times and c.role != Role.ADVICE]
+    return RecordingLeader(
+        checks, terms, reporter.tell, store, order["recording"][0], order["environment"]
+    )
+
+
 def report(reporter: Reporter) -> int:
     try:
         check_overrides(reporter.session.scenario, reporter.session.flags.overrides)
     except Refusal as error:
         reporter.send({"fatal": str(error)})
         return 2
-    peers = {starter.order["environment"]: Peer(starter) for starter in reporter.starters}
-    terms = Terms(**reporter.order["terms"])
-    leader = Leader(peers, reporter.heartbeat.store, terms, reporter.describe)
-    if peers:
-        reporter.checks, reporter.choice = leader.checks(reporter.session.scenario), []
+    if leader := leader_for(reporter):
+        reporter.leader, reporter.checks, reporter.choice = leader, leader.checks, []
+        flags, names = reporter.session.flags, [check.name for check in leader.checks]
+        flags.check = [name for name in flags.check if name in names]
+    if reporter.order["rehearses"]:
+        reporter.checks, reporter.choice = [OneCall()], []
     if by := reporter.order["captures"]:
         reporter.checks, reporter.choice = [Capture(by=by)], []
     try:
         code = run_cases(reporter)
     finally:
-        leader.stop()
+        if leader:
+            leader.stop()
     if code == 3 and not reporter.has_opened:
         reporter.send({"units": []})
     return code
@@ -230,8 +292,10 @@ def work(order: Order) -> int:
     is_alone = order["args"][-1].startswith("--alone=")
     starters = [] if is_alone else starters_for(order)
     sys.dont_write_bytecode |= not order["writes_bytecode"]
-    if order["checkout"]:
-        Checkout(**order["checkout"]).enter()
+    if checkout := Checkout(**order["checkout"]) if order["checkout"] else None:
+        checkout.enter()
+    if checkout or (order["is_peer"] and not order["terms"]["shares_inputs"]):
+        guard_tree(checkout)
     if is_alone:
         return main(load_scenario(order), order["args"])
     os.set_inheritable(order["pipe"], False)
@@ -242,6 +306,6 @@ def work(order: Order) -> int:
     session = Session(scenario, read_flags(scenario, order["args"]), heartbeat)
     with tidy_output():
         if order["is_peer"]:
-            serve(session, order["pipe"])
+            serve(session, heartbeat.store, order["pipe"])
             return 0
         return report(Reporter(session, heartbeat, starters))

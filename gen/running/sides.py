@@ -1,4 +1,4 @@
-"""What a run is told to compare: a commit, interpreters, or variables."""
+"""What a run is told to compare: a commit, a recording, interpreters, or variables."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -8,11 +8,10 @@ from pathlib import Path
 from ..building.layout import find_targets
 from ..commits.repository import Repository
 from ..errors import UsageFault
+from ..recordings.file import Recording
 from ..runtime.across.terms import Terms
-from .environments import Environment, read_environments
+from .environments import WORKING, Environment, read_environments
 from .selection import Selection
-
-WORKING = "working"
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Sides:
         """A flag that would be ignored is refused."""
         has_environments = bool(self.pythons or self.variables)
         if self.against == "":
-            raise UsageFault("--against is empty; name a commit")
+            raise UsageFault("--against is empty; name a commit or a recording")
         if self.against and has_environments:
             raise UsageFault("--against cannot be combined with --python or --env")
         if self.setup and not self.against:
@@ -49,6 +48,11 @@ class Sides:
         self.check(selection)
         if not self.against:
             yield read_environments(self.pythons, self.variables)
+            return
+        if (path := Path(self.against)).is_file():
+            if self.setup or self.min_speedup or self.restarts:
+                raise UsageFault("--setup, --min-speedup and --restarts need a commit, not a file")
+            yield [Environment(path.name, recording=Recording.opened(path)), Environment(WORKING)]
             return
         repository = Repository.around([t.spec for t in find_targets(paths)], self.setup)
         commit = repository.commit_of(self.against)

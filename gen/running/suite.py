@@ -10,6 +10,7 @@ from ..errors import NothingMatched
 from ..results.reading import failure_of, headline_of, label_of
 from ..runtime.core.account import Account, Conclusion
 from ..runtime.core.results import Record, Role
+from ..runtime.core.scope import Scope
 from ..runtime.script.closing_table import ClosingTable
 from ..runtime.script.ending import hint_for, print_ending
 from ..runtime.script.summary import SweepSummary
@@ -41,6 +42,7 @@ class Outcome:
     others: int  # How many results of other specs the file keeps.
     account: Account
     conclusion: Conclusion
+    environments: dict[str, Scope]
 
 
 @dataclass(frozen=True)
@@ -52,27 +54,36 @@ class Suite:
     resume: bool
     strict: bool
 
-    def gather(self, jobs: list[Job], are_built: bool = True) -> Outcome:
+    def gather(
+        self, jobs: list[Job], are_built: bool = True, paths: Sequence[Path] = ()
+    ) -> Outcome:
         """Runs and saves all. Only the executor prints."""
+        gone = self.planner.gone_variants(paths or [job.path for job in jobs])
         fingerprints = {job.name: job.fingerprint for job in jobs}
+        fingerprints |= {r["spec"]: "" for r in gone if r["spec"] not in fingerprints}
         with contextlib.closing(Journal(self.json_file, fingerprints, self.resume)) as journal:
             launches = [launch for job in jobs for launch in job.launches]
             if not (matched := self.executor(launches, journal, self.timeout)):
                 raise NothingMatched("the filters match no case")
             records = [record for record in journal.records if record["spec"] in fingerprints]
             account = account_of([one for one in launches if one.spec in matched], records)
+            for record in gone:
+                account.add(record)
+                records.append(record)
+                journal.records.append(record)
             if not are_built:
                 account.add(failure_of("(build)", "a spec did not build"))
             conclusion = account.conclude(self.strict)
             rows = [{"spec": j.name} | row for j in jobs for row in summary_of(j, records).rows()]
             journal.finish(rows, conclusion)
-        return Outcome(records, len(journal.records) - len(records), account, conclusion)
+        others = len(journal.records) - len(records)
+        return Outcome(records, others, account, conclusion, journal.environments)
 
     def run(self, paths: Sequence[Path]) -> int:
         jobs, are_built = self.planner.build_jobs(paths)
         if not jobs and not are_built:
             return 1
-        outcome = self.gather(jobs, are_built)
+        outcome = self.gather(jobs, are_built, paths)
         for job in jobs:
             show_closing(job, outcome.records, len(jobs) > 1)
         if others := outcome.others:
@@ -89,6 +100,7 @@ class Suite:
             record["spec"] for record in outcome.records if record.get("role") == Role.ADVICE
         }
         specs = {job.name: str(job.path) for job in jobs if job.name not in advised}
-        hints = (hint_for(record, specs.get(record["spec"], "")) for record in outcome.records)
+        flags = self.planner.explaining_flags()
+        hints = (hint_for(r, specs.get(r["spec"], ""), flags) for r in outcome.records)
         print_ending(outcome.account, outcome.conclusion, next(filter(None, hints), None))
         return outcome.conclusion.exit_code

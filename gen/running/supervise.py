@@ -37,13 +37,16 @@ class ScriptRun:
         )
 
     def run(self) -> None:
+        for side in self.launch.compared:
+            if side.recording and side.recording.header:
+                self.note_environment(side.name, side.recording.header["environment"])
         while not self.is_finished() and self.run_child():
             pass
 
     def note_environment(self, name: str, found: Scope) -> None:
         for environment in self.launch.compared or [self.launch.environment]:
             if environment.name == name:
-                if environment.checkout:  # Its commit tells all that --resume must know.
+                if environment.is_past:  # Its commit tells all that --resume must know.
                     found = found | {"sources": {}}
                 self.on_environment(name, found | (environment.record() if name else {}))
 

@@ -34,6 +34,7 @@ if __name__ == "__main__":
     if not order["is_peer"]:
         checkouts = filter(None, (one["checkout"] for one in [order, *order["peers"]]))
         folders = [order["store"], *(checkout["scratch"] for checkout in checkouts)]
+        folders += order["recording"][1:] if order["recording"] else []  # A file stays.
         name = "specgen-watchdog"  # By which timing knows that it may fork.
         threading.Thread(target=die_with_parent, args=[folders], name=name, daemon=True).start()
     load_specgen()

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from repositories import SPEC, Repository, library
-from support import COMMAND, Run, every_core_busy, is_running, read_results, wait_for, write_spec
+from support import COMMAND, every_core_busy, is_running, wait_for, write_spec
 
 pytestmark = pytest.mark.slow
 
@@ -20,25 +20,6 @@ UNTIMED = SPEC.replace("timing: {budget: 0.05}", "equivalence: ")
 WITHOUT_PATH = UNTIMED.replace("path: [../src]", "")
 FILES = {"specs/work.yaml": SPEC, "src/mylib/__init__.py": library()}
 RELU = {"src/mylib/__init__.py": library("F.relu(x)")}
-
-
-@pytest.fixture
-def repository(tmp_path, monkeypatch):
-    made = Repository(tmp_path / "my project")
-    monkeypatch.chdir(made.folder)
-    return made
-
-
-@pytest.fixture
-def against(tmp_path):
-    def run(*args, paths="specs", revision="HEAD", command=COMMAND):
-        saved = tmp_path / "r.json"
-        words = [*command, paths, "--against", revision, "--json", saved, *args]
-        done = subprocess.run(list(map(str, words)), capture_output=True, text=True)
-        print(done.stdout, done.stderr)
-        return Run(done.returncode, done.stdout + done.stderr, read_results(saved))
-
-    return run
 
 
 def verdict(done, check="equivalence", variant="eager"):
@@ -140,7 +121,9 @@ def test_a_changed_buffer_is_not_hidden_by_giving_both_the_same_weights(reposito
     )
     repository.commit({"specs/a.yaml": spec, "mylib.py": code % 1})
     repository.write({"mylib.py": code % 2})
-    assert verdict(against())["reason"].endswith("differ before the call: model.1.running_var")
+    found = {r["part"]: r for r in against().results if r["check"] == "equivalence"}
+    assert found["output"]["status"] == "fail"
+    assert found["initial"]["reason"] == "1.running_var starts as all 2 for HEAD's all 1"
 
 
 @pytest.mark.parametrize("form", ["src", "flat", "strict"])

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.machinery import BuiltinImporter, FrozenImporter, ModuleSpec, PathFinder
@@ -11,12 +12,15 @@ from typing import Any
 
 from ..core.errors import LIBRARIES
 
+# Python's audit events that change a file, and which of their arguments name it.
+CHANGES = {"open": [0], "os.remove": [0], "os.truncate": [0], "os.rename": [0, 1]}
+
 
 @dataclass(frozen=True)
 class Checkout:
     root: str  # Of the working tree, without links.
     scratch: str  # A temporary folder of its own.
-    commit: str
+    commit: str  # Empty for a copy of the working tree.
 
     @property
     def folder(self) -> str:
@@ -51,6 +55,27 @@ class Checkout:
             finder if finder in (BuiltinImporter, FrozenImporter) else Redirect(self, finder)
             for finder in sys.meta_path
         ]
+
+
+def guard_tree(checkout: Checkout | None) -> None:
+    """Against writing by an absolute path. Every side gets it, so that it slows all alike."""
+
+    # TMPDIR may lie in the tree, or the tree in it.
+    is_inside = checkout and checkout.is_todays(tempfile.gettempdir())
+    temporary = (tempfile.gettempdir(),) if is_inside else ()
+
+    def hook(event: str, args: tuple[Any, ...]) -> None:
+        if event not in CHANGES or not (checkout and checkout.commit):
+            return
+        if event == "open" and not args[2] & (os.O_WRONLY | os.O_RDWR):
+            return
+        for path in (args[index] for index in CHANGES[event]):
+            if isinstance(path, int) or os.fsdecode(path).startswith(temporary):
+                continue
+            if checkout.is_todays(os.fsdecode(path)):
+                raise PermissionError(f"a commit may not change the working tree's {path}")
+
+    sys.addaudithook(hook)
 
 
 @dataclass

@@ -1,170 +1,156 @@
-"""The checks of the process that leads a comparison. It is in the first environment."""
+"""The process that leads a comparison of sides. It has the last one's code."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+import copy
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from ..checks.equivalence.check import Equivalence
 from ..checks.equivalence.training import equivalence_of
 from ..checks.timing.check import Timing
-from ..checks.timing.findings import GATE
-from ..core.account import first_few
-from ..core.errors import FAILURES
+from ..core.case import Case
+from ..core.errors import Skip, explain
 from ..core.lineup import Check, Lineup
-from ..core.results import Result, Status
+from ..core.results import Result, Role, Status
 from ..core.scenario import Scenario
-from ..core.scope import Scope
-from .checkout import Checkout
-from .origins import SAME_FILES, Origins, loaded_files
-from .peer import Peer
-from .restarts import time_across
-from .service import drawn_sums
-from .store import Store
+from ..script.main import forget_case
+from .contest import Contest
 from .terms import Terms
-from .variant_across import VariantAcross
+
+Entered = tuple[Lineup, Result]
+
+
+def checks_across(scenario: Scenario, terms: Terms) -> list[Check]:
+    """Equivalence is always among them. A measure that cannot cross is taken on each side."""
+    checks = [check for check in scenario.checks if isinstance(check, Check)]
+    if not scenario.find(Equivalence):
+        checks.insert(0, equivalence_of(scenario))
+    for index, check in enumerate(checks):
+        if isinstance(check, Timing) and terms.min_speedup:
+            checks[index] = replace(check, min_speedup=terms.min_speedup)
+    return [check for check in checks if check.crosses or check.role in (Role.PROOF, Role.SPEED)]
 
 
 @dataclass
 class Leader:
-    peers: dict[str, Peer]
-    store: Store
+    """A subclass knows the kind of sides."""
+
+    checks: list[Check]
     terms: Terms
-    on_environment: Callable[[str, Scope], None]
+    tell: Callable[[str], None]
 
     def __post_init__(self) -> None:
-        self.undescribed = list(self.peers)[1:]
-        self.told: set[str] = set()
+        self.case: Case | None = None
+        self.contests: list[Contest] = []  # Those that are still to be compared.
 
-    def open_case(self, lineup: Lineup) -> list[VariantAcross]:
-        self.store.clear()
-        lineup.session.surroundings.are_paired = False
-        for peer in self.peers.values():
-            peer.unit = lineup.case.number, lineup.case.values, lineup.case.device
-            peer.start()
-        for name in list(self.undescribed):
-            with contextlib.suppress(*FAILURES):  # Each variant will meet it again.
-                self.on_environment(name, self.peers[name].ask("environment"))
-                self.undescribed.remove(name)
-        return [VariantAcross(lineup, name, self.peers) for name in lineup.names]
+    def contests_in(self, case: Case) -> list[Contest]:
+        """With no weights shared yet, and none renamed."""
+        raise NotImplementedError
 
-    def variants(self, lineup: Lineup) -> list[VariantAcross]:
-        """Those that are still to be compared."""
-        return lineup.case.outcomes.get("variants", lambda: self.open_case(lineup))
+    def rename(self, contests: list[Contest]) -> bool:
+        """Tells the sides their weights' matches. If there are any, all must start again."""
+        raise NotImplementedError
 
-    def tell(self, line: str) -> None:
-        if line not in self.told:
-            self.told.add(line)
-            print(line, flush=True)
+    def objections(self, contests: list[Contest], has_passed: bool) -> list[tuple[str, Result]]:
+        """To a side itself, whatever its results. Each with the side's environment."""
+        return []
 
-    def origins(self, lineup: Lineup) -> dict[str, Origins]:
-        """Once the work has run, which may import more."""
-        found: dict[str, Origins] = {}
-        for name, peer in self.peers.items():
-            given = peer.starter.order["checkout"]
-            with contextlib.suppress(*FAILURES):
-                files = peer.ask("files") if found else loaded_files()
-                found[name] = Origins(files, Checkout(**given) if given else None)
-                if homes := found[name].homes(list(lineup.scenario.modules)):
-                    self.tell(f"{name} loaded {', '.join(map(' from '.join, homes.items()))}")
-                    self.on_environment(name, {"modules": homes})
-        return found
-
-    def objections(self, lineup: Lineup, has_run: bool) -> Iterator[Result]:
-        """To the pair itself, whatever its results."""
-        (_, first), *others = origins = list(self.origins(lineup).items())
-        for name, found in origins:
-            if fault := found.fault():
-                yield Result("", Equivalence.name, "output", Status.ERROR, fault, environment=name)
-                return
-        for name, found in others if has_run and self.terms.must_differ else ():
-            if first.has_files_of(found):
-                told = f"{SAME_FILES}, so there is nothing to compare"
-                yield Result("", Equivalence.name, "output", Status.SKIPPED, told, environment=name)
-            elif first.checkout and first.is_unchanged_in(found):
-                self.tell("the code that they loaded is the same, byte for byte")
-
-    def checks(self, scenario: Scenario) -> list[Check]:
-        """Equivalence is checked across environments even if the spec has no such check."""
-        checks: list[Check] = [EquivalenceAcross(leader=self, check=equivalence_of(scenario))]
-        if timing := scenario.find(Timing):
-            checks.append(TimingAcross(leader=self, check=timing))
-        return checks
+    def run(self, check: Check) -> Iterator[Entered]:
+        for contest in self.contests:
+            lineup = contest.lineup
+            is_live = lineup.side(lineup.baseline).is_live
+            if check.crosses and (is_live or not check.only_times):
+                yield from ((lineup, result) for result in lineup.results(check))
+                continue
+            cause = "a recording holds no times" if check.crosses else "it runs in one process"
+            told = f"it cannot be held against {lineup.side(lineup.baseline).title}: {cause}"
+            for name in lineup.names[1:]:
+                result = Result(name, check.name, check.name, Status.SKIPPED, told)
+                result.details = ["--check names the checks to run"]
+                yield lineup, lineup.enter(check, result)
 
     def stop(self) -> None:
-        for peer in self.peers.values():
-            peer.stop()
+        """Ends its processes."""
 
+    def open(self, case: Case) -> None:
+        self.case, self.contests = case, self.contests_in(case)
+        for contest in self.contests:
+            contest.introduce()
+        if self.rename(self.contests):
+            forget_case(case)
+            for contest in self.contests:
+                contest.introduce()
 
-@dataclass(kw_only=True)
-class CheckAcross(Check):
-    leader: Leader
+    def tell_renamed(self, names: dict[str, str], environment: str) -> None:
+        if pairs := [f"{k} is {v}" for k, v in names.items() if not v.startswith("their.")]:
+            more = f", and {len(pairs) - 2} more" if pairs[2:] else ""
+            self.tell(f"matched by use: {environment}'s {', '.join(pairs[:2])}{more}")
 
-    def is_excusable(self, result: Result) -> bool:
-        """A variant that is known to be wrong may still agree with itself, or not."""
-        return result.status == Status.ERROR
-
-    def is_baseline(self, lineup: Lineup, result: Result) -> bool:
-        return result.environment == next(iter(self.leader.peers))
-
-    def is_due(self, lineup: Lineup) -> bool:
-        return False  # Where no variant is left, the results so far tell why.
-
-
-@dataclass(kw_only=True)
-class EquivalenceAcross(CheckAcross):
-    name, role = Equivalence.name, Equivalence.role
-    check: Equivalence
-
-    def named_parts(self) -> Sequence[str]:
-        return self.check.named_parts()
-
-    def judge(self, across: VariantAcross) -> list[Result]:
-        judged = self.check.judge(across, across.sides, shows_first=False)
-        found = [result for _, results in judged for result in results]
-        for result in found:
-            if result.status == Status.FAIL and not self.leader.terms.shares_draws:
-                with contextlib.suppress(*FAILURES):
-                    ours = drawn_sums(across.lineup.case)
-                    theirs = self.leader.peers[result.environment].ask("sums")
-                    if names := [k for k in ours | theirs if ours.get(k) != theirs.get(k)]:
-                        result.reason = (
-                            f"{result.reason}\nthese differ before the call: {first_few(names)}"
-                        )
+    def absent(self, contest: Contest) -> list[Result]:
+        """Where the first or the last side cannot even start."""
+        lineup, found = contest.lineup, []
+        first, title = lineup.baseline, lineup.side(lineup.baseline).title
+        cause = contest.absences.get(first)
+        for name in lineup.names:
+            result, own = Result(name, Equivalence.name, "output"), contest.absences.get(name)
+            if name == first and not (cause and Status.of(cause) == Status.ERROR):
+                continue
+            if isinstance(own, Skip) and not cause and self.terms.is_a_change:
+                result.mark(Status.FAIL, f"it ran in {title}, and is skipped now: {own}")
+            elif own:
+                result.blame(own)
+            elif cause and Status.of(cause) == Status.INCONCLUSIVE:
+                result.blame(cause).gate = True
+            else:
+                where, error = (title, cause) if cause else self.last_absence(contest)
+                told = f"it does not run in {where}: {explain(error).splitlines()[0]}"
+                result.mark(Status.SKIPPED, told)
+            found.append(result)
         return found
 
-    def run(self, lineup: Lineup) -> Iterator[Result]:
-        variants = self.leader.variants(lineup)
-        found = {across: self.judge(across) for across in variants}
+    @staticmethod
+    def last_absence(contest: Contest) -> tuple[str, BaseException]:
+        return contest.places[contest.twins[-1]][1], contest.absences[contest.twins[-1]]
+
+    def compared(self, check: Check, contest: Contest) -> list[Result]:
+        lineup = contest.lineup
+        if contest.absences.keys() & {contest.twins[0], contest.twins[-1]}:
+            self.contests.remove(contest)
+            found = self.absent(contest)
+        else:
+            found = list(check.run(lineup))
+            for name in lineup.names[1:]:
+                with contextlib.suppress(Exception):  # Its process has died, which is told.
+                    found += filter(None, [contest.initial(name)])
+        broken = [result for result in found if result.variant == lineup.baseline]
+        if broken and self.terms.is_new and not contest.absences.keys() - {lineup.baseline}:
+            title = lineup.side(lineup.baseline).title
+            told = f"the spec has changed since {title}, where this gives {broken[0].reason}"
+            self.contests = [one for one in self.contests if one is not contest]
+            own = [r for r in found if r.status.is_failure and r not in broken]
+            return own or [Result(lineup.names[1], check.name, "output", Status.SKIPPED, told)]
+        return found
+
+    def equivalence(self, check: Check) -> Iterator[Entered]:
+        """It comes first, and tells which contests go on."""
+        found = {contest: self.compared(check, contest) for contest in list(self.contests)}
         statuses = {result.status for results in found.values() for result in results}
-        objections = list(self.leader.objections(lineup, Status.PASS in statuses))
-        for across, results in found.items():
-            # A difference shows that they are not the same, wherever it came from.
-            if objections and not (
-                objections[0].status == Status.SKIPPED and Status.FAIL in statuses
-            ):
-                results = [replace(result, variant=across.variant) for result in objections]
-                variants.remove(across)
-            elif broken := [r for r in results if r.environment == across.names[0]]:
-                if self.leader.terms.is_new:
-                    told = f"the spec has changed since {across.names[0]}, where this gives {broken[0].reason}"
-                    results = [across.result(across.names[1], self.name, "output")]
-                    results[0].mark(Status.SKIPPED, told)
-                    variants.remove(across)
-            yield from results
+        objections = self.objections(list(found), Status.PASS in statuses)
+        # A difference shows that they are not the same, wherever it came from.
+        if objections and (objections[0][1].status == Status.ERROR or Status.FAIL not in statuses):
+            self.contests = []
+            for contest in found:
+                names = {environment: name for name, (_, environment) in contest.places.items()}
+                found[contest] = [
+                    replace(copy.deepcopy(r), variant=names[k]) for k, r in objections
+                ]
+        for contest, results in found.items():
+            yield from ((contest.lineup, contest.lineup.enter(check, one)) for one in results)
 
-
-@dataclass(kw_only=True)
-class TimingAcross(CheckAcross):
-    name, role, needs = Timing.name, Timing.role, Timing.needs
-    check: Timing
-
-    def named_parts(self) -> Sequence[str]:
-        return self.check.named_parts()
-
-    def gates(self) -> Sequence[str]:
-        return [GATE] if self.leader.terms.min_speedup else []
-
-    def run(self, lineup: Lineup) -> Iterator[Result]:
-        for phase in lineup.phases(self.check.phases):
-            if variants := self.leader.variants(lineup):
-                yield from time_across(self.check, variants, phase, self.leader.terms)
+    def results(self, case: Case, check: Check) -> Iterator[Result]:
+        if case is not self.case:
+            self.open(case)
+        by_lineup = {contest.lineup: contest for contest in self.contests}
+        run = self.equivalence if isinstance(check, Equivalence) else self.run
+        for lineup, result in run(check):
+            yield by_lineup[lineup].labelled(result)

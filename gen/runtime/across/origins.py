@@ -66,12 +66,13 @@ class Origins:
     def told(self, path: str) -> str:
         """As git names a file of a commit."""
         if self.checkout and Path(path).is_relative_to(self.checkout.folder):
-            return f"{self.checkout.commit[:7]}:{os.path.relpath(path, self.checkout.folder)}"
+            inside, commit = os.path.relpath(path, self.checkout.folder), self.checkout.commit
+            return f"{commit[:7]}:{inside}" if commit else os.path.join(self.checkout.root, inside)
         return path
 
     def fault(self) -> str | None:
         """Why some of what ran as the commit's code was not."""
-        if not (checkout := self.checkout):
+        if not ((checkout := self.checkout) and checkout.commit):
             return None
         own = self.own()
         for name, path in self.files.items():

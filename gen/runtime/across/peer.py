@@ -6,24 +6,30 @@ import pickle
 import signal
 import socket
 import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-from ..core.errors import Refusal, Skip
-from ..core.results import Status
-from ..core.scope import Scope
+from ..checks.equivalence.observation import Observation
+from ..core.errors import Crash
+from ..core.lineup import Lineup
+from ..core.side import Answer, Remake, Side
 from .exits import describe_exit
 from .fork_server import Process, Starter
-
-Unit = tuple[int, Scope, str]  # A case's number, values and device.
+from .matching import received
+from .messages import Outbox, unpacked_answer
+from .service import Request, Unit
 
 
 class Peer:
     def __init__(self, starter: Starter) -> None:
-        self.starter = starter
+        self.starter, self.outbox = starter, Outbox()
         self.process: Process | None = None
         self.starts = 0
         self.restart = 0  # Which of one timing's restarts it is.
-        self.unit: Unit | None = None  # The case and device that requests are about.
+        self.is_timed = False
+        self.unit: Unit  # That requests are about.
+        self.told: Unit | None = None  # That its process knows.
 
     def start(self) -> Process:
         """It loads while the caller goes on."""
@@ -32,7 +38,7 @@ class Peer:
             with ours, theirs:
                 self.process = self.starter.start(self.restart, theirs)
                 self.channel = ours.makefile("rwb")
-            self.starts += 1
+            self.starts, self.told = self.starts + 1, None
         return self.process
 
     def dismiss(self) -> None:
@@ -57,17 +63,41 @@ class Peer:
         except OSError:  # It was never forked.
             return 1
 
-    def ask(self, request: str, *args: object) -> Any:
-        process = self.start()
+    def ask(self, errand: Callable[..., Any], lineup: Lineup, variant: str, *args: object) -> Any:
+        process, trial = self.start(), lineup.session.supervisor.trial
+        unit, self.told = None if self.told is self.unit else self.unit, self.unit
+        packed = self.outbox.pack((errand, lineup, args))
         try:
             os.kill(process.pid, signal.SIGCONT)
-            pickle.dump((request, self.unit, args), self.channel, protocol=4)
+            pickle.dump(Request(unit, variant, trial, self.is_timed, *packed), self.channel, 4)
             self.channel.flush()
-            status, answer = pickle.load(self.channel)
+            answer, failure = pickle.load(self.channel)
         except (EOFError, OSError, pickle.UnpicklingError):
-            raise Refusal(describe_exit(self.stop())) from None
+            raise Crash(describe_exit(self.stop())) from None
         # Frozen until its next turn, or its spinning threads would slow the other side.
         os.kill(process.pid, signal.SIGSTOP)
-        if status != Status.PASS:
-            raise (Skip if status == Status.SKIPPED else Refusal)(answer)
-        return answer
+        if failure:
+            raise failure
+        return unpacked_answer(answer)
+
+
+@dataclass(kw_only=True)
+class PeerSide(Side):
+    """One variant in a peer."""
+
+    peer: Peer
+    title: str
+    stand_in: str
+    has_our_code: bool
+    void: tuple[str, ...]
+    is_here = False
+
+    def visit(self, errand: Callable[..., Answer], lineup: Any, name: str, *args: object) -> Any:
+        lineup.session.supervisor.enter(self.stand_in)
+        found = self.peer.ask(errand, lineup, self.stand_in, *args)
+        if isinstance(found, Observation):
+            return received(found, self.peer.unit.names, lineup.prepared(name))
+        return found
+
+    def hold(self, make: Callable[..., Answer], lineup: Any, name: str, *args: object) -> Any:
+        return Remake(make, lineup, self.stand_in, *args)

@@ -3,73 +3,129 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 from ..checks.timing.check import Timing, measure_survivors
 from ..checks.timing.findings import Findings
-from ..checks.timing.forks import core_for
-from ..checks.timing.schedule import SETTLING, UNLIKE, Schedule, Series
+from ..checks.timing.forks import core_for, move_to
+from ..checks.timing.ratio_rules import Habits, stalls_among
+from ..checks.timing.schedule import LONG_CALL, SETTLING, UNLIKE, Schedule, Series
 from ..checks.timing.stalls import Stalls
 from ..core.errors import FAILURES
+from ..core.lineup import Lineup
 from ..core.results import Result
-from .peer import Peer
+from ..core.side import call_held
+from .peer import Peer, PeerSide
 from .terms import RESTARTS, Terms
-from .variant_across import VariantAcross
 
 FEWEST_RESTARTS = 10
 # Unless more is asked for, a ratio is known well enough within this, or a quarter of itself.
 NARROW = 0.015
+# Untimed work before each block, as a process wakes with cold caches and parked threads.
+WAKING_SECONDS = 3e-4
 
-VariantKey = tuple[VariantAcross, str]  # A variant in one environment.
+Entrant = tuple[Lineup, str]  # A variant in one environment.
+
+
+def habits_on(lineup: Lineup, name: str, timing: Timing, phase: str) -> Habits:
+    return Habits.of(timing.make_runner(lineup, name, phase))
+
+
+def readiness_on(lineup: Lineup, name: str) -> None:
+    """Answered once torch and the spec's code have loaded."""
+
+
+class WarmRunner:
+    """In the peer."""
+
+    def __init__(
+        self, lineup: Lineup, name: str, timing: Timing, phase: str, core: int | None, fresh: bool
+    ) -> None:
+        move_to(core)
+        self.lineup, self.timing, self.core = lineup, timing, core
+        self.runner = timing.make_runner(lineup, name, phase)
+        if fresh:
+            self.runner.use_fresh_inputs()
+        self.runner.rebuild()
+        one = Series(self.runner)
+        Schedule([one], timing.effort(lineup, name)[0] / 4).warm_up(one)
+        self.seconds = max(one.cost, one.seconds)
+
+    def run(self, calls: int, core: int | None) -> float:
+        move_to(core)
+        if self.seconds < LONG_CALL:
+            self.runner.run(1 + int(WAKING_SECONDS / self.seconds))
+        return self.runner.run(calls)
+
+    def rebuild(self) -> None:
+        self.runner.rebuild()
+
+    def is_alone(self) -> bool:
+        return self.runner.is_alone
+
+    def skipped_share(self) -> float:
+        return self.runner.skipped_share()
+
+    def described(self, result: Result) -> Result:
+        self.timing.describe(self.lineup, self.runner, result)
+        return result
 
 
 class RemoteRunner:
-    def __init__(self, across: VariantAcross, environment: str, phase: str, timing: Timing) -> None:
-        self.timing = timing
-        self.across, self.environment, self.phase = across, environment, phase
-        self.peer = across.peers[environment]
+    def __init__(self, lineup: Lineup, name: str, phase: str, timing: Timing) -> None:
+        self.lineup, self.name, self.phase, self.timing = lineup, name, phase, timing
+        self.peer = cast(PeerSide, lineup.side(name)).peer
         self.error: BaseException | None = None
         self.warm_in = 0  # Which of the peer's starts.
         self.core: int | None = None
         self.is_fresh = False  # Whether every call gets new inputs.
 
-    def ask(self, request: str, *args: object) -> Any:
+    def ask(self, method: Callable[..., Any], *args: object) -> Any:
         try:
             self.peer.start()
             if self.warm_in != self.peer.starts:
-                self.across.sides(self.environment).variant.announce()
-                budget = self.timing.effort(self.across.lineup, self.across.variant)[0]
-                self.across.ask(
-                    self.environment, "warm_up", self.phase, budget / 4, self.core, self.is_fresh
-                )
+                how = self.timing, self.phase, self.core, self.is_fresh
+                self.held = self.lineup.hold(self.name, WarmRunner, *how)
                 self.warm_in = self.peer.starts
-            return self.across.ask(self.environment, request, *args)
+            return self.lineup.visit(self.name, call_held, self.held, method, *args)
         except FAILURES as error:
             self.error = error
             raise
 
     @property
     def is_alone(self) -> bool:
-        return bool(self.ask("is_alone"))
+        return bool(self.ask(WarmRunner.is_alone))
 
     def run(self, calls: int) -> float:
-        return float(self.ask("run", calls, self.core))
+        return float(self.ask(WarmRunner.run, calls, self.core))
 
     def rebuild(self) -> None:
-        self.ask("rebuild")
+        self.ask(WarmRunner.rebuild)
 
 
-def restart_all(peers: list[Peer], restart: int) -> None:
+def restart_all(runners: list[RemoteRunner], restart: int) -> None:
+    peers = {runner.peer: runner for runner in runners}
     for peer in peers:
         peer.dismiss()
     for peer in peers:
         peer.stop()
         peer.restart = restart
         peer.start()
-    for peer in peers:
+    for runner in peers.values():
         with contextlib.suppress(*FAILURES):  # The next request meets it again.
-            peer.ask("load")
+            runner.lineup.visit(runner.name, readiness_on)
+
+
+@contextlib.contextmanager
+def being_timed(peers: set[Peer]) -> Iterator[None]:
+    for peer in peers:
+        peer.is_timed = True
+    try:
+        yield
+    finally:
+        for peer in peers:
+            peer.is_timed = False
 
 
 @dataclasses.dataclass
@@ -83,14 +139,13 @@ class RestartSchedule(Schedule):
         return [cast(RemoteRunner, one.runner) for one in self.series]
 
     def stalls(self) -> Stalls:
-        one_each = {runner.peer: runner for runner in self.runners}
-        own, *peers = Stalls.now(), *(runner.ask("stalls") for runner in one_each.values())
-        used = own.used + sum(peer.used for peer in peers)
-        return own._replace(queued=sum(peer.queued for peer in peers), used=used)
+        for runner in (one_each := {runner.peer: runner for runner in self.runners}.values()):
+            runner.ask(WarmRunner.is_alone)  # A peer that has died is then its runner's error.
+        return stalls_among((runner.lineup, runner.name) for runner in one_each)
 
     def start_anew(self) -> None:
         if done := len(self.lives):
-            restart_all(list(dict.fromkeys(runner.peer for runner in self.runners)), done)
+            restart_all(self.runners, done)
         for runner in self.runners:
             runner.core = core_for(done)
         super().start_anew()
@@ -118,59 +173,53 @@ class RestartSchedule(Schedule):
         return is_narrow and super().is_decided() and not self.series[0].is_busy
 
 
-def findings_for(across: VariantAcross, phase: str) -> Findings:
+def findings_for(lineup: Lineup, phase: str) -> Findings:
     def describe(name: str, result: Result) -> None:
         runner = cast(RemoteRunner, found.series[name].runner)
-        is_first = name == across.names[0]
-        is_judged = across.is_alone and not (is_first and runner.peer.starter.order["checkout"])
-        vars(result).update(vars(runner.ask("describe", result, is_judged, is_first)))
+        own = dataclasses.replace(result, variant=lineup.stand_in(name))
+        vars(result).update(vars(runner.ask(WarmRunner.described, own)), variant=name)
 
-    found = Findings(across, phase, describe)
+    found = Findings(lineup, phase, describe)
     return found
 
 
 def time_across(
-    timing: Timing, variants: list[VariantAcross], phase: str, terms: Terms
-) -> Iterator[Result]:
+    timing: Timing, lineups: list[Lineup], phase: str, terms: Terms
+) -> Iterator[tuple[Lineup, Result]]:
     """All variants at once, so that they share the restarts."""
 
-    def least_for(across: VariantAcross) -> float | None:
-        with contextlib.suppress(*FAILURES):  # It is told as the first environment's.
-            if across.is_alone and not terms.min_speedup:
-                return across.lineup.options(timing, across.variant).min_speedup
-        return terms.min_speedup
-
-    def measure(alive: dict[VariantKey, RemoteRunner]) -> dict[VariantKey, Series]:
-        series: dict[VariantKey, Series] = {}
-        for (across, name), runner in alive.items():
-            base = series.get((across, across.names[0]))
-            precision = timing.precision_of(across.lineup, across.variant) if base else None
+    def measure(alive: dict[Entrant, RemoteRunner]) -> dict[Entrant, Series]:
+        series: dict[Entrant, Series] = {}
+        for (lineup, name), runner in alive.items():
+            base = series.get((lineup, lineup.baseline))
+            precision = timing.precision_of(lineup, name) if base else None
+            least = terms.min_speedup or lineup.options(timing, name).min_speedup
             # Restarts sample the layout, but not what two installations differ by.
-            series[across, name] = Series(runner, least_for(across), precision, UNLIKE, base)
-        first = next(iter(alive.values())).across
-        budget, repeats = timing.effort(first.lineup, first.variant)
+            series[lineup, name] = Series(runner, least, precision, UNLIKE, base)
+        budget, repeats = timing.effort(*next(iter(alive)))
         restarts = terms.most_restarts(any(s.min_speedup or s.precision for s in series.values()))
         RestartSchedule(list(series.values()), budget, restarts=restarts).measure(repeats)
         return series
 
-    restart_all(list(variants[0].peers.values()), 0)
-    runners = {
-        (across, name): RemoteRunner(across, name, phase, timing)
-        for across in variants
-        for name in across.names
-    }
-    findings = {across: findings_for(across, phase) for across in variants}
-    for across, name in runners:
-        with contextlib.suppress(*FAILURES):  # The warm-up meets it again.
-            findings[across].rules.habits[name] = across.ask(name, "habits", phase)
-    for (across, _), runner in runners.items():
-        runner.is_fresh = findings[across].rules.needs_fresh_inputs
-    series = measure_survivors(runners, measure)
-    for (across, name), runner in runners.items():
+    entrants = [(lineup, name) for lineup in lineups for name in lineup.names]
+    runners = {entrant: RemoteRunner(*entrant, phase, timing) for entrant in entrants}
+    findings = {lineup: findings_for(lineup, phase) for lineup in lineups}
+    restart_all(list(runners.values()), 0)
+    with being_timed({runner.peer for runner in runners.values()}):
+        for (lineup, name), runner in runners.items():
+            try:
+                findings[lineup].rules.habits[name] = lineup.visit(name, habits_on, timing, phase)
+                lineup.options(timing, name)
+            except FAILURES as error:
+                runner.error = error
+        for (lineup, _), runner in runners.items():
+            runner.is_fresh = findings[lineup].rules.needs_fresh_inputs
+        series = measure_survivors(runners, measure)
+    for (lineup, name), runner in runners.items():
         if not runner.error:
             with contextlib.suppress(*FAILURES):
-                findings[across].skipping[name] = runner.ask("skipped_share")
-                findings[across].series[name] = series[across, name]
-        findings[across].errors[name] = runner.error
-    for found in findings.values():
-        yield from found.results(timing)
+                findings[lineup].skipping[name] = runner.ask(WarmRunner.skipped_share)
+                findings[lineup].series[name] = series[lineup, name]
+        findings[lineup].errors[name] = runner.error
+    for lineup, found in findings.items():
+        yield from ((lineup, result) for result in found.results(timing))

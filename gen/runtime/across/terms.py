@@ -10,8 +10,9 @@ class Terms:
     restarts: int | None = None
     min_speedup: float | None = None  # For every variant, in place of a lone one's own.
     must_differ: bool = False  # Whether only the files that they load can tell them apart.
-    # Commits draw from one seed with one torch, so where their draws differ, their code does.
-    shares_draws: bool = True
+    # Commits draw from one seed with one torch, so where their inputs differ, their code does.
+    shares_inputs: bool = True
+    is_a_change: bool = False  # Whether the first side is the past of the last.
     is_new: bool = False  # Whether the spec has changed since the first one's commit.
 
     def most_restarts(self, is_gated: bool) -> int:

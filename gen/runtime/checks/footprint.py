@@ -95,7 +95,8 @@ def serve_alone(lineup: Lineup, name: str, phase: str) -> int:
 def start_all(lineup: Lineup, phase: str) -> dict[str, Future[str]]:
     """Nothing is timed, so on the CPU two run at a time."""
     case, pool = lineup.case, ThreadPoolExecutor(2 if lineup.case.device == "cpu" else 1)
-    for name in lineup.names:  # Which loads the modules that each needs.
+    names = list(dict.fromkeys(map(lineup.stand_in, lineup.names)))
+    for name in names:  # Which loads the modules that each needs.
         with contextlib.suppress(*FAILURES):
             (prepared := lineup.prepared(name)).start(case.draw(), backward="backward" in phase)
             with prepared.entered():
@@ -105,7 +106,7 @@ def start_all(lineup: Lineup, phase: str) -> dict[str, Future[str]]:
         k for k, module in loaded if "__main__" not in k and getattr(module, "__spec__", None)
     ]
     run_again, started = lineup.session.supervisor.run_again, {}
-    for name in lineup.names:
+    for name in names:
         request = json.dumps([Memory.name, case.number, case.device, name, phase])
         started[name] = pool.submit(run_again, f"--alone={request}", json.dumps(modules))
     pool.shutdown(wait=False)
@@ -130,7 +131,7 @@ class Footprint(MemoryOption):
         if sys.platform != "linux":
             return found
         started = case.outcomes.get(("alone", result.part), lambda: start_all(lineup, result.part))
-        printed = started[name].result()
+        printed = started[lineup.stand_in(name)].result()
         if not (answer := re.search(rf"{ANSWER}(\d+)", printed)):
             raise Limit(f"a process with this variant alone gave no figure: {printed[-600:]}")
         return found | {"resident_bytes": int(answer[1])}

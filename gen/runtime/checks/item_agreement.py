@@ -25,6 +25,7 @@ class ItemAgreement:
     sides: Sides
     check: Equivalence
     misses: dict[str, dict[int, float]] = field(default_factory=dict)  # By path and item.
+    wanted: set[int] = field(default_factory=set)  # The items to referee in any case.
 
     def __post_init__(self) -> None:
         options = self.sides.lineup.options(self.check, self.sides.second)
@@ -45,10 +46,11 @@ class ItemAgreement:
         sides = (save_leaves(leaves(side, "output"), is_final=True) for side in (expected, output))
         for path, error in self.errors(*sides).items():
             self.misses.setdefault(path, {})[item] = error
+        self.wanted |= {item} if self.sides.wants_all else set()
 
     def worst_items(self) -> set[int]:
         ranked = (sorted(own, key=own.__getitem__, reverse=True) for own in self.misses.values())
-        return {item for items in ranked for item in items[:MOST_REFEREED]}
+        return self.wanted | {item for items in ranked for item in items[:MOST_REFEREED]}
 
     def verdict(self, fewest: int) -> Verdict | None:
         """The first that is no pass."""

@@ -9,7 +9,7 @@ from functools import partial
 
 from ..core.devices import synchronize
 from ..core.draw import Draw
-from ..core.errors import Refusal, Skip
+from ..core.errors import FAILURES, Refusal, Skip, as_told
 from ..core.lineup import Check, Lineup
 from ..core.prepared import Prepared
 from ..core.results import Result, Role, Status
@@ -18,9 +18,8 @@ from ..script.report import format_ratio, format_seconds
 from .percentiles import PERCENTILES, percentile_of, requests_needed
 from .through_data import DataPass
 from .timing.blocks import settle_allocator
-from .timing.ratio_rules import RatioRules
+from .timing.ratio_rules import CrowdWatch, RatioRules
 from .timing.ratios import Speedup
-from .timing.stalls import Stalls, busy_since
 from .timing.stopwatch import stopwatch_for
 
 USUAL_REQUESTS = 400  # Enough for p99.
@@ -32,15 +31,22 @@ MOST_SAMPLES = 2000  # In the result file.
 
 @dataclass
 class Server:
-    prepared: Prepared
+    """What one variant has served."""
+
     times: list[float] = field(default_factory=list)
     items: set[int | None] = field(default_factory=set)
     recompiles: int = 0
     requests: int = 0
+    failure: Exception | None = None  # Of the last request.
 
-    def serve(self, draw: Draw, is_timed: bool) -> None:
+    def add(self, turn: "Server") -> None:
+        self.times += turn.times
+        self.recompiles += turn.recompiles
+        self.requests = turn.requests
+
+    def serve(self, prepared: Prepared, draw: Draw, is_timed: bool) -> None:
         """A request that compiles is made again."""
-        prepared, graphs = self.prepared, self.prepared.backend.graphs
+        graphs = prepared.backend.graphs
         prepared.feed(draw)
         self.requests += 1
         with prepared.entered(is_repeat=self.requests > TURN):
@@ -57,6 +63,19 @@ class Server:
         self.times.append(took)
 
 
+def serve_turn(lineup: Lineup, name: str, draws: list[Draw], untimed: int, done: int) -> Server:
+    """In one errand, as a side that has waited for another starts cold."""
+    server = Server(requests=done)
+    if not done:
+        settle_allocator()
+    try:
+        for index, draw in enumerate(draws):
+            server.serve(lineup.prepared(name), draw, index >= untimed)
+    except FAILURES as error:
+        server.requests, server.failure = done + index, as_told(error)
+    return server
+
+
 def format_interval(seconds: float, low: float, high: float) -> str:
     """With the ends in the value's unit."""
     number, unit = format_seconds(seconds).split()
@@ -67,6 +86,7 @@ def format_interval(seconds: float, low: float, high: float) -> str:
 @dataclass
 class Latency(Check):
     name, needs = "latency", [Role.PROOF]
+    crosses = only_times = True
     requests: int | None = None
 
     def measure(self, walk: DataPass, rules: RatioRules) -> dict[str, Server]:
@@ -78,8 +98,7 @@ class Latency(Check):
             if (count := lineup.session.flags.repeats or count) is not None and count < 1:
                 raise Refusal(f"requests must be at least 1, not {count}")
         walk.start(compared=False)
-        settle_allocator()
-        servers = {name: Server(lineup.prepared(name)) for name in walk.names}
+        servers = {name: Server() for name in walk.names}
         data = lineup.scenario.data
         most = count or (MOST_WITHOUT_LENGTH if data and not data.has_length else None)
         draws = ((walk.item, draw) for draw in walk.draws(count or USUAL_REQUESTS, most))
@@ -87,10 +106,16 @@ class Latency(Check):
         while turn := list(itertools.islice(draws, TURN)):
             for name in shuffler.sample(walk.names, len(walk.names)):
                 with walk.guarding(name):
-                    for index, (walk.item, draw) in enumerate([*(earlier or turn), *turn]):
-                        is_timed = index >= len(earlier or turn)
-                        servers[name].serve(rules.inputs_like(draw), is_timed)
-                        servers[name].items.add(walk.item)
+                    own, (items, given) = servers[name], zip(*(earlier or turn), *turn, strict=True)
+                    fresh = list(map(rules.inputs_like, given))
+                    found = lineup.visit(
+                        name, serve_turn, fresh, len(earlier or turn), own.requests
+                    )
+                    if found.failure:
+                        walk.item = items[found.requests - own.requests]
+                        raise found.failure
+                    own.add(found)
+                    own.items.update(items)
             earlier, walk.item = turn[-1:], None
         return servers
 
@@ -147,8 +172,8 @@ class Latency(Check):
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
         rules = RatioRules.for_calls(lineup, [] if lineup.scenario.trains else lineup.names)
-        walk, before = DataPass(lineup, self), Stalls.now()
+        walk, crowd = DataPass(lineup, self), CrowdWatch(lineup, lineup.names)
         servers = {k: one for k, one in self.measure(walk, rules).items() if k not in walk.lost}
-        fill = partial(self.fill, lineup, servers, rules, busy_since(before))
+        fill = partial(self.fill, lineup, servers, rules, crowd.is_busy())
         for name in lineup.names:
             yield walk.lost.get(name) or lineup.attempt(name, self, self.name, fill)

@@ -11,7 +11,7 @@ from ..core.errors import Skip
 from ..core.lineup import Lineup
 from ..core.prepared import Prepared, Work
 from ..core.results import Result
-from ..script.report import SIZES, format_bytes
+from ..script.report import SIZES, format_bytes, format_ratio
 from .per_variant import PhaseCheck
 
 
@@ -71,7 +71,7 @@ def why_no_peak(prepared: Prepared) -> str | None:
 
 @dataclass
 class Memory(PhaseCheck):
-    name = "memory"
+    name, crosses = "memory", True
     footprint: MemoryOption | None = None
 
     def look_at(self, lineup: Lineup, result: Result, work: Work) -> None:
@@ -91,6 +91,13 @@ class Memory(PhaseCheck):
         result.reason = result.reason and f"no peak is given: {result.reason}"
         sizes = [f"{word} {format_bytes(found[k])}" for k, word in SIZES.items() if k in found]
         result.summary = ", ".join(sizes)
+
+    def compare(self, result: Result, first: Result) -> None:
+        ours, theirs = (cast(int, one.metrics.get("peak_bytes")) for one in (result, first))
+        if ours is not None and (theirs or theirs == ours):
+            ratio = ours / theirs if theirs else 1.0
+            result.metrics = {**result.metrics, "peak_ratio": ratio}
+            result.summary += f", {format_ratio(ratio)} the baseline's peak" if ratio != 1 else ""
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
         if self.footprint and (request := lineup.session.flags.alone):

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from ..core.lineup import Check, Lineup
 from ..core.prepared import Work
 from ..core.results import Result
 from ..values.snapshot import Snapshot
+
+
+def filled_on(lineup: Lineup, name: str, check: "VariantCheck", part: str) -> Result:
+    check.fill(lineup, result := Result(name, check.name, part))
+    return result
 
 
 class VariantCheck(Check):
@@ -19,10 +23,21 @@ class VariantCheck(Check):
     def parts(self, lineup: Lineup) -> Sequence[str]:
         return [self.name]
 
+    def compare(self, result: Result, first: Result) -> None:
+        """Adds to a rival's result what the baseline's tells of it."""
+
     def run(self, lineup: Lineup) -> Iterator[Result]:
+        def fill(result: Result) -> None:
+            found = lineup.visit(result.variant, filled_on, self, result.part)
+            vars(result).update(vars(found), variant=result.variant)
+            if first := firsts.get(result.part):
+                self.compare(result, first)
+
+        firsts: dict[str, Result] = {}
         for part in self.parts(lineup):
             for name in lineup.names:
-                yield lineup.attempt(name, self, part, partial(self.fill, lineup))
+                firsts.setdefault(part, result := lineup.attempt(name, self, part, fill))
+                yield result
 
 
 @dataclass

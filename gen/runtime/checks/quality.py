@@ -41,6 +41,14 @@ def as_number(name: str, value: object) -> float:
     return float(value)  # type: ignore[arg-type]
 
 
+def next_output(lineup: Lineup, name: str, draw: Draw) -> object:
+    """From the state that the earlier items left."""
+    (prepared := lineup.prepared(name)).announce()
+    prepared.feed(draw)
+    with prepared.entered():
+        return Copier(torch.device("cpu")).tree(prepared.forward())
+
+
 @dataclass
 class Measured:
     """Over all items."""
@@ -55,7 +63,7 @@ class Measured:
 class Quality(Check):
     name, role = "quality", Role.PROOF
     covers = Defect.VALUE, Defect.CACHED_RESULT, Defect.LOSSY_VALUE
-    asserts_itself = takes_all_items = True
+    asserts_itself = takes_all_items = crosses = True
     nothing_to_do = "there is no other variant to hold against the baseline"
     metrics: dict[str, Formula | None] = field(
         default_factory=lambda: {"cosine": None, "relative_error": None}
@@ -74,11 +82,9 @@ class Quality(Check):
         lineup, scope = walk.lineup, draw.values | draw.inputs
         for name in walk.names:
             with walk.guarding(name):
-                prepared = lineup.prepared(name)
-                prepared.announce()
-                prepared.feed(draw)
-                with prepared.entered():
-                    output = Copier(torch.device("cpu")).tree(prepared.forward())
+                prepared, output = lineup.prepared(name), lineup.visit(name, next_output, draw)
+                if not lineup.side(name).is_here:  # A metric may take the variant's own inputs.
+                    prepared.load_inputs(draw)
                 if name == lineup.baseline:
                     scope["expected"] = output
                     found.paths |= dict.fromkeys(leaves(output, "output"))

@@ -13,6 +13,10 @@ from ..core.results import Result, Status
 from ..script.report import Progress
 
 
+def start_side(lineup: Lineup, name: str, compared: bool) -> None:
+    lineup.prepared(name).start(lineup.case.draw(), compared=compared)
+
+
 @dataclass
 class DataPass:
     """The variants on one item after another. One that raises drops out."""
@@ -40,7 +44,7 @@ class DataPass:
     def start(self, compared: bool) -> None:
         for name in self.names:
             with self.guarding(name):
-                self.lineup.prepared(name).start(self.lineup.case.draw(), compared=compared)
+                self.lineup.visit(name, start_side, compared)
 
     def draws(self, fewest: int, most: int | None = None) -> Iterator[Draw]:
         progress = Progress(f"{self.lineup.scenario.name}, {self.check.name}: item")

@@ -111,24 +111,20 @@ class Account:
         other.entries |= self.entries
         return other
 
-    def entries_of(self, variant: str, environment: str = "") -> list[AccountEntry]:
-        return [
-            e for e in self.entries if (e.variant, e.venue.environment) == (variant, environment)
-        ]
+    def entries_of(self, variant: str) -> list[AccountEntry]:
+        return [entry for entry in self.entries if entry.variant == variant]
 
-    def proofs_for(self, variant: str, phase: str, environment: str) -> list[AccountEntry]:
+    def proofs_for(self, variant: str, phase: str) -> list[AccountEntry]:
         """Every phase rests on the forward, and the forward on nothing else."""
-        own = (e for e in self.entries_of(variant, environment) if e.role == Role.PROOF)
+        own = (e for e in self.entries_of(variant) if e.role == Role.PROOF)
         return [e for e in own if phase != "forward" or "forward" in e.phases]
 
-    def wrong_in(self, variant: str, phase: str, environment: str = "") -> str | None:
+    def wrong_in(self, variant: str, phase: str) -> str | None:
         """The check and part that withhold this phase's ratio."""
-        return next(
-            (e.place for e in self.proofs_for(variant, phase, environment) if e.is_wrong), None
-        )
+        return next((e.place for e in self.proofs_for(variant, phase) if e.is_wrong), None)
 
-    def is_checked(self, variant: str, phase: str = "forward", environment: str = "") -> bool:
-        proofs = self.proofs_for(variant, phase, environment)
+    def is_checked(self, variant: str, phase: str = "forward") -> bool:
+        proofs = self.proofs_for(variant, phase)
         vouched = {one for entry in proofs if entry.vouches for one in entry.phases}
         is_clean = not any(entry.is_objection or entry.leaves_items for entry in proofs)
         return is_clean and vouched >= {"forward", *({"backward", "step"} & set(phase.split("_")))}

@@ -17,12 +17,14 @@ from .scope import Scope, evaluate, wanted
 from .seeds import DATA_OFFSET, TRIAL_STRIDE
 from .session import Outcomes, Session
 from .settings import SETTING_NAMES, Settings, check_setting, dtype_of
+from .side import noting
 from .sweep import case_matches, expand_cases
 
 
 class Case:
     def __init__(self, session: Session, number: int, values: Scope, device: str) -> None:
         self.session, self.scenario = session, session.scenario
+        self.recipe = session.scenario  # The spec's own, even where other sides join the case.
         self.number, self.values, self.device = number, values, device
         swept = set(SETTING_NAMES) - self.scenario.params.keys()
         self.params = {k: v for k, v in values.items() if k not in swept}
@@ -35,12 +37,20 @@ class Case:
         given = self.session.flags.seed
         return int(evaluate(self.scenario.seed, self.params) if given is None else given)
 
+    @property
+    def title(self) -> str:
+        return f"{sorted(self.values.items())}, seed {self.seed}"
+
     def derive(self) -> Scope:
         seed_all(self.seed)
-        params = copy.deepcopy(self.params)
-        values = params | dict(evaluate(self.scenario.let, SHARED_SCOPE | params))
+        params, supervisor = copy.deepcopy(self.params), self.session.supervisor
+        make = functools.partial(evaluate, self.scenario.let, SHARED_SCOPE | params)
+        values = params | dict(supervisor.share_weights(("let", self.title), make(), make))
+        # Another side's `let` may have taken more random numbers.
+        torch.set_rng_state(supervisor.share_weights(("state", self.title), torch.get_rng_state()))
         if self.scenario.data:
             item = next(self.scenario.data.items(self.seed, self.params, SHARED_SCOPE | values))
+            supervisor.share_inputs(("item", self.title, 0), item)
             values, self.item_names = values | item, list(item)
             seed_all(self.seed + DATA_OFFSET + 1)
         return values
@@ -65,17 +75,17 @@ class Case:
     def first_draw(self) -> Draw:
         supervisor, dtype = self.session.supervisor, torch.get_default_dtype()
         supervisor.enter(None)
-        values = supervisor.share("let", self.derive())
-        return Draw(
-            self.scenario, supervisor, self.seed, values, dtype, item_names=self.item_names
-        ).complete()
+        draw = Draw(self.recipe, supervisor, self.seed, self.derive(), dtype, self.title)
+        draw.item_names = self.item_names
+        return draw.complete()
 
     def draw(self, trial: int = 0) -> Draw:
         """Later trials have other inputs or items, and the same weights."""
         first = self.outcomes.get("draw", self.first_draw)
         if trial and self.scenario.data:
             return self.item_draw(trial)
-        return first.reseeded(TRIAL_STRIDE * trial) if trial else first
+        found = first.reseeded(TRIAL_STRIDE * trial) if trial else first
+        return noting(found, Case.draw, self, trial)
 
     def item_draw(self, trial: int) -> Draw:
         """Trials come in order, so one pass through the data serves them all."""
@@ -95,8 +105,10 @@ class Case:
                 else [Scope()]
             )
             for index, item in enumerate(items, start=0 if data else count):
+                first.supervisor.share_inputs(("item", first.title, count), item)
                 other = replace(first, values=first.values | item)
-                yield index, other.reseeded(TRIAL_STRIDE * count) if count else first
+                other = other.reseeded(TRIAL_STRIDE * count) if count else first
+                yield index, noting(other, Case.draw, self, count)
                 count += 1
 
     def redrawn(self, draw: Draw) -> "Case":

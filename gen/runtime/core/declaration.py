@@ -51,6 +51,8 @@ class Declaration:
     takes_all_items: ClassVar[bool] = False  # Whether it compares outputs on all of the data.
     is_matrix: ClassVar[bool] = False  # Whether it is printed as variants by parts.
     replays: ClassVar[bool] = False  # Whether it takes --replay.
+    crosses: ClassVar[bool] = False  # Whether it runs all work through `lineup.visit`.
+    only_times: ClassVar[bool] = False  # Whether it has nothing to say of a side that is not live.
     asserts: Demands | None = None
 
     def needs_backward(self) -> bool:

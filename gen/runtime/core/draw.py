@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -63,6 +64,7 @@ class Draw:
     seed: int
     values: Scope  # Params and let names.
     default_dtype: torch.dtype
+    title: str = ""  # With the seed, it tells this draw from all others.
     inputs: Scope = field(default_factory=dict)
     requires_grad: dict[str, bool] = field(default_factory=dict)
     # The values of which each variant needs a copy. Others, such as a tokenizer, are shared.
@@ -79,9 +81,13 @@ class Draw:
         """Made for its inputs."""
         scope = SHARED_SCOPE | self.values | self.inputs
         torch.set_rng_state(self.before_model)
-        model = self.supervisor.share("model", evaluate(self.recipe.model, scope))
+        make = partial(evaluate, self.recipe.model, scope)
+        model = self.supervisor.share_weights(("model", self.title, self.seed), make(), make)
         with own_work("copy the model"):  # Or work on a global could change it.
             return replace(self, model=Copier().tree(model))
+
+    def with_own_model(self) -> "Draw":
+        return replace(self, title=f"{self.title}; with its own model").with_model()
 
     def complete(self) -> "Draw":
         self.inputs = self.fresh_inputs(self.values)
@@ -100,11 +106,11 @@ class Draw:
 
     def fresh_inputs(self, values: Scope) -> Scope:
         # A referee asks for batches under float64, which would draw other numbers.
-        current, key = torch.get_default_dtype(), ("inputs", torch.initial_seed())
+        current, key = torch.get_default_dtype(), ("inputs", self.title, torch.initial_seed())
         torch.set_default_dtype(self.default_dtype)
         try:
             inputs = evaluate(self.recipe.inputs, SHARED_SCOPE | values)
-            return self.supervisor.share(key, dict(inputs))
+            return self.supervisor.share_inputs(key, dict(inputs))
         finally:
             torch.set_default_dtype(current)
 
@@ -134,14 +140,16 @@ class Draw:
             if name not in other and not is_same_tree(value, made := disturbed(value, chooser)):
                 other[name] = made
         items = {name: other.pop(name) for name in self.item_names if name in other}
-        return replace(self, values=self.values | items, inputs=self.inputs | other), is_drawn
+        found = replace(self, values=self.values | items, inputs=self.inputs | other)
+        found.title += f"; unseen {offset}"
+        return found, is_drawn
 
     @own_work("make a gradient for an output")
     def upstream_gradient(self, path: str, output: torch.Tensor) -> torch.Tensor:
         def noise(suffix: str, shape: Sequence[int]) -> torch.Tensor:
             seed, is_complex = upstream_seed(self.seed, path + suffix), output.is_complex()
             key = "upstream", seed, tuple(shape), is_complex
-            return self.supervisor.share(key, upstream_noise(shape, seed, is_complex))
+            return self.supervisor.share_inputs(key, upstream_noise(shape, seed, is_complex))
 
         gradient = kind_of(output).gradient(output, noise)
         if self.lay_out_gradient and is_plain(gradient):

@@ -75,6 +75,12 @@ def explain(error: BaseException) -> str:
     return text
 
 
+def as_told(error: BaseException) -> Exception:
+    """One with the same status and words, which another process can raise."""
+    kind = next((kind for kind in (Skip, Limit, Crash) if isinstance(error, kind)), Refusal)
+    return kind(explain(error))
+
+
 @contextlib.contextmanager
 def own_work(what: str) -> Iterator[None]:
     try:

@@ -5,7 +5,7 @@ import gc
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar, Protocol
+from typing import ClassVar
 
 from ..values.copying import Copier
 from .account import Account
@@ -23,6 +23,7 @@ from .results import Result, Role, Status
 from .scenario import AnyCheck
 from .scope import Scope, evaluate
 from .settings import Settings
+from .side import Answer, Side
 
 Fill = Callable[[Result], None]
 
@@ -48,17 +49,15 @@ class Check(Declaration):
         return result.variant == lineup.baseline and len(lineup.scenario.variants) > 1
 
 
-class Contest(Protocol):
-    """What is held against the first of its names: variants, or environments."""
+def output_of_one_call(lineup: "Lineup", name: str, draw: Draw) -> object:
+    prepared = lineup.prepared(name)
+    prepared.start(draw, compared=True)
+    with prepared.entered():
+        return Copier().tree(prepared.forward())
 
-    names: list[str]
-    rechecks: list[Callable[[str], str | None]]  # Each compares a name again, and tells a fault.
 
-    @property
-    def account(self) -> Account: ...
-    def result(self, name: str, check: str, part: str) -> Result: ...
-    def attempt(self, name: str, check: Check, part: str, fill: Fill) -> Result:
-        """A result that `fill` completes, or that tells why it could not."""
+def settings_of_side(lineup: "Lineup", name: str) -> Scope:
+    return lineup.prepared(name).describe()
 
 
 class Lineup:
@@ -67,8 +66,23 @@ class Lineup:
         self.case, self.session, self.scenario = case, case.session, case.scenario
         self.names, self.baseline = case.session.names, case.session.names[0]
         self.account = Account()  # Of this case alone.
+        # Each compares a name again, and tells a fault.
         self.rechecks: list[Callable[[str], str | None]] = []
         self.found: list[Result] = []  # By the checks so far.
+
+    def side(self, name: str) -> Side:
+        return self.scenario.variants[name].side
+
+    def stand_in(self, name: str) -> str:
+        return self.side(name).stand_in or name
+
+    def visit(self, name: str, errand: Callable[..., Answer], *args: object) -> Answer:
+        """Runs `errand(lineup, name, *args)` where that side is."""
+        return self.side(name).visit(errand, self, name, *args)
+
+    def hold(self, name: str, make: Callable[..., Answer], *args: object) -> Answer:
+        """Like `visit`, but what it makes stays there, and is good only for further errands."""
+        return self.side(name).hold(make, self, name, *args)
 
     def prepare(self, name: str, settings: Settings | None = None) -> Prepared:
         """A new one. With other settings, it is a referee, and eager."""
@@ -79,6 +93,7 @@ class Lineup:
         return self.prepare_as(name, variant, settings)
 
     def prepare_as(self, name: str, variant: Variant, settings: Settings | None = None) -> Prepared:
+        name, source = self.stand_in(name), next(iter(self.scenario.variants))
         device = open_device(self.case.device_of(name))
         if settings and settings.widen and not has_float64(device):
             device = open_device("cpu")
@@ -86,8 +101,7 @@ class Lineup:
             (settings or self.case.settings(name)).with_amp(), device, self.session.switches[name]
         )
         draw = self.case.draw()
-        is_first = name == self.baseline and not settings
-        baseline = None if is_first else partial(self.prepared, self.baseline)
+        baseline = None if name == source and not settings else partial(self.prepared, source)
         try:
             return (variant.train or Prepared)(
                 name, variant, conditions, draw, baseline, Discovery(self.session.surroundings)
@@ -96,6 +110,8 @@ class Lineup:
             raise skip_if_absent(error, self.scenario.modules) from None
 
     def prepared(self, name: str) -> Prepared:
+        """Of a side that is elsewhere, its stand-in, which tells its settings and nothing more."""
+        name = name if self.side(name).is_here else self.stand_in(name)
         return self.case.outcomes.get(("variant", name), partial(self.prepare, name))
 
     def is_lossy(self, name: str) -> bool:
@@ -107,6 +123,7 @@ class Lineup:
     def options(self, check: AnyCheck, name: str) -> AnyCheck:
         """With the variant's own, and with values in place of formulas."""
         given = vars(check) | self.prepared(name).variant.checks.get(check.name, {})
+        given |= dict.fromkeys(given.keys() & self.side(name).void)
         scope = self.scope(name)
         return replace(check, **{k: evaluate(v, scope) for k, v in given.items()})
 
@@ -118,15 +135,9 @@ class Lineup:
     def phases(self, given: Sequence[str]) -> Sequence[str]:
         return given or ["step" if self.scenario.trains else "forward"]
 
-    def result(self, name: str, check: str, part: str) -> Result:
-        return Result(name, check, part)
-
     def sample_output(self, name: str, draw: Draw) -> object:
         """Also leaves the variant's model and inputs as one call does."""
-        prepared = self.prepared(name)
-        prepared.start(draw, compared=True)
-        with prepared.entered():
-            return Copier().tree(prepared.forward())
+        return self.visit(name, output_of_one_call, draw)
 
     def demand(self, asserts: Demands | None, result: Result, draw: Draw) -> None:
         """Holds a result that came from this draw to the assertions."""
@@ -137,6 +148,8 @@ class Lineup:
             with contextlib.suppress(*FAILURES):
                 found["expected"] = self.sample_output(self.baseline, draw)
         if asserts.needs() & {"output", "model", *draw.inputs, *draw.item_names}:
+            if not self.side(name).is_here:  # Its stand-in's model and inputs are in scope.
+                output_of_one_call(self, name, draw)
             found["output"] = self.sample_output(name, draw)
         # The baseline has no ratio to itself, so an assertion on one must reach someone else.
         is_first = name == self.baseline
@@ -145,10 +158,11 @@ class Lineup:
         asserts.apply(result, self.scope(name) | found, is_first, is_excused)
 
     def attempt(self, name: str, check: Check, part: str, fill: Fill) -> Result:
+        """A result that `fill` completes, or that tells why it could not."""
         result = Result(name, check.name, part)
         try:
             fill(result)
-            result.settings = self.prepared(name).describe() | result.settings
+            result.settings = self.visit(name, settings_of_side) | result.settings
             asserts = self.options(check, name).asserts
             if not check.asserts_itself:
                 self.demand(asserts, result, self.case.draw())
@@ -159,6 +173,7 @@ class Lineup:
     def asked_options(self, check: Check, name: str, own: Scope) -> Check:
         """As far as they can be told for a variant that may not even load."""
         given = vars(check) | own
+        given |= dict.fromkeys(given.keys() & self.side(name).void)
         for key, value in given.items():
             with contextlib.suppress(*FAILURES):
                 if callable(value):
@@ -179,10 +194,12 @@ class Lineup:
         result.baseline = check.is_baseline(self, result)
         if is_vacuous(result):
             result.mark(Status.INCONCLUSIVE, "it compared nothing")
-        if variant.known_failures and check.is_excusable(result):
+        # A variant that is known to be wrong may still agree with itself, or not.
+        is_its_own = not variant.side.stand_in or result.status == Status.ERROR
+        if variant.known_failures and is_its_own and check.is_excusable(result):
             variant.known_failures.apply(result, partial(self.case.scope, name), is_loaded)
         if check.role == Role.CHOICE or self.session.is_asked(check.name):
-            own = {} if result.environment else variant.checks.get(check.name, {})
+            own = variant.checks.get(check.name, {})
             # Among several rivals, one may be absent, and its own demands with it.
             if result.status == Status.SKIPPED and len(self.names) > 2:
                 own = own | {"asserts": None} if "asserts" in own else {}

@@ -21,6 +21,7 @@ from .holdings import Inputs, Weights
 from .results import Result
 from .scope import Formula, Scope, evaluate, wanted
 from .settings import dtype_of
+from .side import Side
 
 Watcher = Callable[[], contextlib.AbstractContextManager[object]]
 
@@ -66,6 +67,7 @@ class Variant:
     checks: dict[str, Scope] = field(default_factory=dict)  # Options of its own.
     known_failures: Excuses | None = None
     lossy: bool = False
+    side: Side = Side()
 
     def arguments(self) -> Sequence[str]:
         return wanted(self.call) if self.takes is None else self.takes

@@ -89,6 +89,8 @@ class Session:
     def variant(self, name: str) -> Variant:
         """All of it, once the spec's imports and code and its own have run."""
         variant = self.scenario.variants[name]
+        if variant.side.stand_in:
+            return replace(self.variant(variant.side.stand_in), side=variant.side)
         self.supervisor.enter(name)
 
         def load() -> Scope:

@@ -3,13 +3,15 @@
 import contextlib
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 Drawn = TypeVar("Drawn")
 
 
 class Supervisor:
+    folder: str | None = None  # For files that all sides read.
+
     def __init__(self) -> None:
         self.lost: dict[str, str] = {}  # Why each type of device can run nothing more.
         self.trial = ""  # The input that is being tried, where a check tries many.
@@ -41,6 +43,12 @@ class Supervisor:
         done = subprocess.run(command, input=line, stdout=pipe, stderr=subprocess.STDOUT)
         return done.stdout.decode(errors="replace")
 
-    def share(self, key: object, drawn: Drawn) -> Drawn:
-        """Where environments are compared, all get the numbers that the first drew."""
+    def share_weights(
+        self, key: object, drawn: Drawn, again: Callable[[], object] | None = None, owner: str = ""
+    ) -> Drawn:
+        """All sides get the first's. `again` draws more, which tells chance from a change."""
+        return drawn
+
+    def share_inputs(self, key: object, drawn: Drawn) -> Drawn:
+        """All sides get the first's, unless each one's code is to make its own."""
         return drawn

@@ -1,6 +1,7 @@
 """A variant's own model."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,9 +15,10 @@ from .weights import ByName
 
 
 def build(prepared: Prepared, role: str, make: object) -> Any:
-    """Modules with weights of their own, the same in every environment."""
-    key = prepared.name, role, str(prepared.conditions.dtype), str(prepared.device)
-    return prepared.draw.supervisor.share(key, evaluate(make, prepared.scope))
+    """Modules with weights of their own, the same on every side."""
+    draw, name, again = prepared.draw, prepared.name, partial(evaluate, make, prepared.scope)
+    key = role, draw.title, name, str(prepared.conditions.dtype), prepared.device.type
+    return draw.supervisor.share_weights(key, again(), again, name)
 
 
 @dataclass

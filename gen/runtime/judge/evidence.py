@@ -71,3 +71,9 @@ class Finding:
     @property
     def is_pass(self) -> bool:
         return not (self.problem or self.doubt)
+
+
+class Spelled(str):
+    """An object of which a recording holds only the repr."""
+
+    __repr__ = str.__str__

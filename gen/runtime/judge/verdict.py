@@ -9,7 +9,7 @@ import torch
 from ..core.account import first_few
 from ..core.results import Coverage, Status
 from ..values.trees import Leaves
-from .evidence import ROUNDING, Evidence, Finding, Rule
+from .evidence import ROUNDING, Evidence, Finding, Rule, Spelled
 from .tensors import SETTLE, judge_tensors
 
 
@@ -75,6 +75,8 @@ def judge_leaf(evidence: Evidence, rule: Rule) -> Finding:
     expected, actual = as_tensors(evidence.expected, evidence.actual, rule)
     if isinstance(expected, torch.Tensor) and isinstance(actual, torch.Tensor):
         return judge_tensors(replace(evidence, expected=expected, actual=actual), rule)
+    if isinstance(expected, Spelled):
+        actual = Spelled(repr(actual))
     kinds = [tuple if type(leaf) is list else type(leaf) for leaf in (actual, expected)]
     if kinds[0] is not kinds[1]:
         got, want = type(actual).__name__, type(expected).__name__

@@ -1,18 +1,19 @@
 """The equivalence check."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import torch
 
 from ...core.account import AGREEMENT
 from ...core.declaration import Defect
-from ...core.draw import is_same_tree
+from ...core.draw import Draw, is_same_tree
 from ...core.errors import FAILURES, Refusal, Skip, explain
-from ...core.lineup import Contest, Lineup
+from ...core.lineup import Lineup
 from ...core.results import Coverage, Result, Role, Status
 from ...core.scope import evaluate
+from ...core.side import remade
 from ...judge.verdict import Verdict, is_far_from
 from ...script.report import counted
 from ...values.trees import branches
@@ -53,6 +54,14 @@ def needs_priming(sides: Sides) -> bool:
     return False
 
 
+def forgets_earlier_calls(lineup: Lineup, name: str, trial: Trial) -> bool:
+    """Whether the variant gives on these inputs what one that was never called gives."""
+    case, draw = lineup.case, lineup.case.draw(trial.number)
+    fresh = replace(trial, is_primed=False).observe(lineup.prepare(name), draw, case)
+    used = trial.observe(lineup.prepared(name), draw, case, fresh)
+    return not is_far_from(fresh.values["output"], used.values["output"])
+
+
 @dataclass
 class Equivalence(Tolerances):
     name, role = "equivalence", Role.PROOF
@@ -63,7 +72,7 @@ class Equivalence(Tolerances):
         Defect.OVERWRITTEN_INPUT,
         Defect.CACHED_RESULT,
     )
-    asserts_itself = needs_same_weights = True
+    asserts_itself = needs_same_weights = crosses = True
     gradients: bool | None = None
     trials: int | None = None
 
@@ -92,9 +101,11 @@ class Equivalence(Tolerances):
         except FAILURES as error:
             status = Status.SKIPPED if isinstance(error, Skip) else Status.INCONCLUSIVE
             part = "gradients" if reference.trial.with_backward else "output"
-            title = sides.against if sides.is_across else f"the baseline, {sides.first},"
-            return {part: Verdict(status, f"{title} gave no {part}")}
-        options = sides.lineup.options(self, sides.variant.name)
+            if sides.lineup.side(sides.first).stand_in:
+                told = f"{sides.against} gave no {part}: {explain(error).splitlines()[0]}"
+                return {part: Verdict(Status.INCONCLUSIVE, told)}
+            return {part: Verdict(status, f"the baseline, {sides.first}, gave no {part}")}
+        options = sides.lineup.options(self, sides.second)
         found: Verdicts = {}
         for part in seen.values:
             comparison = Comparison(sides, reference, part, options)
@@ -110,7 +121,7 @@ class Equivalence(Tolerances):
     def compare_and_assert(self, sides: Sides, trial: Trial) -> Verdicts:
         with Reference.of(sides.lineup, sides.first, trial) as reference:
             verdicts, draw = self.compare(sides, trial), reference.draw
-        asserts = None if sides.is_across else sides.lineup.options(self, sides.second).asserts
+        asserts = sides.lineup.options(self, sides.second).asserts
         if asserts and trial.number:
             # Others speak of the set-up, such as the first draw or what a compiler saw.
             made = {"output", "max_error", "float64_error", "resolution"}
@@ -125,15 +136,6 @@ class Equivalence(Tolerances):
             found.status, found.reason = result.status, result.reason
         return verdicts
 
-    def forgets_earlier_calls(self, sides: Sides, trial: Trial) -> bool:
-        """Whether the variant gives on these inputs what one that was never called gives."""
-        case, draw = sides.lineup.case, sides.lineup.case.draw(trial.number)
-        fresh = replace(trial, is_primed=False).observe(
-            sides.lineup.prepare(sides.second), draw, case
-        )
-        used = trial.observe(sides.variant, draw, case, fresh)
-        return not is_far_from(fresh.values["output"], used.values["output"])
-
     def stale_result(self, sides: Sides) -> Verdict | None:
         """For inputs that are the same in every trial. Disturbed ones may lie outside of what the
         variant is meant for, so they fail it only if it gives the very same result on them."""
@@ -143,7 +145,7 @@ class Equivalence(Tolerances):
             usual = sides.observe_second(Reference(lineup, sides.first, trial))
             reference = Reference(lineup, sides.first, replace(trial, is_unseen=True))
             seen = sides.observe_second(reference)
-            if is_same_tree(usual.values["output"], seen.values["output"]):
+            if sides.wants_all or is_same_tree(usual.values["output"], seen.values["output"]):
                 found = self.judge_parts(sides, reference, seen)["output"]
                 if found.status == Status.FAIL:
                     return found.mark(
@@ -165,28 +167,31 @@ class Equivalence(Tolerances):
         return {}
 
     def has_fixed_inputs(self, sides: Sides) -> bool:
-        is_rival = sides.is_across or sides.first != sides.second
-        if not is_rival or sides.lineup.scenario.trains or is_built_from_inputs(sides):
+        if (
+            sides.first == sides.second
+            or sides.lineup.scenario.trains
+            or is_built_from_inputs(sides)
+        ):
             return False
         first = sides.lineup.case.draw().given()
         return bool(first) and is_same_tree(first, sides.lineup.case.draw(1).given())
 
     def run_trial(self, sides: Sides, trial: Trial) -> Verdicts:
-        if not trial.number or sides.is_across or not is_built_from_inputs(sides):
+        if not trial.number or not is_built_from_inputs(sides):
             return self.compare_and_assert(sides, trial)
         # A model may hold values of the first inputs by right, but never a result.
         with contextlib.suppress(*FAILURES):
             verdicts = self.compare_and_assert(sides, trial)
             if all(found.status == Status.PASS for found in verdicts.values()):
                 return verdicts
-            if not self.forgets_earlier_calls(sides, trial):
+            if not sides.lineup.visit(sides.second, forgets_earlier_calls, trial):
                 return verdicts
-        other = rebuilt(sides, sides.lineup.case.draw(trial.number).with_model())
+        other = rebuilt(sides, remade(Draw.with_own_model, sides.lineup.case.draw(trial.number)))
         return self.compare_and_assert(other, Trial(0, trial.with_backward))
 
     def each_trial(self, sides: Sides, backward: bool) -> Iterator[tuple[str, Verdict]]:
         try:
-            trials = sides.lineup.options(self, sides.variant.name).trials
+            trials = sides.lineup.options(self, sides.second).trials
             if trials is not None and trials < 1:
                 raise Refusal(f"trials must be at least 1, not {trials}")
             for number in range(trials or usual_trials(sides)):
@@ -215,15 +220,14 @@ class Equivalence(Tolerances):
         other, names = shaken
         for backward in modes:
             try:
-                verdicts = self.compare(other, Trial(0, backward, is_shaken=sides.is_across))
+                verdicts = self.compare(other, Trial(0, backward))
             except FAILURES as error:
                 verdicts = {"output": Verdict(Status.of(error), explain(error))}
             for part, found in verdicts.items():
                 if found.status.is_failure and part in worst and worst[part].status == Status.PASS:
                     doubt = only_while_constant(names, found.reason)
                     worst[part].mark(Status.INCONCLUSIVE, doubt).metrics["shaken"] = names
-        if other is not sides:
-            other.lineup.case.outcomes.known.clear()
+        other.lineup.case.outcomes.known.clear()
 
     def gravest(self, sides: Sides) -> Verdicts:
         worst: Verdicts = {}
@@ -242,7 +246,7 @@ class Equivalence(Tolerances):
         doubt = Verdict(Status.INCONCLUSIVE, "neither side returned or changed anything")
         return worst or {"output": doubt}
 
-    def to_result(self, contest: Contest, name: str, part: str, found: Verdict) -> Result:
+    def to_result(self, lineup: Lineup, name: str, part: str, found: Verdict) -> Result:
         def fill(result: Result) -> None:
             result.status, result.reason = found.status, found.reason
             result.metrics, shown = found.metrics, []
@@ -262,9 +266,9 @@ class Equivalence(Tolerances):
             result.summary = ", ".join(shown)
 
         if found.status in (Status.ERROR, Status.SKIPPED) or not found.metrics:
-            result = contest.result(name, self.name, part).mark(found.status, found.reason or "")
+            result = Result(name, self.name, part).mark(found.status, found.reason or "")
         else:
-            result = contest.attempt(name, self, part, fill)
+            result = lineup.attempt(name, self, part, fill)
         result.settings.pop("grad", None)
         result.covered = found.covered
         return result
@@ -290,33 +294,24 @@ class Equivalence(Tolerances):
             found["output"] = Verdict(Status.SKIPPED, told)
         return found
 
-    def judge(
-        self, contest: Contest, sides_of: Callable[[str], Sides], shows_first: bool
-    ) -> Iterator[tuple[str, list[Result]]]:
+    def run(self, lineup: Lineup) -> Iterator[Result]:
         def recheck(name: str) -> str | None:
-            if sides_of(name).is_lossy:
+            if (sides := Sides(lineup, first, name)).is_lossy:
                 return None
-            verdicts = self.compare(sides_of(name), Trial()).values()
+            verdicts = self.compare(sides, Trial()).values()
             return next((v.reason for v in verdicts if v.status == Status.FAIL), None)
 
-        contest.rechecks.append(recheck)
-        for name in contest.names:
-            judge = self.on_lossy if sides_of(name).is_lossy else self.gravest
-            verdicts = judge(sides_of(name)).items()
-            results = [self.to_result(contest, name, *item) for item in verdicts]
-            is_shown = shows_first or name != contest.names[0]
-            yield name, [r for r in results if is_shown or r.status == Status.ERROR]
-
-    def run(self, lineup: Lineup) -> Iterator[Result]:
         variants, first = lineup.scenario.variants, lineup.baseline
         asserts = variants[first].checks.get(self.name, {}).get("asserts", self.asserts)
-        shows_first = not set(lineup.names[1:]) & set(lineup.scenario.exact_names()) or bool(
-            asserts
-        )
+        has_rival = set(lineup.names[1:]) & set(lineup.scenario.exact_names())
+        shows_first = not has_rival or (asserts and "asserts" not in lineup.side(first).void)
         is_last = lineup.session.chosen(lineup.scenario.checks)[-1:] == [self]
-        for name, results in self.judge(
-            lineup, lambda name: Sides(lineup, first, name), shows_first
-        ):
-            yield from results
+        lineup.rechecks.append(recheck)
+        for name in lineup.names:
+            sides = Sides(lineup, first, name)
+            verdicts = (self.on_lossy if sides.is_lossy else self.gravest)(sides)
+            for result in [self.to_result(lineup, name, *item) for item in verdicts.items()]:
+                if shows_first or name != first or result.status == Status.ERROR:
+                    yield result
             if is_last and name != first:
                 lineup.forget(name)

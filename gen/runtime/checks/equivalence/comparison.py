@@ -34,7 +34,7 @@ def make_rule(sides: Sides, part: str, options: Tolerances) -> Rule:
         rounding=rounding if is_set else 0,
         asked_dtypes=frozenset(first.dtypes() ^ second.dtypes()),
         bitwise=bool(options.bitwise),
-        is_mutual=sides.is_across,
+        is_mutual=sides.is_mutual,
         has_kinks=part == "gradients" or sides.baseline.trains,
         against=sides.against,
     )
@@ -108,10 +108,12 @@ class Comparison:
 
     def doubt_in_failure(self, found: Verdict, pair: Pairing, seen: Observation) -> str | None:
         random = "the work draws random numbers, which differ with"
-        if seen.draws_apart:
-            return f"{random} the environment; {found.reason}"
+        lineup, drawn = self.sides.lineup, self.reference.observed().random_state
+        if drawn and seen.random_state and not lineup.side(self.sides.first).is_here:
+            if drawn != seen.random_state or lineup.side(self.sides.second).draws_otherwise:
+                return f"{random} the environment; {found.reason}"
         may_draw = seen.random_state or self.sides.variant.backend.is_foreign
-        if may_draw and self.reference.observed().random_state:
+        if may_draw and drawn:
             if cause := self.why_draws_differ(found.metrics["path"], pair):
                 return f"{random} {cause}; {found.reason}"
         return None

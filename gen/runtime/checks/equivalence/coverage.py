@@ -28,7 +28,7 @@ def joined_coverage(part: str, by_mode: list[list[Coverage]], sides: Sides) -> C
 
 def is_all_data_taken(sides: Sides) -> bool:
     """Whether another check goes through every item, so that the spec can afford that."""
-    checks = () if sides.is_across else sides.lineup.session.chosen(sides.lineup.scenario.checks)
+    checks = sides.lineup.session.chosen(sides.lineup.scenario.checks)
     return any(check.takes_all_items for check in checks)
 
 

@@ -40,7 +40,6 @@ class Observation:
     outside: list[str] = field(default_factory=list)  # Weights that are no copies, by first use.
     skipped_steps: int = 0
     random_state: int | None = None  # Set if the work drew random numbers.
-    draws_apart: bool = False  # Whether its environment draws other numbers.
 
     def copied_bytes(self) -> int:
         fresh = [self.values.get("output"), self.values.get("gradients")]

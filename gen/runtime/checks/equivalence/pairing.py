@@ -73,7 +73,7 @@ def pair_values(part: str, first: Observation, seen: Observation, sides: Sides) 
             k for k in expected if k.startswith(OPTIMIZER_STATE) and is_alike(k, expected, actual)
         }
     elif part == "gradients":
-        shared = in_names_of(sides, part, sides.baseline.weights.state())
+        shared = in_names_of(sides, part, sides.baseline.weights.state()).keys() | first.outside
         for path in expected.keys() ^ actual.keys():
             is_input = path.startswith("input ")
             # A variant's form of an input may have no path back to the shared one.

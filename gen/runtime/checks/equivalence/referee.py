@@ -8,7 +8,9 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from ...core.draw import Draw
 from ...core.errors import FAILURES, explain
+from ...core.lineup import Lineup
 from ...core.prepared import Prepared
 from ...core.settings import Settings, dtype_of
 from ...judge.evidence import ROUNDING, Evidence, Finding, Rule
@@ -18,7 +20,7 @@ from .noise import Noise
 from .observation import Observation, bytes_of
 from .pairing import in_names_of
 from .precision import at_precision_of, settings_rounding
-from .reference import Reference
+from .reference import Reference, Trial
 from .sides import Sides
 
 MOST_RUNS = 16
@@ -39,6 +41,29 @@ def like(expected: object, found: object) -> torch.Tensor | None:
 
 def has_room(evidence: Iterable[Evidence]) -> bool:
     return sum(bytes_of(run) for one in evidence for run in one.runs) <= MOST_RUN_BYTES
+
+
+def runner_with(lineup: Lineup, name: str, settings: Settings | None) -> Prepared:
+    return lineup.prepare(name, settings) if settings else lineup.prepared(name)
+
+
+def observe_noisily(
+    lineup: Lineup,
+    name: str,
+    trial: Trial,
+    draw: Draw,
+    runner: Prepared,
+    settings: Settings | None,  # The runner's, by which a recording knows it.
+    seed: int,
+    rounding: float,
+    parts_ties: bool,
+) -> Observation:
+    if seed % JITTER_EVERY:
+        return Reference(lineup, name, trial, draw).watched(runner, Noise(seed, rounding).watching)
+    # The last mirrors the first, so that one of them crosses a kink at an input.
+    seed, sign = (JITTER_EVERY, -1) if seed == MOST_RUNS else (seed, 1)
+    draw = Noise(seed, rounding).jittered(draw, dtype_of(runner.settings.dtype), parts_ties, sign)
+    return trial.observe(runner, draw, lineup.case)
 
 
 @dataclass
@@ -65,34 +90,35 @@ class Referee:
         return at_precision_of(variant, self.reference.settings) if ours > theirs else None
 
     @functools.cached_property
-    def runner(self) -> tuple[Settings | None, Prepared]:
-        """The baseline without a backend, and at the lower precision if it can run in that."""
-        lineup, name, own = self.reference.lineup, self.reference.name, self.reference.settings
+    def noisy_settings(self) -> Settings | None:
+        """For the baseline without a backend, and at the lower precision if it can run in that."""
+        reference = self.reference
         with contextlib.suppress(*FAILURES):
-            if self.rough_settings and self.reference.observed(self.rough_settings):
-                return self.rough_settings, lineup.prepare(name, self.rough_settings)
-        if lineup.prepared(name).backend.name == "eager":
-            return None, lineup.prepared(name)
-        return own, lineup.prepare(name, own)
+            if self.rough_settings and reference.observed(self.rough_settings):
+                return self.rough_settings
+        is_eager = reference.lineup.prepared(reference.name).backend.name == "eager"
+        return None if is_eager else reference.settings
 
-    def noise(self, seed: int) -> Noise:
-        dtypes = self.runner[1].settings.dtypes()
+    @functools.cached_property
+    def runner(self) -> Prepared:
+        return self.reference.lineup.hold(self.reference.name, runner_with, self.noisy_settings)
+
+    @property
+    def unshown_rounding(self) -> float:
+        """That of the rule, if the runner's dtypes do not show it."""
+        dtypes = (self.noisy_settings or self.reference.settings).with_amp().dtypes()
         shown = max((ROUNDING[dtype] for dtype in dtypes), default=ROUNDING[torch.float32])
-        return Noise(seed, self.rule.rounding if self.rule.rounding > shown else 0)
+        return self.rule.rounding if self.rule.rounding > shown else 0
 
     def noisy_run(self, seed: int) -> Observation:
-        (settings, runner), reference, noise = self.runner, self.reference, self.noise(seed)
+        reference = self.reference
+        how = self.noisy_settings, seed, self.unshown_rounding, self.rule.has_kinks
 
         def look() -> Observation:
-            if seed % JITTER_EVERY:
-                return reference.watched(runner, noise.watching)
-            dtype, parts_ties = dtype_of(runner.settings.dtype), self.rule.has_kinks
-            # The last mirrors the first, so that one of them crosses a kink at an input.
-            source, sign = (self.noise(JITTER_EVERY), -1) if seed == MOST_RUNS else (noise, 1)
-            draw = source.jittered(reference.draw, dtype, parts_ties, sign)
-            return reference.trial.observe(runner, draw, reference.lineup.case)
+            given = reference.trial, reference.draw, self.runner
+            return reference.lineup.visit(reference.name, observe_noisily, *given, *how)
 
-        return reference.once((settings, seed, noise.rounding, self.rule.has_kinks), look)
+        return reference.once(how, look)
 
     def values_of(self, run: Callable[[], Observation]) -> Leaves:
         try:
@@ -113,8 +139,8 @@ class Referee:
     def add_run(self, evidence: dict[str, Evidence], seed: int) -> None:
         values = self.values_of(lambda: self.noisy_run(seed))
         unmoved: Leaves = {}
-        if values and self.rule.is_mutual and self.runner[0]:
-            unmoved = self.values_of(lambda: self.reference.observed(self.runner[0]))
+        if values and self.rule.is_mutual and self.noisy_settings:
+            unmoved = self.values_of(lambda: self.reference.observed(self.noisy_settings))
         for path, one in evidence.items():
             if (run := like(one.expected, values.get(path))) is not None:
                 one.runs.append(run)
@@ -147,7 +173,7 @@ class Referee:
         found: dict[str, Finding] = {}
 
         def is_open(finding: Finding) -> bool:
-            return self.wants_resolution or not finding.is_pass
+            return self.wants_resolution or self.sides.wants_all or not finding.is_pass
 
         def open_among(paths: dict[str, Evidence], is_complete: bool) -> dict[str, Evidence]:
             for path, one in paths.items():
@@ -156,7 +182,7 @@ class Referee:
 
         if wants_exact:
             self.add_exact(evidence)
-        takes_runs = not (self.rule.is_given or self.rule.bitwise)
+        takes_runs = self.sides.wants_all or not (self.rule.is_given or self.rule.bitwise)
         waiting, seed = open_among(evidence, not takes_runs), 0
         waiting = {k: v for k, v in waiting.items() if found[k].tolerance}
         while takes_runs and waiting and seed < MOST_RUNS and has_room(waiting.values()):
@@ -169,8 +195,8 @@ class Referee:
             self.add_exact(waiting)
         waiting = open_among(waiting, True)
         # A right variant may round more often than the baseline, or elsewhere.
-        is_here = self.sides.first != self.sides.second and not self.sides.is_remote
-        for add in (self.add_own_exact, self.add_own_runs) if takes_runs and is_here else ():
+        is_rival = self.sides.first != self.sides.second
+        for add in (self.add_own_exact, self.add_own_runs) if takes_runs and is_rival else ():
             failed = {k: v for k, v in waiting.items() if found[k].problem or self.wants_resolution}
             failed = {k: v for k, v in failed.items() if v.runs}
             if failed and has_room(failed.values()):

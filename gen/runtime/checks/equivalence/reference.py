@@ -12,7 +12,7 @@ from ...core.prepared import Prepared, Watcher
 from ...core.seeds import TRIAL_STRIDE
 from ...core.session import Outcomes
 from ...core.settings import Settings
-from ...values.constants import shake_constants
+from ...core.side import noting
 from ...values.trees import tensors_in
 from .observation import History, Observation, bytes_of, observe
 
@@ -29,18 +29,30 @@ class Trial:
     is_primed: bool = False  # Whether a call on the first inputs goes before.
     history: History | None = None  # Other calls around it.
     is_unseen: bool = False  # Whether inputs that cannot be drawn again are disturbed.
-    is_shaken: bool = False  # Whether each side's constant weights are, where they lie.
 
     def draw_of(self, case: Case) -> Draw:
-        if self.is_shaken:
-            return replace(case.draw(), shake=shake_constants)
-        return case.draw().unseen(TRIAL_STRIDE)[0] if self.is_unseen else case.draw(self.number)
+        if not self.is_unseen:
+            return case.draw(self.number)
+        return noting(case.draw().unseen(TRIAL_STRIDE)[0], Trial.draw_of, self, case)
 
     def observe(
         self, prepared: Prepared, draw: Draw, case: Case, like: Observation | None = None
     ) -> Observation:
         history = History([case.draw()]) if self.is_primed else self.history
         return observe(prepared, draw, self.with_backward, history, like)
+
+
+def observe_side(
+    lineup: Lineup,
+    name: str,
+    trial: Trial,
+    draw: Draw,
+    settings: Settings | None = None,
+    again: bool = False,  # Which a recording keeps apart.
+    like: Observation | None = None,
+) -> Observation:
+    side = lineup.prepare(name, settings) if settings else lineup.prepared(name)
+    return trial.observe(side, draw, lineup.case, like)
 
 
 class Reference:
@@ -82,9 +94,8 @@ class Reference:
         lineup, name = self.lineup, self.name
 
         def look() -> Observation:
-            like = self.observed(settings) if again else None
-            side = lineup.prepare(name, settings) if settings else lineup.prepared(name)
-            return self.trial.observe(side, self.draw, lineup.case, like)
+            like = self.observed(settings) if again and lineup.side(name).is_here else None
+            return lineup.visit(name, observe_side, self.trial, self.draw, settings, again, like)
 
         return self.runs.get(repr((settings, again)), look)
 

@@ -2,24 +2,25 @@
 
 import contextlib
 import types
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import torch
 
 from ...core.account import first_few
+from ...core.case import Case
 from ...core.draw import Draw
 from ...core.errors import FAILURES
 from ...core.lineup import Lineup
-from ...core.scope import wanted
+from ...core.scope import Scope, wanted
+from ...core.side import remade
 from ...values.constants import constants_of, shake_constants
 from ...values.copying import Copier
 from .sides import Sides
 
 
 def rebuilt(sides: Sides, draw: Draw) -> Sides:
-    return replace(sides, lineup=Lineup(sides.lineup.case.redrawn(draw), is_eager=True))
+    case = remade(Case.redrawn, sides.lineup.case, draw)
+    return replace(sides, lineup=Lineup(case, is_eager=True))
 
 
 def is_built_from_inputs(sides: Sides) -> bool:
@@ -35,26 +36,34 @@ def modules_in(draw: Draw) -> dict[str, torch.nn.Module]:
     return {k: v for k, v in draw.values.items() if isinstance(v, torch.nn.Module)}
 
 
-def outside_weights(sides: Sides) -> dict[str, torch.Tensor]:
-    state = sides.baseline.weights.state()
-    return {name: state[name] for name in sides.baseline.weights.outside_names()}
-
-
-def constant_names(sides: Sides, in_full: bool = False) -> list[str]:
-    """`in_full` puts the name of a `let` module before those of its own."""
-    sides.baseline.start(sides.lineup.case.draw(), compared=True)
-    names = list(constants_of(sides.baseline.weights.model))
-    names += constants_of(types.SimpleNamespace(**outside_weights(sides)))
-    for key, module in modules_in(sides.lineup.case.draw()).items():
-        names += [f"{key}.{name}" if in_full else name for name in constants_of(module)]
+def constants_on(lineup: Lineup, name: str, in_full: bool) -> list[str]:
+    (prepared := lineup.prepared(name)).start(lineup.case.draw(), compared=True)
+    state, names = prepared.weights.state(), list(constants_of(prepared.weights.model))
+    outside = {key: state[key] for key in prepared.weights.outside_names()}
+    names += constants_of(types.SimpleNamespace(**outside))
+    for key, module in modules_in(lineup.case.draw()).items():
+        names += [f"{key}.{own}" if in_full else own for own in constants_of(module)]
     return names
 
 
-def shaken(draw: Draw, shake: Callable[[Any], None]) -> Draw:
+def constant_names(sides: Sides, in_full: bool = False) -> list[str]:
+    """The first side's. `in_full` puts the name of a `let` module before those of its own."""
+    return sides.lineup.visit(sides.first, constants_on, in_full)
+
+
+def shaken(draw: Draw, options: Scope) -> Draw:
+    title, supervisor = f"{draw.title}; shaken {options}", draw.supervisor
+
+    def shake(one: object, prefix: str = "") -> None:
+        constants = {prefix + name: tensor for name, tensor in constants_of(one).items()}
+        shake_constants(one, **options)
+        supervisor.share_weights(("shaken", title), constants)  # Their order may differ.
+
     model, modules = Copier().tree([draw.model, modules_in(draw)])
-    for one in (model, *modules.values()):
-        shake(one)
-    return replace(draw, model=model, values=draw.values | modules, shake=shake)
+    shake(model)
+    for name, module in modules.items():
+        shake(module, f"{name}.")
+    return replace(draw, title=title, model=model, values=draw.values | modules, shake=shake)
 
 
 def only_while_constant(names: list[str], reason: str | None) -> str:
@@ -64,16 +73,12 @@ def only_while_constant(names: list[str], reason: str | None) -> str:
 def with_shaken_constants(sides: Sides) -> tuple[Sides, list[str]] | None:
     """And their names, if the baseline has some, and the variant could treat them otherwise."""
     first, second = sides.baseline.variant, sides.variant.variant
-    if sides.is_across:  # A peer builds nothing again, and a backend may hold its own weights.
-        may_differ = sides.is_remote and sides.baseline.backend.name == "eager"
-    else:
-        has_own_code = first.model or second.model or second.load or first.call is not second.call
-        may_differ = bool(sides.first != sides.second and has_own_code)
+    has_own_code = first.model or second.model or second.load or first.call is not second.call
+    is_apart = bool(sides.lineup.side(sides.first).stand_in)
+    may_differ = sides.first != sides.second and (has_own_code or is_apart)
     if not (may_differ and (names := constant_names(sides, in_full=True))):
         return None
-    if sides.is_across:
-        return sides, names
-    other = rebuilt(sides, shaken(sides.lineup.case.draw(), shake_constants))
+    other = rebuilt(sides, remade(shaken, sides.lineup.case.draw(), {}))
     with contextlib.suppress(*FAILURES):
         other.lineup.prepared(other.first)
         return other, names

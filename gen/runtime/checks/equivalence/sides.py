@@ -6,19 +6,29 @@ from ...core.lineup import Lineup
 from ...core.prepared import Prepared
 from ...values.trees import Leaves
 from .observation import Observation
-from .reference import Reference
+from .reference import Reference, observe_side
 
 
 @dataclass
 class Sides:
-    """Two variants in this process. A subclass has the second in another one."""
-
     lineup: Lineup
     first: str
     second: str
-    against: str = "the baseline"  # How messages name the first.
-    is_across: bool = False  # Whether it is one variant in two environments.
-    is_remote: bool = False  # Whether the second runs in another process.
+
+    @property
+    def against(self) -> str:
+        """How messages name the first."""
+        return self.lineup.side(self.first).title
+
+    @property
+    def is_mutual(self) -> bool:
+        """Whether it is one variant in two places."""
+        lineup, first, second = self.lineup, self.first, self.second
+        return first != second and lineup.stand_in(first) == lineup.stand_in(second)
+
+    @property
+    def wants_all(self) -> bool:
+        return self.first != self.second and self.lineup.side(self.first).wants_all
 
     @property
     def baseline(self) -> Prepared:
@@ -34,9 +44,10 @@ class Sides:
 
     def translate(self, values: Leaves) -> Leaves:
         """From the first's names for weights to the second's."""
-        return self.variant.weights.translate(values)
+        is_itself = self.is_mutual or self.first == self.second
+        return values if is_itself else self.variant.weights.translate(values)
 
     def observe_second(self, reference: Reference) -> Observation:
         if self.first == self.second:
             return reference.observed()
-        return reference.trial.observe(self.variant, reference.draw, self.lineup.case)
+        return self.lineup.visit(self.second, observe_side, reference.trial, reference.draw)

@@ -95,6 +95,8 @@ class TrainingEquivalence(Equivalence):
             verdict = super().compare(sides, replace(trial, steps=steps)).get(part)
             if verdict and verdict.status == Status.FAIL:
                 failed, last = steps, verdict
+            elif not sides.lineup.side(sides.first).is_live:
+                return None  # It holds runs of one length alone.
             else:
                 passed = steps
         if last:

@@ -22,8 +22,7 @@ from .narrowing import Narrowing
 from .places import ExplainMetrics
 from .ranking import rank_layers
 from .slowness import Slowness
-from .subject import Subject, failure_of, subject_of_failure
-from .tape import Tape
+from .subject import Subject, failure_of, new_tape, subject_of_failure
 from .time_report import report_slowness
 from .times import TimedSide
 
@@ -64,6 +63,7 @@ def stands_out(result: Result, timed: Result) -> bool:
 class Explain(Check):
     name, role, needs = "explain", Role.ADVICE, (Role.PROOF, Role.SPEED)
     nothing_to_do = "there is nothing to explain; it needs a check that fails, or that times"
+    crosses = True
     budget: float = 120
 
     def deadline(self, lineup: Lineup, name: str) -> float:
@@ -74,7 +74,7 @@ class Explain(Check):
     @contextlib.contextmanager
     def searched(self, lineup: Lineup, failure: Result) -> Iterator[FaultSearch | Narrowing]:
         end = self.deadline(lineup, failure.variant)
-        with subject_of_failure(lineup, failure) as subject, contextlib.closing(Tape()) as tape:
+        with subject_of_failure(lineup, failure) as subject, new_tape(lineup) as tape:
             eager = subject.run_eagerly()
             if eager is not subject and eager.agrees(eager.observe(eager.sides.variant)):
                 yield Narrowing(subject, eager, end)
@@ -91,7 +91,7 @@ class Explain(Check):
 
     @own_work("rank the layers")
     def ranking(self, lineup: Lineup, result: Result) -> None:
-        with contextlib.closing(Tape()) as tape:
+        with new_tape(lineup) as tape:
             rank_layers(result, usual_subject(lineup, result.variant).run_eagerly(), tape)
 
     @own_work("explain the time")
@@ -99,7 +99,7 @@ class Explain(Check):
         timing, name, phase = lineup.scenario.find(Timing), timed.variant, timed.part
         assert timing
         end, seconds = self.deadline(lineup, name), 2 * timing.effort(lineup, name)[0]
-        sides = [TimedSide(timing.make_runner(lineup, k, phase)) for k in (lineup.baseline, name)]
+        sides = [TimedSide(lineup, k, timing, phase) for k in (lineup.baseline, name)]
         slowness = Slowness(
             sides[0], sides[1], 1 if cast(TimingMetrics, timed.metrics)["speedup"] < 1 else -1
         )

@@ -54,6 +54,25 @@ def reshape_for_a_view(ours: list[Entry], theirs: list[Entry]) -> tuple[Site, st
     return (earlier[-1], listed(omitted)) if omitted and earlier else None
 
 
+def lines_through(sites: list[Site]) -> list[Site]:
+    """They, and the lines that lie between them in each file."""
+    numbers = collections.defaultdict(list)
+    for site in filter(lambda site: site.number, sites):
+        numbers[site.file].append(site.number)
+    found = (Site("", k, n) for k, own in numbers.items() for n in range(min(own), max(own) + 1))
+    return [site for site in found if site.line]
+
+
+def span_of(sites: list[Site]) -> Place:
+    """Empty for a single line."""
+    lines = list({site[1:3]: site for site in sites if site.number}.values())
+    if len(lines) < 2:
+        return Place()
+    quoted = [f"{site.source}: {site.line}" for site in lines]
+    quoted[MOST_SHOWN:-1] = ["..."] if quoted[MOST_SHOWN:-1] else []
+    return Place(span=f"{lines[0].source} to {lines[-1].source}", lines=quoted)
+
+
 def describe_culprit(culprit: Culprit, classes: dict[str, str]) -> Place:
     end, ours, theirs = culprit.end, working(culprit.ours), working(culprit.theirs)
     added, omitted = beyond(ours, theirs), beyond(theirs, ours)
@@ -86,10 +105,7 @@ def describe_culprit(culprit: Culprit, classes: dict[str, str]) -> Place:
         told = f"it only reshapes a value, where the baseline also runs {view}"
     is_update = site.file == OPTIMIZER
     told = f"for {end.weight}, {told}" if end.weight else told
-    lines = dict.fromkeys(entry.site.source for entry in added if entry.site.source)
-    if len(lines) > 1:
-        told += f", over {first_few(list(lines))}"
-    return Place(
+    place = Place(
         where=where,
         kind=THE_OPTIMIZER if is_update else classes.get(where, "") if where else "",
         line=site.line,
@@ -99,6 +115,13 @@ def describe_culprit(culprit: Culprit, classes: dict[str, str]) -> Place:
         error=end.error,
         told=told,
     )
+    if unseen := [entry for entry in ours if entry.unseen_since]:
+        ends = [end for entry in unseen for end in (entry.unseen_since, entry.site) if end]
+        told = "part of it is done outside of torch, and could not be seen"
+        span = span_of(lines_through([*ends, *(entry.site for entry in added)]))
+        place |= Place(told=told, unseen=True, operator="") | span
+        return place | (Place(line="", source="") if span else Place())
+    return place | span_of([entry.site for entry in added])
 
 
 def errors_along(search: FaultSearch) -> list[tuple[str, float]]:
@@ -160,7 +183,11 @@ def report_search(result: Result, search: FaultSearch) -> None:
     for culprit in filter(lambda culprit: culprit.ours, [*search.culprits, *guesses]):
         place = describe_culprit(culprit, search.last.run.classes)
         is_update = bool(culprit.end.weight)
-        key = culprit.end.origin if is_update else (place["where"], place["source"])
+        key = (
+            culprit.end.origin
+            if is_update
+            else (place["where"], place.get("span", place["source"]))
+        )
         places.setdefault((key, place["backward"]), place)
     proof = "with the baseline's values there, the variant agrees"
     report_places(result, list(places.values()), doubt, search.subject.words, proof)

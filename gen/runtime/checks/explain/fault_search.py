@@ -6,15 +6,19 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from ...core.draw import Draw
 from ...core.errors import FAILURES, Limit
+from ...core.lineup import Lineup
+from ...core.prepared import Prepared
 from ...judge.evidence import Evidence
 from ...judge.verdict import judge_leaf
 from ...judge.yardstick import MOST_ERROR, tolerance_of
+from ..equivalence.noise import Noise
 from ..equivalence.observation import Observation
 from ..equivalence.referee import Referee
+from ..equivalence.reference import Reference, Trial
 from .followers import (
     AligningRecorder,
-    BaselineRecorder,
     Pattern,
     Substituter,
     ancestry,
@@ -22,7 +26,7 @@ from .followers import (
     unlikeness,
 )
 from .subject import Subject
-from .tape import Entry, EntryKey, Tape
+from .tape import Entry, EntryKey, Stored, Tape, Taped
 
 ALIKE_VALUES = 0.6  # In `unlikeness`. Unrelated values have 1.2, or 0.8 if they are positive.
 MOST_TRIES = 16  # For one place.
@@ -92,6 +96,28 @@ class Attempt:
             )
 
 
+def noisy_values(
+    lineup: Lineup,
+    name: str,
+    trial: Trial,
+    draw: Draw,
+    runner: Prepared,
+    noise: tuple[int, float],
+    taped: Taped,
+    given: set[EntryKey],
+    ends: set[EntryKey],
+) -> dict[EntryKey, Stored]:
+    run = Substituter(taped, {key: taped.by_key[key] for key in given}, ends)
+
+    @contextlib.contextmanager
+    def watching() -> Iterator[None]:
+        with Noise(*noise).watching(), run.watching(runner):
+            yield
+
+    Reference(lineup, name, trial, draw).watched(runner, watching)
+    return {entry.key: entry.own for entry in run.entries if entry.own}
+
+
 @dataclass
 class FaultSearch:
     subject: Subject
@@ -105,7 +131,7 @@ class FaultSearch:
 
     def __post_init__(self) -> None:
         subject, rule = self.subject, self.subject.rule
-        self.baseline = subject.record(subject.sides.baseline, BaselineRecorder(self.tape))
+        self.baseline = subject.taped(self.tape)
         self.rounding = 0 if rule.bitwise else max(MOST_ERROR.worst * rule.rounding, rule.rtol or 0)
         self.is_tight = rule.bitwise
         self.first = self.last = self.follow(self.chosen, self.patterns)
@@ -154,24 +180,20 @@ class FaultSearch:
         self.culprits.sort(key=lambda culprit: order.get(culprit.end.key, len(order)))
         self.last = attempt
 
-    def rounded_otherwise(self, referee: Referee, seed: int) -> dict[EntryKey, Entry]:
+    def rounded_otherwise(self, referee: Referee, seed: int) -> dict[EntryKey, Stored]:
         """What the baseline may make of each culprit's region, from the same inputs."""
         ends = {culprit.theirs[-1].key for culprit in self.culprits}
-        chosen = {
-            key: entry
+        given = {
+            key
             for key, entry in self.baseline.by_key.items()
             if key in ends
             or (entry.computes and self.last.run.has(entry) and entry.operator != "_to_copy")
         }
-        run, runner = Substituter(self.baseline, chosen, ends), referee.runner[1]
-
-        @contextlib.contextmanager
-        def watching() -> Iterator[None]:
-            with referee.noise(seed).watching(), run.watching(runner):
-                yield
-
-        self.subject.reference.watched(runner, watching)
-        return {entry.key: entry for entry in run.entries if entry.own}
+        reference, noise = self.subject.reference, (seed, referee.unshown_rounding)
+        run = reference.trial, reference.draw, referee.runner, noise
+        return reference.lineup.visit(
+            reference.name, noisy_values, *run, self.baseline, given, ends
+        )
 
     def excuse_rounding(self) -> None:
         """Drops the places that are no further off than rounding can take them."""
@@ -181,10 +203,10 @@ class FaultSearch:
 
         def is_rounding(culprit: Culprit) -> bool:
             key, value = culprit.theirs[-1].key, culprit.theirs[-1].value
-            stored = [value, culprit.end.own, *(getattr(run.get(key), "own", None) for run in runs)]
+            stored = [value, culprit.end.own, *(run.get(key) for run in runs)]
             if not (value and all(one and one.count == value.count for one in stored)):
                 return False
-            b, v, *others = (self.tape.read(one) for one in stored if one)
+            b, v, *others = (self.baseline.tape.read(one) for one in stored if one)
             return judge_leaf(Evidence(b, v, others), rule).problem is None
 
         self.culprits = [c for c in self.culprits if not is_rounding(c)] or self.culprits

@@ -8,7 +8,7 @@ import torch
 from ...judge.evidence import rounding_of
 from ...judge.yardstick import tolerance_of
 from .recorder import Recorder
-from .tape import Entry, EntryKey, Stored, Tape, sample_distance
+from .tape import Entry, EntryKey, Stored, Tape, Taped, sample_distance
 
 RegionOrigins = frozenset[tuple[object, ...]]
 RIVALS = 3  # Values with like samples, such as those that are nearly all zeros.
@@ -56,7 +56,7 @@ class Substituter(Recorder):
 
     def __init__(
         self,
-        baseline: BaselineRecorder,
+        baseline: Taped,
         chosen: dict[EntryKey, Entry],
         kept: set[EntryKey] | None = None,
     ) -> None:
@@ -88,7 +88,7 @@ class AligningRecorder(Substituter):
 
     def __init__(
         self,
-        baseline: BaselineRecorder,
+        baseline: Taped,
         chosen: dict[EntryKey, Entry],
         rounding: float,
         is_tight: bool = False,

@@ -13,6 +13,9 @@ class Place(TypedDict, total=False):
     kind: str  # The module's class.
     line: str
     source: str
+    span: str  # Of several lines, where no one of them was shown to make the error.
+    lines: list[str]  # Those, each with its source.
+    unseen: bool  # Whether part of the work there was done outside of torch.
     operator: str
     backward: bool
     error: float
@@ -40,6 +43,8 @@ class ExplainMetrics(TypedDict, total=False):
 
 
 def name_of_place(place: Place) -> str:
+    if not place["where"] and "span" in place:
+        return place["span"]
     if not place["where"]:
         unnamed = THE_OPTIMIZER if place.get("kind") == THE_OPTIMIZER else place["operator"]
         return f"`{place['line']}`" if place["line"] else unnamed or "the call"
@@ -47,7 +52,8 @@ def name_of_place(place: Place) -> str:
 
 
 def quoted_line(place: Place) -> list[str]:
-    return [f"  {place['source']}: {place['line']}"] if place["line"] else []
+    own = [f"{place['source']}: {place['line']}"] if place["line"] else []
+    return [f"  {line}" for line in place.get("lines", own)]
 
 
 def answer(

@@ -5,16 +5,16 @@ import torch
 from ...core.results import Result
 from ...judge.elements import distance
 from .differences import MOST_PLOTTED
-from .followers import BaselineRecorder, Substituter
+from .followers import Substituter
 from .places import MOST_SHOWN, Place, answer, name_of_place
 from .subject import Subject
-from .tape import LEAVES, Entry, Tape, sample_distance
+from .tape import LEAVES, Entry, Tape, Taped, sample_distance
 
 SAME_VALUE = 0.5  # The furthest that a module's output may be from the baseline's, to be its like.
 
 
 class Ranker(Substituter):
-    def __init__(self, baseline: BaselineRecorder) -> None:
+    def __init__(self, baseline: Taped) -> None:
         super().__init__(baseline, {}, set())
         self.outputs: dict[int, list[Entry]] = {}
         for entry in baseline.by_key.values():
@@ -41,8 +41,10 @@ class Ranker(Substituter):
 
 
 def rank_layers(result: Result, subject: Subject, tape: Tape) -> None:
-    baseline = subject.record(subject.sides.baseline, BaselineRecorder(tape))
-    run, errors = subject.record(subject.sides.variant, Ranker(baseline)), dict[str, Entry]()
+    run, errors = (
+        subject.record(subject.sides.variant, Ranker(subject.taped(tape))),
+        dict[str, Entry](),
+    )
     for entry in run.entries:
         if entry.stands_for and entry.error >= errors.get(entry.key[0], entry).error:
             errors[entry.key[0]] = entry

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import sys
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,11 +23,17 @@ from ...values.signatures import (
     written_by,
 )
 from ..timing.stalls import trim_heap
-from .tape import ENTERS, LEAVES, Entry, sample_of
+from .tape import ENTERS, LEAVES, Entry, Tape, sample_of
 
 MOST_ENTRIES = 100_000
 TRIM_BYTES = 64 * 2**20  # Entries that lie between freed tensors would keep all of their memory.
 UNFILLED = "unfilled"  # For memory that is yet to be written, or was in part.
+OUTSIDE = "code outside torch"  # In place of an operator.
+
+
+def checksum_of(tensor: torch.Tensor) -> int:
+    flat = tensor.detach().cpu().resolve_conj().resolve_neg().contiguous()
+    return 1 + zlib.crc32(Tape.memory_of(flat))
 
 
 def constants_among(func: Any, args: Any, kwargs: Any) -> dict[str, str]:
@@ -61,6 +68,10 @@ class Recorder(TorchDispatchMode):
         self.weights: dict[object, str] = {}
         self.backward_sites = BackwardSites()
         self.escaped: list[Entry] = []  # Into Python's numbers, from which the next is made.
+        self.last_site = Site()  # Of the last operator that computed.
+        self.detached: Site | None = None  # Where a tensor may first have left torch, as to numpy.
+        # By module and file, where a value first became one of Python's numbers.
+        self.numbered: dict[object, Site] = {}
         self.is_paused = False
         self.untrimmed = 0
 
@@ -123,17 +134,40 @@ class Recorder(TorchDispatchMode):
                 # A view's memory is another value's too.
                 tensor = tensor if entry.computes else tensor.clone()
                 tensor.data.copy_(given.view(tensor.shape))
+        if entry.unseen_since and entry.sample is not None:
+            entry.checksum = checksum_of(tensor)
         self.windows.setdefault(self.home_of(tensor), {})[window_of(tensor)] = entry
         return tensor
 
+    def unseen(self, entry: Entry) -> Entry:
+        entry.unseen_since, self.detached = self.detached or self.last_site, None
+        return entry
+
+    def is_changed_outside(self, tensor: torch.Tensor, entry: Entry | None) -> bool:
+        """Memory that torch shares with another library can no longer be resized."""
+        if not (is_plain(tensor) and tensor.numel()) or tensor.untyped_storage().resizable():
+            return False
+        if not entry:
+            return self.home_of(tensor) not in self.weights
+        return entry.checksum is not None and entry.checksum != checksum_of(tensor)
+
     def source_of(self, tensor: torch.Tensor, is_read: bool = True) -> Entry | None:
         windows = self.windows.get(self.home_of(tensor), {})
-        if (entry := windows.get(window_of(tensor))) or UNFILLED not in windows or not is_read:
+        entry = windows.get(window_of(tensor))
+        if is_read and self.is_changed_outside(tensor, entry):
+            site, outside = self.here()
+            key = (*self.new_key(site.module, site.is_backward, OUTSIDE), 0)
+            entry = Entry(key, site, (OUTSIDE, outside), [entry] if entry else [])
+            self.add(self.unseen(entry), tensor)
+        if entry or UNFILLED not in windows or not is_read:
             return entry or windows.get(UNFILLED)
         # Written piece by piece, or by a kernel that torch does not see.
         last = windows[UNFILLED]
         key = (*self.new_key(*last.key[:2], f"{last.operator}, filled"), 0)
-        self.add(entry := Entry(key, last.site, (*last.origin, UNFILLED), [last]), tensor)
+        entry = Entry(key, last.site, (*last.origin, UNFILLED), [last])
+        if "empty" in last.operator:
+            entry.site, entry.unseen_since = self.here()[0], last.site
+        self.add(entry, tensor)
         return entry
 
     def cross(self, path: str, border: str, value: Any) -> Any:
@@ -175,14 +209,18 @@ class Recorder(TorchDispatchMode):
         given, written = tensors_among([args, kwargs]), written_by(func, args, kwargs)
         is_view = func.is_view and name != "lift_fresh"
         is_empty = "empty" in name
-        sources = [
-            self.source_of(t, not (is_view or is_empty or any(t is w for w in written)))
-            for t in given
-        ]
+        is_read = not (is_view or is_empty or name == "lift_fresh")
+        sources = [self.source_of(t, is_read and not any(t is w for w in written)) for t in given]
         parents = [*filter(None, sources), *self.escaped]
         if is_empty or name == "lift_fresh":  # What fills it was most likely made last.
             parents += [entry for entry in self.entries[-64:] if entry.computes][-1:]
+        if name == "detach" and not site.is_backward:
+            self.detached = self.detached or site
+            for source in filter(None, sources if is_plain(given[0]) else ()):
+                source.checksum = source.checksum or checksum_of(given[0])
         output = self.run(key, func, args, kwargs)
+        if isinstance(output, float):
+            self.numbered.setdefault(site[:2], site)
         made = written + [t for t in tensors_among(output) if not any(t is w for w in written)]
         self.escaped = parents if not made else self.escaped if is_view else []
         origin = name, self.classes.get(site.module), outside, site.is_backward
@@ -192,8 +230,15 @@ class Recorder(TorchDispatchMode):
             entry = Entry(
                 (*key, index), site, origin, parents, computes=not is_view, constants=constants
             )
+            if name == "lift_fresh" and tensor.numel() > 1:
+                self.unseen(entry)
+            elif name == "lift_fresh" or any(isinstance(arg, float) for arg in args):
+                is_shared = name == "lift_fresh" and not tensor.untyped_storage().resizable()
+                entry.unseen_since = self.numbered.get(site[:2])
+                entry = self.unseen(entry) if is_shared else entry
             kept = self.enter(entry, tensor, index < len(written), is_empty)
             swapped |= {} if kept is tensor else {id(tensor): kept}
+        self.last_site = self.last_site if is_view else site
         return tree_map(lambda leaf: swapped.get(id(leaf), leaf), output) if swapped else output
 
     def enter(self, entry: Entry, tensor: torch.Tensor, is_write: bool, is_empty: bool) -> Any:

@@ -12,14 +12,12 @@ from ...core.sites import OPTIMIZER, Site
 from ..timing.estimates import Estimate
 from ..timing.ratios import SURE
 from ..timing.stalls import page_fault_seconds
-from .followers import AligningRecorder, BaselineRecorder
+from .followers import AligningRecorder
 from .operator_counts import COMPILED, Operations
 from .places import THE_OPTIMIZER, Place
 from .regions import Regions
-from .subject import Subject
-from .tape import Tape
-from .times import TimedSide, measure_in_turns
-from .tracer import SiteMeter
+from .subject import Subject, new_tape
+from .times import Costs, Metered, TimedSide, measure_in_turns
 
 CAUSE = 1 / 3  # The share of a difference from which a cause is named.
 
@@ -41,9 +39,9 @@ class Slowness:
         self.sides = [self.baseline, self.variant]
         self.is_opaque = any(side.is_opaque for side in self.sides)
         self.profiles: list[dict[Site, Operations]] = []
-        self.by_line: list[SiteMeter] = []  # One call of each side.
+        self.by_line: list[Costs] = []  # One call of each side.
         self.faults: list[dict[Site, float]] = []
-        self.regions = Regions(self.baseline.modules.keys() & self.variant.modules.keys() - {""})
+        self.regions = Regions(self.baseline.classes.keys() & self.variant.classes.keys() - {""})
 
     def differences(self) -> dict[Hashable, Estimate]:
         """The largest in the verdict's direction first."""
@@ -63,9 +61,8 @@ class Slowness:
         return self.sign * low > 0 and self.sign * high > 0
 
     def align_by_values(self, subject: Subject) -> None:
-        with contextlib.suppress(*FAILURES), contextlib.closing(Tape()) as tape:
-            baseline = subject.record(subject.sides.baseline, BaselineRecorder(tape))
-            run = AligningRecorder(baseline, {}, subject.rule.rounding)
+        with contextlib.suppress(*FAILURES), new_tape(subject.sides.lineup) as tape:
+            run = AligningRecorder(subject.taped(tape), {}, subject.rule.rounding)
             self.regions.join_by_values(subject.record(subject.sides.variant, run))
 
     @functools.cached_property
@@ -96,14 +93,13 @@ class Slowness:
 
     def chief_site(self, key: Hashable) -> Site:
         """The variant's, that takes most time there; or the baseline's, if it has none."""
-        for meter in reversed(self.by_line):
+        for spent in reversed(self.by_line):
             # Where only modules were timed, a line outside of them stands for all such lines.
             keys = {
-                s: self.regions.of(s if self.variant.by_line else Site(s.module))
-                for s in meter.spent
+                s: self.regions.of(s if self.variant.by_line else Site(s.module)) for s in spent
             }
             if sites := [site for site in keys if keys[site] == key]:
-                return max(sites, key=lambda site: (bool(site.file), meter.spent[site]))
+                return max(sites, key=lambda site: (bool(site.file), spent[site]))
         return Site()
 
     @property
@@ -114,18 +110,20 @@ class Slowness:
 
     def measure(self, subject: Subject, seconds: float, end: float) -> None:
         """By module if that finds the place or lines cost too much to follow, and else by line."""
-        self.by_line = [side.call(SiteMeter(side.clock)) for side in self.sides]
-        cost = max(sum(meter.own_cost().values()) for meter in self.by_line)
-        is_forward = self.variant.runner.work.call is self.variant.prepared.call
-        for by_line in (False, True) if is_forward and self.regions.shared else (True,):
+        traced = [side.ask(Metered.measure, True, True) for side in self.sides]
+        self.by_line = [spent for spent, _ in traced]
+        cost = max(sum(own.values()) for _, own in traced)
+        for by_line in (
+            (False, True) if self.variant.is_forward and self.regions.shared else (True,)
+        ):
             for side in self.sides:
                 side.start_anew(by_line)
             measure_in_turns(self.sides, seconds, end, lambda: self.is_opaque or self.is_sure())
             is_found = self.is_opaque or next(iter(self.differences())) in self.regions.shared
             if is_found or CAUSE * cost > abs(self.whole):
                 break
-        self.profiles = [side.quickest_operations() for side in self.sides]
-        self.faults = [side.page_faults() for side in self.sides]
+        self.profiles = [side.ask(Metered.quickest_operations) for side in self.sides]
+        self.faults = [side.ask(Metered.page_faults) for side in self.sides]
         if by_line and not is_found:
             self.align_by_values(subject)
 
@@ -148,11 +146,7 @@ class Slowness:
         ]
         low, high = found.interval(0.95)
         where = key if key in self.regions.shared else site.module
-        kind = (
-            type(self.variant.modules[str(where)]).__name__
-            if where and where in self.variant.modules
-            else ""
-        )
+        kind = self.variant.classes.get(where, "") if where else ""
         return Place(
             where="" if where == OPTIMIZER else str(where),
             kind=THE_OPTIMIZER if where == OPTIMIZER else kind,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from ...core.draw import Draw
+from ...core.errors import Skip
 from ...core.lineup import Lineup
 from ...core.prepared import Prepared
 from ...core.results import Result, Status
@@ -14,12 +15,25 @@ from ...judge.evidence import Rule
 from ..equivalence.check import Equivalence
 from ..equivalence.comparison import Comparison, make_rule
 from ..equivalence.observation import Observation
-from ..equivalence.reference import Reference
+from ..equivalence.reference import Reference, Trial
+from ..equivalence.second_looks import rebuilt
 from ..equivalence.sides import Sides
 from ..equivalence.training import TrainingTrial, equivalence_of
+from .followers import BaselineRecorder
 from .recorder import Recorder
+from .tape import Tape, Taped
 
 AnyRecorder = TypeVar("AnyRecorder", bound=Recorder)
+
+
+def new_tape(lineup: Lineup) -> "contextlib.closing[Tape]":
+    return contextlib.closing(Tape(lineup.session.supervisor.folder))
+
+
+def taped_on(lineup: Lineup, name: str, trial: Trial, draw: Draw, tape: Tape) -> Taped:
+    run, prepared = BaselineRecorder(tape), lineup.prepared(name)
+    Reference(lineup, name, trial, draw).watched(prepared, lambda: run.watching(prepared))
+    return Taped(tape, run.entries, run.ends, run.by_key)
 
 
 @dataclass
@@ -50,6 +64,15 @@ class Subject:
         self.observe(prepared, recorder)
         return recorder
 
+    def taped(self, tape: Tape) -> Taped:
+        """The variant follows it in this process, whichever side the baseline is."""
+        lineup, first, second = self.sides.lineup, self.sides.first, self.sides.second
+        if not lineup.side(first).is_live:
+            raise Skip("a recording holds no values from inside the work; compare with a commit")
+        if not lineup.side(second).has_our_code:
+            raise Skip("only the last environment can be followed; name this one last")
+        return lineup.visit(first, taped_on, self.reference.trial, self.draw, tape)
+
     def comparison(self) -> Comparison:
         options = replace(self.options, equal_nan=self.options.equal_nan or bool(self.words))
         return Comparison(self.sides, self.reference, self.part, options)
@@ -63,9 +86,9 @@ class Subject:
         sides = self.sides
         if sides.baseline.backend.name == sides.variant.backend.name == "eager":
             return self
-        lineup = Lineup(sides.lineup.case.redrawn(sides.lineup.case.draw()), is_eager=True)
-        reference = Reference(lineup, sides.first, self.reference.trial, self.draw)
-        return replace(self, sides=replace(sides, lineup=lineup), reference=reference)
+        sides = rebuilt(sides, sides.lineup.case.draw())
+        reference = Reference(sides.lineup, sides.first, self.reference.trial, self.draw)
+        return replace(self, sides=sides, reference=reference)
 
 
 def failure_of(lineup: Lineup, name: str) -> Result | None:

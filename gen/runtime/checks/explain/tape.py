@@ -4,7 +4,9 @@ import ctypes
 import functools
 import math
 import tempfile
+import weakref
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 
@@ -67,6 +69,8 @@ class Entry:
     value: Stored | None = None  # The baseline's that it equals, or was given.
     error: float = 0  # Against that, before it was given.
     own: Stored | None = None  # What it held before.
+    unseen_since: Site | None = None  # From where on it was made outside of torch.
+    checksum: int | None = None  # Of its bytes, if other code may get to change them.
     stands_for: "Entry | None" = None  # The baseline's, if it was given that one's value.
 
     @property
@@ -84,12 +88,21 @@ class Entry:
 
 @dataclass
 class Tape:
+    folder: str | None = None  # Where it lies, if another process is to open it too.
     by_count: dict[int, list[Stored]] = field(default_factory=dict)
     by_sample: dict[tuple[object, ...], list[Stored]] = field(default_factory=dict)
     samples: dict[int, torch.Tensor] = field(default_factory=dict)  # Of by_count, stacked.
 
     def __post_init__(self) -> None:
-        self.file = tempfile.TemporaryFile()
+        opener = tempfile.NamedTemporaryFile if self.folder else tempfile.TemporaryFile
+        self.file = opener(dir=self.folder)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"file": self.file.name}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, file=open(state["file"], "r+b"))
+        weakref.finalize(self, self.file.close)
 
     def close(self) -> None:
         self.file.close()
@@ -102,6 +115,7 @@ class Tape:
         flat = tensor.cpu().resolve_conj().resolve_neg().contiguous()
         stored = Stored(self.file.seek(0, 2), flat.numel(), flat.dtype, sample)
         self.file.write(self.memory_of(flat))
+        self.file.flush()
         return stored
 
     def read(self, stored: Stored) -> torch.Tensor:
@@ -130,3 +144,13 @@ class Tape:
         gaps = torch.cdist(sample[None], self.samples[count], 2, "donot_use_mm_for_euclid_dist")
         order = gaps[0].argsort(stable=True)
         return [known[index] for index in order[:most].tolist()]
+
+
+@dataclass
+class Taped:
+    """The baseline's run."""
+
+    tape: Tape
+    entries: list[Entry]
+    ends: list[Entry]
+    by_key: dict[EntryKey, Entry]

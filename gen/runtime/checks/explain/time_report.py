@@ -31,7 +31,7 @@ def wider_causes(slowness: Slowness) -> list[str]:
     differences, whole = slowness.differences(), slowness.whole
     by_class: dict[str, list[float]] = collections.defaultdict(list)
     for key in differences.keys() & slowness.regions.shared:
-        by_class[type(slowness.variant.modules[str(key)]).__name__].append(differences[key].mean)
+        by_class[slowness.variant.classes[key]].append(differences[key].mean)
     found = [
         f"all {len(means)} {kind} together: {signed_seconds(sum(means))}"
         for kind, means in by_class.items()

@@ -5,13 +5,14 @@ import functools
 import random
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 import torch
 
 from ...core.devices import synchronize
+from ...core.lineup import Lineup
+from ...core.side import call_held
 from ...core.sites import Site, modules_of
-from ..timing.blocks import BlockRunner
+from ..timing.check import Timing
 from ..timing.estimates import Estimate
 from ..timing.schedule import LONG_CALL
 from ..timing.stalls import Usage
@@ -20,25 +21,25 @@ from .tracer import SiteMeter
 
 FEWEST_ROUNDS, MOST_ROUNDS = 16, 400
 PROFILES = 3  # Of which the quickest counts.
+Costs = dict[Site, float]
 
 
-@dataclass
-class TimedSide:
-    runner: BlockRunner
-    by_line: bool = True  # Following lines costs much where Python is the work.
-    wholes: list[float] = field(default_factory=list)
-    traced: list[tuple[dict[Site, float], dict[Site, float]]] = field(
-        default_factory=list
-    )  # And its cost.
-    rounds: list[dict[Site, float]] = field(default_factory=list)  # The one less the other.
+class Metered:
+    """One side's work, in its own process."""
 
-    def __post_init__(self) -> None:
+    def __init__(self, lineup: Lineup, name: str, timing: Timing, phase: str) -> None:
+        self.runner = timing.make_runner(lineup, name, phase)
         self.prepared = self.runner.prepared
         self.modules = modules_of(self.prepared)
+        self.by_line = True  # Following lines costs much where Python is the work.
         self.is_opaque = True  # Until it is known to have no compiled part, which would recompile.
         names = [name for found in self.operations().values() for name in found.calls]
         is_compiled = any(name.startswith(COMPILED) for name in names)
         self.is_opaque = is_compiled or self.prepared.backend.name != "eager"
+
+    def facts(self) -> tuple[dict[str, str], bool, bool]:
+        classes = {path: type(module).__name__ for path, module in self.modules.items()}
+        return classes, self.is_opaque, self.runner.work.call is self.prepared.call
 
     def clock(self) -> float:
         synchronize(self.prepared.device)
@@ -57,20 +58,19 @@ class TimedSide:
             tracer.move(Site())
         return tracer
 
-    def measure(self, is_traced: bool) -> None:
+    def measure(self, is_traced: bool, by_line: bool) -> tuple[Costs, Costs]:
+        """The seconds at each site, and how many of them are the meter's."""
         clock = time.perf_counter if self.prepared.device.type == "cpu" else self.clock
+        self.by_line = by_line
         if self.runner.last_seconds < LONG_CALL:  # The other side has cooled the caches.
             self.call(SiteMeter(clock), is_traced)
         tracer = self.call(SiteMeter(clock), is_traced)
-        if is_traced:
-            self.traced.append((tracer.spent, tracer.own_cost()))
-        else:
-            self.wholes.append(sum(tracer.spent.values()))
+        return tracer.spent, tracer.own_cost()
 
-    def start_anew(self, by_line: bool) -> None:
-        self.by_line, self.wholes, self.traced = by_line, [], []
+    def rebuild(self) -> None:
+        self.runner.rebuild()
 
-    def page_faults(self) -> dict[Site, float]:
+    def page_faults(self) -> Costs:
         runs = [
             self.call(SiteMeter(lambda: Usage.now().page_faults)).spent for _ in range(PROFILES)
         ]
@@ -87,6 +87,26 @@ class TimedSide:
 
         runs = [self.operations() for _ in range(PROFILES)]
         return {site: min((run[site] for run in runs), key=seconds) for site in list(runs[0])}
+
+
+class TimedSide:
+    def __init__(self, lineup: Lineup, name: str, timing: Timing, phase: str) -> None:
+        self.prepared, held = lineup.prepared(name), lineup.hold(name, Metered, timing, phase)
+        self.ask = functools.partial(lineup.visit, name, call_held, held)
+        self.classes, self.is_opaque, self.is_forward = self.ask(Metered.facts)
+        self.start_anew(by_line=True)
+
+    def start_anew(self, by_line: bool) -> None:
+        self.by_line, self.wholes = by_line, list[float]()
+        self.traced: list[tuple[Costs, Costs]] = []
+        self.rounds: list[Costs] = []  # The times less the meter's.
+
+    def measure(self, is_traced: bool) -> None:
+        found = self.ask(Metered.measure, is_traced, self.by_line)
+        if is_traced:
+            self.traced.append(found)
+        else:
+            self.wholes.append(sum(found[0].values()))
 
 
 def take_off_cost(sides: list[TimedSide]) -> None:
@@ -123,5 +143,5 @@ def measure_in_turns(
                 break
         if done % 4 == 0:  # Or where a weight happens to lie would seem to be a place.
             for side in sides:
-                side.runner.rebuild()
+                side.ask(Metered.rebuild)
     take_off_cost(sides)

@@ -25,11 +25,10 @@ from ..equivalence.second_looks import only_while_constant, with_shaken_constant
 from ..equivalence.sides import Sides
 from ..scores import format_score, score_of
 from ..through_data import DataPass, demand_of_each, fewest_items
-from ..timing.ratio_rules import RatioRules
-from ..timing.stalls import Stalls, busy_since
+from ..timing.ratio_rules import CrowdWatch, RatioRules
 from .parting import Parting, parting_of
 from .speed import describe_speed
-from .steps import ForcedTrial, Generated, generate, generate_forced, observation_of
+from .steps import ForcedTrial, Generated, logits_on, observation_of, tokens_on
 
 JUDGED_ITEMS = 2  # By equivalence's rule, whose referee may generate again many times.
 FEWEST_GENERATIONS, MOST_GENERATIONS = 5, 200
@@ -64,7 +63,7 @@ def would_notice_garbage(asserts: Demands | None, scope: Scope) -> bool:
 class Generation(Check):
     name, role, needs = "generation", Role.PROOF, [Role.PROOF]
     covers = Defect.VALUE, Defect.CACHED_RESULT, Defect.LOSSY_VALUE
-    asserts_itself = takes_all_items = True
+    asserts_itself = takes_all_items = crosses = True
     trials: int = 2
     budget: float = 3
 
@@ -80,7 +79,7 @@ class Generation(Check):
     def compare(self, walk: DataPass, draw: Draw, found: dict[str, Generations]) -> None:
         lineup, item, first = walk.lineup, walk.item or 0, None
         with walk.guarding(lineup.baseline):
-            first = generate_forced(lineup.prepared(lineup.baseline), draw, [])
+            first = lineup.visit(lineup.baseline, logits_on, draw, [])
             reference = Reference(lineup, lineup.baseline, ForcedTrial(given=first.logits), draw)
             reference.remember(observation_of(first))
         for name in [name for name in walk.names if name != lineup.baseline]:
@@ -88,11 +87,11 @@ class Generation(Check):
                 if not first:
                     raise Skip(f"the baseline, {lineup.baseline}, gave no tokens")
                 sides, own = Sides(lineup, lineup.baseline, name), found[name]
-                forced = generate_forced(sides.variant, draw, first.logits)
+                forced = lineup.visit(name, logits_on, draw, first.logits)
                 rounding = max(
                     settings_rounding(lineup, side) for side in (sides.baseline, sides.variant)
                 )
-                free = generate(sides.variant, draw, lambda output: output)
+                free = lineup.visit(name, tokens_on, draw)
                 if parting := parting_of(item, first, free.tokens, rounding):
                     own.parted += 1
                     if not own.parting or own.parting.is_near_tie > parting.is_near_tie:
@@ -108,7 +107,11 @@ class Generation(Check):
                     ours, theirs = torch.cat(forced.logits), torch.cat(first.logits)
                     own.kl.append(kl_of(ours, theirs))
                     own.top1.append(top1_of(ours, theirs))
-                    is_due = item < JUDGED_ITEMS or (parting and not parting.is_near_tie)
+                    is_due = (
+                        item < JUDGED_ITEMS
+                        or sides.wants_all
+                        or (parting and not parting.is_near_tie)
+                    )
                     is_due = is_due or own.kl[-1] > max(own.kl[:-1], default=0)  # The worst so far.
                     if is_due and own.verdict.status == Status.PASS and not sides.is_lossy:
                         own.verdict = self.judge_logits(sides, reference, forced)
@@ -124,9 +127,7 @@ class Generation(Check):
         for done, draw in enumerate(walk.draws(MOST_GENERATIONS, MOST_GENERATIONS), start=1):
             for name in shuffler.sample(walk.names, len(walk.names)):
                 with walk.guarding(name):
-                    found[name].timed.append(
-                        generate(lineup.prepared(name), rules.inputs_like(draw), lambda y: y)
-                    )
+                    found[name].timed.append(lineup.visit(name, tokens_on, rules.inputs_like(draw)))
             if done >= FEWEST_GENERATIONS and time.monotonic() > end:
                 break
 
@@ -215,11 +216,13 @@ class Generation(Check):
         walk.start(compared=True)
         for draw in walk.draws(fewest_items(lineup, trials)):
             self.compare(walk, draw, found)
+        walk.only = [name for name in lineup.names if lineup.side(name).is_live]
         rules = RatioRules.for_calls(lineup, walk.names)
         walk.start(compared=True)
-        before = Stalls.now()
+        crowd = CrowdWatch(lineup, walk.names)
         self.time(walk, found, rules, lineup.session.flags.budget or budget)
         found = {name: found[name] for name in walk.names}
-        fill = partial(self.fill, lineup, found, rules, busy_since(before))
+        fill = partial(self.fill, lineup, found, rules, crowd.is_busy())
         for name in lineup.names:
-            yield walk.lost.get(name) or lineup.attempt(name, self, self.name, fill)
+            if name in walk.lost or name in found:
+                yield walk.lost.get(name) or lineup.attempt(name, self, self.name, fill)

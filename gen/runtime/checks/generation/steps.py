@@ -14,6 +14,7 @@ from ...core.case import Case
 from ...core.devices import random_state, synchronize
 from ...core.draw import Draw
 from ...core.errors import Refusal, Skip
+from ...core.lineup import Lineup
 from ...core.prepared import Prepared
 from ...values.trees import tensors_in
 from ..equivalence.observation import Observation
@@ -105,6 +106,14 @@ def generate_forced(prepared: Prepared, draw: Draw, given: list[torch.Tensor]) -
     found = generate(prepared, draw, force)
     found.logits = own
     return found
+
+
+def tokens_on(lineup: Lineup, name: str, draw: Draw) -> Generated:
+    return generate(lineup.prepared(name), draw, lambda output: output)
+
+
+def logits_on(lineup: Lineup, name: str, draw: Draw, given: list[torch.Tensor]) -> Generated:
+    return generate_forced(lineup.prepared(name), draw, given)
 
 
 @dataclass

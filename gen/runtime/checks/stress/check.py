@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from ...core.case import Case
 from ...core.errors import FAILURES, Refusal, Skip
 from ...core.lineup import Check, Lineup
 from ...core.results import Result, Role, Status
 from ...core.scope import Scope
+from ...core.side import remade
 from ...judge.verdict import Verdict
 from ...values.trees import tensors_in
 from ..equivalence.check import Equivalence
@@ -49,7 +51,7 @@ def tell_blind_spots(sides: Sides, parts: list[str], result: Result) -> None:
 class Stress(Check):
     name, role = "stress", Role.PROOF
     covers = Equivalence.covers
-    is_matrix = replays = True
+    is_matrix = replays = crosses = True
     nothing_to_do = "there is no other variant to hold against it"
     space: Space = field(default_factory=Space)
     parts: Sequence[str] = ()  # By default, all that apply.
@@ -67,11 +69,13 @@ class Stress(Check):
             self, space=Space(sizes=dict.fromkeys(sizes, 1)), inputs=self.inputs or inputs
         )
 
-    def stager(self, sides: Sides) -> Stager:
+    def stager_in(self, case: Case, *ways: bool) -> Stager:
         space = replace(self.space, listed=self.inputs)
-        return Stager(
-            space, Sizes(sides.lineup.case, space, self.vary), is_built_from_inputs(sides)
-        )
+        return Stager(space, Sizes(case, space, self.vary), *ways)
+
+    def stager(self, sides: Sides) -> Stager:
+        ways = is_built_from_inputs(sides), sides.lineup.side(sides.first).is_live
+        return remade(Stress.stager_in, self, sides.lineup.case, *ways)
 
     def stage_of(self, sides: Sides, part: str, counterexample: object) -> tuple[Stage, Probe]:
         probe = read_replay(f"{part} {counterexample}")[1]

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 
 import torch
 
+from ...core.case import Case
 from ...core.draw import is_same_tree
 from ...core.errors import FAILURES, Crash, Limit, Skip, explain
 from ...core.lineup import Lineup
 from ...core.results import Coverage, Status
+from ...core.side import remade
 from ...judge.verdict import EquivalenceMetrics, Verdict
 from ...values.kinds import is_plain
 from ...values.trees import tensors_in
@@ -78,7 +80,7 @@ class ProbeRunner:
     def renew(self) -> None:
         """The case's own variants are yet to be timed, and must not compile for other shapes."""
         case = self.own.lineup.case
-        self.shared = replace(self.own, lineup=Lineup(case.redrawn(case.draw())))
+        self.shared = replace(self.own, lineup=Lineup(remade(Case.redrawn, case, case.draw())))
 
     def needs_building(self, probe: Probe) -> bool:
         kinds = amounts_of(probe).keys()

@@ -44,7 +44,8 @@ def joined(parts: list[Coverage], trials: int) -> Coverage:
 def replay_flags(case: Case, result: Result, probe: Probe) -> str:
     flags = case.session.flags
     swept = {name for grid in case.scenario.sweep for name in grid} | flags.overrides.keys()
-    words = ["--variant", result.variant, "--check", "stress"]
+    variant = case.scenario.variants[result.variant].side.stand_in or result.variant
+    words = ["--variant", variant, "--check", "stress"]
     for name, value in case.values.items():
         words += ["--set", f"{name}={json.dumps(value)}"] if name in swept else []
     words += ["--seed", str(flags.seed)] if flags.seed is not None else []

@@ -15,7 +15,7 @@ from ...core.seeds import FOLLOWING_OFFSET, TRIAL_STRIDE
 from ...values.copying import Copier
 from ...values.kinds import is_plain
 from .changes import EXTREMES, LAYOUTS, ORDERS, TENSOR_CHANGES, is_suited, strided
-from .probes import Probe, amounts_of
+from .probes import Probe, amounts_of, spell_probe
 
 
 class Edit(TypedDict):
@@ -103,6 +103,7 @@ class Space:
         """A draw for the probe, and its edits in order, with None where `follow` came."""
         amounts = amounts_of(probe)
         draw = first.reseeded(TRIAL_STRIDE * (amounts.get("number", 0) + later + 1))
+        draw.title += f"; {spell_probe(probe)}"
         if "strided" in amounts:
             draw = replace(draw, lay_out_gradient=strided)
         changes = [change for change in probe if change.kind in TENSOR_CHANGES]
@@ -119,4 +120,5 @@ class Space:
             inputs |= evaluate(self.follow, SHARED_SCOPE | draw.values | inputs)
             edits.append(None)
         edits += [edit(*change) for change in changes if change.target not in sources]
+        draw.supervisor.share_inputs(("probe", draw.title, later), inputs)
         return replace(draw, inputs=inputs), edits

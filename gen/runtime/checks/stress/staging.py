@@ -1,14 +1,13 @@
 """From a probe to the variants, the draw and the calls of its trial."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 from ...core.case import Case
 from ...core.draw import Draw, is_same_tree
 from ...core.errors import Skip
 from ...core.scope import Scope, wanted
 from ...core.seeds import REDRAW_STRIDE, TRIAL_STRIDE
-from ...values.constants import shake_constants
+from ...core.side import Remake, noting
 from ..equivalence.observation import History
 from ..equivalence.second_looks import shaken
 from .histories import EarlierCalls, LaterCall, Refilling, RepeatedCalls
@@ -40,15 +39,17 @@ class Stager:
     space: Space
     sizes: Sizes
     is_built_from_inputs: bool
+    is_live: bool = True  # Whether the first side can take other weights than it had.
 
     def first_draw(self, case: Case, params: Scope, anew: bool) -> Draw:
         """With the case's own model, unless it must be built again."""
         first, let = self.sizes.case.draw(), case.scenario.let
+        title = f"{first.title}; {sorted(params.items())}"
         if anew or params.keys() & set(self.space.built_from):
             return case.draw()
         if callable(let) and params.keys() & set(wanted(let)):
-            return replace(first, values=case.derive())
-        return replace(first, values=first.values | params)
+            return replace(first, title=title, values=case.derive())
+        return replace(first, title=title, values=first.values | params)
 
     def history(self, first: Draw, draw: Draw, probe: Probe) -> History:
         amounts = amounts_of(probe)
@@ -75,6 +76,13 @@ class Stager:
 
     def stage(self, probe: Probe, anew: bool = False) -> Stage:
         """With `anew`, other params give the model and `let` that a run with them would."""
+        whole = Remake(Stager.build, self, probe, anew and self.is_live)
+        stage: Stage = whole.make(*whole.args)
+        for part in ("case", "draw", "history"):
+            noting(getattr(stage, part), getattr, whole, part)
+        return stage
+
+    def build(self, probe: Probe, anew: bool) -> Stage:
         params, redrawn = params_of(probe), amounts_of(probe).get("redrawn", 0)
         if params and not self.sizes.is_kept(params):
             raise Skip("`where` leaves these params out")
@@ -86,7 +94,7 @@ class Stager:
         if self.is_built_from_inputs:
             draw = draw.with_model()
         if (given := shaking_of(probe)) is not None:
-            draw = shaken(draw, partial(shake_constants, **given))
+            draw = shaken(draw, given)
         staged = case.redrawn(replace(draw, seed=first.seed))
         staged.seed = first.seed
         return Stage(staged, draw, edits, history)

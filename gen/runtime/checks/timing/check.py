@@ -44,6 +44,7 @@ def measure_survivors(runners: dict[Any, Any], measure: Formula) -> dict[Any, Se
 @dataclass
 class Timing(Check):
     name, role, needs = "timing", Role.SPEED, [Role.PROOF]
+    crosses = only_times = True
     phases: Sequence[str] = ()
     budget: float = 1.0
     repeats: int | None = None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from ...core.errors import FAILURES
-from ...core.lineup import Check, Contest
+from ...core.lineup import Check, Lineup
 from ...core.results import NEEDS_A_RIVAL, Result, Status
 from ...script.report import format_seconds
 from .metrics import TimingMetrics
@@ -19,7 +19,7 @@ GATE = "min_speedup"
 
 @dataclass
 class Findings:
-    contest: Contest
+    lineup: Lineup
     phase: str
     describe: Callable[[str, Result], None]  # Adds what only the work's process knows.
     series: dict[str, Series] = field(default_factory=dict)
@@ -29,7 +29,7 @@ class Findings:
     is_alone: bool = False  # Whether the spec has one variant, and nothing to hold it against.
 
     def __post_init__(self) -> None:
-        self.rules = RatioRules(self.contest, self.phase, "speed-up")
+        self.rules = RatioRules(self.lineup, self.phase, "speed-up")
 
     @cached_property
     def ratios(self) -> dict[str, Speedup]:
@@ -38,7 +38,7 @@ class Findings:
     def seconds(self, name: str) -> float:
         """A variant's follows from the baseline's, as the pairs' ratio is known best."""
         if name in self.ratios:
-            return self.seconds(self.contest.names[0]) / self.ratios[name].value
+            return self.seconds(self.lineup.names[0]) / self.ratios[name].value
         is_apart = any(one.is_timed_apart for one in self.series.values())
         times = self.series[name].solos if is_apart else self.series[name].samples
         return mean_seconds(times, any(found.is_uneven for found in self.ratios.values()))
@@ -83,12 +83,12 @@ class Findings:
             result.mark(Status.INCONCLUSIVE, f"{told}; {cure}")
 
     def judge_speed(self, name: str, result: Result) -> None:
-        baseline, *others = self.contest.names
+        baseline, *others = self.lineup.names
         one = self.series[name]
         has_baseline = baseline in self.series and baseline not in self.doubts
         objection = self.rules.objection(name, has_baseline and name not in self.ratios)
         # Work that is known to be wrong has no gate to decide.
-        is_wrong = self.contest.account.wrong_in(*self.rules.key_of(name))
+        is_wrong = self.lineup.account.wrong_in(name, self.phase)
         result.gate = bool(one.min_speedup and (self.is_alone or name != baseline) and not is_wrong)
         if name in self.doubts:
             result.mark(Status.INCONCLUSIVE, self.doubts[name])
@@ -134,8 +134,8 @@ class Findings:
                 self.look_again(name)
             except FAILURES as error:
                 self.errors[name] = error
-        for name in self.contest.names:
+        for name in self.lineup.names:
             if failure := self.errors.get(name):
-                yield self.contest.result(name, check.name, self.phase).blame(failure)
+                yield Result(name, check.name, self.phase).blame(failure)
             else:
-                yield self.contest.attempt(name, check, self.phase, partial(self.fill, name))
+                yield self.lineup.attempt(name, check, self.phase, partial(self.fill, name))

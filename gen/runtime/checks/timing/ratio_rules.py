@@ -1,16 +1,20 @@
 """What every ratio must meet: there is none for wrong, remembered or unfinished work."""
 
 import contextlib
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...core.draw import Draw
 from ...core.errors import FAILURES
-from ...core.lineup import Contest, Lineup
+from ...core.lineup import Lineup
 from ...core.results import Result, Role, Status
 from ...core.seeds import fresh_offset
+from ...core.side import remade
 from .blocks import BlockRunner
 from .freshness import look_for_memory
+from .stalls import Stalls, crowded_among
 
 BUSY = (
     "the machine is busy, and the work had to wait for a core; run it when the machine is idle, or,"
@@ -31,9 +35,45 @@ class Habits(NamedTuple):
         return cls(runner.remembers, runner.prepared.wrappers)
 
 
+def habits_of_calls(lineup: Lineup, name: str) -> Habits:
+    (prepared := lineup.prepared(name)).start(lineup.case.draw())
+    return Habits.of(BlockRunner(prepared, "forward"))
+
+
+def unseen_like(draw: Draw, offset: int) -> Draw:
+    return draw.unseen(offset)[0]
+
+
+def stalls_on(lineup: Lineup, name: str) -> tuple[int, Stalls]:
+    return os.getpid(), Stalls.now()
+
+
+def stalls_among(sides: Iterable[tuple[Lineup, str]]) -> Stalls:
+    """Of this process, and of those in which they run."""
+    others = dict(lineup.visit(name, stalls_on) for lineup, name in sides)
+    others.pop(os.getpid(), None)
+    own = Stalls.now()
+    queued = sum(one.queued for one in others.values()) if others else own.queued
+    return own._replace(queued=queued, used=own.used + sum(one.used for one in others.values()))
+
+
+class CrowdWatch:
+    """Tells whether the sides have had to share their cores since it was made."""
+
+    def __init__(self, lineup: Lineup, names: list[str]) -> None:
+        self.sides, self.before = [(lineup, name) for name in names], Stalls.now()
+        with contextlib.suppress(*FAILURES):  # The work meets it again.
+            self.before = stalls_among(self.sides)
+
+    def is_busy(self) -> bool:
+        with contextlib.suppress(*FAILURES):
+            return bool(crowded_among([stalls_among(self.sides).since(self.before)]))
+        return False
+
+
 @dataclass
 class RatioRules:
-    contest: Contest
+    lineup: Lineup
     phase: str = "forward"
     noun: str = "ratio"  # As its reasons call it.
     habits: dict[str, Habits] = field(default_factory=dict)
@@ -45,8 +85,7 @@ class RatioRules:
         rules = cls(lineup)
         for name in names:
             with contextlib.suppress(*FAILURES):
-                (prepared := lineup.prepared(name)).start(lineup.case.draw())
-                rules.habits[name] = Habits.of(BlockRunner(prepared, "forward"))
+                rules.habits[name] = lineup.visit(name, habits_of_calls)
         return rules
 
     @property
@@ -55,24 +94,19 @@ class RatioRules:
         return any(habits.remembers for habits in self.habits.values())
 
     def inputs_like(self, draw: Draw) -> Draw:
-        return draw.unseen(fresh_offset())[0] if self.needs_fresh_inputs else draw
-
-    def key_of(self, name: str) -> tuple[str, str, str]:
-        result = self.contest.result(name, "", "")
-        return result.variant, self.phase, result.environment
+        return remade(unseen_like, draw, fresh_offset()) if self.needs_fresh_inputs else draw
 
     def is_checked(self, name: str, own: Result | None = None) -> bool:
         """`own` is a proof that is not in the account yet."""
-        account = self.contest.account
+        account = self.lineup.account
         if own:
             account = account.including(own.record() | {"role": Role.PROOF})
-        return account.is_checked(*self.key_of(name))
+        return account.is_checked(name, self.phase)
 
     def compare_again(self, name: str) -> None:
         """After it was timed, as a fault may need many calls to show."""
-        variant, _, environment = self.key_of(name)
-        if self.contest.account.is_checked(variant, "forward", environment):
-            for problem in filter(None, (recheck(name) for recheck in self.contest.rechecks)):
+        if self.lineup.account.is_checked(name):
+            for problem in filter(None, (recheck(name) for recheck in self.lineup.rechecks)):
                 self.late_faults.setdefault(name, f"after timing, {problem}")
 
     def objection(self, name: str, is_busy: bool = False) -> tuple[Status, str] | None:
@@ -80,11 +114,11 @@ class RatioRules:
         if name in self.late_faults:
             return Status.FAIL, self.late_faults[name]
         own, usual = (
-            self.habits.get(k, Habits(False, set())).wrappers for k in (name, self.contest.names[0])
+            self.habits.get(k, Habits(False, set())).wrappers for k in (name, self.lineup.baseline)
         )
         if kinds := own - usual:
             cause = f"it returns a {min(kinds)}, which may put its work off; return a plain tensor"
-        elif place := self.contest.account.wrong_in(*self.key_of(name)):
+        elif place := self.lineup.account.wrong_in(name, self.phase):
             cause = f"{place} did not hold"
         elif is_busy:
             cause = BUSY

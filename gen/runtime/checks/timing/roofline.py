@@ -19,7 +19,7 @@ from .amounts import count_bytes, count_flops
 from .check import TimingOption
 from .cold_cache import cache_bytes
 from .rates import format_rate
-from .stalls import Stalls, busy_since
+from .stalls import Stalls, crowded_among
 
 PEAK_SECONDS = 0.1  # For each kernel and size.
 LEAST_STREAM = 2**20
@@ -108,7 +108,7 @@ class Roofline(TimingOption):
             # A burst of load may have met the peak's measurement.
             peak_flops.cache_clear()
             peak_bandwidth.cache_clear()
-        if known.get("busy") or (share > 1 and busy_since(before)):
+        if known.get("busy") or (share > 1 and crowded_among([Stalls.now().since(before)])):
             peak_flops.cache_clear()
             peak_bandwidth.cache_clear()
             result.summary += ", too busy for a roofline"

@@ -84,10 +84,6 @@ def crowded_among(spans: list[Stalls]) -> set[int]:
     return {n for n, s in enumerate(spans) if s.queued + s.withheld >= CROWDED * s.seconds}
 
 
-def busy_since(before: Stalls) -> bool:
-    return bool(crowded_among([Stalls.now().since(before)]))
-
-
 def machine_pace() -> float:
     """Of fixed work that owes nothing to torch or the spec."""
 

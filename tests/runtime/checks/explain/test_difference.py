@@ -1,5 +1,7 @@
 """Each variant has a mistake at a known place."""
 
+import json
+
 import pytest
 
 PART = "explain/difference"
@@ -357,3 +359,25 @@ def test_a_failed_equivalence_ends_with_the_command_that_explains_it(run):
     assert "specgen explain" not in run(text).printed
     lines = run(text.replace("  explain:\n", "")).printed.splitlines()
     assert lines[-2].endswith("specgen explain spec.yaml --variant mine")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["y = h.numpy()", "y = np.tanh(y) * 1.01", "t = x * 2", "z = torch.from_numpy(y)"],
+        ["y = h.tolist()", "y = np.tanh(np.float32(y)) * 1.01", "z = torch.tensor(y)"],
+        ["z = h.tanh()", "y = z.numpy()", "y[3, 5] *= 1.01"],
+        ["y = np.tanh(h.numpy())", "y = y * 1.01", "z = torch.from_dlpack(y)"],
+        ["n = x.abs().max().item()", "n = n / n * 1.01", "z = h.tanh() * n"],
+    ],
+)
+def test_a_fault_made_outside_torch_is_not_put_down_to_an_innocent_line(run, lines):
+    code = "def mine(x):\n  " + "\n  ".join(["h = x.cos()", *lines, "return z.exp().sum(0)"])
+    variants = {"plain": {"call": "x.cos().tanh().exp().sum(0)"}, "mine": {"call": "mine(x)"}}
+    spec = {"imports": ["import numpy as np"], "code": code, "inputs": {"x": [32, 32]}}
+    found = run(
+        json.dumps(spec | {"variants": variants, "checks": {"equivalence": {}, "explain": {}}})
+    )
+    (place,) = found.metric("mine", PART, "places")
+    assert place["unseen"] and not place["line"] and "could not be seen" in found.printed
+    assert any("1.01" in line for line in place["lines"])

@@ -1,0 +1,1 @@
+"""Recordings as files: checking one, and writing one. Needs no torch."""
