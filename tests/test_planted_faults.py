@@ -116,6 +116,10 @@ def by_script(check, fault, method):
 
 def by_run(check, fault, method, *flags):
     plant(check, fault, method)
+    return run_with(*flags)
+
+
+def run_with(*flags):
     command = [*COMMAND, "specs", "--json", "r.json", *flags]
     done = subprocess.run(command, capture_output=True, text=True)
     print(done.stdout, done.stderr)
@@ -213,28 +217,29 @@ def as_a_recording():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("keep", [as_a_commit, as_an_environment, as_a_recording])
-@pytest.mark.parametrize(
-    ("check", "fault"),
-    [(check, fault) for check in PROOFS for fault in (None, *declaration_of(check).covers, ABSENT)],
-    ids=lambda value: getattr(value, "name", value),
-)
-def test_a_lone_variant_is_held_against_its_own_past(check, fault, keep):
-    spec = json.loads(spec_of(check, None if fault == ABSENT else fault, method_for(check)))
-    spec["variants"] = {"mine": {"model": "mine(model)"}}
+@pytest.mark.parametrize("check", PROOFS)
+def test_a_lone_variant_is_held_against_its_own_past(check, keep):
+    """Each fault is a case of one run."""
+    faults = [None, *declaration_of(check).covers]
+    spec = json.loads(spec_of(check, None, method_for(check)))
+    spec["checks"] = checks_for(check, Defect.GRADIENT if Defect.GRADIENT in faults else None)
+    spec["sweep"], spec["variants"] = {"fault": list(range(len(faults)))}, {"mine": None}
+    spec["model"] = "(lambda model: setattr(model, 'fault', fault) or mine(model))(Plain())"
     if keep is as_an_environment:
         del spec["path"]
     write_spec("specs", json.dumps(spec))
     write_spec("src", LIBRARY % "", "planted.py")
     flags = keep()
-    write_spec("src", LIBRARY % (PLANTED[fault] or "y = y * 1"), "planted.py")
-    if fault == ABSENT:
+    lines = [f"if self.fault == {k}: {PLANTED[one]}" for k, one in enumerate(faults) if one]
+    write_spec("src", LIBRARY % "\n        ".join(lines), "planted.py")
+    assert run_with(*flags, "--case", "0") == (True, set())
+    assert not run_with(*flags)[0]
+    results = read_results(Path("r.json"))
+    for number in range(1, len(faults)):
+        assert check in failing(r for r in results if r["case"]["fault"] == number), faults[number]
+    if check == PROOFS[0]:
         Path("src/planted.py").rename("src/renamed.py")
-    done = subprocess.run([*COMMAND, "specs", "--json", "r.json", *flags], stdout=subprocess.PIPE)
-    print(printed := done.stdout.decode())
-    is_right = not fault and declaration_of(check).crosses
-    assert printed.splitlines()[-1].startswith("OK") == (done.returncode == 0) == is_right
-    if fault and fault != ABSENT and declaration_of(check).crosses:
-        assert check in failing(read_results(Path("r.json")))
+        assert not run_with(*flags)[0]
 
 
 def test_every_kind_of_fault_is_planted_and_claimed():

@@ -75,7 +75,7 @@ def test_run_and_reports_know_it(site):
 def test_it_joins_the_table_of_planted_faults(site):
     table = str(ROOT / "tests/test_planted_faults.py")
     done = python("-m", "pytest", "-q", table, "-k", "ulps", site=site)
-    assert done.returncode == 0 and "20 passed" in done.stdout
+    assert done.returncode == 0 and "23 passed" in done.stdout
 
 
 @pytest.mark.parametrize(
@@ -92,3 +92,15 @@ def test_a_mistake_in_the_package_is_named(site, file, text, told):
     write_spec("specs", SPEC)
     done = python("-m", "specgen", "build", "specs", site=site)
     assert done.returncode == 1 and told in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.slow
+def test_a_proof_that_cannot_cross_is_an_unmet_request(site, tmp_path, monkeypatch):
+    source = site / "specgen_ulps/ulps.py"
+    source.write_text(source.read_text().replace("crosses = True", ""))
+    monkeypatch.chdir(tmp_path)
+    Path("a.yaml").write_text(
+        "inputs: {x: [4]}\ncall: x + 1\nvariants: {a: , b: }\nchecks: {ulps: }"
+    )
+    done = python("-m", "specgen", "run", "a.yaml", "--env", "other:A=1", site=site)
+    assert done.returncode == 3 and "nothing passed ulps in other against current" in done.stdout

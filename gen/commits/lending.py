@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ..console import say
 from ..runtime.across.checkout import Checkout
+from ..runtime.core.account import first_few
 
 # A file or folder beyond either is lent only if the spec or an error names it.
 MOST_BYTES, MOST_FILES = 256 * 2**20, 10_000
@@ -110,6 +111,7 @@ class Lender:
         """It first runs with nothing, so that it makes its own caches. Gives those."""
         root, title = Path(self.checkout.root), self.checkout.commit[:7] or "the working copy"
         self.lend(path for path in self.waiting() if path.suffix == ".py")
+        modules = set(self.lent)
         unbuilt = [path for path in self.missing_in(root) if COMPILED.search(path.name)]
         waiting, errors = self.waiting(), ""
         for _ in range(MOST_REHEARSALS if waiting or unbuilt else 0):
@@ -118,6 +120,10 @@ class Lender:
             if len(self.lent) == count:
                 break
         made = self.made_among(waiting)
+        if self.checkout.commit and (
+            needed := sorted(str(p.relative_to(root)) for p in self.lent - modules)
+        ):
+            say(f"{title} is lent {first_few(needed)}; if your build makes that, give --setup")
         self.lend([*filter(self.is_small, self.waiting()), *self.named_in(specs, starts)])
         for path in self.waiting():
             say(f"{title} is not lent {path.relative_to(root)}: it is large, and no spec names it")

@@ -93,10 +93,10 @@ ROWS = {
     "Unchanged commits that do not pass": (lambda r: gate(r, 1), 40, lambda t: t["code"], "0"),
     "Commits 10% slower that fail": (lambda r: gate(r, 1.1), 40, lambda t: t["code"] == 1, "95%"),
     "Bisections that name the commit": (bisect, 10, lambda t: t["is_right"], "90%"),
-    "Ten cases with `--against`, within 60 s": (
+    "Ten cases with `--against`, within 30 s": (
         lambda r: ten_cases(r, "--against=HEAD~1", "--min-speedup=0.95"),
         1,
-        lambda t: t["seconds"] < 60,
+        lambda t: t["seconds"] < 30,
         "all",
     ),
     "Ten cases with `--env`, within 60 s": (
@@ -114,12 +114,14 @@ def main():
     parser.add_argument("out", nargs="?", type=Path, help="a JSON file for every trial")
     parser.add_argument("--conditions", nargs="+", choices=conditions, default=conditions)
     parser.add_argument("--rows", default="", help="only those whose title holds this")
+    parser.add_argument("--share", type=float, default=1, help="of the usual count of trials")
     flags, runs = parser.parse_args(), {}
     print("| Measure | Target | Measured [95% interval] | Median seconds |\n|---|---|---|---|")
     for condition in flags.conditions:
         for title, (trial, count, is_hit, target) in ROWS.items():
             if flags.rows not in title:
                 continue
+            count = max(1, round(count * flags.share))
             trials = runs[f"{title}, {condition}"] = []
             with tempfile.TemporaryDirectory() as folder, conditions[condition]():
                 repository = Repository(folder)

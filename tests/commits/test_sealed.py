@@ -180,3 +180,13 @@ def test_latency_and_memory_are_held_against_the_commit(repository, against):
     assert across(done, "latency")["eager", "latency"]["metrics"]["p50_ratio"] > 2
     memory = across(done, "memory")["eager", "forward"]
     assert memory["metrics"]["peak_ratio"] == 10 and memory["status"] == "fail"
+
+
+def test_data_that_has_lost_an_item_fails(repository, against):
+    spec = SPEC.replace("inputs: {x: [8, 16]}", "data: {x: items()}").replace(
+        "import work", "import work, items"
+    )
+    code = library() + "def items(): return [F.torch.ones(n) for n in range(1, %d)]"
+    commit(repository, code % 7, spec)
+    repository.write({LIBRARY: code % 6})
+    assert "fewer items: 5 for HEAD's 6" in across(against())["eager", "initial"]["reason"]

@@ -1,6 +1,7 @@
 """What a team does to a model, held against the commit before it."""
 
 import pytest
+import torch
 from small_gpt import FAULTS, FILES, HARMLESS, MODEL, changed
 
 from support import COMMAND
@@ -77,3 +78,40 @@ def test_explain_names_the_layer_that_a_commit_slowed(repository, against):
     repository.write({"src/gpt/model.py": MODEL.replace("        return super().forward(", slow)})
     found = across(against("--restarts", 5, command=EXPLAIN), "explain")["time"]
     assert found["metrics"]["where"] == "positions" and "sleep" in found["metrics"]["line"]
+
+
+def test_renamed_branches_may_be_worked_out_in_another_order(repository, against):
+    repository.commit(FILES)
+    reordered = [
+        "return self.down(F.gelu(self.gate(x)) * self.up(x))",
+        "return self.down(self.w3(x) * F.gelu(self.w1(x)))",
+    ]
+    repository.write(changed([*reordered, "self.gate", "self.w1", "self.up", "self.w3"]))
+    done = against()
+    assert done.code == 0 and "gate.weight is blocks.0.mlp.w1.weight" in done.printed
+
+
+LOADING = """
+def make():
+    model = GPT()
+    model.load_state_dict(torch.load("saved.pt"), strict=False)
+    return model.eval()
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "told"),
+    [
+        ("self.out", "self.c_proj", "c_proj.weight is left random"),
+        ("model.load_state_dict", "dict", "is left random"),
+        (".eval()", "", "in train mode"),
+    ],
+)
+def test_a_checkpoint_that_is_no_longer_loaded_fails(repository, against, old, new, told):
+    exec(MODEL, names := {})
+    torch.save(names["GPT"]().state_dict(), "saved.pt")
+    spec = FILES["specs/gpt.yaml"].replace("GPT", "make")
+    repository.commit(FILES | {"specs/gpt.yaml": spec, "src/gpt/model.py": MODEL + LOADING})
+    repository.write({"src/gpt/model.py": (MODEL + LOADING).replace(old, new)})
+    done = against()
+    assert done.code == 1 and told in across(done, "equivalence")["initial"]["reason"]

@@ -67,7 +67,7 @@ def test_environments_are_gated_in_every_case_and_share_their_processes(run_suit
     slow, long = ("fail", "assert speedup"), ("fail", "assert seconds")
     assert done.code == 1 and timed == [("pass", ""), slow, long, long]
     pids, servers = zip(*map(str.split, Path("0.02").read_text().splitlines()), strict=True)
-    assert (len(set(pids)), len(set(servers))) == (13, 6)
+    assert (len(set(pids)), len(set(servers))) == (14, 7)
 
 
 @pytest.mark.slow

@@ -23,6 +23,7 @@ def ulps_between(actual: torch.Tensor | None, expected: torch.Tensor) -> float:
 class Ulps(Check):
     name, role = "ulps", Role.PROOF
     covers = Defect.VALUE, Defect.CACHED_RESULT
+    crosses = True
     nothing_to_do = "there is no other variant to hold against the baseline"
     most: int = 4
     trials: int = 8

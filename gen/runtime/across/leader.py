@@ -1,6 +1,5 @@
 """The process that leads a comparison of sides. It has the last one's code."""
 
-import contextlib
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -76,15 +75,34 @@ class Leader:
         self.case, self.contests = case, self.contests_in(case)
         for contest in self.contests:
             contest.introduce()
-        if self.rename(self.contests):
-            forget_case(case)
+        self.match()
+        # Renamed branches may be worked out in another order. Any match that agrees is a right one.
+        for by_use in (False, True):
+            if open_ones := [c for c in self.contests if c.is_ambiguous and not c.agrees_roughly()]:
+                for contest in open_ones:
+                    contest.goes_by_use = by_use
+                self.match()
+        for contest in self.contests:
+            self.tell_renamed(contest)
+
+    def match(self) -> None:
+        if self.rename(self.contests) and self.case:
+            forget_case(self.case)
             for contest in self.contests:
                 contest.introduce()
 
-    def tell_renamed(self, names: dict[str, str], environment: str) -> None:
-        if pairs := [f"{k} is {v}" for k, v in names.items() if not v.startswith("their.")]:
+    def tell_renamed(self, contest: Contest) -> None:
+        first = contest.lineup.baseline
+        names, other = contest.names_for(first), contest.names_for(first, not contest.goes_by_use)
+        # Those that could be taken for one another come first.
+        ordered = sorted(names, key=lambda name: names[name] == other.get(name))
+        if pairs := [f"{k} is {names[k]}" for k in ordered if not names[k].startswith("their.")]:
             more = f", and {len(pairs) - 2} more" if pairs[2:] else ""
-            self.tell(f"matched by use: {environment}'s {', '.join(pairs[:2])}{more}")
+            self.tell(f"matched: {contest.places[first][1]}'s {', '.join(pairs[:2])}{more}")
+            if contest.goes_by_use and names != other:
+                self.tell(
+                    "they are built in one order and used in another, so check that these are meant"
+                )
 
     def absent(self, contest: Contest) -> list[Result]:
         """Where the first or the last side cannot even start."""
@@ -120,7 +138,7 @@ class Leader:
         else:
             found = list(check.run(lineup))
             for name in lineup.names[1:]:
-                with contextlib.suppress(Exception):  # Its process has died, which is told.
+                if not any(result.status == Status.ERROR for result in found):
                     found += filter(None, [contest.initial(name)])
         broken = [result for result in found if result.variant == lineup.baseline]
         if broken and self.terms.is_new and not contest.absences.keys() - {lineup.baseline}:

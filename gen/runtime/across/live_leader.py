@@ -9,12 +9,13 @@ from ..checks.equivalence.check import Equivalence
 from ..checks.timing.check import Timing
 from ..core.case import Case
 from ..core.errors import FAILURES
-from ..core.lineup import Check
+from ..core.lineup import Check, Lineup
 from ..core.results import Result, Status
 from ..core.scope import Scope
 from ..core.side import Side
 from .checkout import Checkout
 from .contest import Contest
+from .first_values import store_of
 from .leader import Entered, Leader
 from .origins import SAME_FILES, Origins
 from .peer import Peer, PeerSide
@@ -47,6 +48,7 @@ class LiveLeader(Leader):
     def start_anew(self, case: Case, names: dict[str, dict[str, str]]) -> None:
         for part in ("entries", "tensors"):
             shutil.rmtree(f"{self.folder}/{part}", ignore_errors=True)
+        store_of(Lineup(case)).begin_case({})
         for environment, peer in self.peers.items():
             peer.unit = Unit(case.number, case.values, case.device, names.get(environment, {}))
             peer.start()
@@ -72,8 +74,6 @@ class LiveLeader(Leader):
         for contest in reversed(contests):
             for name, (_, environment) in contest.places.items():
                 names[environment] |= contest.names_for(name)
-        for environment, own in names.items():
-            self.tell_renamed(own, environment)
         if is_renamed := any(names.values()):
             self.start_anew(contests[0].lineup.case, names)
         return is_renamed

@@ -75,7 +75,7 @@ def strangers(ours: Inventory, theirs: Inventory) -> tuple[list[str], list[str]]
     return found[0], found[1]
 
 
-def matched_by_use(
+def matched_in_order(
     ours: Inventory, theirs: Inventory, our_uses: list[str], their_uses: list[str]
 ) -> dict[str, str]:
     """Ours, for each of their strangers. One that has no match gets a name that we lack."""

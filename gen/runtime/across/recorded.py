@@ -19,6 +19,7 @@ from ..core.lineup import Lineup, output_of_one_call, settings_of_side
 from ..core.settings import Settings
 from ..core.side import Answer, Side
 from ..values.trees import ATOMS
+from .first_values import drawn_names_on, items_on, modes_on
 from .matching import inventory_on, lightened, received, samples_on, uses_on
 from .shelf import Shelf
 
@@ -29,6 +30,9 @@ ERRANDS: dict[Callable[..., Any], str] = {
     constants_on: "constants",
     inventory_on: "weights",
     uses_on: "uses",
+    drawn_names_on: "drawn weights",
+    items_on: "count of items",
+    modes_on: "modes",
     samples_on: "random numbers",
     start_side: "start",
     next_output: "next output",

@@ -20,7 +20,7 @@ class RecordingLeader(Leader):
     last: str  # and how this process is.
 
     def contests_in(self, case: Case) -> list[Contest]:
-        self.store.names, self.store.differences = {}, []
+        self.store.begin_case({})
         kind, names = RecordingSide if self.store.takes_more else RecordedSide, case.session.names
         self.side = kind(shelf=self.store.shelf, title=self.first, stand_in=names[0], names={})
         sides: dict[tuple[str, str], Side] = {(names[0], self.first): self.side}
@@ -32,13 +32,11 @@ class RecordingLeader(Leader):
 
     def rename(self, contests: list[Contest]) -> bool:
         names = self.side.names = contests[0].names_for(contests[0].lineup.baseline)
-        self.tell_renamed(names, self.first)
         if names:
             own = contests[0].inventories[self.side.stand_in]
             # What has no match must not get the values of a stranger with its name.
-            self.store.names = {k: f"our.{k}" for k in own.keys() & names.keys()}
-            self.store.names |= {ours: theirs for theirs, ours in names.items()}
-            self.store.differences = []
+            lone = {k: f"our.{k}" for k in own.keys() & names.keys()}
+            self.store.begin_case(lone | {ours: theirs for theirs, ours in names.items()})
         return bool(names)
 
     def results(self, case: Case, check: Check) -> Iterator[Result]:

@@ -17,7 +17,7 @@ from .matching import lightened
 from .messages import Unpacker, forget_all_but, packed_answer
 from .origins import loaded_files
 from .sources import local_sources
-from .store import Difference, Store
+from .store import Store
 
 
 class Unit(NamedTuple):
@@ -53,11 +53,6 @@ def files_on(lineup: Lineup, name: str) -> dict[str, str]:
     return loaded_files()
 
 
-def differences_on(lineup: Lineup, name: str) -> list[Difference]:
-    store: Store = vars(lineup.session.supervisor)["store"]
-    return [found for found in store.differences if found.owner in ("", name)]
-
-
 class Service:
     def __init__(self, session: Session, store: Store) -> None:
         self.session, session.surroundings.are_paired = session, False
@@ -69,7 +64,7 @@ class Service:
         if self.case:
             forget_case(self.case)
         self.case = Case(self.session, *unit[:3])
-        self.store.names, self.store.differences = unit.names, []
+        self.store.begin_case(unit.names)
 
     def answer(self, request: Request) -> object:
         if request.unit:

@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -16,12 +16,14 @@ from .shelf import Shelf
 
 
 class Difference(NamedTuple):
-    """A first value that this side makes otherwise, and not by chance."""
+    """A first value that this side makes otherwise."""
 
     owner: str  # The variant, if it is one's own.
     name: str
     ours: str
     theirs: str
+    # If chance can explain it here, its name on the shelf. The first side must have drawn it too.
+    drawn_as: str
 
 
 def bare_name(path: str) -> str:
@@ -51,6 +53,22 @@ class Store:
     takes_more: bool = True
     names: dict[str, str] = field(default_factory=dict)  # The shelf's for weights, by ours.
     differences: list[Difference] = field(default_factory=list)
+    # By owner and kind, the case's first weights and what draws them again.
+    firsts: dict[object, tuple[Tensors, Callable[[], Tensors]]] = field(default_factory=dict)
+
+    def begin_case(self, names: dict[str, str]) -> None:
+        self.names, self.differences, self.firsts = names, [], {}
+
+    def shelf_names(self) -> dict[str, str]:
+        return {bare_name(ours): bare_name(theirs) for ours, theirs in self.names.items()}
+
+    def drawn_names(self) -> list[str]:
+        """On the shelf, of the weights that are random, and not loaded or worked out."""
+        found, names = [], self.shelf_names()
+        for tensors, again in self.firsts.values():
+            other = again()
+            found += [names.get(k, k) for k, t in tensors.items() if not identical(t, other.get(k))]
+        return found
 
     def unlike(self, key: object, tensors: Tensors, names: dict[str, str]) -> dict[str, str]:
         """Where to find those that it holds with other values. It takes those that it lacks."""
@@ -76,27 +94,31 @@ class Store:
             overwrite(ours, theirs)
 
     def share_weights(
-        self, key: object, drawn: object, again: Callable[[], object] | None, owner: str
+        self, key: Any, drawn: object, again: Callable[[], object] | None, owner: str
     ) -> None:
         """A changed buffer or table stays this side's own, as its code may have changed with it."""
 
-        @functools.cache
         def other_draw() -> Tensors:
             assert again
             with by_other_chance():
                 return named_tensors(again())
 
         tensors = named_tensors(drawn)
-        names = {bare_name(ours): bare_name(theirs) for ours, theirs in self.names.items()}
+        names, other = self.shelf_names(), functools.cache(other_draw)
+        if again and tensors:
+            self.firsts.setdefault((owner, key[0]), (tensors, other_draw))
         for name, stored in self.unlike(key, tensors, names).items():
             ours, theirs = tensors[name], self.shelf.tensor(stored)
             if form_of(ours) != form_of(theirs):
                 continue
-            is_changed = bool(again) and not (
-                is_within_rounding(ours, theirs)
-                or is_by_chance(ours, theirs, other_draw().get(name, ours))
-            )
+            is_changed = bool(again) and not is_within_rounding(ours, theirs)
             if is_changed:
-                self.differences.append(Difference(owner, name, *map(outline_of, (ours, theirs))))
+                is_changed = not is_by_chance(ours, theirs, other().get(name, ours))
+                told = (
+                    outline_of(ours),
+                    outline_of(theirs),
+                    "" if is_changed else names.get(name, name),
+                )
+                self.differences.append(Difference(owner, name, *told))
             if not is_changed or isinstance(ours, torch.nn.Parameter):
                 overwrite(ours, theirs)
