@@ -57,7 +57,6 @@ def write_order(launch: Launch, activity: int) -> Order:
             command=[environment.python, worker.__file__],
             variables=environment.all_variables(),
             is_peer=is_peer,
-            is_fork_server=False,
             checkout=asdict(environment.checkout) if environment.checkout else None,
             writes_bytecode=not launch.leaves_no_trace,
             terms=asdict(launch.terms),

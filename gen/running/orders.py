@@ -38,7 +38,6 @@ class Order(Progress, total=False):
     variables: dict[str, str]
     is_peer: bool
     peers: list["Order"]
-    is_fork_server: bool
     checkout: dict[str, str] | None
     writes_bytecode: bool
     terms: Scope

@@ -21,7 +21,6 @@ from ..runtime.across.checkout import Checkout, guard_tree
 from ..runtime.across.fork_server import (
     ForkServer,
     Starter,
-    room_for_servers,
     serve_forks,
 )
 from ..runtime.across.leader import Leader, checks_across
@@ -168,9 +167,8 @@ class Reporter(Run):
         wanted = set(units if only is None else only) - set(self.order["done"])
         cases = [case for unit, case in units.items() if unit in wanted]
         timing = self.session.scenario.find(Timing)
-        if not timing or len(cases) * max(1, len(timing.phases)) < 2:
-            for starter in self.starters:
-                starter.room = 0  # No later timing would use its servers.
+        for peer in self.leader.peers.values() if isinstance(self.leader, LiveLeader) else ():
+            peer.keeps_idle = bool(timing and len(cases) * max(1, len(timing.phases)) > 1)
         return cases
 
     def results(self, lineup: Lineup, check: Check) -> Iterator[Result]:
@@ -269,13 +267,11 @@ def work_as_forks(requests: socket.socket) -> NoReturn:
 def starters_for(order: Order) -> list[Starter]:
     """Before any of the spec's code has run, which no fork may inherit."""
     peers = order.get("peers", [])
-    if not (CAN_FORK and peers):
-        return list(map(Starter, peers))
-    if any(
+    if not (CAN_FORK and peers) or any(
         peer["command"] != order["command"] or peer["variables"] != order["variables"]
         for peer in peers
     ):
-        return [Starter(peer, room=room_for_servers() // len(peers)) for peer in peers]
+        return list(map(Starter, peers))
     ours, theirs = socket.socketpair()
     if not os.fork():
         ours.close()
@@ -287,8 +283,6 @@ def starters_for(order: Order) -> list[Starter]:
 
 
 def work(order: Order) -> int:
-    if order["is_fork_server"]:
-        work_as_forks(socket.socket(fileno=order["pipe"]))
     is_alone = order["args"][-1].startswith("--alone=")
     starters = [] if is_alone else starters_for(order)
     sys.dont_write_bytecode |= not order["writes_bytecode"]

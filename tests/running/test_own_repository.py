@@ -55,7 +55,7 @@ def test_environments_are_gated_in_every_case_and_share_their_processes(run_suit
         sweep: {most: [1, 0.0001]}
         code: |
           with open(os.environ["SIDE"], "a") as file:
-              print(os.getpid(), open(f"/proc/{os.getppid()}/stat").read().split()[3], file=file)
+              print(os.getpid(), file=file)
         call: time.sleep(float(os.environ["SIDE"])) or 1
         checks: {timing: {assert: [seconds < most, speedup > 0.95]}}
         """,
@@ -66,8 +66,8 @@ def test_environments_are_gated_in_every_case_and_share_their_processes(run_suit
     ]
     slow, long = ("fail", "assert speedup"), ("fail", "assert seconds")
     assert done.code == 1 and timed == [("pass", ""), slow, long, long]
-    pids, servers = zip(*map(str.split, Path("0.02").read_text().splitlines()), strict=True)
-    assert (len(set(pids)), len(set(servers))) == (14, 7)
+    # The leader, one for equivalence, and one for each restart.
+    assert len(Path("0.02").read_text().split()) == 7
 
 
 @pytest.mark.slow

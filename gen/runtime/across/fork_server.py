@@ -11,14 +11,10 @@ import socket
 import subprocess
 import weakref
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ..checks.timing.forks import stir_heap
-from ..checks.timing.stalls import numbers_in
-
-# The share of the machine's memory that idle servers may hold.
-IDLE_MEMORY = 0.25
 
 Message = Mapping[str, Any]
 
@@ -96,13 +92,6 @@ class Fork:
 @dataclass
 class ForkServer:
     requests: socket.socket
-    process: Process | None = None
-
-    @classmethod
-    def spawned(cls, order: Message) -> "ForkServer":
-        ours, theirs = socket.socketpair()
-        with theirs:
-            return cls(ours, spawn({**order, "is_fork_server": True}, theirs))
 
     def fork(self, order: Message, channel: socket.socket) -> Process:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -114,32 +103,19 @@ class ForkServer:
         return Fork(ours)
 
 
-def room_for_servers() -> int:
-    """How many there may be, from what this process holds before it loads the spec."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        limits += numbers_in(f"/sys/fs/cgroup/{name}", r"(\d+)")
-    each = 1024 * sum(numbers_in("/proc/self/status", r"RssAnon:\s+(\d+)"))
-    return int(IDLE_MEMORY * min(limits) / each) if each else 0
-
-
 @dataclass
 class Starter:
     """Of the peers of one environment.
 
     Where a process's libraries lie gives it a bias that its forks share. So either all
-    environments have one server, in which it cancels, or each restart has its own.
+    environments have one server, in which it cancels, or each process loads torch anew.
     """
 
     order: Message
-    common: ForkServer | None = None
-    room: int = 0  # How many restarts get a server, which later cases then use again.
-    servers: dict[int, ForkServer] = field(default_factory=dict)
+    server: ForkServer | None = None
 
-    def start(self, restart: int, channel: socket.socket) -> Process:
-        if not self.common and restart < self.room and restart not in self.servers:
-            self.servers[restart] = ForkServer.spawned(self.order)
-        if server := self.common or self.servers.get(restart):
+    def start(self, channel: socket.socket) -> Process:
+        if self.server:
             with contextlib.suppress(OSError):  # It may have been killed for its memory.
-                return server.fork(self.order, channel)
+                return self.server.fork(self.order, channel)
         return spawn(self.order, channel)

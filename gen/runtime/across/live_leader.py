@@ -18,7 +18,7 @@ from .contest import Contest
 from .first_values import store_of
 from .leader import Entered, Leader
 from .origins import SAME_FILES, Origins
-from .peer import Peer, PeerSide
+from .peer import Peer, PeerSide, turn_all_to
 from .restarts import time_across
 from .service import Unit, environment_on, files_on
 
@@ -48,6 +48,7 @@ class LiveLeader(Leader):
     def start_anew(self, case: Case, names: dict[str, dict[str, str]]) -> None:
         for part in ("entries", "tensors"):
             shutil.rmtree(f"{self.folder}/{part}", ignore_errors=True)
+        turn_all_to(self.peers.values(), None)
         store_of(Lineup(case)).begin_case({})
         for environment, peer in self.peers.items():
             peer.unit = Unit(case.number, case.values, case.device, names.get(environment, {}))

@@ -16,7 +16,7 @@ from ..core.errors import FAILURES
 from ..core.lineup import Lineup
 from ..core.results import Result
 from ..core.side import call_held
-from .peer import Peer, PeerSide
+from .peer import Peer, PeerSide, turn_all_to
 from .terms import RESTARTS, Terms
 
 FEWEST_RESTARTS = 10
@@ -49,7 +49,8 @@ class WarmRunner:
             self.runner.use_fresh_inputs()
         self.runner.rebuild()
         one = Series(self.runner)
-        Schedule([one], timing.effort(lineup, name)[0] / 4).warm_up(one)
+        # Briefly, as each life begins with a stretch of solo calls too.
+        Schedule([one], timing.effort(lineup, name)[0] / FEWEST_RESTARTS).warm_up(one)
         self.seconds = max(one.cost, one.seconds)
 
     def run(self, calls: int, core: int | None) -> float:
@@ -77,17 +78,17 @@ class RemoteRunner:
         self.lineup, self.name, self.phase, self.timing = lineup, name, phase, timing
         self.peer = cast(PeerSide, lineup.side(name)).peer
         self.error: BaseException | None = None
-        self.warm_in = 0  # Which of the peer's starts.
+        self.warm_in = 0  # Which of the peer's turns.
         self.core: int | None = None
         self.is_fresh = False  # Whether every call gets new inputs.
 
     def ask(self, method: Callable[..., Any], *args: object) -> Any:
         try:
             self.peer.start()
-            if self.warm_in != self.peer.starts:
+            if self.warm_in != self.peer.turns:
                 how = self.timing, self.phase, self.core, self.is_fresh
                 self.held = self.lineup.hold(self.name, WarmRunner, *how)
-                self.warm_in = self.peer.starts
+                self.warm_in = self.peer.turns
             return self.lineup.visit(self.name, call_held, self.held, method, *args)
         except FAILURES as error:
             self.error = error
@@ -106,12 +107,7 @@ class RemoteRunner:
 
 def restart_all(runners: list[RemoteRunner], restart: int) -> None:
     peers = {runner.peer: runner for runner in runners}
-    for peer in peers:
-        peer.dismiss()
-    for peer in peers:
-        peer.stop()
-        peer.restart = restart
-        peer.start()
+    turn_all_to(peers, restart)
     for runner in peers.values():
         with contextlib.suppress(*FAILURES):  # The next request meets it again.
             runner.lineup.visit(runner.name, readiness_on)

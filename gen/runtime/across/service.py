@@ -7,6 +7,7 @@ import socket
 from typing import NamedTuple
 
 from ..checks.equivalence.observation import Observation
+from ..checks.timing.stalls import trim_heap
 from ..core.case import Case
 from ..core.errors import FAILURES, as_told
 from ..core.lineup import Lineup
@@ -34,7 +35,7 @@ class Request(NamedTuple):
     variant: str
     trial: str
     is_timed: bool
-    errand: bytes
+    errand: bytes  # With none, it lets go of its case.
     kept: set[int]
 
 
@@ -59,17 +60,19 @@ class Service:
         self.store, self.made = store, dict[int, object]()
         self.case: Case | None = None
 
-    def turn_to(self, unit: Unit) -> None:
+    def turn_to(self, unit: Unit | None) -> None:
         self.made.clear()
+        self.store.begin_case(unit.names if unit else {})
         if self.case:
             forget_case(self.case)
-        self.case = Case(self.session, *unit[:3])
-        self.store.begin_case(unit.names)
+        self.case = Case(self.session, *unit[:3]) if unit else None
 
     def answer(self, request: Request) -> object:
-        if request.unit:
+        if request.unit or not request.errand:
             self.turn_to(request.unit)
-        assert self.case
+        if not self.case:
+            trim_heap()
+            return None
         forget_all_but(self.made, request.kept)
         # Timed steps may draw batches without end.
         self.session.supervisor.trial, self.store.takes_more = request.trial, not request.is_timed
