@@ -1,7 +1,9 @@
 """A live process in one environment, as seen by the process that leads."""
 
 import contextlib
+import math
 import os
+import statistics
 import pickle
 import signal
 import socket
@@ -97,13 +99,19 @@ class Peer:
             self.links[self.restart], self.turns = Link(self.starter), self.turns + 1
         return self.links[self.restart]
 
+    @property
+    def room(self) -> float:
+        """For how many idle processes, by those so far."""
+        sizes = [link.idle_bytes for link in self.links.values() if link.idle_bytes]
+        return IDLE_MEMORY * memory_limit() / statistics.fmean(sizes) if sizes else math.inf
+
     def leave(self) -> Link | None:
         """Gives the present process if it is not kept. One with a device would hold its memory."""
         if not (link := self.links.get(self.restart)):
             return None
         self.turns += 1
         if self.keeps_idle and link.unit and link.unit.device == "cpu" and link.rest():
-            if sum(one.idle_bytes for one in self.links.values()) < IDLE_MEMORY * memory_limit():
+            if len(self.links) <= self.room:
                 return None
         link.dismiss()
         return self.links.pop(self.restart)

@@ -157,7 +157,10 @@ class RestartSchedule(Schedule):
             self.add_life()
 
     def most_lives(self) -> int:
-        return self.restarts
+        """Unless something is asked for, no more than later cases can use again."""
+        if any(one.min_speedup or one.precision for one in self.series):
+            return self.restarts
+        return int(min(self.restarts, *(runner.peer.room - 1 for runner in self.runners)))
 
     def lives_for(self, rounds: int) -> int:
         return min(rounds, self.restarts)
