@@ -126,9 +126,14 @@ def schema(kind: str) -> None:
 
 @cli.command()
 @click.argument("name")
-def new(name: str) -> None:
+@click.option(
+    "--model",
+    metavar="NAME|PATH",
+    help="Check this Hugging Face causal language model, or one of this config.",
+)
+def new(name: str, model: str | None) -> None:
     """Write a commented starter spec, specs/NAME.yaml."""
-    path = write_starter(name)
+    path = write_starter(name, model)
     say(f"wrote {path}; try: specgen run {shlex.quote(str(path))}")
 
 
@@ -332,7 +337,9 @@ def report(results: tuple[Path, ...], kind: str | None, out: Path | None) -> Non
 @cli.command()
 @click.argument("spec", type=existing_file)
 @selection_options
-@click.option("--check", metavar="KIND[/PART]", help="equivalence, stress, explain or timing.")
+@click.option(
+    "--check", metavar="KIND[/PART]", help="equivalence, stress, invariants, explain or timing."
+)
 @click.option("-o", "--out", type=new_file, help="Default: standard output.")
 @timeout_option
 def repro(spec: Path, check: str | None, out: Path | None, timeout: float, **chosen: Any) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from .compiler.analysis.model import Spec
 from .compiler.api import Compiled, compile_file, only_checks, with_checks
+from .compiler.emitting.property_repro import render_property
 from .compiler.emitting.region import render_region
 from .compiler.emitting.repro import REPRO_SIGNATURE, as_compared, render_repro
 from .console import complain
@@ -26,7 +27,7 @@ SHOWN_FIRST = (Status.FAIL, Status.ERROR, Status.XFAIL, Status.PASS)
 CHECKS = ("equivalence", "stress", "timing")
 UNLIKE_THE_CHECK = "the repro does not behave as the check did; look it over before you share it"
 UNSHOWN_PATHS = r"the |.*, at its "  # What only the harness keeps.
-RAISED_BY_CHECK = r"torch/testing/_comparison.py|AssertionError: the bits differ"
+RAISED_BY_CHECK = r"torch/testing/_comparison.py|AssertionError: the (bits|backward) differ"
 
 
 def run_check(compiled: Compiled, selection: Selection, timeout: float) -> list[Record]:
@@ -114,15 +115,44 @@ def write_region(compiled: Compiled, selection: Selection, out: Path, timeout: f
     return False
 
 
+def write_property(
+    compiled: Compiled, selection: Selection, part: str, out: Path | None, timeout: float
+) -> None:
+    if not out:
+        raise UsageFault("give -o: the instance's inputs are saved beside that file")
+    (selection := replace(selection, checks=["invariants"])).check_against([compiled.spec])
+    records = [r for r in run_check(compiled, selection, timeout) if r["metrics"].get("facts")]
+    if not records:
+        raise NothingMatched("there is nothing to show: no property is broken")
+    record = choose_result(records, compiled.spec, selection, part)
+    if record["part"] == "resumed":
+        raise NothingMatched("a repro cannot show `resumed`; its reason names what is lost")
+    facts: Any = record["metrics"]["facts"]
+    saved, content = out.with_name(f"{out.stem}.inputs.pt"), b64decode(facts["saved"])
+    text = render_property(compiled.spec, record, saved.name, compiled.origin.folder)
+    write_atomically(saved, content)
+    write_atomically(out, text.encode())
+    complain(f"wrote {out} and {saved}, which show {label_of(record)}")
+    status = Status.FAIL if "path" in record["metrics"] else Status.ERROR
+    if not confirm(text, record | Record(status=status), timeout, {saved.name: content}):
+        raise Fault(UNLIKE_THE_CHECK)
+
+
 def write_repro(
     path: Path, selection: Selection, check: str | None, out: Path | None, timeout: float
 ) -> int:
-    kind, _, part = (check or ("stress" if selection.adds_stress() else "")).partition("/")
+    kind, _, part = (
+        check or (selection.replayed if selection.replay or selection.stress else "")
+    ).partition("/")
     added = [*selection.added_checks(), *({kind} & {"stress", "explain"})]
     compiled = with_checks(compile_file(path), added)
     spec = compiled.spec
     if out and out.is_file() and REPRO_SIGNATURE.encode() not in out.read_bytes()[:400]:
         raise Fault(f"{out} was not written by `specgen repro`; move it away, or use another -o")
+    compares = spec.checks.keys() & set(CHECKS[:2])
+    if kind == "invariants" or (not kind and "invariants" in spec.checks and not compares):
+        write_property(compiled, selection, part, out, timeout)
+        return 0
     if kind == "explain" or (out and not kind and "explain" in spec.checks):
         if not out:
             raise UsageFault("give -o: the region's inputs are saved beside that file")
@@ -134,13 +164,21 @@ def write_repro(
     kinds = [kind] if kind else compared or [name for name in CHECKS if name in spec.checks]
     if not kinds or kinds[0] not in CHECKS:
         raise UsageFault(
-            "a repro shows a result of equivalence or timing, or one of stress or explain"
+            "a repro shows a result of equivalence or timing, or one of stress, invariants or explain"
         )
     selection = replace(selection, checks=kinds)
     selection.check_against([spec])
     record = choose_result(run_check(compiled, selection, timeout), spec, selection, part)
     if re.match(UNSHOWN_PATHS, subject := str(record["metrics"].get("path"))):
         raise NothingMatched(f"a repro cannot show {subject}; the check's own reason tells of it")
+    for train in filter(
+        None,
+        (v.train for v in spec.variants if v.name in (record["variant"], spec.variants[0].name)),
+    ):
+        if train.accumulate or (train.schedulers and len(train.optimizers) > 1):
+            raise NothingMatched(
+                "a repro cannot show `accumulate`, or a scheduler of several optimizers"
+            )
     text = render_repro(spec, record, compiled.origin.folder)
     if out:
         write_atomically(out, text.encode())

@@ -90,6 +90,7 @@ from torch.fx import GraphModule, Interpreter, Node, Tracer
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.nn import functional
 from torch.nn.modules.batchnorm import _BatchNorm
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
@@ -1289,6 +1290,7 @@ class Draw:
     before_model: torch.Tensor = field(default_factory=torch.get_rng_state)
     # What the shared model has been through, and so must the baseline's own.
     shake: Callable[[Any], None] | None = None
+    case_with: Any = None  # Gives its case at other values of the params.
     lay_out_gradient: Callable[[torch.Tensor], torch.Tensor] | None = None
 
     def with_model(self) -> "Draw":
@@ -1781,6 +1783,7 @@ class Role(str, enum.Enum):
     """What a check's results are for. Checks run in this order."""
 
     PROOF = "proof"  # Holds variants against the baseline. A failure withholds their ratios.
+    PROPERTY = "property"  # Holds each variant to itself. A failure withholds its ratios too.
     SPEED = "speed"  # Times each phase in pairs.
     MEASURE = "measure"
     ADVICE = "advice"  # Speaks of other results, and may have nothing to say.
@@ -3271,7 +3274,12 @@ class Account:
 
     def wrong_in(self, variant: str, phase: str) -> str | None:
         """The check and part that withhold this phase's ratio."""
-        return next((e.place for e in self.proofs_for(variant, phase) if e.is_wrong), None)
+        broken = [e for e in self.entries_of(variant) if e.role == Role.PROPERTY]
+        # A known one is a limit of the model, and says nothing of this variant's values.
+        broken = [e for e in broken if e.status != Status.XFAIL]
+        return next(
+            (e.place for e in [*self.proofs_for(variant, phase), *broken] if e.is_wrong), None
+        )
 
     def is_checked(self, variant: str, phase: str = "forward") -> bool:
         proofs = self.proofs_for(variant, phase)
@@ -3669,7 +3677,7 @@ class Case:
         supervisor, dtype = self.session.supervisor, torch.get_default_dtype()
         supervisor.enter(None)
         draw = Draw(self.recipe, supervisor, self.seed, self.derive(), dtype, self.title)
-        draw.item_names = self.item_names
+        draw.item_names, draw.case_with = self.item_names, self.with_params
         return draw.complete()
 
     def draw(self, trial: int = 0) -> Draw:
@@ -3703,6 +3711,11 @@ class Case:
                 other = other.reseeded(TRIAL_STRIDE * count) if count else first
                 yield index, noting(other, Case.draw, self, count)
                 count += 1
+
+    def with_params(self, given: Scope) -> "Case":
+        """Other names than those of params are passed over."""
+        values = self.values | {name: given[name] for name in self.params.keys() & given.keys()}
+        return Case(self.session, self.number, values, self.device)
 
     def redrawn(self, draw: Draw) -> "Case":
         """The same case, as if this had been its first draw."""
@@ -3908,7 +3921,7 @@ class Discovery:
 # ---- What was asked of a result, and what of that it met.
 def is_vacuous(result: Result) -> bool:
     """A pass over nothing is no pass."""
-    is_proof = result.role == Role.PROOF and result.status == Status.PASS
+    is_proof = result.role in (Role.PROOF, Role.PROPERTY) and result.status == Status.PASS
     return is_proof and not (result.covered.tensors and result.covered.trials)
 
 
@@ -5289,6 +5302,443 @@ def decoys_of(output: object, path: str) -> Iterator[object]:
         yield copier.tree(output)
 
 
+# ---- How precise a variant's settings let it be.
+class CudnnWatch(TorchDispatchMode):
+    saw_one = False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.saw_one |= bool(re.search(r"conv(olution|_transpose|\dd)|rnn|lstm|gru", func.__name__))
+        return func(*args, **kwargs or {})
+
+
+def calls_cudnn(lineup: Lineup, name: str) -> bool:
+    """Whether its eager form has a convolution or a recurrent layer."""
+
+    def watch() -> bool:
+        eager = lineup.prepare(name, lineup.case.settings(name))
+        eager.start(lineup.case.draw())
+        seen = CudnnWatch()  # type: ignore[no-untyped-call]
+        with eager.entered(), seen:
+            eager.forward()
+        return seen.saw_one
+
+    return lineup.case.outcomes.get(("cudnn", name), watch)
+
+
+def settings_rounding(lineup: Lineup, prepared: Prepared) -> float:
+    dtypes = {prepared.conditions.dtype, *prepared.settings.dtypes()}
+    if prepared.device.type == "cuda" and may_use_tf32(lineup, prepared):
+        dtypes.add(torch.float16)
+    return max(map(rounding_of, dtypes))
+
+
+def may_use_tf32(lineup: Lineup, prepared: Prepared) -> bool:
+    """By default cuDNN does, for convolutions and recurrent layers, and matmuls do not."""
+    if prepared.conditions.dtype != torch.float32 or prepared.settings.tf32 is not None:
+        return prepared.conditions.dtype == torch.float32 and bool(prepared.settings.tf32)
+    with prepared.entered():
+        in_cudnn = torch.backends.cudnn.enabled and uses_tf32(torch.backends.cudnn)
+        in_matmuls = uses_tf32(torch.backends.cuda.matmul)
+    return in_matmuls or (in_cudnn and calls_cudnn(lineup, prepared.name))
+
+
+def at_precision_of(prepared: Prepared, settings: Settings) -> Settings:
+    theirs = prepared.settings
+    settings = replace(settings, dtype=theirs.dtype, tf32=theirs.tf32, amp=theirs.amp)
+    half = theirs.half or theirs.autocast
+    return replace(settings, autocast=half, loss_scale=theirs.loss_scale)
+
+
+# ---- Calling a variant many times on the same inputs, and keeping enough of what it gives.
+MOST_FOLLOWED = 192  # Of each tensor's elements. Of the others, only the mean is compared.
+BATCH_ELEMENTS = 2**21  # Held before they are summed.
+NOT_A_NUMBER = 1e100  # In place of NaN, and less than that of an infinity.
+
+
+class Sample(NamedTuple):
+    """Of one tensor of the output."""
+
+    shape: list[int]
+    is_floating: bool
+    followed: torch.Tensor  # By call and element.
+    sums: torch.Tensor  # Of every element, and of its square.
+
+
+def followed_places(shape: list[int]) -> list[tuple[int, ...]]:
+    """A grid with each dimension's first two and last places, so that rows and columns meet."""
+    counts = list(shape)
+    while math.prod(counts) > MOST_FOLLOWED:
+        counts[counts.index(max(counts))] = max(counts) * 3 // 4
+    each = [
+        sorted(
+            {
+                min(1, n - 1),
+                *torch.linspace(0, n - 1, max(count - (count < n), 1)).round().long().tolist(),
+            }
+        )
+        for n, count in zip(shape, counts, strict=True)
+    ]
+    return list(itertools.product(*each))
+
+
+def numbers_of(output: object) -> Tensors:
+    found = {"output": output} if torch.is_tensor(output) else leaves(output, "output")
+    kept = {
+        k: torch.as_tensor(v)
+        for k, v in found.items()
+        if isinstance(v, (int, float)) or hasattr(v, "__array__")
+    }
+    return {k: torch.view_as_real(t) if t.is_complex() else t for k, t in kept.items() if t.numel()}
+
+
+def samples_of_calls(lineup: Lineup, name: str, draws: int, seed: int) -> dict[str, Sample]:
+    prepared, draw = lineup.prepared(name), lineup.case.draw()
+    prepared.start(draw, compared=True)
+    inputs, waiting = Snapshot(prepared.inputs.arguments), list[Tensors]()
+    followed, sums = dict[str, list[torch.Tensor]](), Tensors()
+    with prepared.entered():
+        first = numbers_of(prepared.forward())
+        changes_inputs, shapes = inputs.changed(), {k: list(t.shape) for k, t in first.items()}
+        places = {k: torch.tensor(followed_places(shape)).long().T for k, shape in shapes.items()}
+        batch = max(1, min(1000, BATCH_ELEMENTS // max(1, sum(t.numel() for t in first.values()))))
+        seed_all(draw.seed + TRIAL_STRIDE * seed)
+        for done in range(1, draws + 1):
+            if changes_inputs:
+                inputs.restore()
+            waiting.append(
+                {k: t.detach().clone() for k, t in numbers_of(prepared.forward()).items()}
+            )
+            if {k: list(t.shape) for k, t in waiting[-1].items()} != shapes:
+                raise Refusal(
+                    "its output has another shape in another call; give it one with `output`"
+                )
+            for path in shapes if len(waiting) == batch or done == draws else ():
+                values = torch.stack([one[path] for one in waiting]).cpu().double()
+                values = values.nan_to_num(NOT_A_NUMBER, 2 * NOT_A_NUMBER, -2 * NOT_A_NUMBER)
+                followed.setdefault(path, []).append(
+                    values[(slice(None), *places[path])].view(len(values), -1)
+                )
+                flat = values.view(len(values), -1)
+                sums[path] = sums.get(path, 0) + torch.stack([flat.sum(0), flat.square().sum(0)])
+            if len(waiting) == batch:
+                waiting.clear()
+                prepared.announce()
+    return {
+        k: Sample(shapes[k], first[k].is_floating_point(), torch.cat(followed[k]), sums[k])
+        for k in shapes
+    }
+
+
+# ---- Whether two samples come from one distribution. Each test gives a bound on its p-value.
+FALSE_FAILURES = 1e-4  # The chance of one in a result, over both looks and all tests.
+MOST_CLASSES = 1000  # An element with more values is cut into ranges.
+RANGES = 24
+FEWEST_EXPECTED = 40  # In one cell of the chi-squared test, over both sides.
+MOST_PAIRED = 64  # Elements among which ties are counted.
+LAGS = (1, 2)
+
+
+class Sign(NamedTuple):
+    """Of a difference."""
+
+    p_value: float  # Allowing for its being the least of its kind.
+    told: str
+
+    @property
+    def is_sure(self) -> bool:
+        return self.p_value <= FALSE_FAILURES / 2
+
+
+def p_of_counts(ours: torch.Tensor, theirs: torch.Tensor, draws: int) -> torch.Tensor:
+    """For an event in so many draws of each side. Chernoff's bound holds for rare ones too."""
+
+    def bound(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+        half = ((a + b) / 2).clamp(min=1e-9)
+        return torch.xlogy(a, a / half) + torch.xlogy(b, b / half)
+
+    ours, theirs = ours.double(), theirs.double()
+    # Given their sum, either count is hypergeometric, and so is that of the opposite event.
+    surprise = bound(ours, theirs) + bound(draws - ours, draws - theirs)
+    return (2 * (-surprise).exp()).clamp(max=1)
+
+
+def snapped(ours: torch.Tensor, theirs: torch.Tensor, rtol: float, atol: float) -> torch.Tensor:
+    """A value that is theirs but for rounding becomes theirs, unless we give that one too."""
+    known = theirs[~torch.isin(theirs, ours)].unique()
+    if not (len(known) and (rtol or atol)):
+        return ours
+    above = torch.searchsorted(known, ours).clamp(max=len(known) - 1)
+    near = torch.stack([known[above], known[(above - 1).clamp(min=0)]])
+    nearest = near.gather(0, (near - ours).abs().argmin(0, keepdim=True))[0]
+    is_near = (nearest - ours).abs() <= atol + rtol * nearest.abs()
+    return nearest.where(is_near & ~torch.isin(ours, theirs), ours)
+
+
+@dataclass
+class SampleTests:
+    """Of draws by elements, as many on each side."""
+
+    ours: torch.Tensor
+    theirs: torch.Tensor
+    names: list[str]  # Of the elements.
+    against: str = "the baseline"
+    cells: list[int] = field(default_factory=list)  # Of each chi-squared test.
+
+    def share(self, count: torch.Tensor, draws: int = 0) -> str:
+        return f"{float(count) / (draws or len(self.ours)):.2%}"
+
+    def rates(self, a: torch.Tensor, b: torch.Tensor, draws: int = 0) -> str:
+        return (
+            f"in {self.share(a, draws)} of the calls, and {self.against} in {self.share(b, draws)}"
+        )
+
+    def of_element(self, index: int) -> Sign:
+        draws, name = len(self.ours), self.names[index]
+        values, classes = torch.cat([self.ours[:, index], self.theirs[:, index]]).unique(
+            return_inverse=True
+        )
+        a, b = (side.bincount(minlength=len(values)).double() for side in classes.split(draws))
+        below_a, below_b, below = a.cumsum(0), b.cumsum(0), (a + b).cumsum(0)
+        # Finer towards both ends, where a value that one side never gives shows first.
+        tails = 2 ** torch.arange(4, math.log2(max(draws, 32)), 0.5)
+        ranks = torch.cat(
+            [tails, torch.linspace(0, 2 * draws, RANGES + 1)[1:-1], 2 * draws - tails]
+        )
+        cuts = torch.searchsorted(below, ranks.double().clamp(0, 2 * draws)).unique()
+        common = (a + b >= FEWEST_EXPECTED / 2).nonzero()[:, 0]
+        ours, theirs = torch.cat([a[common], below_a[cuts]]), torch.cat([b[common], below_b[cuts]])
+        least, place = p_of_counts(ours, theirs, draws).min(0)
+        if place < len(common):
+            told = f"{name} is {values[common[place]]:.6g}"
+        else:
+            told = f"{name} is at most {values[cuts[place - len(common)]]:.6g}"
+        sign = Sign(float(least) * len(ours), f"{told} {self.rates(ours[place], theirs[place])}")
+        # Neighbours in rarity share a cell, or else neighbours in value.
+        order = (
+            (a + b).argsort(stable=True)
+            if len(values) <= MOST_CLASSES
+            else torch.arange(len(values))
+        )
+        least_count = FEWEST_EXPECTED if len(values) <= MOST_CLASSES else 2 * draws / RANGES
+        cell = (((a + b)[order].cumsum(0) - 1) // least_count).unique(return_inverse=True)[1]
+        a, b = (cell.bincount(side[order]) for side in (a, b))
+        statistic, freedom = float(((a - b) ** 2 / (a + b)).sum()), len(a) - 1
+        self.cells.append(freedom)
+        apart = f"{name} has another distribution, about {float((a - b).abs().sum()) / draws / 2:.2g} away"
+        spread = Sign(p_of_chi_squared(statistic, freedom), f"{apart}: {sign.told}")
+        best = min(sign, spread)
+        return best._replace(p_value=2 * best.p_value)
+
+    def of_pairs(self, counts: Iterable[torch.Tensor], draws: int, words: str) -> Sign:
+        """Of each side's counts, by one element or by two."""
+        ours, theirs = counts
+        least, place = p_of_counts(ours, theirs, draws).flatten().min(0)
+        row, column = divmod(int(place), ours.shape[-1]) if ours.dim() > 1 else (int(place),) * 2
+        told = words.format(self.names[row], self.names[column])
+        rates = self.rates(ours.flatten()[place], theirs.flatten()[place], draws)
+        return Sign(float(least) * ours.numel(), f"{told} {rates}")
+
+    def of_dependence(self) -> Iterator[Sign]:
+        both, draws = torch.cat([self.ours, self.theirs]), len(self.ours)
+        middle = both.median(0).values
+        is_high = (both > middle) | ((both == middle) & (middle == both.amax(0)))
+        high, sides = is_high.float().split(draws), (self.ours, self.theirs)
+        yield self.of_pairs(
+            (h.T @ h + (1 - h).T @ (1 - h) for h in high),
+            draws,
+            "{} and {} are both high or both low",
+        )
+        few = [side[:, :MOST_PAIRED] for side in sides]
+        ties = (torch.stack([(s == s[:, [k]]).sum(0) for k in range(s.shape[1])]) for s in few)
+        yield self.of_pairs(ties, draws, "{} equals {}")
+        for lag in LAGS:
+            for first in (0, lag):  # No call is in two pairs.
+                calls = torch.arange(first, draws - lag)
+                calls = calls[(calls - first) // lag % 2 == 0]
+                for compared, verb in ((sides, "the same"), (high, "as high or low")):
+                    counts = ((side[calls] == side[calls + lag]).sum(0) for side in compared)
+                    yield self.of_pairs(
+                        counts, len(calls), f"{{}} is {verb} as {lag} call(s) before"
+                    )
+
+    def signs(self) -> list[Sign]:
+        """One of each family, which together may err as often as one."""
+        own = min(self.of_element(index) for index in range(len(self.names)))
+        joint = list(self.of_dependence())
+        return [
+            own._replace(p_value=own.p_value * len(self.names)),
+            min(joint)._replace(p_value=min(joint).p_value * len(joint)),
+        ]
+
+    def resolution(self, chance: float) -> float:
+        """The total variation, over an element's classes or ranges, that is missed once in twenty."""
+        surprise, freedom = -math.log(chance / len(self.names) / 2), max(self.cells)
+        limit = 2 * math.sqrt(freedom * surprise) + 2 * surprise  # Beyond the statistic's mean.
+        needed = limit + 1.65 * math.sqrt(2 * freedom + 4 * limit)
+        return min(1.0, math.sqrt(needed / (2 * len(self.ours))))
+
+
+def p_of_chi_squared(statistic: float, freedom: int) -> float:
+    halves = torch.tensor([freedom / 2, statistic / 2], dtype=torch.double)
+    return float(torch.special.gammaincc(*halves)) if freedom else 1.0
+
+
+def sign_in_means(
+    ours: torch.Tensor, theirs: torch.Tensor, draws: int, slack: torch.Tensor
+) -> tuple[float, int]:
+    """From sums and sums of squares: the p-value of the element that differs most, and which."""
+    mean = (ours[0] + theirs[0]) / (2 * draws)
+    variance = ((ours[1] + theirs[1]) / (2 * draws) - mean**2).clamp(min=0)
+    gap = ((ours[0] - theirs[0]).abs() / draws - slack).clamp(min=0)
+    score, place = (gap**2 / (2 * variance / draws)).nan_to_num(0).max(0)
+    return 2 * len(mean) * math.exp(-float(score) / 2), int(place)
+
+
+# ---- The distribution check.
+# Below this p-value, each side is called so many times more. That finds what `draws` alone would
+# find only now and then, and costs a right variant little.
+WORTH_MORE, MORE_DRAWS = 1, 3
+SamplesByPath = dict[str, Sample]
+Sampler = Callable[[int, int], SamplesByPath]  # For so many draws, from a seed.
+
+
+def together(first: SamplesByPath, more: SamplesByPath) -> SamplesByPath:
+    return {
+        path: one._replace(
+            followed=torch.cat([one.followed, more[path].followed]), sums=one.sums + more[path].sums
+        )
+        for path, one in first.items()
+    }
+
+
+def element_name(path: str, place: Sequence[Any]) -> str:
+    return path + (str(list(map(int, place))) if place else "")
+
+
+def strongest_sign(
+    ours: SamplesByPath, theirs: SamplesByPath, rounding: float, against: str
+) -> tuple[Sign, SampleTests]:
+    columns, names, in_means = list[torch.Tensor](), list[str](), list[Sign]()
+    for path, usual in theirs.items():
+        own, draws = ours[path], len(usual.followed)
+        rtol = rounding if usual.is_floating or own.is_floating else 0
+        sizes = usual.followed[usual.followed.abs() < NOT_A_NUMBER].abs()
+        atol = rtol * float(sizes.median().nan_to_num(0))
+        pairs = zip(own.followed.T, usual.followed.T, strict=True)
+        columns += [snapped(a.contiguous(), b.contiguous(), rtol, atol) for a, b in pairs]
+        names += [element_name(path, place) for place in followed_places(usual.shape)]
+        slack = atol + rtol * (usual.sums[1] / draws).sqrt()
+        p_value, index = sign_in_means(own.sums, usual.sums, draws, slack)
+        name = element_name(
+            path, torch.unravel_index(torch.tensor(index), usual.shape) if usual.shape else ()
+        )
+        means = (float(side.sums[0, index]) / draws for side in (own, usual))
+        in_means.append(
+            Sign(
+                p_value * len(theirs),
+                f"the mean of {name} is {next(means):.6g} for {against}'s {next(means):.6g}",
+            )
+        )
+    tests = SampleTests(
+        torch.stack(columns, 1),
+        torch.cat([one.followed for one in theirs.values()], 1),
+        names,
+        against,
+    )
+    signs = [*tests.signs(), min(in_means)]
+    # Where several are sure, an element's own distribution is the plainest to tell.
+    found = next((sign for sign in signs if sign.p_value < FALSE_FAILURES**2), min(signs))
+    return found._replace(p_value=min(1.0, found.p_value * len(signs))), tests
+
+
+def judged_samples(
+    take_ours: Sampler, take_theirs: Sampler, draws: int, rounding: float, first: Side | None = None
+) -> tuple[Sign, SampleTests | None]:
+    """Without tests if they differ in form."""
+    first, ours, theirs = first or Side(), take_ours(draws, 1), take_theirs(draws, 2)
+    forms = [{path: one.shape for path, one in side.items()} for side in (ours, theirs)]
+    if forms[0] != forms[1]:
+        return Sign(0, f"it gives {forms[0]} for {first.title}'s {forms[1]}"), None
+    if not theirs:
+        raise Limit("neither side gives a number")
+    share = min(
+        LESS_STABLE * MOST_ERROR.worst * rounding, MOST_ERROR.worst * ROUNDING[torch.bfloat16]
+    )
+    sign, tests = strongest_sign(ours, theirs, share, first.title)
+    if first.wants_all or (sign.p_value < WORTH_MORE and not sign.is_sure):
+        ours = together(ours, take_ours(MORE_DRAWS * draws, 3))
+        return strongest_sign(
+            ours, together(theirs, take_theirs(MORE_DRAWS * draws, 4)), share, first.title
+        )
+    return sign, tests
+
+
+@dataclass
+class Distribution(Check):
+    name, role = "distribution", Role.PROOF
+    covers, crosses = (Defect.VALUE,), True
+    nothing_to_do = "there is no other variant to hold against the baseline"
+    draws: int = 10_000
+
+    def baseline_samples(self, lineup: Lineup, draws: int, seed: int) -> SamplesByPath:
+        def take() -> SamplesByPath:
+            found = lineup.visit(lineup.baseline, samples_of_calls, draws, seed)
+            return {path: Sample(*one) for path, one in found.items()}  # A recording's are tuples.
+
+        try:
+            return lineup.case.outcomes.get((self.name, lineup.baseline, draws, seed), take)
+        except FAILURES as error:
+            raise Limit(f"the baseline gave no samples: {explain(error)}") from None
+
+    def fill(self, lineup: Lineup, result: Result) -> None:
+        name, first = result.variant, lineup.side(lineup.baseline)
+        if (draws := lineup.options(self, name).draws) < 1:
+            raise Refusal(f"draws must be at least 1, not {draws}")
+        rounding = max(
+            settings_rounding(lineup, lineup.prepared(k)) for k in (name, lineup.baseline)
+        )
+        sides = partial(lineup.visit, name, samples_of_calls), partial(
+            self.baseline_samples, lineup
+        )
+        sign, tests = judged_samples(*sides, draws, rounding, first)
+        if tests:
+            self.conclude(result, sign, tests)
+        else:
+            result.mark(Status.FAIL, sign.told)
+
+    def conclude(self, result: Result, sign: Sign, tests: SampleTests) -> None:
+        draws, resolution = len(tests.ours), tests.resolution(FALSE_FAILURES / 6)
+        result.metrics, result.summary = {
+            "draws": draws,
+            "least_p": sign.p_value,
+        }, f"{draws:,} draws"
+        result.covered = Coverage(tests.names, trials=draws, values=True)
+        if sign.is_sure:
+            # The tests take each call for a new draw, which those of a chain are not.
+            halves = tests.theirs[: draws // 2], tests.theirs[draws - draws // 2 :]
+            own = min(SampleTests(*halves, tests.names, "its second half").signs())
+            if own.p_value <= FALSE_FAILURES:
+                result.mark(Status.INCONCLUSIVE, f"{tests.against} differs from itself: {own.told}")
+            else:
+                result.mark(Status.FAIL, f"{sign.told} (p < {max(sign.p_value, 1e-99):.1g})")
+        elif (tests.theirs == NOT_A_NUMBER).any():
+            result.mark(Status.INCONCLUSIVE, "both sides give NaN")
+        elif resolution > MOST / 2:
+            result.mark(
+                Status.INCONCLUSIVE,
+                f"a distance of {resolution:.2g} could have passed; raise `draws`",
+            )
+        elif not tests.theirs.any():
+            result.mark(Status.INCONCLUSIVE, "zeros would have passed too")
+        else:
+            result.metrics["resolution"] = resolution
+            result.summary += f", resolution {resolution:.2g}"
+
+    def run(self, lineup: Lineup) -> Iterator[Result]:
+        for name in lineup.names[1:]:
+            yield lineup.attempt(name, self, self.name, partial(self.fill, lineup))
+
+
 # ---- The printed report: Markdown tables that also read well as plain text.
 SIZES = {"peak_bytes": "peak", "weight_bytes": "weights", "resident_bytes": "resident"}
 UNBROKEN = r"(?<=,) (?=[^[]*])|(?<=\d) (?=[mun]?s\b|[KMG]iB)"  # In an interval, before a unit.
@@ -5778,53 +6228,6 @@ class Tolerances(Check):
     equal_nan: bool = False
     aliases: bool = False
     bitwise: bool = False
-
-
-# ---- How precise a variant's settings let it be.
-class CudnnWatch(TorchDispatchMode):
-    saw_one = False
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        self.saw_one |= bool(re.search(r"conv(olution|_transpose|\dd)|rnn|lstm|gru", func.__name__))
-        return func(*args, **kwargs or {})
-
-
-def calls_cudnn(lineup: Lineup, name: str) -> bool:
-    """Whether its eager form has a convolution or a recurrent layer."""
-
-    def watch() -> bool:
-        eager = lineup.prepare(name, lineup.case.settings(name))
-        eager.start(lineup.case.draw())
-        seen = CudnnWatch()  # type: ignore[no-untyped-call]
-        with eager.entered(), seen:
-            eager.forward()
-        return seen.saw_one
-
-    return lineup.case.outcomes.get(("cudnn", name), watch)
-
-
-def settings_rounding(lineup: Lineup, prepared: Prepared) -> float:
-    dtypes = {prepared.conditions.dtype, *prepared.settings.dtypes()}
-    if prepared.device.type == "cuda" and may_use_tf32(lineup, prepared):
-        dtypes.add(torch.float16)
-    return max(map(rounding_of, dtypes))
-
-
-def may_use_tf32(lineup: Lineup, prepared: Prepared) -> bool:
-    """By default cuDNN does, for convolutions and recurrent layers, and matmuls do not."""
-    if prepared.conditions.dtype != torch.float32 or prepared.settings.tf32 is not None:
-        return prepared.conditions.dtype == torch.float32 and bool(prepared.settings.tf32)
-    with prepared.entered():
-        in_cudnn = torch.backends.cudnn.enabled and uses_tf32(torch.backends.cudnn)
-        in_matmuls = uses_tf32(torch.backends.cuda.matmul)
-    return in_matmuls or (in_cudnn and calls_cudnn(lineup, prepared.name))
-
-
-def at_precision_of(prepared: Prepared, settings: Settings) -> Settings:
-    theirs = prepared.settings
-    settings = replace(settings, dtype=theirs.dtype, tf32=theirs.tf32, amp=theirs.amp)
-    half = theirs.half or theirs.autocast
-    return replace(settings, autocast=half, loss_scale=theirs.loss_scale)
 
 
 # ---- An operator call that reached the dispatcher, by the names in its schema.
@@ -6323,7 +6726,7 @@ class Comparison:
         return found
 
     def problem_in_learning(self, pair: Pairing) -> str | None:
-        if not (self.part == "output" and self.sides.baseline.trains):
+        if not (self.part == "output" and self.sides.baseline.trains and "loss" in pair.expected):
             return None
         losses = pair.expected["loss"], pair.actual["loss"]
         if not (losses[0].dim() and problem_in_progress(*losses, [], self.rule)):
@@ -7097,6 +7500,14 @@ class Trainer(Prepared):
         if not self.has_fresh_inputs:
             return Work(self.step)
         return Work(lambda step: step(), setup=lambda: (*self.advance(), self.step))
+
+    def stateful(self) -> Scope:
+        """What a checkpoint holds beside the weights."""
+        return {}
+
+    def go_on_from(self, steps_done: int) -> None:
+        """Once a checkpoint is loaded."""
+        self.steps_done = steps_done
 
     def lower_first_scale(self) -> bool:
         """Whether a new start could skip fewer steps."""
@@ -9404,6 +9815,7 @@ def failure_of(lineup: Lineup, name: str) -> Result | None:
         if result.variant == name
         and result.status in (Status.FAIL, Status.XFAIL)
         and "path" in result.metrics
+        and result.role == Role.PROOF
         and result.metrics.get("compared", result.part) in order
         and not (result.reason or "").startswith("assert ")
     ]
@@ -9884,7 +10296,7 @@ def report_places(
     if len(places) > MOST_SHOWN:
         details.append(f"and in {first_few([name_of_place(p) for p in places[MOST_SHOWN:]])}")
     sentence = sentence_for(places[0], len(places) - 1) if places else ""
-    answer(result, sentence, places, doubt, details if doubt else [*details, proof])
+    answer(result, sentence, places, doubt, details if doubt or not proof else [*details, proof])
 
 
 def report_search(result: Result, search: FaultSearch) -> None:
@@ -10172,6 +10584,218 @@ class Narrowing:
         report_places(result, places, doubt, self.subject.words, proof)
         result.summary = f"{result.summary or 'made'} by {stage}"
         result.metrics = {**result.metrics, "stage": stage}
+
+
+# ---- Where one variant breaks a property: the first value that is wrong, and stays so to the end.
+MOST_SOUGHT = 2**14  # Of each tensor's elements.
+MOST_GATHERED = 2**26
+TAP_STEP = 1e-6
+
+
+def widest(lineup: Lineup, name: str, run: Callable[[Prepared], Any]) -> Any:
+    """Eagerly, and in float64 if it runs in that, where no two values are alike by chance."""
+    own = lineup.case.settings(name)
+    with contextlib.suppress(*FAILURES):
+        wide = replace(own, dtype=None, autocast=None, amp=None, loss_scale=None, widen=True)
+        return run(lineup.prepare(name, wide))
+    return run(lineup.prepare(name, own))
+
+
+def place_at(site: Site, classes: dict[str, str], operator: str, told: str) -> Place:
+    kind = classes.get(site.module, "") if site.module else ""
+    return Place(
+        where=site.module,
+        kind=kind,
+        line=site.line,
+        source=site.source,
+        operator=operator,
+        told=told,
+    )
+
+
+class Gatherer(Recorder):
+    """Of every number that each module makes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.numbers: dict[str, list[torch.Tensor]] = collections.defaultdict(list)
+        self.count = 0
+
+    def meet(self, entry: Entry, tensor: torch.Tensor) -> None:
+        if entry.computes and tensor.is_floating_point() and self.count < MOST_GATHERED:
+            self.numbers[entry.site.module].append(tensor.flatten().cpu().double().clone())
+            self.count += tensor.numel()
+
+
+class Seeker(Recorder):
+    """If a part gives by itself what it gives in the whole, the whole makes all its numbers.
+
+    That holds whatever the shapes on the way, so no axis need be followed through them.
+    """
+
+    def __init__(self, whole: Gatherer) -> None:
+        super().__init__()
+        self.known = {
+            k: torch.cat(own).nan_to_num().sort().values for k, own in whole.numbers.items()
+        }
+        self.lacking: set[Entry] = set()
+
+    def meet(self, entry: Entry, tensor: torch.Tensor) -> None:
+        known = self.known.get(entry.site.module)
+        if known is None or not (entry.computes and tensor.is_floating_point()):
+            is_lacking = any(parent in self.lacking for parent in entry.parents)
+        else:
+            own = tensor.flatten()[:: tensor.numel() // MOST_SOUGHT + 1].cpu().double().nan_to_num()
+            above = torch.searchsorted(known, own).clamp(max=len(known) - 1)
+            gaps = (known[torch.stack([above, (above - 1).clamp(min=0)])] - own).abs().amin(0)
+            rounding = ROUNDING[torch.float32] * (
+                1 if tensor.dtype == torch.double else MOST_ERROR.worst
+            )
+            is_lacking = bool((gaps > rounding * (own.abs() + own.abs().median())).any())
+        self.lacking |= {entry} if is_lacking else set()
+
+
+def place_on_axis(forms: Any, prepared: Prepared) -> Place | None:
+    def watched(form: Any, recorder: Recorder) -> None:
+        def watching() -> Any:
+            stack = contextlib.ExitStack()
+            stack.callback(lambda: ends.extend(recorder.ends))
+            stack.enter_context(recorder.watching(prepared))
+            return stack
+
+        prepared.start(form.calls[0], compared=True)  # Its first watch is another's.
+        prepared.watcher = watching
+        form.outputs(prepared, form.calls[0])
+        prepared.watcher = contextlib.nullcontext
+
+    ends: list[Entry] = []
+    for whole in (forms.arranged, forms.plain) if forms.alone else (forms.arranged,):
+        watched(whole, gathered := Gatherer())
+        ends.clear()
+        watched(forms.alone or forms.plain, run := Seeker(gathered))
+        wrong = ancestry(run.lacking.intersection(ends), run.lacking.__contains__)
+        for entry in run.entries:
+            if entry in wrong and entry.computes:
+                told = f"its {entry.operator} is the first to give the part other values than it has in the whole"
+                return place_at(entry.site, run.classes, entry.operator, told)
+    return None
+
+
+class Taps(TorchFunctionMode):
+    """Moves every value that has a gradient, from the nth on, along a fixed direction."""
+
+    def __init__(self, prepared: Prepared, first: int, amount: torch.Tensor) -> None:
+        super().__init__()
+        self.first, self.amount, self.stack = first, amount, [""]
+        self.modules = modules_of(prepared)
+        self.numbers: dict[int, tuple[int, torch.Tensor]] = {}
+        # By tap: who reads it, and whether autograd sees that.
+        self.readers: dict[int, list[tuple[Site, str, bool]]] = collections.defaultdict(list)
+
+    def around_module(self, path: str, call: Any, args: Any, kwargs: Any) -> Any:
+        self.stack.append(path)
+        try:
+            return call(*args, **kwargs)
+        finally:
+            self.stack.pop()
+
+    def tap(self, tensor: torch.Tensor) -> torch.Tensor:
+        if not (tensor.requires_grad and tensor.is_floating_point()) or id(tensor) in self.numbers:
+            return tensor
+        if (number := len(self.numbers)) >= self.first and not tensor._is_view():
+            noise = torch.randn(tensor.shape, generator=torch.Generator().manual_seed(number))
+            tensor = (
+                tensor
+                + self.amount
+                * noise.to(tensor)
+                * tensor.detach().abs().nan_to_num(0, 0, 0).median()
+            )
+        self.numbers[id(tensor)] = number, tensor
+        return tensor
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        output = func(*args, **kwargs or {})
+        given = [t for t in tensors_among([args, kwargs or {}]) if t.requires_grad]
+        made = tensors_among(output)
+        for tensor in given if made else ():
+            is_seen = (
+                torch.is_grad_enabled()
+                and any(t.requires_grad for t in made)
+                and not tensor._backward_hooks
+            )
+            reader = Site(self.stack[-1], *callers()[0]), getattr(func, "__name__", ""), is_seen
+            self.readers[self.numbers.get(id(tensor), (-1,))[0]].append(reader)
+        is_plain_result = torch.is_tensor(output) or type(output) in (tuple, list)
+        return (
+            tree_map_only(torch.Tensor, self.tap, output)
+            if is_plain_result and torch.is_grad_enabled()
+            else output
+        )
+
+
+def place_in_backward(prepared: Prepared) -> Place | None:
+    """The last value from which the backward is wrong is read by what is at fault."""
+    draw = prepared.draw
+
+    def loss(first: int, step: float) -> tuple[torch.Tensor, Taps]:
+        prepared.start(draw, backward=True, compared=True)
+        taps = Taps(prepared, first, torch.tensor(step, dtype=torch.double, requires_grad=True))
+        with prepared.entered():
+            with intercepted(taps.modules, taps.around_module), taps:
+                output = prepared.forward()
+            ends = [
+                (draw.upstream_gradient(str(k), t) * t).sum()
+                for k, t in enumerate(tensors_among(output))
+                if t.requires_grad
+            ]
+        return functools.reduce(torch.add, ends), taps
+
+    def is_wrong(first: int) -> bool:
+        total, taps = loss(first, 0)
+        (claimed,) = torch.autograd.grad(total, taps.amount, materialize_grads=True)
+        slopes = (
+            float(loss(first, s)[0].detach() - loss(first, -s)[0].detach()) / (2 * s)
+            for s in (TAP_STEP, 1e3 * TAP_STEP)
+        )
+        return not any(
+            abs(float(claimed) - slope) <= ROUNDING[torch.float16] * abs(slope) for slope in slopes
+        )
+
+    taps = loss(0, 0)[1]
+    wrong, right = -1, len(taps.numbers)
+    while right - wrong > 1:
+        middle = (wrong + right) // 2
+        wrong, right = (middle, right) if is_wrong(middle) else (wrong, middle)
+    hidden = [
+        reader
+        for number in range(wrong, -2, -1)
+        for reader in taps.readers[number]
+        if not reader[2]
+    ]
+    if not (
+        readers := [r for r in taps.readers[wrong] if not r[2]]
+        or (taps.readers[wrong] if wrong >= 0 else hidden)
+    ):
+        return None
+    classes = {path: type(module).__name__ for path, module in taps.modules.items()}
+    told = "from here on, the backward is not that of the forward"
+    return place_at(readers[0][0], classes, readers[0][1], told) | Place(backward=True)
+
+
+def place_of_broken(lineup: Lineup, failure: Result) -> Place | None:
+    check: Any = next(one for one in lineup.scenario.checks if one.name == failure.check)
+    own, name = Lineup(lineup.case.redrawn(lineup.case.draw())), failure.variant
+    lost: Any = failure.metrics.get("lost")
+    if forms := check.forms_of(own, failure):
+        found: Place | None = widest(own, name, functools.partial(place_on_axis, forms))
+    elif lost is None:
+        found = widest(own, name, place_in_backward)
+    else:
+        classes = {k: type(module).__name__ for k, module in modules_of(own.prepared(name)).items()}
+        site = Site(lost[0].rpartition(".")[0] if lost else "")
+        found = place_at(site, classes, lost[0], f"{lost[0]} is in no state dict") if lost else None
+    own.case.outcomes.known.clear()
+    return found
 
 
 # ---- For a lossy variant: the error that each module adds to the baseline's inputs.
@@ -10838,7 +11462,7 @@ def stands_out(result: Result, timed: Result) -> bool:
 
 @dataclass
 class Explain(Check):
-    name, role, needs = "explain", Role.ADVICE, (Role.PROOF, Role.SPEED)
+    name, role, needs = "explain", Role.ADVICE, (Role.PROOF, Role.PROPERTY, Role.SPEED)
     nothing_to_do = "there is nothing to explain; it needs a check that fails, or that times"
     crosses = True
     budget: float = 120
@@ -10866,6 +11490,16 @@ class Explain(Check):
             else:
                 found.report(result)
 
+    @own_work("explain a broken property")
+    def properties(self, lineup: Lineup, broken: list[Result], result: Result) -> None:
+        places = [
+            place | Place(told=f"for {failure.part}, {place['told']}")
+            for failure in broken
+            if (place := place_of_broken(lineup, failure))
+        ]
+        doubt = None if places else "no value on the way to the output was seen to break it"
+        report_places(result, places, doubt, "", "")
+
     @own_work("rank the layers")
     def ranking(self, lineup: Lineup, result: Result) -> None:
         with new_tape(lineup) as tape:
@@ -10885,10 +11519,16 @@ class Explain(Check):
         result.summary += f", in {phase}" if len(lineup.phases(timing.phases)) > 1 else ""
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
-        for name in lineup.names[1:]:
-            if failure := failure_of(lineup, name):
+        for name in lineup.names:
+            broken = [r for r in lineup.found if r.variant == name and r.role == Role.PROPERTY]
+            broken = [r for r in broken if "instance" in r.metrics]
+            if name != lineup.baseline and (failure := failure_of(lineup, name)):
                 fill = partial(self.difference, lineup, failure)
                 yield lineup.attempt(name, self, "difference", fill)
+            elif broken:
+                yield lineup.attempt(
+                    name, self, "difference", partial(self.properties, lineup, broken)
+                )
             elif lineup.is_lossy(name):
                 yield lineup.attempt(name, self, "difference", partial(self.ranking, lineup))
             if timed := timed_apart(lineup, name):
@@ -11804,6 +12444,1396 @@ class Graph(VariantCheck):
             if problem := gross_difference(eager, prepared, draw):
                 result.mark(Status.FAIL, f"at {label}, {problem}")
                 return
+
+
+# ---- Axes: which dimensions a param sizes, found by building the tensors at another value of it.
+Dims = tuple[int, ...]
+Reshaper = Callable[[str, torch.Tensor, Dims], torch.Tensor]  # With the tensor's path.
+
+
+def dims_sized(one: torch.Tensor, other: torch.Tensor, size: int) -> Dims | None:
+    """Those in which `other` has this size and `one` has not. None if they differ otherwise."""
+    if one.dim() != other.dim():
+        return None
+    dims = tuple(dim for dim in range(one.dim()) if one.shape[dim] != other.shape[dim])
+    return dims if all(other.shape[dim] == size for dim in dims) else None
+
+
+def window_along(tensor: torch.Tensor, dims: Dims, start: int, stop: int) -> torch.Tensor:
+    for dim in dims:
+        tensor = tensor.narrow(dim, start, stop - start)
+    return tensor
+
+
+def sizes_near(own: int) -> list[int]:
+    return [
+        size for size in dict.fromkeys([own - 1, own // 2, 2, own + 1, 2 * own]) if 0 < size != own
+    ]
+
+
+def is_or_has_module(value: object) -> bool:
+    return any(isinstance(item, torch.nn.Module) for _, item, _ in walk(value, with_atoms=False))
+
+
+def named_in(draw: Draw) -> Scope:
+    return {k: v for k, v in (draw.values | draw.inputs).items() if not is_or_has_module(v)}
+
+
+def tensors_of_draw(draw: Draw) -> Tensors:
+    return {
+        k: t for name, value in named_in(draw).items() for k, t in tensors_in(value, name).items()
+    }
+
+
+class Axis:
+    def __init__(self, name: str, draw: Draw, followers: dict[str, Formula] | None = None) -> None:
+        """`followers` make the inputs that are computed from others."""
+        self.name, self.first, self.followers = name, draw, followers or {}
+        self.derived: dict[int, Scope] = {}
+        self.dims: dict[str, Dims] = {}  # By each tensor's path.
+        self.uncut: list[str] = []  # The names of what changes with it in any other way.
+        if type(own := draw.values[name]) is not int:
+            raise Refusal(f"{name} is {own!r:.40}, and an axis is a param that gives a size")
+        for size in sizes_near(own):
+            with contextlib.suppress(*FAILURES):
+                self.find(self.drawn_at(size), size)
+            if self.dims or self.uncut:
+                break
+        if not (self.dims or self.uncut):
+            hint = f"write it in a shape, as in `x: [2, {name}, 8]`, or cut data by it, as in `[:, :{name}]`"
+            raise Refusal(f"no input has the axis {name}; {hint}")
+
+    def find(self, other: Draw, size: int) -> None:
+        theirs, own = named_in(other), self.first.values[self.name]
+        for name, value in named_in(self.first).items():
+            ours, others = tensors_in(value, name), tensors_in(theirs[name], name)
+            found = {k: dims_sized(t, others.get(k, t), size) for k, t in ours.items()}
+            # Data may be shorter than the param allows, but nothing is longer.
+            is_merged = any(
+                d is None or any(ours[k].shape[i] > own for i in d) for k, d in found.items()
+            )
+            if is_merged or ours.keys() != others.keys():
+                self.uncut.append(name)
+            elif ours:
+                self.dims |= {path: dims for path, dims in found.items() if dims}
+            elif name != self.name and isinstance(value, (int, float, list, tuple, range)):
+                self.uncut += [] if is_same_tree(value, theirs[name]) else [name]
+
+    def check_cuts(self, taken: Iterable[str]) -> None:
+        """A number that follows the axis is worked out again, but nothing else can be."""
+        given = self.first.given()
+        for name in set(taken) & set(self.uncut) & given.keys() - self.followers.keys():
+            if not isinstance(given[name], (int, float)):
+                hint = "give it a dimension of just that size, and reshape it in `call`"
+                raise Refusal(f"the axis {self.name} is ambiguous in the input {name}; {hint}")
+        if not self.dims:
+            raise Refusal(f"no input has a dimension of just the size {self.name}")
+
+    def size_in(self, draw: Draw) -> int:
+        path, dims = next(iter(self.dims.items()))
+        return tensors_of_draw(draw)[path].shape[dims[0]]
+
+    def drawn_at(self, size: int, offset: int = 0) -> Draw:
+        """With the same weights."""
+        first, params, restore = self.first, {self.name: size}, saved_random_state()
+        try:
+            if size not in self.derived:
+                if not (case := first.case_with(first.values | params)).is_kept():
+                    raise Skip(f"`where` leaves out {self.name}={size}")
+                takes_it = first.item_names or self.name in wanted_by(case.scenario.let)
+                made = case.derive() if takes_it else params
+                self.derived[size] = {k: v for k, v in made.items() if not is_or_has_module(v)}
+            values, title = first.values | self.derived[size], f"{first.title}; {params}"
+            return replace(first, values=values, title=title).reseeded(offset)
+        finally:
+            restore()
+
+    def mapped(self, draw: Draw, reshape: Reshaper) -> Draw:
+        """With other tensors in place of those that have the axis."""
+        tensors = tensors_of_draw(draw)
+        made = {id(tensors[k]): reshape(k, tensors[k].detach(), d) for k, d in self.dims.items()}
+        for path in self.dims:
+            made[id(tensors[path])].requires_grad_(tensors[path].requires_grad)
+        changed = {
+            name: copy.deepcopy(value, {id(t): made.get(id(t), t) for t in held.values()})
+            for name, value in named_in(draw).items()
+            if (held := tensors_in(value, name)).keys() & self.dims.keys()
+        }
+        path, dims = next(iter(self.dims.items()))
+        if (size := made[id(tensors[path])].shape[dims[0]]) != self.size_in(draw):
+            changed[self.name] = size
+            if self.uncut or callable(self.first.case_with({}).scenario.where):
+                fitting = named_in(self.drawn_at(size))
+                changed |= {name: fitting[name] for name in self.uncut}
+        inputs = {name: changed.pop(name, value) for name, value in draw.inputs.items()}
+        return replace(draw, values=draw.values | changed, inputs=inputs)
+
+    def cut(self, draw: Draw, start: int, stop: int) -> Draw:
+        def window(path: str, tensor: torch.Tensor, dims: Dims) -> torch.Tensor:
+            return window_along(tensor, dims, start, stop).clone()
+
+        return self.mapped(draw, window)
+
+    def followed(self, draw: Draw, stale: Iterable[str] = (), changed: str = "") -> Draw:
+        """Computes again the inputs that follow from others: those without the axis, the stale
+        ones, and those over the input that was changed."""
+        inputs, sources = dict(draw.inputs), {changed}
+        for name, make in self.followers.items():
+            has_axis = bool(tensors_in(inputs[name], name).keys() & self.dims.keys())
+            is_over = bool(sources & set(wanted(make)))
+            if name != changed and (is_over or name in stale or not has_axis):
+                seed_all(self.first.seed)  # One that is random is then the same in each call.
+                made, old = evaluate(make, SHARED_SCOPE | draw.values | inputs), inputs[name]
+                inputs[name] = made.to(old.dtype) if torch.is_tensor(old) else made
+                sources |= {name} if is_over else set()
+        return replace(draw, inputs=inputs)
+
+
+def wanted_by(formula: object) -> Iterable[str]:
+    return wanted(formula) if callable(formula) else ()
+
+
+# ---- An instance of a property: as words and numbers, and as calls whose outputs must match.
+Instance = dict[str, Any]
+
+
+def spell_instance(instance: Instance) -> str:
+    """As --replay takes it."""
+    return " ".join(
+        f"{k}={json.dumps(v, separators=(',', ':'))}".replace('"', "") for k, v in instance.items()
+    )
+
+
+def read_instance(words: Sequence[str]) -> Instance:
+    try:
+        pairs = (word.split("=") for word in words)
+        return {k: text if text.isalpha() else json.loads(text) for k, text in pairs}
+    except ValueError:
+        raise Refusal(f"--replay cannot read {' '.join(words)!r}") from None
+
+
+class OutputAxes(NamedTuple):
+    dims: dict[str, Dims]  # By the path of each tensor that is compared.
+    rows: dict[str, int] = {}  # Where a mask has rows, the dimension of those.
+
+
+class Stretch(NamedTuple):
+    """Of one call's output."""
+
+    call: int
+    start: int
+    stop: int
+    row: int | None = None
+    is_last: bool = True  # Whether what has no axis is complete in this call.
+
+    def slices(self, path: str, axes: OutputAxes) -> tuple[slice, ...]:
+        spans = dict.fromkeys(axes.dims[path], slice(self.start, self.stop))
+        spans |= {} if self.row is None else {axes.rows[path]: slice(self.row, self.row + 1)}
+        return tuple(spans.get(dim, slice(None)) for dim in range(max(spans, default=-1) + 1))
+
+
+def spell_index(index: tuple[slice, ...]) -> str:
+    parts = (":" if one.start is None else f"{one.start}:{one.stop}" for one in index)
+    return f"[{', '.join(parts)}]" if index else ""
+
+
+@dataclass
+class Form(Trial):
+    """One way to the values that a property says are the same either way."""
+
+    calls: list[Draw] = field(default_factory=list)
+    stretches: list[Stretch] = field(default_factory=list)
+    axes: OutputAxes = OutputAxes({})
+    named_as: list[Stretch] = field(default_factory=list)  # The other form's, which name them.
+    step: Formula | None = None  # In place of the call, with a state from one to the next.
+    real: list[torch.Tensor] | None = None  # For each stretch, which positions are no padding.
+
+    def outputs(self, prepared: Prepared, first: Draw) -> tuple[list[Leaves], bool]:
+        """Also whether a call drew random numbers."""
+        found, state, has_drawn = [], None, False
+        for index, draw in enumerate([first, *self.calls[1:]]):
+            prepared.feed(draw) if self.step and index else prepared.start(draw, compared=True)
+            before = random_state(prepared.device)
+            with prepared.entered():
+                if self.step:
+                    output, state = self.take_step(prepared, state)
+                else:  # In training too, the output and not the loss.
+                    output = Prepared.forward(prepared)
+                found.append(save_leaves(tensors_in(output, "output")))
+            has_drawn |= random_state(prepared.device) != before
+        return found, has_drawn
+
+    def take_step(self, prepared: Prepared, state: object) -> tuple[object, object]:
+        with prepared.conditions.autocast(), prepared.watcher():
+            found = evaluate(self.step, prepared.scope | {"state": state})
+        if not (isinstance(found, (tuple, list)) and len(found) == 2):
+            raise Refusal("incremental's `call` must give a pair: the output, and the next state")
+        return found[0], found[1]
+
+    def picked(self, outputs: list[Leaves]) -> Tensors:
+        found: Tensors = {}
+        for number, (own, name) in enumerate(zip(self.stretches, self.named_as, strict=True)):
+            for path, dims in self.axes.dims.items():
+                if path not in outputs[own.call]:
+                    raise Refusal(
+                        f"it gives no {path} there, but {', '.join(outputs[own.call]):.80}"
+                    )
+                value = outputs[own.call][path][own.slices(path, self.axes)]
+                for dim in dims if self.real else ():
+                    assert self.real
+                    value = value.index_select(dim, self.real[number].nonzero()[:, 0])
+                if dims or own.is_last:
+                    found[path + spell_index(name.slices(path, self.axes))] = value
+        return found
+
+    def observe(
+        self, prepared: Prepared, draw: Draw, case: Case, like: Observation | None = None
+    ) -> Observation:
+        outputs, has_drawn = self.outputs(prepared, draw)
+        return Observation({"output": self.picked(outputs)}, random_state=int(has_drawn) or None)
+
+
+@dataclass
+class Forms:
+    """The arranged one is the judge's baseline: what else it holds adds to its rounding."""
+
+    arranged: Form
+    plain: Form
+    alone: Form | None = None  # The plain one's part without the rest, if it is not that already.
+    harsh: Draw | None = None  # The harsh values by themselves, if it has any.
+
+    def __post_init__(self) -> None:
+        for form in filter(None, (self.arranged, self.plain, self.alone)):
+            form.named_as = self.arranged.stretches
+
+    @property
+    def has_one_shape(self) -> bool:
+        """Then each element gets the same random numbers in both."""
+        return bool(self.alone) and self.arranged.stretches == self.plain.stretches
+
+
+# ---- What the properties along an axis share: its place in the output, and draws to arrange.
+# One off the usual block sizes.
+AXIS_EDGES = (3, 17, 33, 65, 129, 257)
+# An instance's tensors may be this many times the case's, or hold this many elements.
+MOST_AXIS_GROWTH, SMALL_ON_AXIS = 4, 2**20
+SCALES = {"other": 1, "harsh": 30, "harsher": 1000, "zeros": 0}
+MOST_PLACES = 32  # Of cuts or items, at the spec's own size.
+
+
+def places_in(size: int, most: int) -> list[int]:
+    """From 1 to size - 1: all, or the ends, the edges of blocks, and others evenly."""
+    edges = [
+        n + step for n in (2**k for k in range(size.bit_length(), 2, -1)) for step in (0, 1, -1)
+    ]
+    wishes = [
+        size - 1,
+        1,
+        size // 2,
+        *edges[: most // 2],
+        *range(1, size, max(1, 2 * size // most)),
+        *range(1, size),
+    ]
+    return list(dict.fromkeys(place for place in wishes if 0 < place < size))[:most]
+
+
+def tiled(tensor: torch.Tensor, shape: torch.Size) -> torch.Tensor:
+    """Repeated or cut to that shape."""
+    for dim, size in enumerate(shape):
+        tensor = tensor.index_select(dim, torch.arange(size) % tensor.shape[dim])
+    return tensor
+
+
+@dataclass
+class Along:
+    """A subclass gives the instances, their forms, and the words for one that fails."""
+
+    lineup: Lineup
+    name: str  # The variant's.
+    axis: Axis
+    options: Scope
+    against = "the changed call"  # How messages name the arranged form.
+    needs_axis = True  # Whether an output must have it, to be compared.
+
+    def at_size(self, size: int, is_own: bool) -> Iterator[Instance]:
+        raise NotImplementedError
+
+    def forms(self, instance: Instance) -> Forms:
+        raise NotImplementedError
+
+    def simpler(self, instance: Instance) -> Iterator[Instance]:
+        """Of the same size, or smaller."""
+        raise NotImplementedError
+
+    def words(self, instance: Instance, position: int) -> str:
+        """`position` is that of the worst element, within its stretch."""
+        raise NotImplementedError
+
+    @property
+    def size(self) -> int:
+        return self.axis.size_in(self.axis.first)
+
+    def output_on(self, draw: Draw) -> Leaves:
+        return Form(calls=[draw]).outputs(self.lineup.prepared(self.name), draw)[0][0]
+
+    @functools.cached_property
+    def own_output(self) -> Leaves:
+        return self.output_on(self.axis.first)
+
+    def output_dims(self) -> dict[str, Dims | None]:
+        own = self.own_output
+        for size in sizes_near(self.size):
+            with contextlib.suppress(*FAILURES):
+                is_cut = size < self.size
+                draw = (
+                    self.axis.cut(self.axis.first, 0, size) if is_cut else self.axis.drawn_at(size)
+                )
+                other = self.output_on(self.axis.followed(draw))
+                return {k: dims_sized(tensor, other[k], size) for k, tensor in own.items()}
+        # It runs at one size alone, which must then tell.
+        found = {k: [d for d, n in enumerate(t.shape) if n == self.size] for k, t in own.items()}
+        return {path: tuple(dims) if len(dims) < 2 else None for path, dims in found.items()}
+
+    @functools.cached_property
+    def axes(self) -> OutputAxes:
+        found, name = self.output_dims(), self.axis.name
+        for path, dims in found.items():
+            if dims is None:
+                shape, hint = (
+                    tuple(self.own_output[path].shape),
+                    "give it back, or leave that out, with `output`",
+                )
+                raise Refusal(f"the axis {name} is ambiguous in {path}, of shape {shape}; {hint}")
+        if not (
+            kept := {k: dims or () for k, dims in found.items() if dims or not self.needs_axis}
+        ):
+            raise Refusal(
+                f"the output has no axis {name}; have `call` give a value for each place on it"
+            )
+        return OutputAxes(kept)
+
+    def instances(self) -> tuple[list[Instance], Iterator[Instance]]:
+        """Those at the spec's own size, and the search beyond them."""
+        if self.size < 2:
+            raise Limit(f"{self.axis.name} has the size {self.size}, at which it cannot be broken")
+        tensors = [*tensors_of_draw(self.axis.first).items(), *self.own_output.items()]
+        dims = self.axis.dims | self.axes.dims
+
+        def is_small(size: int) -> bool:
+            counts = [(t.numel(), (size / self.size) ** len(dims.get(k, ()))) for k, t in tensors]
+            most = max(MOST_AXIS_GROWTH * sum(count for count, _ in counts), SMALL_ON_AXIS)
+            return math.fsum(count * growth for count, growth in counts) <= most
+
+        sizes = dict.fromkeys([2, self.size + 1, *AXIS_EDGES])
+        others = (size for size in sizes if size != self.size and is_small(size))
+        return list(self.at_size(self.size, True)), (
+            instance for size in others for instance in self.at_size(size, False)
+        )
+
+    def drawn(self, size: int, number: int) -> Draw:
+        """With data, its items in turn."""
+        draw = None
+        if size <= self.size and self.axis.first.item_names:
+            draw = self.lineup.case.draw(number)
+            draw = self.axis.cut(draw, 0, size) if self.axis.size_in(draw) >= size else None
+        elif size == self.size:
+            draw = self.lineup.case.draw(number)
+        draw = draw or self.axis.drawn_at(size, TRIAL_STRIDE * number)
+        if self.axis.size_in(draw) != size:
+            raise Skip(f"the data is shorter than {self.axis.name}={size}")
+        return draw
+
+    def others_for(self, draw: Draw, instance: Instance) -> Draw:
+        """Other values in its shapes. Only what is drawn anew is made harsh."""
+        own, theirs = tensors_of_draw(draw), {}
+        with contextlib.suppress(*FAILURES):
+            theirs = tensors_of_draw(self.drawn(instance["size"], instance["draw"] + 1))
+        if all(identical(own[k], theirs.get(k, own[k])) for k in self.axis.dims):
+            theirs = tensors_of_draw(draw.unseen(TRIAL_STRIDE)[0])
+
+        def other(path: str, tensor: torch.Tensor, dims: Dims) -> torch.Tensor:
+            found = tiled(theirs[path].detach(), tensor.shape)
+            is_free = found.is_floating_point() and not identical(found, tensor)
+            return found * SCALES.get(instance["how"], 1) if is_free else found
+
+        return self.axis.mapped(draw, other)
+
+    def mixed(self, draw: Draw, others: Draw, changed: torch.Tensor) -> Draw:
+        """With the others' values at the changed places."""
+        theirs = tensors_of_draw(others)
+
+        def mix(path: str, tensor: torch.Tensor, dims: Dims) -> torch.Tensor:
+            made = tensor.clone()
+            for dim in dims:
+                made.index_copy_(dim, places, theirs[path].detach().index_select(dim, places))
+            is_varied.append(not identical(made, tensor))
+            return made
+
+        places, is_varied = changed.nonzero()[:, 0], list[bool]()
+        found = self.axis.mapped(draw, mix)
+        if not any(is_varied):
+            raise Skip("the inputs have no other values to put there")
+        return found
+
+    def form(self, calls: list[Draw], *stretches: Stretch) -> Form:
+        return Form(
+            calls=list(map(self.axis.followed, calls)), stretches=list(stretches), axes=self.axes
+        )
+
+    def kept_among_others(
+        self, instance: Instance, start: int, stop: int, changed: torch.Tensor
+    ) -> Forms:
+        """What is kept must give the same beside other values, or beside none."""
+        draw, kept = self.drawn(instance["size"], instance["draw"]), Stretch(0, start, stop)
+        plain, alone = self.form([draw], kept), None
+        with contextlib.suppress(*FAILURES if instance["how"] != "none" else ()):
+            alone = self.form([self.axis.cut(draw, start, stop)], Stretch(0, 0, stop - start))
+        if instance["how"] == "none":
+            assert alone
+            return Forms(plain, alone)
+        others = self.others_for(draw, instance)
+        arranged = self.form([self.mixed(draw, others, changed)], kept)
+        is_harsh = instance["how"] != "other"
+        return Forms(
+            arranged, plain, alone or plain, self.axis.followed(others) if is_harsh else None
+        )
+
+
+def smaller_sizes(size: int, least: int = 2) -> list[int]:
+    wishes = [least, least + 1, least + 2, size // 2, 3 * size // 4, size - 1]
+    return [one for one in dict.fromkeys(wishes) if least <= one < size]
+
+
+# ---- The flags that try one counterexample again.
+def replay_flags(case: Case, result: Result, text: str) -> str:
+    flags = case.session.flags
+    swept = {name for grid in case.scenario.sweep for name in grid} | flags.overrides.keys()
+    variant = case.scenario.variants[result.variant].side.stand_in or result.variant
+    words = ["--variant", variant, "--check", result.check]
+    for name, value in case.values.items():
+        words += ["--set", f"{name}={json.dumps(value)}"] if name in swept else []
+    words += ["--seed", str(flags.seed)] if flags.seed is not None else []
+    words += ["--device", case.device] if flags.device or len(case.scenario.devices) > 1 else []
+    return shlex.join([*words, "--replay", text.strip()])
+
+
+# ---- Trying a property's instances on one variant, and shrinking the first that fails.
+MOST_SHRINKS = 80
+SHAKEN_INSTANCES = 4
+COMPILED_INSTANCES = 6  # Of which each may compile several times.
+RANDOM_WORK = (
+    "the work draws random numbers, which another shape places otherwise; try `mode: eval`"
+)
+
+
+@dataclass
+class OneVariant(Sides):
+    title: str = ""
+
+    @property
+    def against(self) -> str:
+        return self.title
+
+
+def is_finite_throughout(values: Leaves) -> bool:
+    return all(bool(t.isfinite().all()) for t in values.values() if t.is_floating_point())
+
+
+@dataclass
+class Tried:
+    instance: Instance
+    verdict: Verdict
+    position: int = 0
+    has_raised: bool = False
+
+
+@dataclass
+class InstanceSearch:
+    along: Along
+    options: Tolerances
+    end: float
+
+    def observed(self, forms: Forms, reference: Reference) -> Observation:
+        """The plain form's. Pieces get a variant of their own, which may keep a cache."""
+        lineup, name, plain = self.along.lineup, self.along.name, forms.plain
+        if not plain.step:
+            return plain.observe(lineup.prepared(name), plain.calls[0], lineup.case)
+        stepper = lineup.case.outcomes.get("stepper", lambda: lineup.prepare(name))
+        try:
+            return plain.observe(stepper, plain.calls[0], lineup.case)
+        finally:
+            if stepper.initial.changed():
+                del lineup.case.outcomes.known["stepper"]
+
+    def worst_position(self, found: Verdict, expected: Leaves, actual: Leaves) -> int:
+        path, dims = found.metrics.get("path", ""), self.along.axes.dims
+        own = next((own for name, own in dims.items() if path.startswith(f"{name}[")), ())
+        if not own or expected[path].shape != actual[path].shape:
+            return 0
+        errors = (expected[path].double() - actual[path].double()).abs().nan_to_num(torch.inf)
+        return int(torch.unravel_index(errors.argmax(), errors.shape)[own[0]])
+
+    def attempt(self, instance: Instance, is_quick: bool = False) -> Tried:
+        """It is skipped where the variant does not take such inputs at all."""
+        along, forms = self.along, None
+        sides = OneVariant(along.lineup, along.name, along.name, along.against)
+        try:
+            forms = along.forms(instance)
+            reference = Reference(along.lineup, along.name, forms.arranged, forms.arranged.calls[0])
+            first = reference.observed()
+        except FAILURES as error:
+            if type(error) is Refusal:
+                raise
+            return Tried(instance, Verdict(Status.SKIPPED, explain(error)))
+        try:
+            seen = self.observed(forms, reference)
+        except FAILURES as error:
+            status = Status.FAIL if forms.plain.step else Status.SKIPPED
+            return Tried(
+                instance, Verdict(status, explain(error)), has_raised=bool(forms.plain.step)
+            )
+        expected, actual = first.values["output"], seen.values["output"]
+        found = judge_plainly(expected, actual, make_rule(sides, "output", self.options))
+        if found.status != Status.PASS and forms.harsh and not is_finite_throughout(expected):
+            if not is_finite_throughout(along.output_on(forms.harsh)):
+                return Tried(instance, Verdict(Status.SKIPPED, "it is not finite on harsh values"))
+        if found.status == Status.FAIL and first.random_state and not forms.has_one_shape:
+            found = Verdict(Status.INCONCLUSIVE, RANDOM_WORK)
+        elif found.status == Status.FAIL and not is_quick:
+            found = Comparison(sides, reference, "output", self.options).verdict(seen) or found
+        found.covered = Coverage(list(along.axes.dims), trials=1)
+        return Tried(instance, found, self.worst_position(found, expected, actual))
+
+    def shrunk(self, first: Tried) -> Tried:
+        """By the quick test alone, as the whole judge takes many runs. That confirms the last."""
+        best, tries = first, itertools.count()
+        least = first.verdict.metrics.get("max_error", 0) / 30
+
+        def still_fails(one: Tried) -> bool:
+            is_as_bad = one.verdict.metrics.get("max_error", least) >= least
+            return (
+                one.verdict.status == Status.FAIL
+                and is_as_bad
+                and one.has_raised == first.has_raised
+            )
+
+        def is_in_time(_: object) -> bool:
+            return next(tries) < MOST_SHRINKS and time.monotonic() < self.end
+
+        while True:
+            simpler = itertools.takewhile(is_in_time, self.along.simpler(best.instance))
+            if not (
+                found := next(
+                    filter(still_fails, (self.attempt(one, True) for one in simpler)), None
+                )
+            ):
+                break
+            best = found
+        best = first if best is first else self.attempt(best.instance)
+        return best if best.verdict.status == Status.FAIL else first
+
+    def report(self, result: Result, found: Tried) -> None:
+        along, instance = self.along, found.instance
+        words = (
+            f"pieces of {instance['pieces']} raise"
+            if found.has_raised
+            else along.words(instance, found.position)
+        )
+        result.summary = f"{words}, at {along.axis.name}={instance['size']}"
+        result.metrics = {
+            **result.metrics,
+            **found.verdict.metrics,
+            "instance": spell_instance(instance),
+        }
+        result.mark(Status.FAIL, f"{result.summary}: {found.verdict.reason}")
+
+    def doubt_constants(self, instances: list[Instance], result: Result) -> None:
+        """A gate that starts at zero hides whatever leaks through it."""
+        along, case = self.along, self.along.lineup.case
+        if not (names := constant_names(Sides(along.lineup, along.name, along.name), True)):
+            return
+        lineup = Lineup(case.redrawn(shaken(case.draw(), {})), is_eager=True)
+        axis = Axis(along.axis.name, lineup.case.draw(), along.axis.followers)
+        other = replace(self, along=replace(along, lineup=lineup, axis=axis))
+        with contextlib.suppress(*FAILURES):
+            for instance in instances[:: max(1, len(instances) // SHAKEN_INSTANCES)]:
+                if (found := other.attempt(instance)).verdict.status == Status.FAIL:
+                    told = only_while_constant(names, other.along.words(instance, found.position))
+                    result.mark(Status.INCONCLUSIVE, told.replace("it agrees", "it holds"))
+                    break
+        lineup.case.outcomes.known.clear()
+
+    def run(self, result: Result, trials: int | None) -> None:
+        along, (own, others) = self.along, self.along.instances()
+        if along.lineup.prepared(along.name).backend.name != "eager":
+            own, others = own[:: -(-len(own) // COMPILED_INSTANCES)], itertools.islice(others, 0)
+        tried, is_cut = list[Tried](), False
+        for instance in itertools.islice(itertools.chain(own, others), trials):
+            if is_cut := time.monotonic() > self.end:
+                break
+            tried.append(found := self.attempt(instance))
+            result.metrics = {"trials": len(tried), "set_aside": 0}
+            if found.has_raised and len(tried) == 1:
+                raise Refusal(found.verdict.reason)
+            if found.verdict.status == Status.FAIL:
+                return self.report(result, self.shrunk(found))
+        self.conclude(result, tried, is_cut and len(tried) < max(len(own), trials or 0))
+        result.summary += ", cut short by the budget" if is_cut else ""
+        if result.status == Status.PASS:
+            self.doubt_constants(own, result)
+
+    def conclude(self, result: Result, tried: list[Tried], is_unfinished: bool) -> None:
+        verdicts = [one.verdict for one in tried]
+        passed = [found for found in verdicts if found.status == Status.PASS]
+        aside = len(tried) - len(passed)
+        result.metrics = {"trials": len(tried), "set_aside": aside}
+        result.summary = f"{len(tried)} tried, {aside} set aside"
+        result.covered = Coverage.joined([found.covered for found in passed], len(passed))
+        # Where zeros would have passed, that instance alone says nothing.
+        doubts = [
+            v
+            for v in verdicts
+            if v.status == Status.INCONCLUSIVE and (v.wrong or v.reason == RANDOM_WORK)
+        ]
+        if is_unfinished:
+            result.mark(Status.INCONCLUSIVE, f"the budget ended after {len(tried)} instances")
+        elif doubts or not passed:
+            cause = (doubts or verdicts)[0].reason
+            result.mark(
+                Status.INCONCLUSIVE, f"{len(passed)} of {len(tried)} instances counted: {cause}"
+            )
+        else:
+            resolution = max(found.metrics["resolution"] for found in passed)
+            result.metrics = {**result.metrics, "resolution": resolution}
+            if left := [path for path in self.along.own_output if path not in self.along.axes.dims]:
+                result.details = [
+                    f"not looked at, as it has no {self.along.axis.name}: {', '.join(left[:4])}"
+                ]
+
+
+# ---- `derivative`: the backward, against finite differences of the variant's own forward.
+DIRECTIONS = 3
+# As shares of each tensor's size. A small step drowns in rounding, and a large one crosses kinks.
+STEPS = (1e-7, 1e-9, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
+PATTERN = 2**16 + 1  # A direction repeats after so many elements.
+MOST_SAMPLED = 2**14  # Of each gradient's elements, where two precisions are compared.
+COARSEST = ROUNDING[torch.bfloat16] ** GROSS_POWER
+
+
+class Slope(NamedTuple):
+    value: float
+    doubt: float  # How far off it may be.
+
+
+def slope_of(loss_at: Callable[[float], float], step: float) -> Slope:
+    """Rounding and kinks both show in how far two central differences lie apart."""
+    ends = {size: (loss_at(size * step), loss_at(-size * step)) for size in (1, 1.7)}
+    near, far = ((up - down) / (2 * size * step) for size, (up, down) in ends.items())
+    # Smooth work bends alike at both steps. At a kink it does not, and the slope is either side's.
+    middle = loss_at(0)
+    bends = [(up + down - 2 * middle) / size**2 / step for size, (up, down) in ends.items()]
+    doubt = abs(near - far) + abs(bends[0] - bends[1])
+    return Slope(near, doubt if near and math.isfinite(doubt) else math.inf)
+
+
+def direction_for(name: str, tensor: torch.Tensor, number: int) -> torch.Tensor:
+    seeded = torch.Generator().manual_seed(zlib.crc32(f"{name} {number}".encode()))
+    pattern = torch.randn(min(tensor.numel(), PATTERN), generator=seeded, dtype=torch.float)
+    size = float(tensor.detach().flatten()[:PATTERN].abs().nan_to_num(0, 0, 0).median()) or 1
+    made = (pattern * size).to(tensor).repeat(-(-tensor.numel() // len(pattern)))
+    return made[: tensor.numel()].view(tensor.shape)
+
+
+def movable_in(prepared: Prepared) -> Tensors:
+    """By the names of their gradients."""
+    named = prepared.weights.state()
+    for name, value in (prepared.inputs.derived | prepared.inputs.shared).items():
+        named |= tensors_in(value, f"input {name}")
+    return {k: t for k, t in named.items() if t.requires_grad and is_plain(t) and t.numel()}
+
+
+def weighted_output(prepared: Prepared) -> float:
+    """What the backward differentiates. An output that is cut off from it counts too."""
+    output = prepared.forward()
+    if prepared.trains:
+        return float(output.detach())  # type: ignore[attr-defined]
+    total = 0.0
+    for path, end in ({"": output} if torch.is_tensor(output) else tensors_in(output)).items():
+        if end.requires_grad:
+            weights = prepared.draw.upstream_gradient(path, end).cpu()
+            terms = (
+                end.detach().cpu().to(torch.cdouble if end.is_complex() else torch.double)
+                * weights.conj()
+            )
+            total += float(terms.real.nan_to_num(0, 0, 0).sum())
+    return total
+
+
+@dataclass
+class SampledGradients(Trial):
+    with_backward: bool = True
+
+    def observe(
+        self, prepared: Prepared, draw: Draw, case: Case, like: Observation | None = None
+    ) -> Observation:
+        found = {k: g for k, g in gradients_of(prepared, draw).items() if is_plain(g)}
+        steps = {k: 2 * (g.numel() // MOST_SAMPLED) + 1 for k, g in found.items()}
+        return Observation(
+            {"gradients": {k: g.flatten()[:: steps[k]].cpu().clone() for k, g in found.items()}}
+        )
+
+
+def gradients_of(prepared: Prepared, draw: Draw) -> Tensors:
+    prepared.start(draw, backward=True, compared=True)
+    with prepared.entered():
+        prepared.backward(prepared.forward())
+        return collect_gradients(prepared)
+
+
+@dataclass
+class Differences:
+    """Of one prepared variant, on one draw."""
+
+    prepared: Prepared
+    draw: Draw
+    rounding: float
+
+    def __post_init__(self) -> None:
+        self.gradients = gradients_of(self.prepared, self.draw)
+        self.prepared.start(self.draw, backward=True, compared=True)
+        self.tensors = movable_in(self.prepared)
+        self.steps = [step for step in STEPS if step > self.rounding]
+
+    def loss_at(self, directions: Tensors, step: float) -> float:
+        prepared, draw = self.prepared, self.draw
+        own = {name: draw.values[name] for name in draw.changeable}
+        values, inputs = Copier(widen=bool(prepared.settings.widen)).tree([own, draw.inputs])
+        moved = replace(draw, values=draw.values | values, inputs=inputs)
+        given = {
+            k: t
+            for n, v in (values | inputs).items()
+            for k, t in tensors_in(v, f"input {n}").items()
+        }
+        for name in given.keys() & directions.keys():
+            given[name].detach().add_(directions[name].to(given[name]), alpha=step)
+        prepared.start(moved, backward=True, compared=True)
+        for name, tensor in prepared.weights.state().items():
+            if name in directions:
+                tensor.detach().add_(directions[name], alpha=step)
+        if prepared.variant.inputs and not prepared.trains:  # They may be made from the weights.
+            prepared.feed(moved)
+        with prepared.entered():
+            return weighted_output(prepared)
+
+    def compared(self, names: Sequence[str], number: int) -> tuple[float, Slope, float]:
+        """The backward's slope, the forward's, and the size that errors are a share of."""
+        directions = {name: direction_for(name, self.tensors[name], number) for name in names}
+        terms = [
+            (self.gradients[k].conj() * directions[k]).real for k in names if k in self.gradients
+        ]
+        claimed = math.fsum(float(one.sum(dtype=torch.double)) for one in terms)
+        size = math.hypot(*(float(one.norm()) for one in terms))
+        loss_at, best = functools.cache(functools.partial(self.loss_at, directions)), None
+        for step in self.steps:
+            slope = slope_of(loss_at, step)
+            best = min(best or slope, slope, key=lambda one: one.doubt)
+            if slope.doubt < size * ROUNDING[torch.float16] / 4 and self.allows(
+                claimed, slope, size
+            ):
+                self.steps.insert(0, self.steps.pop(self.steps.index(step)))
+                return claimed, slope, size
+        assert best
+        return claimed, best, max(size, abs(best.value)) if math.isfinite(size) else 1
+
+    def tolerance(self, slope: Slope, size: float) -> float:
+        return (
+            MOST_ERROR.worst**2 * slope.doubt
+            + MOST_ERROR.worst * max(self.rounding, ROUNDING[torch.float32]) * size
+        )
+
+    def allows(self, claimed: float, slope: Slope, size: float) -> bool:
+        return abs(claimed - slope.value) <= self.tolerance(slope, size)
+
+    def culprit(self, names: list[str], number: int) -> list[str]:
+        """Halves them for as long as one half alone is wrong."""
+        for half in (names[len(names) // 2 :], names[: len(names) // 2]) if names[1:] else ():
+            if not self.allows(*self.compared(half, number)):
+                return self.culprit(half, number)
+        return names
+
+
+@dataclass
+class Derivative:
+    lineup: Lineup
+    name: str
+    options: Tolerances
+
+    def differences(self) -> Differences:
+        """In float64, if it runs in that."""
+        lineup, own = self.lineup, self.lineup.case.settings(self.name)
+        wide = replace(own, dtype=None, autocast=None, amp=None, loss_scale=None, widen=True)
+        with contextlib.suppress(*FAILURES):
+            return Differences(lineup.prepare(self.name, wide), lineup.case.draw(), 0)
+        prepared = lineup.prepared(self.name)
+        return Differences(prepared, lineup.case.draw(), settings_rounding(lineup, prepared))
+
+    def by_differences(self, result: Result) -> bool:
+        """Whether they were taken in float64."""
+        own, resolutions = self.differences(), []
+        if not (names := list(own.tensors)) or not own.gradients:
+            raise Limit("the output has no gradient, to any input or weight")
+        for number in range(DIRECTIONS):
+            claimed, slope, size = own.compared(names, number)
+            if not own.allows(claimed, slope, size):
+                names = own.culprit(names, number)
+                claimed, slope, size = own.compared(names, number)
+                told = f"along a random direction, backward gives the slope {claimed:.6g}"
+                result.summary = f"the gradient of {names[0]} is not the forward's"
+                result.metrics = {"path": names[0], "instance": f"direction={number}"}
+                result.mark(
+                    Status.FAIL,
+                    f"{result.summary}: {told}, and finite differences {slope.value:.6g}",
+                )
+                return False
+            resolutions.append(own.tolerance(slope, size) / size if size else math.inf)
+        result.covered = Coverage(names, trials=DIRECTIONS, phases=["backward"])
+        if (resolution := min(resolutions)) > COARSEST:
+            told = "finite differences are too rough here, as for steps, or in 16 bits without a float64 form"
+            result.mark(Status.INCONCLUSIVE, told)
+            return False
+        result.metrics = {"trials": DIRECTIONS, "resolution": resolution}
+        result.summary = f"{DIRECTIONS} directions, resolution {resolution:.1g}"
+        return not own.rounding
+
+    def by_own_precision(self, result: Result) -> None:
+        """Its backward may be another in its own dtype, or through its backend."""
+        lineup, name = self.lineup, self.name
+        reference, sides = Reference(lineup, name, SampledGradients()), OneVariant(
+            lineup, name, name, "its own"
+        )
+        own, wide = reference.observed(), reference.observed(reference.in_float64(sides.variant))
+        usual = own.values["gradients"]
+        exact = {
+            k: g.to(usual[k].dtype) if k in usual else g
+            for k, g in wide.values["gradients"].items()
+        }
+        comparison = Comparison(sides, reference, "gradients", self.options)
+        comparison.referee.rule = replace(
+            comparison.rule, is_mutual=True
+        )  # Or float64 would pass as such.
+        found = comparison.verdict(Observation({"gradients": exact}))
+        if found and found.status == Status.FAIL:
+            result.summary = "its gradients are right in float64 alone"
+            result.metrics = {**found.metrics}
+            result.mark(Status.FAIL, f"{result.summary}: there, {found.reason}")
+
+    def run(self, result: Result) -> None:
+        """On shaken constants, as a weight of one or a gate of zero hides a term."""
+        case = self.lineup.case
+        if constant_names(OneVariant(self.lineup, self.name, self.name)):
+            self.lineup = Lineup(case.redrawn(shaken(case.draw(), {})))
+        if self.by_differences(result):
+            self.by_own_precision(result)
+        self.lineup.case.outcomes.known.clear()
+
+
+# ---- `causal` and `independent`: some places on an axis must not reach others.
+VALUES = {
+    "other": "",
+    "harsh": ", scaled by 30,",
+    "harsher": ", scaled by 1000,",
+    "zeros": ", as zeros,",
+}
+
+
+class Causal(Along):
+    def at_size(self, size: int, is_own: bool) -> Iterator[Instance]:
+        cuts = places_in(size, MOST_PLACES if is_own else 3)
+        # A leak within a block does not show at the block's edge.
+        cuts += {size - 2} - {0, *cuts}
+        ways = [(at, "other") for at in cuts] + [(at, "none") for at in cuts[: 4 if is_own else 2]]
+        ways += [(cuts[-1], "harsh"), (cuts[0], "harsher"), (cuts[1 % len(cuts)], "harsher")][
+            : 3 if is_own else 1
+        ]
+        for number, (at, how) in enumerate(ways):
+            yield {"size": size, "at": at, "until": size, "how": how, "draw": number}
+
+    def forms(self, instance: Instance) -> Forms:
+        places = torch.arange(instance["size"])
+        changed = (places >= instance["at"]) & (places < instance["until"])
+        return self.kept_among_others(instance, 0, instance["at"], changed)
+
+    def simpler(self, instance: Instance) -> Iterator[Instance]:
+        size, at, until = instance["size"], instance["at"], instance["until"]
+        for less in smaller_sizes(size):
+            for cut in dict.fromkeys([min(at, less - 1), max(1, less - (size - at))]):
+                yield instance | {"size": less, "at": cut, "until": less}
+        if instance["how"] != "other":
+            yield instance | {"how": "other"}
+        if until - at > 1 and instance["how"] != "none":
+            yield instance | {"until": at + 1}
+            yield instance | {"at": until - 1}
+            yield instance | {"until": (at + until + 1) // 2}
+
+    def words(self, instance: Instance, position: int) -> str:
+        at, last = instance["at"], instance["until"] - 1
+        if instance["how"] == "none":
+            return f"the output at {position} is another without the positions from {at} on"
+        who = f"position {at}" if at == last else f"the stretch from {at} to {last}"
+        return f"{who}{VALUES[instance['how']]} changes the output at {position}"
+
+
+class Independent(Along):
+    def at_size(self, size: int, is_own: bool) -> Iterator[Instance]:
+        items = [0, *places_in(size, MOST_PLACES // 4)] if is_own else [size - 1]
+        ways = [(size // 2, "order"), *((item, "none") for item in items)]
+        ways += [(0, "other"), (size - 1, "harsh"), (0, "harsher"), (size - 1, "zeros")][
+            : 4 if is_own else 2
+        ]
+        for number, (item, how) in enumerate(ways):
+            yield {"size": size, "item": item, "how": how, "draw": number}
+
+    def forms(self, instance: Instance) -> Forms:
+        size, item = instance["size"], instance["item"]
+        if instance["how"] != "order":
+            return self.kept_among_others(instance, item, item + 1, torch.arange(size) != item)
+
+        def turned(path: str, tensor: torch.Tensor, dims: Dims) -> torch.Tensor:
+            return tensor.roll([-item] * len(dims), dims)
+
+        draw, rest = self.drawn(size, instance["draw"]), size - item
+        turned_round = self.form(
+            [self.axis.mapped(draw, turned)], Stretch(0, rest, size), Stretch(0, 0, rest)
+        )
+        return Forms(self.form([draw], Stretch(0, 0, item), Stretch(0, item, size)), turned_round)
+
+    def simpler(self, instance: Instance) -> Iterator[Instance]:
+        item, how = instance["item"], instance["how"]
+        for less in smaller_sizes(instance["size"]):
+            yield instance | {"size": less, "item": min(item, less - 1)}
+        if how == "order":
+            yield from (instance | {"how": "none", "item": one} for one in (item, 0))
+        elif how in VALUES and how != "other":
+            yield instance | {"how": "other"}
+
+    def words(self, instance: Instance, position: int) -> str:
+        item, how = instance["item"], instance["how"]
+        if how == "order":
+            return f"the outputs are others once item {item} comes first"
+        if how == "none":
+            return f"item {item} gives another output alone"
+        return f"its neighbours{VALUES[how]} change the output of item {item}"
+
+
+# ---- `padded`: what a mask leaves out changes nothing.
+class Padded(Along):
+    against, needs_axis = "the padded call", False
+
+    @functools.cached_property
+    def mask_dim(self) -> int:
+        name = self.options["mask"]
+        if len(dims := self.axis.dims.get(name, ())) != 1:
+            raise Refusal(
+                f"the mask, {name}, must be a tensor that has the axis {self.axis.name} once"
+            )
+        return dims[0]
+
+    @functools.cached_property
+    def rows(self) -> dict[str, int]:
+        """The dimension of the mask's rows in each tensor, if all have one."""
+        mask = self.axis.first.inputs[self.options["mask"]]
+        count, dims = mask.numel() // self.size, self.axis.dims | self.axes.dims
+        tensors, found = tensors_of_draw(self.axis.first) | self.own_output, {}
+        for path, own in dims.items() if mask.dim() == 2 else ():
+            sizes = enumerate(tensors[path].shape)
+            found[path] = next((d for d, size in sizes if size == count and d not in own), -1)
+        return {} if -1 in found.values() or count < 2 else found
+
+    def at_size(self, size: int, is_own: bool) -> Iterator[Instance]:
+        amounts, number = places_in(size, 3), 0
+        ways = [(amounts[-1], "other", False), (min(amounts), "zeros", False)]
+        ways += [
+            (amounts[0], "other", True),
+            (amounts[-1], "harsh", True),
+            (min(amounts), "harsher", False),
+        ]
+        for amount, how, is_uneven in ways if is_own else ways[::3]:
+            for side in self.options.get("sides", ("left", "right")):
+                given = {
+                    "side": side,
+                    "amount": amount,
+                    "uneven": int(is_uneven and bool(self.rows)),
+                }
+                yield {"size": size, **given, "how": how, "draw": (number := number + 1)}
+
+    def forms(self, instance: Instance) -> Forms:
+        axis, size, name = self.axis, instance["size"], self.options["mask"]
+        draw, dim, pad = (
+            self.drawn(size, instance["draw"]),
+            self.mask_dim,
+            self.options.get("pad", 0),
+        )
+        mask, others = draw.inputs[name], self.others_for(draw, instance)
+        rows = list(range(mask.shape[1 - dim])) if self.rows else [None]
+        amounts = [instance["amount"] // (1 + k % 3 * instance["uneven"]) for k in range(len(rows))]
+        starts = [amount if instance["side"] == "left" else 0 for amount in amounts]
+        lengths = sorted({size - amount for amount in amounts})
+        fillers = tensors_of_draw(others) | {name: torch.full_like(mask, pad)}
+
+        def padded(path: str, tensor: torch.Tensor, dims: Dims) -> torch.Tensor:
+            made = fillers[path].detach().clone()
+            for row, start, amount in zip(rows, starts, amounts, strict=True):
+                target, source = (
+                    t if row is None else t.narrow(self.rows[path], row, 1) for t in (made, tensor)
+                )
+                real = window_along(source, dims, 0, size - amount)
+                window_along(target, dims, start, start + size - amount).copy_(real)
+            return made
+
+        axes, real, there, here = OutputAxes(self.axes.dims, self.rows), [], [], []
+        for row, start, amount in zip(rows, starts, amounts, strict=True):
+            own = (mask if row is None else mask.narrow(1 - dim, row, 1)).movedim(dim, 0)
+            is_real = (own[: size - amount] != pad).reshape(size - amount, -1).all(1)
+            if is_real.any():
+                real.append(is_real)
+                there.append(Stretch(0, start, start + size - amount, row))
+                here.append(Stretch(lengths.index(size - amount), 0, size - amount, row))
+        if not real and not (mask != pad).any():
+            raise Refusal(f"{name} marks nothing as real; make it ones, or set `pad`")
+        calls = [axis.mapped(draw, padded)], [axis.cut(draw, 0, length) for length in lengths]
+        arranged, plain = (
+            Form(
+                calls=[axis.followed(one, changed=name) for one in own],
+                stretches=stretches,
+                axes=axes,
+                real=real,
+            )
+            for own, stretches in zip(calls, (there, here), strict=True)
+        )
+        is_harsh = instance["how"].startswith("harsh")
+        return Forms(arranged, plain, harsh=axis.followed(others) if is_harsh else None)
+
+    def simpler(self, instance: Instance) -> Iterator[Instance]:
+        for less in smaller_sizes(instance["size"]):
+            yield instance | {"size": less, "amount": min(instance["amount"], less - 1)}
+        yield from (instance | {"amount": less} for less in smaller_sizes(instance["amount"], 1))
+        yield from [instance | {"uneven": 0}] if instance["uneven"] else []
+        yield from [instance | {"how": "zeros"}] if instance["how"] != "zeros" else []
+
+    def words(self, instance: Instance, position: int) -> str:
+        content = {"other": "", "zeros": ""}.get(instance["how"], " that holds large values")
+        amount = f"up to {instance['amount']}" if instance["uneven"] else instance["amount"]
+        return f"padding of {amount} on the {instance['side']}{content} changes the output"
+
+
+# ---- `packed` and `incremental`: the whole gives what its pieces give.
+MOST_SINGLE_STEPS = 70  # Before those, one larger piece takes the rest.
+
+
+class InPieces(Along):
+    against = "the whole"
+
+    def splits(self, size: int, is_own: bool) -> Iterator[list[int]]:
+        raise NotImplementedError
+
+    def at_size(self, size: int, is_own: bool) -> Iterator[Instance]:
+        splits = dict.fromkeys(tuple(filter(None, one)) for one in self.splits(size, is_own))
+        for number, pieces in enumerate(splits):
+            yield {"size": size, "pieces": list(pieces), "draw": number}
+
+    @staticmethod
+    def at_random(size: int, count: int) -> list[int]:
+        cuts = sorted(random.Random(size * count).sample(range(1, size), min(count, size) - 1))
+        return [stop - start for start, stop in itertools.pairwise([0, *cuts, size])]
+
+    @staticmethod
+    def spans(instance: Instance) -> list[tuple[int, int]]:
+        return list(itertools.pairwise([0, *itertools.accumulate(instance["pieces"])]))
+
+    def simpler(self, instance: Instance) -> Iterator[Instance]:
+        own: list[int] = instance["pieces"]
+        found = [[1, 1], [1, 2], [2, 1], own[:2], own[: (len(own) + 1) // 2], own[:-1]]
+        found += [[sum(own[:-1]), own[-1]], own[1:]]
+        for index, step in itertools.product(range(min(len(own), 3)), (0, 1)):
+            less = own[index] - 1 if step else own[index] // 2
+            found.append([*own[:index], less, *own[index + 1 :]])
+        for pieces in found:
+            if (
+                len(pieces) > 1
+                and all(pieces)
+                and (sum(pieces), len(pieces)) < (sum(own), len(own))
+            ):
+                yield instance | {"size": sum(pieces), "pieces": pieces}
+
+    def sizes_told(self, instance: Instance) -> str:
+        *first, last = map(str, instance["pieces"])
+        return f"{', '.join(first if len(first) < 5 else [*first[:3], '...'])} and {last}"
+
+
+class Packed(InPieces):
+    def splits(self, size: int, is_own: bool) -> Iterator[list[int]]:
+        yield from ([cut, size - cut] for cut in places_in(size, 6 if is_own else 2))
+        yield from (self.at_random(size, count) for count in ((3, 5) if is_own else (3,)))
+
+    def forms(self, instance: Instance) -> Forms:
+        axis, pieces, spans = self.axis, instance["pieces"], self.spans(instance)
+        documents = [self.drawn(size, instance["draw"] + k) for k, size in enumerate(pieces)]
+        each, stale = list(map(tensors_of_draw, documents)), []
+
+        def joined(path: str, tensor: torch.Tensor, dims: Dims) -> torch.Tensor:
+            if len(dims) == 1:
+                return torch.cat([own[path].detach() for own in each], dims[0])
+            if path not in axis.followers and path in documents[0].inputs:
+                hint = "compute it from another input, such as the positions"
+                raise Refusal(
+                    f"{path} has the axis {axis.name} twice, and cannot be joined; {hint}"
+                )
+            stale.append(path)
+            return tensor.new_empty(
+                [sum(pieces) if d in dims else n for d, n in enumerate(tensor.shape)]
+            )
+
+        whole = axis.mapped(documents[0], joined)
+        if lets := [name for name in stale if name in whole.values]:
+            fitting = axis.drawn_at(sum(pieces)).values
+            whole.values = whole.values | {name: fitting[name] for name in lets}
+        arranged = self.form([axis.followed(whole, stale)], *(Stretch(0, *span) for span in spans))
+        return Forms(
+            arranged, self.form(documents, *(Stretch(k, 0, n) for k, n in enumerate(pieces)))
+        )
+
+    def words(self, instance: Instance, position: int) -> str:
+        return f"documents of {self.sizes_told(instance)} give other outputs when they are packed"
+
+
+class Incremental(InPieces):
+    needs_axis = False
+
+    def splits(self, size: int, is_own: bool) -> Iterator[list[int]]:
+        steps = min(size, MOST_SINGLE_STEPS if is_own else 3)
+        yield [size - steps, *[1] * steps]
+        yield from ([cut, size - cut] for cut in places_in(size, 4 if is_own else 2))
+        yield from (self.at_random(size, count) for count in ((3, 5) if is_own else (4,)))
+
+    def forms(self, instance: Instance) -> Forms:
+        draw, spans = self.drawn(instance["size"], instance["draw"]), self.spans(instance)
+        whole = [Stretch(0, *span, is_last=span is spans[-1]) for span in spans]
+        pieces = self.form(
+            [self.axis.cut(draw, *span) for span in spans],
+            *(
+                one._replace(call=k, start=0, stop=one.stop - one.start)
+                for k, one in enumerate(whole)
+            ),
+        )
+        pieces.step = self.options["call"]
+        return Forms(self.form([draw], *whole), pieces)
+
+    def words(self, instance: Instance, position: int) -> str:
+        return f"pieces of {self.sizes_told(instance)} give another output than the whole"
+
+
+# ---- `resumed`: training that is saved, built anew and loaded goes on as if it had not stopped.
+BREAKS = (1, 2, 3, 6, 11)  # After how many steps.
+STEPS_AFTER = 4
+
+
+def saved_parts(trainer: Trainer) -> Scope:
+    """All that a checkpoint holds, in the order in which it is loaded."""
+    held = {"model": trainer.weights.model} | trainer.weights.modules | trainer.stateful()
+    return {name: part for name, part in held.items() if hasattr(part, "state_dict")}
+
+
+def held_state(trainer: Trainer) -> Leaves:
+    """What its parts hold, saved or not."""
+    found: Leaves = {}
+    for name, part in saved_parts(trainer).items():
+        is_module = isinstance(part, torch.nn.Module)
+        for path, one in (
+            part.named_modules(prefix="" if name == "model" else name)
+            if is_module
+            else [(name, part)]
+        ):
+            own = vars(one) | getattr(one, "_buffers", {}) | getattr(one, "_parameters", {})
+            plain = {k: v for k, v in own.items() if torch.is_tensor(v) or type(v) in ATOMS}
+            found |= {f"{path}.{k}".lstrip("."): v for k, v in plain.items()}
+        if hasattr(part, "param_groups"):
+            found |= leaves(
+                [{k: v for k, v in group.items() if k != "params"} for group in part.param_groups],
+                name,
+            )
+    return save_leaves(found)
+
+
+def built_anew(old: Prepared, case: Case) -> Trainer:
+    settings = old.settings if old.backend.name == "eager" else None
+    new = Lineup(case).prepare(old.name, settings)
+    assert isinstance(new, Trainer)
+    new.watcher = old.watcher
+    return new
+
+
+@dataclass
+class AfterBreak(Trial):
+    steps: int = 1  # Before the break.
+    has_break: bool = False
+    lost: list[str] = field(default_factory=list)  # What the break changed.
+
+    def resumed(self, old: Trainer, draw: Draw, case: Case) -> Trainer:
+        saved = copy.deepcopy({name: part.state_dict() for name, part in saved_parts(old).items()})
+        before, restore, module = held_state(old), saved_random_state(), device_module(old.device)
+        on_device = module.get_rng_state(old.device) if hasattr(module, "get_rng_state") else None
+        new = built_anew(old, case)
+        new.start(draw, compared=True)
+        with new.entered():
+            for name, part in saved_parts(new).items():
+                part.load_state_dict(saved[name])
+            new.go_on_from(old.steps_done)
+        now = held_state(new)
+        self.lost = [k for k in before if "._" not in k and not identical(before[k], now.get(k))]
+        restore()
+        if on_device is not None:
+            module.set_rng_state(on_device, old.device)
+        return new
+
+    def observe(
+        self, prepared: Prepared, draw: Draw, case: Case, like: Observation | None = None
+    ) -> Observation:
+        prepared = built_anew(prepared, case)  # A start puts no plain attribute back.
+        prepared.start(draw, compared=True)
+        with prepared.entered():
+            for _ in range(self.steps):
+                prepared.take_step()
+        before = save_leaves(prepared.weights.state())
+        going_on = self.resumed(prepared, draw, case) if self.has_break else prepared
+        with going_on.entered():
+            found: Leaves = {
+                "losses": torch.stack([going_on.take_step() for _ in range(STEPS_AFTER)]).cpu()
+            }
+        changes = changes_since(before, save_leaves(going_on.weights.state()))
+        # What a checkpoint leaves out counts only by what it does to the rest.
+        trained = {k for k, t in going_on.weights.state().items() if t.requires_grad}
+        trained |= getattr(going_on.weights.model, "state_dict", dict)().keys()
+        found |= {f"the change of {k}": v for k, v in changes.items() if k in trained}
+        return Observation({"output": found})
+
+
+def check_resuming(
+    lineup: Lineup, options: Tolerances, result: Result, breaks: tuple[int, ...]
+) -> None:
+    name, resolutions = result.variant, []
+    for steps in breaks:
+        broken, reference = AfterBreak(steps=steps, has_break=True), Reference(
+            lineup, name, AfterBreak(steps=steps)
+        )
+        seen = broken.observe(lineup.prepared(name), lineup.case.draw(), lineup.case)
+        sides = OneVariant(lineup, name, name, "the unbroken run")
+        found = Comparison(sides, reference, "output", options).verdict(seen)
+        assert found
+        has_moved = any(v.any() for k, v in seen.values["output"].items() if k != "losses")
+        if found.status == Status.PASS and has_moved:
+            resolutions.append(found.metrics["resolution"])
+        elif found.status == Status.FAIL:
+            lost = f"it loses {first_few(broken.lost)}" if broken.lost else "it goes on otherwise"
+            result.summary = f"resumed after step {steps}, {lost}"
+            result.metrics = {
+                **found.metrics,
+                "instance": f"steps={steps}",
+                "lost": broken.lost[:8],
+            }
+            result.mark(Status.FAIL, f"{result.summary}: {found.reason}")
+            return
+        elif found.status != Status.PASS or steps == breaks[-1]:
+            result.mark(Status.INCONCLUSIVE, found.reason or "no weight changed after the break")
+            return
+    result.metrics = {"trials": len(resolutions), "resolution": max(resolutions)}
+    result.summary = f"{len(resolutions)} breaks"
+    result.covered = Coverage(list(seen.values["output"]), trials=len(resolutions), phases=["step"])
+
+
+# ---- The invariants check.
+ALONG_AXES: dict[str, type[Along]] = {"independent": Independent, "causal": Causal}
+ALONG_AXES |= {"padded": Padded, "packed": Packed, "incremental": Incremental}
+
+
+@dataclass
+class Invariants(Tolerances):
+    name, role = "invariants", Role.PROPERTY
+    is_matrix = replays = True
+    independent: str | None = None
+    causal: str | None = None
+    padded: Scope | None = None
+    packed: str | None = None
+    incremental: Scope | None = None
+    derivative: bool = False
+    resumed: bool = False
+    trials: int | None = None
+    budget: float = 60
+    followers: dict[str, Formula] = field(default_factory=dict)
+
+    def named_parts(self) -> Sequence[str]:
+        given = {part: getattr(self, part) for part in (*ALONG_AXES, "derivative", "resumed")}
+        return [part for part, option in given.items() if option and not callable(option)]
+
+    def along(self, lineup: Lineup, name: str, part: str) -> Along:
+        given = getattr(lineup.options(self, name), part)
+        options = given if isinstance(given, dict) else {"along": given}
+        draw, variant = lineup.case.draw(), lineup.prepared(name).variant
+        axis = Axis(options["along"], draw, self.followers)
+        axis.check_cuts([*variant.arguments(), *(variant.inputs.needs() if variant.inputs else ())])
+        return ALONG_AXES[part](lineup, name, axis, options)
+
+    def forms_of(self, lineup: Lineup, failure: Result) -> Forms | None:
+        """For `explain`, where the property is along an axis."""
+        if failure.part not in ALONG_AXES:
+            return None
+        instance = read_instance(str(failure.metrics["instance"]).split())
+        return self.along(lineup, failure.variant, failure.part).forms(instance)
+
+    def search(self, own: Lineup, options: "Invariants", given: Instance, result: Result) -> None:
+        along = self.along(own, result.variant, result.part)
+        search = InstanceSearch(along, options, time.monotonic() + options.budget)
+        if not given:
+            return search.run(result, options.trials)
+        if given.keys() != (usual := along.instances()[0][0]).keys():
+            raise Refusal(f"--replay of {result.part} takes {', '.join(usual)}")
+        if (found := search.attempt(given)).verdict.status == Status.FAIL:
+            return search.report(result, found)
+        search.conclude(result, [found], False)
+
+    def fill(self, lineup: Lineup, result: Result) -> None:
+        options, case = lineup.options(self, result.variant), lineup.case
+        given = read_instance((lineup.session.flags.replay or "").split()[1:])
+        # The case's own variants are yet to be timed, and must not compile for other shapes.
+        own = Lineup(case.redrawn(case.draw()))
+        if not 0 < options.budget < math.inf or (options.trials is not None and options.trials < 1):
+            raise Refusal("budget and trials must be above 0")
+        if result.part == "derivative":
+            Derivative(own, result.variant, options).run(result)
+        elif result.part == "resumed":
+            check_resuming(own, options, result, (given["steps"],) if "steps" in given else BREAKS)
+        else:
+            self.search(own, options, given, result)
+        own.case.outcomes.known.clear()
+        if result.status == Status.FAIL:
+            text = f"{result.part} {result.metrics.get('instance', '')}"
+            flags = replay_flags(lineup.case, result, text)
+            result.metrics, result.details = {**result.metrics, "replay": flags}, [
+                f"replay: {flags}"
+            ]
+
+    def parts_for(self, lineup: Lineup, name: str) -> Sequence[str]:
+        own: Any = lineup.scenario.variants[name].checks.get(self.name, {})
+        try:
+            return lineup.options(self, name).named_parts()
+        except FAILURES:  # Each part then tells it.
+            return lineup.asked_options(self, name, own).named_parts()
+
+    def run(self, lineup: Lineup) -> Iterator[Result]:
+        chosen = (lineup.session.flags.replay or "").strip().partition(" ")[0]
+        for name in lineup.names:
+            for part in self.parts_for(lineup, name):
+                if chosen in ("", part):
+                    yield lineup.attempt(name, self, part, partial(self.fill, lineup))
 
 
 # ---- Holding a variant that is not lossy to equivalence's rule, on every item of the data.
@@ -12974,13 +15004,9 @@ class Sizes:
         largest = max((t.numel() for t in tensors_in(case.draw().inputs).values()), default=1)
         self.most_growth = max(MOST_GROWTH, SMALL_INPUTS / max(largest, 1))
 
-    def case_with(self, params: Scope) -> Case:
-        case = self.case
-        return Case(case.session, case.number, case.values | params, case.device)
-
     def is_kept(self, params: Scope) -> bool:
         with contextlib.suppress(*FAILURES):
-            return self.case_with(params).is_kept()
+            return self.case.with_params(params).is_kept()
         return False
 
     def is_too_large(self, params: Scope) -> bool:
@@ -13431,7 +15457,7 @@ class Stager:
         earlier = [other] * amounts.get("after_others", 0) + [draw] * amounts.get("after_itself", 0)
         for given in amounts.get("after_sizes", ()):
             params = params_of(probe) | {k: v for k, v in given.items() if k not in first.inputs}
-            resized = self.first_draw(self.sizes.case_with(params), params, anew=False)
+            resized = self.first_draw(self.sizes.case.with_params(params), params, anew=False)
             resized = self.space.twisted(resized, probe, later=1)[0]
             scalars = {name: given[name] for name in given.keys() & first.inputs.keys()}
             earlier.append(replace(resized, inputs=resized.inputs | scalars))
@@ -13450,7 +15476,7 @@ class Stager:
         params, redrawn = params_of(probe), amounts_of(probe).get("redrawn", 0)
         if params and not self.sizes.is_kept(params):
             raise Skip("`where` leaves these params out")
-        case = self.sizes.case_with(params)
+        case = self.sizes.case.with_params(params)
         case.seed += REDRAW_STRIDE * redrawn
         first = self.first_draw(case, params, bool(redrawn or (anew and params)))
         draw, edits = self.space.twisted(first, probe)
@@ -13795,18 +15821,6 @@ def joined(parts: list[Coverage], trials: int) -> Coverage:
     return found
 
 
-def replay_flags(case: Case, result: Result, probe: Probe) -> str:
-    flags = case.session.flags
-    swept = {name for grid in case.scenario.sweep for name in grid} | flags.overrides.keys()
-    variant = case.scenario.variants[result.variant].side.stand_in or result.variant
-    words = ["--variant", variant, "--check", "stress"]
-    for name, value in case.values.items():
-        words += ["--set", f"{name}={json.dumps(value)}"] if name in swept else []
-    words += ["--seed", str(flags.seed)] if flags.seed is not None else []
-    words += ["--device", case.device] if flags.device or len(case.scenario.devices) > 1 else []
-    return shlex.join([*words, "--replay", f"{result.part} {spell_probe(probe)}".strip()])
-
-
 @dataclass
 class Search:
     runner: ProbeRunner
@@ -13823,7 +15837,9 @@ class Search:
         return itertools.islice(self.plans.of(part), self.trials or usual)
 
     def report(self, result: Result, found: Counterexample, counts: StressMetrics) -> None:
-        flags = replay_flags(self.plans.sizes.case, result, found.probe)
+        flags = replay_flags(
+            self.plans.sizes.case, result, f"{result.part} {spell_probe(found.probe)}"
+        )
         result.metrics = {**found.outcome.metrics, **counts, "compared": found.outcome.compared}
         result.metrics |= {"counterexample": spell_probe(found.probe), "replay": flags}
         result.summary, result.details = found.words(), [f"replay: {flags}"]
@@ -15318,6 +17334,337 @@ def main(scenario: Scenario, words: Sequence[str]) -> int:
             run.file.close()
 
 
+# ---- Mixed precision: master weights and the loss scale.
+def to_float32(output: Any) -> Any:
+    return tree_map_only(torch.Tensor, lambda t: t.float() if t.is_floating_point() else t, output)
+
+
+class MasterWeights:
+    """For O2: a half-precision twin does the work, and shares the float32 BatchNorms."""
+
+    def __init__(self, model: torch.nn.Module, half: torch.dtype) -> None:
+        norms = [module for module in model.modules() if isinstance(module, _BatchNorm)]
+        kept = [item for n in norms for item in (n, *n.parameters(), *n.buffers())]
+        memo: dict[int, object] = {id(item): item for item in kept}
+        for tensor in tensors_in(model).values():
+            cast = tensor.detach().to(
+                half if tensor.is_floating_point() else tensor.dtype, copy=True
+            )
+            if isinstance(tensor, torch.nn.Parameter):
+                cast = torch.nn.Parameter(cast, tensor.requires_grad)
+            copy_hooks(tensor, cast)
+            memo.setdefault(id(tensor), cast)
+        # _apply lets a recurrent layer flatten its new weights.
+        self.half_model = copy.deepcopy(model, memo)._apply(lambda tensor: tensor)
+        pairs = zip(model.parameters(), self.half_model.parameters(), strict=True)
+        self.pairs = [(master, twin) for master, twin in pairs if master is not twin]
+
+    def take_gradients(self) -> None:
+        for master, twin in self.pairs:
+            if twin.grad is not None and master.grad is not None:
+                master.grad.copy_(twin.grad)
+            elif twin.grad is not None:
+                master.grad = twin.grad.to(master.dtype)
+            twin.grad = None
+
+    def give_weights(self) -> None:
+        with torch.no_grad():
+            for master, twin in self.pairs:
+                twin.copy_(master)
+
+
+class LossScaler(GradScaler):
+    """torch's scaler, which may also stay fixed, and counts the steps that it skips."""
+
+    def __init__(self, device: torch.device, scale: float, is_dynamic: bool) -> None:
+        super().__init__(device.type, init_scale=scale)
+        self.is_dynamic, self.first = is_dynamic, scale
+        self.overflows: list[torch.Tensor] = []
+        self.skipped: Any = 0  # A tensor, so that counting does not wait for the device.
+
+    @classmethod
+    def for_settings(
+        cls, settings: Settings, device: torch.device, first: float | None
+    ) -> "LossScaler | None":
+        scale = settings.loss_scale
+        if scale == "dynamic":
+            return cls(device, first or 2.0**16, True)
+        return cls(device, float(scale), False) if scale and scale != 1 else None
+
+    def _unscale_grads_(
+        self, optimizer: Any, inv_scale: Any, found_inf: Any, allow_fp16: bool
+    ) -> Any:
+        # Under O3 the gradients themselves are float16, which torch refuses by default.
+        found = super()._unscale_grads_(optimizer, inv_scale, found_inf, True)
+        self.overflows += found.values()
+        return found
+
+    def unscale_all(self, optimizers: list[Any], unowned: list[torch.Tensor]) -> None:
+        if not optimizers:
+            raise Refusal("a loss scale needs an optimizer to undo it; set loss_scale: 1")
+        # before_step may look at gradients that no optimizer owns.
+        self.others = types.SimpleNamespace(param_groups=[{"params": unowned}])
+        for optimizer in list[Any]([*optimizers, self.others]):
+            self.unscale_(optimizer)
+
+    def step_all(self, optimizers: list[Any]) -> None:
+        for optimizer in optimizers:
+            if any(p.grad is not None for group in optimizer.param_groups for p in group["params"]):
+                self.step(optimizer)
+        if optimizers:
+            self.skipped = self.skipped + (sum(self.overflows) > 0)
+        self.overflows.clear()
+        self.update(None if self.is_dynamic else self.first)
+
+
+# ---- Training with backward and optimizers.
+@dataclass(kw_only=True)
+class OptimizerStep(Step):
+    optimizer: Sequence[Formula]
+    before_step: Formula | None = None
+    scheduler: Sequence[Formula] = ()
+
+    def __call__(self, *args: object) -> Prepared:
+        return OptimizerTrainer(self, *args)
+
+
+def with_output(function: Formula, scope: Scope) -> Formula:
+    """A function of `output` alone, with its other names looked up in advance."""
+    names = wanted(function)
+    known = {name: scope[name] for name in names if name != "output"}
+    if "output" not in names:
+        return lambda output: function(**known)
+    return lambda output: function(output=output, **known)
+
+
+class OptimizerTrainer(Trainer):
+    train: OptimizerStep
+    masters: MasterWeights | None = None
+
+    def complete_weights(self) -> None:
+        super().complete_weights()
+        if self.settings.amp == "O2":
+            if not isinstance(self.weights.model, torch.nn.Module):
+                raise Refusal("amp: O2 needs a model that is a module")
+            self.masters = MasterWeights(self.weights.model, self.half)
+            self.scope["model"] = self.weights.twin = self.masters.half_model
+
+    @property
+    def half(self) -> torch.dtype:
+        return dtype_of(self.settings.half) or torch.float16
+
+    @property
+    def has_half_model(self) -> bool:
+        return self.settings.amp in ("O2", "O3")
+
+    def movable(self) -> object:
+        # A fused optimizer's flat buffers are aliased by weights and their gradients.
+        return [super().movable(), self.optimizers, [t.grad for t in self.trainable]]
+
+    def as_argument(self, name: str) -> object:
+        """A half-precision model gets half inputs, while the loss keeps its targets whole."""
+        value, kept = self.scope[name], [*self.draw.recipe.keep_dtype, *self.weights.modules]
+        if self.has_half_model and name not in kept and tensors_in(value):
+            return Copier(dtype=self.half).tree(value)
+        return value
+
+    def own_scope(self) -> Scope:
+        """For optimizers and before_step, which work on the master weights."""
+        return self.scope | {"model": self.weights.model}
+
+    def begin(self) -> None:
+        self.optimizers = []
+        for make in self.train.optimizer:
+            made = evaluate(make, self.own_scope())
+            self.optimizers += made if isinstance(made, (list, tuple)) else [made]
+        if strangers := [o for o in self.optimizers if not hasattr(o, "param_groups")]:
+            raise Refusal(f"optimizer gives {strangers[0]!r:.60}, which is no optimizer")
+        one_or_all = self.optimizers[0] if len(self.optimizers) == 1 else self.optimizers
+        self.schedulers: list[Any] = []
+        for make in self.train.scheduler:
+            made = evaluate(make, self.own_scope() | {"optimizer": one_or_all})
+            self.schedulers += made if isinstance(made, (list, tuple)) else [made]
+        if strangers := [one for one in self.schedulers if not hasattr(one, "step")]:
+            raise Refusal(f"scheduler gives {strangers[0]!r:.60}, which is no scheduler")
+        self.scaler = LossScaler.for_settings(self.settings, self.device, self.first_scale)
+
+    def stateful(self) -> Scope:
+        found = {f"optimizer{k or ''}": one for k, one in enumerate(self.optimizers)}
+        found |= {f"scheduler{k or ''}": one for k, one in enumerate(self.schedulers)}
+        return found | {"scaler": self.scaler}
+
+    def go_on_from(self, steps_done: int) -> None:
+        self.steps_done = steps_done
+        if self.masters:
+            self.masters.give_weights()
+
+    def loss_function(self, call: Formula, args: tuple[object, ...], scope: Scope) -> Formula:
+        stages: list[Formula] = []
+        if self.backend.name != "eager":
+            stages.append(self.backend.restructure)
+        if self.has_half_model:
+            stages.append(to_float32)
+        for formula in filter(None, (self.variant.output, self.train.loss)):
+            stages.append(with_output(formula, scope))
+
+        def compute_loss() -> Any:
+            value = call(*args)
+            for stage in stages:
+                value = stage(value)
+            return value
+
+        def autocast_loss() -> Any:
+            with self.conditions.autocast():
+                return compute_loss()
+
+        return autocast_loss if dtype_of(self.settings.autocast) else compute_loss
+
+    def bind_step(self) -> None:
+        owned = {p for o in self.optimizers for group in o.param_groups for p in group["params"]}
+        self.unowned = [tensor for tensor in self.trainable if tensor not in owned]
+        self.loss = self.loss_function(self.plain_call, self.args, self.scope)
+        self.before_step = None
+        if function := self.train.before_step:
+            scope = self.own_scope()
+            self.before_step = functools.partial(function, *(scope[k] for k in wanted(function)))
+        self.step = self.optimizer_step
+
+    def zero_grad(self) -> tuple[()]:
+        for optimizer in self.optimizers:
+            optimizer.zero_grad()
+        for tensor in self.unowned:
+            tensor.grad = None
+        return ()
+
+    def scaled_backward(self, loss: torch.Tensor) -> None:
+        (self.scaler.scale(loss) if self.scaler else loss).backward()
+
+    def run_backward(self, loss: torch.Tensor) -> None:
+        self.scaled_backward(loss)
+        if self.masters:
+            self.masters.take_gradients()
+
+    def loss_after_backward(self) -> Any:
+        self.run_backward(loss := self.loss())
+        return loss
+
+    def optimizer_step(self) -> Any:
+        self.zero_grad()
+        loss = self.loss_after_backward()
+        if self.scaler:
+            self.scaler.unscale_all(self.optimizers, self.unowned)
+        if self.before_step:
+            self.before_step()
+        if self.scaler:
+            self.scaler.step_all(self.optimizers)
+        else:
+            for optimizer in self.optimizers:
+                optimizer.step()
+        if self.masters:
+            self.masters.give_weights()
+        for scheduler in self.schedulers:
+            scheduler.step(*[loss.item()] if isinstance(scheduler, ReduceLROnPlateau) else [])
+        return loss
+
+    def forward(self) -> object:
+        """With a backward to follow, the first loss alone."""
+        return self.run("forward", self.loss) if self.with_backward else super().forward()
+
+    def backward(self, output: Any) -> list[torch.Tensor]:
+        self.run("backward", self.run_backward, output)
+        if self.scaler:
+            self.scaler.unscale_all(self.optimizers, self.unowned)
+            self.scaler.step_all([])
+        return []
+
+    def work(self, phase: str) -> Work:
+        if phase == "step":
+            # A dynamic scale starts too high, and a skipped step is no fair sample.
+            for _ in range(24):
+                skipped, work = self.skipped_steps(), super().work(phase)
+                if self.skipped_steps() == skipped or not (self.scaler and self.scaler.is_dynamic):
+                    break
+            return work
+        loss = self.run("forward", self.loss)
+        if phase == "forward":
+            return Work(self.loss)
+        self.run("backward", self.run_backward, loss)
+        if phase == "backward":
+            return Work(self.run_backward, setup=lambda: (*self.zero_grad(), self.loss()))
+        return Work(lambda: self.run_backward(self.loss()), setup=self.zero_grad)
+
+    def skipped_steps(self) -> int:
+        return int(self.scaler.skipped) if self.scaler else 0
+
+    def lower_first_scale(self) -> bool:
+        if not (self.scaler and self.scaler.is_dynamic and self.scaler.get_scale() > 1):
+            return False
+        self.first_scale = self.scaler.get_scale()
+        return True
+
+
+# ---- A step whose batch is cut into pieces, each with its own forward and backward.
+@dataclass(kw_only=True)
+class AccumulatingStep(OptimizerStep):
+    accumulate: Scope  # One axis, and into how many pieces.
+
+    def __call__(self, *args: object) -> Prepared:
+        return AccumulatingTrainer(self, *args)
+
+
+class AccumulatingTrainer(OptimizerTrainer):
+    train: AccumulatingStep
+
+    @functools.cached_property
+    def axis(self) -> Axis:
+        axis, own = Axis(next(iter(self.train.accumulate)), self.draw), self.variant.inputs
+        axis.check_cuts([*self.variant.arguments(), *wanted(self.train.loss)])
+        if own and own.needs() & axis.dims.keys():
+            raise Refusal(
+                f"accumulate cannot cut a variant's own inputs along {axis.name}; make them in `call`"
+            )
+        return axis
+
+    def piece_of(self, scope: Scope, start: int, stop: int) -> Scope:
+        """Of views, so that gradients reach the whole."""
+        found, dims = dict(scope), self.axis.dims
+        for name in scope.keys() & (self.draw.inputs.keys() | set(self.draw.changeable)):
+            if (held := tensors_in(scope[name], name)).keys() & dims.keys():
+                views = {
+                    id(t): window_along(t, dims.get(k, ()), start, stop) for k, t in held.items()
+                }
+                found[name] = copy.deepcopy(scope[name], views)
+        return found
+
+    def bind_step(self) -> None:
+        super().bind_step()
+        name, size = self.axis.name, self.axis.size_in(self.draw)
+        count = evaluate(self.train.accumulate[name], self.scope)
+        if type(count) is not int or count < 1:
+            raise Refusal(f"accumulate takes a whole number of pieces from 1, not {count!r}")
+        if count > size:
+            raise Skip(f"{name}={size} cannot be cut in {count}")
+        self.pieces = []
+        for start, stop in itertools.pairwise(-(-size * k // count) for k in range(count + 1)):
+            # The call works on its piece, while the loss may want the size of the whole.
+            scope = self.piece_of(self.scope, start, stop)
+            given = scope | self.piece_of(self.inputs.arguments, start, stop) | {name: stop - start}
+            bound = self.backend.bind(
+                self.variant.call, {k: given[k] for k in self.variant.arguments()}
+            )
+            self.pieces.append(self.loss_function(*bound, scope))
+        self.loss = lambda: functools.reduce(torch.add, (piece() for piece in self.pieces))
+
+    def loss_after_backward(self) -> Any:
+        total = 0
+        for piece in self.pieces:
+            self.scaled_backward(loss := piece())
+            total = total + loss.detach()
+        if self.masters:
+            self.masters.take_gradients()
+        return total
+
+
 # ---- A pure training step: from weights to the loss and new weights.
 Autocast = tuple[str, torch.dtype] | None
 
@@ -15442,244 +17789,3 @@ class FunctionalTrainer(Trainer):
             return self.pure.take(*restructure(call(*args)))
 
         self.step = step
-
-
-# ---- Mixed precision: master weights and the loss scale.
-def to_float32(output: Any) -> Any:
-    return tree_map_only(torch.Tensor, lambda t: t.float() if t.is_floating_point() else t, output)
-
-
-class MasterWeights:
-    """For O2: a half-precision twin does the work, and shares the float32 BatchNorms."""
-
-    def __init__(self, model: torch.nn.Module, half: torch.dtype) -> None:
-        norms = [module for module in model.modules() if isinstance(module, _BatchNorm)]
-        kept = [item for n in norms for item in (n, *n.parameters(), *n.buffers())]
-        memo: dict[int, object] = {id(item): item for item in kept}
-        for tensor in tensors_in(model).values():
-            cast = tensor.detach().to(
-                half if tensor.is_floating_point() else tensor.dtype, copy=True
-            )
-            if isinstance(tensor, torch.nn.Parameter):
-                cast = torch.nn.Parameter(cast, tensor.requires_grad)
-            copy_hooks(tensor, cast)
-            memo.setdefault(id(tensor), cast)
-        # _apply lets a recurrent layer flatten its new weights.
-        self.half_model = copy.deepcopy(model, memo)._apply(lambda tensor: tensor)
-        pairs = zip(model.parameters(), self.half_model.parameters(), strict=True)
-        self.pairs = [(master, twin) for master, twin in pairs if master is not twin]
-
-    def take_gradients(self) -> None:
-        for master, twin in self.pairs:
-            if twin.grad is not None and master.grad is not None:
-                master.grad.copy_(twin.grad)
-            elif twin.grad is not None:
-                master.grad = twin.grad.to(master.dtype)
-            twin.grad = None
-
-    def give_weights(self) -> None:
-        with torch.no_grad():
-            for master, twin in self.pairs:
-                twin.copy_(master)
-
-
-class LossScaler(GradScaler):
-    """torch's scaler, which may also stay fixed, and counts the steps that it skips."""
-
-    def __init__(self, device: torch.device, scale: float, is_dynamic: bool) -> None:
-        super().__init__(device.type, init_scale=scale)
-        self.is_dynamic, self.first = is_dynamic, scale
-        self.overflows: list[torch.Tensor] = []
-        self.skipped: Any = 0  # A tensor, so that counting does not wait for the device.
-
-    @classmethod
-    def for_settings(
-        cls, settings: Settings, device: torch.device, first: float | None
-    ) -> "LossScaler | None":
-        scale = settings.loss_scale
-        if scale == "dynamic":
-            return cls(device, first or 2.0**16, True)
-        return cls(device, float(scale), False) if scale and scale != 1 else None
-
-    def _unscale_grads_(
-        self, optimizer: Any, inv_scale: Any, found_inf: Any, allow_fp16: bool
-    ) -> Any:
-        # Under O3 the gradients themselves are float16, which torch refuses by default.
-        found = super()._unscale_grads_(optimizer, inv_scale, found_inf, True)
-        self.overflows += found.values()
-        return found
-
-    def unscale_all(self, optimizers: list[Any], unowned: list[torch.Tensor]) -> None:
-        if not optimizers:
-            raise Refusal("a loss scale needs an optimizer to undo it; set loss_scale: 1")
-        # before_step may look at gradients that no optimizer owns.
-        self.others = types.SimpleNamespace(param_groups=[{"params": unowned}])
-        for optimizer in list[Any]([*optimizers, self.others]):
-            self.unscale_(optimizer)
-
-    def step_all(self, optimizers: list[Any]) -> None:
-        for optimizer in optimizers:
-            if any(p.grad is not None for group in optimizer.param_groups for p in group["params"]):
-                self.step(optimizer)
-        if optimizers:
-            self.skipped = self.skipped + (sum(self.overflows) > 0)
-        self.overflows.clear()
-        self.update(None if self.is_dynamic else self.first)
-
-
-# ---- Training with backward and optimizers.
-@dataclass(kw_only=True)
-class OptimizerStep(Step):
-    optimizer: Sequence[Formula]
-    before_step: Formula | None = None
-
-    def __call__(self, *args: object) -> Prepared:
-        return OptimizerTrainer(self, *args)
-
-
-def with_output(function: Formula, scope: Scope) -> Formula:
-    """A function of `output` alone, with its other names looked up in advance."""
-    names = wanted(function)
-    known = {name: scope[name] for name in names if name != "output"}
-    if "output" not in names:
-        return lambda output: function(**known)
-    return lambda output: function(output=output, **known)
-
-
-class OptimizerTrainer(Trainer):
-    train: OptimizerStep
-    masters: MasterWeights | None = None
-
-    def complete_weights(self) -> None:
-        super().complete_weights()
-        if self.settings.amp == "O2":
-            if not isinstance(self.weights.model, torch.nn.Module):
-                raise Refusal("amp: O2 needs a model that is a module")
-            self.masters = MasterWeights(self.weights.model, self.half)
-            self.scope["model"] = self.weights.twin = self.masters.half_model
-
-    @property
-    def half(self) -> torch.dtype:
-        return dtype_of(self.settings.half) or torch.float16
-
-    @property
-    def has_half_model(self) -> bool:
-        return self.settings.amp in ("O2", "O3")
-
-    def movable(self) -> object:
-        # A fused optimizer's flat buffers are aliased by weights and their gradients.
-        return [super().movable(), self.optimizers, [t.grad for t in self.trainable]]
-
-    def as_argument(self, name: str) -> object:
-        """A half-precision model gets half inputs, while the loss keeps its targets whole."""
-        value, kept = self.scope[name], [*self.draw.recipe.keep_dtype, *self.weights.modules]
-        if self.has_half_model and name not in kept and tensors_in(value):
-            return Copier(dtype=self.half).tree(value)
-        return value
-
-    def own_scope(self) -> Scope:
-        """For optimizers and before_step, which work on the master weights."""
-        return self.scope | {"model": self.weights.model}
-
-    def begin(self) -> None:
-        self.optimizers = []
-        for make in self.train.optimizer:
-            made = evaluate(make, self.own_scope())
-            self.optimizers += made if isinstance(made, (list, tuple)) else [made]
-        if strangers := [o for o in self.optimizers if not hasattr(o, "param_groups")]:
-            raise Refusal(f"optimizer gives {strangers[0]!r:.60}, which is no optimizer")
-        self.scaler = LossScaler.for_settings(self.settings, self.device, self.first_scale)
-
-    def bind_step(self) -> None:
-        call, args = self.plain_call, self.args
-        stages: list[Formula] = []
-        if self.backend.name != "eager":
-            stages.append(self.backend.restructure)
-        if self.has_half_model:
-            stages.append(to_float32)
-        for formula in filter(None, (self.variant.output, self.train.loss)):
-            stages.append(with_output(formula, self.scope))
-        owned = {p for o in self.optimizers for group in o.param_groups for p in group["params"]}
-        self.unowned = [tensor for tensor in self.trainable if tensor not in owned]
-
-        def compute_loss() -> Any:
-            value = call(*args)
-            for stage in stages:
-                value = stage(value)
-            return value
-
-        def autocast_loss() -> Any:
-            with self.conditions.autocast():
-                return compute_loss()
-
-        self.loss = autocast_loss if dtype_of(self.settings.autocast) else compute_loss
-        self.before_step = None
-        if function := self.train.before_step:
-            scope = self.own_scope()
-            self.before_step = functools.partial(function, *(scope[k] for k in wanted(function)))
-        self.step = self.optimizer_step
-
-    def zero_grad(self) -> tuple[()]:
-        for optimizer in self.optimizers:
-            optimizer.zero_grad()
-        for tensor in self.unowned:
-            tensor.grad = None
-        return ()
-
-    def run_backward(self, loss: torch.Tensor) -> None:
-        (self.scaler.scale(loss) if self.scaler else loss).backward()
-        if self.masters:
-            self.masters.take_gradients()
-
-    def optimizer_step(self) -> Any:
-        self.zero_grad()
-        loss = self.loss()
-        self.run_backward(loss)
-        if self.scaler:
-            self.scaler.unscale_all(self.optimizers, self.unowned)
-        if self.before_step:
-            self.before_step()
-        if self.scaler:
-            self.scaler.step_all(self.optimizers)
-        else:
-            for optimizer in self.optimizers:
-                optimizer.step()
-        if self.masters:
-            self.masters.give_weights()
-        return loss
-
-    def forward(self) -> object:
-        """With a backward to follow, the first loss alone."""
-        return self.run("forward", self.loss) if self.with_backward else super().forward()
-
-    def backward(self, output: Any) -> list[torch.Tensor]:
-        self.run("backward", self.run_backward, output)
-        if self.scaler:
-            self.scaler.unscale_all(self.optimizers, self.unowned)
-            self.scaler.step_all([])
-        return []
-
-    def work(self, phase: str) -> Work:
-        if phase == "step":
-            # A dynamic scale starts too high, and a skipped step is no fair sample.
-            for _ in range(24):
-                skipped, work = self.skipped_steps(), super().work(phase)
-                if self.skipped_steps() == skipped or not (self.scaler and self.scaler.is_dynamic):
-                    break
-            return work
-        loss = self.run("forward", self.loss)
-        if phase == "forward":
-            return Work(self.loss)
-        self.run("backward", self.run_backward, loss)
-        if phase == "backward":
-            return Work(self.run_backward, setup=lambda: (*self.zero_grad(), self.loss()))
-        return Work(lambda: self.run_backward(self.loss()), setup=self.zero_grad)
-
-    def skipped_steps(self) -> int:
-        return int(self.scaler.skipped) if self.scaler else 0
-
-    def lower_first_scale(self) -> bool:
-        if not (self.scaler and self.scaler.is_dynamic and self.scaler.get_scale() > 1):
-            return False
-        self.first_scale = self.scaler.get_scale()
-        return True

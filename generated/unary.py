@@ -430,6 +430,7 @@ class Role(str, enum.Enum):
     """What a check's results are for. Checks run in this order."""
 
     PROOF = "proof"  # Holds variants against the baseline. A failure withholds their ratios.
+    PROPERTY = "property"  # Holds each variant to itself. A failure withholds its ratios too.
     SPEED = "speed"  # Times each phase in pairs.
     MEASURE = "measure"
     ADVICE = "advice"  # Speaks of other results, and may have nothing to say.
@@ -649,7 +650,12 @@ class Account:
 
     def wrong_in(self, variant: str, phase: str) -> str | None:
         """The check and part that withhold this phase's ratio."""
-        return next((e.place for e in self.proofs_for(variant, phase) if e.is_wrong), None)
+        broken = [e for e in self.entries_of(variant) if e.role == Role.PROPERTY]
+        # A known one is a limit of the model, and says nothing of this variant's values.
+        broken = [e for e in broken if e.status != Status.XFAIL]
+        return next(
+            (e.place for e in [*self.proofs_for(variant, phase), *broken] if e.is_wrong), None
+        )
 
     def is_checked(self, variant: str, phase: str = "forward") -> bool:
         proofs = self.proofs_for(variant, phase)
@@ -1392,6 +1398,7 @@ class Draw:
     before_model: torch.Tensor = field(default_factory=torch.get_rng_state)
     # What the shared model has been through, and so must the baseline's own.
     shake: Callable[[Any], None] | None = None
+    case_with: Any = None  # Gives its case at other values of the params.
     lay_out_gradient: Callable[[torch.Tensor], torch.Tensor] | None = None
 
     def with_model(self) -> "Draw":
@@ -2920,7 +2927,7 @@ class Case:
         supervisor, dtype = self.session.supervisor, torch.get_default_dtype()
         supervisor.enter(None)
         draw = Draw(self.recipe, supervisor, self.seed, self.derive(), dtype, self.title)
-        draw.item_names = self.item_names
+        draw.item_names, draw.case_with = self.item_names, self.with_params
         return draw.complete()
 
     def draw(self, trial: int = 0) -> Draw:
@@ -2954,6 +2961,11 @@ class Case:
                 other = other.reseeded(TRIAL_STRIDE * count) if count else first
                 yield index, noting(other, Case.draw, self, count)
                 count += 1
+
+    def with_params(self, given: Scope) -> "Case":
+        """Other names than those of params are passed over."""
+        values = self.values | {name: given[name] for name in self.params.keys() & given.keys()}
+        return Case(self.session, self.number, values, self.device)
 
     def redrawn(self, draw: Draw) -> "Case":
         """The same case, as if this had been its first draw."""
@@ -3159,7 +3171,7 @@ class Discovery:
 # ---- What was asked of a result, and what of that it met.
 def is_vacuous(result: Result) -> bool:
     """A pass over nothing is no pass."""
-    is_proof = result.role == Role.PROOF and result.status == Status.PASS
+    is_proof = result.role in (Role.PROOF, Role.PROPERTY) and result.status == Status.PASS
     return is_proof and not (result.covered.tensors and result.covered.trials)
 
 
@@ -7568,7 +7580,7 @@ class Comparison:
         return found
 
     def problem_in_learning(self, pair: Pairing) -> str | None:
-        if not (self.part == "output" and self.sides.baseline.trains):
+        if not (self.part == "output" and self.sides.baseline.trains and "loss" in pair.expected):
             return None
         losses = pair.expected["loss"], pair.actual["loss"]
         if not (losses[0].dim() and problem_in_progress(*losses, [], self.rule)):

@@ -68,6 +68,7 @@ PLANTED = {
 # Beyond its defaults, a check needs only what makes it quick, or judge a lossy variant.
 OPTIONS = {
     "stress": {"trials": 2},
+    "distribution": {"draws": 500},
     "quality": {"trials": 4, "assert": ["cosine.min > 0.99"]},
     "generation": {"budget": 0.01, "assert": ["top1.mean > 0.9"]},
 }

@@ -51,6 +51,7 @@ def check(
             "seed": as_flag("seed", seed),
             "params": arguments.sizes,
             "inputs": dict.fromkeys(arguments.names, "None"),
+            "model": "None",  # Which an option may name, and each variant has of its own.
             "call": "None",
         }
         outline = {key: value for key, value in outline.items() if value != {} or key == "checks"}

@@ -23,7 +23,7 @@ from .rehearsal import Rehearsal
 from .selection import Selection
 
 # In a spec of one variant, these speak of the other side, and run with it alone.
-NEED_A_RIVAL = ("stress", "quality", "generation", "timing", "latency", "memory", "explain")
+NEED_A_RIVAL = "stress distribution quality generation timing latency memory explain".split()
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def has_speed_demands(spec: Spec) -> bool:
 
 def own_checks(spec: Spec, selection: Selection) -> list[str]:
     """For each of several environments. Times from separate runs only mislead."""
-    left_out = set(NEED_A_RIVAL)
+    left_out = set(NEED_A_RIVAL) - ({"explain"} if "invariants" in spec.checks else set())
     if len(spec.variants) > 1:
         left_out = set() if has_speed_demands(spec) else {"timing"}
     return [kind for kind in selection.checks_of(spec) if kind not in left_out]

@@ -14,7 +14,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn, cast
+from typing import Any, NoReturn, cast
 
 from ..capturing.watching import Capture
 from ..runtime.across.checkout import Checkout, guard_tree
@@ -47,6 +47,7 @@ from ..runtime.script.arguments import check_overrides, read_flags
 from ..runtime.script.main import Run, load_and_describe, main, run_cases, tidy_output
 from .facts import gather_facts
 from .orders import ACTIVITY, Event, Order, trial_key, unit_key
+from .property_facts import gather_property_facts
 from .region_facts import gather_region
 
 
@@ -181,7 +182,8 @@ class Reporter(Run):
     def keep(self, lineup: Lineup, record: Record) -> None:
         self.saw_error |= record["status"] == Status.ERROR
         if self.order["wants_facts"]:
-            gather = gather_region if record["check"] == "explain" else gather_facts
+            own: dict[str, Any] = {"explain": gather_region, "invariants": gather_property_facts}
+            gather = own.get(record["check"], gather_facts)
             record["metrics"] = {**record["metrics"], "facts": gather(lineup, record)}
         self.send({"result": record})
 

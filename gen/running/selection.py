@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..compiler.analysis.checks import check_schemas
 from ..compiler.analysis.model import Spec
 from ..compiler.analysis.training import TRAINING_SETTINGS
 from ..compiler.reading.validate import setting_schemas
@@ -35,9 +36,15 @@ class Selection:
     replay: str | None = None
     explain: bool = False
 
+    @property
+    def replayed(self) -> str:
+        """The check whose part --replay begins with."""
+        part = (self.replay or "").strip().partition(" ")[0]
+        return "invariants" if part in check_schemas()["invariants"]["x-parts"] else "stress"
+
     def check_against(self, specs: Sequence[Spec]) -> None:
         """In a suite, each name must mean something to at least one spec."""
-        if self.replay is not None:
+        if self.replay is not None and self.replayed == "stress":
             try:
                 read_replay(self.replay)
             except Refusal as error:
@@ -69,7 +76,7 @@ class Selection:
             raise NothingMatched(idle[0])
 
     def adds_stress(self) -> bool:
-        return self.stress or self.replay is not None
+        return self.stress or (self.replay is not None and self.replayed == "stress")
 
     def added_checks(self) -> list[str]:
         wishes = {"stress": self.adds_stress(), "explain": self.explain}
@@ -90,7 +97,7 @@ class Selection:
         """Those that shape a result."""
         args = [f"--set={text}" for text in self.sets if text.partition("=")[0] in settable(spec)]
         args += [f"--variant={name}" for name in self.variants_of(spec)]
-        args += [f"--replay={self.replay}"] if self.replay and "stress" in spec.checks else []
+        args += [f"--replay={self.replay}"] if self.replay and self.replayed in spec.checks else []
         numbers = {"seed": self.seed, "repeats": self.repeats, "budget": self.budget}
         numbers["timing-precision"] = self.precision if "timing" in spec.checks else None
         return args + [f"--{name}={value}" for name, value in numbers.items() if value is not None]

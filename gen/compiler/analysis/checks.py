@@ -79,19 +79,23 @@ def read_assertions(
     return found
 
 
-def check_param(reader: Reader, path: KeyPath) -> None:
-    if reader.declared.get(name := path[-1]) not in ("params", "sweep") and not reader.is_partial:
+def check_param(reader: Reader, path: KeyPath, name: str) -> None:
+    if reader.declared.get(name) not in ("params", "sweep") and not reader.is_partial:
         params = [k for k, section in reader.declared.items() if section in ("params", "sweep")]
         help = did_you_mean(name, params) if params else "give it a default under `params`"
-        reader.document.report(path, f"`{name}` is not a param", help, at_key=True)
+        reader.document.report(path, f"`{name}` is not a param", help, at_key=path[-1] == name)
 
 
 def check_option(reader: Reader, path: KeyPath, value: Any, schema: Schema) -> None:
     """What its schema notes and cannot itself test."""
     report = reader.document.report
+    if "x-axis" in schema and isinstance(value, str):
+        check_param(reader, path, value)
     for name, held in value.items() if isinstance(value, dict) else ():
+        if "x-fields" in schema:
+            check_option(reader, (*path, name), held, schema["properties"][name])
         if schema.get("x-keys") == "params":
-            check_param(reader, (*path, name))
+            check_param(reader, (*path, name), name)
         elif schema.get("x-keys") == "device types":
             check_device(reader, (*path, name), name, at_key=True)
             if ":" in str(name):
@@ -104,10 +108,12 @@ def check_option(reader: Reader, path: KeyPath, value: Any, schema: Schema) -> N
                     (*path, name), "this range is empty", "write [low, high], or {values: [...]}"
                 )
     inputs = [name for name, section in reader.declared.items() if section == "inputs"]
-    for index, name in enumerate(value if schema.get("x-items") == "inputs" else ()):
+    named = {path: value} if "x-input" in schema else {}
+    named |= {(*path, k): name for k, name in enumerate(value if "x-items" in schema else ())}
+    for place, name in named.items():
         if name is not None and name not in inputs and not reader.is_partial:
             help = did_you_mean(name, inputs) if inputs else "the spec has no `inputs`"
-            report((*path, index), f"`{name}` is not an input", help)
+            report(place, f"`{name}` is not an input", help)
     if "x-formulas" in schema:
         check_metrics(reader, path, value, schema.get("x-built-in", []))
     try:

@@ -196,6 +196,10 @@ class Reader:
             return {
                 k: text and self.expression((*path, k), text, seen) for k, text in value.items()
             }
+        if isinstance(value, dict) and "x-fields" in schema:
+            own = schema["properties"]
+            return {k: self.option((*path, k), v, own[k], scope) for k, v in value.items()}
+        scope = scope.plus(*schema.get("x-sees", ()))
         if "x-expression" in schema and value not in schema.get("x-words", ()):
             return self.number(path, value, scope, whole="integer" in schema["type"])
         return value

@@ -72,6 +72,8 @@ class Train:
     style: str | None  # None: backward and optimizers.
     update: Expression | None
     fresh_inputs: bool | Expression
+    schedulers: tuple[Expression, ...] = ()
+    accumulate: Options = field(default_factory=dict)  # One axis, with its count of pieces.
 
 
 @dataclass(frozen=True)

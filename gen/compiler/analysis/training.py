@@ -5,7 +5,7 @@ from typing import Any
 
 from ..reading.document import KeyPath
 from ..reading.validate import grids_of
-from .checks import check_schemas, options_marked
+from .checks import check_param, check_schemas, options_marked
 from .code import in_spec, lines_kept, parse_piece
 from .expressions import Reader, Scope
 from .model import Expression, Options, Train
@@ -72,15 +72,15 @@ def read_train(
             modules[name] = reader.expression((*path("modules"), name), text, scope)
             scope = scope.plus(name)
     reader.check_order(path("modules"), modules)
-    style, made = given.get("style"), given.get("optimizer")
+    style = given.get("style")
     where = (*variant, "train") if own else ("train",)
     for key in ("loss", "update" if style else "optimizer"):
         if given.get(key) is None and not reader.is_partial:
             help = "with `optimizer: []`, backward does the update" if key == "optimizer" else None
             reader.document.report(where, f"`train` needs `{key}`", help, at_key=True)
     stated = own if "style" in own else given if style and "style" in top else own or given
-    for key in ("optimizer", "before_step") if style else ("update",):
-        if (given if key == "before_step" else stated).get(key) is not None:
+    for key in ("optimizer", "before_step", "scheduler", "accumulate") if style else ("update",):
+        if (stated if key in ("optimizer", "update") else given).get(key) is not None:
             message = f"a functional style has no `{key}`" if style else "`update` needs a `style`"
             reader.document.report(
                 path(key),
@@ -88,16 +88,25 @@ def read_train(
                 f"remove it, or leave `{key}:` empty in the variant",
                 at_key=True,
             )
-    texts = (
-        {(*path("optimizer"), i): text for i, text in enumerate(made)}
-        if isinstance(made, list)
-        else {path("optimizer"): made}
-    )
+
+    def expressions(key: str, seen: Scope) -> tuple[Expression, ...]:
+        made = None if style else given.get(key)
+        texts = (
+            {(*path(key), k): text for k, text in enumerate(made)}
+            if isinstance(made, list)
+            else {path(key): made}
+        )
+        return tuple(reader.expression(at, text, seen) for at, text in texts.items() if text)
+
+    pieces = {}
+    for axis, count in (given.get("accumulate") or {}).items():
+        check_param(reader, at := (*path("accumulate"), axis), axis)
+        pieces[axis] = reader.number(at, count, scope, whole=True)
     return Train(
         loss=expression("loss", scope.plus("output")),
-        optimizers=tuple(
-            reader.expression(at, text, scope) for at, text in texts.items() if text and not style
-        ),
+        optimizers=expressions("optimizer", scope),
+        schedulers=expressions("scheduler", scope.plus("optimizer")),
+        accumulate=pieces,
         modules=modules,
         before_step=(
             read_statements(reader, path("before_step"), given["before_step"], scope)

@@ -228,7 +228,9 @@ class Plan:
         if train.style:
             return Construct("FunctionalStep", (), fields)
         made = [define("make_optimizer", "returns", e) for e in train.optimizers]
-        return Construct("OptimizerStep", (), fields | {"optimizer": made})
+        schedulers = [define("make_scheduler", "returns", e) for e in train.schedulers]
+        fields |= {"optimizer": made} | present(scheduler=schedulers, accumulate=train.accumulate)
+        return Construct("AccumulatingStep" if train.accumulate else "OptimizerStep", (), fields)
 
     def weights(self, variant: Variant, own: list[Function]) -> Construct | None:
         if isinstance(variant.weights, Expression):
@@ -288,6 +290,8 @@ class Plan:
             fields["space"] = Construct(
                 "Space", (), present(**space_fields(self.spec), follow=self.follow())
             )
+        if check_schemas()[kind].get("x-follows-inputs"):
+            fields |= present(followers={given.name: given.value for given in followers(self.spec)})
         return Construct(name, (), fields)
 
     def follow(self) -> Reference | None:

@@ -24,7 +24,7 @@ from .space import followers
 OWN_CODE_ENDS = "# The own code of the spec ends here."
 LINKED_HERE = "# What is linked goes here."
 REPRO_SIGNATURE = "# Written by `specgen repro`"
-LOCALS = "expected actual work Work initial before losses step storages master masters pure weight ends upstream example tensors form held data"
+LOCALS = "expected actual work Work initial before losses step storages master masters pure weight ends upstream example tensors form held data schedulers"
 
 
 @dataclass

@@ -3,10 +3,10 @@
 import contextlib
 import math
 import os
-import statistics
 import pickle
 import signal
 import socket
+import statistics
 import subprocess
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

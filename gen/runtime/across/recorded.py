@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
 
+from ..checks.distribution.sampling import samples_of_calls
 from ..checks.equivalence.observation import Observation
 from ..checks.equivalence.referee import observe_noisily
 from ..checks.equivalence.reference import Trial, observe_side
@@ -38,6 +39,7 @@ ERRANDS: dict[Callable[..., Any], str] = {
     next_output: "next output",
     output_of_one_call: "output",
     logits_on: "logits",
+    samples_of_calls: "samples",
     filled_on: "measure",
     settings_of_side: "settings",
 }

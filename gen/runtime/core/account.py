@@ -121,7 +121,12 @@ class Account:
 
     def wrong_in(self, variant: str, phase: str) -> str | None:
         """The check and part that withhold this phase's ratio."""
-        return next((e.place for e in self.proofs_for(variant, phase) if e.is_wrong), None)
+        broken = [e for e in self.entries_of(variant) if e.role == Role.PROPERTY]
+        # A known one is a limit of the model, and says nothing of this variant's values.
+        broken = [e for e in broken if e.status != Status.XFAIL]
+        return next(
+            (e.place for e in [*self.proofs_for(variant, phase), *broken] if e.is_wrong), None
+        )
 
     def is_checked(self, variant: str, phase: str = "forward") -> bool:
         proofs = self.proofs_for(variant, phase)

@@ -76,7 +76,7 @@ class Case:
         supervisor, dtype = self.session.supervisor, torch.get_default_dtype()
         supervisor.enter(None)
         draw = Draw(self.recipe, supervisor, self.seed, self.derive(), dtype, self.title)
-        draw.item_names = self.item_names
+        draw.item_names, draw.case_with = self.item_names, self.with_params
         return draw.complete()
 
     def draw(self, trial: int = 0) -> Draw:
@@ -110,6 +110,11 @@ class Case:
                 other = other.reseeded(TRIAL_STRIDE * count) if count else first
                 yield index, noting(other, Case.draw, self, count)
                 count += 1
+
+    def with_params(self, given: Scope) -> "Case":
+        """Other names than those of params are passed over."""
+        values = self.values | {name: given[name] for name in self.params.keys() & given.keys()}
+        return Case(self.session, self.number, values, self.device)
 
     def redrawn(self, draw: Draw) -> "Case":
         """The same case, as if this had been its first draw."""

@@ -75,6 +75,7 @@ class Draw:
     before_model: torch.Tensor = field(default_factory=torch.get_rng_state)
     # What the shared model has been through, and so must the baseline's own.
     shake: Callable[[Any], None] | None = None
+    case_with: Any = None  # Gives its case at other values of the params.
     lay_out_gradient: Callable[[torch.Tensor], torch.Tensor] | None = None
 
     def with_model(self) -> "Draw":

@@ -9,7 +9,7 @@ from .results import Result, Role, Status
 
 def is_vacuous(result: Result) -> bool:
     """A pass over nothing is no pass."""
-    is_proof = result.role == Role.PROOF and result.status == Status.PASS
+    is_proof = result.role in (Role.PROOF, Role.PROPERTY) and result.status == Status.PASS
     return is_proof and not (result.covered.tensors and result.covered.trials)
 
 

@@ -42,6 +42,7 @@ class Role(str, enum.Enum):
     """What a check's results are for. Checks run in this order."""
 
     PROOF = "proof"  # Holds variants against the baseline. A failure withholds their ratios.
+    PROPERTY = "property"  # Holds each variant to itself. A failure withholds its ratios too.
     SPEED = "speed"  # Times each phase in pairs.
     MEASURE = "measure"
     ADVICE = "advice"  # Speaks of other results, and may have nothing to say.

@@ -64,6 +64,7 @@ def filled(outline: Scenario, works: dict[str, Formula], arguments: Arguments) -
         variants={name: variant_of(work, arguments) for name, work in works.items()},
         checks=[check.for_live(arguments.names, list(arguments.sizes)) for check in outline.checks],
         inputs=arguments.formula(),
+        model=None,
         requires_grad={k: True for k, own in tracked.items() if any(t.requires_grad for t in own)},
         devices=devices[:1] or ["cpu"],
         spec="",

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from ..core.errors import Refusal
 from ..core.prepared import Prepared, Work
@@ -21,6 +22,7 @@ from .trainer import Step, Trainer
 class OptimizerStep(Step):
     optimizer: Sequence[Formula]
     before_step: Formula | None = None
+    scheduler: Sequence[Formula] = ()
 
     def __call__(self, *args: object) -> Prepared:
         return OptimizerTrainer(self, *args)
@@ -77,19 +79,33 @@ class OptimizerTrainer(Trainer):
             self.optimizers += made if isinstance(made, (list, tuple)) else [made]
         if strangers := [o for o in self.optimizers if not hasattr(o, "param_groups")]:
             raise Refusal(f"optimizer gives {strangers[0]!r:.60}, which is no optimizer")
+        one_or_all = self.optimizers[0] if len(self.optimizers) == 1 else self.optimizers
+        self.schedulers: list[Any] = []
+        for make in self.train.scheduler:
+            made = evaluate(make, self.own_scope() | {"optimizer": one_or_all})
+            self.schedulers += made if isinstance(made, (list, tuple)) else [made]
+        if strangers := [one for one in self.schedulers if not hasattr(one, "step")]:
+            raise Refusal(f"scheduler gives {strangers[0]!r:.60}, which is no scheduler")
         self.scaler = LossScaler.for_settings(self.settings, self.device, self.first_scale)
 
-    def bind_step(self) -> None:
-        call, args = self.plain_call, self.args
+    def stateful(self) -> Scope:
+        found = {f"optimizer{k or ''}": one for k, one in enumerate(self.optimizers)}
+        found |= {f"scheduler{k or ''}": one for k, one in enumerate(self.schedulers)}
+        return found | {"scaler": self.scaler}
+
+    def go_on_from(self, steps_done: int) -> None:
+        self.steps_done = steps_done
+        if self.masters:
+            self.masters.give_weights()
+
+    def loss_function(self, call: Formula, args: tuple[object, ...], scope: Scope) -> Formula:
         stages: list[Formula] = []
         if self.backend.name != "eager":
             stages.append(self.backend.restructure)
         if self.has_half_model:
             stages.append(to_float32)
         for formula in filter(None, (self.variant.output, self.train.loss)):
-            stages.append(with_output(formula, self.scope))
-        owned = {p for o in self.optimizers for group in o.param_groups for p in group["params"]}
-        self.unowned = [tensor for tensor in self.trainable if tensor not in owned]
+            stages.append(with_output(formula, scope))
 
         def compute_loss() -> Any:
             value = call(*args)
@@ -101,7 +117,12 @@ class OptimizerTrainer(Trainer):
             with self.conditions.autocast():
                 return compute_loss()
 
-        self.loss = autocast_loss if dtype_of(self.settings.autocast) else compute_loss
+        return autocast_loss if dtype_of(self.settings.autocast) else compute_loss
+
+    def bind_step(self) -> None:
+        owned = {p for o in self.optimizers for group in o.param_groups for p in group["params"]}
+        self.unowned = [tensor for tensor in self.trainable if tensor not in owned]
+        self.loss = self.loss_function(self.plain_call, self.args, self.scope)
         self.before_step = None
         if function := self.train.before_step:
             scope = self.own_scope()
@@ -115,15 +136,21 @@ class OptimizerTrainer(Trainer):
             tensor.grad = None
         return ()
 
-    def run_backward(self, loss: torch.Tensor) -> None:
+    def scaled_backward(self, loss: torch.Tensor) -> None:
         (self.scaler.scale(loss) if self.scaler else loss).backward()
+
+    def run_backward(self, loss: torch.Tensor) -> None:
+        self.scaled_backward(loss)
         if self.masters:
             self.masters.take_gradients()
 
+    def loss_after_backward(self) -> Any:
+        self.run_backward(loss := self.loss())
+        return loss
+
     def optimizer_step(self) -> Any:
         self.zero_grad()
-        loss = self.loss()
-        self.run_backward(loss)
+        loss = self.loss_after_backward()
         if self.scaler:
             self.scaler.unscale_all(self.optimizers, self.unowned)
         if self.before_step:
@@ -135,6 +162,8 @@ class OptimizerTrainer(Trainer):
                 optimizer.step()
         if self.masters:
             self.masters.give_weights()
+        for scheduler in self.schedulers:
+            scheduler.step(*[loss.item()] if isinstance(scheduler, ReduceLROnPlateau) else [])
         return loss
 
     def forward(self) -> object:

@@ -99,6 +99,14 @@ class Trainer(Prepared):
             return Work(self.step)
         return Work(lambda step: step(), setup=lambda: (*self.advance(), self.step))
 
+    def stateful(self) -> Scope:
+        """What a checkpoint holds beside the weights."""
+        return {}
+
+    def go_on_from(self, steps_done: int) -> None:
+        """Once a checkpoint is loaded."""
+        self.steps_done = steps_done
+
     def lower_first_scale(self) -> bool:
         """Whether a new start could skip fewer steps."""
         return False

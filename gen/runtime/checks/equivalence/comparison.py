@@ -168,7 +168,7 @@ class Comparison:
         return found
 
     def problem_in_learning(self, pair: Pairing) -> str | None:
-        if not (self.part == "output" and self.sides.baseline.trains):
+        if not (self.part == "output" and self.sides.baseline.trains and "loss" in pair.expected):
             return None
         losses = pair.expected["loss"], pair.actual["loss"]
         if not (losses[0].dim() and problem_in_progress(*losses, [], self.rule)):

@@ -16,10 +16,11 @@ from ..equivalence.sides import Sides
 from ..equivalence.training import equivalence_of
 from ..timing.check import Timing
 from ..timing.metrics import TimingMetrics
-from .differences import report_search
+from .differences import report_places, report_search
 from .fault_search import FaultSearch
 from .narrowing import Narrowing
-from .places import ExplainMetrics
+from .places import ExplainMetrics, Place
+from .properties import place_of_broken
 from .ranking import rank_layers
 from .slowness import Slowness
 from .subject import Subject, failure_of, new_tape, subject_of_failure
@@ -61,7 +62,7 @@ def stands_out(result: Result, timed: Result) -> bool:
 
 @dataclass
 class Explain(Check):
-    name, role, needs = "explain", Role.ADVICE, (Role.PROOF, Role.SPEED)
+    name, role, needs = "explain", Role.ADVICE, (Role.PROOF, Role.PROPERTY, Role.SPEED)
     nothing_to_do = "there is nothing to explain; it needs a check that fails, or that times"
     crosses = True
     budget: float = 120
@@ -89,6 +90,16 @@ class Explain(Check):
             else:
                 found.report(result)
 
+    @own_work("explain a broken property")
+    def properties(self, lineup: Lineup, broken: list[Result], result: Result) -> None:
+        places = [
+            place | Place(told=f"for {failure.part}, {place['told']}")
+            for failure in broken
+            if (place := place_of_broken(lineup, failure))
+        ]
+        doubt = None if places else "no value on the way to the output was seen to break it"
+        report_places(result, places, doubt, "", "")
+
     @own_work("rank the layers")
     def ranking(self, lineup: Lineup, result: Result) -> None:
         with new_tape(lineup) as tape:
@@ -108,10 +119,16 @@ class Explain(Check):
         result.summary += f", in {phase}" if len(lineup.phases(timing.phases)) > 1 else ""
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
-        for name in lineup.names[1:]:
-            if failure := failure_of(lineup, name):
+        for name in lineup.names:
+            broken = [r for r in lineup.found if r.variant == name and r.role == Role.PROPERTY]
+            broken = [r for r in broken if "instance" in r.metrics]
+            if name != lineup.baseline and (failure := failure_of(lineup, name)):
                 fill = partial(self.difference, lineup, failure)
                 yield lineup.attempt(name, self, "difference", fill)
+            elif broken:
+                yield lineup.attempt(
+                    name, self, "difference", partial(self.properties, lineup, broken)
+                )
             elif lineup.is_lossy(name):
                 yield lineup.attempt(name, self, "difference", partial(self.ranking, lineup))
             if timed := timed_apart(lineup, name):

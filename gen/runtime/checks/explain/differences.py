@@ -174,7 +174,7 @@ def report_places(
     if len(places) > MOST_SHOWN:
         details.append(f"and in {first_few([name_of_place(p) for p in places[MOST_SHOWN:]])}")
     sentence = sentence_for(places[0], len(places) - 1) if places else ""
-    answer(result, sentence, places, doubt, details if doubt else [*details, proof])
+    answer(result, sentence, places, doubt, details if doubt or not proof else [*details, proof])
 
 
 def report_search(result: Result, search: FaultSearch) -> None:

@@ -10,7 +10,7 @@ from ...core.draw import Draw
 from ...core.errors import Skip
 from ...core.lineup import Lineup
 from ...core.prepared import Prepared
-from ...core.results import Result, Status
+from ...core.results import Result, Role, Status
 from ...judge.evidence import Rule
 from ..equivalence.check import Equivalence
 from ..equivalence.comparison import Comparison, make_rule
@@ -100,6 +100,7 @@ def failure_of(lineup: Lineup, name: str) -> Result | None:
         if result.variant == name
         and result.status in (Status.FAIL, Status.XFAIL)
         and "path" in result.metrics
+        and result.role == Role.PROOF
         and result.metrics.get("compared", result.part) in order
         and not (result.reason or "").startswith("assert ")
     ]

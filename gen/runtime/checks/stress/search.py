@@ -1,17 +1,15 @@
 """One variant's search, part by part."""
 
 import itertools
-import json
-import shlex
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ...core.account import first_few
-from ...core.case import Case
 from ...core.errors import Refusal
 from ...core.results import Coverage, Result, Status
 from ...judge.verdict import EquivalenceMetrics
+from ...script.replay import replay_flags
 from .changes import TENSOR_CHANGES
 from .plans import Plans
 from .probe_runner import Outcome, ProbeRunner
@@ -41,18 +39,6 @@ def joined(parts: list[Coverage], trials: int) -> Coverage:
     return found
 
 
-def replay_flags(case: Case, result: Result, probe: Probe) -> str:
-    flags = case.session.flags
-    swept = {name for grid in case.scenario.sweep for name in grid} | flags.overrides.keys()
-    variant = case.scenario.variants[result.variant].side.stand_in or result.variant
-    words = ["--variant", variant, "--check", "stress"]
-    for name, value in case.values.items():
-        words += ["--set", f"{name}={json.dumps(value)}"] if name in swept else []
-    words += ["--seed", str(flags.seed)] if flags.seed is not None else []
-    words += ["--device", case.device] if flags.device or len(case.scenario.devices) > 1 else []
-    return shlex.join([*words, "--replay", f"{result.part} {spell_probe(probe)}".strip()])
-
-
 @dataclass
 class Search:
     runner: ProbeRunner
@@ -69,7 +55,9 @@ class Search:
         return itertools.islice(self.plans.of(part), self.trials or usual)
 
     def report(self, result: Result, found: Counterexample, counts: StressMetrics) -> None:
-        flags = replay_flags(self.plans.sizes.case, result, found.probe)
+        flags = replay_flags(
+            self.plans.sizes.case, result, f"{result.part} {spell_probe(found.probe)}"
+        )
         result.metrics = {**found.outcome.metrics, **counts, "compared": found.outcome.compared}
         result.metrics |= {"counterexample": spell_probe(found.probe), "replay": flags}
         result.summary, result.details = found.words(), [f"replay: {flags}"]

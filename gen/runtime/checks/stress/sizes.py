@@ -42,13 +42,9 @@ class Sizes:
         largest = max((t.numel() for t in tensors_in(case.draw().inputs).values()), default=1)
         self.most_growth = max(MOST_GROWTH, SMALL_INPUTS / max(largest, 1))
 
-    def case_with(self, params: Scope) -> Case:
-        case = self.case
-        return Case(case.session, case.number, case.values | params, case.device)
-
     def is_kept(self, params: Scope) -> bool:
         with contextlib.suppress(*FAILURES):
-            return self.case_with(params).is_kept()
+            return self.case.with_params(params).is_kept()
         return False
 
     def is_too_large(self, params: Scope) -> bool:

@@ -67,7 +67,7 @@ class Stager:
         earlier = [other] * amounts.get("after_others", 0) + [draw] * amounts.get("after_itself", 0)
         for given in amounts.get("after_sizes", ()):
             params = params_of(probe) | {k: v for k, v in given.items() if k not in first.inputs}
-            resized = self.first_draw(self.sizes.case_with(params), params, anew=False)
+            resized = self.first_draw(self.sizes.case.with_params(params), params, anew=False)
             resized = self.space.twisted(resized, probe, later=1)[0]
             scalars = {name: given[name] for name in given.keys() & first.inputs.keys()}
             earlier.append(replace(resized, inputs=resized.inputs | scalars))
@@ -86,7 +86,7 @@ class Stager:
         params, redrawn = params_of(probe), amounts_of(probe).get("redrawn", 0)
         if params and not self.sizes.is_kept(params):
             raise Skip("`where` leaves these params out")
-        case = self.sizes.case_with(params)
+        case = self.sizes.case.with_params(params)
         case.seed += REDRAW_STRIDE * redrawn
         first = self.first_draw(case, params, bool(redrawn or (anew and params)))
         draw, edits = self.space.twisted(first, probe)

@@ -1,0 +1,1 @@
+"""The distribution check, for work that draws random numbers."""

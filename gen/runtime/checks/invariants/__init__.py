@@ -1,0 +1,1 @@
+"""The invariants check: properties of one implementation."""
