@@ -125,6 +125,7 @@ def scenario():
                     "along": "length",
                     "call": lambda ids, model, state: with_cache(model, ids, state),
                 },
+                trials=10,
                 followers={"positions": lambda mask: (mask.cumsum(1) - 1).clamp(min=0)},
             ),
         ],
@@ -138,7 +139,7 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0x6D5E8DC8:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0x0D8FFA25:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/models/language_models.yaml"
@@ -150,7 +151,7 @@ from _harness import Invariants, Scenario, Variant, main, map_lines
 map_lines(
     __file__,
     {
-        "language_models.yaml": "34:8 35:0 36:10 39:12 40:12 41:12 43:13 44:13 45:13 47:14 48:14 49:14 51:15 52:15 53:15 54:15 56:11 57:0 58:19 64:24 65:24 66:24 69:0 70:28 71:28 72:30 76:0 77:35 80:0 87:39 90:0 94:42 95:0 98:43 99:0 126:51 127:0 128:41 129:0"
+        "language_models.yaml": "34:8 35:0 36:10 39:12 40:12 41:12 43:13 44:13 45:13 47:14 48:14 49:14 51:15 52:15 53:15 54:15 56:11 57:0 58:19 64:24 65:24 66:24 69:0 70:28 71:28 72:30 76:0 77:35 80:0 87:39 90:0 94:42 95:0 98:43 99:0 126:51 127:0 129:41 130:0"
     },
 )
 

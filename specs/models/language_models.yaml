@@ -49,3 +49,4 @@ checks:
     padded: {along: length, mask: mask, sides: [left]}
     packed: length
     incremental: {along: length, call: "with_cache(model, ids, state)"}
+    trials: 10
