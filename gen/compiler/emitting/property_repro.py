@@ -10,7 +10,7 @@ from .names import Names
 from .plan import Function, Plan
 from .repro import REPRO_SIGNATURE
 
-OWN_NAMES = "saved given use run arranged plain state outputs tensors values"
+OWN_NAMES = "saved given use run arranged plain state outputs tensors numbers"
 
 
 def render_property(spec: Spec, record: Record, saved: str, folder: str) -> str:

@@ -136,10 +136,12 @@ class Taps(TorchFunctionMode):
         finally:
             self.stack.pop()
 
-    def tap(self, tensor: torch.Tensor) -> torch.Tensor:
+    def tap(self, given: list[torch.Tensor], tensor: torch.Tensor) -> torch.Tensor:
+        """A view of what the call was given stays one."""
         if not (tensor.requires_grad and tensor.is_floating_point()) or id(tensor) in self.numbers:
             return tensor
-        if (number := len(self.numbers)) >= self.first and not tensor._is_view():
+        is_view = any(torch._C._is_alias_of(tensor, other) for other in given)
+        if (number := len(self.numbers)) >= self.first and not is_view:
             noise = torch.randn(tensor.shape, generator=torch.Generator().manual_seed(number))
             tensor = (
                 tensor
@@ -164,7 +166,7 @@ class Taps(TorchFunctionMode):
             self.readers[self.numbers.get(id(tensor), (-1,))[0]].append(reader)
         is_plain_result = torch.is_tensor(output) or type(output) in (tuple, list)
         return (
-            tree_map_only(torch.Tensor, self.tap, output)
+            tree_map_only(torch.Tensor, functools.partial(self.tap, given), output)
             if is_plain_result and torch.is_grad_enabled()
             else output
         )

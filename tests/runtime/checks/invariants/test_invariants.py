@@ -154,7 +154,7 @@ def test_a_broken_property_withholds_the_speed_up(run):
         ("a convolution over the pads", "where", "conv"),
         ("attention across documents", "line", "softmax"),
         ("a scale for the whole batch", "line", "abs().max()"),
-        ("rotary positions without the offset", "line", "scores = "),
+        ("rotary positions without the offset", "line", "angles"),
         ("a temperature left out", "line", "softmax"),
         ("a buffer that is not persistent", "operator", "largest"),
     ],

@@ -1,0 +1,48 @@
+"""Every causal language model of `transformers` through one spec, beside a check in plain torch."""
+
+import argparse
+import collections
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+from plain_properties import SPEC, errors_of
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+
+
+def statuses_by_specgen(kinds, folder):
+    """By model and property. The script is run by itself, as many models cannot be built."""
+    subprocess.run([sys.executable, "-m", "specgen", "build", SPEC, "-o", folder], check=True)
+    saved = Path(folder, "results.json")
+    script = Path(folder, f"{SPEC.stem}.py")
+    subprocess.run([sys.executable, script, "--kind", *kinds, "--json", saved], capture_output=True)
+    return {(r["case"]["kind"], r["part"]): r for r in json.loads(saved.read_text())["results"]}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kinds", nargs="*", default=list(MODEL_FOR_CAUSAL_LM_MAPPING_NAMES))
+    kinds, counts = parser.parse_args().kinds, collections.defaultdict(collections.Counter)
+    torch.set_num_threads(1)
+    plain = {kind: errors for kind in kinds if (errors := errors_of(kind))}
+    with tempfile.TemporaryDirectory() as folder:
+        found = statuses_by_specgen(plain, folder)
+    for (kind, part), result in found.items():
+        error, is_broken = plain[kind][part], result["status"] in ("fail", "xfail")
+        theirs = "raises" if error is None else "broken" if error > 1e-3 else "holds"
+        ours = "broken" if is_broken else "holds" if result["status"] == "pass" else "raises"
+        counts[part][f"{ours}" if ours == theirs else f"{ours} for {theirs}"] += 1
+        if ours != theirs:
+            print(
+                f"{kind} {part}: {result['status']}, and {error} in plain torch: {result['reason']!r:.260}"
+            )
+    print(f"{len(plain)} models")
+    for part, own in counts.items():
+        print(f"| {part} |", ", ".join(f"{count} {told}" for told, count in own.most_common()), "|")
+
+
+if __name__ == "__main__":
+    main()
