@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 FBGEMM ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo fbgemm-cuda || echo fbgemm)
 
-.PHONY: demo quick test lint format test-compat bench bench-timing
+.PHONY: demo quick test test-all lint format test-compat bench bench-timing
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
@@ -24,9 +24,12 @@ lint: $(INSTALLED)
 
 quick: $(INSTALLED)
 	$(BIN)/ruff check gen tests
-	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow"
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow and not exhaustive"
 
 test: lint
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not exhaustive"
+
+test-all: lint
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
 format: $(INSTALLED)
@@ -65,6 +68,9 @@ bench: bench-timing
 	$(BIN)/python tests/benchmarks/stress_accuracy.py build/bench/stress.json --seeds 2
 	rm -f build/bench/operators.json
 	$(BIN)/python tests/benchmarks/stress_operators.py build/bench/operators.json --budget 4
+	$(BIN)/python tests/benchmarks/invariant_accuracy.py
+	$(BIN)/python tests/benchmarks/distribution_accuracy.py
+	$(BIN)/python tests/benchmarks/language_models.py
 	$(BIN)/python tests/benchmarks/explain_accuracy.py build/bench/explain.json
 	$(BIN)/python tests/benchmarks/capture_accuracy.py
 	$(BIN)/python tests/benchmarks/serving.py

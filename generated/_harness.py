@@ -5431,9 +5431,9 @@ def samples_of_calls(lineup: Lineup, name: str, draws: int, seed: int) -> dict[s
 
 # ---- Whether two samples come from one distribution. Each test gives a bound on its p-value.
 FALSE_FAILURES = 1e-4  # The chance of one in a result, over both looks and all tests.
-MOST_CLASSES = 1000  # An element with more values is cut into ranges.
+MOST_CLASSES = 1000  # An element with more values, unless they are whole, is cut into ranges.
 RANGES = 24
-FEWEST_EXPECTED = 40  # In one cell of the chi-squared test, over both sides.
+FEWEST_TELLING = 20  # Draws of one value, below which not even all on one side tells much.
 MOST_PAIRED = 64  # Elements among which ties are counted.
 LAGS = (1, 2)
 
@@ -5482,7 +5482,8 @@ class SampleTests:
     theirs: torch.Tensor
     names: list[str]  # Of the elements.
     against: str = "the baseline"
-    cells: list[int] = field(default_factory=list)  # Of each chi-squared test.
+    # Of each chi-squared test: its cells, and the draws that were not the first in theirs.
+    cells: list[tuple[int, float]] = field(default_factory=list)
 
     def share(self, count: torch.Tensor, draws: int = 0) -> str:
         return f"{float(count) / (draws or len(self.ours)):.2%}"
@@ -5505,7 +5506,7 @@ class SampleTests:
             [tails, torch.linspace(0, 2 * draws, RANGES + 1)[1:-1], 2 * draws - tails]
         )
         cuts = torch.searchsorted(below, ranks.double().clamp(0, 2 * draws)).unique()
-        common = (a + b >= FEWEST_EXPECTED / 2).nonzero()[:, 0]
+        common = (a + b >= FEWEST_TELLING).nonzero()[:, 0]
         ours, theirs = torch.cat([a[common], below_a[cuts]]), torch.cat([b[common], below_b[cuts]])
         least, place = p_of_counts(ours, theirs, draws).min(0)
         if place < len(common):
@@ -5513,19 +5514,15 @@ class SampleTests:
         else:
             told = f"{name} is at most {values[cuts[place - len(common)]]:.6g}"
         sign = Sign(float(least) * len(ours), f"{told} {self.rates(ours[place], theirs[place])}")
-        # Neighbours in rarity share a cell, or else neighbours in value.
-        order = (
-            (a + b).argsort(stable=True)
-            if len(values) <= MOST_CLASSES
-            else torch.arange(len(values))
-        )
-        least_count = FEWEST_EXPECTED if len(values) <= MOST_CLASSES else 2 * draws / RANGES
-        cell = (((a + b)[order].cumsum(0) - 1) // least_count).unique(return_inverse=True)[1]
-        a, b = (cell.bincount(side[order]) for side in (a, b))
-        statistic, freedom = float(((a - b) ** 2 / (a + b)).sum()), len(a) - 1
-        self.cells.append(freedom)
-        apart = f"{name} has another distribution, about {float((a - b).abs().sum()) / draws / 2:.2g} away"
-        spread = Sign(p_of_chi_squared(statistic, freedom), f"{apart}: {sign.told}")
+        # Ids have no order, and those of a large vocabulary are told apart by how they recur.
+        if len(values) > MOST_CLASSES and not values.equal(values.round()):
+            cell = (below - 1) // (2 * draws / RANGES)
+            a, b = (cell.long().bincount(side) for side in (a, b))
+        a, b = a[a + b > 1], b[a + b > 1]
+        statistic, freedom = float(((a - b) ** 2 / (a + b)).sum()), len(a)
+        self.cells.append((freedom, float((a + b - 1).sum())))
+        apart = f"{name} has another distribution"
+        spread = Sign(p_of_chi_squared(statistic, freedom), f"{apart}; for one, {sign.told}")
         best = min(sign, spread)
         return best._replace(p_value=2 * best.p_value)
 
@@ -5572,10 +5569,14 @@ class SampleTests:
 
     def resolution(self, chance: float) -> float:
         """The total variation, over an element's classes or ranges, that is missed once in twenty."""
-        surprise, freedom = -math.log(chance / len(self.names) / 2), max(self.cells)
-        limit = 2 * math.sqrt(freedom * surprise) + 2 * surprise  # Beyond the statistic's mean.
-        needed = limit + 1.65 * math.sqrt(2 * freedom + 4 * limit)
-        return min(1.0, math.sqrt(needed / (2 * len(self.ours))))
+        surprise = -math.log(chance / len(self.names) / 2)
+
+        def missed(freedom: int, repeats: float) -> float:
+            limit = 2 * math.sqrt(freedom * surprise) + 2 * surprise  # Beyond the statistic's mean.
+            needed = limit + 1.65 * math.sqrt(2 * freedom + 4 * limit)
+            return math.sqrt(needed / max(repeats, needed))
+
+        return max(missed(*cells) for cells in self.cells)
 
 
 def p_of_chi_squared(statistic: float, freedom: int) -> float:
@@ -5598,6 +5599,7 @@ def sign_in_means(
 # Below this p-value, each side is called so many times more. That finds what `draws` alone would
 # find only now and then, and costs a right variant little.
 WORTH_MORE, MORE_DRAWS = 1, 3
+COARSEST_DISTANCE = 0.25  # That a pass may have missed.
 SamplesByPath = dict[str, Sample]
 Sampler = Callable[[int, int], SamplesByPath]  # For so many draws, from a seed.
 
@@ -5665,7 +5667,8 @@ def judged_samples(
         LESS_STABLE * MOST_ERROR.worst * rounding, MOST_ERROR.worst * ROUNDING[torch.bfloat16]
     )
     sign, tests = strongest_sign(ours, theirs, share, first.title)
-    if first.wants_all or (sign.p_value < WORTH_MORE and not sign.is_sure):
+    is_open = sign.p_value < WORTH_MORE or tests.resolution(FALSE_FAILURES / 6) > COARSEST_DISTANCE
+    if first.wants_all or (is_open and not sign.is_sure):
         ours = together(ours, take_ours(MORE_DRAWS * draws, 3))
         return strongest_sign(
             ours, together(theirs, take_theirs(MORE_DRAWS * draws, 4)), share, first.title
@@ -5723,13 +5726,16 @@ class Distribution(Check):
                 result.mark(Status.FAIL, f"{sign.told} (p < {max(sign.p_value, 1e-99):.1g})")
         elif (tests.theirs == NOT_A_NUMBER).any():
             result.mark(Status.INCONCLUSIVE, "both sides give NaN")
-        elif resolution > MOST / 2:
+        elif resolution > COARSEST_DISTANCE:
             result.mark(
                 Status.INCONCLUSIVE,
                 f"a distance of {resolution:.2g} could have passed; raise `draws`",
             )
-        elif not tests.theirs.any():
-            result.mark(Status.INCONCLUSIVE, "zeros would have passed too")
+        elif (tests.theirs == tests.theirs[0]).all():
+            told = (
+                "each call gives the same; for dropout set `mode: train`, or else use `equivalence`"
+            )
+            result.mark(Status.INCONCLUSIVE, told)
         else:
             result.metrics["resolution"] = resolution
             result.summary += f", resolution {resolution:.2g}"
@@ -7515,6 +7521,7 @@ class Trainer(Prepared):
 
 
 # ---- Equivalence over training steps.
+RATES_AHEAD = 2000  # Steps.
 LONGER = 10  # How many times the steps it takes to see what another optimizer state does.
 
 
@@ -7541,6 +7548,20 @@ def optimizer_state(trainer: Trainer) -> Leaves:
     return save_leaves(found, is_final=True)
 
 
+def coming_rates(trainer: Trainer) -> torch.Tensor:
+    """Most schedules first act long after the steps that are compared. As shares of the highest."""
+    groups, rates = [g for one in trainer.optimizers for g in one.param_groups], list[float]()
+    with contextlib.suppress(*FAILURES):  # It may end, or need a loss.
+        while len(rates) < RATES_AHEAD:
+            rates.append(sum(float(group.get("lr", 0)) for group in groups) / len(groups))
+            for scheduler in getattr(trainer, "schedulers", ()):
+                scheduler.step()
+    found = torch.tensor(
+        [*rates, *(rates[-1:] or [1]) * (RATES_AHEAD - len(rates))], dtype=torch.float
+    )
+    return found / (found.max() or 1)
+
+
 @dataclass
 class TrainingTrial(Trial):
     steps: int = 1
@@ -7564,6 +7585,12 @@ class TrainingTrial(Trial):
             seen.changed["state"] &= seen.values["state"].keys()
             if self.with_optimizer:
                 seen.values["state"] |= optimizer_state(prepared)
+                steps = (
+                    prepared.variant.train,
+                    *(v.train for v in case.scenario.variants.values()),
+                )
+                if any(getattr(step, "scheduler", ()) for step in steps):
+                    seen.values["state"][f"{OPTIMIZER_STATE}coming rates"] = coming_rates(prepared)
         seen.before.clear()
         return seen
 
@@ -10663,7 +10690,9 @@ def place_on_axis(forms: Any, prepared: Prepared) -> Place | None:
             stack.enter_context(recorder.watching(prepared))
             return stack
 
-        prepared.start(form.calls[0], compared=True)  # Its first watch is another's.
+        prepared.start(
+            form.calls[0], form.with_backward, compared=True
+        )  # Its first watch is another's.
         prepared.watcher = watching
         form.outputs(prepared, form.calls[0])
         prepared.watcher = contextlib.nullcontext
@@ -10703,7 +10732,7 @@ class Taps(TorchFunctionMode):
         """A view of what the call was given stays one."""
         if not (tensor.requires_grad and tensor.is_floating_point()) or id(tensor) in self.numbers:
             return tensor
-        is_view = any(torch._C._is_alias_of(tensor, other) for other in given)
+        is_view = any(Recorder.home_of(tensor) == Recorder.home_of(other) for other in given)
         if (number := len(self.numbers)) >= self.first and not is_view:
             noise = torch.randn(tensor.shape, generator=torch.Generator().manual_seed(number))
             tensor = (
@@ -10788,7 +10817,9 @@ def place_of_broken(lineup: Lineup, failure: Result) -> Place | None:
     check: Any = next(one for one in lineup.scenario.checks if one.name == failure.check)
     own, name = Lineup(lineup.case.redrawn(lineup.case.draw())), failure.variant
     lost: Any = failure.metrics.get("lost")
-    if forms := check.forms_of(own, failure):
+    # In the smallest instance, a wrong value may be among the right ones by chance.
+    unshrunk = lineup.case.outcomes.get((check.name, name, failure.part), lambda: None)
+    if forms := check.forms_of(own, failure, unshrunk):
         found: Place | None = widest(own, name, functools.partial(place_on_axis, forms))
     elif lost is None:
         found = widest(own, name, place_in_backward)
@@ -12597,6 +12628,7 @@ def wanted_by(formula: object) -> Iterable[str]:
 
 # ---- An instance of a property: as words and numbers, and as calls whose outputs must match.
 Instance = dict[str, Any]
+LARGE_MODEL = 2**24  # Elements.
 
 
 def spell_instance(instance: Instance) -> str:
@@ -12612,6 +12644,26 @@ def read_instance(words: Sequence[str]) -> Instance:
         return {k: text if text.isalpha() else json.loads(text) for k, text in pairs}
     except ValueError:
         raise Refusal(f"--replay cannot read {' '.join(words)!r}") from None
+
+
+def is_large(prepared: Prepared) -> bool:
+    return sum(tensor.numel() for tensor, _, _ in prepared.initial.tensors) > LARGE_MODEL
+
+
+def start_cheaply(prepared: Prepared, draw: Draw, with_grad: bool) -> None:
+    """Putting a large model back takes longer than its call, so torch's counts of writes decide."""
+    if prepared.trains or prepared.weights.outside.kept or not is_large(prepared):
+        return prepared.start(draw, with_grad, compared=True)
+
+    def writes() -> object:
+        held = tensors_in(prepared.weights.everything()).values()
+        return [(id(t), object() if t.is_inference() else t._version) for t in held]
+
+    if vars(prepared).get("writes") == writes() and prepared.with_backward == with_grad:
+        prepared.feed(draw)
+    else:
+        prepared.start(draw, with_grad, compared=True)
+        vars(prepared)["writes"] = writes()
 
 
 class OutputAxes(NamedTuple):
@@ -12654,7 +12706,11 @@ class Form(Trial):
         """Also whether a call drew random numbers."""
         found, state, has_drawn = [], None, False
         for index, draw in enumerate([first, *self.calls[1:]]):
-            prepared.feed(draw) if self.step and index else prepared.start(draw, compared=True)
+            (
+                prepared.feed(draw)
+                if self.step and index
+                else start_cheaply(prepared, draw, self.with_backward)
+            )
             before = random_state(prepared.device)
             with prepared.entered():
                 if self.step:
@@ -12763,6 +12819,12 @@ class Along:
     def forms(self, instance: Instance) -> Forms:
         raise NotImplementedError
 
+    def forms_in_mode(self, instance: Instance) -> Forms:
+        found = self.forms(instance)
+        for form in filter(None, (found.arranged, found.plain, found.alone)):
+            form.with_backward = "grad" in instance
+        return found
+
     def simpler(self, instance: Instance) -> Iterator[Instance]:
         """Of the same size, or smaller."""
         raise NotImplementedError
@@ -12783,7 +12845,7 @@ class Along:
         return self.output_on(self.axis.first)
 
     def output_dims(self) -> dict[str, Dims | None]:
-        own = self.own_output
+        own, seen = self.own_output, list[dict[str, Dims | None]]()
         for size in sizes_near(self.size):
             with contextlib.suppress(*FAILURES):
                 is_cut = size < self.size
@@ -12791,7 +12853,12 @@ class Along:
                     self.axis.cut(self.axis.first, 0, size) if is_cut else self.axis.drawn_at(size)
                 )
                 other = self.output_on(self.axis.followed(draw))
-                return {k: dims_sized(tensor, other[k], size) for k, tensor in own.items()}
+                seen.append({k: dims_sized(tensor, other[k], size) for k, tensor in own.items()})
+            # What is pooled by two may be as long at one size less.
+            if len(seen) > 1 or (seen and all(seen[0].values())):
+                break
+        if seen:
+            return {k: dims if dims == seen[-1][k] else None for k, dims in seen[0].items()}
         # It runs at one size alone, which must then tell.
         found = {k: [d for d, n in enumerate(t.shape) if n == self.size] for k, t in own.items()}
         return {path: tuple(dims) if len(dims) < 2 else None for path, dims in found.items()}
@@ -12828,9 +12895,11 @@ class Along:
 
         sizes = dict.fromkeys([2, self.size + 1, *AXIS_EDGES])
         others = (size for size in sizes if size != self.size and is_small(size))
-        return list(self.at_size(self.size, True)), (
-            instance for size in others for instance in self.at_size(size, False)
-        )
+        own, prepared = list(self.at_size(self.size, True)), self.lineup.prepared(self.name)
+        # torch's own layers take another path where gradients are on, as in training.
+        if not (prepared.settings.grad or prepared.trains or self.options.get("call")):
+            own += [one | {"grad": 1} for one in own[:2] if prepared.backend.name == "eager"]
+        return own, (instance for size in others for instance in self.at_size(size, False))
 
     def drawn(self, size: int, number: int) -> Draw:
         """With data, its items in turn."""
@@ -12954,6 +13023,7 @@ class InstanceSearch:
     along: Along
     options: Tolerances
     end: float
+    unshrunk: Instance | None = None  # The first that failed.
 
     def observed(self, forms: Forms, reference: Reference) -> Observation:
         """The plain form's. Pieces get a variant of their own, which may keep a cache."""
@@ -12980,7 +13050,7 @@ class InstanceSearch:
         along, forms = self.along, None
         sides = OneVariant(along.lineup, along.name, along.name, along.against)
         try:
-            forms = along.forms(instance)
+            forms = along.forms_in_mode(instance)
             reference = Reference(along.lineup, along.name, forms.arranged, forms.arranged.calls[0])
             first = reference.observed()
         except FAILURES as error:
@@ -13041,6 +13111,7 @@ class InstanceSearch:
             if found.has_raised
             else along.words(instance, found.position)
         )
+        words += ", with gradients on" if "grad" in instance else ""
         result.summary = f"{words}, at {along.axis.name}={instance['size']}"
         result.metrics = {
             **result.metrics,
@@ -13069,6 +13140,8 @@ class InstanceSearch:
         along, (own, others) = self.along, self.along.instances()
         if along.lineup.prepared(along.name).backend.name != "eager":
             own, others = own[:: -(-len(own) // COMPILED_INSTANCES)], itertools.islice(others, 0)
+        elif is_large(along.lineup.prepared(along.name)):
+            others = itertools.islice((one for one in others if one["size"] > along.size + 1), 2)
         tried, is_cut = list[Tried](), False
         for instance in itertools.islice(itertools.chain(own, others), trials):
             if is_cut := time.monotonic() > self.end:
@@ -13078,6 +13151,7 @@ class InstanceSearch:
             if found.has_raised and len(tried) == 1:
                 raise Refusal(found.verdict.reason)
             if found.verdict.status == Status.FAIL:
+                self.unshrunk = instance
                 return self.report(result, self.shrunk(found))
         self.conclude(result, tried, is_cut and len(tried) < max(len(own), trials or 0))
         result.summary += ", cut short by the budget" if is_cut else ""
@@ -13204,6 +13278,16 @@ class Differences:
         self.gradients = gradients_of(self.prepared, self.draw)
         self.prepared.start(self.draw, backward=True, compared=True)
         self.tensors = movable_in(self.prepared)
+        # torch gives an embedding's padding row no gradient, on purpose.
+        tables = (
+            m
+            for m in modules_of(self.prepared).values()
+            if getattr(m, "padding_idx", None) is not None
+        )
+        rows = {id(getattr(table, "weight", None)): table.padding_idx for table in tables}
+        self.padding: dict[str, Any] = {
+            k: rows[id(t)] for k, t in self.tensors.items() if id(t) in rows
+        }
         self.steps = [step for step in STEPS if step > self.rounding]
 
     def loss_at(self, directions: Tensors, step: float) -> float:
@@ -13230,6 +13314,8 @@ class Differences:
     def compared(self, names: Sequence[str], number: int) -> tuple[float, Slope, float]:
         """The backward's slope, the forward's, and the size that errors are a share of."""
         directions = {name: direction_for(name, self.tensors[name], number) for name in names}
+        for name in directions.keys() & self.padding.keys():
+            directions[name][self.padding[name]] = 0
         terms = [
             (self.gradients[k].conj() * directions[k]).real for k in names if k in self.gradients
         ]
@@ -13284,7 +13370,8 @@ class Derivative:
         own, resolutions = self.differences(), []
         if not (names := list(own.tensors)) or not own.gradients:
             raise Limit("the output has no gradient, to any input or weight")
-        for number in range(DIRECTIONS):
+        count = 1 if is_large(own.prepared) else DIRECTIONS
+        for number in range(count):
             claimed, slope, size = own.compared(names, number)
             if not own.allows(claimed, slope, size):
                 names = own.culprit(names, number)
@@ -13298,13 +13385,13 @@ class Derivative:
                 )
                 return False
             resolutions.append(own.tolerance(slope, size) / size if size else math.inf)
-        result.covered = Coverage(names, trials=DIRECTIONS, phases=["backward"])
+        result.covered = Coverage(names, trials=count, phases=["backward"])
         if (resolution := min(resolutions)) > COARSEST:
             told = "finite differences are too rough here, as for steps, or in 16 bits without a float64 form"
             result.mark(Status.INCONCLUSIVE, told)
             return False
-        result.metrics = {"trials": DIRECTIONS, "resolution": resolution}
-        result.summary = f"{DIRECTIONS} directions, resolution {resolution:.1g}"
+        result.metrics = {"trials": count, "resolution": resolution}
+        result.summary = f"{counted(count, 'direction')}, resolution {resolution:.1g}"
         return not own.rounding
 
     def by_own_precision(self, result: Result) -> None:
@@ -13679,6 +13766,7 @@ class AfterBreak(Trial):
     steps: int = 1  # Before the break.
     has_break: bool = False
     lost: list[str] = field(default_factory=list)  # What the break changed.
+    last: Leaves = field(default_factory=dict)  # All that the first run held at its end.
 
     def resumed(self, old: Trainer, draw: Draw, case: Case) -> Trainer:
         saved = copy.deepcopy({name: part.state_dict() for name, part in saved_parts(old).items()})
@@ -13711,6 +13799,7 @@ class AfterBreak(Trial):
             found: Leaves = {
                 "losses": torch.stack([going_on.take_step() for _ in range(STEPS_AFTER)]).cpu()
             }
+        self.last = self.last or held_state(going_on)
         changes = changes_since(before, save_leaves(going_on.weights.state()))
         # What a checkpoint leaves out counts only by what it does to the rest.
         trained = {k for k, t in going_on.weights.state().items() if t.requires_grad}
@@ -13722,15 +13811,22 @@ class AfterBreak(Trial):
 def check_resuming(
     lineup: Lineup, options: Tolerances, result: Result, breaks: tuple[int, ...]
 ) -> None:
-    name, resolutions = result.variant, []
+    name, resolutions, doubt = result.variant, [], ""
     for steps in breaks:
-        broken, reference = AfterBreak(steps=steps, has_break=True), Reference(
-            lineup, name, AfterBreak(steps=steps)
-        )
+        broken, whole = AfterBreak(steps=steps, has_break=True), AfterBreak(steps=steps)
+        reference = Reference(lineup, name, whole)
         seen = broken.observe(lineup.prepared(name), lineup.case.draw(), lineup.case)
         sides = OneVariant(lineup, name, name, "the unbroken run")
         found = Comparison(sides, reference, "output", options).verdict(seen)
         assert found
+        # A cache is filled again. A tensor is likelier to matter than a count.
+        lasting = [k for k in broken.lost if not identical(broken.last.get(k), whole.last.get(k))]
+        broken.lost = sorted(
+            lasting or broken.lost, key=lambda k: not torch.is_tensor(whole.last.get(k))
+        )
+        if found.status == Status.PASS and lasting:
+            told = f"resumed after step {steps}, it loses {first_few(broken.lost)} for good"
+            doubt = f"{told}, which changed no step here, but may later, or in eval mode"
         has_moved = any(v.any() for k, v in seen.values["output"].items() if k != "losses")
         if found.status == Status.PASS and has_moved:
             resolutions.append(found.metrics["resolution"])
@@ -13749,6 +13845,8 @@ def check_resuming(
             return
     result.metrics = {"trials": len(resolutions), "resolution": max(resolutions)}
     result.summary = f"{len(resolutions)} breaks"
+    if doubt:
+        result.mark(Status.INCONCLUSIVE, doubt)
     result.covered = Coverage(list(seen.values["output"]), trials=len(resolutions), phases=["step"])
 
 
@@ -13784,23 +13882,31 @@ class Invariants(Tolerances):
         axis.check_cuts([*variant.arguments(), *(variant.inputs.needs() if variant.inputs else ())])
         return ALONG_AXES[part](lineup, name, axis, options)
 
-    def forms_of(self, lineup: Lineup, failure: Result) -> Forms | None:
+    def forms_of(
+        self, lineup: Lineup, failure: Result, instance: Instance | None = None
+    ) -> Forms | None:
         """For `explain`, where the property is along an axis."""
         if failure.part not in ALONG_AXES:
             return None
-        instance = read_instance(str(failure.metrics["instance"]).split())
-        return self.along(lineup, failure.variant, failure.part).forms(instance)
+        instance = instance or read_instance(str(failure.metrics["instance"]).split())
+        return self.along(lineup, failure.variant, failure.part).forms_in_mode(instance)
 
-    def search(self, own: Lineup, options: "Invariants", given: Instance, result: Result) -> None:
+    def search(
+        self, own: Lineup, options: "Invariants", given: Instance, result: Result
+    ) -> Instance | None:
+        """Gives the first instance that failed."""
         along = self.along(own, result.variant, result.part)
         search = InstanceSearch(along, options, time.monotonic() + options.budget)
         if not given:
-            return search.run(result, options.trials)
-        if given.keys() != (usual := along.instances()[0][0]).keys():
+            search.run(result, options.trials)
+            return search.unshrunk
+        if given.keys() - {"grad"} != (usual := along.instances()[0][0]).keys():
             raise Refusal(f"--replay of {result.part} takes {', '.join(usual)}")
         if (found := search.attempt(given)).verdict.status == Status.FAIL:
-            return search.report(result, found)
-        search.conclude(result, [found], False)
+            search.report(result, found)
+        else:
+            search.conclude(result, [found], False)
+        return None
 
     def fill(self, lineup: Lineup, result: Result) -> None:
         options, case = lineup.options(self, result.variant), lineup.case
@@ -13814,7 +13920,8 @@ class Invariants(Tolerances):
         elif result.part == "resumed":
             check_resuming(own, options, result, (given["steps"],) if "steps" in given else BREAKS)
         else:
-            self.search(own, options, given, result)
+            first = self.search(own, options, given, result)
+            case.outcomes.get((self.name, result.variant, result.part), lambda: first)
         own.case.outcomes.known.clear()
         if result.status == Status.FAIL:
             text = f"{result.part} {result.metrics.get('instance', '')}"

@@ -1,3 +1,4 @@
+import collections
 import os
 import subprocess
 from pathlib import Path
@@ -15,11 +16,14 @@ hide_other_tests()
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    seen = set()
+    seen = collections.Counter()
     for item in items:
-        if item.get_closest_marker("sampled") and item.function in seen:
+        earlier = seen[function := getattr(item, "function", None)]
+        if item.get_closest_marker("sampled") and earlier:
             item.add_marker("slow")
-        seen.add(getattr(item, "function", None))
+        if (table := item.get_closest_marker("one_in")) and earlier % table.args[0]:
+            item.add_marker("exhaustive")
+        seen[function] += 1
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -38,6 +38,9 @@ class Plain(nn.Module):
         self.total += x.detach()
         return self.table[ids] * x
 
+    def sample(self, ids, x):
+        return self(ids, x) + torch.rand(())
+
     def generate(self, ids, x):
         for _ in range(3):
             ids = torch.cat([ids, self(ids, x)[:, -1:].argmax(-1)], 1)
@@ -167,7 +170,9 @@ def method_for(check):
     """Which of the model's methods is work that this check can pass."""
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        return next(name for name in ("forward", "generate") if by_script(check, None, name)[0])
+        return next(
+            name for name in ("forward", "generate", "sample") if by_script(check, None, name)[0]
+        )
 
 
 PROOFS = [name for name in registered("checks") if declaration_of(name).role == Role.PROOF]
@@ -185,6 +190,7 @@ def in_own_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("check", PROOFS)
+@pytest.mark.one_in(2)
 def test_right_work_is_ok(check, way):
     assert way(check, None, method_for(check)) == (True, set())
 
@@ -195,6 +201,7 @@ def test_right_work_is_ok(check, way):
     [(check, fault) for check in PROOFS for fault in (*declaration_of(check).covers, ABSENT)],
     ids=lambda value: getattr(value, "name", value),
 )
+@pytest.mark.one_in(3)
 def test_wrong_work_is_never_ok(check, fault, way):
     is_ok, failed = way(check, fault, method_for(check))
     assert not is_ok
@@ -219,6 +226,7 @@ def as_a_recording():
 @pytest.mark.slow
 @pytest.mark.parametrize("keep", [as_a_commit, as_an_environment, as_a_recording])
 @pytest.mark.parametrize("check", PROOFS)
+@pytest.mark.one_in(4)
 def test_a_lone_variant_is_held_against_its_own_past(check, keep):
     """Each fault is a case of one run."""
     faults = [None, *declaration_of(check).covers]

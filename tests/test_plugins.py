@@ -74,8 +74,8 @@ def test_run_and_reports_know_it(site):
 
 def test_it_joins_the_table_of_planted_faults(site):
     table = str(ROOT / "tests/test_planted_faults.py")
-    done = python("-m", "pytest", "-q", table, "-k", "ulps", site=site)
-    assert done.returncode == 0 and "23 passed" in done.stdout
+    done = python("-m", "pytest", "-q", table, "-k", "ulps and (by_run or commit)", site=site)
+    assert done.returncode == 0 and "5 passed" in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,10 @@ try:
         initializer_range=0.1,
         is_decoder=True,
         sliding_window=5,
+        chunk_size=8,
+        mamba_chunk_size=8,
+        mamba_d_state=8,
+        state_size=8,
     )
 
     def tiny(kind):
@@ -125,7 +129,8 @@ def scenario():
                     "along": "length",
                     "call": lambda ids, model, state: with_cache(model, ids, state),
                 },
-                trials=10,
+                trials=8,
+                budget=10,
                 followers={"positions": lambda mask: (mask.cumsum(1) - 1).clamp(min=0)},
             ),
         ],
@@ -139,7 +144,7 @@ import pathlib
 import zlib
 
 HARNESS = pathlib.Path(__file__).resolve().parents[1] / "_harness.py"
-if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0x0D8FFA25:
+if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0x270991DD:
     sys.exit(
         f"{HARNESS} is missing or from another build. Rebuild with:\n"
         "specgen build specs/models/language_models.yaml"
@@ -151,7 +156,7 @@ from _harness import Invariants, Scenario, Variant, main, map_lines
 map_lines(
     __file__,
     {
-        "language_models.yaml": "34:8 35:0 36:10 39:12 40:12 41:12 43:13 44:13 45:13 47:14 48:14 49:14 51:15 52:15 53:15 54:15 56:11 57:0 58:19 64:24 65:24 66:24 69:0 70:28 71:28 72:30 76:0 77:35 80:0 87:39 90:0 94:42 95:0 98:43 99:0 126:51 127:0 129:41 130:0"
+        "language_models.yaml": "34:8 35:0 36:10 39:12 40:12 41:12 43:13 44:13 45:13 47:14 48:14 49:14 51:15 52:15 53:15 54:15 56:16 57:16 58:16 59:16 60:11 61:0 62:19 68:24 69:24 70:24 73:0 74:28 75:28 76:30 80:0 81:35 84:0 91:39 94:0 98:42 99:0 102:43 103:0 130:51 131:0 134:41 135:0"
     },
 )
 

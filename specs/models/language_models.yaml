@@ -13,7 +13,7 @@ code: |
       num_attention_heads=4, num_key_value_heads=4, head_dim=16, moe_intermediate_size=32,
       num_experts=4, num_local_experts=4, n_routed_experts=4, num_experts_per_tok=2,
       pad_token_id=0, bos_token_id=1, eos_token_id=2, initializer_range=0.1, is_decoder=True,
-      sliding_window=5,
+      sliding_window=5, chunk_size=8, mamba_chunk_size=8, mamba_d_state=8, state_size=8,
   )
 
   def tiny(kind):
@@ -49,4 +49,5 @@ checks:
     padded: {along: length, mask: mask, sides: [left]}
     packed: length
     incremental: {along: length, call: "with_cache(model, ids, state)"}
-    trials: 10
+    trials: 8
+    budget: 10

@@ -5,7 +5,6 @@ import collections
 import json
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import torch
@@ -25,11 +24,13 @@ def statuses_by_specgen(kinds, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kinds", nargs="*", default=list(MODEL_FOR_CAUSAL_LM_MAPPING_NAMES))
-    kinds, counts = parser.parse_args().kinds, collections.defaultdict(collections.Counter)
+    parser.add_argument(
+        "--out", default="build/bench/language_models", help="for the script and results"
+    )
+    flags, counts = parser.parse_args(), collections.defaultdict(collections.Counter)
     torch.set_num_threads(1)
-    plain = {kind: errors for kind in kinds if (errors := errors_of(kind))}
-    with tempfile.TemporaryDirectory() as folder:
-        found = statuses_by_specgen(plain, folder)
+    plain = {kind: errors for kind in flags.kinds if (errors := errors_of(kind))}
+    found = statuses_by_specgen(plain, flags.out)
     for (kind, part), result in found.items():
         error, is_broken = plain[kind][part], result["status"] in ("fail", "xfail")
         theirs = "raises" if error is None else "broken" if error > 1e-3 else "holds"

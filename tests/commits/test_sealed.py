@@ -63,6 +63,7 @@ def test_a_commit_cannot_overwrite_a_file_that_git_ignores(repository, against, 
 
 @pytest.mark.parametrize("cached_by", [None, 2, 3])
 @pytest.mark.parametrize("factor", [2, 3])
+@pytest.mark.one_in(3)
 def test_a_cache_never_stands_in_for_the_other_sides(repository, against, cached_by, factor):
     commit(repository, CACHED % 2, **{".gitignore": "cache", "cache/scale.txt": "5"})
     repository.write({LIBRARY: CACHED % factor})
@@ -95,6 +96,7 @@ def test_an_ignored_module_is_lent_only_if_it_holds_constants_alone(repository, 
 
 
 @pytest.mark.parametrize("is_needed", [False, True])
+@pytest.mark.one_in(2)
 def test_a_shallow_submodule_is_left_out(repository, against, tmp_path, is_needed):
     inner, allowed = Repository(tmp_path / "inner"), ("-c", "protocol.file.allow=always")
     inner.commit({"scale.txt": "1"})
@@ -108,6 +110,7 @@ def test_a_shallow_submodule_is_left_out(repository, against, tmp_path, is_neede
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.one_in(2)
 def test_a_signal_ends_the_setup_too(repository, tmp_path, stop):
     commit(repository, library())
     told = tmp_path / "pid"

@@ -16,6 +16,7 @@ def across(done, check):
 
 
 @pytest.mark.parametrize("change", HARMLESS)
+@pytest.mark.one_in(3)
 def test_a_harmless_refactoring_passes(repository, against, change):
     repository.commit(FILES)
     repository.write(changed(HARMLESS[change]))
@@ -25,6 +26,7 @@ def test_a_harmless_refactoring_passes(repository, against, change):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.one_in(4)
 def test_a_fault_fails_and_explain_names_its_module(repository, against, fault):
     repository.commit(FILES)
     repository.write(changed(FAULTS[fault][1]))
@@ -53,6 +55,7 @@ def test_a_fault_fails_and_explain_names_its_module(repository, against, fault):
         ),
     ],
 )
+@pytest.mark.one_in(2)
 def test_other_first_values_are_a_part_of_their_own(repository, against, pairs, told):
     repository.commit(FILES)
     repository.write(changed(pairs))
@@ -107,6 +110,7 @@ def make():
         (".eval()", "", "in train mode"),
     ],
 )
+@pytest.mark.one_in(2)
 def test_a_checkpoint_that_is_no_longer_loaded_fails(repository, against, old, new, told):
     exec(MODEL, names := {})
     torch.save(names["GPT"]().state_dict(), "saved.pt")

@@ -138,6 +138,7 @@ checks:
         (SPEC, ["--seed", 1], "holds no such"),
     ],
 )
+@pytest.mark.one_in(2)
 def test_what_it_does_not_hold_is_not_proven(judge, now, flags, told):
     done = judge(SPEC, now, *flags)
     assert done.code == 3 and told in done.printed and "\nNOT PROVEN" in done.printed

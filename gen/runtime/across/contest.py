@@ -144,7 +144,7 @@ class Contest:
         )
         if other := [k for k in own if usual.get(k, own[k]) != own[k]]:
             mode = "train" if own[other[0]] else "eval"
-            yield f"it builds the module of {other[0]} in {mode} mode, and {title} does not"
+            yield f"it leaves the module of {other[0]} in {mode} mode, unlike {title}; see its .eval() and .train()"
 
     def initial(self, name: str) -> Result | None:
         """Sharing the weights must not hide that they would have been others."""

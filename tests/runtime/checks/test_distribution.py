@@ -81,11 +81,24 @@ def test_a_distance_of_a_twentieth_over_a_hundred_classes_is_found(run):
 
 @pytest.mark.parametrize(
     ("first", "draws", "told"),
-    [(SAMPLE, 20, "raise `draws`"), ("x * 0", 3000, "zeros"), ("x.log()", 3000, "NaN")],
+    [(SAMPLE, 20, "raise `draws`"), ("x * 2", 3000, "mode: train"), ("x.log()", 3000, "NaN")],
 )
 def test_what_shows_nothing_is_not_proven(run, first, draws, told):
     found = run(SPEC % (first, first, draws))
     assert found.code == 3 and told in found.reason("mine", WHERE)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("sign", "status"), [("+", "pass"), ("-", "fail")])
+def test_the_ids_of_a_large_vocabulary_are_no_ranges(run, sign, status):
+    draw = "torch.searchsorted(x, torch.rand(1))"
+    text = f"""
+    let: {{logits: 2 * torch.randn(32000)}}
+    inputs: {{x: logits.softmax(0).cumsum(0), y: ({sign}logits).softmax(0).cumsum(0)}}
+    variants: {{first: {{call: "{draw}"}}, mine: {{call: "{draw.replace("(x", "(y")}"}}}}
+    checks: {{distribution: }}
+    """
+    assert run(text).status("mine", WHERE) == status
 
 
 def test_a_pass_makes_a_speed_up_checked(run):

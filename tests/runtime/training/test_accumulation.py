@@ -40,6 +40,15 @@ def test_pieces_add_up_in_mixed_precision(run, settings):
     assert run(SPEC % "accumulate: {batch: 3}" + settings).code == 0
 
 
+@pytest.mark.parametrize(("step", "status"), [(10, "fail"), (500, "inconclusive")])
+def test_a_schedule_that_acts_later_is_not_passed_over(run, step, status):
+    text = (SPEC % "scheduler: null").replace(
+        "ExponentialLR(optimizer, 0.5)", f"StepLR(optimizer, {step})"
+    )
+    found = run(text)
+    assert found.status("mine", "equivalence/state") == status and "coming rates" in found.printed
+
+
 def test_a_misspelt_axis_is_told(specgen):
     done = specgen("validate", write_spec(".", SPEC % "accumulate: {bacth: 2}"))
     assert "did you mean `batch`" in done.output

@@ -12,7 +12,7 @@ from ...core.errors import FAILURES, Limit, Refusal, explain
 from ...core.lineup import Check, Lineup
 from ...core.results import Coverage, Result, Role, Status
 from ...core.side import Side
-from ...judge.evidence import MOST, ROUNDING
+from ...judge.evidence import ROUNDING
 from ...judge.yardstick import LESS_STABLE, MOST_ERROR
 from ..equivalence.precision import settings_rounding
 from .sampling import NOT_A_NUMBER, Sample, followed_places, samples_of_calls
@@ -21,6 +21,7 @@ from .two_samples import FALSE_FAILURES, SampleTests, Sign, sign_in_means, snapp
 # Below this p-value, each side is called so many times more. That finds what `draws` alone would
 # find only now and then, and costs a right variant little.
 WORTH_MORE, MORE_DRAWS = 1, 3
+COARSEST_DISTANCE = 0.25  # That a pass may have missed.
 SamplesByPath = dict[str, Sample]
 Sampler = Callable[[int, int], SamplesByPath]  # For so many draws, from a seed.
 
@@ -88,7 +89,8 @@ def judged_samples(
         LESS_STABLE * MOST_ERROR.worst * rounding, MOST_ERROR.worst * ROUNDING[torch.bfloat16]
     )
     sign, tests = strongest_sign(ours, theirs, share, first.title)
-    if first.wants_all or (sign.p_value < WORTH_MORE and not sign.is_sure):
+    is_open = sign.p_value < WORTH_MORE or tests.resolution(FALSE_FAILURES / 6) > COARSEST_DISTANCE
+    if first.wants_all or (is_open and not sign.is_sure):
         ours = together(ours, take_ours(MORE_DRAWS * draws, 3))
         return strongest_sign(
             ours, together(theirs, take_theirs(MORE_DRAWS * draws, 4)), share, first.title
@@ -146,13 +148,16 @@ class Distribution(Check):
                 result.mark(Status.FAIL, f"{sign.told} (p < {max(sign.p_value, 1e-99):.1g})")
         elif (tests.theirs == NOT_A_NUMBER).any():
             result.mark(Status.INCONCLUSIVE, "both sides give NaN")
-        elif resolution > MOST / 2:
+        elif resolution > COARSEST_DISTANCE:
             result.mark(
                 Status.INCONCLUSIVE,
                 f"a distance of {resolution:.2g} could have passed; raise `draws`",
             )
-        elif not tests.theirs.any():
-            result.mark(Status.INCONCLUSIVE, "zeros would have passed too")
+        elif (tests.theirs == tests.theirs[0]).all():
+            told = (
+                "each call gives the same; for dropout set `mode: train`, or else use `equivalence`"
+            )
+            result.mark(Status.INCONCLUSIVE, told)
         else:
             result.metrics["resolution"] = resolution
             result.summary += f", resolution {resolution:.2g}"

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import torch
 
 FALSE_FAILURES = 1e-4  # The chance of one in a result, over both looks and all tests.
-MOST_CLASSES = 1000  # An element with more values is cut into ranges.
+MOST_CLASSES = 1000  # An element with more values, unless they are whole, is cut into ranges.
 RANGES = 24
-FEWEST_EXPECTED = 40  # In one cell of the chi-squared test, over both sides.
+FEWEST_TELLING = 20  # Draws of one value, below which not even all on one side tells much.
 MOST_PAIRED = 64  # Elements among which ties are counted.
 LAGS = (1, 2)
 
@@ -59,7 +59,8 @@ class SampleTests:
     theirs: torch.Tensor
     names: list[str]  # Of the elements.
     against: str = "the baseline"
-    cells: list[int] = field(default_factory=list)  # Of each chi-squared test.
+    # Of each chi-squared test: its cells, and the draws that were not the first in theirs.
+    cells: list[tuple[int, float]] = field(default_factory=list)
 
     def share(self, count: torch.Tensor, draws: int = 0) -> str:
         return f"{float(count) / (draws or len(self.ours)):.2%}"
@@ -82,7 +83,7 @@ class SampleTests:
             [tails, torch.linspace(0, 2 * draws, RANGES + 1)[1:-1], 2 * draws - tails]
         )
         cuts = torch.searchsorted(below, ranks.double().clamp(0, 2 * draws)).unique()
-        common = (a + b >= FEWEST_EXPECTED / 2).nonzero()[:, 0]
+        common = (a + b >= FEWEST_TELLING).nonzero()[:, 0]
         ours, theirs = torch.cat([a[common], below_a[cuts]]), torch.cat([b[common], below_b[cuts]])
         least, place = p_of_counts(ours, theirs, draws).min(0)
         if place < len(common):
@@ -90,19 +91,15 @@ class SampleTests:
         else:
             told = f"{name} is at most {values[cuts[place - len(common)]]:.6g}"
         sign = Sign(float(least) * len(ours), f"{told} {self.rates(ours[place], theirs[place])}")
-        # Neighbours in rarity share a cell, or else neighbours in value.
-        order = (
-            (a + b).argsort(stable=True)
-            if len(values) <= MOST_CLASSES
-            else torch.arange(len(values))
-        )
-        least_count = FEWEST_EXPECTED if len(values) <= MOST_CLASSES else 2 * draws / RANGES
-        cell = (((a + b)[order].cumsum(0) - 1) // least_count).unique(return_inverse=True)[1]
-        a, b = (cell.bincount(side[order]) for side in (a, b))
-        statistic, freedom = float(((a - b) ** 2 / (a + b)).sum()), len(a) - 1
-        self.cells.append(freedom)
-        apart = f"{name} has another distribution, about {float((a - b).abs().sum()) / draws / 2:.2g} away"
-        spread = Sign(p_of_chi_squared(statistic, freedom), f"{apart}: {sign.told}")
+        # Ids have no order, and those of a large vocabulary are told apart by how they recur.
+        if len(values) > MOST_CLASSES and not values.equal(values.round()):
+            cell = (below - 1) // (2 * draws / RANGES)
+            a, b = (cell.long().bincount(side) for side in (a, b))
+        a, b = a[a + b > 1], b[a + b > 1]
+        statistic, freedom = float(((a - b) ** 2 / (a + b)).sum()), len(a)
+        self.cells.append((freedom, float((a + b - 1).sum())))
+        apart = f"{name} has another distribution"
+        spread = Sign(p_of_chi_squared(statistic, freedom), f"{apart}; for one, {sign.told}")
         best = min(sign, spread)
         return best._replace(p_value=2 * best.p_value)
 
@@ -149,10 +146,14 @@ class SampleTests:
 
     def resolution(self, chance: float) -> float:
         """The total variation, over an element's classes or ranges, that is missed once in twenty."""
-        surprise, freedom = -math.log(chance / len(self.names) / 2), max(self.cells)
-        limit = 2 * math.sqrt(freedom * surprise) + 2 * surprise  # Beyond the statistic's mean.
-        needed = limit + 1.65 * math.sqrt(2 * freedom + 4 * limit)
-        return min(1.0, math.sqrt(needed / (2 * len(self.ours))))
+        surprise = -math.log(chance / len(self.names) / 2)
+
+        def missed(freedom: int, repeats: float) -> float:
+            limit = 2 * math.sqrt(freedom * surprise) + 2 * surprise  # Beyond the statistic's mean.
+            needed = limit + 1.65 * math.sqrt(2 * freedom + 4 * limit)
+            return math.sqrt(needed / max(repeats, needed))
+
+        return max(missed(*cells) for cells in self.cells)
 
 
 def p_of_chi_squared(statistic: float, freedom: int) -> float:

@@ -1,11 +1,13 @@
 """Equivalence over training steps."""
 
+import contextlib
 from dataclasses import dataclass, replace
 
 import torch
 
 from ...core.case import Case
 from ...core.draw import Draw
+from ...core.errors import FAILURES
 from ...core.prepared import Prepared
 from ...core.results import Status
 from ...core.scenario import Scenario
@@ -18,6 +20,7 @@ from .pairing import OPTIMIZER_STATE
 from .reference import Trial
 from .sides import Sides
 
+RATES_AHEAD = 2000  # Steps.
 LONGER = 10  # How many times the steps it takes to see what another optimizer state does.
 
 
@@ -44,6 +47,20 @@ def optimizer_state(trainer: Trainer) -> Leaves:
     return save_leaves(found, is_final=True)
 
 
+def coming_rates(trainer: Trainer) -> torch.Tensor:
+    """Most schedules first act long after the steps that are compared. As shares of the highest."""
+    groups, rates = [g for one in trainer.optimizers for g in one.param_groups], list[float]()
+    with contextlib.suppress(*FAILURES):  # It may end, or need a loss.
+        while len(rates) < RATES_AHEAD:
+            rates.append(sum(float(group.get("lr", 0)) for group in groups) / len(groups))
+            for scheduler in getattr(trainer, "schedulers", ()):
+                scheduler.step()
+    found = torch.tensor(
+        [*rates, *(rates[-1:] or [1]) * (RATES_AHEAD - len(rates))], dtype=torch.float
+    )
+    return found / (found.max() or 1)
+
+
 @dataclass
 class TrainingTrial(Trial):
     steps: int = 1
@@ -67,6 +84,12 @@ class TrainingTrial(Trial):
             seen.changed["state"] &= seen.values["state"].keys()
             if self.with_optimizer:
                 seen.values["state"] |= optimizer_state(prepared)
+                steps = (
+                    prepared.variant.train,
+                    *(v.train for v in case.scenario.variants.values()),
+                )
+                if any(getattr(step, "scheduler", ()) for step in steps):
+                    seen.values["state"][f"{OPTIMIZER_STATE}coming rates"] = coming_rates(prepared)
         seen.before.clear()
         return seen
 

@@ -100,7 +100,9 @@ def place_on_axis(forms: Any, prepared: Prepared) -> Place | None:
             stack.enter_context(recorder.watching(prepared))
             return stack
 
-        prepared.start(form.calls[0], compared=True)  # Its first watch is another's.
+        prepared.start(
+            form.calls[0], form.with_backward, compared=True
+        )  # Its first watch is another's.
         prepared.watcher = watching
         form.outputs(prepared, form.calls[0])
         prepared.watcher = contextlib.nullcontext
@@ -140,7 +142,7 @@ class Taps(TorchFunctionMode):
         """A view of what the call was given stays one."""
         if not (tensor.requires_grad and tensor.is_floating_point()) or id(tensor) in self.numbers:
             return tensor
-        is_view = any(torch._C._is_alias_of(tensor, other) for other in given)
+        is_view = any(Recorder.home_of(tensor) == Recorder.home_of(other) for other in given)
         if (number := len(self.numbers)) >= self.first and not is_view:
             noise = torch.randn(tensor.shape, generator=torch.Generator().manual_seed(number))
             tensor = (
@@ -225,7 +227,9 @@ def place_of_broken(lineup: Lineup, failure: Result) -> Place | None:
     check: Any = next(one for one in lineup.scenario.checks if one.name == failure.check)
     own, name = Lineup(lineup.case.redrawn(lineup.case.draw())), failure.variant
     lost: Any = failure.metrics.get("lost")
-    if forms := check.forms_of(own, failure):
+    # In the smallest instance, a wrong value may be among the right ones by chance.
+    unshrunk = lineup.case.outcomes.get((check.name, name, failure.part), lambda: None)
+    if forms := check.forms_of(own, failure, unshrunk):
         found: Place | None = widest(own, name, functools.partial(place_on_axis, forms))
     elif lost is None:
         found = widest(own, name, place_in_backward)

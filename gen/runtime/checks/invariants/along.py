@@ -66,6 +66,12 @@ class Along:
     def forms(self, instance: Instance) -> Forms:
         raise NotImplementedError
 
+    def forms_in_mode(self, instance: Instance) -> Forms:
+        found = self.forms(instance)
+        for form in filter(None, (found.arranged, found.plain, found.alone)):
+            form.with_backward = "grad" in instance
+        return found
+
     def simpler(self, instance: Instance) -> Iterator[Instance]:
         """Of the same size, or smaller."""
         raise NotImplementedError
@@ -86,7 +92,7 @@ class Along:
         return self.output_on(self.axis.first)
 
     def output_dims(self) -> dict[str, Dims | None]:
-        own = self.own_output
+        own, seen = self.own_output, list[dict[str, Dims | None]]()
         for size in sizes_near(self.size):
             with contextlib.suppress(*FAILURES):
                 is_cut = size < self.size
@@ -94,7 +100,12 @@ class Along:
                     self.axis.cut(self.axis.first, 0, size) if is_cut else self.axis.drawn_at(size)
                 )
                 other = self.output_on(self.axis.followed(draw))
-                return {k: dims_sized(tensor, other[k], size) for k, tensor in own.items()}
+                seen.append({k: dims_sized(tensor, other[k], size) for k, tensor in own.items()})
+            # What is pooled by two may be as long at one size less.
+            if len(seen) > 1 or (seen and all(seen[0].values())):
+                break
+        if seen:
+            return {k: dims if dims == seen[-1][k] else None for k, dims in seen[0].items()}
         # It runs at one size alone, which must then tell.
         found = {k: [d for d, n in enumerate(t.shape) if n == self.size] for k, t in own.items()}
         return {path: tuple(dims) if len(dims) < 2 else None for path, dims in found.items()}
@@ -131,9 +142,11 @@ class Along:
 
         sizes = dict.fromkeys([2, self.size + 1, *AXIS_EDGES])
         others = (size for size in sizes if size != self.size and is_small(size))
-        return list(self.at_size(self.size, True)), (
-            instance for size in others for instance in self.at_size(size, False)
-        )
+        own, prepared = list(self.at_size(self.size, True)), self.lineup.prepared(self.name)
+        # torch's own layers take another path where gradients are on, as in training.
+        if not (prepared.settings.grad or prepared.trains or self.options.get("call")):
+            own += [one | {"grad": 1} for one in own[:2] if prepared.backend.name == "eager"]
+        return own, (instance for size in others for instance in self.at_size(size, False))
 
     def drawn(self, size: int, number: int) -> Draw:
         """With data, its items in turn."""

@@ -54,23 +54,31 @@ class Invariants(Tolerances):
         axis.check_cuts([*variant.arguments(), *(variant.inputs.needs() if variant.inputs else ())])
         return ALONG_AXES[part](lineup, name, axis, options)
 
-    def forms_of(self, lineup: Lineup, failure: Result) -> Forms | None:
+    def forms_of(
+        self, lineup: Lineup, failure: Result, instance: Instance | None = None
+    ) -> Forms | None:
         """For `explain`, where the property is along an axis."""
         if failure.part not in ALONG_AXES:
             return None
-        instance = read_instance(str(failure.metrics["instance"]).split())
-        return self.along(lineup, failure.variant, failure.part).forms(instance)
+        instance = instance or read_instance(str(failure.metrics["instance"]).split())
+        return self.along(lineup, failure.variant, failure.part).forms_in_mode(instance)
 
-    def search(self, own: Lineup, options: "Invariants", given: Instance, result: Result) -> None:
+    def search(
+        self, own: Lineup, options: "Invariants", given: Instance, result: Result
+    ) -> Instance | None:
+        """Gives the first instance that failed."""
         along = self.along(own, result.variant, result.part)
         search = InstanceSearch(along, options, time.monotonic() + options.budget)
         if not given:
-            return search.run(result, options.trials)
-        if given.keys() != (usual := along.instances()[0][0]).keys():
+            search.run(result, options.trials)
+            return search.unshrunk
+        if given.keys() - {"grad"} != (usual := along.instances()[0][0]).keys():
             raise Refusal(f"--replay of {result.part} takes {', '.join(usual)}")
         if (found := search.attempt(given)).verdict.status == Status.FAIL:
-            return search.report(result, found)
-        search.conclude(result, [found], False)
+            search.report(result, found)
+        else:
+            search.conclude(result, [found], False)
+        return None
 
     def fill(self, lineup: Lineup, result: Result) -> None:
         options, case = lineup.options(self, result.variant), lineup.case
@@ -84,7 +92,8 @@ class Invariants(Tolerances):
         elif result.part == "resumed":
             check_resuming(own, options, result, (given["steps"],) if "steps" in given else BREAKS)
         else:
-            self.search(own, options, given, result)
+            first = self.search(own, options, given, result)
+            case.outcomes.get((self.name, result.variant, result.part), lambda: first)
         own.case.outcomes.known.clear()
         if result.status == Status.FAIL:
             text = f"{result.part} {result.metrics.get('instance', '')}"

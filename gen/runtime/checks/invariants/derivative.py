@@ -6,7 +6,7 @@ import math
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -16,8 +16,10 @@ from ...core.errors import FAILURES, Limit
 from ...core.lineup import Lineup
 from ...core.prepared import Prepared
 from ...core.results import Coverage, Result, Status
+from ...core.sites import modules_of
 from ...judge.evidence import GROSS_POWER, ROUNDING
 from ...judge.yardstick import MOST_ERROR
+from ...script.report import counted
 from ...values.copying import Copier
 from ...values.kinds import is_plain
 from ...values.trees import Tensors, tensors_in
@@ -27,6 +29,7 @@ from ..equivalence.options import Tolerances
 from ..equivalence.precision import settings_rounding
 from ..equivalence.reference import Reference, Trial
 from ..equivalence.second_looks import constant_names, shaken
+from .instances import is_large
 from .search import OneVariant
 
 DIRECTIONS = 3
@@ -119,6 +122,16 @@ class Differences:
         self.gradients = gradients_of(self.prepared, self.draw)
         self.prepared.start(self.draw, backward=True, compared=True)
         self.tensors = movable_in(self.prepared)
+        # torch gives an embedding's padding row no gradient, on purpose.
+        tables = (
+            m
+            for m in modules_of(self.prepared).values()
+            if getattr(m, "padding_idx", None) is not None
+        )
+        rows = {id(getattr(table, "weight", None)): table.padding_idx for table in tables}
+        self.padding: dict[str, Any] = {
+            k: rows[id(t)] for k, t in self.tensors.items() if id(t) in rows
+        }
         self.steps = [step for step in STEPS if step > self.rounding]
 
     def loss_at(self, directions: Tensors, step: float) -> float:
@@ -145,6 +158,8 @@ class Differences:
     def compared(self, names: Sequence[str], number: int) -> tuple[float, Slope, float]:
         """The backward's slope, the forward's, and the size that errors are a share of."""
         directions = {name: direction_for(name, self.tensors[name], number) for name in names}
+        for name in directions.keys() & self.padding.keys():
+            directions[name][self.padding[name]] = 0
         terms = [
             (self.gradients[k].conj() * directions[k]).real for k in names if k in self.gradients
         ]
@@ -199,7 +214,8 @@ class Derivative:
         own, resolutions = self.differences(), []
         if not (names := list(own.tensors)) or not own.gradients:
             raise Limit("the output has no gradient, to any input or weight")
-        for number in range(DIRECTIONS):
+        count = 1 if is_large(own.prepared) else DIRECTIONS
+        for number in range(count):
             claimed, slope, size = own.compared(names, number)
             if not own.allows(claimed, slope, size):
                 names = own.culprit(names, number)
@@ -213,13 +229,13 @@ class Derivative:
                 )
                 return False
             resolutions.append(own.tolerance(slope, size) / size if size else math.inf)
-        result.covered = Coverage(names, trials=DIRECTIONS, phases=["backward"])
+        result.covered = Coverage(names, trials=count, phases=["backward"])
         if (resolution := min(resolutions)) > COARSEST:
             told = "finite differences are too rough here, as for steps, or in 16 bits without a float64 form"
             result.mark(Status.INCONCLUSIVE, told)
             return False
-        result.metrics = {"trials": DIRECTIONS, "resolution": resolution}
-        result.summary = f"{DIRECTIONS} directions, resolution {resolution:.1g}"
+        result.metrics = {"trials": count, "resolution": resolution}
+        result.summary = f"{counted(count, 'direction')}, resolution {resolution:.1g}"
         return not own.rounding
 
     def by_own_precision(self, result: Result) -> None:

@@ -19,6 +19,7 @@ from ..equivalence.observation import Observation, save_leaves
 from ..equivalence.reference import Trial
 
 Instance = dict[str, Any]
+LARGE_MODEL = 2**24  # Elements.
 
 
 def spell_instance(instance: Instance) -> str:
@@ -34,6 +35,26 @@ def read_instance(words: Sequence[str]) -> Instance:
         return {k: text if text.isalpha() else json.loads(text) for k, text in pairs}
     except ValueError:
         raise Refusal(f"--replay cannot read {' '.join(words)!r}") from None
+
+
+def is_large(prepared: Prepared) -> bool:
+    return sum(tensor.numel() for tensor, _, _ in prepared.initial.tensors) > LARGE_MODEL
+
+
+def start_cheaply(prepared: Prepared, draw: Draw, with_grad: bool) -> None:
+    """Putting a large model back takes longer than its call, so torch's counts of writes decide."""
+    if prepared.trains or prepared.weights.outside.kept or not is_large(prepared):
+        return prepared.start(draw, with_grad, compared=True)
+
+    def writes() -> object:
+        held = tensors_in(prepared.weights.everything()).values()
+        return [(id(t), object() if t.is_inference() else t._version) for t in held]
+
+    if vars(prepared).get("writes") == writes() and prepared.with_backward == with_grad:
+        prepared.feed(draw)
+    else:
+        prepared.start(draw, with_grad, compared=True)
+        vars(prepared)["writes"] = writes()
 
 
 class OutputAxes(NamedTuple):
@@ -76,7 +97,11 @@ class Form(Trial):
         """Also whether a call drew random numbers."""
         found, state, has_drawn = [], None, False
         for index, draw in enumerate([first, *self.calls[1:]]):
-            prepared.feed(draw) if self.step and index else prepared.start(draw, compared=True)
+            (
+                prepared.feed(draw)
+                if self.step and index
+                else start_cheaply(prepared, draw, self.with_backward)
+            )
             before = random_state(prepared.device)
             with prepared.entered():
                 if self.step:

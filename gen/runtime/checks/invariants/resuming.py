@@ -67,6 +67,7 @@ class AfterBreak(Trial):
     steps: int = 1  # Before the break.
     has_break: bool = False
     lost: list[str] = field(default_factory=list)  # What the break changed.
+    last: Leaves = field(default_factory=dict)  # All that the first run held at its end.
 
     def resumed(self, old: Trainer, draw: Draw, case: Case) -> Trainer:
         saved = copy.deepcopy({name: part.state_dict() for name, part in saved_parts(old).items()})
@@ -99,6 +100,7 @@ class AfterBreak(Trial):
             found: Leaves = {
                 "losses": torch.stack([going_on.take_step() for _ in range(STEPS_AFTER)]).cpu()
             }
+        self.last = self.last or held_state(going_on)
         changes = changes_since(before, save_leaves(going_on.weights.state()))
         # What a checkpoint leaves out counts only by what it does to the rest.
         trained = {k for k, t in going_on.weights.state().items() if t.requires_grad}
@@ -110,15 +112,22 @@ class AfterBreak(Trial):
 def check_resuming(
     lineup: Lineup, options: Tolerances, result: Result, breaks: tuple[int, ...]
 ) -> None:
-    name, resolutions = result.variant, []
+    name, resolutions, doubt = result.variant, [], ""
     for steps in breaks:
-        broken, reference = AfterBreak(steps=steps, has_break=True), Reference(
-            lineup, name, AfterBreak(steps=steps)
-        )
+        broken, whole = AfterBreak(steps=steps, has_break=True), AfterBreak(steps=steps)
+        reference = Reference(lineup, name, whole)
         seen = broken.observe(lineup.prepared(name), lineup.case.draw(), lineup.case)
         sides = OneVariant(lineup, name, name, "the unbroken run")
         found = Comparison(sides, reference, "output", options).verdict(seen)
         assert found
+        # A cache is filled again. A tensor is likelier to matter than a count.
+        lasting = [k for k in broken.lost if not identical(broken.last.get(k), whole.last.get(k))]
+        broken.lost = sorted(
+            lasting or broken.lost, key=lambda k: not torch.is_tensor(whole.last.get(k))
+        )
+        if found.status == Status.PASS and lasting:
+            told = f"resumed after step {steps}, it loses {first_few(broken.lost)} for good"
+            doubt = f"{told}, which changed no step here, but may later, or in eval mode"
         has_moved = any(v.any() for k, v in seen.values["output"].items() if k != "losses")
         if found.status == Status.PASS and has_moved:
             resolutions.append(found.metrics["resolution"])
@@ -137,4 +146,6 @@ def check_resuming(
             return
     result.metrics = {"trials": len(resolutions), "resolution": max(resolutions)}
     result.summary = f"{len(resolutions)} breaks"
+    if doubt:
+        result.mark(Status.INCONCLUSIVE, doubt)
     result.covered = Coverage(list(seen.values["output"]), trials=len(resolutions), phases=["step"])

@@ -20,7 +20,7 @@ from ..equivalence.reference import Reference
 from ..equivalence.second_looks import constant_names, only_while_constant, shaken
 from ..equivalence.sides import Sides
 from .along import Along
-from .instances import Forms, Instance, spell_instance
+from .instances import Forms, Instance, is_large, spell_instance
 
 MOST_SHRINKS = 80
 SHAKEN_INSTANCES = 4
@@ -56,6 +56,7 @@ class InstanceSearch:
     along: Along
     options: Tolerances
     end: float
+    unshrunk: Instance | None = None  # The first that failed.
 
     def observed(self, forms: Forms, reference: Reference) -> Observation:
         """The plain form's. Pieces get a variant of their own, which may keep a cache."""
@@ -82,7 +83,7 @@ class InstanceSearch:
         along, forms = self.along, None
         sides = OneVariant(along.lineup, along.name, along.name, along.against)
         try:
-            forms = along.forms(instance)
+            forms = along.forms_in_mode(instance)
             reference = Reference(along.lineup, along.name, forms.arranged, forms.arranged.calls[0])
             first = reference.observed()
         except FAILURES as error:
@@ -143,6 +144,7 @@ class InstanceSearch:
             if found.has_raised
             else along.words(instance, found.position)
         )
+        words += ", with gradients on" if "grad" in instance else ""
         result.summary = f"{words}, at {along.axis.name}={instance['size']}"
         result.metrics = {
             **result.metrics,
@@ -171,6 +173,8 @@ class InstanceSearch:
         along, (own, others) = self.along, self.along.instances()
         if along.lineup.prepared(along.name).backend.name != "eager":
             own, others = own[:: -(-len(own) // COMPILED_INSTANCES)], itertools.islice(others, 0)
+        elif is_large(along.lineup.prepared(along.name)):
+            others = itertools.islice((one for one in others if one["size"] > along.size + 1), 2)
         tried, is_cut = list[Tried](), False
         for instance in itertools.islice(itertools.chain(own, others), trials):
             if is_cut := time.monotonic() > self.end:
@@ -180,6 +184,7 @@ class InstanceSearch:
             if found.has_raised and len(tried) == 1:
                 raise Refusal(found.verdict.reason)
             if found.verdict.status == Status.FAIL:
+                self.unshrunk = instance
                 return self.report(result, self.shrunk(found))
         self.conclude(result, tried, is_cut and len(tried) < max(len(own), trials or 0))
         result.summary += ", cut short by the budget" if is_cut else ""

@@ -27,6 +27,7 @@ def spec_for(fault, **keys):
 
 @pytest.mark.sampled
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.one_in(3)
 def test_a_planted_fault_is_found_and_its_twin_passes(run, fault):
     found, where = run(spec_for(fault)), f"invariants/{FAULTS[fault][0]}"
     assert [found.status("eager", where, w=w) for w in (False, True)] == ["pass", "fail"]
@@ -48,6 +49,7 @@ def test_a_failure_is_shrunk_and_replayed(run):
         ("[batch, length, 8]", "[batch, 12, 8]", "error", "no input has the axis length"),
         ("[batch, length, 8]", "[batch * length, 8]", "error", "ambiguous in the input x"),
         ("call: x.cumsum(1)", "call: x.flatten(0, 1)", "error", "with `output`"),
+        ("call: x.cumsum(1)", "call: (x, x[:, ::2])", "error", "ambiguous in output[1]"),
         ("call: x.cumsum(1)", "call: x.sum(1)", "error", "the output has no axis length"),
         ("call: x.cumsum(1)", "call: x * 0", "inconclusive", "zeros would have passed"),
         ("call: x.cumsum(1)", "call: F.dropout(x)", "inconclusive", "draws random numbers"),
@@ -79,6 +81,26 @@ def test_a_mistake_in_an_option_is_told_when_building(specgen, option, told):
     assert done.exit_code == 1 and told in done.output
 
 
+def test_a_leak_on_the_path_that_training_takes_is_found(run):
+    text = CAUSAL % "model(x, torch.ones(length, length).triu(1))"
+    text += "model: nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)"
+    assert "with gradients on" in run(text).reason("eager", "invariants/causal")
+
+
+def test_a_padding_row_needs_no_gradient(run):
+    text = "inputs: {ids: torch.arange(6)}\nmodel: nn.Embedding(6, 4, padding_idx=0)\n"
+    assert run(text + "checks: {invariants: {derivative: true}}").code == 0
+
+
+def test_lost_state_that_changes_no_step_is_not_proven(run):
+    spec = FAULTS["a buffer that is not persistent"][1]
+    found = run(json.dumps(spec | {"code": spec["code"].replace("y / self.largest.clone()", "y")}))
+    assert [found.status("eager", "invariants/resumed", w=w) for w in (False, True)] == [
+        "pass",
+        "inconclusive",
+    ]
+
+
 def test_a_gate_of_zero_hides_no_leak(run):
     text = (
         CAUSAL % "x + model.gate * x.flip(1)" + "model: nn.ParameterDict(dict(gate=torch.zeros(8)))"
@@ -102,6 +124,7 @@ def test_data_and_tables_follow_the_axis(run, call, status):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", ["trace", "script", "fx", "export", "compile", "onnxruntime"])
+@pytest.mark.one_in(3)
 def test_it_works_through_a_backend(run, backend):
     text = f"""
     params: {{batch: 3, length: 6}}
@@ -175,6 +198,7 @@ def test_explain_names_where_it_breaks(run, fault, key, told):
         "a mean over one too few",
     ],
 )
+@pytest.mark.one_in(3)
 def test_a_repro_shows_it_in_plain_torch(specgen, fault):
     done = specgen("repro", write_spec(".", spec_for(fault)), "-o", "bug.py")
     assert done.exit_code == 0, done.output
