@@ -1,4 +1,4 @@
-"""Both promises of compatibility, on the specs and result files of each release."""
+"""Both promises of compatibility, on the specs, result files and recordings of each release."""
 
 import csv
 import json
@@ -8,11 +8,12 @@ from pathlib import Path
 import pytest
 
 from specgen.compiler.api import compile_spec
-from support import ROOT
+from support import ROOT, write_spec
 
 RELEASED = ROOT / "tests/released"
 SPECS = sorted(RELEASED.glob("*/specs/**/*.yaml"))
 RESULTS = sorted(RELEASED.glob("*/results/*.json"))
+RECORDINGS = sorted(RELEASED.glob("*/recordings/*"))
 
 
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.stem)
@@ -58,3 +59,14 @@ def test_a_released_result_file_opens_whole(specgen, saved):
         assert specgen("report", saved, "-o", f"report.{suffix}").exit_code == 0
     done = specgen("compare", "--strict", saved, saved)
     assert done.exit_code == 0 and done.output.endswith(f": {len(now)} compared\n")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("saved", RECORDINGS, ids=lambda saved: saved.stem)
+def test_a_released_recording_passes_right_work_and_fails_wrong(run_suite, saved):
+    """These were made on torch 2.8. The right work rounds otherwise, and renames the layers."""
+    text = (saved.parents[1] / "specs" / f"{saved.stem}.yaml").read_text()
+    text = text.replace("nn.Sequential(", "nn.Sequential(nn.Identity(), ")
+    for output, code in (("output * 3 / 3", 0), ("output * 1.001", 1)):
+        write_spec("specs", f"{text}output: {output}\n", f"{saved.stem}.yaml")
+        assert run_suite("--against", saved).code == code
