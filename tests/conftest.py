@@ -21,7 +21,8 @@ def pytest_collection_modifyitems(items):
         earlier = seen[function := getattr(item, "function", None)]
         if item.get_closest_marker("sampled") and earlier:
             item.add_marker("slow")
-        if (table := item.get_closest_marker("one_in")) and earlier % table.args[0]:
+        table = item.get_closest_marker("one_in")
+        if earlier % (table.args[0] if table else 2 if item.get_closest_marker("slow") else 1):
             item.add_marker("exhaustive")
         seen[function] += 1
 

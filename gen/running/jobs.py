@@ -143,7 +143,10 @@ class Planner:
         own = [] if is_recording else own_checks(compiled.spec, self.selection)
         # What was wrong with a commit is no reason to refuse the change that follows it.
         judged = [e for e in self.environments if own and not e.is_past]
-        launches = [self.launch(name, compiled, own, e, script) for e in judged]
+        terms = Terms(is_beside_others=len(compiled.spec.variants) == 1)
+        launches = [
+            replace(self.launch(name, compiled, own, e, script), terms=terms) for e in judged
+        ]
         return [*launches, self.launch_across(name, compiled, script)]
 
     def job(self, name: str, compiled: Compiled, script: Path | None) -> Job:

@@ -177,7 +177,15 @@ class Reporter(Run):
         self.heartbeat.checks.append(check.name)
         self.send({"unit": unit, "check": check.name})
         self.heartbeat.beat(None)
-        return self.leader.results(lineup.case, check) if self.leader else lineup.results(check)
+        if self.leader:
+            return self.leader.results(lineup.case, check)
+        # A lone variant's rival is then on the other side.
+        is_met_there = check.crosses and self.order["terms"]["is_beside_others"]
+        return (
+            r
+            for r in lineup.results(check)
+            if not (is_met_there and r.reason == check.nothing_to_do)
+        )
 
     def keep(self, lineup: Lineup, record: Record) -> None:
         self.saw_error |= record["status"] == Status.ERROR

@@ -112,12 +112,65 @@ def scenario():
             "batch": 2,
             "length": 12,
         },
-        sweep=[{"kind": ["llama"]}],
+        sweep=[
+            {
+                "kind": [
+                    "llama",
+                    "bloom",
+                    "camembert",
+                    "data2vec-text",
+                    "cpmant",
+                    "falcon_mamba",
+                ]
+            }
+        ],
         inputs=make_inputs,
         model=make_model,
         settings={"threads": 1},
         variants={
-            "eager": Variant(call=work),
+            "tiny": Variant(
+                call=work,
+                known_failures=KnownFailures(
+                    [
+                        {
+                            "part": "packed",
+                            "when": lambda kind: kind
+                            in ("bloom", "falcon_mamba", "cpmant"),
+                            "reason": "it takes no position_ids and swallows them, so a document sees those before it",
+                        },
+                        {
+                            "part": "packed",
+                            "when": lambda kind: kind in ("camembert", "data2vec-text"),
+                            "reason": "its own positions start after the padding's index, and not at 0",
+                        },
+                        {
+                            "part": "padded",
+                            "when": lambda kind: kind in ("camembert", "data2vec-text"),
+                            "reason": "its own positions start after the padding's index, and not at 0",
+                        },
+                        {
+                            "part": "causal",
+                            "when": lambda kind: kind == "cpmant",
+                            "reason": "it marks the whole input as context, within which attention goes both ways",
+                        },
+                        {
+                            "part": "padded",
+                            "when": lambda kind: kind == "cpmant",
+                            "reason": "it makes its own mask, and takes only the id 0 for padding",
+                        },
+                        {
+                            "part": "incremental",
+                            "when": lambda kind: kind == "cpmant",
+                            "reason": "it wants the whole sequence in each step, and cuts off the cached part itself",
+                        },
+                        {
+                            "part": "incremental",
+                            "when": lambda kind: kind == "falcon_mamba",
+                            "reason": "it swallows past_key_values, and so starts each piece anew",
+                        },
+                    ]
+                ),
+            ),
         },
         checks=[
             Invariants(
@@ -150,13 +203,13 @@ if not HARNESS.exists() or zlib.crc32(HARNESS.read_text("utf-8").encode()) != 0x
         "specgen build specs/models/language_models.yaml"
     )
 sys.path.insert(0, str(HARNESS.parent))
-from _harness import Invariants, Scenario, Variant, main, map_lines
+from _harness import Invariants, KnownFailures, Scenario, Variant, main, map_lines
 
 
 map_lines(
     __file__,
     {
-        "language_models.yaml": "34:8 35:0 36:10 39:12 40:12 41:12 43:13 44:13 45:13 47:14 48:14 49:14 51:15 52:15 53:15 54:15 56:16 57:16 58:16 59:16 60:11 61:0 62:19 68:24 69:24 70:24 73:0 74:28 75:28 76:30 80:0 81:35 84:0 91:39 94:0 98:42 99:0 102:43 103:0 130:51 131:0 134:41 135:0"
+        "language_models.yaml": "34:8 35:0 36:10 39:12 40:12 41:12 43:13 44:13 45:13 47:14 48:14 49:14 51:15 52:15 53:15 54:15 56:16 57:16 58:16 59:16 60:11 61:0 62:19 68:24 69:24 70:24 73:0 74:28 75:28 76:30 80:0 81:35 84:0 91:39 94:0 98:42 99:0 102:43 103:0 137:49 138:49 139:0 143:52 144:0 148:55 149:0 153:58 154:0 158:61 159:0 163:64 164:0 168:67 169:0 183:75 184:0 187:41 188:0"
     },
 )
 

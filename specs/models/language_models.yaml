@@ -3,7 +3,7 @@ description: Which tiny, random language models of transformers break a property
 params: {batch: 2, length: 12}
 # For all of them: tests/benchmarks/language_models.py
 sweep:
-  kind: [llama]
+  kind: [llama, bloom, camembert, data2vec-text, cpmant, falcon_mamba]
 imports:
   - import transformers
 code: |
@@ -42,6 +42,30 @@ inputs:
 model: tiny(kind)
 call: logits(model, ids, mask, positions)
 threads: 1
+variants:
+  tiny:
+    known_failures:
+      - part: packed
+        when: kind in ("bloom", "falcon_mamba", "cpmant")
+        reason: it takes no position_ids and swallows them, so a document sees those before it
+      - part: packed
+        when: kind in ("camembert", "data2vec-text")
+        reason: its own positions start after the padding's index, and not at 0
+      - part: padded
+        when: kind in ("camembert", "data2vec-text")
+        reason: its own positions start after the padding's index, and not at 0
+      - part: causal
+        when: kind == "cpmant"
+        reason: it marks the whole input as context, within which attention goes both ways
+      - part: padded
+        when: kind == "cpmant"
+        reason: it makes its own mask, and takes only the id 0 for padding
+      - part: incremental
+        when: kind == "cpmant"
+        reason: it wants the whole sequence in each step, and cuts off the cached part itself
+      - part: incremental
+        when: kind == "falcon_mamba"
+        reason: it swallows past_key_values, and so starts each piece anew
 checks:
   invariants:
     independent: batch

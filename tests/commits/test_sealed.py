@@ -187,7 +187,7 @@ def test_latency_and_memory_are_held_against_the_commit(repository, against):
 
 def test_data_that_has_lost_an_item_fails(repository, against):
     spec = SPEC.replace("inputs: {x: [8, 16]}", "data: {x: items()}").replace(
-        "import work", "import work, items"
+        "import work", "import work, from mylib import items"
     )
     code = library() + "def items(): return [F.torch.ones(n) for n in range(1, %d)]"
     commit(repository, code % 7, spec)

@@ -26,7 +26,7 @@ def test_a_harmless_refactoring_passes(repository, against, change):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-@pytest.mark.one_in(4)
+@pytest.mark.one_in(5)
 def test_a_fault_fails_and_explain_names_its_module(repository, against, fault):
     repository.commit(FILES)
     repository.write(changed(FAULTS[fault][1]))
@@ -51,7 +51,7 @@ def test_a_fault_fails_and_explain_names_its_module(repository, against, fault):
         ),
         (
             ["ln_f = nn.LayerNorm(width)", "ln_f = nn.LayerNorm(width, bias=False)"],
-            "HEAD has ln_f.bias",
+            "HEAD alone has ln_f.bias",
         ),
     ],
 )

@@ -50,9 +50,10 @@ def save_small_model(kind, folder):
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
+@pytest.mark.one_in(1)
 def test_script_passes(script, tmp_path):
     small = SMALL.get(script.stem, "").split()
-    if script.parent.name == "models":
+    if script.parent.name == "models" and script.stem != "language_models":
         small += ["--name", save_small_model(script.stem, tmp_path / "model")]
     command = [sys.executable, script, "--budget", "0.05", "--json", "r.json", *small]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

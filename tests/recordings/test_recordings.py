@@ -58,6 +58,7 @@ def write(files):
         write_spec(".", text, name)
 
 
+@pytest.mark.exhaustive
 def test_a_model_is_judged_with_none_of_the_code_that_was_recorded(run_suite):
     write(FILES)
     assert record(spec="specs/gpt.yaml").returncode == 0

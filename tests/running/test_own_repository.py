@@ -67,7 +67,7 @@ def test_environments_are_gated_in_every_case_and_share_their_processes(run_suit
     slow, long = ("fail", "assert speedup"), ("fail", "assert seconds")
     assert done.code == 1 and timed == [("pass", ""), slow, long, long]
     # The leader, one for equivalence, and one for each restart.
-    assert len(Path("0.02").read_text().split()) == 7
+    assert len(Path("0.02").read_text().split()) == 8
 
 
 @pytest.mark.slow

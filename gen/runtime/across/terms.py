@@ -13,6 +13,7 @@ class Terms:
     # Commits draw from one seed with one torch, so where their inputs differ, their code does.
     shares_inputs: bool = True
     is_a_change: bool = False  # Whether the first side is the past of the last.
+    is_beside_others: bool = False  # Of a side's own checks, if another launch compares the sides.
     is_new: bool = False  # Whether the spec has changed since the first one's commit.
 
     def most_restarts(self, is_gated: bool) -> int:
