@@ -34,7 +34,7 @@ def instances(model):
 
     ids, other = torch.randint(3, 128, (2, 2, 12))
     whole, places, real = run(ids), torch.arange(12), (torch.arange(15) >= 3).expand(2, -1)
-    padded = torch.cat([other[:, :3] * 0, ids], dim=1)
+    padded = torch.cat([other[:, :3], ids], dim=1)
     mask = {"attention_mask": real.long(), "position_ids": (real.cumsum(1) - 1).clamp(min=0)}
     return whole.std(), {
         "independent": lambda: run(ids[-1:]) - whole[-1:],

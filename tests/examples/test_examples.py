@@ -24,6 +24,7 @@ SMALL = {
     "distilbert": "--length 8 --variant onnxruntime",
     "minilm": "--variant bfloat16 int8 onnx --check equivalence quality latency",
     "distilgpt2": "--tokens 3",
+    "language_models": "--kind llama bloom",
     "backends": "--variant script trace export fx",
 }
 
