@@ -863,6 +863,10 @@ class Settings:
         autocast = half if self.amp == "O1" else None
         return replace(self, half=half, loss_scale=scale, autocast=autocast)
 
+    def widened(self, dtype: str | None = None) -> "Settings":
+        """In float64, after rounding to that dtype."""
+        return replace(self, dtype=dtype, autocast=None, amp=None, loss_scale=None, widen=True)
+
     def dtypes(self) -> set[torch.dtype]:
         """All that they ask for."""
         return set(filter(None, map(dtype_of, (self.dtype, self.autocast, self.half))))
@@ -5006,13 +5010,19 @@ def state_leaves(prepared: Prepared) -> Leaves:
     return found | {f"gradient of {k}": gradient_of(v) for k, v in ends.items()}
 
 
+def weights_and_inputs(prepared: Prepared) -> Tensors:
+    """By the names of their gradients."""
+    named = prepared.weights.state()
+    for name, value in (prepared.inputs.derived | prepared.inputs.shared).items():
+        named |= tensors_in(value, f"input {name}")
+    return named
+
+
 def collect_gradients(prepared: Prepared) -> Leaves:
     for made, cut in prepared.inputs.links:
         if cut.grad is not None:
             made.backward(cut.grad, retain_graph=True)
-    named = prepared.weights.state()
-    for name, value in (prepared.inputs.derived | prepared.inputs.shared).items():
-        named |= tensors_in(value, f"input {name}")
+    named = weights_and_inputs(prepared)
     return {k: gradient_of(v) for k, v in named.items() if v.is_leaf and v.grad is not None}
 
 
@@ -5983,6 +5993,10 @@ class Trial:
         return observe(prepared, draw, self.with_backward, history, like)
 
 
+def runner_with(lineup: Lineup, name: str, settings: Settings | None) -> Prepared:
+    return lineup.prepare(name, settings) if settings else lineup.prepared(name)
+
+
 def observe_side(
     lineup: Lineup,
     name: str,
@@ -5992,8 +6006,7 @@ def observe_side(
     again: bool = False,  # Which a recording keeps apart.
     like: Observation | None = None,
 ) -> Observation:
-    side = lineup.prepare(name, settings) if settings else lineup.prepared(name)
-    return trial.observe(side, draw, lineup.case, like)
+    return trial.observe(runner_with(lineup, name, settings), draw, lineup.case, like)
 
 
 class Reference:
@@ -6054,9 +6067,7 @@ class Reference:
     def in_float64(self, variant: Prepared) -> Settings:
         # Rounding that both sides' inputs went through is no error of either.
         dtype = self.settings.dtype if self.settings.dtype == variant.settings.dtype else None
-        return replace(
-            self.settings, dtype=dtype, autocast=None, amp=None, loss_scale=None, widen=True
-        )
+        return self.settings.widened(dtype)
 
 
 # ---- The two sides of a comparison.
@@ -6417,10 +6428,6 @@ def like(expected: object, found: object) -> torch.Tensor | None:
 
 def has_room(evidence: Iterable[Evidence]) -> bool:
     return sum(bytes_of(run) for one in evidence for run in one.runs) <= MOST_RUN_BYTES
-
-
-def runner_with(lineup: Lineup, name: str, settings: Settings | None) -> Prepared:
-    return lineup.prepare(name, settings) if settings else lineup.prepared(name)
 
 
 def observe_noisily(
@@ -10623,8 +10630,7 @@ def widest(lineup: Lineup, name: str, run: Callable[[Prepared], Any]) -> Any:
     """Eagerly, and in float64 if it runs in that, where no two values are alike by chance."""
     own = lineup.case.settings(name)
     with contextlib.suppress(*FAILURES):
-        wide = replace(own, dtype=None, autocast=None, amp=None, loss_scale=None, widen=True)
-        return run(lineup.prepare(name, wide))
+        return run(lineup.prepare(name, own.widened()))
     return run(lineup.prepare(name, own))
 
 
@@ -13221,10 +13227,7 @@ def direction_for(name: str, tensor: torch.Tensor, number: int) -> torch.Tensor:
 
 
 def movable_in(prepared: Prepared) -> Tensors:
-    """By the names of their gradients."""
-    named = prepared.weights.state()
-    for name, value in (prepared.inputs.derived | prepared.inputs.shared).items():
-        named |= tensors_in(value, f"input {name}")
+    named = weights_and_inputs(prepared)
     return {k: t for k, t in named.items() if t.requires_grad and is_plain(t) and t.numel()}
 
 
@@ -13359,9 +13362,8 @@ class Derivative:
     def differences(self) -> Differences:
         """In float64, if it runs in that."""
         lineup, own = self.lineup, self.lineup.case.settings(self.name)
-        wide = replace(own, dtype=None, autocast=None, amp=None, loss_scale=None, widen=True)
         with contextlib.suppress(*FAILURES):
-            return Differences(lineup.prepare(self.name, wide), lineup.case.draw(), 0)
+            return Differences(lineup.prepare(self.name, own.widened()), lineup.case.draw(), 0)
         prepared = lineup.prepared(self.name)
         return Differences(prepared, lineup.case.draw(), settings_rounding(lineup, prepared))
 

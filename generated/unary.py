@@ -2096,6 +2096,10 @@ class Settings:
         autocast = half if self.amp == "O1" else None
         return replace(self, half=half, loss_scale=scale, autocast=autocast)
 
+    def widened(self, dtype: str | None = None) -> "Settings":
+        """In float64, after rounding to that dtype."""
+        return replace(self, dtype=dtype, autocast=None, amp=None, loss_scale=None, widen=True)
+
     def dtypes(self) -> set[torch.dtype]:
         """All that they ask for."""
         return set(filter(None, map(dtype_of, (self.dtype, self.autocast, self.half))))
@@ -6602,13 +6606,19 @@ def state_leaves(prepared: Prepared) -> Leaves:
     return found | {f"gradient of {k}": gradient_of(v) for k, v in ends.items()}
 
 
+def weights_and_inputs(prepared: Prepared) -> Tensors:
+    """By the names of their gradients."""
+    named = prepared.weights.state()
+    for name, value in (prepared.inputs.derived | prepared.inputs.shared).items():
+        named |= tensors_in(value, f"input {name}")
+    return named
+
+
 def collect_gradients(prepared: Prepared) -> Leaves:
     for made, cut in prepared.inputs.links:
         if cut.grad is not None:
             made.backward(cut.grad, retain_graph=True)
-    named = prepared.weights.state()
-    for name, value in (prepared.inputs.derived | prepared.inputs.shared).items():
-        named |= tensors_in(value, f"input {name}")
+    named = weights_and_inputs(prepared)
     return {k: gradient_of(v) for k, v in named.items() if v.is_leaf and v.grad is not None}
 
 
@@ -6784,6 +6794,10 @@ class Trial:
         return observe(prepared, draw, self.with_backward, history, like)
 
 
+def runner_with(lineup: Lineup, name: str, settings: Settings | None) -> Prepared:
+    return lineup.prepare(name, settings) if settings else lineup.prepared(name)
+
+
 def observe_side(
     lineup: Lineup,
     name: str,
@@ -6793,8 +6807,7 @@ def observe_side(
     again: bool = False,  # Which a recording keeps apart.
     like: Observation | None = None,
 ) -> Observation:
-    side = lineup.prepare(name, settings) if settings else lineup.prepared(name)
-    return trial.observe(side, draw, lineup.case, like)
+    return trial.observe(runner_with(lineup, name, settings), draw, lineup.case, like)
 
 
 class Reference:
@@ -6855,9 +6868,7 @@ class Reference:
     def in_float64(self, variant: Prepared) -> Settings:
         # Rounding that both sides' inputs went through is no error of either.
         dtype = self.settings.dtype if self.settings.dtype == variant.settings.dtype else None
-        return replace(
-            self.settings, dtype=dtype, autocast=None, amp=None, loss_scale=None, widen=True
-        )
+        return self.settings.widened(dtype)
 
 
 # ---- The two sides of a comparison.
@@ -7265,10 +7276,6 @@ def like(expected: object, found: object) -> torch.Tensor | None:
 
 def has_room(evidence: Iterable[Evidence]) -> bool:
     return sum(bytes_of(run) for one in evidence for run in one.runs) <= MOST_RUN_BYTES
-
-
-def runner_with(lineup: Lineup, name: str, settings: Settings | None) -> Prepared:
-    return lineup.prepare(name, settings) if settings else lineup.prepared(name)
 
 
 def observe_noisily(

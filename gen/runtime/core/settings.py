@@ -68,6 +68,10 @@ class Settings:
         autocast = half if self.amp == "O1" else None
         return replace(self, half=half, loss_scale=scale, autocast=autocast)
 
+    def widened(self, dtype: str | None = None) -> "Settings":
+        """In float64, after rounding to that dtype."""
+        return replace(self, dtype=dtype, autocast=None, amp=None, loss_scale=None, widen=True)
+
     def dtypes(self) -> set[torch.dtype]:
         """All that they ask for."""
         return set(filter(None, map(dtype_of, (self.dtype, self.autocast, self.half))))

@@ -16,7 +16,7 @@ from ...judge.elements import Elements
 from ...judge.verdict import is_far_from
 from ...values.generators import generators_in
 from ...values.kinds import Sparse, identical, is_plain, kind_of
-from ...values.trees import Leaves, leaves, tensors_in
+from ...values.trees import Leaves, Tensors, leaves, tensors_in
 
 # What a backward must leave alone, beside the inputs.
 UPSTREAM, OWN_OUTPUT = "the gradient from above", "the output after backward"
@@ -118,13 +118,19 @@ def state_leaves(prepared: Prepared) -> Leaves:
     return found | {f"gradient of {k}": gradient_of(v) for k, v in ends.items()}
 
 
+def weights_and_inputs(prepared: Prepared) -> Tensors:
+    """By the names of their gradients."""
+    named = prepared.weights.state()
+    for name, value in (prepared.inputs.derived | prepared.inputs.shared).items():
+        named |= tensors_in(value, f"input {name}")
+    return named
+
+
 def collect_gradients(prepared: Prepared) -> Leaves:
     for made, cut in prepared.inputs.links:
         if cut.grad is not None:
             made.backward(cut.grad, retain_graph=True)
-    named = prepared.weights.state()
-    for name, value in (prepared.inputs.derived | prepared.inputs.shared).items():
-        named |= tensors_in(value, f"input {name}")
+    named = weights_and_inputs(prepared)
     return {k: gradient_of(v) for k, v in named.items() if v.is_leaf and v.grad is not None}
 
 

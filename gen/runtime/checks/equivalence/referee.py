@@ -20,7 +20,7 @@ from .noise import Noise
 from .observation import Observation, bytes_of
 from .pairing import in_names_of
 from .precision import at_precision_of, settings_rounding
-from .reference import Reference, Trial
+from .reference import Reference, Trial, runner_with
 from .sides import Sides
 
 MOST_RUNS = 16
@@ -41,10 +41,6 @@ def like(expected: object, found: object) -> torch.Tensor | None:
 
 def has_room(evidence: Iterable[Evidence]) -> bool:
     return sum(bytes_of(run) for one in evidence for run in one.runs) <= MOST_RUN_BYTES
-
-
-def runner_with(lineup: Lineup, name: str, settings: Settings | None) -> Prepared:
-    return lineup.prepare(name, settings) if settings else lineup.prepared(name)
 
 
 def observe_noisily(

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ...core.case import Case
 from ...core.draw import Draw
@@ -42,6 +42,10 @@ class Trial:
         return observe(prepared, draw, self.with_backward, history, like)
 
 
+def runner_with(lineup: Lineup, name: str, settings: Settings | None) -> Prepared:
+    return lineup.prepare(name, settings) if settings else lineup.prepared(name)
+
+
 def observe_side(
     lineup: Lineup,
     name: str,
@@ -51,8 +55,7 @@ def observe_side(
     again: bool = False,  # Which a recording keeps apart.
     like: Observation | None = None,
 ) -> Observation:
-    side = lineup.prepare(name, settings) if settings else lineup.prepared(name)
-    return trial.observe(side, draw, lineup.case, like)
+    return trial.observe(runner_with(lineup, name, settings), draw, lineup.case, like)
 
 
 class Reference:
@@ -113,6 +116,4 @@ class Reference:
     def in_float64(self, variant: Prepared) -> Settings:
         # Rounding that both sides' inputs went through is no error of either.
         dtype = self.settings.dtype if self.settings.dtype == variant.settings.dtype else None
-        return replace(
-            self.settings, dtype=dtype, autocast=None, amp=None, loss_scale=None, widen=True
-        )
+        return self.settings.widened(dtype)

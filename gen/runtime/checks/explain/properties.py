@@ -4,7 +4,6 @@ import collections
 import contextlib
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -33,8 +32,7 @@ def widest(lineup: Lineup, name: str, run: Callable[[Prepared], Any]) -> Any:
     """Eagerly, and in float64 if it runs in that, where no two values are alike by chance."""
     own = lineup.case.settings(name)
     with contextlib.suppress(*FAILURES):
-        wide = replace(own, dtype=None, autocast=None, amp=None, loss_scale=None, widen=True)
-        return run(lineup.prepare(name, wide))
+        return run(lineup.prepare(name, own.widened()))
     return run(lineup.prepare(name, own))
 
 

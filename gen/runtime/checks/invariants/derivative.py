@@ -24,7 +24,7 @@ from ...values.copying import Copier
 from ...values.kinds import is_plain
 from ...values.trees import Tensors, tensors_in
 from ..equivalence.comparison import Comparison
-from ..equivalence.observation import Observation, collect_gradients
+from ..equivalence.observation import Observation, collect_gradients, weights_and_inputs
 from ..equivalence.options import Tolerances
 from ..equivalence.precision import settings_rounding
 from ..equivalence.reference import Reference, Trial
@@ -65,10 +65,7 @@ def direction_for(name: str, tensor: torch.Tensor, number: int) -> torch.Tensor:
 
 
 def movable_in(prepared: Prepared) -> Tensors:
-    """By the names of their gradients."""
-    named = prepared.weights.state()
-    for name, value in (prepared.inputs.derived | prepared.inputs.shared).items():
-        named |= tensors_in(value, f"input {name}")
+    named = weights_and_inputs(prepared)
     return {k: t for k, t in named.items() if t.requires_grad and is_plain(t) and t.numel()}
 
 
@@ -203,9 +200,8 @@ class Derivative:
     def differences(self) -> Differences:
         """In float64, if it runs in that."""
         lineup, own = self.lineup, self.lineup.case.settings(self.name)
-        wide = replace(own, dtype=None, autocast=None, amp=None, loss_scale=None, widen=True)
         with contextlib.suppress(*FAILURES):
-            return Differences(lineup.prepare(self.name, wide), lineup.case.draw(), 0)
+            return Differences(lineup.prepare(self.name, own.widened()), lineup.case.draw(), 0)
         prepared = lineup.prepared(self.name)
         return Differences(prepared, lineup.case.draw(), settings_rounding(lineup, prepared))
 
