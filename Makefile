@@ -7,7 +7,7 @@ FBGEMM ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo fbgemm-cuda || echo fbge
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev,$(FBGEMM),onnx,slurm]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev,$(FBGEMM),onnx,slurm,triton]'
 	touch $@
 
 demo: $(INSTALLED)

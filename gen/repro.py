@@ -21,6 +21,7 @@ from .results.reading import label_of
 from .running.jobs import Planner
 from .running.local import run_quietly
 from .running.selection import Selection
+from .runtime.checks.stress.probes import BOUNDS
 from .runtime.core.results import Record, Status
 
 SHOWN_FIRST = (Status.FAIL, Status.ERROR, Status.XFAIL, Status.PASS)
@@ -60,8 +61,11 @@ def choose_result(records: list[Record], spec: Spec, selection: Selection, part:
         raise NothingMatched(
             f"there is nothing to show: {label_of(matching[0])} is {matching[0]['status']}: {matching[0]['reason']}"
         )
+    if not (plain := [record for record in shown if record["part"] != BOUNDS]):
+        replay = shown[0]["metrics"]["replay"]
+        raise NothingMatched(f"plain torch has no guard bands; share the script, with {replay}")
     return min(
-        shown, key=lambda r: (SHOWN_FIRST.index(r["status"]), r["variant"] == spec.variants[0].name)
+        plain, key=lambda r: (SHOWN_FIRST.index(r["status"]), r["variant"] == spec.variants[0].name)
     )
 
 

@@ -92,7 +92,7 @@ from torch.nn import functional
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from torch.utils.dlpack import from_dlpack
 from torch.utils.throughput_benchmark import ThroughputBenchmark
@@ -101,6 +101,14 @@ from torch.utils.throughput_benchmark import ThroughputBenchmark
 HARNESS_LINE = sys._getframe().f_lineno
 LIBRARIES = re.compile(rf"^<|^{re.escape(os.path.dirname(os.__file__))}|\b(site|dist)-packages\b")
 COLOURS = re.compile(r"\x1b\[[\d;]*m")
+NEEDS_A_GPU = re.compile(
+    r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|0 active drivers|'CUDA' backend"
+    r"|assert .*\bis_cuda|(must|should|[Ee]xpected?).*\b(CUDA|cuda|GPU)\b"
+)
+GPU_HINT = (
+    "this code asks for a GPU; to run on the CPU, it must take its device from its inputs, and"
+    " neither launch a kernel nor ask for Triton's driver while it loads"
+)
 # A stray sys.exit(0) in a variant must not end the run as a success.
 FAILURES = (Exception, SystemExit)
 LINE_MAPS: dict[str, dict[str, list[tuple[int, int]]]] = {}
@@ -159,10 +167,11 @@ def explain(error: BaseException) -> str:
     text = COLOURS.sub("", text)  # As the ONNX exporter's, which reports would show as codes.
     steps = traceback.walk_tb(error.__traceback__)
     own = traceback.StackSummary.extract(step for step in steps if is_users(*step))
-    for frame in reversed(own):
-        if frame.filename == own[0].filename:
-            return f"{text}\n{source_of(frame.filename, frame.lineno or 0)}: {frame.line}"
-    return text
+    for frame in [frame for frame in own if frame.filename == own[0].filename][-1:]:
+        text += f"\n{source_of(frame.filename, frame.lineno or 0)}: {frame.line}"
+    last = "".join(traceback.format_tb(error.__traceback__, -1))
+    has_gpu = "torch" not in sys.modules or sys.modules["torch"].cuda.is_initialized()
+    return f"{text}\n{GPU_HINT}" if NEEDS_A_GPU.search(text + last) and not has_gpu else text
 
 
 def as_told(error: BaseException) -> Exception:
@@ -1189,12 +1198,55 @@ def upstream_seed(seed: int, path: str) -> int:
     return zlib.crc32(f"{seed}{path}".encode())
 
 
+# ---- What the harness knows of Triton's kernels. A spec that may have some gets a subclass.
+INTERPRETED = "its kernels are interpreted, and that time is no kernel's; time it on a GPU"
+
+
+class Trespass(Refusal):
+    """The work touched memory that is not its own."""
+
+
+class KernelUse(NamedTuple):
+    """By one variant, in the present case."""
+
+    launches: dict[str, int] = {}  # The most of each kernel in one trial.
+    is_interpreted: bool = False
+    configs: int = 1  # It takes so many trials until autotuning has picked each.
+    remark: str = ""  # Which it picked last.
+    within_reach: tuple[str, ...] = ()  # The kernels that its code names.
+    idle: tuple[str, ...] = ()  # The user's own among those, that never ran.
+
+
+class Kernels:
+    defined: tuple[str, ...] = ()  # By the spec's own code.
+    is_strict = False  # Whether a load or a store must stay within its own tensor.
+
+    def start(self) -> None:
+        """Before any work."""
+
+    def stop(self) -> None:
+        """Leaves Triton as it was."""
+
+    def end_case(self) -> None:
+        """Forgets what was launched."""
+
+    def turn_to(self, variant: str, trial: int, is_new: bool = False) -> None:
+        """Whose launches come next. `is_new` begins their count."""
+
+    def use_by(self, variant: str, code: list[object]) -> KernelUse:
+        return KernelUse()
+
+    def timed(self, variant: str, device: str) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+
 # ---- Where `specgen run` listens in. Alone, a script has this silent one.
 Drawn = TypeVar("Drawn")
 
 
 class Supervisor:
     folder: str | None = None  # For files that all sides read.
+    kernels = Kernels()  # The scenario's.
 
     def __init__(self) -> None:
         self.lost: dict[str, str] = {}  # Why each type of device can run nothing more.
@@ -1284,6 +1336,7 @@ class Draw:
     values: Scope  # Params and let names.
     default_dtype: torch.dtype
     title: str = ""  # With the seed, it tells this draw from all others.
+    number: int = 0  # Of its trial.
     inputs: Scope = field(default_factory=dict)
     requires_grad: dict[str, bool] = field(default_factory=dict)
     # The values of which each variant needs a copy. Others, such as a tokenizer, are shared.
@@ -1342,7 +1395,8 @@ class Draw:
             for k, v in self.values.items()
             if is_generator(v)
         }
-        return replace(self, seed=self.seed + offset, inputs=self.fresh_inputs(self.values | own))
+        inputs, number = self.fresh_inputs(self.values | own), self.number + offset // TRIAL_STRIDE
+        return replace(self, seed=self.seed + offset, number=number, inputs=inputs)
 
     def given(self) -> Scope:
         """All that differs from one call to the next."""
@@ -2054,6 +2108,7 @@ class Prepared:
     def announce(self) -> None:
         """Tell a supervisor that this variant's code is next."""
         self.draw.supervisor.enter(self.name)
+        self.draw.supervisor.kernels.turn_to(self.name, self.draw.number)
         if reason := self.draw.supervisor.lost.get(self.device.type):
             raise Skip(reason)
 
@@ -2098,7 +2153,8 @@ class Prepared:
     def steady(self) -> Iterator[None]:
         """Around what is timed."""
         graphs = self.backend.graphs
-        yield
+        with self.draw.supervisor.kernels.timed(self.name, self.device.type):
+            yield
         if self.backend.graphs != graphs:
             hint = "TORCH_LOGS=recompiles tells why"
             raise Refusal(f"it recompiled while it was timed; {hint}")
@@ -2134,6 +2190,7 @@ class Prepared:
 
     def load_inputs(self, draw: Draw) -> None:
         self.draw = draw
+        draw.supervisor.kernels.turn_to(self.name, draw.number, is_new=True)
         self.copy_inputs()
         inputs, names = self.inputs, self.variant.arguments()
         inputs.track(draw.requires_grad, self.with_backward and not self.trains)
@@ -3477,6 +3534,7 @@ class Scenario(DrawRecipe):
     data: Source | None = None
     settings: Scope = field(default_factory=dict)
     trains: bool = False
+    kernels: Kernels = field(default_factory=Kernels)
     choose: Declaration | None = None  # It follows whichever checks ran.
     spec: str = ""  # Its path, for hints.
 
@@ -3550,6 +3608,8 @@ class Session:
 
     def __post_init__(self) -> None:
         self.switches: dict[str, Scope] = {name: {} for name in self.scenario.variants}
+        self.supervisor.kernels = self.scenario.kernels
+        self.scenario.kernels.start()
         first, *others = self.scenario.variants
         self.names = [first, *(k for k in others if k in (self.flags.variant or others))]
 
@@ -3960,6 +4020,22 @@ def note_requests(
     result.met.sort()
 
 
+def note_launches(result: Result, own: KernelUse, first: KernelUse, defined: Sequence[str]) -> None:
+    """Code that falls back to torch proves nothing about its kernels. Any variant may launch them."""
+
+    def launches_of(names: Sequence[str]) -> list[str]:
+        return [f"with a launch of the kernel {name}" for name in names]
+
+    if own.is_interpreted:
+        result.settings["kernels"] = "interpreted"
+    if result.role == Role.ADVICE or not result.status.is_decided:
+        return
+    result.asked += launches_of([*defined[-1:], *(() if own.launches else own.within_reach[-1:])])
+    for use in (use for use in (own, first) if use.launches or result.status != Status.PASS):
+        result.met += launches_of([*defined[-1:], *use.within_reach])
+    result.asked, result.met = list(dict.fromkeys(result.asked)), sorted(set(result.met))
+
+
 # ---- The variants of one case, each prepared when a check first needs it.
 Fill = Callable[[Result], None]
 
@@ -3994,6 +4070,12 @@ def output_of_one_call(lineup: "Lineup", name: str, draw: Draw) -> object:
 
 def settings_of_side(lineup: "Lineup", name: str) -> Scope:
     return lineup.prepared(name).describe()
+
+
+def kernels_on(lineup: "Lineup", name: str) -> KernelUse:
+    prepared = lineup.prepared(name)
+    code = [prepared.variant.call, prepared.weights.copies(), prepared.inputs.values]
+    return lineup.scenario.kernels.use_by(prepared.name, code)
 
 
 class Lineup:
@@ -4049,6 +4131,12 @@ class Lineup:
         """Of a side that is elsewhere, its stand-in, which tells its settings and nothing more."""
         name = name if self.side(name).is_here else self.stand_in(name)
         return self.case.outcomes.get(("variant", name), partial(self.prepare, name))
+
+    def kernels_of(self, name: str) -> KernelUse:
+        with contextlib.suppress(*FAILURES):  # Its results tell why it does not run.
+            if type(self.scenario.kernels) is not Kernels:
+                return self.visit(name, kernels_on)
+        return KernelUse()
 
     def is_lossy(self, name: str) -> bool:
         return self.scenario.variants[name].lossy
@@ -4143,6 +4231,9 @@ class Lineup:
             is_replay = check.replays and self.session.flags.replay is not None
             parts = [result.part] if is_replay else options.named_parts()
             note_requests(result, options, check.request(self), parts, "asserts" in own)
+        if result.role != Role.CHOICE and result.settings:
+            uses = self.kernels_of(name), self.kernels_of(self.baseline)
+            note_launches(result, *uses, self.scenario.kernels.defined)
         self.found.append(result)
         self.account.add(result.record())
         return result
@@ -4782,6 +4873,7 @@ class EquivalenceMetrics(TypedDict, total=False):
     step: int
     shaken: list[str]
     skipped_steps: int
+    launches: int
 
 
 @dataclass
@@ -6760,7 +6852,11 @@ class Comparison:
             return Verdict(Status.SKIPPED, f"{against} has no gradient to compare")
         if not (pair.expected or pair.actual or pair.unmatched):
             return None
-        found = self.compare(pair)
+        found, kernels = self.compare(pair), self.sides.lineup.kernels_of(self.sides.second)
+        if kernels.launches or kernels.within_reach:
+            found.metrics["launches"] = sum(kernels.launches.values())
+        if kernels.remark and found.reason:
+            found.reason += f"; with {kernels.remark}"
         phase = "backward" if self.part == "gradients" else "forward"
         found.covered = Coverage(list(pair.expected), trials=1, phases=[phase], values=True)
         found.covered.phases += ["step"] if self.is_of_updates else []
@@ -7063,6 +7159,15 @@ def graver(first: Verdict | None, second: Verdict) -> Verdict:
     return found
 
 
+def numbers_of_trials(sides: Sides, count: int) -> Iterator[int]:
+    """And more, until autotuning has picked each config."""
+    for number in itertools.count():
+        uses = map(sides.lineup.kernels_of, (sides.first, sides.second))
+        if number >= count and all(number >= use.configs for use in uses):
+            return
+        yield number
+
+
 def needs_priming(sides: Sides) -> bool:
     """A plain object's attributes are put back, and a cache among them with them."""
     with contextlib.suppress(*FAILURES):
@@ -7212,7 +7317,7 @@ class Equivalence(Tolerances):
             trials = sides.lineup.options(self, sides.second).trials
             if trials is not None and trials < 1:
                 raise Refusal(f"trials must be at least 1, not {trials}")
-            for number in range(trials or usual_trials(sides)):
+            for number in numbers_of_trials(sides, trials or usual_trials(sides)):
                 trial = Trial(number, backward, number > 0 and needs_priming(sides))
                 verdicts = self.run_trial(sides, trial)
                 if number == 1 and not backward and self.has_fixed_inputs(sides):
@@ -7281,6 +7386,11 @@ class Equivalence(Tolerances):
                 shown.append(f"on {counted(found.covered.items, 'item')}")
                 if found.covered.leaves_items:
                     result.details = ["the data has more items; `trials` sets how many to compare"]
+            if "launches" in found.metrics:
+                use = lineup.kernels_of(name)
+                shown.append(f"kernel launches {sum(use.launches.values())}")
+                shown += [f"{use.configs} configs"] if use.configs > 1 else []
+                result.details += [f"never ran: {first_few(list(use.idle))}"] if use.idle else []
             result.summary = ", ".join(shown)
 
         if found.status in (Status.ERROR, Status.SKIPPED) or not found.metrics:
@@ -8760,6 +8870,8 @@ class RatioRules:
             cause = f"it returns a {min(kinds)}, which may put its work off; return a plain tensor"
         elif place := self.lineup.account.wrong_in(name, self.phase):
             cause = f"{place} did not hold"
+        elif any(self.lineup.kernels_of(k).is_interpreted for k in (name, self.lineup.baseline)):
+            cause = INTERPRETED
         elif is_busy:
             cause = BUSY
         else:
@@ -10175,7 +10287,7 @@ def working(region: list[Entry]) -> list[Entry]:
 
 
 def makes_values(entry: Entry) -> bool:
-    return entry.computes and entry.operator != "clone"
+    return entry.computes and entry.operator != "clone" and "empty" not in entry.operator
 
 
 def beyond(ours: list[Entry], theirs: list[Entry]) -> list[Entry]:
@@ -14720,6 +14832,235 @@ class Quality(Check):
                 yield lineup.attempt(name, self, self.name, partial(self.fill, lineup, found))
 
 
+# ---- Giving tensors memory that lies between guard bands, and poisoning what is not written.
+BEFORE, INSIDE, AFTER = "before the start of", "inside", "past the end of"
+# A band is as long as its tensor, within these bytes. Whole ones keep a tensor's alignment.
+NARROWEST_BAND, WIDEST_BAND = 2**13, 2**20
+MOST_GUARDED_BYTES = 2**28  # Then those that are freed are checked and let go.
+Zone = tuple[int, str]  # A tensor's number, and one of the three.
+
+
+class Poison(NamedTuple):
+    """Integers get a 1 in its place, which is safe as an index."""
+
+    value: float = 0  # An infinity stands for the largest number.
+    zones: Container[Zone] | None = None  # By default, all.
+    spared: int = 0  # So many of a zone's first elements, counted from the tensor, stay zero.
+
+
+@dataclass
+class Guarded:
+    name: str
+    shape: list[int]
+    bands: dict[str, torch.Tensor]  # Each in the order of its addresses.
+    saved: dict[str, torch.Tensor]
+    alive: StorageWeakRef
+
+    def damage(self) -> str | None:
+        for side, band in self.bands.items():
+            if not torch.equal(now := bits_of(band), old := bits_of(self.saved[side])):
+                places = (now != old).nonzero()[:, 0]
+                reach = len(band) - int(places[0]) if side == BEFORE else int(places[-1]) + 1
+                return f"it writes up to {counted(reach, 'element')} {side} {self}"
+        return None
+
+    def __str__(self) -> str:
+        return self.name.replace("{shape}", str(self.shape), 1)
+
+
+class Guard(OperatorWatch):
+    def __init__(self, poison: Poison) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.poison, self.is_working, self.is_paused = poison, False, False
+        self.held: dict[int, Guarded] = {}  # By their storages' addresses.
+        self.every: list[Guarded] = []
+        self.zones: dict[Zone, int] = {}  # With their lengths.
+        self.damages: list[str] = []
+        self.unswept = 0
+
+    def fill(self, zone: Zone, part: torch.Tensor) -> None:
+        value, zones, spared = self.poison
+        self.zones[zone], size = len(part), part.element_size()
+        if part.is_complex() or (part.is_floating_point() and size > 1):
+            value = (
+                math.copysign(torch.finfo(part.dtype).max, value) if math.isinf(value) else value
+            )
+        else:
+            part, value = part.view(INTEGERS[size]), bool(value)
+        part.zero_()
+        if value and (zones is None or zone in zones):
+            (part[: len(part) - spared] if zone[1] == BEFORE else part[spared:]).fill_(value)
+
+    def new_home(self, tensor: torch.Tensor, name: str, is_unwritten: bool) -> torch.UntypedStorage:
+        old, size, number = tensor.untyped_storage(), tensor.element_size(), len(self.every)
+        width = min(math.ceil(old.nbytes() / NARROWEST_BAND) * NARROWEST_BAND, WIDEST_BAND)
+        counts = [width // size, math.ceil(old.nbytes() / size), width // size]
+        whole = torch.empty(sum(counts), dtype=tensor.dtype, device=tensor.device)
+        parts = dict(zip((BEFORE, INSIDE, AFTER), whole.split(counts), strict=True))
+        home: torch.UntypedStorage = whole.untyped_storage()[width : width + old.nbytes()]
+        if not is_unwritten:
+            del parts[INSIDE]
+            home.copy_(old)
+        for side, part in parts.items():
+            self.fill((number, side), part)
+        parts.pop(INSIDE, None)
+        saved = {side: band.clone() for side, band in parts.items()}
+        self.every.append(Guarded(name, list(tensor.shape), parts, saved, StorageWeakRef(home)))
+        self.held[home.data_ptr()] = self.every[-1]
+        self.unswept += whole.nbytes
+        return home
+
+    def rehome(self, named: list[tuple[str, torch.Tensor]], is_unwritten: bool = False) -> None:
+        """Those that share their memory go on sharing it."""
+        homes: dict[int, tuple[torch.UntypedStorage, object]] = {}
+        for name, tensor in named:
+            old = tensor.untyped_storage() if is_plain(tensor) and tensor.numel() else None
+            if old is not None and old.data_ptr() not in self.held:
+                if old.data_ptr() not in homes:
+                    homes[old.data_ptr()] = self.new_home(tensor, name, is_unwritten), old
+                place = tensor.storage_offset(), tensor.shape, tensor.stride()
+                point_at(tensor, placed_like(tensor, homes[old.data_ptr()][0], place))
+        if self.unswept > MOST_GUARDED_BYTES:
+            self.sweep([home for home, one in self.held.items() if one.alive.expired()])
+
+    def sweep(self, homes: list[int]) -> None:
+        self.unswept = 0
+        for one in map(self.held.pop, homes):
+            self.damages += filter(None, [one.damage()])
+            one.bands, one.saved = {}, {}
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        given = tensors_among([*args, *(kwargs := kwargs or {}).values()])
+        if self.is_paused:
+            return func(*args, **kwargs)
+        if func.namespace != "aten" and given and all(map(is_plain, given)):
+            key = getattr(torch._C.DispatchKey, given[0].device.type.upper())
+            with self:  # So that what a custom operator allocates is seen too.
+                output = func.redispatch(torch._C.DispatchKeySet(key), *args, **kwargs)
+        else:
+            output = func(*args, **kwargs)
+        known = {one.untyped_storage().data_ptr() for one in given if is_plain(one)}
+        made = [one for one in tensors_among(output) if is_plain(one)]
+        if made := [one for one in made if one.untyped_storage().data_ptr() not in known]:
+            site, operator = Site("", *callers()[0]), operator_name(func)
+            name = f"the tensor {{shape}} from {operator}" if self.is_working else UPSTREAM
+            name += f", at {site.source}: {site.line}" if site.number and self.is_working else ""
+            # What is shared with other code, as by from_numpy, must stay where it is.
+            made = [one for one in made if one.untyped_storage().resizable()]
+            self.rehome([(name, one) for one in made], "empty" in operator)
+        return output
+
+    @contextlib.contextmanager
+    def around_work(self, prepared: Prepared) -> Iterator[None]:
+        inputs, self.is_paused = prepared.inputs, True
+        named = [(f"the weight {k}", v) for k, v in prepared.weights.copied_state().items()]
+        for name, value in (inputs.derived | inputs.shared | inputs.arguments).items():
+            named += tensors_in(value, f"the input {name}").items()
+        for name, tensor in reversed(named := [(f"{k} {{shape}}", v) for k, v in named]):
+            if known := is_plain(tensor) and self.held.get(tensor.untyped_storage().data_ptr()):
+                known.name, known.shape = name, list(tensor.shape)
+        self.rehome([*named, *tensors_in(prepared.movable(), "a tensor {shape} ").items()])
+        self.is_working, self.is_paused = True, False
+        try:
+            yield
+        finally:
+            self.is_working = False
+
+
+def placed_like(tensor: torch.Tensor, home: torch.UntypedStorage, place: Any) -> torch.Tensor:
+    return flagged_like(tensor.detach().new_empty(0).set_(home, *place), tensor)
+
+
+# ---- Whether one side keeps to its own memory on one trial, and if not, where it leaves it.
+class BoundsFinding(NamedTuple):
+    fault: str = ""
+    corrupts: bool = False  # Whether it would damage the heap, were there no bands.
+    tensors: tuple[str, ...] = ()  # That were looked at.
+
+
+class BandWritten(Trespass):
+    pass
+
+
+@dataclass
+class GuardedRuns:
+    reference: Reference
+
+    def run(self, poison: Poison) -> tuple[Leaves, Guard]:
+        """The values that count: an attribute may be scratch space."""
+        reference, guard = self.reference, Guard(poison)
+        prepared = reference.lineup.prepared(reference.name)
+        try:
+            # A backend would trace the guard, so there only the inputs and weights have bands.
+            with guard.watching() if prepared.backend.name == "eager" else contextlib.nullcontext():
+                seen = reference.watched(prepared, functools.partial(guard.around_work, prepared))
+        finally:
+            guard.sweep(list(guard.held))
+            if guard.damages:
+                raise BandWritten(guard.damages[0])
+        state = {k: v for k, v in seen.values.pop("state", {}).items() if " " not in k}
+        parts = (seen.values | {"state": state}).items()
+        return {f"{part} {k}": v for part, own in parts for k, v in own.items()}, guard
+
+    @functools.cached_property
+    def clean(self) -> Leaves:
+        return self.run(Poison())[0]
+
+    def differs(self, values: Leaves) -> bool:
+        other = {k: v for k, v in self.clean.items() if not identical(v, values.get(k))}
+        return bool(other) and is_far_from(other, {k: values.get(k) for k in other})
+
+    def matters(self, poison: Poison) -> bool:
+        try:
+            return self.differs(self.run(poison)[0])
+        except Trespass:
+            raise
+        except FAILURES:  # As for a NaN that is made an integer.
+            return True
+
+    def blame(self, value: float, guard: Guard) -> str:
+        """By halves: first the zone, and then how far into it the poison still matters."""
+        zones = list(guard.zones)
+
+        def with_first(count: int) -> bool:
+            return self.matters(Poison(value, set(zones[: count + 1])))
+
+        count = min(bisect.bisect_left(range(len(zones)), True, key=with_first), len(zones) - 1)
+        (number, side), alone = zones[count], {zones[count]}
+        reach = bisect.bisect_left(
+            range(guard.zones[number, side]),
+            True,
+            key=lambda spared: not self.matters(Poison(value, alone, spared)),
+        )
+        if side == INSIDE:
+            last = f", as at offset {reach - 1}" if reach else ""
+            return (
+                f"its result depends on memory that it never wrote{last}, in {guard.every[number]}"
+            )
+        far = f"up to {counted(reach, 'element')} " if reach else ""
+        return f"it reads {far}{side} {guard.every[number]}"
+
+    def fault(self) -> str:
+        # A comparison drops a NaN, so the trials take turns with the largest of either sign.
+        _ = self.clean
+        for value in (math.nan, math.inf * (-1) ** self.reference.draw.number):
+            if self.matters(Poison(value)):
+                again, guard = self.run(Poison())
+                return "" if self.differs(again) else self.blame(value, guard)
+        return ""
+
+
+def bounds_on(lineup: Lineup, name: str, trial: Trial, draw: Draw) -> BoundsFinding:
+    runs, kernels = GuardedRuns(Reference(lineup, name, trial, draw)), lineup.scenario.kernels
+    kernels.is_strict = True
+    try:
+        return BoundsFinding(runs.fault(), tensors=tuple(k.partition(" ")[2] for k in runs.clean))
+    except Trespass as fault:
+        return BoundsFinding(str(fault), isinstance(fault, BandWritten))
+    finally:
+        kernels.is_strict = False
+
+
 # ---- What a probe may do to a tensor. Each is a line of plain torch, which a repro copies.
 def scaled(x: Tensor, by: float) -> Tensor:
     return x * by
@@ -14859,7 +15200,8 @@ def is_suited(kind: str, tensor: Tensor) -> bool:
 
 
 # ---- A probe: how one trial departs from the spec's own case, as data and as text. Needs no torch.
-PARTS = ("values", "sizes", "layouts", "weights", "calls")
+BOUNDS = "bounds"
+PARTS = ("values", "sizes", "layouts", "weights", "calls", BOUNDS)
 PARAM = ""  # The kind of a change that sets a param.
 WORDS = {
     "scaled": "{} scaled by {:g}",
@@ -15215,6 +15557,7 @@ class Plans:
     has_values: bool  # Whether that part is asked for.
     chooser: random.Random = field(default_factory=lambda: random.Random(0))
     has_failed: bool = False  # In an earlier part.
+    configs: int = 1  # That autotuning picks from, one in each trial.
 
     def __post_init__(self) -> None:
         self.targets = {kind: self.space.targets(kind, self.inputs) for kind in TENSOR_CHANGES}
@@ -15302,6 +15645,13 @@ class Plans:
                     yield probe
                 seen |= {key, repr(probe)}
 
+    def bounds(self) -> Iterator[Probe]:
+        """The spec's own sizes, and then odd ones, where a block overhangs its tensor."""
+        yield from itertools.repeat((), max(2, self.configs))
+        others = (as_changes(self.sizes.fitted(edge)) for edge in self.sizes.edges())
+        for number, probe in enumerate(filter(None, others)):
+            yield from itertools.repeat(probe, 1 if number else self.configs)
+
     def layouts(self) -> Iterator[Probe]:
         edges: list[Edge] = [(kind, None) for kind in LAYOUTS]
         on_all = list(filter(None, map(self.on_all, edges)))
@@ -15379,7 +15729,7 @@ class Plans:
         """Each on a draw of its own."""
         self.chooser = random.Random(f"{part} {self.sizes.case.seed}")
         plans = {"values": self.values, "sizes": self.other_sizes, "layouts": self.layouts}
-        plans |= {"weights": self.weights, "calls": self.calls}
+        plans |= {"weights": self.weights, "calls": self.calls, BOUNDS: self.bounds}
         for number, probe in enumerate(plans[part](), start=1):
             yield (*probe, Change("draw", "number", number))
 
@@ -15617,6 +15967,7 @@ class Outcome:
     metrics: EquivalenceMetrics = field(default_factory=lambda: EquivalenceMetrics())
     has_raised: bool = False
     has_crashed: bool = False
+    corrupts: bool = False
     covered: list[Coverage] = field(default_factory=list)
     is_varied: bool = True  # Whether anything differed from the spec's own case.
 
@@ -15775,6 +16126,29 @@ class ProbeRunner:
         return replace(gravest, covered=[one for outcome in found for one in outcome.covered])
 
 
+class GuardedRunner(ProbeRunner):
+    """It looks at the variant's memory, and leaves its values to the other parts."""
+
+    def is_varied(self, probe: Probe, stage: Stage, sides: Sides) -> bool:
+        return True
+
+    def compare(self, sides: Sides, stage: Stage, probe: Probe, backward: bool) -> list[Outcome]:
+        part, trial = "gradients" if backward else "output", self.check.trial_for(sides, backward)
+        try:
+            found = sides.lineup.visit(sides.second, bounds_on, trial, stage.draw)
+        except Crash as error:
+            return [Outcome(Status.FAIL, explain(error), part, {}, True, True, True)]
+        except FAILURES as error:
+            status = Status.SKIPPED if isinstance(error, Skip) else Status.INCONCLUSIVE
+            return [Outcome(status, explain(error))]
+        if not found.fault:
+            return [Outcome(Status.PASS, covered=[Coverage(list(found.tensors), trials=1)])]
+        if sides.first != sides.second:
+            with contextlib.suppress(Limit):  # What the baseline refuses is set aside.
+                Reference(sides.lineup, sides.first, trial, stage.draw).observed()
+        return [Outcome(Status.FAIL, found.fault, part, has_raised=True, corrupts=found.corrupts)]
+
+
 # ---- From a probe that fails to the simplest that fails alike.
 MILDER = (3, 10, 100, 1000)
 MOST_COMPILES = 8
@@ -15911,8 +16285,8 @@ class Shrinker:
 
 # ---- One variant's search, part by part.
 # The trials of each part, and those of a variant that would compile for each.
-TRIALS = {"values": 160, "sizes": 80, "layouts": 40, "weights": 8, "calls": 28}
-COSTLY_TRIALS = {"values": 4, "sizes": 4, "layouts": 4, "weights": 2, "calls": 9}
+TRIALS = {"values": 160, "sizes": 80, "layouts": 40, "weights": 8, "calls": 28, BOUNDS: 12}
+COSTLY_TRIALS = {"values": 4, "sizes": 4, "layouts": 4, "weights": 2, "calls": 9, BOUNDS: 2}
 FEWEST_SOUND = 0.1  # A share of the trials.
 MOST_MISHAPS = 3  # Failures that did not recur, and crashes of the baseline.
 
@@ -15940,14 +16314,17 @@ class Search:
     own: Outcome  # On the spec's own inputs.
     trials: int | None
     end: float
+    corrupts: bool = False  # Whether it was found to write where it could crash this process.
 
     def probes(self, part: str) -> Iterable[Probe]:
         first = next(self.plans.of(part), ())
         is_costly = self.runner.is_costly and (part != "values" or self.runner.may_compile(first))
         usual = (COSTLY_TRIALS if is_costly else TRIALS)[part]
+        usual += 2 * (self.plans.configs - 1) if part == BOUNDS else 0
         return itertools.islice(self.plans.of(part), self.trials or usual)
 
     def report(self, result: Result, found: Counterexample, counts: StressMetrics) -> None:
+        self.corrupts = found.outcome.corrupts
         flags = replay_flags(
             self.plans.sizes.case, result, f"{result.part} {spell_probe(found.probe)}"
         )
@@ -16041,7 +16418,7 @@ class Search:
             result.mark(Status.INCONCLUSIVE, next(filter(None, mishaps)))
         elif not sound or sound < FEWEST_SOUND * tried:
             result.mark(Status.INCONCLUSIVE, f"only {sound} of {tried} trials counted: {why}")
-        elif self.runner.own.is_lossy:
+        elif self.runner.own.is_lossy and result.part != BOUNDS:
             result.details = ["it is lossy, so only errors, shapes, NaNs and infinities counted"]
         elif result.part == "values" and (names := self.plans.only_redrawn()):
             result.details = [
@@ -16103,17 +16480,20 @@ class Stress(Check):
         probe = read_replay(f"{part} {counterexample}")[1]
         return self.stager(sides).stage(probe, anew=True), probe
 
-    def search_for(self, lineup: Lineup, name: str) -> Search:
-        if name == lineup.baseline:
+    def searches_for(self, lineup: Lineup, name: str) -> tuple[Search, Search]:
+        """For the other parts, and for `bounds`, which alone needs no second variant."""
+        if name == lineup.baseline and BOUNDS not in self.parts:
             raise Skip(self.nothing_to_do)
         options, sides = lineup.options(self, name), Sides(lineup, lineup.baseline, name)
         if not 0 < options.budget < math.inf or (options.trials is not None and options.trials < 1):
             raise Refusal("budget and trials must be above 0")
         if "output" in (ignored := known_to_fail(lineup, name)):
             raise Skip("its output is a known failure")
-        runner = ProbeRunner(
-            sides, equivalence_of(lineup.scenario), stager := self.stager(sides), ignored
-        )
+        given = sides, equivalence_of(lineup.scenario), (stager := self.stager(sides)), ignored
+        runner, guarded = ProbeRunner(*given), GuardedRunner(*given)
+        # These may compile, which is no part of the budget.
+        first = guarded.attempt(()) if BOUNDS in (self.parts or PARTS) else None
+        own = first if first and first.corrupts else runner.attempt(())
         constants = constant_names(sides)
         plans = Plans(
             stager.space,
@@ -16124,10 +16504,11 @@ class Stress(Check):
             trains=lineup.scenario.trains,
             nonfinite=bool(options.nonfinite),
             has_values="values" in (self.parts or PARTS),
+            configs=lineup.kernels_of(name).configs,
         )
-        own = runner.attempt(())  # It may compile, which is no part of the budget.
         end = time.monotonic() + options.budget
-        return Search(runner, plans, constants, own, options.trials, end)
+        search = Search(runner, plans, constants, own, options.trials, end)
+        return search, replace(search, runner=guarded)
 
     def parts_of(self, search: Search) -> list[str]:
         """Those that apply."""
@@ -16139,6 +16520,7 @@ class Stress(Check):
         weights = tensors_in([sides.baseline.weights.everything(), derived])
         # A model that is built from the inputs may keep them by right.
         barred = {"weights": not weights, "calls": search.runner.stager.is_built_from_inputs}
+        barred |= dict.fromkeys(set(PARTS) - {BOUNDS} if sides.first == sides.second else (), True)
         return [part for part in PARTS if applies.get(part) and not barred.get(part)]
 
     def on_own_inputs(self, search: Search, result: Result, is_first: bool) -> None:
@@ -16151,25 +16533,49 @@ class Stress(Check):
             raise Refusal(plain.reason)
         search.report(result, search.shrunk((), plain), StressMetrics(trials=1, set_aside=0))
 
+    def within_bounds(self, guarded: Search, search: Search, parts: int, result: Result) -> None:
+        if search.own.status == Status.SKIPPED:
+            raise Skip(search.own.reason)
+        if not guarded.runner.is_costly:
+            guarded.runner.renew()
+        guarded.run(result, time.monotonic() + (guarded.end - time.monotonic()) / parts)
+        if parts > 1 or result.status == Status.FAIL:
+            return
+        # Alone, it also answers for the values on the spec's own inputs.
+        if search.own.status == Status.FAIL:
+            self.on_own_inputs(search, result, is_first=True)
+        elif result.status == search.own.status == Status.PASS:
+            result.covered = joined([result.covered, *search.own.covered], result.covered.trials)
+            tell_blind_spots(search.runner.own, [BOUNDS], result)
+
     def results_of(self, lineup: Lineup, name: str) -> Iterator[Result]:
         try:
             replay = lineup.session.flags.replay
             chosen = None if replay is None else read_replay(replay)
-            search = self.search_for(lineup, name)
+            search, guarded = self.searches_for(lineup, name)
             parts = self.parts_of(search)
-            if not (parts or chosen or self.parts):
-                raise Skip(f"the spec has nothing to vary in {' or '.join(PARTS)}")
+            if parts == [BOUNDS] and not (chosen or self.parts):
+                raise Skip(f"the spec has nothing to vary in {' or '.join(PARTS[:-1])}")
         except FAILURES as error:
             for part in self.parts or PARTS[:1]:
                 yield Result(name, self.name, part).blame(error)
             return
         if chosen:
-            yield lineup.attempt(name, self, chosen[0], partial(search.replay, probe=chosen[1]))
+            fill = partial((guarded if chosen[0] == BOUNDS else search).replay, probe=chosen[1])
+            yield lineup.attempt(name, self, chosen[0], fill)
             return
-        for index, part in enumerate(parts):
+        # It goes first, as a write out of bounds would corrupt this process in any other part.
+        others = [part for part in parts if part != BOUNDS]
+        fill = partial(self.within_bounds, guarded, search, len(parts))
+        bounds = [lineup.attempt(name, self, BOUNDS, fill)] if BOUNDS in parts else []
+        for index, part in enumerate(others):
+            if guarded.corrupts:
+                told = "it writes out of bounds, which could crash the run"
+                yield Result(name, self.name, part).mark(Status.SKIPPED, told)
+                continue
             if part != "values":
                 search.runner.renew()
-            share = (search.end - time.monotonic()) / (len(parts) - index)
+            share = (search.end - time.monotonic()) / (len(others) - index)
             fill = partial(search.run, until=time.monotonic() + share)
             if search.own.status in (Status.FAIL, Status.SKIPPED):
                 fill = partial(self.on_own_inputs, search, is_first=not index)
@@ -16178,8 +16584,10 @@ class Stress(Check):
                 tell_blind_spots(search.runner.own, parts, result)
             search.plans.has_failed |= result.status == Status.FAIL
             yield result
+        yield from bounds
         for part in [part for part in self.parts if part not in parts]:
             told = f"the spec has nothing to vary in {part}"
+            told = self.nothing_to_do if name == lineup.baseline else told
             yield Result(name, self.name, part).mark(Status.SKIPPED, told)
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
@@ -16924,6 +17332,828 @@ class Rearranged(ByName):
         return rearrange(theirs)
 
 
+# ---- The memory that one interpreted launch may touch.
+ADDRESS_BITS = 48
+
+
+@dataclass
+class KernelArgument:
+    name: str
+    tensor: torch.Tensor
+    is_strict: bool
+    is_written: bool = False
+
+    def __post_init__(self) -> None:
+        """In bytes. Unless it is strict, all of its storage may be touched."""
+        tensor, storage = self.tensor, self.tensor.untyped_storage()
+        last = sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
+        self.start = tensor.data_ptr()
+        self.end = self.start + tensor.element_size() * (last + 1) * bool(tensor.numel())
+        whole = storage.data_ptr(), storage.data_ptr() + storage.nbytes()
+        self.low, self.high = (self.start, self.end) if self.is_strict else whole
+
+    @functools.cached_property
+    def held(self) -> Any:
+        """Which elements of its span are its own, or None for all."""
+        if not self.is_strict or self.tensor.is_contiguous() or not self.tensor.numel():
+            return None
+        found = torch.zeros((self.end - self.start) // self.tensor.element_size(), dtype=torch.bool)
+        found.as_strided(self.tensor.shape, self.tensor.stride()).fill_(True)
+        return found.numpy()
+
+    def strays_among(self, addresses: Any, width: int) -> Any:
+        strays = (addresses < self.low) | (addresses + width > self.high)
+        if self.held is not None:
+            inside = (addresses - self.start) // self.tensor.element_size()
+            strays |= ~self.held[inside.clip(0, len(self.held) - 1)]
+        return strays
+
+    def words_for(self, strays: Any, width: int) -> str:
+        size, shape = self.tensor.element_size(), list(self.tensor.shape)
+        first, last = int(strays.min()), int(strays.max()) + width
+        if last > self.end:
+            where = f"up to {counted(-((self.end - last) // size), 'element')} past the end of"
+        elif first < self.start:
+            where = (
+                f"up to {counted(-((first - self.start) // size), 'element')} before the start of"
+            )
+        else:
+            offset, strides = (first - self.start) // size, self.tensor.stride()
+            where = f"at offset {offset}, between the strides {strides} of"
+        return f"{where} {self.name} {shape}"
+
+
+@dataclass
+class LaunchMemory:
+    is_strict: bool
+    arguments: list[KernelArgument] = field(default_factory=list)
+
+    def pointer_to(self, name: str, tensor: torch.Tensor) -> int:
+        self.arguments.append(KernelArgument(name, tensor, self.is_strict))
+        return tensor.data_ptr() + (len(self.arguments) << ADDRESS_BITS)
+
+    def admit(self, pointers: Any, mask: Any, width: int, writes: bool) -> tuple[Any, Any]:
+        """The true addresses, and the lanes of a load that must not be made."""
+        numpy, verb = import_module("numpy"), "stores" if writes else "loads"
+        numbers = pointers >> ADDRESS_BITS
+        addresses = (pointers - (numbers << ADDRESS_BITS)).astype("int64")
+        refused = numpy.zeros(pointers.shape, bool)
+        # With no number, it came from a table of addresses.
+        for number in filter(None, numpy.unique(numbers[mask]).tolist()):
+            if number > len(self.arguments):
+                raise Trespass(f"it {verb} far away from all of its tensors")
+            argument = self.arguments[number - 1]
+            argument.is_written |= writes
+            strays = mask & (numbers == number) & argument.strays_among(addresses, width)
+            if (writes or self.is_strict) and strays.any():
+                raise Trespass(f"it {verb} {argument.words_for(addresses[strays], width)}")
+            refused |= strays
+        return addresses.astype("uint64"), refused
+
+
+# ---- Which kernels some code can reach, and where their text stands.
+# By which a wrapper, a method, a partial or a custom operator holds its function.
+HOLDERS = ("__wrapped__", "__func__", "__self__", "func", "_init_fn", "_backward_fn")
+
+
+@functools.cache
+def triton_part(name: str) -> Any:
+    """Only a spec that has kernels needs Triton."""
+    return import_module(f"triton.{name}")
+
+
+def is_tritons(file: str) -> bool:
+    return file.startswith(sys.modules["triton"].__path__[0] + "/")
+
+
+@functools.cache
+def first_line_of(function: types.FunctionType) -> int:
+    """Of its `def`, below the decorators."""
+    lines, first = inspect.getsourcelines(function)
+    return first + next(n for n, line in enumerate(lines) if re.match(r"\s*def\s", line))
+
+
+def quoted_at(file: str, number: int) -> str:
+    return f"{source_of(file, number)}: {linecache.getline(file, number).strip()}"
+
+
+def names_in_code(code: types.CodeType) -> set[str]:
+    inner = (one for one in code.co_consts if isinstance(one, types.CodeType))
+    return set(code.co_names).union(*map(names_in_code, inner))
+
+
+def named_by(function: types.FunctionType) -> Iterator[object]:
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # It is yet to be filled.
+            yield cell.cell_contents
+    yield from map(function.__globals__.get, names_in_code(function.__code__))
+
+
+def leads_on_to(value: Any) -> list[object]:
+    if isinstance(value, torch.nn.Module):
+        return [type(module) for module in value.modules()]
+    if isinstance(value, (list, tuple, dict)):
+        return list(filter(callable, value.values() if isinstance(value, dict) else value))
+    found = [inspect.getattr_static(value, name, None) for name in HOLDERS]
+    found = [getattr(value, name, None) for name, held in zip(HOLDERS, found, strict=True) if held]
+    if not isinstance(value, (type, types.FunctionType)):
+        return [*found, type(value)]
+    if str(value.__module__).partition(".")[0] in {"torch", "triton", *sys.stdlib_module_names}:
+        return found
+    if isinstance(value, type):
+        return [*vars(value).values(), *value.__bases__]
+    found += named_by(value)
+    for one in found:  # It grows by the modules' members.
+        if isinstance(one, types.ModuleType):
+            members = map(vars(one).get, names_in_code(value.__code__))
+            found += [member for member in members if not any(member is k for k in found)]
+    return found
+
+
+def kernels_within_reach(roots: list[object]) -> list[Any]:
+    """And their helpers, by the names in the code."""
+    jit, found = triton_part("runtime.jit"), []
+    seen, waiting = dict[int, object](), list(roots)
+    while waiting:
+        if id(value := waiting.pop()) in seen or isinstance(value, types.ModuleType):
+            continue
+        seen[id(value)] = value
+        if issubclass(type(value), jit.KernelInterface):
+            kernel: Any = value
+            waiting.append(kernel.fn)
+            if isinstance(kernel, jit.JITFunction) and not is_tritons(file_of_kernel(kernel)):
+                found.append(kernel)
+        else:
+            with contextlib.suppress(Exception):
+                waiting += leads_on_to(value)
+    return found
+
+
+def file_of_kernel(kernel: Any) -> str:
+    return str(kernel.fn.__code__.co_filename)
+
+
+# ---- Compiling a kernel for a GPU that need not be there: the interpreter takes what that refuses.
+CAPABILITY = 90  # An H100's, the first to have both float8 and tensor descriptors.
+NO_DEVICE = "absent"  # Keeps these out of a real device's cache.
+
+
+class Uncompilable(Refusal):
+    is_asserted = False  # By the kernel itself, for which autotuning drops a config.
+
+
+class FrontEndDone(Exception):
+    pass
+
+
+@contextlib.contextmanager
+def patched_with(attributes: Attributes) -> Iterator[None]:
+    before = replace_attributes(attributes)
+    try:
+        yield
+    finally:
+        replace_attributes(before)
+
+
+def refusal_of(kernel: Any, given: list[object], error: BaseException) -> Uncompilable:
+    """With the innermost cause, at the innermost line that is not Triton's."""
+    errors, known = triton_part("compiler.errors"), kernels_within_reach([kernel, *given])
+    place, is_asserted, cause = (kernel, 1), False, error
+    while True:
+        if isinstance(cause, errors.CompilationError):
+            is_asserted |= isinstance(cause, errors.CompileTimeAssertionFailure)
+            if owner := next((one for one in known if one.src == cause.src), None):
+                place = owner, getattr(cause.node, "lineno", 1)
+        if not cause.__cause__:
+            break
+        cause = cause.__cause__
+    told = str(getattr(cause, "error_message", None) or cause).strip() or type(cause).__name__
+    line = quoted_at(file_of_kernel(place[0]), first_line_of(place[0].fn) + place[1] - 1)
+    found = Uncompilable(f"it does not compile for a GPU (sm_{CAPABILITY}): {told:.600}\n{line}")
+    found.is_asserted = is_asserted
+    return found
+
+
+def compile_for_a_gpu(kernel: Any, launch: Any, args: Any, kwargs: Any) -> None:
+    """By Triton's own `launch`, which specialises as on a GPU, and remembers what it has done.
+
+    The first form goes all the way. The front end refuses nearly all that is ever refused, in
+    a twentieth of the time, so it alone gets the other sizes and configs.
+    """
+
+    def stop(*_: object) -> None:
+        raise FrontEndDone
+
+    def compiled(*args: object, **kwargs: object) -> bool:
+        backend = triton_part("backends.nvidia.compiler").CUDABackend
+        is_later = kernel.device_caches[NO_DEVICE][0]
+        with patched_with({(backend, "make_ttir"): stop} if is_later else {}):
+            with contextlib.suppress(FrontEndDone):
+                triton_part("compiler").compile(*args, **kwargs)
+        return True
+
+    target = triton_part("backends.compiler").GPUTarget("cuda", CAPABILITY, 32)
+    driver = types.SimpleNamespace(
+        get_current_device=lambda: NO_DEVICE,
+        get_current_stream=lambda device: 0,
+        get_current_target=lambda: target,
+    )
+    try:
+        with patched_with({(type(triton_part("runtime.driver").driver), "active"): driver}):
+            kernel.device_caches[NO_DEVICE]  # Which gives it a `compile`.
+            with patched_with({(kernel, "compile"): compiled}):
+                launch(kernel, *args, grid=(1,), warmup=True, **kwargs)
+    except Exception as error:
+        raise refusal_of(kernel, [*args, *kwargs.values()], error) from None
+
+
+# ---- The gaps in Triton's interpreter, mended. Left alone, several give wrong values in silence.
+# Those that numpy lacks. The interpreter holds their bits, and would compute on those.
+NARROW_TYPES = {
+    "bf16": torch.bfloat16,
+    "fp8e4nv": torch.float8_e4m3fn,
+    "fp8e5": torch.float8_e5m2,
+}
+AS_IN_TORCH = (
+    "abs acos acosh asin asinh atan atan2 atanh ceil copysign cos cosh erf erfc erfinv exp exp2"
+    " expm1 floor fmod hypot isinf isnan ldexp lgamma log log10 log1p log2 nextafter pow rsqrt"
+    " signbit sin sinh sqrt tan tanh trunc add sub mul div"
+)
+LIBDEVICE: dict[str, Callable[..., torch.Tensor]] = {
+    **{name: getattr(torch, name) for name in AS_IN_TORCH.split()},
+    **dict.fromkeys(("rint", "nearbyint", "llrint", "float2int", "double2int"), torch.round),
+    **dict.fromkeys(("round", "llround"), lambda x: (x + x.sign() / 2).trunc()),
+    **dict.fromkeys(("finite", "isfinite"), torch.isfinite),
+    "divide": torch.div,
+    "powi": torch.pow,
+    "rcp": torch.reciprocal,
+    "fma": lambda x, y, z: x * y + z,
+    "exp10": lambda x: 10**x,
+    "cbrt": lambda x: x.sign() * x.abs() ** (1 / 3),
+    "saturate": lambda x: x.clamp(0, 1).nan_to_num(0),
+    "sinpi": lambda x: (math.pi * x).sin(),
+    "cospi": lambda x: (math.pi * x).cos(),
+    "erfcx": torch.special.erfcx,
+    "normcdf": torch.special.ndtr,
+    "normcdfinv": torch.special.ndtri,
+}
+
+
+def cannot_interpret(what: str) -> Callable[..., Any]:
+    def refuse(*_: object, **__: object) -> None:
+        raise Skip(f"Triton's interpreter has no {what}, so this needs a GPU")
+
+    return refuse
+
+
+def handle_of(data: Any, dtype: Any) -> Any:
+    return triton_part("runtime.interpreter").TensorHandle(data, dtype)
+
+
+def is_narrow(handle: Any) -> bool:
+    """A comparison's result has the dtype of what was compared, and so the data tells."""
+    dtype = handle.dtype.scalar
+    return bool(dtype.is_floating() and handle.data.dtype.kind == "u")
+
+
+def narrow_dtype(dtype: Any) -> torch.dtype:
+    return NARROW_TYPES.get(dtype.name) or cannot_interpret(dtype.name)()
+
+
+def widened_handle(handle: Any) -> Any:
+    if not is_narrow(handle):
+        return handle
+    bits = torch.from_numpy(handle.data.copy()).view(narrow_dtype(handle.dtype.scalar))
+    return handle_of(bits.float().numpy(), triton_part("language").float32)
+
+
+def cast_to(data: Any, dtype: Any) -> Any:
+    """To the nearest. A GPU saturates in 8 bits."""
+    stored = triton_part("runtime.interpreter")._get_np_dtype(dtype)
+    if not (dtype.is_floating() and stored.kind == "u"):
+        return handle_of(data.astype(stored), dtype)
+    values, narrow = torch.from_numpy(data.astype("float32")), narrow_dtype(dtype)
+    if narrow.itemsize == 1:
+        values = values.clamp(torch.finfo(narrow).min, torch.finfo(narrow).max)
+    return handle_of(values.to(narrow).view(getattr(torch, stored.name)).numpy(), dtype)
+
+
+def on_true_values(operation: Callable[..., Any], count: int) -> Callable[..., Any]:
+    """For one that takes so many handles, and gives the last one's dtype."""
+
+    def mended(*args: Any) -> Any:
+        found = operation(*map(widened_handle, args[:count]), *args[count:])
+        is_number = is_narrow(args[count - 1]) and found.data.dtype.kind == "f"
+        return cast_to(found.data, args[count - 1].dtype.scalar) if is_number else found
+
+    return mended
+
+
+def cast_handle(source: Any, dtype: Any, rounding: Any = None) -> Any:
+    if "RTZ" in str(rounding):
+        cannot_interpret("rounding toward zero")()
+    return cast_to(widened_handle(source).data, dtype.scalar)
+
+
+def call_libdevice(library: str, path: str, symbol: str, args: Any, dtype: Any, _: bool) -> Any:
+    """A symbol such as __nv_fast_expf or __nv_fdiv_rn tells the precision around the name."""
+    core = re.sub(r"^__nv_(fast_)?|_rn$|_ieee", "", symbol)
+    spellings = core, re.sub("[fd]$", "", core), re.sub("^[fd]|f$", "", core)
+    known = (LIBDEVICE[name] for name in spellings if name in LIBDEVICE)
+    function = next(known, None) or cannot_interpret(symbol)
+    values = (torch.from_numpy(one.data.copy()) for one in args)
+    found = function(*(one.double() if one.is_floating_point() else one for one in values))
+    return cast_to(found.numpy(), dtype.scalar)
+
+
+def over_true_values(reduce: Callable[..., Any]) -> Callable[..., Any]:
+    """For reductions and scans, whose results have their inputs' dtypes."""
+
+    def mended(input: Any, *args: Any, **kwargs: Any) -> Any:
+        language = triton_part("language")
+        given = (input,) if isinstance(input, language.tensor) else tuple(input)
+        wide = tuple(one.to(language.float32) if is_narrow(one.handle) else one for one in given)
+        found = zip(reduce(wide, *args, **kwargs), given, strict=False)
+        results = tuple(one.to(old.dtype) if is_narrow(old.handle) else one for one, old in found)
+        return results[0] if isinstance(input, language.tensor) else results
+
+    return mended
+
+
+def checked_accesses(memory: LaunchMemory) -> Attributes:
+    numpy, builder = import_module("numpy"), triton_part("runtime.interpreter").interpreter_builder
+    usual, flags = type(builder), triton_part("language").int1
+
+    def admit(pointers: Any, mask: Any, writes: bool) -> tuple[Any, Any, Any]:
+        width = max(1, pointers.get_element_ty().primitive_bitwidth // 8)
+        lanes = numpy.broadcast_to(numpy.asarray(mask.data, bool), pointers.data.shape)
+        addresses, refused = memory.admit(pointers.data, lanes, width, writes)
+        return handle_of(addresses, pointers.dtype), handle_of(lanes & ~refused, flags), refused
+
+    def load(pointers: Any, mask: Any, other: Any, *args: Any, **kwargs: Any) -> Any:
+        pointers, mask, refused = admit(pointers, mask, False)
+        found = usual.create_masked_load(builder, pointers, mask, other, *args, **kwargs)
+        if refused.any() and found.dtype.is_floating():  # On a GPU it could be anything.
+            found.data[refused] = cast_to(numpy.array([math.nan]), found.dtype).data
+        return found
+
+    def store(pointers: Any, value: Any, mask: Any, *args: Any) -> Any:
+        pointers, mask, _ = admit(pointers, mask, True)
+        return usual.create_masked_store(builder, pointers, value, mask, *args)
+
+    def exchange(pointers: Any, *args: Any) -> Any:
+        every = handle_of(numpy.ones(1, bool), flags)
+        return usual.create_atomic_cas(builder, admit(pointers, every, True)[0], *args)
+
+    def update(operation: Any, pointers: Any, value: Any, mask: Any, *args: Any) -> Any:
+        pointers, mask, _ = admit(pointers, mask, True)
+        if not is_narrow(value):
+            return usual.create_atomic_rmw(builder, operation, pointers, value, mask, *args)
+        if "FADD" not in str(operation):
+            cannot_interpret(f"such atomics in {value.dtype}")()
+        before, waiting = numpy.zeros_like(value.data), numpy.flatnonzero(mask.data)
+        while len(waiting):  # Lanes with one address take turns.
+            firsts = numpy.unique(pointers.data.flat[waiting], return_index=True)[1]
+            now = handle_of(numpy.zeros(before.shape, bool), flags)
+            now.data.flat[waiting[firsts]], waiting = True, numpy.delete(waiting, firsts)
+            old = load(pointers, now, None, None, None, False)
+            store(pointers, builder.create_fadd(old, value), now, None, None)
+            before[now.data] = old.data[now.data]
+        return handle_of(before, value.dtype)
+
+    found = {"masked_load": load, "masked_store": store, "atomic_cas": exchange}
+    return {(builder, f"create_{k}"): v for k, v in (found | {"atomic_rmw": update}).items()}
+
+
+@functools.cache
+def kernel_semantic() -> Any:
+    builder = triton_part("runtime.interpreter").interpreter_builder
+    return triton_part("language.semantic").TritonSemantic(builder)
+
+
+def as_variable(value: Any) -> Any:
+    """The compiler makes a tensor of each number that is assigned."""
+    if type(value) is tuple:
+        return tuple(map(as_variable, value))
+    return kernel_semantic().to_tensor(value, False)
+
+
+def counting(*bounds: Any, step: Any = None, **hints: object) -> Iterator[Any]:
+    """Its variable is a tensor of the bounds' type."""
+    given = [as_variable(one) for one in (*bounds[:3], step) if one is not None]
+    dtype = functools.reduce(kernel_semantic().integer_promote_impl, (one.dtype for one in given))
+    if step is not None and len(bounds) == 1:
+        given.insert(0, 0)
+    return (kernel_semantic().scalar_constant(number, dtype) for number in range(*given))
+
+
+def is_block(value: object) -> bool:
+    return isinstance(value, triton_part("language").tensor) and bool(value.shape)
+
+
+def joined_logically(is_and: bool, *operands: Callable[[], Any]) -> Any:
+    """Python would take a block for true, and so drop one of two masks."""
+    found = operands[0]()
+    for operand in operands[1:]:
+        if not isinstance(found, triton_part("language").tensor):
+            found = operand() if bool(found) == is_and else found
+        else:
+            join = kernel_semantic().logical_and if is_and else kernel_semantic().logical_or
+            found = join(found, as_variable(operand()))
+    return found
+
+
+def negated(value: Any) -> Any:
+    return kernel_semantic().not_(value) if is_block(value) else not value
+
+
+def extreme_of(plain: Any, *values: Any, **options: Any) -> Any:
+    language = triton_part("language")
+    if not any(isinstance(value, language.tensor) for value in values):
+        return plain(*values)
+    pick = language.minimum if plain is min else language.maximum
+    return functools.reduce(functools.partial(pick, **options), values)
+
+
+def as_compiled(function: Any) -> Any:
+    """What the compiler would call. The interpreter misses a builtin under another name."""
+    if function is range:
+        return counting
+    if function is min or function is max:
+        return functools.partial(extreme_of, function)
+    if getattr(function, "__module__", "") == "triton.language.extra.libdevice":
+        real = triton_part("language.extra.cuda.libdevice")
+        function = getattr(real, function.__name__, cannot_interpret(function.__name__))
+    if isinstance(function, (types.FunctionType, type)):
+        function = language_patches()[1].get(function, function)
+    if triton_part("language.core").is_builtin(function):
+        return functools.partial(function, _semantic=kernel_semantic())
+    return function
+
+
+def through(function: Callable[..., Any], *args: ast.expr) -> ast.expr:
+    return ast.Call(ast.Name(f"specgen {function.__name__}", ast.Load()), list(args), [])
+
+
+KERNEL_HELPERS = {
+    f"specgen {function.__name__}": function
+    for function in (as_variable, as_compiled, joined_logically, negated)
+}
+
+
+class AsCompiled(ast.NodeTransformer):
+    """Gives a kernel's Python the meaning that the compiler gives it."""
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        node.value = through(as_variable, self.visit(node.value))
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        node.func = through(as_compiled, node.func)
+        return node
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        self.generic_visit(node)
+        return through(negated, node.operand) if isinstance(node.op, ast.Not) else node
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        none = ast.arguments([], [], None, [], [], None, [])
+        operands = (ast.Lambda(none, self.visit(value)) for value in node.values)
+        return through(joined_logically, ast.Constant(isinstance(node.op, ast.And)), *operands)
+
+
+def arithmetic_patches(builder: Any) -> Attributes:
+    numpy, counts = import_module("numpy"), {"unary_op": 1, "binary_op": 2, "ternary_op": 3}
+    counts |= {"create_fma": 3, "create_dot": 3}
+    found = {name: on_true_values(getattr(builder, name), n) for name, n in counts.items()}
+    found |= dict.fromkeys(("cast_impl", "create_fp_to_fp"), cast_handle)
+    found |= {
+        "get_bf16": lambda value: cast_to(numpy.array([value]), builder.get_bf16_ty()),
+        "create_maxnumf": lambda a, b: builder.binary_op(a, b, numpy.fmax),
+        "create_minnumf": lambda a, b: builder.binary_op(a, b, numpy.fmin),
+        "create_extern_elementwise": call_libdevice,
+        "create_inline_asm": cannot_interpret("inline assembly"),
+    }
+    return {(builder, name): value for name, value in found.items()}
+
+
+@functools.cache
+def language_patches() -> tuple[Attributes, dict[object, object]]:
+    """The interpreter's own and ours, which hold only during a launch; and each by the original."""
+    interpreter, language = triton_part("runtime.interpreter"), triton_part("language")
+    classes = (one for one in vars(language.core).values() if isinstance(one, type))
+    before = {one: dict(vars(one)) for one in (language, language.core, language.math, *classes)}
+    interpreter._patch_lang(types.FunctionType(as_variable.__code__, {0: language, 1: language.core}))  # type: ignore[dict-item]
+    originals = {
+        (holder, name): old.get(name, ABSENT)
+        for holder, old in before.items()
+        for name, value in vars(holder).items()
+        if value is not old.get(name, ABSENT)
+    }
+    found = replace_attributes(originals)
+    for holder in (language, language.core):
+        found[holder, "range"] = counting
+        for name in ("reduce", "associative_scan"):
+            found[holder, name] = over_true_values(found[holder, name])  # type: ignore[arg-type]
+    by_original = {old: found[key] for key, old in originals.items() if old is not ABSENT}
+    return found | arithmetic_patches(interpreter.interpreter_builder), by_original
+
+
+# ---- Running one launch in Triton's interpreter.
+LAUNCH_SPACE = "triton_kernel"  # Of the operators that stand for launches.
+
+
+@functools.cache
+def interpreted_code(source: str, file: str, first_line: int) -> types.CodeType:
+    definition: Any = ast.parse(source).body[0]
+    definition.body = [AsCompiled().visit(statement) for statement in definition.body]
+    definition.args.defaults = []
+    tree = ast.fix_missing_locations(ast.Module([definition], []))
+    made = compile(ast.increment_lineno(tree, first_line - 1), file, "exec", dont_inherit=True)
+    return [one for one in made.co_consts if isinstance(one, types.CodeType)][-1]
+
+
+def told_in_kernel(error: Exception) -> Exception:
+    """At the kernel's own line. Since it compiles, what else goes wrong is the interpreter's."""
+    steps = [
+        (frame.f_code.co_filename, number)
+        for frame, number in traceback.walk_tb(error.__traceback__)
+        if KERNEL_HELPERS.keys() <= frame.f_globals.keys()
+    ]
+    line = "".join([f"\n{quoted_at(*step)}" for step in steps if not is_tritons(step[0])][-1:])
+    if isinstance(error, (Refusal, Skip)):
+        return type(error)(f"{error}{line}")
+    if isinstance(error, AssertionError):
+        return Refusal(
+            f"an assertion or assumption fails{f': {error}' if str(error) else ''}{line}"
+        )
+    return Skip(f"Triton's interpreter cannot run it ({error!r:.200}), so this needs a GPU{line}")
+
+
+@functools.cache
+def launch_operator(name: str) -> tuple[Any, object]:
+    """It does nothing, but shows a launch to all that watch operators. With its library."""
+    library = torch.library.Library(LAUNCH_SPACE, "FRAGMENT")
+    if not hasattr(getattr(torch.ops, LAUNCH_SPACE), name):
+        library.define(f"{name}(Tensor[] read, Tensor(a!)[] written) -> ()")
+        library.impl(name, lambda read, written: None, "CompositeExplicitAutograd")
+        library.impl(name, torch.library.fallthrough_kernel, "Autograd")
+    return getattr(getattr(torch.ops, LAUNCH_SPACE), name), library
+
+
+@contextlib.contextmanager
+def unwatched() -> Iterator[None]:
+    with _disable_current_modes(), torch._C.DisableTorchFunction(), warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # numpy's, for each infinity.
+        yield
+
+
+@dataclass
+class InterpretedLaunch:
+    kernel: Any
+    memory: LaunchMemory
+    called: set[str]  # It adds the helpers that ran.
+    functions: dict[object, types.FunctionType] = field(default_factory=dict)
+
+    def function_of(self, kernel: Any) -> types.FunctionType:
+        """With the names around it, so that one in a variant's own code finds its helpers."""
+        if (plain := kernel.fn) not in self.functions:
+            code = interpreted_code(kernel.src, file_of_kernel(kernel), first_line_of(plain))
+            scope = kernel.get_capture_scope() | KERNEL_HELPERS
+            self.functions[plain] = types.FunctionType(code, scope, None, plain.__defaults__)
+            self.called.add(plain.__name__)
+        return self.functions[plain]
+
+    def argument(self, name: str, value: Any, annotation: str = "") -> Any:
+        language, jit = triton_part("language"), triton_part("runtime.jit")
+        if isinstance(value, tuple):
+            made = [self.argument(f"{name}[{index}]", one) for index, one in enumerate(value)]
+            return type(value)(*made) if hasattr(value, "_fields") else tuple(made)
+        if hasattr(value, "block_shape"):
+            found = triton_part("runtime.interpreter")._implicit_cvt(value)
+            found.handle.base = self.argument(name, value.base).handle
+            return found
+        if not (isinstance(value, (int, float)) or hasattr(value, "data_ptr")):
+            return value
+        dtype = language.str_to_ty(annotation or jit.mangle_type(value), None)
+        if isinstance(value, (int, float)):
+            return kernel_semantic().scalar_constant(value, dtype)
+        address = self.memory.pointer_to(name, getattr(value, "base", value))
+        return language.tensor(
+            handle_of(import_module("numpy").array([address], "uint64"), dtype), dtype
+        )
+
+    def interpret(self, grid: tuple[int, ...], named: dict[str, Any]) -> None:
+        builder, kind = (
+            triton_part("runtime.interpreter").interpreter_builder,
+            triton_part("runtime.jit").JITFunction,
+        )
+        calls = {
+            (kind, "__call__"): lambda one, *args, **given: self.function_of(one)(*args, **given),
+            (kind, "__get__"): lambda one, held, _: (  # As in x.sum().
+                one if held is None else functools.partial(one, held)
+            ),
+        }
+        with patched_with(language_patches()[0] | checked_accesses(self.memory) | calls):
+            for one in self.kernel.params:
+                if not one.is_constexpr:
+                    named[one.name] = self.argument(one.name, named[one.name], one.annotation_type)
+            builder.set_grid_dim(*(sizes := [*map(int, grid), 1, 1][:3]))
+            for place in itertools.product(*map(range, sizes)):
+                builder.set_grid_idx(*place)
+                self.kernel(**named)
+
+    def announce(self) -> None:
+        """From a frame at the kernel's own line, which is then the operator's."""
+        kernel, given = self.kernel, self.memory.arguments
+        tensors = [[one.tensor for one in given if one.is_written == way] for way in (False, True)]
+        operator = functools.partial(launch_operator(kernel.fn.__name__)[0], *tensors)
+        place: Any = {
+            "co_filename": file_of_kernel(kernel),
+            "co_firstlineno": first_line_of(kernel.fn),
+        }
+        if given:
+            types.FunctionType((lambda call: call()).__code__.replace(**place), {})(operator)
+
+    def run(self, grid: Any, args: Any, kwargs: Any) -> None:
+        known = {name: kwargs[name] for name in kwargs.keys() & self.kernel.arg_names}
+        (bound := self.kernel.signature.bind(*args, **known)).apply_defaults()
+        sizes = grid(dict(bound.arguments)) if callable(grid) else grid
+        try:
+            with unwatched():
+                self.interpret(sizes, dict(bound.arguments))
+        except Exception as error:
+            raise told_in_kernel(error) from None
+        self.announce()
+
+
+# ---- Every launch of a Triton kernel: counted, and on the CPU compiled for a GPU and interpreted.
+OLDEST_TRITON = 3, 6
+
+
+def is_on_cpu(args: Any, kwargs: Any) -> bool:
+    held = (getattr(one, "base", one) for one in tree_leaves([args, kwargs]))
+    return {one.device.type for one in held if hasattr(one, "data_ptr")} == {"cpu"}
+
+
+def undo_triton_interpret() -> None:
+    """Under that variable, `triton.jit` makes functions that cannot be compiled."""
+    knobs, tensor = triton_part("knobs").runtime, triton_part("language").tensor
+    if "triton.runtime.interpreter" in sys.modules and knobs.interpret:
+        kind = triton_part("runtime.interpreter").InterpretedFunction
+        # The first base gives it the layout that a change of class needs.
+        bases = type("Laid", kind.__bases__[:1], {}), triton_part("runtime.jit").JITFunction
+        compilable = type("JITFunction", bases, {})
+        for one in [one for one in gc.get_objects() if type(one) is kind]:
+            one.__class__ = compilable
+            one.__init__(one.fn, **one.kwargs)
+            if one.fn.__module__.startswith("triton.") and hasattr(tensor, one.fn.__name__):
+                setattr(tensor, one.fn.__name__, one)
+    knobs.interpret = False
+
+
+class EveryKey(dict[object, object]):
+    """An autotuner's cache that has one config for all keys."""
+
+    def __contains__(self, key: object) -> bool:
+        return True
+
+    def __getitem__(self, key: object) -> object:
+        return dict.__getitem__(self, None)
+
+
+@dataclass
+class LaunchTally:
+    most: collections.Counter[str] = field(default_factory=collections.Counter)
+    now: collections.Counter[str] = field(default_factory=collections.Counter)
+    called: set[str] = field(default_factory=set)
+    picked: dict[str, str] = field(default_factory=dict)  # In words, by kernel.
+    configs: int = 1
+    is_interpreted: bool = False
+    within_reach: list[Any] | None = None
+
+
+class TritonKernels(Kernels):
+    def __init__(self, defined: Sequence[str] = ()) -> None:
+        self.defined, self.trial = tuple(defined), 0
+        self.tallies: dict[str, LaunchTally] = collections.defaultdict(LaunchTally)
+        self.tally = LaunchTally()
+        self.usual: Attributes = {}
+
+    def start(self) -> None:
+        if self.usual or not find_spec("triton"):
+            return
+        jit, tuner = triton_part("runtime.jit").JITFunction, triton_part("runtime").Autotuner
+        self.version = tuple(map(int, sys.modules["triton"].__version__.split(".")[:2]))
+        if self.version >= OLDEST_TRITON:
+            undo_triton_interpret()
+        self.usual_launch, self.usual_tuning = jit.run, tuner.run
+        self.usual = replace_attributes(
+            {
+                (jit, "run"): lambda *args, **kwargs: self.launch(*args, **kwargs),
+                (tuner, "run"): lambda *args, **kwargs: self.tune(*args, **kwargs),
+            }
+        )
+
+    def stop(self) -> None:
+        replace_attributes(self.usual)
+        self.usual = {}
+
+    def end_case(self) -> None:
+        self.tallies.clear()
+
+    def turn_to(self, variant: str, trial: int, is_new: bool = False) -> None:
+        self.tally, self.trial = self.tallies[variant], trial
+        if is_new:
+            self.tally.now.clear()
+            self.tally.picked.clear()
+
+    @contextlib.contextmanager
+    def timed(self, variant: str, device: str) -> Iterator[None]:
+        if self.tallies[variant].is_interpreted:
+            raise Limit(INTERPRETED)
+        with patched_with({} if device == "cpu" else self.usual):  # Counting would cost time.
+            yield
+        if self.tallies[variant].is_interpreted:
+            raise Limit(INTERPRETED)
+
+    def use_by(self, variant: str, code: list[object]) -> KernelUse:
+        own = self.tallies[variant]
+        if own.within_reach is None:
+            own.within_reach = kernels_within_reach(code) if self.usual else []
+        users = (one for one in own.within_reach if not LIBRARIES.search(file_of_kernel(one)))
+        return KernelUse(
+            dict(own.most),
+            own.is_interpreted,
+            own.configs,
+            "; ".join(own.picked.values()),
+            tuple(sorted({one.fn.__name__ for one in own.within_reach})),
+            tuple(sorted({one.fn.__name__ for one in users} - own.called)),
+        )
+
+    def interpret(self, kernel: Any, grid: Any, args: Any, kwargs: Any) -> None:
+        name = kernel.fn.__name__
+        if self.version < OLDEST_TRITON:
+            raise Skip("without a GPU, kernels need Triton {}.{} or later".format(*OLDEST_TRITON))
+        try:
+            with unwatched():
+                compile_for_a_gpu(kernel, self.usual_launch, args, kwargs)
+            launch = InterpretedLaunch(kernel, LaunchMemory(self.is_strict), self.tally.called)
+            self.tally.is_interpreted = True
+            launch.run(grid, args, kwargs)
+        except (Refusal, Skip) as error:
+            error.args = (f"in {self.tally.picked.get(name, f'the kernel {name}')}, {error}",)
+            raise
+
+    def launch(self, kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+        found, name = None, kernel.fn.__name__
+        if not is_on_cpu(args, kwargs):
+            found = self.usual_launch(kernel, *args, grid=grid, warmup=warmup, **kwargs)
+            self.tally.called |= {one.fn.__name__ for one in kernels_within_reach([kernel])}
+        elif warmup:
+            raise Skip(f"the `warmup` of the kernel {name} needs a GPU")
+        else:
+            self.interpret(kernel, grid, args, kwargs)
+        self.tally.now[name] += not warmup
+        self.tally.most |= self.tally.now
+        return found
+
+    def tune(self, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Each trial takes another config. The first also has the run that a GPU's tuning adds."""
+        if len(tuner.configs) < 2 or not is_on_cpu(args, kwargs):
+            return self.usual_tuning(tuner, *args, **kwargs)
+        tuner.nargs, name = dict(zip(tuner.arg_names, args, strict=False)), tuner.base_fn.__name__
+        configs: dict[str, Any] = {}  # Warps and stages are nothing to the interpreter.
+        for one in tuner.prune_configs(kwargs):
+            own = {k: v for k, v in one.all_kwargs().items() if k in tuner.arg_names}
+            configs.setdefault(format_pairs(own), one)
+        self.tally.configs = max(self.tally.configs, len(configs))
+        while True:
+            words = list(configs)[self.trial % len(configs)]
+            config, how = configs.pop(words), [f"with {words}"] if words else []
+            how += [] if self.trial else ["after a run of autotuning"]
+            if how:
+                self.tally.picked[name] = f"the kernel {name}, {', '.join(how)}"
+            try:
+                return self.run_config(tuner, config, args, kwargs)
+            except Uncompilable as error:
+                if not (error.is_asserted and configs):
+                    raise
+
+    def run_config(self, tuner: Any, config: Any, args: Any, kwargs: Any) -> Any:
+        def run_once(call: Any, quantiles: object) -> list[float]:
+            counts = self.tally.now.copy(), self.tally.most.copy()
+            call()
+            self.tally.now, self.tally.most = counts
+            return [0, 0, 0]
+
+        given = {"cache": EveryKey({None: config}) if self.trial else {}, "cache_results": False}
+        given |= {"prune_configs": lambda _: [config], "do_bench": run_once}
+        with patched_with({(tuner, key): value for key, value in given.items()}):
+            return self.usual_tuning(tuner, *args, **kwargs)
+
+
 # ---- The command line.
 class Override(argparse.Action):
     """Param flags and --set share one table, so that the later one wins."""
@@ -17285,6 +18515,7 @@ def record_of(case: Case, result: Result) -> Record:
 def forget_case(case: Case) -> None:
     case.outcomes.known.clear()
     case.session.surroundings.end_case()
+    case.scenario.kernels.end_case()
     if "torch._dynamo" in sys.modules:
         # Or a later case would meet Dynamo's recompile limit, and run eagerly.
         torch.compiler.reset()
@@ -17441,6 +18672,7 @@ def main(scenario: Scenario, words: Sequence[str]) -> int:
         print(f"\nerror: {error}; the run has stopped", file=sys.stderr)
         return 1
     finally:
+        scenario.kernels.stop()
         if run.file:
             run.file.close()
 

@@ -278,6 +278,14 @@ from torch.utils._pytree import tree_leaves
 HARNESS_LINE = sys._getframe().f_lineno
 LIBRARIES = re.compile(rf"^<|^{re.escape(os.path.dirname(os.__file__))}|\b(site|dist)-packages\b")
 COLOURS = re.compile(r"\x1b\[[\d;]*m")
+NEEDS_A_GPU = re.compile(
+    r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|0 active drivers|'CUDA' backend"
+    r"|assert .*\bis_cuda|(must|should|[Ee]xpected?).*\b(CUDA|cuda|GPU)\b"
+)
+GPU_HINT = (
+    "this code asks for a GPU; to run on the CPU, it must take its device from its inputs, and"
+    " neither launch a kernel nor ask for Triton's driver while it loads"
+)
 # A stray sys.exit(0) in a variant must not end the run as a success.
 FAILURES = (Exception, SystemExit)
 LINE_MAPS: dict[str, dict[str, list[tuple[int, int]]]] = {}
@@ -336,10 +344,11 @@ def explain(error: BaseException) -> str:
     text = COLOURS.sub("", text)  # As the ONNX exporter's, which reports would show as codes.
     steps = traceback.walk_tb(error.__traceback__)
     own = traceback.StackSummary.extract(step for step in steps if is_users(*step))
-    for frame in reversed(own):
-        if frame.filename == own[0].filename:
-            return f"{text}\n{source_of(frame.filename, frame.lineno or 0)}: {frame.line}"
-    return text
+    for frame in [frame for frame in own if frame.filename == own[0].filename][-1:]:
+        text += f"\n{source_of(frame.filename, frame.lineno or 0)}: {frame.line}"
+    last = "".join(traceback.format_tb(error.__traceback__, -1))
+    has_gpu = "torch" not in sys.modules or sys.modules["torch"].cuda.is_initialized()
+    return f"{text}\n{GPU_HINT}" if NEEDS_A_GPU.search(text + last) and not has_gpu else text
 
 
 def as_told(error: BaseException) -> Exception:
@@ -1293,12 +1302,55 @@ def upstream_seed(seed: int, path: str) -> int:
     return zlib.crc32(f"{seed}{path}".encode())
 
 
+# ---- What the harness knows of Triton's kernels. A spec that may have some gets a subclass.
+INTERPRETED = "its kernels are interpreted, and that time is no kernel's; time it on a GPU"
+
+
+class Trespass(Refusal):
+    """The work touched memory that is not its own."""
+
+
+class KernelUse(NamedTuple):
+    """By one variant, in the present case."""
+
+    launches: dict[str, int] = {}  # The most of each kernel in one trial.
+    is_interpreted: bool = False
+    configs: int = 1  # It takes so many trials until autotuning has picked each.
+    remark: str = ""  # Which it picked last.
+    within_reach: tuple[str, ...] = ()  # The kernels that its code names.
+    idle: tuple[str, ...] = ()  # The user's own among those, that never ran.
+
+
+class Kernels:
+    defined: tuple[str, ...] = ()  # By the spec's own code.
+    is_strict = False  # Whether a load or a store must stay within its own tensor.
+
+    def start(self) -> None:
+        """Before any work."""
+
+    def stop(self) -> None:
+        """Leaves Triton as it was."""
+
+    def end_case(self) -> None:
+        """Forgets what was launched."""
+
+    def turn_to(self, variant: str, trial: int, is_new: bool = False) -> None:
+        """Whose launches come next. `is_new` begins their count."""
+
+    def use_by(self, variant: str, code: list[object]) -> KernelUse:
+        return KernelUse()
+
+    def timed(self, variant: str, device: str) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+
 # ---- Where `specgen run` listens in. Alone, a script has this silent one.
 Drawn = TypeVar("Drawn")
 
 
 class Supervisor:
     folder: str | None = None  # For files that all sides read.
+    kernels = Kernels()  # The scenario's.
 
     def __init__(self) -> None:
         self.lost: dict[str, str] = {}  # Why each type of device can run nothing more.
@@ -1388,6 +1440,7 @@ class Draw:
     values: Scope  # Params and let names.
     default_dtype: torch.dtype
     title: str = ""  # With the seed, it tells this draw from all others.
+    number: int = 0  # Of its trial.
     inputs: Scope = field(default_factory=dict)
     requires_grad: dict[str, bool] = field(default_factory=dict)
     # The values of which each variant needs a copy. Others, such as a tokenizer, are shared.
@@ -1446,7 +1499,8 @@ class Draw:
             for k, v in self.values.items()
             if is_generator(v)
         }
-        return replace(self, seed=self.seed + offset, inputs=self.fresh_inputs(self.values | own))
+        inputs, number = self.fresh_inputs(self.values | own), self.number + offset // TRIAL_STRIDE
+        return replace(self, seed=self.seed + offset, number=number, inputs=inputs)
 
     def given(self) -> Scope:
         """All that differs from one call to the next."""
@@ -2512,6 +2566,7 @@ class Prepared:
     def announce(self) -> None:
         """Tell a supervisor that this variant's code is next."""
         self.draw.supervisor.enter(self.name)
+        self.draw.supervisor.kernels.turn_to(self.name, self.draw.number)
         if reason := self.draw.supervisor.lost.get(self.device.type):
             raise Skip(reason)
 
@@ -2556,7 +2611,8 @@ class Prepared:
     def steady(self) -> Iterator[None]:
         """Around what is timed."""
         graphs = self.backend.graphs
-        yield
+        with self.draw.supervisor.kernels.timed(self.name, self.device.type):
+            yield
         if self.backend.graphs != graphs:
             hint = "TORCH_LOGS=recompiles tells why"
             raise Refusal(f"it recompiled while it was timed; {hint}")
@@ -2592,6 +2648,7 @@ class Prepared:
 
     def load_inputs(self, draw: Draw) -> None:
         self.draw = draw
+        draw.supervisor.kernels.turn_to(self.name, draw.number, is_new=True)
         self.copy_inputs()
         inputs, names = self.inputs, self.variant.arguments()
         inputs.track(draw.requires_grad, self.with_backward and not self.trains)
@@ -2727,6 +2784,7 @@ class Scenario(DrawRecipe):
     data: Source | None = None
     settings: Scope = field(default_factory=dict)
     trains: bool = False
+    kernels: Kernels = field(default_factory=Kernels)
     choose: Declaration | None = None  # It follows whichever checks ran.
     spec: str = ""  # Its path, for hints.
 
@@ -2800,6 +2858,8 @@ class Session:
 
     def __post_init__(self) -> None:
         self.switches: dict[str, Scope] = {name: {} for name in self.scenario.variants}
+        self.supervisor.kernels = self.scenario.kernels
+        self.scenario.kernels.start()
         first, *others = self.scenario.variants
         self.names = [first, *(k for k in others if k in (self.flags.variant or others))]
 
@@ -3210,6 +3270,22 @@ def note_requests(
     result.met.sort()
 
 
+def note_launches(result: Result, own: KernelUse, first: KernelUse, defined: Sequence[str]) -> None:
+    """Code that falls back to torch proves nothing about its kernels. Any variant may launch them."""
+
+    def launches_of(names: Sequence[str]) -> list[str]:
+        return [f"with a launch of the kernel {name}" for name in names]
+
+    if own.is_interpreted:
+        result.settings["kernels"] = "interpreted"
+    if result.role == Role.ADVICE or not result.status.is_decided:
+        return
+    result.asked += launches_of([*defined[-1:], *(() if own.launches else own.within_reach[-1:])])
+    for use in (use for use in (own, first) if use.launches or result.status != Status.PASS):
+        result.met += launches_of([*defined[-1:], *use.within_reach])
+    result.asked, result.met = list(dict.fromkeys(result.asked)), sorted(set(result.met))
+
+
 # ---- The variants of one case, each prepared when a check first needs it.
 Fill = Callable[[Result], None]
 
@@ -3244,6 +3320,12 @@ def output_of_one_call(lineup: "Lineup", name: str, draw: Draw) -> object:
 
 def settings_of_side(lineup: "Lineup", name: str) -> Scope:
     return lineup.prepared(name).describe()
+
+
+def kernels_on(lineup: "Lineup", name: str) -> KernelUse:
+    prepared = lineup.prepared(name)
+    code = [prepared.variant.call, prepared.weights.copies(), prepared.inputs.values]
+    return lineup.scenario.kernels.use_by(prepared.name, code)
 
 
 class Lineup:
@@ -3299,6 +3381,12 @@ class Lineup:
         """Of a side that is elsewhere, its stand-in, which tells its settings and nothing more."""
         name = name if self.side(name).is_here else self.stand_in(name)
         return self.case.outcomes.get(("variant", name), partial(self.prepare, name))
+
+    def kernels_of(self, name: str) -> KernelUse:
+        with contextlib.suppress(*FAILURES):  # Its results tell why it does not run.
+            if type(self.scenario.kernels) is not Kernels:
+                return self.visit(name, kernels_on)
+        return KernelUse()
 
     def is_lossy(self, name: str) -> bool:
         return self.scenario.variants[name].lossy
@@ -3393,6 +3481,9 @@ class Lineup:
             is_replay = check.replays and self.session.flags.replay is not None
             parts = [result.part] if is_replay else options.named_parts()
             note_requests(result, options, check.request(self), parts, "asserts" in own)
+        if result.role != Role.CHOICE and result.settings:
+            uses = self.kernels_of(name), self.kernels_of(self.baseline)
+            note_launches(result, *uses, self.scenario.kernels.defined)
         self.found.append(result)
         self.account.add(result.record())
         return result
@@ -4131,6 +4222,7 @@ def record_of(case: Case, result: Result) -> Record:
 def forget_case(case: Case) -> None:
     case.outcomes.known.clear()
     case.session.surroundings.end_case()
+    case.scenario.kernels.end_case()
     if "torch._dynamo" in sys.modules:
         # Or a later case would meet Dynamo's recompile limit, and run eagerly.
         torch.compiler.reset()
@@ -4287,6 +4379,7 @@ def main(scenario: Scenario, words: Sequence[str]) -> int:
         print(f"\nerror: {error}; the run has stopped", file=sys.stderr)
         return 1
     finally:
+        scenario.kernels.stop()
         if run.file:
             run.file.close()
 
@@ -5327,6 +5420,8 @@ class RatioRules:
             cause = f"it returns a {min(kinds)}, which may put its work off; return a plain tensor"
         elif place := self.lineup.account.wrong_in(name, self.phase):
             cause = f"{place} did not hold"
+        elif any(self.lineup.kernels_of(k).is_interpreted for k in (name, self.lineup.baseline)):
+            cause = INTERPRETED
         elif is_busy:
             cause = BUSY
         else:
@@ -6356,6 +6451,7 @@ class EquivalenceMetrics(TypedDict, total=False):
     step: int
     shaken: list[str]
     skipped_steps: int
+    launches: int
 
 
 @dataclass
@@ -7608,7 +7704,11 @@ class Comparison:
             return Verdict(Status.SKIPPED, f"{against} has no gradient to compare")
         if not (pair.expected or pair.actual or pair.unmatched):
             return None
-        found = self.compare(pair)
+        found, kernels = self.compare(pair), self.sides.lineup.kernels_of(self.sides.second)
+        if kernels.launches or kernels.within_reach:
+            found.metrics["launches"] = sum(kernels.launches.values())
+        if kernels.remark and found.reason:
+            found.reason += f"; with {kernels.remark}"
         phase = "backward" if self.part == "gradients" else "forward"
         found.covered = Coverage(list(pair.expected), trials=1, phases=[phase], values=True)
         found.covered.phases += ["step"] if self.is_of_updates else []
@@ -7911,6 +8011,15 @@ def graver(first: Verdict | None, second: Verdict) -> Verdict:
     return found
 
 
+def numbers_of_trials(sides: Sides, count: int) -> Iterator[int]:
+    """And more, until autotuning has picked each config."""
+    for number in itertools.count():
+        uses = map(sides.lineup.kernels_of, (sides.first, sides.second))
+        if number >= count and all(number >= use.configs for use in uses):
+            return
+        yield number
+
+
 def needs_priming(sides: Sides) -> bool:
     """A plain object's attributes are put back, and a cache among them with them."""
     with contextlib.suppress(*FAILURES):
@@ -8060,7 +8169,7 @@ class Equivalence(Tolerances):
             trials = sides.lineup.options(self, sides.second).trials
             if trials is not None and trials < 1:
                 raise Refusal(f"trials must be at least 1, not {trials}")
-            for number in range(trials or usual_trials(sides)):
+            for number in numbers_of_trials(sides, trials or usual_trials(sides)):
                 trial = Trial(number, backward, number > 0 and needs_priming(sides))
                 verdicts = self.run_trial(sides, trial)
                 if number == 1 and not backward and self.has_fixed_inputs(sides):
@@ -8129,6 +8238,11 @@ class Equivalence(Tolerances):
                 shown.append(f"on {counted(found.covered.items, 'item')}")
                 if found.covered.leaves_items:
                     result.details = ["the data has more items; `trials` sets how many to compare"]
+            if "launches" in found.metrics:
+                use = lineup.kernels_of(name)
+                shown.append(f"kernel launches {sum(use.launches.values())}")
+                shown += [f"{use.configs} configs"] if use.configs > 1 else []
+                result.details += [f"never ran: {first_few(list(use.idle))}"] if use.idle else []
             result.summary = ", ".join(shown)
 
         if found.status in (Status.ERROR, Status.SKIPPED) or not found.metrics:

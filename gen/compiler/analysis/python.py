@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import re
 import symtable
 import warnings
 from collections.abc import Iterator
@@ -100,3 +101,13 @@ def compared_with_text(tree: ast.AST, names: set[str]) -> Iterator[ast.Name]:
             sides = [node.left, *node.comparators]
             if any(map(is_text, sides)):
                 yield from (s for s in sides if isinstance(s, ast.Name) and s.id in names)
+
+
+def kernels_defined(text: str) -> list[str]:
+    """The functions under `@triton.jit`."""
+    return [
+        node.name
+        for node in ast.walk(ast.parse(text))
+        if isinstance(node, ast.FunctionDef)
+        and any(re.match(r"triton\.jit($|\()", ast.unparse(d)) for d in node.decorator_list)
+    ]

@@ -8,11 +8,11 @@ from typing import Literal
 from ..analysis.checks import check_schemas
 from ..analysis.expressions import PROVIDED, SPEC_FOLDER
 from ..analysis.model import Code, Expression, Layers, Options, Spec, Train, Variant, parts_of
-from ..analysis.python import has_statements
+from ..analysis.python import has_statements, kernels_defined
 from ..registry import Kind, Plugin, class_name, registered
 from .fragments import homes
 from .names import Names
-from .packages import DISTRIBUTIONS, install_hint, third_party
+from .packages import DISTRIBUTIONS, TIED_TO_TORCH, install_hint, third_party
 from .space import followers, space_fields
 
 Fields = dict[str, object]
@@ -112,6 +112,14 @@ class Plan:
             symbol += "_"
         self.plugins[symbol] = plugin
         return symbol
+
+    @property
+    def kernels(self) -> Construct | None:
+        """Only what imports Triton, or a package that we do not know, can launch a kernel."""
+        if set(self.modules) <= (DISTRIBUTIONS.keys() | TIED_TO_TORCH.keys()) - {"triton"}:
+            return None
+        defined = [name for code in self.all_code for name in kernels_defined(code.at_top)]
+        return Construct("TritonKernels", (list(dict.fromkeys(defined)),) if defined else ())
 
     def may_use(self, module: str) -> bool:
         """Whether the spec's code imports it, or a package that might."""
@@ -358,6 +366,7 @@ def make_plan(spec: Spec, names: Names) -> Plan:
         requires_grad={i.name: i.requires_grad for i in spec.inputs if i.requires_grad is not None},
         settings=spec.settings,
         trains=spec.trains or None,
+        kernels=plan.kernels,
         variants={variant.name: plan.variant(variant) for variant in spec.variants},
         checks=[plan.check(*item) for item in spec.checks.items()],
         choose=spec.choose and Construct("Choose", (), dict(spec.choose)),

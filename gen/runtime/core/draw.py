@@ -17,7 +17,7 @@ from ..values.trees import leaves, walk
 from .devices import seed_all
 from .errors import own_work
 from .scope import Formula, Scope, evaluate
-from .seeds import upstream_seed
+from .seeds import TRIAL_STRIDE, upstream_seed
 from .supervisor import Supervisor
 
 SHARED_SCOPE = {"device": torch.device("cpu"), "dtype": torch.float32}
@@ -65,6 +65,7 @@ class Draw:
     values: Scope  # Params and let names.
     default_dtype: torch.dtype
     title: str = ""  # With the seed, it tells this draw from all others.
+    number: int = 0  # Of its trial.
     inputs: Scope = field(default_factory=dict)
     requires_grad: dict[str, bool] = field(default_factory=dict)
     # The values of which each variant needs a copy. Others, such as a tokenizer, are shared.
@@ -123,7 +124,8 @@ class Draw:
             for k, v in self.values.items()
             if is_generator(v)
         }
-        return replace(self, seed=self.seed + offset, inputs=self.fresh_inputs(self.values | own))
+        inputs, number = self.fresh_inputs(self.values | own), self.number + offset // TRIAL_STRIDE
+        return replace(self, seed=self.seed + offset, number=number, inputs=inputs)
 
     def given(self) -> Scope:
         """All that differs from one call to the next."""

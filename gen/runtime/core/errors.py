@@ -11,6 +11,14 @@ from collections.abc import Iterator
 HARNESS_LINE = sys._getframe().f_lineno
 LIBRARIES = re.compile(rf"^<|^{re.escape(os.path.dirname(os.__file__))}|\b(site|dist)-packages\b")
 COLOURS = re.compile(r"\x1b\[[\d;]*m")
+NEEDS_A_GPU = re.compile(
+    r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|0 active drivers|'CUDA' backend"
+    r"|assert .*\bis_cuda|(must|should|[Ee]xpected?).*\b(CUDA|cuda|GPU)\b"
+)
+GPU_HINT = (
+    "this code asks for a GPU; to run on the CPU, it must take its device from its inputs, and"
+    " neither launch a kernel nor ask for Triton's driver while it loads"
+)
 # A stray sys.exit(0) in a variant must not end the run as a success.
 FAILURES = (Exception, SystemExit)
 LINE_MAPS: dict[str, dict[str, list[tuple[int, int]]]] = {}
@@ -69,10 +77,11 @@ def explain(error: BaseException) -> str:
     text = COLOURS.sub("", text)  # As the ONNX exporter's, which reports would show as codes.
     steps = traceback.walk_tb(error.__traceback__)
     own = traceback.StackSummary.extract(step for step in steps if is_users(*step))
-    for frame in reversed(own):
-        if frame.filename == own[0].filename:
-            return f"{text}\n{source_of(frame.filename, frame.lineno or 0)}: {frame.line}"
-    return text
+    for frame in [frame for frame in own if frame.filename == own[0].filename][-1:]:
+        text += f"\n{source_of(frame.filename, frame.lineno or 0)}: {frame.line}"
+    last = "".join(traceback.format_tb(error.__traceback__, -1))
+    has_gpu = "torch" not in sys.modules or sys.modules["torch"].cuda.is_initialized()
+    return f"{text}\n{GPU_HINT}" if NEEDS_A_GPU.search(text + last) and not has_gpu else text
 
 
 def as_told(error: BaseException) -> Exception:

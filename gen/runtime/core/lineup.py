@@ -17,8 +17,9 @@ from .devices import has_float64, open_device
 from .discovery import Discovery
 from .draw import Draw
 from .errors import FAILURES, Refusal, skip_if_absent
+from .kernels import Kernels, KernelUse
 from .prepared import Prepared, Variant
-from .requests import is_vacuous, note_requests
+from .requests import is_vacuous, note_launches, note_requests
 from .results import Result, Role, Status
 from .scenario import AnyCheck
 from .scope import Scope, evaluate
@@ -58,6 +59,12 @@ def output_of_one_call(lineup: "Lineup", name: str, draw: Draw) -> object:
 
 def settings_of_side(lineup: "Lineup", name: str) -> Scope:
     return lineup.prepared(name).describe()
+
+
+def kernels_on(lineup: "Lineup", name: str) -> KernelUse:
+    prepared = lineup.prepared(name)
+    code = [prepared.variant.call, prepared.weights.copies(), prepared.inputs.values]
+    return lineup.scenario.kernels.use_by(prepared.name, code)
 
 
 class Lineup:
@@ -113,6 +120,12 @@ class Lineup:
         """Of a side that is elsewhere, its stand-in, which tells its settings and nothing more."""
         name = name if self.side(name).is_here else self.stand_in(name)
         return self.case.outcomes.get(("variant", name), partial(self.prepare, name))
+
+    def kernels_of(self, name: str) -> KernelUse:
+        with contextlib.suppress(*FAILURES):  # Its results tell why it does not run.
+            if type(self.scenario.kernels) is not Kernels:
+                return self.visit(name, kernels_on)
+        return KernelUse()
 
     def is_lossy(self, name: str) -> bool:
         return self.scenario.variants[name].lossy
@@ -207,6 +220,9 @@ class Lineup:
             is_replay = check.replays and self.session.flags.replay is not None
             parts = [result.part] if is_replay else options.named_parts()
             note_requests(result, options, check.request(self), parts, "asserts" in own)
+        if result.role != Role.CHOICE and result.settings:
+            uses = self.kernels_of(name), self.kernels_of(self.baseline)
+            note_launches(result, *uses, self.scenario.kernels.defined)
         self.found.append(result)
         self.account.add(result.record())
         return result

@@ -132,6 +132,7 @@ class Prepared:
     def announce(self) -> None:
         """Tell a supervisor that this variant's code is next."""
         self.draw.supervisor.enter(self.name)
+        self.draw.supervisor.kernels.turn_to(self.name, self.draw.number)
         if reason := self.draw.supervisor.lost.get(self.device.type):
             raise Skip(reason)
 
@@ -176,7 +177,8 @@ class Prepared:
     def steady(self) -> Iterator[None]:
         """Around what is timed."""
         graphs = self.backend.graphs
-        yield
+        with self.draw.supervisor.kernels.timed(self.name, self.device.type):
+            yield
         if self.backend.graphs != graphs:
             hint = "TORCH_LOGS=recompiles tells why"
             raise Refusal(f"it recompiled while it was timed; {hint}")
@@ -212,6 +214,7 @@ class Prepared:
 
     def load_inputs(self, draw: Draw) -> None:
         self.draw = draw
+        draw.supervisor.kernels.turn_to(self.name, draw.number, is_new=True)
         self.copy_inputs()
         inputs, names = self.inputs, self.variant.arguments()
         inputs.track(draw.requires_grad, self.with_backward and not self.trains)

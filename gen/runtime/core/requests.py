@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from .account import AGREEMENT
 from .declaration import Declaration
+from .kernels import KernelUse
 from .results import Result, Role, Status
 
 
@@ -42,3 +43,19 @@ def note_requests(
         if result.role == Role.PROOF and (result.covered.values or result.status != Status.PASS):
             result.met.append(AGREEMENT)
     result.met.sort()
+
+
+def note_launches(result: Result, own: KernelUse, first: KernelUse, defined: Sequence[str]) -> None:
+    """Code that falls back to torch proves nothing about its kernels. Any variant may launch them."""
+
+    def launches_of(names: Sequence[str]) -> list[str]:
+        return [f"with a launch of the kernel {name}" for name in names]
+
+    if own.is_interpreted:
+        result.settings["kernels"] = "interpreted"
+    if result.role == Role.ADVICE or not result.status.is_decided:
+        return
+    result.asked += launches_of([*defined[-1:], *(() if own.launches else own.within_reach[-1:])])
+    for use in (use for use in (own, first) if use.launches or result.status != Status.PASS):
+        result.met += launches_of([*defined[-1:], *use.within_reach])
+    result.asked, result.met = list(dict.fromkeys(result.asked)), sorted(set(result.met))

@@ -9,6 +9,7 @@ from typing import Protocol, TypeVar
 
 from .declaration import Declaration
 from .draw import DrawRecipe
+from .kernels import Kernels
 from .prepared import Variant
 from .scope import Formula, Scope
 
@@ -39,6 +40,7 @@ class Scenario(DrawRecipe):
     data: Source | None = None
     settings: Scope = field(default_factory=dict)
     trains: bool = False
+    kernels: Kernels = field(default_factory=Kernels)
     choose: Declaration | None = None  # It follows whichever checks ran.
     spec: str = ""  # Its path, for hints.
 

@@ -74,6 +74,8 @@ class Session:
 
     def __post_init__(self) -> None:
         self.switches: dict[str, Scope] = {name: {} for name in self.scenario.variants}
+        self.supervisor.kernels = self.scenario.kernels
+        self.scenario.kernels.start()
         first, *others = self.scenario.variants
         self.names = [first, *(k for k in others if k in (self.flags.variant or others))]
 

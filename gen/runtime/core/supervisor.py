@@ -6,11 +6,14 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+from .kernels import Kernels
+
 Drawn = TypeVar("Drawn")
 
 
 class Supervisor:
     folder: str | None = None  # For files that all sides read.
+    kernels = Kernels()  # The scenario's.
 
     def __init__(self) -> None:
         self.lost: dict[str, str] = {}  # Why each type of device can run nothing more.

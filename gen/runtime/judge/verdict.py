@@ -25,6 +25,7 @@ class EquivalenceMetrics(TypedDict, total=False):
     step: int
     shaken: list[str]
     skipped_steps: int
+    launches: int
 
 
 @dataclass

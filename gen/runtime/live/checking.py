@@ -1,6 +1,7 @@
 """Running checks on live objects, which are left as they were."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from ..core.prepared import Prepared, Variant
 from ..core.scenario import Scenario
 from ..core.scope import Formula
 from ..core.session import Flags, Session
+from ..kernels.launches import TritonKernels
 from ..script.machine import describe_machine
 from ..script.main import Run
 from ..script.report import show_progress
@@ -68,6 +70,7 @@ def filled(outline: Scenario, works: dict[str, Formula], arguments: Arguments) -
         requires_grad={k: True for k, own in tracked.items() if any(t.requires_grad for t in own)},
         devices=devices[:1] or ["cpu"],
         spec="",
+        kernels=TritonKernels() if "triton" in sys.modules else outline.kernels,
     )
 
 
@@ -84,6 +87,7 @@ def check_live(
         try:
             run.run_checks(case, outline.name)
         finally:
+            session.scenario.kernels.stop()
             session.surroundings.end_run()
             case.outcomes.known.clear()
             show_progress("")

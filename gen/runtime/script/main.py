@@ -52,6 +52,7 @@ def record_of(case: Case, result: Result) -> Record:
 def forget_case(case: Case) -> None:
     case.outcomes.known.clear()
     case.session.surroundings.end_case()
+    case.scenario.kernels.end_case()
     if "torch._dynamo" in sys.modules:
         # Or a later case would meet Dynamo's recompile limit, and run eagerly.
         torch.compiler.reset()
@@ -208,5 +209,6 @@ def main(scenario: Scenario, words: Sequence[str]) -> int:
         print(f"\nerror: {error}; the run has stopped", file=sys.stderr)
         return 1
     finally:
+        scenario.kernels.stop()
         if run.file:
             run.file.close()

@@ -1,12 +1,13 @@
 """The equivalence check."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import torch
 
-from ...core.account import AGREEMENT
+from ...core.account import AGREEMENT, first_few
 from ...core.declaration import Defect
 from ...core.draw import Draw, is_same_tree
 from ...core.errors import FAILURES, Refusal, Skip, explain
@@ -43,6 +44,15 @@ def graver(first: Verdict | None, second: Verdict) -> Verdict:
         if known := [metrics["resolution"] for metrics in both if "resolution" in metrics]:
             found.metrics["resolution"] = max(known)
     return found
+
+
+def numbers_of_trials(sides: Sides, count: int) -> Iterator[int]:
+    """And more, until autotuning has picked each config."""
+    for number in itertools.count():
+        uses = map(sides.lineup.kernels_of, (sides.first, sides.second))
+        if number >= count and all(number >= use.configs for use in uses):
+            return
+        yield number
 
 
 def needs_priming(sides: Sides) -> bool:
@@ -194,7 +204,7 @@ class Equivalence(Tolerances):
             trials = sides.lineup.options(self, sides.second).trials
             if trials is not None and trials < 1:
                 raise Refusal(f"trials must be at least 1, not {trials}")
-            for number in range(trials or usual_trials(sides)):
+            for number in numbers_of_trials(sides, trials or usual_trials(sides)):
                 trial = Trial(number, backward, number > 0 and needs_priming(sides))
                 verdicts = self.run_trial(sides, trial)
                 if number == 1 and not backward and self.has_fixed_inputs(sides):
@@ -263,6 +273,11 @@ class Equivalence(Tolerances):
                 shown.append(f"on {counted(found.covered.items, 'item')}")
                 if found.covered.leaves_items:
                     result.details = ["the data has more items; `trials` sets how many to compare"]
+            if "launches" in found.metrics:
+                use = lineup.kernels_of(name)
+                shown.append(f"kernel launches {sum(use.launches.values())}")
+                shown += [f"{use.configs} configs"] if use.configs > 1 else []
+                result.details += [f"never ran: {first_few(list(use.idle))}"] if use.idle else []
             result.summary = ", ".join(shown)
 
         if found.status in (Status.ERROR, Status.SKIPPED) or not found.metrics:

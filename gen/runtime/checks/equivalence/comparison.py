@@ -189,7 +189,11 @@ class Comparison:
             return Verdict(Status.SKIPPED, f"{against} has no gradient to compare")
         if not (pair.expected or pair.actual or pair.unmatched):
             return None
-        found = self.compare(pair)
+        found, kernels = self.compare(pair), self.sides.lineup.kernels_of(self.sides.second)
+        if kernels.launches or kernels.within_reach:
+            found.metrics["launches"] = sum(kernels.launches.values())
+        if kernels.remark and found.reason:
+            found.reason += f"; with {kernels.remark}"
         phase = "backward" if self.part == "gradients" else "forward"
         found.covered = Coverage(list(pair.expected), trials=1, phases=[phase], values=True)
         found.covered.phases += ["step"] if self.is_of_updates else []

@@ -19,7 +19,7 @@ def working(region: list[Entry]) -> list[Entry]:
 
 
 def makes_values(entry: Entry) -> bool:
-    return entry.computes and entry.operator != "clone"
+    return entry.computes and entry.operator != "clone" and "empty" not in entry.operator
 
 
 def beyond(ours: list[Entry], theirs: list[Entry]) -> list[Entry]:

@@ -20,9 +20,9 @@ from ..equivalence.second_looks import constant_names, is_built_from_inputs
 from ..equivalence.sides import Sides
 from ..equivalence.training import equivalence_of
 from .plans import Plans
-from .probe_runner import ProbeRunner
-from .probes import PARTS, Probe, read_replay
-from .search import Search, StressMetrics
+from .probe_runner import GuardedRunner, ProbeRunner
+from .probes import BOUNDS, PARTS, Probe, read_replay
+from .search import Search, StressMetrics, joined
 from .sizes import Sizes
 from .space import Space
 from .staging import Stage, Stager
@@ -81,17 +81,20 @@ class Stress(Check):
         probe = read_replay(f"{part} {counterexample}")[1]
         return self.stager(sides).stage(probe, anew=True), probe
 
-    def search_for(self, lineup: Lineup, name: str) -> Search:
-        if name == lineup.baseline:
+    def searches_for(self, lineup: Lineup, name: str) -> tuple[Search, Search]:
+        """For the other parts, and for `bounds`, which alone needs no second variant."""
+        if name == lineup.baseline and BOUNDS not in self.parts:
             raise Skip(self.nothing_to_do)
         options, sides = lineup.options(self, name), Sides(lineup, lineup.baseline, name)
         if not 0 < options.budget < math.inf or (options.trials is not None and options.trials < 1):
             raise Refusal("budget and trials must be above 0")
         if "output" in (ignored := known_to_fail(lineup, name)):
             raise Skip("its output is a known failure")
-        runner = ProbeRunner(
-            sides, equivalence_of(lineup.scenario), stager := self.stager(sides), ignored
-        )
+        given = sides, equivalence_of(lineup.scenario), (stager := self.stager(sides)), ignored
+        runner, guarded = ProbeRunner(*given), GuardedRunner(*given)
+        # These may compile, which is no part of the budget.
+        first = guarded.attempt(()) if BOUNDS in (self.parts or PARTS) else None
+        own = first if first and first.corrupts else runner.attempt(())
         constants = constant_names(sides)
         plans = Plans(
             stager.space,
@@ -102,10 +105,11 @@ class Stress(Check):
             trains=lineup.scenario.trains,
             nonfinite=bool(options.nonfinite),
             has_values="values" in (self.parts or PARTS),
+            configs=lineup.kernels_of(name).configs,
         )
-        own = runner.attempt(())  # It may compile, which is no part of the budget.
         end = time.monotonic() + options.budget
-        return Search(runner, plans, constants, own, options.trials, end)
+        search = Search(runner, plans, constants, own, options.trials, end)
+        return search, replace(search, runner=guarded)
 
     def parts_of(self, search: Search) -> list[str]:
         """Those that apply."""
@@ -117,6 +121,7 @@ class Stress(Check):
         weights = tensors_in([sides.baseline.weights.everything(), derived])
         # A model that is built from the inputs may keep them by right.
         barred = {"weights": not weights, "calls": search.runner.stager.is_built_from_inputs}
+        barred |= dict.fromkeys(set(PARTS) - {BOUNDS} if sides.first == sides.second else (), True)
         return [part for part in PARTS if applies.get(part) and not barred.get(part)]
 
     def on_own_inputs(self, search: Search, result: Result, is_first: bool) -> None:
@@ -129,25 +134,49 @@ class Stress(Check):
             raise Refusal(plain.reason)
         search.report(result, search.shrunk((), plain), StressMetrics(trials=1, set_aside=0))
 
+    def within_bounds(self, guarded: Search, search: Search, parts: int, result: Result) -> None:
+        if search.own.status == Status.SKIPPED:
+            raise Skip(search.own.reason)
+        if not guarded.runner.is_costly:
+            guarded.runner.renew()
+        guarded.run(result, time.monotonic() + (guarded.end - time.monotonic()) / parts)
+        if parts > 1 or result.status == Status.FAIL:
+            return
+        # Alone, it also answers for the values on the spec's own inputs.
+        if search.own.status == Status.FAIL:
+            self.on_own_inputs(search, result, is_first=True)
+        elif result.status == search.own.status == Status.PASS:
+            result.covered = joined([result.covered, *search.own.covered], result.covered.trials)
+            tell_blind_spots(search.runner.own, [BOUNDS], result)
+
     def results_of(self, lineup: Lineup, name: str) -> Iterator[Result]:
         try:
             replay = lineup.session.flags.replay
             chosen = None if replay is None else read_replay(replay)
-            search = self.search_for(lineup, name)
+            search, guarded = self.searches_for(lineup, name)
             parts = self.parts_of(search)
-            if not (parts or chosen or self.parts):
-                raise Skip(f"the spec has nothing to vary in {' or '.join(PARTS)}")
+            if parts == [BOUNDS] and not (chosen or self.parts):
+                raise Skip(f"the spec has nothing to vary in {' or '.join(PARTS[:-1])}")
         except FAILURES as error:
             for part in self.parts or PARTS[:1]:
                 yield Result(name, self.name, part).blame(error)
             return
         if chosen:
-            yield lineup.attempt(name, self, chosen[0], partial(search.replay, probe=chosen[1]))
+            fill = partial((guarded if chosen[0] == BOUNDS else search).replay, probe=chosen[1])
+            yield lineup.attempt(name, self, chosen[0], fill)
             return
-        for index, part in enumerate(parts):
+        # It goes first, as a write out of bounds would corrupt this process in any other part.
+        others = [part for part in parts if part != BOUNDS]
+        fill = partial(self.within_bounds, guarded, search, len(parts))
+        bounds = [lineup.attempt(name, self, BOUNDS, fill)] if BOUNDS in parts else []
+        for index, part in enumerate(others):
+            if guarded.corrupts:
+                told = "it writes out of bounds, which could crash the run"
+                yield Result(name, self.name, part).mark(Status.SKIPPED, told)
+                continue
             if part != "values":
                 search.runner.renew()
-            share = (search.end - time.monotonic()) / (len(parts) - index)
+            share = (search.end - time.monotonic()) / (len(others) - index)
             fill = partial(search.run, until=time.monotonic() + share)
             if search.own.status in (Status.FAIL, Status.SKIPPED):
                 fill = partial(self.on_own_inputs, search, is_first=not index)
@@ -156,8 +185,10 @@ class Stress(Check):
                 tell_blind_spots(search.runner.own, parts, result)
             search.plans.has_failed |= result.status == Status.FAIL
             yield result
+        yield from bounds
         for part in [part for part in self.parts if part not in parts]:
             told = f"the spec has nothing to vary in {part}"
+            told = self.nothing_to_do if name == lineup.baseline else told
             yield Result(name, self.name, part).mark(Status.SKIPPED, told)
 
     def run(self, lineup: Lineup) -> Iterator[Result]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from ...core.scope import Scope
 from ...values.trees import tensors_in
 from .changes import EXTREMES, LAYOUTS, MAGNITUDES, ORDERS, PATTERNS, TENSOR_CHANGES
-from .probes import Change, Probe, as_changes
+from .probes import BOUNDS, Change, Probe, as_changes
 from .sizes import Sizes
 from .space import Space
 
@@ -51,6 +51,7 @@ class Plans:
     has_values: bool  # Whether that part is asked for.
     chooser: random.Random = field(default_factory=lambda: random.Random(0))
     has_failed: bool = False  # In an earlier part.
+    configs: int = 1  # That autotuning picks from, one in each trial.
 
     def __post_init__(self) -> None:
         self.targets = {kind: self.space.targets(kind, self.inputs) for kind in TENSOR_CHANGES}
@@ -138,6 +139,13 @@ class Plans:
                     yield probe
                 seen |= {key, repr(probe)}
 
+    def bounds(self) -> Iterator[Probe]:
+        """The spec's own sizes, and then odd ones, where a block overhangs its tensor."""
+        yield from itertools.repeat((), max(2, self.configs))
+        others = (as_changes(self.sizes.fitted(edge)) for edge in self.sizes.edges())
+        for number, probe in enumerate(filter(None, others)):
+            yield from itertools.repeat(probe, 1 if number else self.configs)
+
     def layouts(self) -> Iterator[Probe]:
         edges: list[Edge] = [(kind, None) for kind in LAYOUTS]
         on_all = list(filter(None, map(self.on_all, edges)))
@@ -215,6 +223,6 @@ class Plans:
         """Each on a draw of its own."""
         self.chooser = random.Random(f"{part} {self.sizes.case.seed}")
         plans = {"values": self.values, "sizes": self.other_sizes, "layouts": self.layouts}
-        plans |= {"weights": self.weights, "calls": self.calls}
+        plans |= {"weights": self.weights, "calls": self.calls, BOUNDS: self.bounds}
         for number, probe in enumerate(plans[part](), start=1):
             yield (*probe, Change("draw", "number", number))

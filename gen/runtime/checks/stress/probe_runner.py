@@ -1,5 +1,6 @@
 """Trying one probe on a variant."""
 
+import contextlib
 import gc
 import time
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,7 @@ from ..equivalence.comparison import Comparison
 from ..equivalence.observation import Observation
 from ..equivalence.reference import Reference
 from ..equivalence.sides import Sides
+from .bounds import bounds_on
 from .changes import LAYOUTS, TENSOR_CHANGES
 from .excuses import is_excused, usual_size
 from .probes import PARAM, Probe, amounts_of, trial_of
@@ -40,6 +42,7 @@ class Outcome:
     metrics: EquivalenceMetrics = field(default_factory=lambda: EquivalenceMetrics())
     has_raised: bool = False
     has_crashed: bool = False
+    corrupts: bool = False
     covered: list[Coverage] = field(default_factory=list)
     is_varied: bool = True  # Whether anything differed from the spec's own case.
 
@@ -196,3 +199,26 @@ class ProbeRunner:
         nothing = Outcome(Status.INCONCLUSIVE, "neither side returned or changed anything")
         gravest = min(found, key=lambda outcome: order.index(outcome.status), default=nothing)
         return replace(gravest, covered=[one for outcome in found for one in outcome.covered])
+
+
+class GuardedRunner(ProbeRunner):
+    """It looks at the variant's memory, and leaves its values to the other parts."""
+
+    def is_varied(self, probe: Probe, stage: Stage, sides: Sides) -> bool:
+        return True
+
+    def compare(self, sides: Sides, stage: Stage, probe: Probe, backward: bool) -> list[Outcome]:
+        part, trial = "gradients" if backward else "output", self.check.trial_for(sides, backward)
+        try:
+            found = sides.lineup.visit(sides.second, bounds_on, trial, stage.draw)
+        except Crash as error:
+            return [Outcome(Status.FAIL, explain(error), part, {}, True, True, True)]
+        except FAILURES as error:
+            status = Status.SKIPPED if isinstance(error, Skip) else Status.INCONCLUSIVE
+            return [Outcome(status, explain(error))]
+        if not found.fault:
+            return [Outcome(Status.PASS, covered=[Coverage(list(found.tensors), trials=1)])]
+        if sides.first != sides.second:
+            with contextlib.suppress(Limit):  # What the baseline refuses is set aside.
+                Reference(sides.lineup, sides.first, trial, stage.draw).observed()
+        return [Outcome(Status.FAIL, found.fault, part, has_raised=True, corrupts=found.corrupts)]

@@ -7,7 +7,8 @@ from ...core.errors import Refusal
 from ...core.scope import Scope
 from ...script.report import format_pairs
 
-PARTS = ("values", "sizes", "layouts", "weights", "calls")
+BOUNDS = "bounds"
+PARTS = ("values", "sizes", "layouts", "weights", "calls", BOUNDS)
 PARAM = ""  # The kind of a change that sets a param.
 WORDS = {
     "scaled": "{} scaled by {:g}",

@@ -13,13 +13,13 @@ from ...script.replay import replay_flags
 from .changes import TENSOR_CHANGES
 from .plans import Plans
 from .probe_runner import Outcome, ProbeRunner
-from .probes import PARAM, Probe, params_of, spell_probe
+from .probes import BOUNDS, PARAM, Probe, params_of, spell_probe
 from .shrinking import Counterexample, Shrinker
 from .staging import CALL_KINDS
 
 # The trials of each part, and those of a variant that would compile for each.
-TRIALS = {"values": 160, "sizes": 80, "layouts": 40, "weights": 8, "calls": 28}
-COSTLY_TRIALS = {"values": 4, "sizes": 4, "layouts": 4, "weights": 2, "calls": 9}
+TRIALS = {"values": 160, "sizes": 80, "layouts": 40, "weights": 8, "calls": 28, BOUNDS: 12}
+COSTLY_TRIALS = {"values": 4, "sizes": 4, "layouts": 4, "weights": 2, "calls": 9, BOUNDS: 2}
 FEWEST_SOUND = 0.1  # A share of the trials.
 MOST_MISHAPS = 3  # Failures that did not recur, and crashes of the baseline.
 
@@ -47,14 +47,17 @@ class Search:
     own: Outcome  # On the spec's own inputs.
     trials: int | None
     end: float
+    corrupts: bool = False  # Whether it was found to write where it could crash this process.
 
     def probes(self, part: str) -> Iterable[Probe]:
         first = next(self.plans.of(part), ())
         is_costly = self.runner.is_costly and (part != "values" or self.runner.may_compile(first))
         usual = (COSTLY_TRIALS if is_costly else TRIALS)[part]
+        usual += 2 * (self.plans.configs - 1) if part == BOUNDS else 0
         return itertools.islice(self.plans.of(part), self.trials or usual)
 
     def report(self, result: Result, found: Counterexample, counts: StressMetrics) -> None:
+        self.corrupts = found.outcome.corrupts
         flags = replay_flags(
             self.plans.sizes.case, result, f"{result.part} {spell_probe(found.probe)}"
         )
@@ -148,7 +151,7 @@ class Search:
             result.mark(Status.INCONCLUSIVE, next(filter(None, mishaps)))
         elif not sound or sound < FEWEST_SOUND * tried:
             result.mark(Status.INCONCLUSIVE, f"only {sound} of {tried} trials counted: {why}")
-        elif self.runner.own.is_lossy:
+        elif self.runner.own.is_lossy and result.part != BOUNDS:
             result.details = ["it is lossy, so only errors, shapes, NaNs and infinities counted"]
         elif result.part == "values" and (names := self.plans.only_redrawn()):
             result.details = [

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ...core.draw import Draw
 from ...core.errors import FAILURES
+from ...core.kernels import INTERPRETED
 from ...core.lineup import Lineup
 from ...core.results import Result, Role, Status
 from ...core.seeds import fresh_offset
@@ -120,6 +121,8 @@ class RatioRules:
             cause = f"it returns a {min(kinds)}, which may put its work off; return a plain tensor"
         elif place := self.lineup.account.wrong_in(name, self.phase):
             cause = f"{place} did not hold"
+        elif any(self.lineup.kernels_of(k).is_interpreted for k in (name, self.lineup.baseline)):
+            cause = INTERPRETED
         elif is_busy:
             cause = BUSY
         else:

@@ -1,0 +1,1 @@
+"""Triton kernels: counting their launches, and running them where there is no GPU."""
