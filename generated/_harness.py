@@ -812,6 +812,122 @@ class Backend:
         return {}
 
 
+# ---- Devices and their random state.
+def device_module(device: torch.device) -> Any:
+    return torch.get_device_module(device.type)
+
+
+def open_device(name: str) -> torch.device:
+    if name.partition(":")[0] == "npu" and find_spec("torch_npu"):
+        import_module("torch_npu")
+    try:
+        device = torch.device(name)
+        module = device_module(device)
+    except RuntimeError:
+        raise Skip(f"this torch has no device {name}") from None
+    if not module.is_available() or (device.index or 0) >= module.device_count():
+        raise Skip(f"device {name} is not available")
+    if cause := why_unusable(device):
+        raise Skip(f"device {name} is unusable: {cause}")
+    return device
+
+
+@functools.cache
+def why_unusable(device: torch.device) -> str | None:
+    """Torch also counts a GPU that is broken, or that another process has to itself.
+
+    Asked once, as what goes wrong later is a variant's doing.
+    """
+    try:
+        synchronize(device)
+    except Exception as error:  # CUDA's start also raises other kinds than RuntimeError.
+        return f"{type(error).__name__}: {error}".splitlines()[0]
+    return None
+
+
+def started_devices(names: Sequence[str]) -> list[torch.device]:
+    """Those on which code may have run already. It starts none."""
+    found = []
+    for name in names:
+        with contextlib.suppress(RuntimeError, AttributeError):
+            module = device_module(device := torch.device(name))
+            if module.is_initialized() and (device.index or 0) < module.device_count():
+                found.append(device)
+    return found
+
+
+def stream_kept(device: torch.device) -> contextlib.AbstractContextManager[object]:
+    """Or a stream that one variant leaves current would be the next one's."""
+    if device.type == "cpu" or not hasattr(module := device_module(device), "current_stream"):
+        return contextlib.nullcontext()
+    kept: contextlib.AbstractContextManager[object] = module.stream(module.current_stream())
+    return kept
+
+
+def ask_each_gpu(ask: Callable[[int], Any]) -> list[Any]:
+    """With None for one that is unusable, which must not stop a run on the CPU."""
+    answers: list[Any] = [None] * torch.cuda.device_count()
+    for index in range(len(answers)):
+        with contextlib.suppress(Exception):
+            answers[index] = ask(index)
+    return answers
+
+
+def synchronize(device: torch.device) -> None:
+    if device.type != "cpu":
+        # A device that is registered in Python has no hook behind torch.accelerator's.
+        wait = getattr(device_module(device), "synchronize", torch.accelerator.synchronize)
+        wait(*([] if device.index is None or device.type == "mps" else [device]))
+
+
+def has_float64(device: torch.device) -> bool:
+    try:
+        return torch.empty(1, dtype=torch.double, device=device).dtype == torch.double
+    except TypeError:  # As on MPS.
+        return False
+
+
+def uses_tf32(flags: Any) -> bool:
+    # Reading allow_tf32 raises once the newer fp32_precision flags have been set.
+    if hasattr(torch.backends, "fp32_precision"):
+        return bool(
+            (flags.conv if flags is torch.backends.cudnn else flags).fp32_precision == "tf32"
+        )
+    return bool(flags.allow_tf32)
+
+
+def seed_all(seed: int) -> None:
+    # For each absent device, torch.manual_seed formats the whole stack, which takes milliseconds.
+    (torch if torch.accelerator.is_available() else torch.default_generator).manual_seed(seed)
+    random.seed(seed)
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.seed(seed % 2**32)
+
+
+def saved_random_state() -> Callable[[], None]:
+    """Gives what puts back the CPU's generators: torch's, Python's and numpy's."""
+    setters: list[tuple[Any, Any]] = [
+        (torch.set_rng_state, torch.get_rng_state()),
+        (random.setstate, random.getstate()),
+    ]
+    if numpy := sys.modules.get("numpy"):
+        setters.append((numpy.random.set_state, numpy.random.get_state()))
+
+    def put_back() -> None:
+        for setter, state in setters:
+            setter(state)
+
+    return put_back
+
+
+def random_state(device: torch.device, own: Sequence[object] = ()) -> int:
+    states = [torch.get_rng_state()]
+    if hasattr(device_module(device), "get_rng_state"):
+        states.append(device_module(device).get_rng_state(device))
+    numbers = [random.getstate(), *map(state_of, own), *(bytes(state.tolist()) for state in states)]
+    return 1 + zlib.crc32(repr(numbers).encode())
+
+
 # ---- A variant's settings, and the values that each may take.
 SETTING_VALUES: dict[str, tuple[object, ...]] = {
     "dtype": ("float64", "float32", "float16", "bfloat16", None),
@@ -1045,6 +1161,7 @@ class Conditions:
                 stack.enter_context(own_switches(self.switches))
             if self.device.type != "cpu" and self.device.index is not None:
                 stack.enter_context(torch.accelerator.device_index(self.device.index))
+            stack.enter_context(stream_kept(self.device))
             if settings.threads and settings.threads != torch.get_num_threads():
                 stack.callback(torch.set_num_threads, torch.get_num_threads())
                 torch.set_num_threads(settings.threads)
@@ -1074,79 +1191,6 @@ class Conditions:
                         raise Refusal(f"context gives {made!r}, not a context manager")
                     stack.enter_context(made)
             yield
-
-
-# ---- Devices and their random state.
-def device_module(device: torch.device) -> Any:
-    return torch.get_device_module(device.type)
-
-
-def open_device(name: str) -> torch.device:
-    if name.partition(":")[0] == "npu" and find_spec("torch_npu"):
-        import_module("torch_npu")
-    try:
-        device = torch.device(name)
-        module = device_module(device)
-    except RuntimeError:
-        raise Skip(f"this torch has no device {name}") from None
-    if not module.is_available() or (device.index or 0) >= module.device_count():
-        raise Skip(f"device {name} is not available")
-    return device
-
-
-def synchronize(device: torch.device) -> None:
-    if device.type != "cpu":
-        # A device that is registered in Python has no hook behind torch.accelerator's.
-        wait = getattr(device_module(device), "synchronize", torch.accelerator.synchronize)
-        wait(*([] if device.index is None or device.type == "mps" else [device]))
-
-
-def has_float64(device: torch.device) -> bool:
-    try:
-        return torch.empty(1, dtype=torch.double, device=device).dtype == torch.double
-    except TypeError:  # As on MPS.
-        return False
-
-
-def uses_tf32(flags: Any) -> bool:
-    # Reading allow_tf32 raises once the newer fp32_precision flags have been set.
-    if hasattr(torch.backends, "fp32_precision"):
-        return bool(
-            (flags.conv if flags is torch.backends.cudnn else flags).fp32_precision == "tf32"
-        )
-    return bool(flags.allow_tf32)
-
-
-def seed_all(seed: int) -> None:
-    # For each absent device, torch.manual_seed formats the whole stack, which takes milliseconds.
-    (torch if torch.accelerator.is_available() else torch.default_generator).manual_seed(seed)
-    random.seed(seed)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(seed % 2**32)
-
-
-def saved_random_state() -> Callable[[], None]:
-    """Gives what puts back the CPU's generators: torch's, Python's and numpy's."""
-    setters: list[tuple[Any, Any]] = [
-        (torch.set_rng_state, torch.get_rng_state()),
-        (random.setstate, random.getstate()),
-    ]
-    if numpy := sys.modules.get("numpy"):
-        setters.append((numpy.random.set_state, numpy.random.get_state()))
-
-    def put_back() -> None:
-        for setter, state in setters:
-            setter(state)
-
-    return put_back
-
-
-def random_state(device: torch.device, own: Sequence[object] = ()) -> int:
-    states = [torch.get_rng_state()]
-    if hasattr(device_module(device), "get_rng_state"):
-        states.append(device_module(device).get_rng_state(device))
-    numbers = [random.getstate(), *map(state_of, own), *(bytes(state.tolist()) for state in states)]
-    return 1 + zlib.crc32(repr(numbers).encode())
 
 
 # ---- Other values of the same kind, for inputs that cannot be drawn again.
@@ -1244,12 +1288,22 @@ class Kernels:
 Drawn = TypeVar("Drawn")
 
 
+@dataclass
+class LostDevice:
+    """After an illegal access, CUDA refuses all further work of the process."""
+
+    culprit: str
+    reason: str
+    is_told: bool = False  # Whether the culprit has an error for it.
+
+
 class Supervisor:
     folder: str | None = None  # For files that all sides read.
     kernels = Kernels()  # The scenario's.
 
     def __init__(self) -> None:
-        self.lost: dict[str, str] = {}  # Why each type of device can run nothing more.
+        self.lost: dict[str, LostDevice] = {}  # By type of device.
+        self.holder: tuple[str, torch.device] | None = None  # Whose work may still be running.
         self.trial = ""  # The input that is being tried, where a check tries many.
         self.command = list(sys.argv)
 
@@ -1263,8 +1317,29 @@ class Supervisor:
             self.trial = ""
 
     def lose(self, variant: str, device: str, error: str) -> None:
-        hint = "`specgen run` would go on in a new process"
-        self.lost.setdefault(device, f"{variant} left {device} unusable; {hint}")
+        self.lost.setdefault(device, LostDevice(variant, f"{error}\nit left {device} unusable"))
+
+    def drain(self, raised: BaseException | None = None) -> RuntimeError | None:
+        """Waits for the holder's work. A device tells of a fault only later, to whoever waits."""
+        if self.holder and self.holder[1].type not in self.lost:
+            variant, device = self.holder
+            try:
+                synchronize(device)
+            except RuntimeError as error:
+                self.lose(variant, device.type, explain(raised or error))
+                return error
+        return None
+
+    def hand_over(self, variant: str, device: torch.device) -> None:
+        """From here on, what goes wrong on the device is this variant's doing."""
+        if self.holder != (variant, device):
+            self.drain()
+            self.holder = variant, device
+        if lost := self.lost.get(device.type):
+            if lost.culprit == variant and not lost.is_told:
+                raise Crash(lost.reason)
+            hint = "`specgen run` would go on in a new process"
+            raise Skip(f"{lost.culprit} left {device.type} unusable; {hint}")
 
     def enter(self, variant: str | None) -> None:
         """Before a variant's code runs, or with None what all share. It may refuse."""
@@ -2109,8 +2184,7 @@ class Prepared:
         """Tell a supervisor that this variant's code is next."""
         self.draw.supervisor.enter(self.name)
         self.draw.supervisor.kernels.turn_to(self.name, self.draw.number)
-        if reason := self.draw.supervisor.lost.get(self.device.type):
-            raise Skip(reason)
+        self.draw.supervisor.hand_over(self.name, self.device)
 
     def weight_copier(self) -> Copier:
         # Under O2 this is the master model, of which training makes a half-precision twin.
@@ -2142,12 +2216,11 @@ class Prepared:
                 self.backend.entered(),
             ):
                 yield
-        except RuntimeError as error:
-            try:
-                synchronize(self.device)
-            except RuntimeError:  # Some errors stick, and would seem to be every later variant's.
-                self.draw.supervisor.lose(self.name, self.device.type, explain(error))
+        except FAILURES as error:
+            self.draw.supervisor.drain(error)
             raise
+        if fault := self.draw.supervisor.drain():
+            raise fault
 
     @contextlib.contextmanager
     def steady(self) -> Iterator[None]:
@@ -2247,7 +2320,8 @@ class Prepared:
         output = self.backend.restructure(self.run("forward", self.call, *self.args))
         if self.variant.output:
             with self.watcher():
-                return evaluate(self.variant.output, self.scope | {"output": output})
+                output = evaluate(self.variant.output, self.scope | {"output": output})
+            synchronize(self.device)  # It too may leave work on another stream.
         return output
 
     def backward(self, output: Any) -> list[torch.Tensor]:
@@ -3638,8 +3712,18 @@ class Session:
             with own_switches(self.switches[name]), noting_patches(self.switches[name]):
                 return variant.load()
 
+        def load_and_wait() -> Scope:
+            self.supervisor.drain()
+            try:
+                return load()
+            finally:  # Its code may have used a device.
+                names = self.flags.device or self.scenario.devices
+                for device in started_devices([variant.device] if variant.device else names):
+                    self.supervisor.holder = name, device
+                    self.supervisor.drain()
+
         try:
-            return replace(variant, **self.loaded.get(name, load))
+            return replace(variant, **self.loaded.get(name, load_and_wait))
         except ModuleNotFoundError as error:
             raise skip_if_absent(error, self.scenario.modules) from None
 
@@ -3851,6 +3935,7 @@ def call_watched(prepared: Prepared, draw: Draw, watch: TouchWatch) -> tuple[obj
             output.close()
         for stage in prepared.later_stages():
             output = evaluate(stage, prepared.scope | {"output": output})
+            synchronize(prepared.device)
         for leaf in graph_leaves(output):
             watch.touch(leaf)
     return output, seconds
@@ -7524,6 +7609,7 @@ class OwnModel:
                 model = build(prepared, "model", self.make)
             else:  # What is made from the shared model is each environment's own work.
                 model = evaluate(self.make, prepared.scope)
+        synchronize(prepared.device)  # Its weights are copied next, whichever stream fills them.
         # A wrapper renames what it wraps; the tensors still answer to their first names.
         weights.aliases = {tensor: name for name, tensor in before.items()}
         prepared.weight_copier().settle(model, spare=frozenset(map(id, before.values())))
@@ -7969,6 +8055,38 @@ def page_fault_seconds() -> float:
     return min(touch() for _ in range(3))
 
 
+# ---- Work on other CUDA streams, which events and graphs see only if it is tied to their own.
+@contextlib.contextmanager
+def side_streams_after(start: torch.cuda.Event) -> Iterator[Callable[[], None]]:
+    """Each stream that Python turns to waits for `start`. Gives what makes this one wait for them.
+
+    They are noted on the way, as a call may take a new stream each time.
+    """
+    own = torch.cuda.current_stream()
+    seen = {own}
+
+    def noting_stream(switch: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        @functools.wraps(switch)
+        def switch_to(stream: Any) -> Any:
+            if stream is not None and stream not in seen:
+                seen.add(stream)
+                start.wait(stream)
+            return switch(stream)
+
+        return switch_to
+
+    def join() -> None:
+        for stream in seen - {own}:
+            own.wait_stream(stream)
+
+    with contextlib.ExitStack() as stack:
+        # `with torch.cuda.stream(s)` goes through the first, and `with s` through the second.
+        for holder, name in ((torch.cuda, "set_stream"), (torch.cuda.Stream, "__enter__")):
+            stack.callback(setattr, holder, name, switch := getattr(holder, name))
+            setattr(holder, name, noting_stream(switch))
+        yield join
+
+
 # ---- Timing a loop of calls on a device.
 Stopwatch = Callable[[Formula, tuple[object, ...], int], float]
 
@@ -7981,18 +8099,30 @@ def time_on_host(call: Formula, args: tuple[object, ...], calls: int) -> float:
     return clock() - began
 
 
-def time_with_events(call: Formula, args: tuple[object, ...], calls: int) -> float:
+def between_events(
+    call: Formula, args: tuple[object, ...], calls: int, blocking_cycles: int = 0
+) -> tuple[float, bool]:
+    """The seconds, and whether all calls were launched before the first began."""
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    start.record()
-    time_on_host(call, args, calls)
-    end.record()
+    with side_streams_after(start) as join:
+        if blocking_cycles:
+            torch.cuda._sleep(blocking_cycles)
+        start.record()
+        time_on_host(call, args, calls)
+        join()
+        end.record()
+        was_queued = not start.query()
     end.synchronize()
-    # Events miss work that was left running on another stream.
+    # An extension may have left work running on a stream of its own.
     began = time.perf_counter()
     torch.cuda.synchronize()
     straggling = time.perf_counter() - began
     seconds = float(start.elapsed_time(end)) / 1e3
-    return seconds + straggling if straggling > 50e-6 else seconds
+    return seconds + straggling if straggling > 50e-6 else seconds, was_queued
+
+
+def time_with_events(call: Formula, args: tuple[object, ...], calls: int) -> float:
+    return between_events(call, args, calls)[0]
 
 
 class DeviceStopwatch:
@@ -8004,27 +8134,25 @@ class DeviceStopwatch:
         self.cycles, self.was_queued = 2**18, False
 
     def __call__(self, call: Formula, args: tuple[object, ...], calls: int) -> float:
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        torch.cuda._sleep(self.cycles)
-        start.record()
-        time_on_host(call, args, calls)
-        end.record()
-        self.was_queued = not start.query()
+        seconds, self.was_queued = between_events(call, args, calls, self.cycles)
         if not self.was_queued:
             self.cycles = min(4 * self.cycles, self.MOST_CYCLES)
-        torch.cuda.synchronize()
-        return float(start.elapsed_time(end)) / 1e3
+        return seconds
+
+
+def time_until_done(
+    device: torch.device, call: Formula, args: tuple[object, ...], calls: int
+) -> float:
+    synchronize(device)
+    began = time.perf_counter()
+    time_on_host(call, args, calls)
+    synchronize(device)
+    return time.perf_counter() - began
 
 
 def stopwatch_for(device: torch.device) -> Stopwatch:
-    def time_on_accelerator(call: Formula, args: tuple[object, ...], calls: int) -> float:
-        synchronize(device)
-        began = time.perf_counter()
-        time_on_host(call, args, calls)
-        synchronize(device)
-        return time.perf_counter() - began
-
-    return {"cpu": time_on_host, "cuda": time_with_events}.get(device.type, time_on_accelerator)
+    own: dict[str, Stopwatch] = {"cpu": time_on_host, "cuda": time_with_events}
+    return own.get(device.type, functools.partial(time_until_done, device))
 
 
 @functools.cache
@@ -8198,6 +8326,8 @@ class BlockRunner:
                 if self.inputs:
                     self.inputs.restore()
                 args = self.work.arguments()
+                if self.work.setup:  # What it leaves on another stream would be timed.
+                    synchronize(self.prepared.device)
                 if self.evict:
                     self.evict()
                 seconds += self.time(self.work.call, args, 1)
@@ -9338,16 +9468,22 @@ EntryKey = tuple[str, bool, str, int, int]  # Module, is backward, operator, cal
 
 
 @functools.lru_cache(256)
-def sampled_positions(count: int, device: torch.device) -> torch.Tensor:
-    if count <= SAMPLED:
-        return torch.arange(count, device=device)
-    drawn = torch.Generator().manual_seed(0)
-    return torch.randint(count, (SAMPLED,), generator=drawn).to(device)
+def sampled_positions(shape: torch.Size, device: torch.device) -> tuple[torch.Tensor, ...]:
+    """An index for each dimension: MPS has no `take`, and flattening may copy the whole."""
+    count, drawn = shape.numel(), torch.Generator().manual_seed(0)
+    flat = (
+        torch.arange(count)
+        if count <= SAMPLED
+        else torch.randint(count, (SAMPLED,), generator=drawn)
+    )
+    return tuple((flat // shape[k + 1 :].numel() % n).to(device) for k, n in enumerate(shape))
 
 
 def sample_of(tensor: torch.Tensor) -> torch.Tensor:
     """Real and finite. A mask's -1e9 or -inf would drown the rest, and counts as zero."""
-    taken = tensor.take(sampled_positions(tensor.numel(), tensor.device)).cpu()
+    if tensor.is_floating_point() and tensor.element_size() == 1:
+        raise NotImplementedError("float8 lacks the operators that compare values")
+    taken = tensor[sampled_positions(tensor.shape, tensor.device)].reshape(-1).cpu()
     taken = (taken.real + taken.imag if taken.is_complex() else taken).double()
     return taken.where(taken.abs() < 1e9, 0)
 
@@ -16842,29 +16978,54 @@ class Cache(TimingOption):
 
 
 # ---- Replaying work as a CUDA graph, which leaves out the cost of launching it.
-def capture_graph(work: Work) -> Work:
-    # Capture needs its lazy set-up done, on the stream that it will use.
-    stream = torch.cuda.Stream()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        for _ in range(3):
-            work.call(*work.arguments())
-    torch.cuda.current_stream().wait_stream(stream)
+def record_graph(call: Callable[[], Any], pool: Any) -> tuple[torch.cuda.CUDAGraph, Any]:
+    """On the current stream, with what the call gave."""
+    graph, stream, start = torch.cuda.CUDAGraph(), torch.cuda.current_stream(), torch.cuda.Event()
+    raised: BaseException | None = None
+    try:
+        # Work on a stream that is not tied to the capture would run once, and never be replayed.
+        with torch.cuda.graph(graph, pool=pool, stream=stream), side_streams_after(start) as join:
+            start.record()
+            try:
+                output = call()
+            except FAILURES as error:
+                raised = error
+                raise
+            join()
+    except FAILURES as error:
+        # Only a capture that ends takes the generator out of its capturing state.
+        with contextlib.suppress(RuntimeError), torch.cuda.graph(torch.cuda.CUDAGraph()):
+            fill_graph()
+        raise raised or error from None  # The end of a broken capture raises too, and tells less.
+    return graph, output
 
-    before, timed = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
-    pool, args = torch.cuda.graph_pool_handle(), work.args
-    if work.setup:
-        with torch.cuda.graph(before, pool=pool, stream=stream):
-            args = work.setup()
-            torch.zeros(1, device="cuda")  # An empty graph draws a warning.
-    with torch.cuda.graph(timed, pool=pool, stream=stream):
-        work.call(*args)
+
+def fill_graph() -> None:
+    """An empty one draws a warning."""
+    torch.zeros(1, device="cuda")
+
+
+def capture_graph(work: Work) -> Work:
+    def set_up() -> tuple[object, ...]:
+        fill_graph()
+        return work.arguments()
+
+    stream, pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
+    stream.wait_stream(torch.cuda.current_stream())
+    # Around the captures too: where the end of one raises, torch leaves its stream current.
+    with torch.cuda.stream(stream):
+        for _ in range(3):  # Capture needs its lazy set-up done, on the stream that it will use.
+            work.call(*work.arguments())
+        before, args = record_graph(set_up, pool) if work.setup else (None, work.args)
+        timed = record_graph(lambda: work.call(*args), pool)[0]
+    if before is None:
+        return Work(timed.replay)
 
     def replay_setup(held: object = args) -> tuple[()]:
         before.replay()
         return ()
 
-    return Work(timed.replay, setup=replay_setup if work.setup else None)
+    return Work(timed.replay, setup=replay_setup)
 
 
 @dataclass
@@ -16932,14 +17093,24 @@ def least_seconds(work: Callable[[], object], device: torch.device) -> float:
     return min(times)
 
 
+def kernel_seconds(work: Callable[[], object], device: torch.device) -> float:
+    """Without the launch, which on CUDA takes as long as moving all that the cache holds."""
+    if device.type != "cuda":
+        return least_seconds(work, device)
+    stopwatch, calls = DeviceStopwatch(), 16
+    return min(stopwatch(work, (), calls) for _ in range(8)) / calls
+
+
 @functools.cache
-def peak_flops(device: torch.device, dtype: torch.dtype, settings: object) -> float:
+def peak_flops(
+    device: torch.device, dtype: torch.dtype, convolves: bool, settings: object
+) -> float:
     """The best of square matmuls, each twice as wide for as long as that stays quick."""
     best, size, seconds = 0.0, 128, 0.0
     while seconds < PEAK_SECONDS / 4 and size <= 8192:
         a, b, out = torch.randn(3, size, size, device=device).to(dtype)
         kernels = [functools.partial(torch.mm, a, other, out=out) for other in (b, b.T)]
-        if size > 128:  # A CPU's convolutions may come from a better library than its matmuls.
+        if convolves and size > 128:
             image = a.view(1, 16, -1, size).permute(0, 3, 1, 2)
             kernels.append(functools.partial(torch.conv2d, image, b.view(size, size, 1, 1)))
         seconds = min(least_seconds(kernel, device) for kernel in kernels)
@@ -16957,22 +17128,39 @@ def peak_bandwidth(device: torch.device, size: int, settings: object) -> float:
         lambda: target.copy_(source): 1,
         lambda: data.mul_(1): 2,
     }
-    return max(n * data.nbytes / least_seconds(kernel, device) for kernel, n in kernels.items())
+    return max(n * data.nbytes / kernel_seconds(kernel, device) for kernel, n in kernels.items())
 
 
-def peaks_for(prepared: Prepared, needs_flops: bool, cached_bytes: float) -> dict[str, float]:
-    """Under the variant's settings. Data that does not fit in the cache has no `cached_bytes`."""
+def bandwidth_sizes(device: torch.device, cached_bytes: float) -> set[int]:
+    """Data that does not fit in the cache has no `cached_bytes`."""
+    cache = cache_bytes(device)
+    if not cached_bytes:
+        return {BEYOND_CACHE * cache}
+    # Little data is no slower to move, though the cost of a call hides that.
+    size = 2 ** max(3, int(math.log2(cached_bytes)))
+    if device.type == "cpu":
+        return {size, max(size, LEAST_STREAM)}
+    return {size, cache // 2, BEYOND_CACHE * cache}
+
+
+def peaks_for(
+    lineup: Lineup, name: str, needs_flops: bool, cached_bytes: float
+) -> dict[str, float]:
+    """Under the variant's settings."""
+    prepared = lineup.prepared(name)
     settings, device = prepared.settings, prepared.device
     dtype = dtype_of(settings.autocast or settings.half) or prepared.conditions.dtype
-    sizes = {BEYOND_CACHE * cache_bytes(device)}
-    if cached_bytes:
-        # Little data is no slower to move, though the cost of a call hides that.
-        size = 2 ** max(3, int(math.log2(cached_bytes)))
-        sizes = {size, max(size, LEAST_STREAM)}
+    # A CPU's convolutions may come from a better library than its matmuls. cuDNN's run in TF32
+    # by default, which work without any cannot reach.
+    convolves = needs_flops and (device.type == "cpu" or calls_cudnn(lineup, name))
     with prepared.entered(), torch.no_grad():
-        shaping = torch.get_num_threads(), settings.tf32
+        flags = torch.backends.cuda.matmul, torch.backends.cudnn
+        shaping = torch.get_num_threads(), *map(uses_tf32, flags)
+        sizes = bandwidth_sizes(device, cached_bytes)
         found = {"bytes": max(peak_bandwidth(device, size, shaping) for size in sizes)}
-        return found | ({"flops": peak_flops(device, dtype, shaping)} if needs_flops else {})
+        if needs_flops:
+            found["flops"] = peak_flops(device, dtype, convolves, shaping)
+    return found
 
 
 @dataclass
@@ -16993,7 +17181,7 @@ class Roofline(TimingOption):
         peaks: dict[str, float] = {}
         before = Stalls.now()
         for _ in range(2):
-            found = peaks_for(prepared, bool(amounts["flops"]), amounts["bytes"] if fits else 0)
+            found = peaks_for(lineup, name, bool(amounts["flops"]), amounts["bytes"] if fits else 0)
             peaks = {kind: max(peak, peaks.get(kind, 0)) for kind, peak in found.items()}
             kind = max(peaks, key=lambda kind: amounts[kind] / peaks[kind])
             if (share := amounts[kind] / peaks[kind] / known["seconds"]) <= 1:
@@ -18487,7 +18675,7 @@ def describe_machine(modules: list[str]) -> Scope:
         "cores": os.cpu_count(),
         "threads": torch.get_num_threads(),
         "cuda": torch.version.cuda,
-        "gpus": list(map(torch.cuda.get_device_name, range(torch.cuda.device_count()))),
+        "gpus": [name or "an unusable GPU" for name in ask_each_gpu(torch.cuda.get_device_name)],
         "tf32": {name: uses_tf32(flags[name]) for name in flags},
         "variables": variables,
     }
@@ -18510,6 +18698,22 @@ def record_of(case: Case, result: Result) -> Record:
     if result.reason and len(result.reason) > LONGEST_REASON:  # Its end names the user's line.
         result.reason = f"{result.reason[: LONGEST_REASON - 305]} ... {result.reason[-300:]}"
     return cast(Record, record) | result.record()
+
+
+def with_lost_devices(lineup: Lineup, check: Check, results: Iterator[Result]) -> Iterator[Result]:
+    """A lost device is its culprit's error, even if a check or a known failure has passed over it."""
+    supervisor, erred = lineup.session.supervisor, set[str]()
+    for result in results:
+        if result.status == Status.ERROR:
+            erred.add(result.variant)
+        yield result
+    supervisor.drain()
+    for lost in supervisor.lost.values():
+        if not (lost.is_told or lost.culprit in erred):
+            result = Result(lost.culprit, check.name, check.name).mark(Status.ERROR, lost.reason)
+            lineup.account.add(result.record())
+            yield result
+        lost.is_told = True
 
 
 def forget_case(case: Case) -> None:
@@ -18578,7 +18782,7 @@ class Run:
         lineup, shown = Lineup(case), list[Result]()
         for check in [*self.session.chosen(self.checks), *self.choice]:
             show_progress(f"{title}: {check.name}")
-            for result in self.results(lineup, check):
+            for result in with_lost_devices(lineup, check, self.results(lineup, check)):
                 self.keep(lineup, record := record_of(case, result))
                 if not record.get("absent_device"):
                     shown.append(result)

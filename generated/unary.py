@@ -887,7 +887,50 @@ def open_device(name: str) -> torch.device:
         raise Skip(f"this torch has no device {name}") from None
     if not module.is_available() or (device.index or 0) >= module.device_count():
         raise Skip(f"device {name} is not available")
+    if cause := why_unusable(device):
+        raise Skip(f"device {name} is unusable: {cause}")
     return device
+
+
+@functools.cache
+def why_unusable(device: torch.device) -> str | None:
+    """Torch also counts a GPU that is broken, or that another process has to itself.
+
+    Asked once, as what goes wrong later is a variant's doing.
+    """
+    try:
+        synchronize(device)
+    except Exception as error:  # CUDA's start also raises other kinds than RuntimeError.
+        return f"{type(error).__name__}: {error}".splitlines()[0]
+    return None
+
+
+def started_devices(names: Sequence[str]) -> list[torch.device]:
+    """Those on which code may have run already. It starts none."""
+    found = []
+    for name in names:
+        with contextlib.suppress(RuntimeError, AttributeError):
+            module = device_module(device := torch.device(name))
+            if module.is_initialized() and (device.index or 0) < module.device_count():
+                found.append(device)
+    return found
+
+
+def stream_kept(device: torch.device) -> contextlib.AbstractContextManager[object]:
+    """Or a stream that one variant leaves current would be the next one's."""
+    if device.type == "cpu" or not hasattr(module := device_module(device), "current_stream"):
+        return contextlib.nullcontext()
+    kept: contextlib.AbstractContextManager[object] = module.stream(module.current_stream())
+    return kept
+
+
+def ask_each_gpu(ask: Callable[[int], Any]) -> list[Any]:
+    """With None for one that is unusable, which must not stop a run on the CPU."""
+    answers: list[Any] = [None] * torch.cuda.device_count()
+    for index in range(len(answers)):
+        with contextlib.suppress(Exception):
+            answers[index] = ask(index)
+    return answers
 
 
 def synchronize(device: torch.device) -> None:
@@ -1348,12 +1391,22 @@ class Kernels:
 Drawn = TypeVar("Drawn")
 
 
+@dataclass
+class LostDevice:
+    """After an illegal access, CUDA refuses all further work of the process."""
+
+    culprit: str
+    reason: str
+    is_told: bool = False  # Whether the culprit has an error for it.
+
+
 class Supervisor:
     folder: str | None = None  # For files that all sides read.
     kernels = Kernels()  # The scenario's.
 
     def __init__(self) -> None:
-        self.lost: dict[str, str] = {}  # Why each type of device can run nothing more.
+        self.lost: dict[str, LostDevice] = {}  # By type of device.
+        self.holder: tuple[str, torch.device] | None = None  # Whose work may still be running.
         self.trial = ""  # The input that is being tried, where a check tries many.
         self.command = list(sys.argv)
 
@@ -1367,8 +1420,29 @@ class Supervisor:
             self.trial = ""
 
     def lose(self, variant: str, device: str, error: str) -> None:
-        hint = "`specgen run` would go on in a new process"
-        self.lost.setdefault(device, f"{variant} left {device} unusable; {hint}")
+        self.lost.setdefault(device, LostDevice(variant, f"{error}\nit left {device} unusable"))
+
+    def drain(self, raised: BaseException | None = None) -> RuntimeError | None:
+        """Waits for the holder's work. A device tells of a fault only later, to whoever waits."""
+        if self.holder and self.holder[1].type not in self.lost:
+            variant, device = self.holder
+            try:
+                synchronize(device)
+            except RuntimeError as error:
+                self.lose(variant, device.type, explain(raised or error))
+                return error
+        return None
+
+    def hand_over(self, variant: str, device: torch.device) -> None:
+        """From here on, what goes wrong on the device is this variant's doing."""
+        if self.holder != (variant, device):
+            self.drain()
+            self.holder = variant, device
+        if lost := self.lost.get(device.type):
+            if lost.culprit == variant and not lost.is_told:
+                raise Crash(lost.reason)
+            hint = "`specgen run` would go on in a new process"
+            raise Skip(f"{lost.culprit} left {device.type} unusable; {hint}")
 
     def enter(self, variant: str | None) -> None:
         """Before a variant's code runs, or with None what all share. It may refuse."""
@@ -2280,6 +2354,7 @@ class Conditions:
                 stack.enter_context(own_switches(self.switches))
             if self.device.type != "cpu" and self.device.index is not None:
                 stack.enter_context(torch.accelerator.device_index(self.device.index))
+            stack.enter_context(stream_kept(self.device))
             if settings.threads and settings.threads != torch.get_num_threads():
                 stack.callback(torch.set_num_threads, torch.get_num_threads())
                 torch.set_num_threads(settings.threads)
@@ -2567,8 +2642,7 @@ class Prepared:
         """Tell a supervisor that this variant's code is next."""
         self.draw.supervisor.enter(self.name)
         self.draw.supervisor.kernels.turn_to(self.name, self.draw.number)
-        if reason := self.draw.supervisor.lost.get(self.device.type):
-            raise Skip(reason)
+        self.draw.supervisor.hand_over(self.name, self.device)
 
     def weight_copier(self) -> Copier:
         # Under O2 this is the master model, of which training makes a half-precision twin.
@@ -2600,12 +2674,11 @@ class Prepared:
                 self.backend.entered(),
             ):
                 yield
-        except RuntimeError as error:
-            try:
-                synchronize(self.device)
-            except RuntimeError:  # Some errors stick, and would seem to be every later variant's.
-                self.draw.supervisor.lose(self.name, self.device.type, explain(error))
+        except FAILURES as error:
+            self.draw.supervisor.drain(error)
             raise
+        if fault := self.draw.supervisor.drain():
+            raise fault
 
     @contextlib.contextmanager
     def steady(self) -> Iterator[None]:
@@ -2705,7 +2778,8 @@ class Prepared:
         output = self.backend.restructure(self.run("forward", self.call, *self.args))
         if self.variant.output:
             with self.watcher():
-                return evaluate(self.variant.output, self.scope | {"output": output})
+                output = evaluate(self.variant.output, self.scope | {"output": output})
+            synchronize(self.device)  # It too may leave work on another stream.
         return output
 
     def backward(self, output: Any) -> list[torch.Tensor]:
@@ -2888,8 +2962,18 @@ class Session:
             with own_switches(self.switches[name]), noting_patches(self.switches[name]):
                 return variant.load()
 
+        def load_and_wait() -> Scope:
+            self.supervisor.drain()
+            try:
+                return load()
+            finally:  # Its code may have used a device.
+                names = self.flags.device or self.scenario.devices
+                for device in started_devices([variant.device] if variant.device else names):
+                    self.supervisor.holder = name, device
+                    self.supervisor.drain()
+
         try:
-            return replace(variant, **self.loaded.get(name, load))
+            return replace(variant, **self.loaded.get(name, load_and_wait))
         except ModuleNotFoundError as error:
             raise skip_if_absent(error, self.scenario.modules) from None
 
@@ -3101,6 +3185,7 @@ def call_watched(prepared: Prepared, draw: Draw, watch: TouchWatch) -> tuple[obj
             output.close()
         for stage in prepared.later_stages():
             output = evaluate(stage, prepared.scope | {"output": output})
+            synchronize(prepared.device)
         for leaf in graph_leaves(output):
             watch.touch(leaf)
     return output, seconds
@@ -4019,7 +4104,7 @@ def describe_machine(modules: list[str]) -> Scope:
         "cores": os.cpu_count(),
         "threads": torch.get_num_threads(),
         "cuda": torch.version.cuda,
-        "gpus": list(map(torch.cuda.get_device_name, range(torch.cuda.device_count()))),
+        "gpus": [name or "an unusable GPU" for name in ask_each_gpu(torch.cuda.get_device_name)],
         "tf32": {name: uses_tf32(flags[name]) for name in flags},
         "variables": variables,
     }
@@ -4219,6 +4304,22 @@ def record_of(case: Case, result: Result) -> Record:
     return cast(Record, record) | result.record()
 
 
+def with_lost_devices(lineup: Lineup, check: Check, results: Iterator[Result]) -> Iterator[Result]:
+    """A lost device is its culprit's error, even if a check or a known failure has passed over it."""
+    supervisor, erred = lineup.session.supervisor, set[str]()
+    for result in results:
+        if result.status == Status.ERROR:
+            erred.add(result.variant)
+        yield result
+    supervisor.drain()
+    for lost in supervisor.lost.values():
+        if not (lost.is_told or lost.culprit in erred):
+            result = Result(lost.culprit, check.name, check.name).mark(Status.ERROR, lost.reason)
+            lineup.account.add(result.record())
+            yield result
+        lost.is_told = True
+
+
 def forget_case(case: Case) -> None:
     case.outcomes.known.clear()
     case.session.surroundings.end_case()
@@ -4285,7 +4386,7 @@ class Run:
         lineup, shown = Lineup(case), list[Result]()
         for check in [*self.session.chosen(self.checks), *self.choice]:
             show_progress(f"{title}: {check.name}")
-            for result in self.results(lineup, check):
+            for result in with_lost_devices(lineup, check, self.results(lineup, check)):
                 self.keep(lineup, record := record_of(case, result))
                 if not record.get("absent_device"):
                     shown.append(result)
@@ -4576,6 +4677,38 @@ def page_fault_seconds() -> float:
     return min(touch() for _ in range(3))
 
 
+# ---- Work on other CUDA streams, which events and graphs see only if it is tied to their own.
+@contextlib.contextmanager
+def side_streams_after(start: torch.cuda.Event) -> Iterator[Callable[[], None]]:
+    """Each stream that Python turns to waits for `start`. Gives what makes this one wait for them.
+
+    They are noted on the way, as a call may take a new stream each time.
+    """
+    own = torch.cuda.current_stream()
+    seen = {own}
+
+    def noting_stream(switch: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        @functools.wraps(switch)
+        def switch_to(stream: Any) -> Any:
+            if stream is not None and stream not in seen:
+                seen.add(stream)
+                start.wait(stream)
+            return switch(stream)
+
+        return switch_to
+
+    def join() -> None:
+        for stream in seen - {own}:
+            own.wait_stream(stream)
+
+    with contextlib.ExitStack() as stack:
+        # `with torch.cuda.stream(s)` goes through the first, and `with s` through the second.
+        for holder, name in ((torch.cuda, "set_stream"), (torch.cuda.Stream, "__enter__")):
+            stack.callback(setattr, holder, name, switch := getattr(holder, name))
+            setattr(holder, name, noting_stream(switch))
+        yield join
+
+
 # ---- Timing a loop of calls on a device.
 Stopwatch = Callable[[Formula, tuple[object, ...], int], float]
 
@@ -4588,18 +4721,30 @@ def time_on_host(call: Formula, args: tuple[object, ...], calls: int) -> float:
     return clock() - began
 
 
-def time_with_events(call: Formula, args: tuple[object, ...], calls: int) -> float:
+def between_events(
+    call: Formula, args: tuple[object, ...], calls: int, blocking_cycles: int = 0
+) -> tuple[float, bool]:
+    """The seconds, and whether all calls were launched before the first began."""
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    start.record()
-    time_on_host(call, args, calls)
-    end.record()
+    with side_streams_after(start) as join:
+        if blocking_cycles:
+            torch.cuda._sleep(blocking_cycles)
+        start.record()
+        time_on_host(call, args, calls)
+        join()
+        end.record()
+        was_queued = not start.query()
     end.synchronize()
-    # Events miss work that was left running on another stream.
+    # An extension may have left work running on a stream of its own.
     began = time.perf_counter()
     torch.cuda.synchronize()
     straggling = time.perf_counter() - began
     seconds = float(start.elapsed_time(end)) / 1e3
-    return seconds + straggling if straggling > 50e-6 else seconds
+    return seconds + straggling if straggling > 50e-6 else seconds, was_queued
+
+
+def time_with_events(call: Formula, args: tuple[object, ...], calls: int) -> float:
+    return between_events(call, args, calls)[0]
 
 
 class DeviceStopwatch:
@@ -4611,27 +4756,25 @@ class DeviceStopwatch:
         self.cycles, self.was_queued = 2**18, False
 
     def __call__(self, call: Formula, args: tuple[object, ...], calls: int) -> float:
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        torch.cuda._sleep(self.cycles)
-        start.record()
-        time_on_host(call, args, calls)
-        end.record()
-        self.was_queued = not start.query()
+        seconds, self.was_queued = between_events(call, args, calls, self.cycles)
         if not self.was_queued:
             self.cycles = min(4 * self.cycles, self.MOST_CYCLES)
-        torch.cuda.synchronize()
-        return float(start.elapsed_time(end)) / 1e3
+        return seconds
+
+
+def time_until_done(
+    device: torch.device, call: Formula, args: tuple[object, ...], calls: int
+) -> float:
+    synchronize(device)
+    began = time.perf_counter()
+    time_on_host(call, args, calls)
+    synchronize(device)
+    return time.perf_counter() - began
 
 
 def stopwatch_for(device: torch.device) -> Stopwatch:
-    def time_on_accelerator(call: Formula, args: tuple[object, ...], calls: int) -> float:
-        synchronize(device)
-        began = time.perf_counter()
-        time_on_host(call, args, calls)
-        synchronize(device)
-        return time.perf_counter() - began
-
-    return {"cpu": time_on_host, "cuda": time_with_events}.get(device.type, time_on_accelerator)
+    own: dict[str, Stopwatch] = {"cpu": time_on_host, "cuda": time_with_events}
+    return own.get(device.type, functools.partial(time_until_done, device))
 
 
 @functools.cache
@@ -4805,6 +4948,8 @@ class BlockRunner:
                 if self.inputs:
                     self.inputs.restore()
                 args = self.work.arguments()
+                if self.work.setup:  # What it leaves on another stream would be timed.
+                    synchronize(self.prepared.device)
                 if self.evict:
                     self.evict()
                 seconds += self.time(self.work.call, args, 1)
@@ -8458,6 +8603,7 @@ class OwnModel:
                 model = build(prepared, "model", self.make)
             else:  # What is made from the shared model is each environment's own work.
                 model = evaluate(self.make, prepared.scope)
+        synchronize(prepared.device)  # Its weights are copied next, whichever stream fills them.
         # A wrapper renames what it wraps; the tensors still answer to their first names.
         weights.aliases = {tensor: name for name, tensor in before.items()}
         prepared.weight_copier().settle(model, spare=frozenset(map(id, before.values())))

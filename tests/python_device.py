@@ -22,6 +22,19 @@ def poison():
     module.synchronize()
 
 
+def stray(value):
+    """An illegal access, which only the next to wait hears of."""
+    faults.add("stuck")
+    return value
+
+
+def aside(tensor):
+    """A copy that another stream fills, and that is done only after a wait."""
+    made = torch.zeros_like(tensor)
+    module.pending.append(lambda: made.detach().copy_(tensor.detach()))
+    return made
+
+
 def refuse_float64(dtype):
     if dtype == torch.double and "no float64" in faults:
         raise TypeError("toy has no float64")
@@ -29,11 +42,14 @@ def refuse_float64(dtype):
 
 class Module(_DummyBackendModule):
     held = peak = 0
+    pending = []
 
     def synchronize(self, device=None):
         calls["synchronize"] += 1
         if "stuck" in faults:
             raise RuntimeError("device-side assert triggered")
+        while self.pending:
+            self.pending.pop()()
 
     def memory_allocated(self, device):
         return self.held

@@ -16,6 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from ..runtime.checks.timing.blocks import BlockRunner
+from ..runtime.checks.timing.stopwatch import time_until_done
 from ..runtime.core.devices import synchronize
 from ..runtime.core.errors import FAILURES
 from ..runtime.core.lineup import Check, Lineup
@@ -112,6 +113,16 @@ def describe_call(
     return seen
 
 
+def launch_and_wait(device: torch.device) -> tuple[float, float]:
+    """The seconds of the least operator among many, and what waiting for it alone adds."""
+    if device.type == "cpu":
+        return 0, 0
+    least, stopwatch = torch.ones(1, device=device).neg_, partial(time_until_done, device)
+    launch = min(stopwatch(least, (), 100) for _ in range(5)) / 100
+    alone = statistics.median(stopwatch(least, (), 1) for _ in range(31))
+    return launch, max(alone - launch, 0)
+
+
 class Stopwatches(TorchDispatchMode):
     """The first round describes each call; later ones time it."""
 
@@ -121,20 +132,27 @@ class Stopwatches(TorchDispatchMode):
         self.calls: dict[tuple[str, int], CallSeen] = {}
         self.times: dict[tuple[str, int], list[tuple[float, float]]] = {}
         self.counts: collections.Counter[str] = collections.Counter()
-        self.inner = [0.0]
+        self.launch, self.wait = launch_and_wait(device)
+        # For each call that is under way, those inside it: as on the clock, and less the waits.
+        self.inner: list[list[tuple[float, float]]] = []
 
     def timed(self, name: str, describe: Callable[[], CallSeen], call: Callable[[], Any]) -> Any:
         self.counts[name] += 1
         if (key := (name, self.counts[name])) not in self.calls:
             self.calls[key], self.times[key] = describe(), []
-        self.inner.append(0)
+        self.inner.append([])
         synchronize(self.device)
         began = time.perf_counter()
         output = call()
         synchronize(self.device)
         took = time.perf_counter() - began
-        self.times[key].append((took - self.inner.pop(), took))
-        self.inner[-1] += took
+        inner = self.inner.pop()
+        # A wait outlasts most kernels. There is one at its end, and one before each inner call.
+        own = max(took - sum(t + self.wait for t, _ in inner) - self.wait, self.launch)
+        whole = own + sum(net for _, net in inner)
+        self.times[key].append((own, whole))
+        if self.inner:
+            self.inner[-1].append((took, whole))
         return output
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

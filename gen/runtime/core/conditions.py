@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from ..values.copying import Copier
+from .devices import stream_kept
 from .errors import Refusal
 from .scope import Scope, evaluate, wanted
 from .settings import Settings, dtype_of
@@ -59,6 +60,7 @@ class Conditions:
                 stack.enter_context(own_switches(self.switches))
             if self.device.type != "cpu" and self.device.index is not None:
                 stack.enter_context(torch.accelerator.device_index(self.device.index))
+            stack.enter_context(stream_kept(self.device))
             if settings.threads and settings.threads != torch.get_num_threads():
                 stack.callback(torch.set_num_threads, torch.get_num_threads())
                 torch.set_num_threads(settings.threads)

@@ -1,5 +1,7 @@
 """Devices and their random state."""
 
+import contextlib
+import functools
 import random
 import sys
 import zlib
@@ -28,7 +30,50 @@ def open_device(name: str) -> torch.device:
         raise Skip(f"this torch has no device {name}") from None
     if not module.is_available() or (device.index or 0) >= module.device_count():
         raise Skip(f"device {name} is not available")
+    if cause := why_unusable(device):
+        raise Skip(f"device {name} is unusable: {cause}")
     return device
+
+
+@functools.cache
+def why_unusable(device: torch.device) -> str | None:
+    """Torch also counts a GPU that is broken, or that another process has to itself.
+
+    Asked once, as what goes wrong later is a variant's doing.
+    """
+    try:
+        synchronize(device)
+    except Exception as error:  # CUDA's start also raises other kinds than RuntimeError.
+        return f"{type(error).__name__}: {error}".splitlines()[0]
+    return None
+
+
+def started_devices(names: Sequence[str]) -> list[torch.device]:
+    """Those on which code may have run already. It starts none."""
+    found = []
+    for name in names:
+        with contextlib.suppress(RuntimeError, AttributeError):
+            module = device_module(device := torch.device(name))
+            if module.is_initialized() and (device.index or 0) < module.device_count():
+                found.append(device)
+    return found
+
+
+def stream_kept(device: torch.device) -> contextlib.AbstractContextManager[object]:
+    """Or a stream that one variant leaves current would be the next one's."""
+    if device.type == "cpu" or not hasattr(module := device_module(device), "current_stream"):
+        return contextlib.nullcontext()
+    kept: contextlib.AbstractContextManager[object] = module.stream(module.current_stream())
+    return kept
+
+
+def ask_each_gpu(ask: Callable[[int], Any]) -> list[Any]:
+    """With None for one that is unusable, which must not stop a run on the CPU."""
+    answers: list[Any] = [None] * torch.cuda.device_count()
+    for index in range(len(answers)):
+        with contextlib.suppress(Exception):
+            answers[index] = ask(index)
+    return answers
 
 
 def synchronize(device: torch.device) -> None:

@@ -45,6 +45,7 @@ def call_watched(prepared: Prepared, draw: Draw, watch: TouchWatch) -> tuple[obj
             output.close()
         for stage in prepared.later_stages():
             output = evaluate(stage, prepared.scope | {"output": output})
+            synchronize(prepared.device)
         for leaf in graph_leaves(output):
             watch.touch(leaf)
     return output, seconds

@@ -16,7 +16,7 @@ from .backend import Backend
 from .conditions import Conditions
 from .devices import seed_all, synchronize
 from .draw import Draw
-from .errors import Refusal, Skip, explain, own_work
+from .errors import FAILURES, Refusal, Skip, own_work
 from .holdings import Inputs, Weights
 from .results import Result
 from .scope import Formula, Scope, evaluate, wanted
@@ -133,8 +133,7 @@ class Prepared:
         """Tell a supervisor that this variant's code is next."""
         self.draw.supervisor.enter(self.name)
         self.draw.supervisor.kernels.turn_to(self.name, self.draw.number)
-        if reason := self.draw.supervisor.lost.get(self.device.type):
-            raise Skip(reason)
+        self.draw.supervisor.hand_over(self.name, self.device)
 
     def weight_copier(self) -> Copier:
         # Under O2 this is the master model, of which training makes a half-precision twin.
@@ -166,12 +165,11 @@ class Prepared:
                 self.backend.entered(),
             ):
                 yield
-        except RuntimeError as error:
-            try:
-                synchronize(self.device)
-            except RuntimeError:  # Some errors stick, and would seem to be every later variant's.
-                self.draw.supervisor.lose(self.name, self.device.type, explain(error))
+        except FAILURES as error:
+            self.draw.supervisor.drain(error)
             raise
+        if fault := self.draw.supervisor.drain():
+            raise fault
 
     @contextlib.contextmanager
     def steady(self) -> Iterator[None]:
@@ -271,7 +269,8 @@ class Prepared:
         output = self.backend.restructure(self.run("forward", self.call, *self.args))
         if self.variant.output:
             with self.watcher():
-                return evaluate(self.variant.output, self.scope | {"output": output})
+                output = evaluate(self.variant.output, self.scope | {"output": output})
+            synchronize(self.device)  # It too may leave work on another stream.
         return output
 
     def backward(self, output: Any) -> list[torch.Tensor]:

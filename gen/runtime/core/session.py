@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
 
 from .declaration import running_order
-from .devices import seed_all
+from .devices import seed_all, started_devices
 from .errors import FAILURES, released, skip_if_absent
 from .outside import Surroundings
 from .patches import noting_patches
@@ -104,7 +104,17 @@ class Session:
             with own_switches(self.switches[name]), noting_patches(self.switches[name]):
                 return variant.load()
 
+        def load_and_wait() -> Scope:
+            self.supervisor.drain()
+            try:
+                return load()
+            finally:  # Its code may have used a device.
+                names = self.flags.device or self.scenario.devices
+                for device in started_devices([variant.device] if variant.device else names):
+                    self.supervisor.holder = name, device
+                    self.supervisor.drain()
+
         try:
-            return replace(variant, **self.loaded.get(name, load))
+            return replace(variant, **self.loaded.get(name, load_and_wait))
         except ModuleNotFoundError as error:
             raise skip_if_absent(error, self.scenario.modules) from None

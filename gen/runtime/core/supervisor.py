@@ -4,11 +4,25 @@ import contextlib
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import TypeVar
 
+import torch
+
+from .devices import synchronize
+from .errors import Crash, Skip, explain
 from .kernels import Kernels
 
 Drawn = TypeVar("Drawn")
+
+
+@dataclass
+class LostDevice:
+    """After an illegal access, CUDA refuses all further work of the process."""
+
+    culprit: str
+    reason: str
+    is_told: bool = False  # Whether the culprit has an error for it.
 
 
 class Supervisor:
@@ -16,7 +30,8 @@ class Supervisor:
     kernels = Kernels()  # The scenario's.
 
     def __init__(self) -> None:
-        self.lost: dict[str, str] = {}  # Why each type of device can run nothing more.
+        self.lost: dict[str, LostDevice] = {}  # By type of device.
+        self.holder: tuple[str, torch.device] | None = None  # Whose work may still be running.
         self.trial = ""  # The input that is being tried, where a check tries many.
         self.command = list(sys.argv)
 
@@ -30,8 +45,29 @@ class Supervisor:
             self.trial = ""
 
     def lose(self, variant: str, device: str, error: str) -> None:
-        hint = "`specgen run` would go on in a new process"
-        self.lost.setdefault(device, f"{variant} left {device} unusable; {hint}")
+        self.lost.setdefault(device, LostDevice(variant, f"{error}\nit left {device} unusable"))
+
+    def drain(self, raised: BaseException | None = None) -> RuntimeError | None:
+        """Waits for the holder's work. A device tells of a fault only later, to whoever waits."""
+        if self.holder and self.holder[1].type not in self.lost:
+            variant, device = self.holder
+            try:
+                synchronize(device)
+            except RuntimeError as error:
+                self.lose(variant, device.type, explain(raised or error))
+                return error
+        return None
+
+    def hand_over(self, variant: str, device: torch.device) -> None:
+        """From here on, what goes wrong on the device is this variant's doing."""
+        if self.holder != (variant, device):
+            self.drain()
+            self.holder = variant, device
+        if lost := self.lost.get(device.type):
+            if lost.culprit == variant and not lost.is_told:
+                raise Crash(lost.reason)
+            hint = "`specgen run` would go on in a new process"
+            raise Skip(f"{lost.culprit} left {device.type} unusable; {hint}")
 
     def enter(self, variant: str | None) -> None:
         """Before a variant's code runs, or with None what all share. It may refuse."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ..core.devices import seed_all
+from ..core.devices import seed_all, synchronize
 from ..core.patches import noting_patches
 from ..core.prepared import Prepared
 from ..core.scope import Formula, evaluate, wanted
@@ -43,6 +43,7 @@ class OwnModel:
                 model = build(prepared, "model", self.make)
             else:  # What is made from the shared model is each environment's own work.
                 model = evaluate(self.make, prepared.scope)
+        synchronize(prepared.device)  # Its weights are copied next, whichever stream fills them.
         # A wrapper renames what it wraps; the tensors still answer to their first names.
         weights.aliases = {tensor: name for name, tensor in before.items()}
         prepared.weight_copier().settle(model, spare=frozenset(map(id, before.values())))

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from ..core.case import select_cases
-from ..core.devices import saved_random_state
+from ..core.devices import ask_each_gpu, saved_random_state
 from ..core.prepared import Prepared, Variant
 from ..core.scenario import Scenario
 from ..core.scope import Formula
@@ -27,7 +27,9 @@ from .scenario_text import ScenarioText
 @contextlib.contextmanager
 def random_state_kept() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
-        stack.enter_context(torch.random.fork_rng(range(torch.cuda.device_count())))
+        for index, state in enumerate(ask_each_gpu(torch.cuda.get_rng_state)):
+            if state is not None:
+                stack.callback(torch.cuda.set_rng_state, state, index)
         stack.callback(saved_random_state())
         yield
 

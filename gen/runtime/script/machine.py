@@ -7,7 +7,7 @@ import sys
 
 import torch
 
-from ..core.devices import uses_tf32
+from ..core.devices import ask_each_gpu, uses_tf32
 from ..core.scope import Scope
 
 RECORDED_VARIABLES = re.compile(
@@ -39,7 +39,7 @@ def describe_machine(modules: list[str]) -> Scope:
         "cores": os.cpu_count(),
         "threads": torch.get_num_threads(),
         "cuda": torch.version.cuda,
-        "gpus": list(map(torch.cuda.get_device_name, range(torch.cuda.device_count()))),
+        "gpus": [name or "an unusable GPU" for name in ask_each_gpu(torch.cuda.get_device_name)],
         "tf32": {name: uses_tf32(flags[name]) for name in flags},
         "variables": variables,
     }

@@ -49,6 +49,22 @@ def record_of(case: Case, result: Result) -> Record:
     return cast(Record, record) | result.record()
 
 
+def with_lost_devices(lineup: Lineup, check: Check, results: Iterator[Result]) -> Iterator[Result]:
+    """A lost device is its culprit's error, even if a check or a known failure has passed over it."""
+    supervisor, erred = lineup.session.supervisor, set[str]()
+    for result in results:
+        if result.status == Status.ERROR:
+            erred.add(result.variant)
+        yield result
+    supervisor.drain()
+    for lost in supervisor.lost.values():
+        if not (lost.is_told or lost.culprit in erred):
+            result = Result(lost.culprit, check.name, check.name).mark(Status.ERROR, lost.reason)
+            lineup.account.add(result.record())
+            yield result
+        lost.is_told = True
+
+
 def forget_case(case: Case) -> None:
     case.outcomes.known.clear()
     case.session.surroundings.end_case()
@@ -115,7 +131,7 @@ class Run:
         lineup, shown = Lineup(case), list[Result]()
         for check in [*self.session.chosen(self.checks), *self.choice]:
             show_progress(f"{title}: {check.name}")
-            for result in self.results(lineup, check):
+            for result in with_lost_devices(lineup, check, self.results(lineup, check)):
                 self.keep(lineup, record := record_of(case, result))
                 if not record.get("absent_device"):
                     shown.append(result)

@@ -18,16 +18,22 @@ EntryKey = tuple[str, bool, str, int, int]  # Module, is backward, operator, cal
 
 
 @functools.lru_cache(256)
-def sampled_positions(count: int, device: torch.device) -> torch.Tensor:
-    if count <= SAMPLED:
-        return torch.arange(count, device=device)
-    drawn = torch.Generator().manual_seed(0)
-    return torch.randint(count, (SAMPLED,), generator=drawn).to(device)
+def sampled_positions(shape: torch.Size, device: torch.device) -> tuple[torch.Tensor, ...]:
+    """An index for each dimension: MPS has no `take`, and flattening may copy the whole."""
+    count, drawn = shape.numel(), torch.Generator().manual_seed(0)
+    flat = (
+        torch.arange(count)
+        if count <= SAMPLED
+        else torch.randint(count, (SAMPLED,), generator=drawn)
+    )
+    return tuple((flat // shape[k + 1 :].numel() % n).to(device) for k, n in enumerate(shape))
 
 
 def sample_of(tensor: torch.Tensor) -> torch.Tensor:
     """Real and finite. A mask's -1e9 or -inf would drown the rest, and counts as zero."""
-    taken = tensor.take(sampled_positions(tensor.numel(), tensor.device)).cpu()
+    if tensor.is_floating_point() and tensor.element_size() == 1:
+        raise NotImplementedError("float8 lacks the operators that compare values")
+    taken = tensor[sampled_positions(tensor.shape, tensor.device)].reshape(-1).cpu()
     taken = (taken.real + taken.imag if taken.is_complex() else taken).double()
     return taken.where(taken.abs() < 1e9, 0)
 

@@ -181,6 +181,8 @@ class BlockRunner:
                 if self.inputs:
                     self.inputs.restore()
                 args = self.work.arguments()
+                if self.work.setup:  # What it leaves on another stream would be timed.
+                    synchronize(self.prepared.device)
                 if self.evict:
                     self.evict()
                 seconds += self.time(self.work.call, args, 1)

@@ -11,6 +11,7 @@ import torch
 
 from ...core.devices import synchronize
 from ...core.scope import Formula, Scope
+from .side_streams import side_streams_after
 
 Stopwatch = Callable[[Formula, tuple[object, ...], int], float]
 
@@ -23,18 +24,30 @@ def time_on_host(call: Formula, args: tuple[object, ...], calls: int) -> float:
     return clock() - began
 
 
-def time_with_events(call: Formula, args: tuple[object, ...], calls: int) -> float:
+def between_events(
+    call: Formula, args: tuple[object, ...], calls: int, blocking_cycles: int = 0
+) -> tuple[float, bool]:
+    """The seconds, and whether all calls were launched before the first began."""
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    start.record()
-    time_on_host(call, args, calls)
-    end.record()
+    with side_streams_after(start) as join:
+        if blocking_cycles:
+            torch.cuda._sleep(blocking_cycles)
+        start.record()
+        time_on_host(call, args, calls)
+        join()
+        end.record()
+        was_queued = not start.query()
     end.synchronize()
-    # Events miss work that was left running on another stream.
+    # An extension may have left work running on a stream of its own.
     began = time.perf_counter()
     torch.cuda.synchronize()
     straggling = time.perf_counter() - began
     seconds = float(start.elapsed_time(end)) / 1e3
-    return seconds + straggling if straggling > 50e-6 else seconds
+    return seconds + straggling if straggling > 50e-6 else seconds, was_queued
+
+
+def time_with_events(call: Formula, args: tuple[object, ...], calls: int) -> float:
+    return between_events(call, args, calls)[0]
 
 
 class DeviceStopwatch:
@@ -46,27 +59,25 @@ class DeviceStopwatch:
         self.cycles, self.was_queued = 2**18, False
 
     def __call__(self, call: Formula, args: tuple[object, ...], calls: int) -> float:
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        torch.cuda._sleep(self.cycles)
-        start.record()
-        time_on_host(call, args, calls)
-        end.record()
-        self.was_queued = not start.query()
+        seconds, self.was_queued = between_events(call, args, calls, self.cycles)
         if not self.was_queued:
             self.cycles = min(4 * self.cycles, self.MOST_CYCLES)
-        torch.cuda.synchronize()
-        return float(start.elapsed_time(end)) / 1e3
+        return seconds
+
+
+def time_until_done(
+    device: torch.device, call: Formula, args: tuple[object, ...], calls: int
+) -> float:
+    synchronize(device)
+    began = time.perf_counter()
+    time_on_host(call, args, calls)
+    synchronize(device)
+    return time.perf_counter() - began
 
 
 def stopwatch_for(device: torch.device) -> Stopwatch:
-    def time_on_accelerator(call: Formula, args: tuple[object, ...], calls: int) -> float:
-        synchronize(device)
-        began = time.perf_counter()
-        time_on_host(call, args, calls)
-        synchronize(device)
-        return time.perf_counter() - began
-
-    return {"cpu": time_on_host, "cuda": time_with_events}.get(device.type, time_on_accelerator)
+    own: dict[str, Stopwatch] = {"cpu": time_on_host, "cuda": time_with_events}
+    return own.get(device.type, functools.partial(time_until_done, device))
 
 
 @functools.cache
