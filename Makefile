@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 FBGEMM ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo fbgemm-cuda || echo fbgemm)
 
-.PHONY: demo quick test test-all lint format test-compat bench bench-timing
+.PHONY: demo quick test test-all test-gpu lint format test-compat bench bench-timing
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
@@ -31,6 +31,11 @@ test: lint
 
 test-all: lint
 	$(BIN)/pytest -q -n 2 --dist worksteal
+
+# Installs nothing: PYTHON needs only torch and pytest. It leaves out tests/conftest.py.
+test-gpu:
+	$(PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no CUDA GPU')"
+	$(PYTHON) -m pytest -q --durations 5 --confcutdir tests/gpu tests/gpu
 
 format: $(INSTALLED)
 	$(BIN)/ruff check --fix-only --quiet gen tests

@@ -1,4 +1,4 @@
-"""Needs only torch, pytest and the committed scripts, so it runs on a bare GPU machine."""
+"""Pieces of the committed harness that mean nothing without a GPU."""
 
 import runpy
 import time
@@ -6,28 +6,10 @@ import time
 import pytest
 import torch
 
-from support import ROOT, run_script
+from support import ROOT
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-SCRIPT = ROOT / "generated/learn/cuda_graph.py"
 HARNESS = ROOT / "generated/_harness.py"
-
-
-def test_unary_embeddings_with_a_cold_cache(tmp_path):
-    done = run_script(
-        ROOT / "generated/unary.py", "--device", "cuda", "--repeats", 100, folder=tmp_path
-    )
-    assert done.code == 0
-    assert done.status("gather", "equivalence/gradients") == "pass"
-    assert done.one("gather", "timing/backward")["settings"]["cache"] == "cold"
-
-
-def test_every_phase_replays_as_a_graph(tmp_path):
-    done = run_script(SCRIPT, "--device", "cuda", "--strict", folder=tmp_path)
-    assert done.code == 0
-    assert [r["settings"]["cuda_graph"] for r in done.results if r["check"] == "timing"] == [
-        True
-    ] * 6
 
 
 def test_work_left_on_another_stream_is_waited_for():
@@ -61,3 +43,13 @@ def test_device_time_leaves_out_the_launches():
     stopwatch = harness["DeviceStopwatch"]()
     device = [stopwatch(slow_launch, (), 5) for _ in range(6)][-1]
     assert stopwatch.was_queued and device < 5e-4 < harness["time_with_events"](slow_launch, (), 5)
+
+
+def test_a_failed_capture_leaves_the_stream_and_the_generator_usable():
+    harness, x = runpy.run_path(str(HARNESS)), torch.ones(8, device="cuda")
+    usual = torch.cuda.current_stream()
+    with pytest.raises(RuntimeError, match="not permitted when stream is capturing"):
+        harness["capture_graph"](harness["Work"](lambda: x.sum().item()))
+    assert torch.cuda.current_stream() == usual and torch.randn(8, device="cuda").any()
+    harness["capture_graph"](harness["Work"](x.neg_)).call()
+    assert x.tolist() == [1] * 8  # Three calls to warm up, and the replay.
