@@ -17,12 +17,14 @@ import collections
 import contextlib
 import copy
 import ctypes
+import datetime
 import enum
 import functools
 import gc
 import glob
 import inspect
 import io
+import ipaddress
 import itertools
 import json
 import linecache
@@ -32,13 +34,16 @@ import mmap
 import numbers
 import operator
 import pathlib
+import pickle
 import platform
 import random
 import re
+import secrets
 import select
 import shlex
 import shutil
 import signal
+import socket
 import statistics
 import subprocess
 import tempfile
@@ -69,6 +74,7 @@ from functools import cached_property, partial
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import zip_longest
+from multiprocessing.connection import Connection, answer_challenge, deliver_challenge, wait
 from pathlib import Path
 from typing import (
     Any,
@@ -84,7 +90,7 @@ from typing import (
 )
 from weakref import WeakKeyDictionary
 import torch
-from torch import Tensor
+from torch import Tensor, distributed
 from torch.amp.grad_scaler import GradScaler
 from torch.fx import GraphModule, Interpreter, Node, Tracer
 from torch.multiprocessing.reductions import StorageWeakRef
@@ -307,7 +313,19 @@ def is_plain(tensor: torch.Tensor) -> bool:
 def inner_tensors(tensor: torch.Tensor) -> list[torch.Tensor]:
     """Those that a subclass is made of."""
     flatten = getattr(tensor, "__tensor_flatten__", None)
-    return [getattr(tensor, name) for name in flatten()[0]] if flatten else []
+    held = [getattr(tensor, name) for name in flatten()[0]] if flatten else []
+    return list(filter(torch.is_tensor, held))
+
+
+def is_distributed(tensor: torch.Tensor) -> bool:
+    return hasattr(type(tensor), "full_tensor")
+
+
+def whole_of(tensor: torch.Tensor) -> torch.Tensor:
+    """What a DTensor, or the result of a collective that is under way, stands for."""
+    found: Any = tensor
+    found = found.full_tensor() if is_distributed(tensor) else found
+    return found.clone() if hasattr(found, "trigger_wait") else found  # type: ignore[no-any-return]
 
 
 def flagged_like(tensor: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
@@ -368,6 +386,20 @@ class Strided:
 
     def gradient(self, output: torch.Tensor, noise: NoiseSource) -> torch.Tensor:
         return torch.empty_like(output).copy_(noise("", output.shape))
+
+    def fill(self, tensor: torch.Tensor, values: torch.Tensor) -> None:
+        tensor.detach().copy_(values)
+
+
+class Distributed(Strided):
+    def parts(self, tensor: torch.Tensor) -> Tensors:
+        """It takes all of its ranks."""
+        return {"": whole_of(tensor)}
+
+    def fill(self, tensor: Any, values: torch.Tensor) -> None:
+        deal = import_module("torch.distributed.tensor").distribute_tensor
+        given = values.detach().to(tensor.dtype), tensor.device_mesh, tensor.placements
+        tensor.detach().copy_(deal(*given, src_data_rank=None))
 
 
 class Sparse(Strided):
@@ -441,6 +473,8 @@ def kind_of(tensor: torch.Tensor) -> Strided:
         return Meta() if tensor.is_meta else Mkldnn()
     if tensor.is_nested or tensor.is_quantized:
         return Nested() if tensor.is_nested else Quantised()
+    if is_distributed(tensor):
+        return Distributed()
     return Strided() if tensor.layout == torch.strided else Sparse()
 
 
@@ -461,6 +495,8 @@ def identical(old: object, new: object) -> bool:
         return False
     if old is new:
         return True
+    if is_distributed(old) or is_distributed(new):  # By this rank's shard alone.
+        return type(old) is type(new) and all(map(identical, *map(inner_tensors, (old, new))))
     ours, theirs = (kind_of(side).parts(side.detach()) for side in (old, new))
     return ours.keys() == theirs.keys() and all(
         part.shape == theirs[k].shape and kind_of(part).is_same(part, theirs[k])
@@ -597,6 +633,8 @@ class Copier:
 def way_to_wait(value: Any) -> Callable[[], object] | None:
     if isinstance(value, (Future, threading.Thread)):
         return value.result if isinstance(value, Future) else value.join
+    if isinstance(value, torch.Tensor):  # The result of a functional collective.
+        return getattr(getattr(value, "_local_tensor", value), "trigger_wait", None)
     pool = sys.modules.get("multiprocessing.pool")
     kinds: Any = (
         torch._C.Future,
@@ -617,7 +655,7 @@ def foreign_wrappers(output: object) -> set[str]:
 
 def wait_for_futures(output: object) -> bool:
     """Whether it held any."""
-    if isinstance(output, torch.Tensor):
+    if type(output) is torch.Tensor:
         return False
     has_any = False
     for _, item, _ in walk(output, with_atoms=False):
@@ -1344,15 +1382,23 @@ class Supervisor:
     def enter(self, variant: str | None) -> None:
         """Before a variant's code runs, or with None what all share. It may refuse."""
 
-    def run_again(self, flag: str, told: str) -> str:
-        """This run with one more flag, in a new process that reads a line. Gives its output."""
-        return self.output_of([sys.executable, *self.command, flag], told)
+    def command_again(self, flag: str) -> tuple[list[str], str]:
+        """For this run with one more flag, and what that must read first."""
+        return [sys.executable, *self.command, flag], ""
 
-    @staticmethod
-    def output_of(command: list[str], told: str) -> str:
-        pipe, line = subprocess.PIPE, f"{told}\n".encode()
+    def run_again(self, flag: str, told: str) -> str:
+        """In a new process that reads a line. Gives its output."""
+        command, first = self.command_again(flag)
+        pipe, line = subprocess.PIPE, f"{first}{told}\n".encode()
         done = subprocess.run(command, input=line, stdout=pipe, stderr=subprocess.STDOUT)
         return done.stdout.decode(errors="replace")
+
+    def sharing(self) -> object:
+        """What a fork must be told, to get the same weights and inputs."""
+        return None
+
+    def share_as(self, sharing: Any) -> None:
+        """In that fork."""
 
     def share_weights(
         self, key: object, drawn: Drawn, again: Callable[[], object] | None = None, owner: str = ""
@@ -2028,6 +2074,7 @@ class Record(TypedDict, total=False):
 
 # ---- Where a variant runs. A check sends it errands, and need not know where that is.
 Answer = TypeVar("Answer")
+Errand = TypeVar("Errand", bound=Callable[..., Any])
 
 
 class Remake:
@@ -2047,6 +2094,13 @@ def remade(make: Callable[..., Answer], *args: object) -> Answer:
     return noting(make(*args), make, *args)
 
 
+def stays_in_peer(errand: Errand) -> Errand:
+    """It speaks of the process that it is sent to, and not of the ranks that this one may lead."""
+    vars(errand)["stays"] = True
+    return errand
+
+
+@stays_in_peer
 def call_held(
     lineup: Any, name: str, held: object, method: Callable[..., Any], *args: object
 ) -> Any:
@@ -2054,17 +2108,78 @@ def call_held(
     return method(held, *args)
 
 
+class Share:
+    """How much of a variant's work its process does. This one does all of it."""
+
+    is_part = False
+    has_output = True
+
+    def names(self) -> dict[str, Any]:
+        """For the variant's expressions."""
+        return {}
+
+    def dealt(self, prepared: Any) -> Any:
+        """Its part of the draw."""
+        return prepared.draw
+
+    def whole(self, prepared: Any, output: Any) -> Any:
+        return output
+
+    def whole_loss(self, prepared: Any, loss: Any) -> Any:
+        return loss
+
+    def idle_loss(self, output: object) -> Any:
+        """Where it has no output that counts."""
+        raise NotImplementedError
+
+    def settle(self, prepared: Any) -> None:
+        """Before its weights are read."""
+
+    def among(self, value: Answer) -> list[Answer]:
+        """Each process's. All must come here, so they must agree on what decides their steps."""
+        return [value]
+
+    def as_one(self) -> contextlib.AbstractContextManager[None]:
+        """Inside, all processes get the same output, and so can make one search in step."""
+        return contextlib.nullcontext()
+
+    def timed(self, measure: Callable[[], float]) -> float:
+        return measure()
+
+
 class Side:
     """This one is the process itself."""
 
     title = "the baseline"  # How messages name it, where it is the first.
     stand_in = ""  # The variant here whose settings it has, if it is not that one.
-    is_here = True
+    is_here = is_one_process = True
+    share = Share()
+    chance = "the environment"  # With which its random numbers may differ from the baseline's.
     is_live = True  # Whether it can run anything, and be timed.
     has_our_code = True  # Whether its stand-in does just what it does.
     wants_all = False  # Whether to ask it for all that a judge might need, as for a recording.
     draws_otherwise = False  # Whether its generator gives other numbers than the first side's.
     void: tuple[str, ...] = ()  # The options of checks that do not speak of it.
+
+    def start(self, session: Any) -> None:
+        """Before any work has run."""
+
+    def stop(self, code: int) -> None:
+        """With the run's exit code."""
+
+    def join(self, member: Any, local: int, device: str) -> None:
+        """In a rank's process, once its group is up."""
+
+    def prepare(self, name: str, variant: Any, *args: Any) -> Any:
+        return variant.make_prepared(name, *args)
+
+    def caveat(self, device: str) -> str:
+        """On its times."""
+        return ""
+
+    def departure(self, lineup: Any, name: str, draw: Any, part: str, path: str) -> list[Any]:
+        """The places at which it goes wrong, for one that is not in one process."""
+        raise NotImplementedError
 
     def visit(self, errand: Callable[..., Answer], lineup: Any, name: str, *args: object) -> Answer:
         return errand(lineup, name, *args)
@@ -2123,6 +2238,9 @@ class Variant:
     def arguments(self) -> Sequence[str]:
         return wanted(self.call) if self.takes is None else self.takes
 
+    def make_prepared(self, name: str, *args: Any) -> "Prepared":
+        return (self.train or Prepared)(name, self, *args)
+
 
 @dataclass
 class Work:
@@ -2159,12 +2277,13 @@ class Prepared:
         self.name, self.variant, self.baseline = name, variant, baseline
         self.conditions, self.draw = conditions, draw
         self.settings, self.device = conditions.settings, conditions.device
-        self.discovery = discovery
+        self.discovery, self.share = discovery, variant.side.share
         self.announce()
         self.wrappers: set[str] = set()  # Among the types of its output.
         self.first_seconds: dict[str, float] = {}
         self.with_backward = self.is_compared = False
         self.scope: Scope = {"device": self.device, "dtype": conditions.dtype}
+        self.scope |= self.share.names()
         self.backend = variant.backend(self)
         self.copy_inputs()
         with own_work("copy the model"):
@@ -2195,7 +2314,7 @@ class Prepared:
         """Training has more than the model."""
 
     def copy_inputs(self) -> None:
-        self.inputs = Inputs(self.draw, self.conditions.copier(self.settings.dtype))
+        self.inputs = Inputs(self.share.dealt(self), self.conditions.copier(self.settings.dtype))
         self.scope |= self.inputs.values | self.inputs.shared
 
     def movable(self) -> object:
@@ -2264,6 +2383,7 @@ class Prepared:
     def load_inputs(self, draw: Draw) -> None:
         self.draw = draw
         draw.supervisor.kernels.turn_to(self.name, draw.number, is_new=True)
+        self.share.settle(self)
         self.copy_inputs()
         inputs, names = self.inputs, self.variant.arguments()
         inputs.track(draw.requires_grad, self.with_backward and not self.trains)
@@ -2322,7 +2442,7 @@ class Prepared:
             with self.watcher():
                 output = evaluate(self.variant.output, self.scope | {"output": output})
             synchronize(self.device)  # It too may leave work on another stream.
-        return output
+        return self.share.whole(self, output)
 
     def backward(self, output: Any) -> list[torch.Tensor]:
         """Run backward from an output, and give the upstream gradients that it took."""
@@ -3686,6 +3806,13 @@ class Session:
         self.scenario.kernels.start()
         first, *others = self.scenario.variants
         self.names = [first, *(k for k in others if k in (self.flags.variant or others))]
+        for name in self.names:
+            self.scenario.variants[name].side.start(self)
+
+    def close(self, code: int) -> None:
+        self.scenario.kernels.stop()
+        for name in self.names:
+            self.scenario.variants[name].side.stop(code)
 
     def is_asked(self, check: str) -> bool:
         """And not only brought along by another."""
@@ -3892,6 +4019,14 @@ class Case:
         return Settings(**found)
 
 
+THE_CASE = Remake(Case)  # Marks one of the run's own, which its number and values tell.
+
+
+def own_case(session: Session, number: int, values: Scope, device: str) -> Case:
+    vars(found := Case(session, number, values, device))["remake"] = THE_CASE
+    return found
+
+
 def select_cases(session: Session) -> list[Case]:
     """Those that `where` and --case keep, on each device."""
     scenario, flags = session.scenario, session.flags
@@ -3903,7 +4038,7 @@ def select_cases(session: Session) -> list[Case]:
     for values in expand_cases(scenario.params, scenario.sweep, flags.overrides):
         kept = [d for d in devices if Case(session, number, values, d).is_kept()]
         if case_matches(number, values, flags.case):
-            cases += [Case(session, number, values, device) for device in kept]
+            cases += [own_case(session, number, values, device) for device in kept]
         number += bool(kept)
     return cases
 
@@ -4044,6 +4179,9 @@ class Discovery:
                 own[name].detach().copy_(shaken[name])
 
     def make_ready(self, prepared: Prepared, draw: Draw) -> None:
+        if not prepared.variant.side.is_one_process:  # FSDP's passing weights would seem outside.
+            prepared.share.settle(prepared)
+            return self.reset(prepared)
         weights, baseline = prepared.weights, self.baseline_of(prepared, draw)
         if prepared.is_compared or prepared.with_backward or self.surroundings.are_borrowed:
             self.look(prepared, draw, prepared.with_backward)
@@ -4206,11 +4344,12 @@ class Lineup:
         draw = self.case.draw()
         baseline = None if name == source and not settings else partial(self.prepared, source)
         try:
-            return (variant.train or Prepared)(
+            found: Prepared = self.side(name).prepare(
                 name, variant, conditions, draw, baseline, Discovery(self.session.surroundings)
             )
         except ModuleNotFoundError as error:
             raise skip_if_absent(error, self.scenario.modules) from None
+        return found
 
     def prepared(self, name: str) -> Prepared:
         """Of a side that is elsewhere, its stand-in, which tells its settings and nothing more."""
@@ -4257,7 +4396,11 @@ class Lineup:
             with contextlib.suppress(*FAILURES):
                 found["expected"] = self.sample_output(self.baseline, draw)
         if asserts.needs() & {"output", "model", *draw.inputs, *draw.item_names}:
-            if not self.side(name).is_here:  # Its stand-in's model and inputs are in scope.
+            if not self.side(self.stand_in(name)).is_one_process:
+                if "model" in asserts.needs():
+                    raise Refusal("an assertion cannot see the model of several ranks")
+                self.prepared(name).start(draw)
+            elif not self.side(name).is_here:  # Its stand-in's model and inputs are in scope.
                 output_of_one_call(self, name, draw)
             found["output"] = self.sample_output(name, draw)
         # The baseline has no ratio to itself, so an assertion on one must reach someone else.
@@ -5110,6 +5253,14 @@ class Observation:
     skipped_steps: int = 0
     random_state: int | None = None  # Set if the work drew random numbers.
 
+    def views(self) -> list["Observation"]:
+        """All that must agree with the baseline: a side of several processes has more than one."""
+        return [self]
+
+    def remark(self, part: str, path: str, expected: object) -> str:
+        """On where, within its side, that value is wrong."""
+        return ""
+
     def copied_bytes(self) -> int:
         fresh = [self.values.get("output"), self.values.get("gradients")]
         fresh += [
@@ -5463,6 +5614,533 @@ LIMITS: dict[object, tuple[float, float]] = {
 }
 
 
+# ---- Where work is done: in which module, and on which of the user's lines.
+Modules = dict[str, torch.nn.Module]
+OPTIMIZER = "(optimizer)"  # In place of a module's path, or of a file.
+OPTIMIZER_FILE = torch.optim.Optimizer.__init__.__code__.co_filename
+
+
+class Site(NamedTuple):
+    module: str = ""  # Its path, as named_modules gives it.
+    file: str = ""
+    number: int = 0  # Of the line.
+    is_backward: bool = False
+
+    @property
+    def line(self) -> str:
+        return linecache.getline(self.file, self.number).strip()
+
+    @property
+    def source(self) -> str:
+        return source_of(self.file, self.number) if self.number else ""
+
+
+def modules_of(prepared: Prepared) -> Modules:
+    """The model's, and under their own names those that `let` or `train` made."""
+    weights, found = prepared.weights, Modules()
+    roots = {"": weights.model if weights.twin is None else weights.twin}
+    for name, root in (roots | weights.modules | prepared.inputs.derived).items():
+        if isinstance(root, torch.nn.Module):
+            found |= dict(root.named_modules(prefix=name))
+    return found
+
+
+def common_module(paths: Iterable[str]) -> str:
+    """The innermost that holds them all."""
+    return ".".join(os.path.commonprefix([path.split(".") for path in paths]))
+
+
+def nearest_module(path: str, known: Container[str]) -> str:
+    """Itself, or the innermost around it that is among the known."""
+    while path and path not in known:
+        path = path.rpartition(".")[0]
+    return path
+
+
+@contextlib.contextmanager
+def intercepted(modules: Modules, around: Callable[..., Any]) -> Iterator[None]:
+    """Each call goes to around(path, call, args, kwargs). Hooks would turn fast paths off."""
+
+    def wrap(path: str, call: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *args, **kwargs: around(path, call, args, kwargs)
+
+    with contextlib.ExitStack() as stack:
+        for path, module in modules.items():
+            if "_call_impl" not in vars(module):
+                stack.callback(vars(module).pop, "_call_impl")
+                vars(module)["_call_impl"] = wrap(path, module._call_impl)
+        yield
+
+
+@functools.cache
+def is_in_torch(file: str) -> bool:
+    return file.startswith((os.path.dirname(torch.__file__) + os.sep, "<"))
+
+
+def callers() -> tuple[tuple[str, int], tuple[str, int]]:
+    """The innermost line of the user's own code, and of any code but torch's and ours."""
+    frame: types.FrameType | None = sys._getframe()
+    outside = ("", 0)
+    while frame and frame.f_code not in WORK_BEGINS:
+        here = frame.f_code.co_filename, frame.f_lineno
+        if here[0] == OPTIMIZER_FILE:
+            return (OPTIMIZER, 0), outside
+        if is_users(frame, frame.f_lineno) and not is_in_torch(here[0]):
+            return here, outside if outside[0] else here
+        if not (outside[0] or is_in_torch(here[0]) or is_specgens(frame, here[1])):
+            outside = here
+        frame = frame.f_back
+    return ("", 0), outside
+
+
+WORK_BEGINS = {Prepared.run.__code__, Prepared.forward.__code__, Prepared.load_inputs.__code__}
+
+
+class BackwardSites:
+    """Gives a node of the backward the site of the forward that made it."""
+
+    def __init__(self) -> None:
+        self.sites: dict[int, Site] = {}
+
+    def note(self, site: Site) -> None:
+        """Inside an operator, whose node has just been made."""
+        self.sites.setdefault(torch._C._autograd._get_sequence_nr() - 1, site)
+
+    def current(self) -> Site | None:
+        if (node := torch._C._current_autograd_node()) is None:
+            return None
+        return self.sites.get(node._sequence_nr(), Site())._replace(is_backward=True)
+
+
+# ---- An operator call that reached the dispatcher, by the names in its schema.
+def operator_name(func: Any) -> str:
+    return str(func._schema.name).removeprefix("aten::")
+
+
+def named_arguments(func: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    return dict(zip((a.name for a in func._schema.arguments), args, strict=False), **kwargs)
+
+
+def with_defaults(func: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    defaults = {argument.name: argument.default_value for argument in func._schema.arguments}
+    return defaults | named_arguments(func, args, kwargs)
+
+
+def tensors_among(value: object) -> list[torch.Tensor]:
+    if isinstance(value, (list, tuple)):  # Many times quicker, for what an operator is given.
+        return [tensor for item in value for tensor in tensors_among(item)]
+    found = [value] if isinstance(value, (torch.Tensor, int, float)) else tree_leaves(value)
+    return [leaf for leaf in found if isinstance(leaf, torch.Tensor)]
+
+
+def written_by(func: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
+    named = named_arguments(func, args, kwargs)
+    written = [a.name for a in func._schema.arguments if a.alias_info and a.alias_info.is_write]
+    if "batch_norm" in func.__name__ and named.get("training"):  # Its schema does not say so.
+        written += ["running_mean", "running_var"]
+    return tensors_among([named.get(name) for name in written])
+
+
+# ---- Which rank has entered which collective, and who waits for whom. Needs no torch.
+class Entered(NamedTuple):
+    """One rank's call of a collective."""
+
+    channel: str  # Calls meet in their order on one: a group, or a sender and a receiver.
+    members: tuple[int, ...]
+    kind: str
+    form: str  # What all members must agree on.
+    words: str
+    size: int  # In bytes.
+    line: str = ""
+
+    def __str__(self) -> str:
+        return self.words + (f", at {self.line}" if self.line else "")
+
+
+def named_ranks(ranks: list[int]) -> str:
+    *others, last = map(str, ranks)
+    return f"ranks {', '.join(others)} and {last}" if others else f"rank {last}"
+
+
+def by_ranks(told: dict[int, str]) -> list[str]:
+    """Those that do the same are named together."""
+    groups: dict[str, list[int]] = {}
+    for rank in sorted(told):
+        groups.setdefault(told[rank], []).append(rank)
+    return [f"{named_ranks(ranks)}: {words}" for words, ranks in groups.items()]
+
+
+@dataclass
+class Ledger:
+    unmet: dict[tuple[str, int], collections.deque[Entered]] = field(
+        default_factory=lambda: collections.defaultdict(collections.deque)
+    )
+    clash: str = ""
+
+    def enter(self, rank: int, call: Entered) -> None:
+        self.unmet[call.channel, rank].append(call)
+        queues = {member: self.unmet[call.channel, member] for member in call.members}
+        if all(queues.values()):
+            met = {member: queue.popleft() for member, queue in queues.items()}
+            if len({one.form for one in met.values()}) > 1 and not self.clash:
+                lines = by_ranks({member: str(one) for member, one in met.items()})
+                self.clash = "\n".join(["the ranks enter unlike collectives", *lines])
+
+    def waiting(self) -> dict[int, Entered]:
+        """The first call of each rank that some member has not joined."""
+        return {rank: queue[0] for (_, rank), queue in self.unmet.items() if queue}
+
+
+# ---- Seeing each collective of this process, also those that DDP and FSDP make in C++.
+COLLECTIVES = {
+    "all_reduce": "allreduce_ allreduce_coalesced_",
+    "all_gather": "allgather_ _allgather_base_ allgather_coalesced_"
+    " allgather_into_tensor_coalesced_",
+    "reduce_scatter": "reduce_scatter_ _reduce_scatter_base_ reduce_scatter_tensor_coalesced_",
+    "all_to_all": "alltoall_ alltoall_base_",
+    "broadcast": "broadcast_",
+    "reduce": "reduce_",
+    "gather": "gather_",
+    "scatter": "scatter_",
+    "barrier": "barrier",
+    "send": "send",
+    "recv": "recv_",
+}
+UNEVEN_KINDS = ("all_to_all", "gather", "barrier")  # Each rank's tensors may be its own.
+COLLECTIVE_LISTENERS: list[Callable[[Entered], None]] = []
+
+
+def entered_with(kind: str, named: dict[str, Any]) -> Entered:
+    group = distributed.ProcessGroup.unbox(named["process_group"])
+    members, own = distributed.get_process_group_ranks(group), distributed.get_rank()
+    given = [found for value in named.values() if (found := tensors_among(value))] or [[]]
+    size = max(sum(t.nbytes for t in one) for one in given) * (kind != "barrier")
+    shapes = dict.fromkeys(f"{list(t.shape)} {str(t.dtype)[6:]}" for t in given[0])
+    words = kind if kind == "barrier" else f"{kind} of {', '.join(list(shapes)[:3]) or 'nothing'}"
+    form: list[object] = [kind, named.get("root_rank")]
+    if kind not in UNEVEN_KINDS:
+        form += [([n for n in t.shape if n != 1], t.dtype) for t in given[0]]
+    if "reduce_op" in named:
+        form.append(operation := distributed.ReduceOp.RedOpType(named["reduce_op"].op()).name)
+        words += "" if operation == "SUM" else f" by {operation}"
+    words += f" with the root {members[named['root_rank']]}" if "root_rank" in named else ""
+    channel = str(group.group_name)
+    if kind in ("send", "recv"):
+        other = members[named["dst" if kind == "send" else "src"]]
+        members, form = [own, other][:: 1 if kind == "send" else -1], [size]
+        words += f" {'to' if kind == 'send' else 'from'} rank {other}"
+        channel = f"{channel} {members} {named['tag']}"
+    site = Site("", *callers()[0])
+    line = f"{site.source}: {site.line}" if site.number else ""
+    words += " in the backward" if torch._C._current_autograd_node() is not None else ""
+    return Entered(channel, tuple(members), kind, repr(form), words, size, line)
+
+
+def on_collective(kind: str, operator: Any, keys: Any, *args: Any, **kwargs: Any) -> Any:
+    if COLLECTIVE_LISTENERS:
+        with torch._C.DisableTorchFunction():
+            call = entered_with(kind, named_arguments(operator, args, kwargs))
+        for listener in COLLECTIVE_LISTENERS:
+            listener(call)
+    return operator.redispatch(keys.remove(torch._C.DispatchKey.BackendSelect), *args, **kwargs)
+
+
+@functools.cache
+def watch_collectives() -> object:
+    """At a dispatch key that every call passes. A mode would change how DTensor and Dynamo run."""
+    library = torch.library.Library("c10d", "IMPL")
+    for kind, names in COLLECTIVES.items():
+        for name in names.split():
+            seen = functools.partial(on_collective, kind, getattr(torch.ops.c10d, name).default)
+            library.impl(name, seen, "BackendSelect", with_keyset=True)
+    return library
+
+
+# ---- The printed report: Markdown tables that also read well as plain text.
+SIZES = {"peak_bytes": "peak", "weight_bytes": "weights", "resident_bytes": "resident"}
+UNBROKEN = r"(?<=,) (?=[^[]*])|(?<=\d) (?=[mun]?s\b|[KMG]iB)"  # In an interval, before a unit.
+LOG_WIDTH = 100  # Where the output is no terminal, and COLUMNS is not set.
+NARROWEST = 12  # A column is wrapped to less only when no other can give way.
+LONGEST_WORD = 24  # That is never broken. A table of many columns may then be too wide.
+
+
+def format_seconds(seconds: float) -> str:
+    for unit, size in (("s", 1), ("ms", 1e-3), ("us", 1e-6)):
+        if seconds >= size * 0.9995:
+            return f"{seconds / size:.{3 if seconds < 999.5 else 6}g} {unit}"
+    return f"{seconds * 1e9:.3g} ns"
+
+
+def format_ratio(ratio: float) -> str:
+    if ratio < 0.1:
+        return f"{ratio:.3g}"
+    return f"{ratio:.{(ratio < 2) + (ratio < 20) + (ratio < 200)}f}"
+
+
+def format_bytes(size: int) -> str:
+    power = sum(size >= 1000 * 1024**step for step in range(4))
+    return f"{size / 1024**power:.3g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+
+
+def format_value(value: float) -> str:
+    """With enough digits to tell 0.99998 from 1."""
+    nines = next((n for n in range(7, 0, -1) if abs(1 - value) < 10**-n), 0)
+    return f"{value:.{nines + 3 - (nines > 0)}g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def format_pairs(values: Scope) -> str:
+    return " ".join(f"{name}={value}" for name, value in values.items())
+
+
+def subject_of(record: Record) -> str:
+    """The variant, and where environments are compared, which ones."""
+    subject, here = record["variant"], record.get("environment")
+    if here:
+        subject += f" in {here}"
+    if record.get("against", here) != here:
+        subject += f" against {record['against']}"
+    return subject
+
+
+def show_warning(shown: set[str], message: Warning | str, *origin: object) -> None:
+    """Once, and in one line, so that it does not bury the table."""
+    if (line := textwrap.shorten(str(message), 140, placeholder=" ...")) not in shown:
+        shown.add(line)
+        show_progress("")
+        print(f"warning: {line}", file=sys.stderr)
+
+
+def show_progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{text[:79]}", end="", file=sys.stderr, flush=True)
+
+
+class Progress:
+    """A count on a terminal's last line; in a log, a line now and then."""
+
+    LOG_SECONDS = 20
+
+    def __init__(self, title: str) -> None:
+        self.title, self.count, self.logged = title, 0, time.monotonic()
+
+    def advance(self) -> None:
+        self.count += 1
+        show_progress(text := f"{self.title} {self.count:,}")
+        if not sys.stderr.isatty() and time.monotonic() > self.logged + self.LOG_SECONDS:
+            print(text, file=sys.stderr, flush=True)
+            self.logged = time.monotonic()
+
+
+def matrix_cell(status: Status, metrics: Mapping[str, Any]) -> str:
+    """A pass tells how many of its trials counted."""
+    if status != Status.PASS or not metrics.keys() >= {"trials", "set_aside"}:
+        return str(status)
+    cell = f"{status} {metrics['trials'] - metrics['set_aside']}/{metrics['trials']}"
+    return f"{cell}, cut short" if metrics.get("cut_short") else cell
+
+
+def with_note(status: str, result: Result, notes: dict[str, int]) -> str:
+    remark = "\n".join(filter(None, [result.reason, *result.files, *result.details]))
+    return f"{status} [{notes.setdefault(remark, len(notes) + 1)}]" if remark else status
+
+
+def screen_width() -> int:
+    return shutil.get_terminal_size((LOG_WIDTH, 0)).columns
+
+
+def print_prose(text: str, is_always_wrapped: bool = False) -> None:
+    """In a log its lines stay whole, for grep. So does a command, which is there to be copied."""
+    is_wrapped = is_always_wrapped or sys.stdout.isatty() or "COLUMNS" in os.environ
+    for line in text.split("\n"):
+        if is_wrapped and not line.lstrip().startswith("replay: "):
+            line = textwrap.fill(
+                line, screen_width(), subsequent_indent="    ", break_on_hyphens=False
+            )
+        print(line, flush=True)
+
+
+def wrapped_cell(cell: str, width: int) -> list[str]:
+    """Between its phrases where that will do."""
+    lines: list[str] = []
+    for phrase in re.split("(?<=,) ", cell):
+        if lines and len(lines[-1]) + len(phrase) < width:
+            lines[-1] += f" {phrase}"
+        else:
+            lines += textwrap.wrap(phrase, width, break_on_hyphens=False)
+    return lines or [""]
+
+
+def fitted_widths(columns: list[tuple[str, ...]]) -> list[int]:
+    """The widest give way, and those of whole words only when no other can."""
+    widths = [max(map(len, column)) for column in columns]
+    words = [max(len(word) for cell in column for word in cell.split()) for column in columns]
+    room = screen_width() - 3 * len(columns) - 1
+    for floors in (
+        [max(NARROWEST, n) for n in words],
+        words,
+        [min(n, LONGEST_WORD) for n in words],
+    ):
+        while sum(widths) > room and (loose := [k for k, n in enumerate(widths) if n > floors[k]]):
+            widths[max(loose, key=widths.__getitem__)] -= 1
+    return widths
+
+
+def table_lines(rows: list[list[str]]) -> list[str]:
+    rows = [[" ".join(cell.replace("|", "\\|").split()) for cell in row] for row in rows]
+    rows = [[re.sub(UNBROKEN, "\0", cell) for cell in row] for row in rows]
+    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    cells = [
+        [wrapped_cell(cell, width) for cell in column]
+        for column, width in zip(columns, fitted_widths(columns), strict=True)
+    ]
+    widths = [max(len(line) for cell in column for line in cell) for column in cells]
+    head, *body = (
+        list(itertools.zip_longest(*row, fillvalue="")) for row in zip(*cells, strict=True)
+    )
+    lines = [*head, ["-" * width for width in widths], *itertools.chain(*body)]
+    joined = (" | ".join(map(str.ljust, line, widths)) for line in lines)
+    return ["| " + line.replace("\0", " ") + " |" for line in joined]
+
+
+def print_rows(rows: list[list[str]]) -> None:
+    print("", *table_lines(rows), sep="\n")
+
+
+def print_table(title: str, every: list[Result]) -> None:
+    show_progress("")
+    if not every:
+        return
+    results = [result for result in every if not result.matrix]
+    if {(r.status, r.reason) for r in every} == {(Status.SKIPPED, every[0].reason)}:
+        print_prose(f"\n{title}: all skipped, {every[0].reason}")
+        return
+    ran = [result.settings for result in results or every if result.settings]
+    common = dict(ran[0]) if ran else {}
+    common = {k: v for k, v in common.items() if all(other.get(k) == v for other in ran)}
+    print_prose(f"\n{title}" + (f" ({format_pairs(common)})" if common else ""))
+    rows = [["variant", "in", "check", "status", "result", "settings"]]
+    notes: dict[str, int] = {}
+    for result in results:
+        own = format_pairs({k: v for k, v in result.settings.items() if k not in common})
+        where = place_name(result.check, result.part)
+        status = with_note(str(result.status), result, notes)
+        rows.append([result.variant, result.environment, where, status, result.summary, own])
+    if results:
+        print_rows(rows)
+    for check in dict.fromkeys(result.check for result in every if result.matrix):
+        cells = {
+            (r.variant, r.part): with_note(matrix_cell(r.status, r.metrics), r, notes)
+            for r in every
+            if r.check == check
+        }
+        names, parts = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
+        body = [[name, *(cells.get((name, part), "") for part in parts)] for name in names]
+        print_rows([[check, *parts], *body])
+    for remark, number in notes.items():
+        print_prose(f"\n[{number}] {textwrap.indent(remark, '    ').lstrip()}")
+    sys.stdout.flush()
+
+
+# ---- Checks that look at one variant at a time.
+def filled_on(lineup: Lineup, name: str, check: "VariantCheck", part: str) -> Result:
+    with lineup.side(name).share.as_one():
+        check.fill(lineup, result := Result(name, check.name, part))
+    return result
+
+
+def fill_on_side(lineup: Lineup, check: Any, result: Result) -> None:
+    found = lineup.visit(result.variant, filled_on, check, result.part)
+    vars(result).update(vars(found), variant=result.variant)
+
+
+class VariantCheck(Check):
+    """Its one part is named like itself."""
+
+    def fill(self, lineup: Lineup, result: Result) -> None:
+        raise NotImplementedError
+
+    def parts(self, lineup: Lineup) -> Sequence[str]:
+        return [self.name]
+
+    def compare(self, result: Result, first: Result) -> None:
+        """Adds to a rival's result what the baseline's tells of it."""
+
+    def run(self, lineup: Lineup) -> Iterator[Result]:
+        def fill(result: Result) -> None:
+            fill_on_side(lineup, self, result)
+            if first := firsts.get(result.part):
+                self.compare(result, first)
+
+        firsts: dict[str, Result] = {}
+        for part in self.parts(lineup):
+            for name in lineup.names:
+                firsts.setdefault(part, result := lineup.attempt(name, self, part, fill))
+                yield result
+
+
+@dataclass
+class PhaseCheck(VariantCheck):
+    """It looks at each phase, warmed up."""
+
+    phases: Sequence[str] = ()
+
+    def look_at(self, lineup: Lineup, result: Result, work: Work) -> None:
+        raise NotImplementedError
+
+    def named_parts(self) -> Sequence[str]:
+        return self.phases
+
+    def parts(self, lineup: Lineup) -> Sequence[str]:
+        return lineup.phases(self.phases)
+
+    def fill(self, lineup: Lineup, result: Result) -> None:
+        prepared = lineup.prepared(result.variant)
+        prepared.start(lineup.case.draw(), backward="backward" in result.part)
+        result.covered.phases, result.covered.trials = [result.part], 1
+        inputs = Snapshot(prepared.inputs.arguments)
+        with prepared.entered():
+            work = prepared.work(result.part)
+
+            def setup() -> tuple[object, ...]:
+                if inputs.changed():
+                    inputs.restore()
+                return work.arguments()
+
+            # TorchScript optimises on its second and third call.
+            for _ in range(2 if prepared.backend.graphs else 0):
+                work.call(*setup())
+            self.look_at(lineup, result, Work(work.call, setup=setup))
+
+
+# ---- The collectives check: how often ranks communicate, and how much. That holds on any machine.
+@dataclass
+class Collectives(PhaseCheck):
+    name, crosses = "collectives", True
+
+    def look_at(self, lineup: Lineup, result: Result, work: Work) -> None:
+        work.call(*work.arguments())  # DDP settles its buckets in its second step.
+        args, own = work.arguments(), list[Entered]()
+        COLLECTIVE_LISTENERS.append(own.append)
+        try:
+            wait_for_futures(work.call(*args))
+        finally:
+            COLLECTIVE_LISTENERS.remove(own.append)
+        calls, sizes = collections.Counter[str](), collections.Counter[str]()
+        for entered in lineup.prepared(result.variant).share.among(own):
+            calls |= collections.Counter(call.kind for call in entered)
+            sizes |= {k: sum(call.size for call in entered if call.kind == k) for k in calls}
+        result.metrics = {
+            "calls": {kind: calls[kind] for kind in COLLECTIVES},
+            "bytes": {kind: sizes[kind] for kind in COLLECTIVES},
+        }
+        kinds = (f"{count} {kind} of {format_bytes(sizes[kind])}" for kind, count in calls.items())
+        result.summary = ", ".join(kinds) or "none"
+
+
 # ---- Outputs that are wrong on purpose. Assertions that hold on them too prove nothing.
 def wrong_values(tensor: torch.Tensor) -> Iterator[torch.Tensor]:
     if tensor.dtype == torch.bool:
@@ -5501,15 +6179,12 @@ class CudnnWatch(TorchDispatchMode):
 def calls_cudnn(lineup: Lineup, name: str) -> bool:
     """Whether its eager form has a convolution or a recurrent layer."""
 
-    def watch() -> bool:
-        eager = lineup.prepare(name, lineup.case.settings(name))
-        eager.start(lineup.case.draw())
-        seen = CudnnWatch()  # type: ignore[no-untyped-call]
-        with eager.entered(), seen:
-            eager.forward()
-        return seen.saw_one
-
-    return lineup.case.outcomes.get(("cudnn", name), watch)
+    eager = lineup.prepare(name, lineup.case.settings(name))
+    eager.start(lineup.case.draw())
+    seen = CudnnWatch()  # type: ignore[no-untyped-call]
+    with eager.entered(), seen:
+        eager.forward()
+    return seen.saw_one
 
 
 def settings_rounding(lineup: Lineup, prepared: Prepared) -> float:
@@ -5526,7 +6201,8 @@ def may_use_tf32(lineup: Lineup, prepared: Prepared) -> bool:
     with prepared.entered():
         in_cudnn = torch.backends.cudnn.enabled and uses_tf32(torch.backends.cudnn)
         in_matmuls = uses_tf32(torch.backends.cuda.matmul)
-    return in_matmuls or (in_cudnn and calls_cudnn(lineup, prepared.name))
+    watch = partial(lineup.visit, prepared.name, calls_cudnn)
+    return in_matmuls or (in_cudnn and lineup.case.outcomes.get(("cudnn", prepared.name), watch))
 
 
 def at_precision_of(prepared: Prepared, settings: Settings) -> Settings:
@@ -5932,195 +6608,6 @@ class Distribution(Check):
             yield lineup.attempt(name, self, self.name, partial(self.fill, lineup))
 
 
-# ---- The printed report: Markdown tables that also read well as plain text.
-SIZES = {"peak_bytes": "peak", "weight_bytes": "weights", "resident_bytes": "resident"}
-UNBROKEN = r"(?<=,) (?=[^[]*])|(?<=\d) (?=[mun]?s\b|[KMG]iB)"  # In an interval, before a unit.
-LOG_WIDTH = 100  # Where the output is no terminal, and COLUMNS is not set.
-NARROWEST = 12  # A column is wrapped to less only when no other can give way.
-LONGEST_WORD = 24  # That is never broken. A table of many columns may then be too wide.
-
-
-def format_seconds(seconds: float) -> str:
-    for unit, size in (("s", 1), ("ms", 1e-3), ("us", 1e-6)):
-        if seconds >= size * 0.9995:
-            return f"{seconds / size:.{3 if seconds < 999.5 else 6}g} {unit}"
-    return f"{seconds * 1e9:.3g} ns"
-
-
-def format_ratio(ratio: float) -> str:
-    if ratio < 0.1:
-        return f"{ratio:.3g}"
-    return f"{ratio:.{(ratio < 2) + (ratio < 20) + (ratio < 200)}f}"
-
-
-def format_bytes(size: int) -> str:
-    power = sum(size >= 1000 * 1024**step for step in range(4))
-    return f"{size / 1024**power:.3g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
-
-
-def format_value(value: float) -> str:
-    """With enough digits to tell 0.99998 from 1."""
-    nines = next((n for n in range(7, 0, -1) if abs(1 - value) < 10**-n), 0)
-    return f"{value:.{nines + 3 - (nines > 0)}g}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
-def format_pairs(values: Scope) -> str:
-    return " ".join(f"{name}={value}" for name, value in values.items())
-
-
-def subject_of(record: Record) -> str:
-    """The variant, and where environments are compared, which ones."""
-    subject, here = record["variant"], record.get("environment")
-    if here:
-        subject += f" in {here}"
-    if record.get("against", here) != here:
-        subject += f" against {record['against']}"
-    return subject
-
-
-def show_warning(shown: set[str], message: Warning | str, *origin: object) -> None:
-    """Once, and in one line, so that it does not bury the table."""
-    if (line := textwrap.shorten(str(message), 140, placeholder=" ...")) not in shown:
-        shown.add(line)
-        show_progress("")
-        print(f"warning: {line}", file=sys.stderr)
-
-
-def show_progress(text: str) -> None:
-    if sys.stderr.isatty():
-        print(f"\r\x1b[K{text[:79]}", end="", file=sys.stderr, flush=True)
-
-
-class Progress:
-    """A count on a terminal's last line; in a log, a line now and then."""
-
-    LOG_SECONDS = 20
-
-    def __init__(self, title: str) -> None:
-        self.title, self.count, self.logged = title, 0, time.monotonic()
-
-    def advance(self) -> None:
-        self.count += 1
-        show_progress(text := f"{self.title} {self.count:,}")
-        if not sys.stderr.isatty() and time.monotonic() > self.logged + self.LOG_SECONDS:
-            print(text, file=sys.stderr, flush=True)
-            self.logged = time.monotonic()
-
-
-def matrix_cell(status: Status, metrics: Mapping[str, Any]) -> str:
-    """A pass tells how many of its trials counted."""
-    if status != Status.PASS or not metrics.keys() >= {"trials", "set_aside"}:
-        return str(status)
-    cell = f"{status} {metrics['trials'] - metrics['set_aside']}/{metrics['trials']}"
-    return f"{cell}, cut short" if metrics.get("cut_short") else cell
-
-
-def with_note(status: str, result: Result, notes: dict[str, int]) -> str:
-    remark = "\n".join(filter(None, [result.reason, *result.files, *result.details]))
-    return f"{status} [{notes.setdefault(remark, len(notes) + 1)}]" if remark else status
-
-
-def screen_width() -> int:
-    return shutil.get_terminal_size((LOG_WIDTH, 0)).columns
-
-
-def print_prose(text: str, is_always_wrapped: bool = False) -> None:
-    """In a log its lines stay whole, for grep. So does a command, which is there to be copied."""
-    is_wrapped = is_always_wrapped or sys.stdout.isatty() or "COLUMNS" in os.environ
-    for line in text.split("\n"):
-        if is_wrapped and not line.lstrip().startswith("replay: "):
-            line = textwrap.fill(
-                line, screen_width(), subsequent_indent="    ", break_on_hyphens=False
-            )
-        print(line, flush=True)
-
-
-def wrapped_cell(cell: str, width: int) -> list[str]:
-    """Between its phrases where that will do."""
-    lines: list[str] = []
-    for phrase in re.split("(?<=,) ", cell):
-        if lines and len(lines[-1]) + len(phrase) < width:
-            lines[-1] += f" {phrase}"
-        else:
-            lines += textwrap.wrap(phrase, width, break_on_hyphens=False)
-    return lines or [""]
-
-
-def fitted_widths(columns: list[tuple[str, ...]]) -> list[int]:
-    """The widest give way, and those of whole words only when no other can."""
-    widths = [max(map(len, column)) for column in columns]
-    words = [max(len(word) for cell in column for word in cell.split()) for column in columns]
-    room = screen_width() - 3 * len(columns) - 1
-    for floors in (
-        [max(NARROWEST, n) for n in words],
-        words,
-        [min(n, LONGEST_WORD) for n in words],
-    ):
-        while sum(widths) > room and (loose := [k for k, n in enumerate(widths) if n > floors[k]]):
-            widths[max(loose, key=widths.__getitem__)] -= 1
-    return widths
-
-
-def table_lines(rows: list[list[str]]) -> list[str]:
-    rows = [[" ".join(cell.replace("|", "\\|").split()) for cell in row] for row in rows]
-    rows = [[re.sub(UNBROKEN, "\0", cell) for cell in row] for row in rows]
-    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
-    cells = [
-        [wrapped_cell(cell, width) for cell in column]
-        for column, width in zip(columns, fitted_widths(columns), strict=True)
-    ]
-    widths = [max(len(line) for cell in column for line in cell) for column in cells]
-    head, *body = (
-        list(itertools.zip_longest(*row, fillvalue="")) for row in zip(*cells, strict=True)
-    )
-    lines = [*head, ["-" * width for width in widths], *itertools.chain(*body)]
-    joined = (" | ".join(map(str.ljust, line, widths)) for line in lines)
-    return ["| " + line.replace("\0", " ") + " |" for line in joined]
-
-
-def print_rows(rows: list[list[str]]) -> None:
-    print("", *table_lines(rows), sep="\n")
-
-
-def print_table(title: str, every: list[Result]) -> None:
-    show_progress("")
-    if not every:
-        return
-    results = [result for result in every if not result.matrix]
-    if {(r.status, r.reason) for r in every} == {(Status.SKIPPED, every[0].reason)}:
-        print_prose(f"\n{title}: all skipped, {every[0].reason}")
-        return
-    ran = [result.settings for result in results or every if result.settings]
-    common = dict(ran[0]) if ran else {}
-    common = {k: v for k, v in common.items() if all(other.get(k) == v for other in ran)}
-    print_prose(f"\n{title}" + (f" ({format_pairs(common)})" if common else ""))
-    rows = [["variant", "in", "check", "status", "result", "settings"]]
-    notes: dict[str, int] = {}
-    for result in results:
-        own = format_pairs({k: v for k, v in result.settings.items() if k not in common})
-        where = place_name(result.check, result.part)
-        status = with_note(str(result.status), result, notes)
-        rows.append([result.variant, result.environment, where, status, result.summary, own])
-    if results:
-        print_rows(rows)
-    for check in dict.fromkeys(result.check for result in every if result.matrix):
-        cells = {
-            (r.variant, r.part): with_note(matrix_cell(r.status, r.metrics), r, notes)
-            for r in every
-            if r.check == check
-        }
-        names, parts = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
-        body = [[name, *(cells.get((name, part), "") for part in parts)] for name in names]
-        print_rows([[check, *parts], *body])
-    for remark, number in notes.items():
-        print_prose(f"\n[{number}] {textwrap.indent(remark, '    ').lstrip()}")
-    sys.stdout.flush()
-
-
 # ---- Whether a training loop learns as the baseline's does.
 def progress(losses: torch.Tensor) -> float:
     return float(losses[-1]) - float(losses[0])
@@ -6424,35 +6911,6 @@ class Tolerances(Check):
     bitwise: bool = False
 
 
-# ---- An operator call that reached the dispatcher, by the names in its schema.
-def operator_name(func: Any) -> str:
-    return str(func._schema.name).removeprefix("aten::")
-
-
-def named_arguments(func: Any, args: Any, kwargs: Any) -> dict[str, Any]:
-    return dict(zip((a.name for a in func._schema.arguments), args, strict=False), **kwargs)
-
-
-def with_defaults(func: Any, args: Any, kwargs: Any) -> dict[str, Any]:
-    defaults = {argument.name: argument.default_value for argument in func._schema.arguments}
-    return defaults | named_arguments(func, args, kwargs)
-
-
-def tensors_among(value: object) -> list[torch.Tensor]:
-    if isinstance(value, (list, tuple)):  # Many times quicker, for what an operator is given.
-        return [tensor for item in value for tensor in tensors_among(item)]
-    found = [value] if isinstance(value, (torch.Tensor, int, float)) else tree_leaves(value)
-    return [leaf for leaf in found if isinstance(leaf, torch.Tensor)]
-
-
-def written_by(func: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
-    named = named_arguments(func, args, kwargs)
-    written = [a.name for a in func._schema.arguments if a.alias_info and a.alias_info.is_write]
-    if "batch_norm" in func.__name__ and named.get("training"):  # Its schema does not say so.
-        written += ["running_mean", "running_var"]
-    return tensors_among([named.get(name) for name in written])
-
-
 # ---- Monte Carlo arithmetic: running work so that each of its roundings may fall otherwise.
 # Operators that only make, move or choose values. Their backward may look for those very values.
 EXACT_OPERATORS = re.compile(
@@ -6492,6 +6950,8 @@ def arithmetic_of(func: Any) -> tuple[bool, bool]:
     """Whether an operator rounds, and whether it may sum."""
     if (name := func.overloadpacket.__name__) == "_to_copy":
         return True, False
+    if "c10d" in func.namespace:  # A collective writes to tensors that its schema does not name.
+        return False, False
     is_pointwise = torch.Tag.pointwise in func.tags or "foreach" in name
     return not (func.is_view or EXACT_OPERATORS.fullmatch(name)), not is_pointwise
 
@@ -6857,9 +7317,10 @@ class Comparison:
     def doubt_in_failure(self, found: Verdict, pair: Pairing, seen: Observation) -> str | None:
         random = "the work draws random numbers, which differ with"
         lineup, drawn = self.sides.lineup, self.reference.observed().random_state
-        if drawn and seen.random_state and not lineup.side(self.sides.first).is_here:
-            if drawn != seen.random_state or lineup.side(self.sides.second).draws_otherwise:
-                return f"{random} the environment; {found.reason}"
+        first, second = map(lineup.side, (self.sides.first, self.sides.second))
+        if drawn and seen.random_state and not (first.is_here and second.is_here):
+            if drawn != seen.random_state or second.draws_otherwise:
+                return f"{random} {second.chance}; {found.reason}"
         may_draw = seen.random_state or self.sides.variant.backend.is_foreign
         if may_draw and drawn:
             if cause := self.why_draws_differ(found.metrics["path"], pair):
@@ -6929,6 +7390,16 @@ class Comparison:
     @own_work("compare the results")
     def verdict(self, seen: Observation) -> Verdict | None:
         """None if the part is empty on both sides."""
+        found = None
+        for view in seen.views():
+            if (own := self.verdict_on(view)) and own.status == Status.FAIL:
+                path = own.metrics.get("path", "")
+                expected = self.view(self.reference.observed()).get(path)
+                return own.mark(own.status, f"{own.reason}{seen.remark(self.part, path, expected)}")
+            found = own if not found or (own and own.status == Status.INCONCLUSIVE) else found
+        return found
+
+    def verdict_on(self, seen: Observation) -> Verdict | None:
         first, against = self.reference.observed(), self.rule.against
         if self.sides.is_lossy:
             return form_verdict(self.part, first, seen, self.rule)
@@ -7007,104 +7478,6 @@ def leaves_items(sides: Sides, covered: Coverage) -> bool:
     with contextlib.suppress(*FAILURES):  # An item that cannot be read is left too.
         return items_among(sides.lineup, MOST_ITEMS + 1) > MOST_ITEMS
     return True
-
-
-# ---- Where work is done: in which module, and on which of the user's lines.
-Modules = dict[str, torch.nn.Module]
-OPTIMIZER = "(optimizer)"  # In place of a module's path, or of a file.
-OPTIMIZER_FILE = torch.optim.Optimizer.__init__.__code__.co_filename
-
-
-class Site(NamedTuple):
-    module: str = ""  # Its path, as named_modules gives it.
-    file: str = ""
-    number: int = 0  # Of the line.
-    is_backward: bool = False
-
-    @property
-    def line(self) -> str:
-        return linecache.getline(self.file, self.number).strip()
-
-    @property
-    def source(self) -> str:
-        return source_of(self.file, self.number) if self.number else ""
-
-
-def modules_of(prepared: Prepared) -> Modules:
-    """The model's, and under their own names those that `let` or `train` made."""
-    weights, found = prepared.weights, Modules()
-    roots = {"": weights.model if weights.twin is None else weights.twin}
-    for name, root in (roots | weights.modules | prepared.inputs.derived).items():
-        if isinstance(root, torch.nn.Module):
-            found |= dict(root.named_modules(prefix=name))
-    return found
-
-
-def common_module(paths: Iterable[str]) -> str:
-    """The innermost that holds them all."""
-    return ".".join(os.path.commonprefix([path.split(".") for path in paths]))
-
-
-def nearest_module(path: str, known: Container[str]) -> str:
-    """Itself, or the innermost around it that is among the known."""
-    while path and path not in known:
-        path = path.rpartition(".")[0]
-    return path
-
-
-@contextlib.contextmanager
-def intercepted(modules: Modules, around: Callable[..., Any]) -> Iterator[None]:
-    """Each call goes to around(path, call, args, kwargs). Hooks would turn fast paths off."""
-
-    def wrap(path: str, call: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda *args, **kwargs: around(path, call, args, kwargs)
-
-    with contextlib.ExitStack() as stack:
-        for path, module in modules.items():
-            if "_call_impl" not in vars(module):
-                stack.callback(vars(module).pop, "_call_impl")
-                vars(module)["_call_impl"] = wrap(path, module._call_impl)
-        yield
-
-
-@functools.cache
-def is_in_torch(file: str) -> bool:
-    return file.startswith((os.path.dirname(torch.__file__) + os.sep, "<"))
-
-
-def callers() -> tuple[tuple[str, int], tuple[str, int]]:
-    """The innermost line of the user's own code, and of any code but torch's and ours."""
-    frame: types.FrameType | None = sys._getframe()
-    outside = ("", 0)
-    while frame and frame.f_code not in WORK_BEGINS:
-        here = frame.f_code.co_filename, frame.f_lineno
-        if here[0] == OPTIMIZER_FILE:
-            return (OPTIMIZER, 0), outside
-        if is_users(frame, frame.f_lineno) and not is_in_torch(here[0]):
-            return here, outside if outside[0] else here
-        if not (outside[0] or is_in_torch(here[0]) or is_specgens(frame, here[1])):
-            outside = here
-        frame = frame.f_back
-    return ("", 0), outside
-
-
-WORK_BEGINS = {Prepared.run.__code__, Prepared.forward.__code__, Prepared.load_inputs.__code__}
-
-
-class BackwardSites:
-    """Gives a node of the backward the site of the forward that made it."""
-
-    def __init__(self) -> None:
-        self.sites: dict[int, Site] = {}
-
-    def note(self, site: Site) -> None:
-        """Inside an operator, whose node has just been made."""
-        self.sites.setdefault(torch._C._autograd._get_sequence_nr() - 1, site)
-
-    def current(self) -> Site | None:
-        if (node := torch._C._current_autograd_node()) is None:
-            return None
-        return self.sites.get(node._sequence_nr(), Site())._replace(is_backward=True)
 
 
 # ---- Finding the operator at which a lower precision loses a result.
@@ -7569,7 +7942,7 @@ class ByName:
         for name, tensor in prepared.weights.copied_state().items():
             value = values.get(name)
             if value is not None and value.shape == tensor.shape:
-                tensor.detach().copy_(value)
+                kind_of(tensor).fill(tensor, value)
             elif is_required and isinstance(tensor, torch.nn.Parameter) and tensor.numel():
                 found = "none" if value is None else f"shape {tuple(value.shape)}"
                 raise Refusal(
@@ -7700,7 +8073,8 @@ class Trainer(Prepared):
         """The losses of `steps` steps."""
         if self.with_backward:
             raise Skip("a functional step has no backward of its own")
-        return torch.stack([self.take_step() for _ in range(self.steps)])
+        losses = torch.stack([self.take_step() for _ in range(self.steps)])
+        return self.share.whole_loss(self, losses)
 
     def work(self, phase: str) -> Work:
         if phase != "step":
@@ -8208,9 +8582,11 @@ class BlockRunner:
             self.work.first_output = None
             inputs = Snapshot(prepared.inputs.arguments) if self.set_up else inputs
             # After the first call, so that a cache which it filled counts as no change.
-            state = Snapshot(prepared.weights.everything(), [prepared.draw.model])
+            held = [] if prepared.share.is_part else prepared.weights.everything()
+            state = Snapshot(held, [prepared.draw.model])
             with prepared.backend.watching():
                 self.last_seconds = time_on_host(self.work.call, self.work.arguments(), 1)
+            self.last_seconds = max(prepared.share.among(self.last_seconds))
             self.state = state if state.changed() else None
             self.inputs = inputs if inputs.changed() else None
             inputs.restore()
@@ -8223,7 +8599,11 @@ class BlockRunner:
         self.is_fresh = False  # Whether every call gets new inputs.
         self.calls = self.blocks = self.restored_at = 0
         self.skipped_before = prepared.skipped_steps()
-        self.one_by_one = bool(self.inputs or self.work.setup)
+        self.one_by_one = any(prepared.share.among(bool(self.inputs or self.work.setup)))
+
+    def apply(self, function: Callable[..., Any], *args: object) -> Any:
+        """Where the runner really is."""
+        return function(self, *args)
 
     def use_fresh_inputs(self) -> None:
         self.is_fresh = self.one_by_one = True
@@ -8247,8 +8627,8 @@ class BlockRunner:
                 gc.enable()
 
     def time(self, call: Formula, args: tuple[object, ...], calls: int) -> float:
-        if self.prepared.device.type != "cpu":
-            return max(self.stopwatch(call, args, calls), 1e-9)
+        if self.prepared.device.type != "cpu" or self.prepared.share.is_part:
+            return max(self.prepared.share.timed(lambda: self.stopwatch(call, args, calls)), 1e-9)
         before = Usage.now()
         seconds = self.stopwatch(call, args, calls)
         used = before.since()
@@ -8341,7 +8721,8 @@ class BlockRunner:
         with self.entered():
             for snapshot in filter(None, (self.inputs, self.state)):
                 snapshot.restore()
-            if not self.prepared.backend.replays_graphs:  # Or it would record them again.
+            # A graph would be recorded again, and FSDP would lose its buffers.
+            if not (self.prepared.backend.replays_graphs or self.prepared.share.is_part):
                 self.held += reallocate(self.prepared.movable())
             if sum(storage.nbytes() for storage in self.held) > HELD_BYTES:
                 self.held.clear()
@@ -8394,6 +8775,43 @@ def describe_costs(runner: BlockRunner, result: Result) -> None:
         if queued := [seconds for seconds, was_queued in times if was_queued]:
             found["device_seconds"] = statistics.median(queued)
             result.summary += f", {format_seconds(found['device_seconds'])} on the device"
+
+
+# ---- A runner of blocks that lives with its side, in other processes.
+class DistantRunner(BlockRunner):
+    def __init__(self, lineup: Lineup, name: str, held: object) -> None:
+        self.lineup, self.name, self.held_there = lineup, name, held
+        self.prepared, self.error = lineup.prepared(name), None
+        self.one_by_one = self.apply(operator.attrgetter("one_by_one"))
+
+    def apply(self, function: Callable[..., Any], *args: object) -> Any:
+        try:
+            return self.lineup.visit(self.name, call_held, self.held_there, function, *args)
+        except FAILURES as error:
+            self.error = error
+            raise
+
+    @property
+    def is_alone(self) -> bool:
+        return False
+
+    def use_fresh_inputs(self) -> None:
+        self.apply(BlockRunner.use_fresh_inputs)
+        self.one_by_one = True
+
+    def run(self, calls: int) -> float:
+        return float(self.apply(run_calls, calls, self.one_by_one))
+
+    def skipped_share(self) -> float:
+        return float(self.apply(BlockRunner.skipped_share))
+
+    def rebuild(self) -> None:
+        self.apply(BlockRunner.rebuild)
+
+
+def run_calls(runner: BlockRunner, calls: int, one_by_one: bool) -> float:
+    runner.one_by_one = one_by_one
+    return runner.run(calls)
 
 
 # ---- The summary of a sweep's speed-ups. Needs no torch.
@@ -8911,8 +9329,12 @@ class Habits(NamedTuple):
 
     @classmethod
     def of(cls, runner: BlockRunner) -> "Habits":
-        look_for_memory(runner)
-        return cls(runner.remembers, runner.prepared.wrappers)
+        return cls(*runner.apply(habits_in))
+
+
+def habits_in(runner: BlockRunner) -> tuple[bool, set[str]]:
+    look_for_memory(runner)
+    return runner.remembers, runner.prepared.wrappers
 
 
 def habits_of_calls(lineup: Lineup, name: str) -> Habits:
@@ -9009,6 +9431,8 @@ class RatioRules:
         return Status.INCONCLUSIVE, f"no {self.noun} is given: {cause}"
 
     def describe(self, name: str, result: Result) -> None:
+        side = self.lineup.side(self.lineup.stand_in(name))
+        result.details += filter(None, [side.caveat(self.lineup.prepared(name).device.type)])
         if self.needs_fresh_inputs:
             result.settings["inputs"] = "fresh"
         if name in self.habits and self.habits[name].remembers:
@@ -9187,7 +9611,8 @@ def unlikeness_of(runners: dict[str, BlockRunner]) -> dict[str, float]:
     for name, runner in others:
         found[name] = 1.0
         # Two builds of one model differ steadily, and a rebuild keeps what a backend built.
-        if ways_of(runner) == ways_of(first) and first.prepared.backend.name == "eager":
+        is_here = all(one.prepared.variant.side.is_here for one in (runner, first))
+        if is_here and ways_of(runner) == ways_of(first) and first.prepared.backend.name == "eager":
             mix = mix_of(runner)
             found[name] = min(1, mix.share_unlike(usual()) + usual().share_unlike(mix))
     return found
@@ -9293,10 +9718,11 @@ class ForkingSchedule(Schedule):
 
     may_fork: bool = True
     sets_threads: bool = False
+    stalls_so_far: Callable[[], Stalls] = Stalls.now
     places: dict[int, int] = field(default_factory=file_places)
 
     def stalls(self) -> Stalls:
-        return Stalls.now()
+        return self.stalls_so_far()
 
     def start_anew(self) -> None:
         if all(one.runner.is_alone for one in self.series):
@@ -9337,6 +9763,15 @@ def measure_survivors(runners: dict[Any, Any], measure: Formula) -> dict[Any, Se
     return {}
 
 
+def runner_on(lineup: Lineup, name: str, timing: "Timing", phase: str) -> BlockRunner:
+    return timing.make_runner(lineup, name, phase)
+
+
+def described_by(runner: BlockRunner, timing: "Timing", lineup: Lineup, result: Result) -> Result:
+    timing.describe_here(lineup, runner, result)
+    return result
+
+
 @dataclass
 class Timing(Check):
     name, role, needs = "timing", Role.SPEED, [Role.PROOF]
@@ -9367,6 +9802,8 @@ class Timing(Check):
         return {k: v for k, v in vars(self).items() if isinstance(v, TimingOption)}
 
     def make_runner(self, lineup: Lineup, name: str, phase: str) -> BlockRunner:
+        if not lineup.side(name).is_here:
+            return DistantRunner(lineup, name, lineup.hold(name, runner_on, self, phase))
         prepared, options = lineup.prepared(name), vars(lineup.options(self, name))
         for key in ("budget", "repeats", "min_speedup", "precision"):
             if options[key] is not None and not 0 < options[key] < math.inf:
@@ -9392,6 +9829,9 @@ class Timing(Check):
         return lineup.session.flags.precision or lineup.options(self, name).precision
 
     def describe(self, lineup: Lineup, runner: BlockRunner, result: Result) -> None:
+        vars(result).update(vars(runner.apply(described_by, self, lineup, result)))
+
+    def describe_here(self, lineup: Lineup, runner: BlockRunner, result: Result) -> None:
         halves, built = runner.prepared.first_seconds, runner.prepared.backend.metrics()
         first = sum(halves[half] for half in result.part.split("_"))
         result.metrics = {**result.metrics, "first_call_seconds": first, **built}
@@ -9434,7 +9874,8 @@ class Timing(Check):
             ForkingSchedule(
                 list(series.values()),
                 budget,
-                may_fork=all(side.device.type == "cpu" for side in sides),
+                may_fork=all(s.device.type == "cpu" and s.variant.side.is_here for s in sides),
+                stalls_so_far=lambda: stalls_among((lineup, name) for name in alive),
                 sets_threads=any(side.settings.threads for side in sides),
             ).measure(repeats)
             return series
@@ -11771,6 +12212,12 @@ class Explain(Check):
 
     @own_work("explain the difference")
     def difference(self, lineup: Lineup, failure: Result, result: Result) -> None:
+        if not (side := lineup.side(failure.variant)).is_one_process:
+            with subject_of_failure(lineup, failure) as subject:
+                where = subject.draw, subject.part, str(failure.metrics["path"])
+                places = side.departure(subject.sides.lineup, failure.variant, *where)
+            doubt = None if places else "no module that both have departs from the baseline's"
+            return report_places(result, places, doubt, subject.words, "")
         with self.searched(lineup, failure) as found:
             if isinstance(found, FaultSearch):
                 report_search(result, found)
@@ -11818,7 +12265,10 @@ class Explain(Check):
                 )
             elif lineup.is_lossy(name):
                 yield lineup.attempt(name, self, "difference", partial(self.ranking, lineup))
-            if timed := timed_apart(lineup, name):
+            is_whole = all(
+                lineup.side(lineup.stand_in(k)).is_one_process for k in (name, lineup.baseline)
+            )
+            if is_whole and (timed := timed_apart(lineup, name)):
                 result = lineup.attempt(name, self, "time", partial(self.time, lineup, timed))
                 if timed.metrics["verdict"] != "unclear" or stands_out(result, timed):
                     yield result
@@ -11839,72 +12289,6 @@ def output_file(lineup: Lineup, result: Result, ending: str) -> str:
     os.makedirs(out := lineup.session.flags.out, exist_ok=True)
     result.files.append(os.path.join(out, f"{name}-{mark:08x}{ending}"))
     return result.files[-1]
-
-
-# ---- Checks that look at one variant at a time.
-def filled_on(lineup: Lineup, name: str, check: "VariantCheck", part: str) -> Result:
-    check.fill(lineup, result := Result(name, check.name, part))
-    return result
-
-
-class VariantCheck(Check):
-    """Its one part is named like itself."""
-
-    def fill(self, lineup: Lineup, result: Result) -> None:
-        raise NotImplementedError
-
-    def parts(self, lineup: Lineup) -> Sequence[str]:
-        return [self.name]
-
-    def compare(self, result: Result, first: Result) -> None:
-        """Adds to a rival's result what the baseline's tells of it."""
-
-    def run(self, lineup: Lineup) -> Iterator[Result]:
-        def fill(result: Result) -> None:
-            found = lineup.visit(result.variant, filled_on, self, result.part)
-            vars(result).update(vars(found), variant=result.variant)
-            if first := firsts.get(result.part):
-                self.compare(result, first)
-
-        firsts: dict[str, Result] = {}
-        for part in self.parts(lineup):
-            for name in lineup.names:
-                firsts.setdefault(part, result := lineup.attempt(name, self, part, fill))
-                yield result
-
-
-@dataclass
-class PhaseCheck(VariantCheck):
-    """It looks at each phase, warmed up."""
-
-    phases: Sequence[str] = ()
-
-    def look_at(self, lineup: Lineup, result: Result, work: Work) -> None:
-        raise NotImplementedError
-
-    def named_parts(self) -> Sequence[str]:
-        return self.phases
-
-    def parts(self, lineup: Lineup) -> Sequence[str]:
-        return lineup.phases(self.phases)
-
-    def fill(self, lineup: Lineup, result: Result) -> None:
-        prepared = lineup.prepared(result.variant)
-        prepared.start(lineup.case.draw(), backward="backward" in result.part)
-        result.covered.phases, result.covered.trials = [result.part], 1
-        inputs = Snapshot(prepared.inputs.arguments)
-        with prepared.entered():
-            work = prepared.work(result.part)
-
-            def setup() -> tuple[object, ...]:
-                if inputs.changed():
-                    inputs.restore()
-                return work.arguments()
-
-            # TorchScript optimises on its second and third call.
-            for _ in range(2 if prepared.backend.graphs else 0):
-                work.call(*setup())
-            self.look_at(lineup, result, Work(work.call, setup=setup))
 
 
 # ---- The memory check: peak tensor bytes of the work itself.
@@ -11984,6 +12368,8 @@ class Memory(PhaseCheck):
         result.reason = result.reason and f"no peak is given: {result.reason}"
         sizes = [f"{word} {format_bytes(found[k])}" for k, word in SIZES.items() if k in found]
         result.summary = ", ".join(sizes)
+        peaks = lineup.side(result.variant).share.among(found.get("peak_bytes", 0))
+        result.summary += f" (by rank {', '.join(map(format_bytes, peaks))})" if peaks[1:] else ""
 
     def compare(self, result: Result, first: Result) -> None:
         ours, theirs = (cast(int, one.metrics.get("peak_bytes")) for one in (result, first))
@@ -12104,7 +12490,7 @@ class Footprint(MemoryOption):
         if not evaluate(self.is_on, lineup.scope(name)):
             return {}
         found = {"weight_bytes": weight_bytes_of(lineup.prepared(name))}
-        if sys.platform != "linux":
+        if sys.platform != "linux" or not lineup.side(name).is_one_process:
             return found
         started = case.outcomes.get(("alone", result.part), lambda: start_all(lineup, result.part))
         printed = started[lineup.stand_in(name)].result()
@@ -12835,8 +13221,8 @@ class Axis:
         finally:
             restore()
 
-    def mapped(self, draw: Draw, reshape: Reshaper) -> Draw:
-        """With other tensors in place of those that have the axis."""
+    def mapped(self, draw: Draw, reshape: Reshaper, is_a_case: bool = True) -> Draw:
+        """With other tensors in place of those that have the axis. A case must suit `where`."""
         tensors = tensors_of_draw(draw)
         made = {id(tensors[k]): reshape(k, tensors[k].detach(), d) for k, d in self.dims.items()}
         for path in self.dims:
@@ -12849,7 +13235,7 @@ class Axis:
         path, dims = next(iter(self.dims.items()))
         if (size := made[id(tensors[path])].shape[dims[0]]) != self.size_in(draw):
             changed[self.name] = size
-            if self.uncut or callable(self.first.case_with({}).scenario.where):
+            if self.uncut or (is_a_case and callable(self.first.case_with({}).scenario.where)):
                 fitting = named_in(self.drawn_at(size))
                 changed |= {name: fitting[name] for name in self.uncut}
         inputs = {name: changed.pop(name, value) for name, value in draw.inputs.items()}
@@ -12978,9 +13364,10 @@ class Form(Trial):
     def take_step(self, prepared: Prepared, state: object) -> tuple[object, object]:
         with prepared.conditions.autocast(), prepared.watcher():
             found = evaluate(self.step, prepared.scope | {"state": state})
+        synchronize(prepared.device)
         if not (isinstance(found, (tuple, list)) and len(found) == 2):
             raise Refusal("incremental's `call` must give a pair: the output, and the next state")
-        return found[0], found[1]
+        return prepared.share.whole(prepared, found[0]), found[1]
 
     def picked(self, outputs: list[Leaves]) -> Tensors:
         found: Tensors = {}
@@ -13279,6 +13666,11 @@ class InstanceSearch:
     end: float
     unshrunk: Instance | None = None  # The first that failed.
 
+    def is_late(self) -> bool:
+        """Ranks search in step, and so must stop together."""
+        share = self.along.lineup.side(self.along.name).share
+        return any(share.among(time.monotonic() > self.end))
+
     def observed(self, forms: Forms, reference: Reference) -> Observation:
         """The plain form's. Pieces get a variant of their own, which may keep a cache."""
         lineup, name, plain = self.along.lineup, self.along.name, forms.plain
@@ -13288,7 +13680,7 @@ class InstanceSearch:
         try:
             return plain.observe(stepper, plain.calls[0], lineup.case)
         finally:
-            if stepper.initial.changed():
+            if any(stepper.share.among(stepper.initial.changed())):
                 del lineup.case.outcomes.known["stepper"]
 
     def worst_position(self, found: Verdict, expected: Leaves, actual: Leaves) -> int:
@@ -13344,7 +13736,7 @@ class InstanceSearch:
             )
 
         def is_in_time(_: object) -> bool:
-            return next(tries) < MOST_SHRINKS and time.monotonic() < self.end
+            return next(tries) < MOST_SHRINKS and not self.is_late()
 
         while True:
             simpler = itertools.takewhile(is_in_time, self.along.simpler(best.instance))
@@ -13398,7 +13790,7 @@ class InstanceSearch:
             others = itertools.islice((one for one in others if one["size"] > along.size + 1), 2)
         tried, is_cut = list[Tried](), False
         for instance in itertools.islice(itertools.chain(own, others), trials):
-            if is_cut := time.monotonic() > self.end:
+            if is_cut := self.is_late():
                 break
             tried.append(found := self.attempt(instance))
             result.metrics = {"trials": len(tried), "set_aside": 0}
@@ -14165,6 +14557,8 @@ class Invariants(Tolerances):
         own = Lineup(case.redrawn(case.draw()))
         if not 0 < options.budget < math.inf or (options.trials is not None and options.trials < 1):
             raise Refusal("budget and trials must be above 0")
+        if result.part == "derivative" and not lineup.side(result.variant).is_one_process:
+            raise Skip("it needs all weights in one process; use `equivalence: {gradients: true}`")
         if result.part == "derivative":
             Derivative(own, result.variant, options).run(result)
         elif result.part == "resumed":
@@ -14192,7 +14586,7 @@ class Invariants(Tolerances):
         for name in lineup.names:
             for part in self.parts_for(lineup, name):
                 if chosen in ("", part):
-                    yield lineup.attempt(name, self, part, partial(self.fill, lineup))
+                    yield lineup.attempt(name, self, part, partial(fill_on_side, lineup, self))
 
 
 # ---- Holding a variant that is not lossy to equivalence's rule, on every item of the data.
@@ -14289,6 +14683,11 @@ MOST_WITHOUT_LENGTH = 2000  # Requests by default, from data that may be endless
 MOST_SAMPLES = 2000  # In the result file.
 
 
+def seconds_of_call(prepared: Prepared) -> float:
+    stopwatch = stopwatch_for(prepared.device)
+    return prepared.share.timed(lambda: stopwatch(prepared.call, prepared.args, 1))
+
+
 @dataclass
 class Server:
     """What one variant has served."""
@@ -14314,12 +14713,12 @@ class Server:
                 prepared.run("forward", prepared.call, *prepared.args)
                 return
             synchronize(prepared.device)
-            took = stopwatch_for(prepared.device)(prepared.call, prepared.args, 1)
+            took = seconds_of_call(prepared)
         if prepared.backend.graphs != graphs:
             self.recompiles += 1
             prepared.feed(draw)
             with prepared.entered(), prepared.steady():
-                took = stopwatch_for(prepared.device)(prepared.call, prepared.args, 1)
+                took = seconds_of_call(prepared)
         self.times.append(took)
 
 
@@ -18342,6 +18741,471 @@ class TritonKernels(Kernels):
             return self.usual_tuning(tuner, *args, **kwargs)
 
 
+# ---- One rank's share of the work: its rows of the inputs, and the way from its output to the whole.
+Window = tuple[slice, ...]
+Scaled = dict[str, dict[int, int]]  # By axis: its dimensions, with the elements for each place.
+
+
+def stretch_of(size: int, parts: int, place: int) -> tuple[int, int]:
+    """The first ones get one more."""
+    start, stop = (k * (size // parts) + min(k, size % parts) for k in (place, place + 1))
+    return start, stop
+
+
+def with_tensors(value: object, made: Tensors) -> Any:
+    """In place of those at these paths."""
+    own = tensors_in(value)
+    if all(made[path] is tensor for path, tensor in own.items()):
+        return value
+    return copy.deepcopy(value, {id(tensor): made[path] for path, tensor in own.items()})
+
+
+@dataclass
+class RankShare(Share):
+    shape: dict[str, int]  # Of the mesh.
+    split: dict[str, str]  # An axis, by the mesh's dimension.
+    output_ranks: Sequence[int]
+    exchange: Callable[[object], list[Any]]
+    local: int
+    device: str
+    is_part = True
+    is_as_one: bool = False
+    title: str | None = None  # Of the case.
+    axes: dict[str, Axis] = field(default_factory=dict)  # By the mesh's dimension,
+    sizes: dict[str, int] = field(default_factory=dict)  # and their sizes in the last draw.
+    scaled: dict[str, Scaled] | None = None  # By the output's paths.
+    windows: dict[str, Window] = field(default_factory=dict)  # Of the last output, by path.
+
+    def __post_init__(self) -> None:
+        self.rank, self.count = distributed.get_rank(), math.prod(self.shape.values())
+        self.has_output = self.rank in self.output_ranks
+        self.parts = math.prod(self.shape[name] for name in self.split)
+
+    @functools.cached_property
+    def mesh(self) -> object:
+        make = import_module("torch.distributed.device_mesh").init_device_mesh
+        return make(self.device, tuple(self.shape.values()), mesh_dim_names=tuple(self.shape))
+
+    def names(self) -> Scope:
+        if self.device == "cuda":
+            if self.local >= torch.cuda.device_count():
+                raise Skip(f"{self.count} ranks need a GPU each")
+            torch.cuda.set_device(self.local)
+        return {"rank": self.rank, "ranks": self.count, "mesh": self.mesh}
+
+    def among(self, value: object) -> list[Any]:
+        return self.exchange(value)
+
+    @contextlib.contextmanager
+    def as_one(self) -> Iterator[None]:
+        self.is_as_one = True
+        try:
+            yield
+        finally:
+            self.is_as_one = False
+
+    def timed(self, measure: Callable[[], float]) -> float:
+        self.among(None)
+        listeners, COLLECTIVE_LISTENERS[:] = COLLECTIVE_LISTENERS[:], []
+        try:
+            distributed.barrier()
+            seconds = measure()
+        finally:
+            COLLECTIVE_LISTENERS[:] = listeners
+        return float(max(self.among(seconds)))
+
+    def place_of(self, rank: int) -> dict[str, int]:
+        found = {}
+        for name, size in reversed(self.shape.items()):
+            rank, found[name] = divmod(rank, size)
+        return found
+
+    def kinship(self, rank: int) -> tuple[bool, bool]:
+        """The higher, the more that rank's rows belong with this one's."""
+        ours, theirs = self.place_of(self.rank), self.place_of(rank)
+        is_peer = all(ours[name] == theirs[name] for name in self.shape.keys() - self.split.keys())
+        return (False, False) if self.is_as_one else (is_peer, rank == self.rank)
+
+    def sources(self) -> list[int]:
+        """For each share of the rows, the rank whose output stands for it here."""
+        found = {}
+        for rank in sorted(self.output_ranks, key=lambda rank: (self.kinship(rank), -rank)):
+            found[tuple(self.place_of(rank)[name] for name in self.split)] = rank
+        if len(found) < self.parts:
+            raise Refusal("output_ranks must have a rank for each share of the split")
+        return sorted(found.values(), key=lambda rank: (self.kinship(rank), -rank))
+
+    def turn_to(self, draw: Draw) -> None:
+        """The axes are found once for each case. Its trials add to its title."""
+        if (title := draw.title.partition(";")[0]) != self.title:
+            self.axes = {name: Axis(axis, draw) for name, axis in self.split.items()}
+            self.title, self.scaled = title, None
+        for name, axis in self.axes.items():
+            self.sizes[name] = size = axis.size_in(draw)
+            if size < self.shape[name]:
+                raise Skip(f"{axis.name}={size} cannot be dealt to {self.shape[name]} ranks")
+
+    def stretches(self, rank: int) -> dict[str, tuple[int, int, int]]:
+        """By the mesh's dimension: that rank's start and stop, and the whole size."""
+        place = self.place_of(rank)
+        return {k: (*stretch_of(n, self.shape[k], place[k]), n) for k, n in self.sizes.items()}
+
+    def cut(self, name: str, draw: Draw) -> Draw:
+        def window(path: str, tensor: torch.Tensor, dims: Dims) -> torch.Tensor:
+            return window_along(tensor, dims, start, stop).clone()
+
+        start, stop, _ = self.stretches(self.rank)[name]
+        return self.axes[name].mapped(draw, window, is_a_case=False)
+
+    def dealt(self, prepared: Prepared) -> Draw:
+        self.turn_to(draw := prepared.draw)
+        for name, axis in self.axes.items():
+            axis.check_cuts(prepared.variant.arguments())
+            draw = self.cut(name, draw)
+        return draw
+
+    def settle(self, prepared: Prepared) -> None:
+        """After a forward, FSDP's outermost module keeps whole weights in place of its shards."""
+        for model in prepared.weights.copies():
+            for module in model.modules() if isinstance(model, torch.nn.Module) else ():
+                if hasattr(module, "reshard") and hasattr(module, "unshard"):
+                    module.reshard()  # type: ignore[operator]
+
+    def scaled_in_baseline(self, prepared: Prepared) -> dict[str, Scaled]:
+        """Which dimensions of its output follow each axis."""
+
+        def shapes_on(draw: Draw) -> dict[str, torch.Size]:
+            assert prepared.baseline and not prepared.baseline().share.is_part
+            (baseline := prepared.baseline()).start(draw)
+            with baseline.entered():
+                return {k: t.shape for k, t in tensors_in(Prepared.forward(baseline)).items()}
+
+        whole, found = shapes_on(prepared.draw), dict[str, Scaled]()
+        for name, (start, stop, size) in self.stretches(self.rank).items():
+            for path, shape in shapes_on(self.cut(name, prepared.draw)).items():
+                found.setdefault(path, {})[name] = {
+                    dim: n // size
+                    for dim, n in enumerate(whole[path])
+                    if n != shape[dim] and n * (stop - start) == shape[dim] * size
+                }
+        return found
+
+    def scaled_in(self, prepared: Prepared, own: Tensors) -> dict[str, Scaled]:
+        """With no baseline in one process, the first dimension that has as many as were dealt."""
+        if self.scaled is None:
+            restore = saved_random_state()
+            with contextlib.suppress(*FAILURES):
+                self.scaled = self.scaled_in_baseline(prepared)
+            restore()
+            prepared.announce()
+        if self.scaled is not None:
+            return self.scaled
+        found: dict[str, Scaled] = {path: {} for path in own}
+        for path, tensor in own.items():
+            sizes = list(tensor.shape)
+            for name, (start, stop, _) in self.stretches(self.rank).items():
+                if stop - start in sizes:
+                    found[path][name] = {sizes.index(stop - start): 1}
+                    sizes[sizes.index(stop - start)] = -1
+        return found
+
+    def window_of(
+        self, rank: int, shape: Sequence[int], scaled: Scaled
+    ) -> tuple[Window, list[int]]:
+        """Where that rank's tensor lies in the whole, and the shape of that."""
+        window, whole = [slice(None)] * len(shape), list(shape)
+        for name, (start, stop, size) in self.stretches(rank).items():
+            for dim, each in scaled.get(name, {}).items():
+                each = shape[dim] // (stop - start) if each > 1 and dim < len(shape) else 1
+                if dim < len(shape) and shape[dim] == (stop - start) * each:
+                    window[dim], whole[dim] = slice(start * each, stop * each), size * each
+        return tuple(window), whole
+
+    def joined(self, prepared: Prepared, pieces: dict[int, torch.Tensor], path: str) -> Any:
+        """The last piece is the nearest to this rank."""
+        *_, (nearest, last) = pieces.items()
+        scaled = self.scaled_in(prepared, {path: last}).get(path, {}) if self.split else {}
+        window, shape = self.window_of(nearest, last.shape, scaled)
+        self.windows[path] = window
+        if list(last.shape) == shape:
+            return last
+        if last.requires_grad:  # As for a mean of the ranks' losses.
+            (pieces := dict(pieces))[nearest] = last = last.view_as(last)
+            last.register_hook(lambda gradient: gradient * self.parts)
+        whole = last.new_zeros(shape)
+        for rank, piece in pieces.items():
+            window, theirs = self.window_of(rank, piece.shape, scaled)
+            if theirs != shape:
+                told = (
+                    f"{list(piece.shape)} on rank {rank}, and {list(last.shape)} on rank {nearest}"
+                )
+                raise Refusal(f"the output{path} has the shape {told}")
+            whole[window] = piece.to(whole.device)
+        return whole
+
+    def idle_loss(self, output: object) -> torch.Tensor:
+        """Zero, and a way back through all that this rank has passed on."""
+        ends = (end.flatten()[:0].sum().float() for end in differentiable(output).values())
+        return functools.reduce(torch.add, ends, torch.zeros(()))
+
+    def whole(self, prepared: Prepared, output: object) -> Any:
+        if not prepared.with_backward:
+            self.settle(prepared)
+        own = {k: whole_of(t) for k, t in tensors_in(output).items()}
+        # A DTensor is whole already, whatever its size.
+        is_whole = {k for k, t in tensors_in(output).items() if hasattr(t, "full_tensor")}
+        output, self.windows = with_tensors(output, own), {}
+        if not (self.split or self.is_as_one or len(self.output_ranks) < self.count):
+            return output
+        told = self.among(Copier(torch.device("cpu")).tree(output) if self.has_output else None)
+        held = {rank: output if rank == self.rank else told[rank] for rank in self.sources()}
+        found, each = {}, {rank: tensors_in(value) for rank, value in held.items()}
+        *_, nearest = held
+        for path, last in each[nearest].items():
+            pieces = {rank: tensors[path] for rank, tensors in each.items() if path in tensors}
+            pieces = {k: t if k == self.rank else t.detach() for k, t in pieces.items()}
+            is_dealt = is_plain(last) and path not in is_whole
+            found[path] = self.joined(prepared, pieces, path) if is_dealt else pieces[nearest]
+            if not self.has_output and last.requires_grad:
+                found[path] = found[path] + self.idle_loss(output).to(last)
+        return with_tensors(held[nearest], found)
+
+    def whole_loss(self, prepared: Prepared, loss: torch.Tensor) -> torch.Tensor:
+        if not prepared.with_backward:
+            self.settle(prepared)
+        loss = whole_of(loss)
+        told = self.among(loss.detach().cpu())
+        mean = torch.stack([told[rank].double() for rank in sorted(self.sources())]).mean(0)
+        mean = mean.to(loss.device, told[self.output_ranks[0]].dtype)
+        return mean + (loss - loss.detach()).to(mean) if loss.requires_grad else mean
+
+
+# ---- Which elements of the baseline's weights one rank holds, and where in its own.
+class Holding(NamedTuple):
+    """Of one of the baseline's weights, in one of the rank's. Without places, all of it."""
+
+    source: str
+    shape: tuple[int, ...]  # The baseline's.
+    ours: torch.Tensor | None = None  # Places in the flattened tensors.
+    theirs: torch.Tensor | None = None
+
+
+def baseline_weights(lineup: Lineup, name: str) -> Tensors:
+    if name != lineup.baseline:
+        return lineup.prepared(lineup.baseline).weights.copied_state()
+    return named_state(lineup.case.draw().model)
+
+
+def rearranged_holdings(prepared: Prepared, theirs: Tensors) -> dict[str, list[Holding]]:
+    """`weights` only moves values, so numbering them shows where each has gone."""
+    numbered, starts, start = Tensors(), {}, 1
+    for name, tensor in theirs.items():
+        numbered[name] = torch.arange(start, start + tensor.numel()).double().view(tensor.shape)
+        starts[name], start = start, start + tensor.numel()
+    found: dict[str, list[Holding]] = {}
+    for own, numbers in prepared.weights.translate(numbered).items():
+        flat, found[own] = numbers.flatten().long(), []
+        for name, tensor in theirs.items():
+            if numbers is numbered[name]:
+                found[own].append(Holding(name, tuple(tensor.shape)))
+            elif (is_in := (flat >= starts[name]) & (flat < starts[name] + tensor.numel())).any():
+                places = is_in.nonzero()[:, 0], flat[is_in] - starts[name]
+                found[own].append(Holding(name, tuple(tensor.shape), *places))
+    return found
+
+
+def holdings_of(prepared: Prepared, theirs: Tensors) -> dict[str, list[Holding]]:
+    """By the rank's names."""
+    own, weights = prepared.weights.copied_state(), prepared.weights
+    found = {} if weights.translate is dict else rearranged_holdings(prepared, theirs)
+    found = {name: held for name, held in found.items() if name in own}
+    names = {unwrapped(name): name for name in theirs} | {name: name for name in theirs}
+    for name in own.keys() - found.keys():
+        if source := names.get(name) or names.get(unwrapped(name)):
+            if own[name].shape != theirs[source].shape:
+                shapes = f"{list(own[name].shape)} for the baseline's {list(theirs[source].shape)}"
+                raise Refusal(f"{name} is {shapes}; say in `weights` which part of it a rank holds")
+            found[name] = [Holding(source, tuple(theirs[source].shape))]
+    return found
+
+
+def window_around(holding: Holding) -> Window:
+    if holding.theirs is None or not holding.shape:
+        return ()
+    places = torch.unravel_index(holding.theirs, holding.shape)
+    return tuple(slice(int(one.min()), int(one.max()) + 1) for one in places)
+
+
+def local_window(tensor: torch.Tensor) -> Window:
+    """Of a DTensor's shard."""
+    if not hasattr(tensor, "placements"):
+        return ()
+    find = import_module("torch.distributed.tensor._utils").compute_local_shape_and_global_offset
+    sizes, starts = find(tensor.shape, tensor.device_mesh, tensor.placements)  # type: ignore[attr-defined]
+    return tuple(slice(start, start + size) for start, size in zip(starts, sizes, strict=False))
+
+
+def spelled_window(window: Window, shape: tuple[int, ...]) -> str:
+    """Empty for the whole."""
+    spans = [one.indices(size)[:2] for one, size in zip(window, shape, strict=False)]
+    if math.prod(stop - start for start, stop in spans) == math.prod(shape[: len(spans)]):
+        return ""
+    parts = (":" if b - a == n else f"{a}:{b}" for (a, b), n in zip(spans, shape, strict=False))
+    return f"[{', '.join(parts)}]"
+
+
+# ---- In words: which ranks have a wrong value, and which of the usual mistakes it looks like.
+CLOSE = 0.1  # A cause fits if it leaves no more than this share of the error.
+
+
+class RankValue(NamedTuple):
+    whole: Any
+    window: Window  # The rank's own part of it.
+
+
+def gap_between(actual: torch.Tensor, expected: torch.Tensor) -> float:
+    wide = torch.cdouble if actual.is_complex() or expected.is_complex() else torch.double
+    return float((actual.to(wide) - expected.to(wide)).abs().nan_to_num(1e150, 1e150).norm())
+
+
+def cause_among(expected: torch.Tensor, copies: list[torch.Tensor], sizes: list[int]) -> str:
+    """Of the copies of one shard."""
+    error, total = max(gap_between(one, expected) for one in copies), sum(copies[1:], copies[0])
+    guesses: dict[str, torch.Tensor] = {}
+    if max(gap_between(one, copies[0]) for one in copies) <= CLOSE * error:
+        for size in sizes:
+            off = "the baseline's, which is off by the number of ranks"
+            guesses[f"it is {size} times {off}, as a sum for a mean"] = copies[0] / size
+            guesses[f"it is 1/{size} of {off}, as a mean for a sum"] = copies[0] * size
+        usual = ""
+    else:
+        guesses["each has a partial sum: they add up to the baseline's, with no all-reduce"] = total
+        guesses["the replicas differ, and their mean is the baseline's: nothing averages them"] = (
+            total / len(copies)
+        )
+        usual = "the replicas have drifted apart"
+    fitting = (k for k, one in guesses.items() if gap_between(one, expected) <= CLOSE * error)
+    return next(fitting, usual)
+
+
+def usual_causes(expected: Any, found: dict[int, RankValue], sizes: list[int]) -> list[str]:
+    def is_like(value: object) -> bool:
+        return torch.is_tensor(value) and is_plain(value) and value.shape == expected.shape
+
+    if not (torch.is_tensor(expected) and all(is_like(one.whole) for one in found.values())):
+        wrong = [rank for rank, one in found.items() if not identical(one.whole, expected)]
+        return [f"on {named_ranks(wrong)}"] if wrong else []
+    gaps = {k: gap_between(whole[window], expected[window]) for k, (whole, window) in found.items()}
+    worst = max(gaps, key=gaps.__getitem__)
+    wrong, window = [k for k in gaps if gaps[k] >= CLOSE * gaps[worst]], found[worst].window
+    where = f"on {named_ranks(wrong)}"
+    if shard := spelled_window(window, tuple(expected.shape)):
+        where += f", in {'its' if len(wrong) == 1 else f'rank {worst} most, in its'} shard {shard}"
+    copies = [one.whole[window] for one in found.values() if one.window == window]
+    return [where.replace(", in rank", ", on rank"), cause_among(expected[window], copies, sizes)]
+
+
+# ---- How a process ended, in words. Needs no torch.
+def describe_exit(code: int) -> str:
+    if code == -signal.SIGKILL:
+        return "the process was killed (SIGKILL), most likely for lack of memory"
+    if code < 0:
+        name = signal.Signals(-code).name
+        return f"the process crashed: {signal.strsignal(-code)} ({name})"
+    return f"the process exited with code {code}"
+
+
+# ---- An errand as bytes. What cannot be sent goes as the way to make it again.
+class Packer(pickle.Pickler):
+    def __init__(self, file: io.BytesIO, outbox: "Outbox") -> None:
+        super().__init__(file, protocol=4)
+        self.outbox = outbox
+
+    def persistent_id(self, value: Any) -> object:
+        if isinstance(value, Declaration):
+            return "check", value.name
+        if isinstance(value, Settings):
+            return "settings", {k: v for k, v in vars(value).items() if k != "context"}
+        if isinstance(value, Lineup):
+            return "lineup", value.case, value.is_eager
+        if not isinstance(way := getattr(value, "remake", value), Remake):
+            assert not isinstance(value, (Case, Draw)), "nothing tells how it was made"
+            return None
+        if way is THE_CASE:
+            return "case", value.number, value.values, value.device
+        return "made", self.outbox.number(way), way.make, way.args
+
+
+@dataclass
+class Outbox:
+    """The other process keeps what it has made for as long as this one keeps its own."""
+
+    numbers: weakref.WeakKeyDictionary[Remake, int] = field(
+        default_factory=weakref.WeakKeyDictionary
+    )
+    counter: "itertools.count[int]" = field(default_factory=itertools.count)
+
+    def number(self, way: Remake) -> int:
+        return self.numbers.setdefault(way, next(self.counter))
+
+    def pack(self, value: object) -> tuple[bytes, set[int]]:
+        Packer(file := io.BytesIO(), self).dump(value)
+        return file.getvalue(), set(self.numbers.values())
+
+
+class Unpacker(pickle.Unpickler):
+    def __init__(
+        self,
+        packed: bytes,
+        session: Session,
+        case_for: Callable[..., Case],
+        variant: str,
+        made: dict[int, object],
+    ) -> None:
+        super().__init__(io.BytesIO(packed))
+        self.scenario, self.case_for, self.variant, self.made = (
+            session.scenario,
+            case_for,
+            variant,
+            made,
+        )
+
+    def persistent_load(self, told: Any) -> object:
+        match told:
+            case "check", name:
+                checks = *self.scenario.checks, equivalence_of(self.scenario)
+                return next(check for check in checks if check.name == name)
+            case "settings", fields:
+                return replace(self.case.settings(self.variant), **fields)
+            case "lineup", case, is_eager:
+                return Lineup(case, is_eager)
+            case "made", number, make, args:
+                if number not in self.made:
+                    self.made[number] = found = make(*args)
+                    if hasattr(found, "__dict__"):  # It may be sent on, to ranks.
+                        noting(found, make, *args)
+                return self.made[number]
+        self.case: Case = self.case_for(*told[1:])
+        return self.case
+
+
+def forget_all_but(made: dict[int, object], kept: set[int]) -> None:
+    # A case and its variants refer to each other, and may hold copies of a large model.
+    if [1 for number in made.keys() - kept if not isinstance(made.pop(number), Draw)]:
+        gc.collect()
+
+
+def packed_answer(answer: object) -> object:
+    if type(answer) in ATOMS - {bytes}:  # As between timed blocks, where torch.save is slow.
+        return answer
+    torch.save(answer, file := io.BytesIO(), pickle_protocol=4)
+    return file.getvalue()
+
+
+def unpacked_answer(packed: object) -> Any:
+    return torch.load(io.BytesIO(packed), weights_only=False) if type(packed) is bytes else packed
+
+
 # ---- The command line.
 class Override(argparse.Action):
     """Param flags and --set share one table, so that the later one wins."""
@@ -18865,20 +19729,981 @@ def tidy_output() -> Iterator[None]:
 
 
 def main(scenario: Scenario, words: Sequence[str]) -> int:
-    run = Run(Session(scenario, read_flags(scenario, words)))
+    try:
+        run, code = Run(Session(scenario, read_flags(scenario, words))), 1
+    except Refusal as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
     try:
         with tidy_output():
-            return run_cases(run)
+            code = run_cases(run)
     except KeyboardInterrupt:
         print("\ninterrupted", file=sys.stderr)
-        return 130
+        code = 130
     except ResultFileError as error:
         print(f"\nerror: {error}; the run has stopped", file=sys.stderr)
-        return 1
     finally:
-        scenario.kernels.stop()
         if run.file:
             run.file.close()
+        run.session.close(code)
+    return code
+
+
+# ---- From what each rank has observed to an observation in the baseline's names and shapes.
+Path = tuple[str, str]  # With its part.
+
+
+class Piece(NamedTuple):
+    """Of a larger tensor."""
+
+    shape: tuple[int, ...]
+    places: Window | torch.Tensor  # A tensor has places in the flattened whole.
+    values: torch.Tensor
+
+
+class Pieces(tuple[Piece, ...]):
+    def laid_over(self, below: Any, value: bool | None = None) -> torch.Tensor:
+        """`value` stands in for theirs."""
+        dtype = self[0].values.dtype if value is None else torch.bool
+        whole = torch.zeros(self[0].shape, dtype=dtype) if below is None else below.clone()
+        for _, places, values in self:
+            target = whole.view(-1) if torch.is_tensor(places) else whole
+            target[places] = values.to(whole.dtype) if value is None else value
+        return whole
+
+
+@dataclass
+class RankView:
+    seen: Observation  # In the baseline's names, with pieces where it holds a part.
+    windows: dict[Path, Window]  # What it holds of each.
+    held: dict[str, list[Holding]]  # By the baseline's names, for each of its parameters.
+    remark: str
+    sizes: list[int]  # The counts of ranks that a value may be off by.
+
+
+def pieces_of(value: Any, holding: Holding) -> Any:
+    if holding.ours is None or holding.theirs is None or not torch.is_tensor(value):
+        return value
+    return Pieces([Piece(holding.shape, holding.theirs, value.flatten()[holding.ours])])
+
+
+@dataclass
+class Viewer:
+    prepared: Prepared
+    holdings: dict[str, list[Holding]]
+    inputs: set[str]  # The names of the drawn ones.
+    windows: dict[Path, Window] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.share, self.own = cast(RankShare, self.prepared.share), self.prepared.weights.state()
+
+    def of_weight(self, part: str, path: str, value: Any) -> Leaves:
+        kind, of, name = path.rpartition(" of ")
+        if name not in self.holdings:
+            return {unwrapped(path) if name.startswith("module ") else path: value}
+        for one in self.holdings[name]:
+            window = window_around(one) or local_window(self.own[name])
+            self.windows[part, kind + of + one.source] = window
+        return {kind + of + one.source: pieces_of(value, one) for one in self.holdings[name]}
+
+    def of_input(self, part: str, path: str, name: str, value: Any) -> Any:
+        share = self.share
+        dims = {k: dict.fromkeys(axis.dims.get(name, ()), 1) for k, axis in share.axes.items()}
+        if not (torch.is_tensor(value) and any(dims.values())):
+            return value
+        window, shape = share.window_of(share.rank, value.shape, dims)
+        self.windows[part, path] = window
+        return Pieces([Piece(tuple(shape), window, value)])
+
+    def input_gradients(self, gradients: Leaves) -> Leaves:
+        """As for the mean of the ranks' losses. No code reduces them, so that is done here."""
+        share, names = self.share, self.inputs
+        own = {
+            path: self.of_input("gradients", path, path[6:], value / share.parts)
+            for path, value in gradients.items()
+            if path.startswith("input ") and re.split(r"[.\[]", path[6:])[0] in names
+        }
+        whole = {path: value for path, value in own.items() if torch.is_tensor(value)}
+        for rank, theirs in enumerate(share.among(whole) if share.split else ()):
+            if share.kinship(rank) == (True, False):
+                own |= {path: own[path] + theirs[path] for path in whole.keys() & theirs.keys()}
+        return own
+
+    def translated(self, part: str, values: Leaves) -> Leaves:
+        found: Leaves = {}
+        if part == "gradients":  # A rank without one must not be covered by another's.
+            idle = {k: t for k, t in self.own.items() if t.requires_grad and k not in values}
+            values = values | {k: torch.zeros(t.shape, dtype=t.dtype) for k, t in idle.items()}
+        for path, value in values.items():
+            if part == "inputs" or path.startswith("let "):
+                found[path] = self.of_input(part, path, path.removeprefix("let "), value)
+                continue
+            for key, one in self.of_weight(part, path, value).items():
+                is_more = isinstance(one, Pieces) and isinstance(found.get(key), Pieces)
+                found[key] = Pieces([*found[key], *one]) if is_more else one
+        return found | (self.input_gradients(values) if part == "gradients" else {})
+
+
+def view_of_rank(seen: Observation, lineup: Lineup, name: str) -> RankView:
+    prepared, theirs = lineup.prepared(name), baseline_weights(lineup, name)
+    holdings = lineup.case.outcomes.get(("holdings", name), lambda: holdings_of(prepared, theirs))
+    viewer = Viewer(prepared, holdings, set(lineup.case.draw().given()))
+    share, held = viewer.share, [one for own in holdings.values() for one in own]
+    for part in sorted(seen.values.keys() - {"output"}):
+        changed = {k: seen.values[part].get(k) for k in seen.changed.get(part, ())}
+        seen.values[part] = viewer.translated(part, seen.values[part])
+        if part in seen.changed:
+            seen.changed[part] = set(viewer.translated(part, changed))
+    viewer.windows |= {("output", f"output{k}"): one for k, one in share.windows.items()}
+    uneven = [share.split[k] for k, size in share.sizes.items() if size % share.shape[k]]
+    told = f"{uneven[0]} is dealt unevenly, yet each rank's loss counts alike" if uneven else ""
+    told = told if prepared.trains else ""
+    wanted = (k for k, t in theirs.items() if isinstance(t, torch.nn.Parameter) and t.numel())
+    by_source = {k: [one for one in held if one.source == k] for k in wanted}
+    sizes = sorted({share.count, *share.shape.values()} - {1})
+    return RankView(replace(seen, before={}), viewer.windows, by_source, told, sizes)
+
+
+@dataclass
+class GatheredObservation(Observation):
+    """One rank's values, among the other ranks' shards."""
+
+    ranks: list[RankView] = field(default_factory=list)
+    others: list[Observation] = field(default_factory=list)  # Those that differ from it.
+
+    def views(self) -> list[Observation]:
+        return [self, *self.others]
+
+    def remark(self, part: str, path: str, expected: object) -> str:
+        found = {}
+        for rank, view in enumerate(self.ranks):
+            if (value := view.seen.values.get(part, {}).get(path)) is not None:
+                is_cut = isinstance(value, Pieces)
+                whole = value.laid_over(self.values[part].get(path)) if is_cut else value
+                found[rank] = RankValue(whole, view.windows.get((part, path), ()))
+        causes = usual_causes(expected, found, self.ranks[0].sizes) if found else []
+        return "".join(f"; {told}" for told in (*causes, self.ranks[0].remark) if told)
+
+
+def check_all_held(views: list[RankView]) -> None:
+    for name in views[0].held:
+        held = [one for view in views for one in view.held[name]]
+        places = [one.theirs for one in held if one.theirs is not None]
+        if not held:
+            hint = "if one has it under another name, say so in `weights`"
+            raise Refusal(f"no rank holds the baseline's {name}; {hint}")
+        if len(places) == len(held):
+            if lost := torch.Size(held[0].shape).numel() - len(torch.cat(places).unique()):
+                raise Refusal(f"no rank holds {lost:,} elements of the baseline's {name}")
+
+
+def laid_over(below: Leaves, values: Leaves) -> Leaves:
+    def merged(path: str, value: Any) -> Any:
+        return value.laid_over(below.get(path)) if isinstance(value, Pieces) else value
+
+    return below | {path: merged(path, value) for path, value in values.items()}
+
+
+def is_complete(path: str, views: list[RankView]) -> bool:
+    """Only some ranks may keep an optimizer's state."""
+    covered = None
+    for value in (view.seen.values["state"].get(path) for view in views):
+        if isinstance(value, Pieces):
+            covered = value.laid_over(covered, True)
+    return covered is None or bool(covered.all())
+
+
+def gathered(views: list[RankView]) -> GatheredObservation:
+    check_all_held(views)
+    base: dict[str, Leaves] = {part: {} for part in views[0].seen.values}
+    for view in reversed(views):
+        base = {part: laid_over(own, view.seen.values[part]) for part, own in base.items()}
+    lacking = [k for k in base.get("state", ()) if k.startswith(OPTIMIZER_STATE)]
+    lacking = [path for path in lacking if not is_complete(path, views)]
+    changed = {k: set().union(*(v.seen.changed[k] for v in views)) for k in views[0].seen.changed}
+    found: list[GatheredObservation] = []
+    for view in views:
+        values = {part: laid_over(own, view.seen.values[part]) for part, own in base.items()}
+        values["output"] = view.seen.values["output"]
+        for path in lacking:
+            del values["state"][path]
+        if not any(is_same_view(values, one.values) for one in found):
+            own: Any = vars(view.seen) | {"values": values, "changed": changed}
+            found.append(GatheredObservation(**own, ranks=views))
+    found[0].others = list(found[1:])
+    found[0].skipped_steps = max(view.seen.skipped_steps for view in views)
+    return found[0]
+
+
+def is_same_view(ours: dict[str, Leaves], theirs: dict[str, Leaves]) -> bool:
+    return all(
+        own.keys() == theirs[part].keys() and all(identical(own[k], theirs[part][k]) for k in own)
+        for part, own in ours.items()
+    )
+
+
+# ---- How the leading process and the ranks find each other. The work itself uses torch.distributed.
+LOOPBACK = "127.0.0.1"
+LONGEST_WAIT = 300  # Seconds, for a rank that stands still or never comes.
+
+
+class Meeting(NamedTuple):
+    """Where the leading process listens. The first rank is on that host too."""
+
+    host: str
+    port: int
+    key: str  # All that is sent is pickled, so a stranger must not get in.
+
+
+def is_loopback(host: str) -> bool:
+    return host == "localhost" or (host[0].isdigit() and ipaddress.ip_address(host).is_loopback)
+
+
+def listener_for(host: str) -> socket.socket:
+    """On loopback alone, unless there are other nodes."""
+    found = socket.create_server((LOOPBACK if is_loopback(host) else "", 0), backlog=128)
+    found.settimeout(LONGEST_WAIT)
+    return found
+
+
+def as_link(link: socket.socket) -> Connection:
+    link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    link.setblocking(True)
+    return Connection(link.detach())
+
+
+def accept_link(listener: socket.socket, meeting: Meeting) -> Connection:
+    deliver_challenge(link := as_link(listener.accept()[0]), meeting.key.encode())
+    return link
+
+
+def link_to(meeting: Meeting) -> Connection:
+    answer_challenge(link := as_link(socket.create_connection(meeting[:2])), meeting.key.encode())
+    return link
+
+
+def tell(link: Connection, *message: object) -> None:
+    """Not by `send`, which would put tensors into shared memory."""
+    link.send_bytes(pickle.dumps(message, protocol=4))
+
+
+def hear(link: Connection) -> Any:
+    return pickle.loads(link.recv_bytes())
+
+
+def tcp_store(*args: object) -> Any:
+    return import_module("torch.distributed").TCPStore(*args)
+
+
+def launcher_place() -> tuple[int, int] | None:
+    """This process's rank and their count, if torchrun or its like has started it."""
+    if os.environ.keys() >= {"RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"}:
+        return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    return None
+
+
+# ---- One rank's process: it joins its group, and runs the errands of the one that leads.
+PULSE = 0.5  # Seconds between two looks at whether the work stands still.
+
+
+class RankErrand(NamedTuple):
+    variant: str
+    packed: bytes
+    kept: set[int]
+    sharing: object  # The supervisor's.
+
+
+@dataclass
+class Member:
+    session: Session
+    link: Connection
+    case: Case | None = None
+    case_key: object = None
+    sharing: object = None
+    made: dict[int, object] = field(default_factory=dict)
+    is_working: bool = False
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def send(self, *message: object) -> None:
+        with self.lock:
+            tell(self.link, *message)
+
+    def among(self, value: object) -> list[Any]:
+        """Through the leader, which then knows that this rank has come to the call's end."""
+        self.send("shares", packed_answer(value))
+        return list(map(unpacked_answer, hear(self.link)))
+
+    def report_stillness(self) -> None:
+        """gloo waits asleep. NCCL spins, so that only the place in the code stands still."""
+        main = threading.main_thread().ident or 0
+        clock, before = time.pthread_getcpuclockid(main), None
+        while True:
+            time.sleep(PULSE)
+            frame = sys._current_frames()[main]
+            now = (id(frame), frame.f_lasti), time.clock_gettime(clock)
+            if self.is_working and before and now[0] == before[0]:
+                own = (step for step in traceback.walk_stack(frame) if is_users(*step))
+                lines = (source_of(one.f_code.co_filename, number) for one, number in own)
+                self.send("still", now == before, next(lines, ""))
+            elif self.is_working:
+                self.send("moves")
+            before, frame = now, None  # type: ignore[assignment]
+
+    def case_for(self, *unit: Any) -> Case:
+        if not self.case or self.case_key != repr((unit, self.sharing)):
+            self.made.clear()
+            if self.case:
+                forget_case(self.case)
+            self.case, self.case_key = Case(self.session, *unit), repr((unit, self.sharing))
+        return self.case
+
+    def answer(self, order: RankErrand) -> object:
+        self.sharing = order.sharing
+        self.session.supervisor.share_as(order.sharing)
+        forget_all_but(self.made, order.kept)
+        unpacker = Unpacker(order.packed, self.session, self.case_for, order.variant, self.made)
+        errand, lineup, args = unpacker.load()
+        found = errand(lineup, order.variant, *args)
+        if isinstance(found, Observation):
+            found = view_of_rank(found, lineup, order.variant)
+        return packed_answer(found)
+
+    def serve(self) -> None:
+        COLLECTIVE_LISTENERS.append(lambda call: self.send("enters", call))
+        threading.Thread(target=self.report_stillness, daemon=True).start()
+        while True:
+            (order,), self.is_working = hear(self.link), True
+            try:
+                ending = "answers", self.answer(order)
+            except FAILURES as error:
+                ending = "fails", as_told(error)
+            sys.stdout.flush()
+            self.is_working = False
+            self.send(*ending)
+
+
+def join_group(link: Connection, host: str, rank: int, count: int, device: str) -> None:
+    """The first rank holds the store, on a port that the leader passes on."""
+    listener = listener_for(host) if rank == 0 else None
+    tell(link, rank, listener and listener.getsockname()[1])
+    patience = datetime.timedelta(seconds=2 * LONGEST_WAIT)  # The leader gives up first.
+    own = listener.detach() if listener else None
+    store = tcp_store(host, hear(link)[0], count, rank == 0, patience, True, False, own)
+    backend = "gloo" if device == "cpu" else f"cpu:gloo,{device}:nccl"
+    distributed.init_process_group(backend, None, patience, count, rank, store)
+
+
+def serve_as_rank(
+    session: Session, meeting: Meeting, rank: int, count: int, local: int, device: str
+) -> None:
+    link = link_to(meeting)
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(local), WORLD_SIZE=str(count))
+    if is_loopback(meeting.host):
+        os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
+    if "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(max(1, torch.get_num_threads() // count))
+    session.flags.out = os.path.join(session.flags.out, f"rank{rank}")
+    member = Member(session, link)
+    join_group(link, meeting.host, rank, count, device)
+    watch_collectives()
+    for variant in session.scenario.variants.values():
+        variant.side.join(member, local, device)
+    # It would speak of our own gathering.
+    logging.getLogger("torch.distributed.tensor._redistribute").setLevel(logging.ERROR)
+    with tidy_output():
+        if rank:  # The first has the same warnings.
+            warnings.simplefilter("ignore")
+        member.serve()
+
+
+# ---- A group of ranks, as the leading process sees it. Nothing that they do can hang it.
+# For how many seconds all must stand still in a collective that the others have not entered.
+STILL_ASLEEP, STILL_SPINNING = 2 * PULSE, 60
+LATE_FAILURE = 2  # Seconds for the others to fail too, which keeps the group.
+
+
+@dataclass
+class RankState:
+    ending: str = ""  # How it has stopped: it `answers`, `fails`, `shares` a value, or is `dead`.
+    told: Any = None
+    ended_at: float = 0
+    still: float = 0  # For how many seconds,
+    asleep: float = 0  # and of those without its core.
+    line: str = ""
+
+    def hear(self, kind: str, *told: Any) -> None:
+        if kind == "still":
+            self.still, self.line = self.still + PULSE, told[1]
+            self.asleep = (self.asleep + PULSE) * told[0]
+        elif kind in ("moves", "enters"):
+            self.still = self.asleep = 0
+        else:
+            self.ending, self.told, self.ended_at = kind, told[0], time.monotonic()
+
+
+@dataclass
+class RankGroup:
+    links: list[Connection]
+    end_processes: Callable[[], dict[int, int]]  # Gives their exit codes.
+    outbox: Outbox = field(default_factory=Outbox)
+    is_alive: bool = True
+
+    def end(self) -> dict[int, int]:
+        was_alive, self.is_alive = self.is_alive, False
+        codes = self.end_processes() if was_alive else {}
+        for link in self.links:
+            link.close()
+        return codes
+
+    def listen(self, states: list[RankState], ledger: Ledger) -> None:
+        """To all that has been said: a rank that dies has done so before its neighbours notice."""
+        patience = PULSE
+        while ready := wait(
+            [k for k, one in zip(self.links, states, strict=True) if one.ending != "dead"], patience
+        ):
+            for rank in (self.links.index(link) for link in ready):  # type: ignore[arg-type]
+                try:
+                    kind, *told = hear(self.links[rank])
+                except (EOFError, OSError):
+                    kind, told = "dead", [None]
+                if kind == "enters":
+                    ledger.enter(rank, told[0])
+                states[rank].hear(kind, *told)
+            patience = 0
+
+    @staticmethod
+    def deadlock(states: list[RankState], ledger: Ledger) -> str:
+        waiting = ledger.waiting()
+
+        def is_stuck(rank: int, one: RankState) -> bool:
+            is_alone = one.asleep >= STILL_ASLEEP or one.still >= STILL_SPINNING
+            return bool(one.ending or (rank in waiting and is_alone) or one.asleep >= LONGEST_WAIT)
+
+        def doing(rank: int, one: RankState) -> str:
+            if rank in waiting:
+                return f"waits in {waiting[rank]}"
+            return "has finished the call" if one.ending else f"stands still at {one.line or '?'}"
+
+        endings = {one.ending for one in states}
+        if endings == {"shares"} or (endings == {"answers"} and not waiting):
+            return ""
+        if not all(is_stuck(*pair) for pair in enumerate(states)):
+            return ""
+        lines = by_ranks({rank: doing(rank, one) for rank, one in enumerate(states)})
+        return "\n".join(["the ranks would wait for ever", *lines])
+
+    def failure(self, states: list[RankState], ledger: Ledger) -> BaseException | None:
+        """The cause, and not what it does to the others."""
+        if ledger.clash:
+            return Refusal(ledger.clash)
+        if dead := [rank for rank, one in enumerate(states) if one.ending == "dead"]:
+            codes = self.end()
+            return Crash(f"on rank {dead[0]}, {describe_exit(codes.get(dead[0], 1))}")
+        stuck = self.deadlock(states, ledger)
+        if not (failed := [one for one in states if one.ending == "fails"]):
+            return Refusal(stuck) if stuck else None
+        first = min(failed, key=lambda one: one.ended_at)
+        is_open = any(not one.ending and k not in ledger.waiting() for k, one in enumerate(states))
+        if is_open and time.monotonic() < first.ended_at + LATE_FAILURE:
+            return None
+        alike = [k for k, one in enumerate(states) if repr(one.told) == repr(first.told)]
+        where = f"on {named_ranks(alike)}, " if len(alike) < len(states) else ""
+        return type(first.told)(f"{where}{first.told}")  # type: ignore[no-any-return]
+
+    def tell_all(self, *message: object) -> None:
+        for link in self.links:
+            with contextlib.suppress(OSError):  # It is then heard to be dead.
+                tell(link, *message)
+
+    def ask(self, order: RankErrand, on_progress: Callable[[], object]) -> list[Any]:
+        ledger, states = Ledger(), [RankState() for _ in self.links]
+        try:
+            self.tell_all(order)
+            while True:
+                self.listen(states, ledger)
+                if error := self.failure(states, ledger):
+                    raise error
+                if all(one.ending == "answers" for one in states):
+                    return [unpacked_answer(one.told) for one in states]
+                if all(one.ending == "shares" for one in states):
+                    on_progress()
+                    self.tell_all(*(one.told for one in states))
+                    states = [RankState() for _ in self.links]
+        except BaseException:
+            if ledger.clash or ledger.waiting() or any(one.ending != "fails" for one in states):
+                self.end()
+            raise
+
+
+# ---- A process that forks the ranks of its node, and ends them. It has run no work itself.
+def fork_bound(work: Callable[[], object]) -> int:
+    """It dies with this process, and leaves Ctrl-C to that."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    parent = os.getpid()
+    with contextlib.suppress(AttributeError):  # A fork would wait for OpenMP's threads.
+        ctypes.CDLL(None).omp_pause_resource_all(1)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        if pid := os.fork():
+            return pid
+    try:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        ctypes.CDLL(None).prctl(1, signal.SIGKILL)
+        with contextlib.suppress(EOFError, ConnectionError):  # The leader has ended.
+            if os.getppid() == parent:
+                work()
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
+
+
+def end_process(pid: int) -> int:
+    """Gives its exit code, which is its own if it had ended."""
+    os.kill(pid, signal.SIGKILL)
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def keep_ranks(session: Session, meeting: Meeting, own: int | None = None, local: int = 0) -> int:
+    """All of them, or its `own`. Gives the exit code of the run."""
+    # DDP, DTensor and optimizers import these, which takes seconds. So it is done once.
+    for module in ("torch._dynamo", "torch.distributed.tensor"):
+        import_module(module)
+    gc.freeze()
+    link, groups = link_to(meeting), dict[int, dict[int, int]]()
+
+    def start(rank: int, count: int, device: str) -> int:
+        def serve() -> None:
+            link.close()
+            serve_as_rank(session, meeting, rank, count, rank if own is None else local, device)
+
+        return fork_bound(serve)
+
+    while True:
+        match hear(link):
+            case "start", number, count, device:
+                ranks = (rank for rank in range(count) if own in (None, rank))
+                groups[number] = {rank: start(rank, count, device) for rank in ranks}
+            case "end", number:
+                tell(link, {rank: end_process(pid) for rank, pid in groups.pop(number).items()})
+            case "exit", code:
+                return int(code)
+
+
+# ---- Where a run's ranks come from: this machine, torchrun's processes, or a Slurm job's tasks.
+SLURM_TASKS = "SPECGEN_SLURM_TASKS"  # Set in a job that has several.
+MEETING = "SPECGEN_MEETING"  # Set in those tasks.
+
+
+def launcher_store(rank: int) -> Any:
+    """torchrun's agent holds it, or else the first rank does."""
+    is_ours = rank == 0 and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True"
+    address = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
+    patience = datetime.timedelta(seconds=LONGEST_WAIT)
+    return tcp_store(*address, None, is_ours, patience, False)
+
+
+def meeting_key() -> str:
+    return f"specgen {os.environ.get('TORCHELASTIC_RESTART_COUNT')}"
+
+
+def follow(session: Session, told: str | bytes, rank: int, local: str) -> None:
+    """A launched process that does not lead only keeps its rank."""
+    code = 1
+    with contextlib.suppress(EOFError, ConnectionError):
+        code = keep_ranks(session, Meeting(*json.loads(told)), rank, int(os.environ.get(local, 0)))
+    sys.exit(code)
+
+
+class RankCluster:
+    def __init__(self, session: Session, most: int) -> None:
+        """Before any work has run, which no fork may inherit."""
+        place, tasks = launcher_place(), int(os.environ.get(SLURM_TASKS, 0))
+        self.keepers: list[Connection] = []
+        self.groups: dict[tuple[int, str], RankGroup] = {}
+        self.numbers, self.pid = itertools.count(), 0
+        self.tasks: subprocess.Popen[bytes] | None = None
+        if (world := place[1] if place else tasks) and world != most:
+            raise Refusal(f"the spec needs {most} ranks, and the launcher gives {world}")
+        if MEETING in os.environ:
+            follow(session, os.environ[MEETING], int(os.environ["SLURM_PROCID"]), "SLURM_LOCALID")
+        if place and place[0]:
+            follow(session, launcher_store(place[0]).get(meeting_key()), place[0], "LOCAL_RANK")
+        has_nodes = tasks and os.environ.get("SLURM_JOB_NUM_NODES") != "1"
+        host = os.environ["MASTER_ADDR"] if place else socket.gethostname() if has_nodes else ""
+        self.listener, self.expected = listener_for(host := host or LOOPBACK), world or 1
+        self.meeting = Meeting(host, self.listener.getsockname()[1], secrets.token_hex())
+        self.is_launched = bool(world)
+        if tasks:
+            self.start_tasks(session, tasks)
+            return
+
+        def keep() -> None:
+            self.listener.close()
+            keep_ranks(session, self.meeting, 0 if place else None)
+
+        self.pid = fork_bound(keep)
+        if place:
+            self.store = launcher_store(0)
+            self.store.set(meeting_key(), json.dumps(self.meeting))
+
+    def start_tasks(self, session: Session, count: int) -> None:
+        command, told = session.supervisor.command_again(f"--alone={json.dumps(['ranks'])}")
+        self.tasks = subprocess.Popen(
+            ["srun", "--overlap", "--quiet", f"--ntasks={count}", *command],
+            stdin=subprocess.PIPE,
+            env=os.environ | {MEETING: json.dumps(self.meeting)},
+        )
+        assert self.tasks.stdin
+        with self.tasks.stdin as pipe:
+            pipe.write(told.encode())
+
+    def meet_keepers(self) -> list[Connection]:
+        while len(self.keepers) < self.expected:
+            self.keepers.append(accept_link(self.listener, self.meeting))
+        return self.keepers
+
+    def new_group(self, count: int, device: str) -> RankGroup:
+        number, links, port = next(self.numbers), dict[int, Connection](), 0
+
+        def end_processes() -> dict[int, int]:
+            codes: dict[int, int] = {}
+            for keeper in self.keepers:
+                with contextlib.suppress(EOFError, OSError):
+                    tell(keeper, "end", number)
+                    codes |= hear(keeper)[0]
+            return codes
+
+        for keeper in self.meet_keepers():
+            tell(keeper, "start", number, count, device)
+        while len(links) < count:
+            rank, own = hear(link := accept_link(self.listener, self.meeting))
+            links[rank], port = link, own or port
+        group = RankGroup([links[rank] for rank in range(count)], end_processes)
+        group.tell_all(port)
+        return group
+
+    def group(self, count: int, device: str) -> RankGroup:
+        """Variants and cases share one, until a failure leaves it in an unknown state."""
+        if device not in ("cpu", "cuda"):
+            raise Skip(f"ranks run on cpu or cuda, and not on {device}")
+        if not ((count, device) in self.groups and self.groups[count, device].is_alive):
+            try:
+                self.groups[count, device] = self.new_group(count, device)
+            except (EOFError, OSError) as error:
+                raise Crash(f"a process that starts the ranks is gone: {error!r}") from None
+        return self.groups[count, device]
+
+    def stop(self, code: int) -> None:
+        with contextlib.suppress(EOFError, OSError):
+            for group in self.groups.values():
+                group.end()
+            for keeper in self.meet_keepers() if self.is_launched and code != 130 else ():
+                tell(keeper, "exit", 0 if self.tasks else code)
+        self.listener.close()
+        for keeper in self.keepers:
+            keeper.close()
+        if self.pid:
+            end_process(self.pid)
+        if self.tasks:
+            self.tasks.wait()
+
+
+# ---- For `explain`: the first module at which a rank departs from its share of the baseline.
+MOST_OFFSETS = 256  # At which a shard is sought in the baseline's tensor.
+
+
+class Crossing(NamedTuple):
+    """A tensor at a module's border, or its gradient."""
+
+    module: str
+    is_backward: bool
+    leaves: bool  # In the direction in which it flows.
+    number: int
+    value: torch.Tensor
+
+
+@dataclass
+class Borders:
+    crossings: list[Crossing] = field(default_factory=list)
+
+    def cross(self, path: str, is_output: bool, values: Any) -> Any:
+        numbers = itertools.count()
+
+        def note(tensor: torch.Tensor) -> torch.Tensor:
+            def note_gradient(gradient: torch.Tensor) -> None:
+                found = Crossing(path, True, not is_output, index, gradient.detach().clone())
+                self.crossings.append(found)
+
+            if not tensor.is_floating_point() or isinstance(tensor, torch.nn.Parameter):
+                return tensor
+            index = next(numbers)
+            self.crossings.append(Crossing(path, False, is_output, index, tensor.detach().clone()))
+            if tensor.requires_grad and torch.is_grad_enabled():
+                # The view gets only the gradient that comes through this module.
+                tensor = tensor if is_output else tensor.view_as(tensor)
+                tensor.register_hook(note_gradient)
+            return tensor
+
+        return tree_map_only(torch.Tensor, note, values) if tensors_among(values) else values
+
+    def around_module(self, path: str, call: Any, args: Any, kwargs: Any) -> Any:
+        args, kwargs = self.cross(path, False, (args, kwargs))
+        self.cross(path, True, output := call(*args, **kwargs))
+        return output
+
+    @classmethod
+    def of(cls, prepared: Prepared, draw: Draw, backward: bool) -> list[Crossing]:
+        prepared.start(draw, backward, compared=True)
+        with prepared.entered(), contextlib.ExitStack() as stack:
+            stack.enter_context(intercepted(modules_of(prepared), (found := cls()).around_module))
+            if prepared.backend.name != "eager":
+                stack.enter_context(torch.compiler.set_stance("force_eager"))
+            output = prepared.forward()
+            if backward:
+                prepared.backward(output)
+        return [one._replace(value=whole_of(one.value).double().cpu()) for one in found.crossings]
+
+
+def shards_like(own: torch.Tensor, whole: torch.Tensor) -> Iterator[torch.Tensor]:
+    if own.dim() != whole.dim():
+        yield from [whole.reshape(own.shape)] if own.numel() == whole.numel() else []
+        return
+    starts = (range(n - size + 1) for size, n in zip(own.shape, whole.shape, strict=True))
+    # Shards start at multiples of their size, or nearly so if they are uneven.
+    likely = (
+        sorted(one, key=lambda start: min(start % size, one[-1] - start))[:16]  # noqa: B023
+        for one, size in zip(starts, (max(1, n) for n in own.shape), strict=True)
+    )
+    for corner in itertools.islice(itertools.product(*likely), MOST_OFFSETS):
+        yield whole[tuple(slice(k, k + n) for k, n in zip(corner, own.shape, strict=True))]
+
+
+def error_as_shard(own: torch.Tensor, wholes: list[torch.Tensor], scales: set[int]) -> float | None:
+    errors = (
+        float((own / scale - shard).norm() / (shard.norm() + 1e-300))
+        for whole in wholes
+        for shard in shards_like(own, whole)
+        for scale in scales
+    )
+    return min((error if error == error else 1e9 for error in errors), default=None)
+
+
+def counterparts(lineup: Lineup, name: str) -> dict[str, str]:
+    """The baseline's module for each of a rank's: by the weights that it holds, else by name."""
+    prepared, known = lineup.prepared(name), modules_of(lineup.prepared(lineup.baseline))
+    holdings, own = holdings_of(prepared, baseline_weights(lineup, name)), prepared.weights.state()
+    sources = {id(own[k]): [one.source for one in held] for k, held in holdings.items()}
+    found: dict[str, str] = {}
+    for path, module in modules_of(prepared).items():
+        held = [k for weight in module.parameters() for k in sources.get(id(weight), ())]
+        holder = ".".join(os.path.commonprefix([k.split(".")[:-1] for k in held]))
+        bare = unwrapped(f"{path}.").rstrip(".")
+        if bare in known and f"{holder}.".startswith(f"{bare}.".lstrip(".") if held else ""):
+            is_whole = bool(bare) or len(set(held)) >= len(list(known[""].parameters()))
+            found |= {path: bare} if is_whole else {}
+        elif held and len(set(held)) == len(list(known.get(holder, module).parameters())):
+            found[path] = holder
+    return found
+
+
+class Departure(NamedTuple):
+    step: int  # Among the baseline's crossings.
+    place: Place
+    is_partial: bool
+
+
+@dataclass
+class Follower:
+    share: RankShare
+    theirs: list[Crossing]
+    tolerance: float
+
+    def is_partial_sum(self, one: Crossing, everyone: list[Any], wholes: Any, scales: Any) -> bool:
+        own = self.share.place_of(self.share.rank)
+        for name in self.share.shape.keys() - self.share.split.keys():
+            places = (
+                self.share.place_of(rank) | {name: own[name]} for rank in range(len(everyone))
+            )
+            parts = [part for part, place in zip(everyone, places, strict=True) if place == own]
+            if all(part is not None and part.shape == one.value.shape for part in parts):
+                error = error_as_shard(torch.stack(parts).sum(0), wholes, scales)
+                if error is not None and error <= self.tolerance:
+                    return True
+        return False
+
+    def first_departure(self, ours: list[Crossing], classes: dict[str, str]) -> Departure | None:
+        """A partial sum is right until a value is wrong, or the call ends with it."""
+        counts, keyed = dict[object, int](), {}
+        for one in ours:
+            counts[one[:4]] = counts.get(one[:4], 0) + 1
+            keyed[(*one[:4], counts[one[:4]])] = one
+        told = self.share.among({key: one.value for key, one in keyed.items()})
+        pending: Departure | None = None
+        last: Crossing | None = None
+        for key, one in keyed.items():
+            steps = [n for n, other in enumerate(self.theirs) if other[:4] == one[:4]]
+            wholes = [self.theirs[step].value for step in steps]
+            scales = {self.share.parts if one.is_backward else 1}
+            if pending and pending.place["backward"] != one.is_backward:
+                return pending
+            if (error := error_as_shard(one.value, wholes, scales)) is None:
+                continue
+            if error <= self.tolerance:
+                is_beside = pending and not f"{pending.place['where']}.".startswith(one.module)
+                pending, last = pending if is_beside and not one.leaves else None, one
+                continue
+            what = ("gradient" if one.is_backward else "output") if one.leaves else "input"
+            words, where = f"its {what} is no share of the baseline's", one.module
+            if not one.leaves and last:
+                where = ".".join(os.path.commonprefix([k.split(".") for k in (where, last.module)]))
+                what = "gradient" if one.is_backward else "value"
+                words = f"the {what} is right at {last.module or 'the model'}, and wrong as it enters {one.module or 'the model'}"
+            is_partial = self.is_partial_sum(one, [k.get(key) for k in told], wholes, scales)
+            if is_partial:
+                words, where = f"its {what} is a partial sum, which nothing reduces", one.module
+            place = Place(
+                where=where, kind=classes.get(where, ""), line="", operator="", told=words
+            )
+            found = Departure(
+                steps[0], place | Place(backward=one.is_backward, error=error), is_partial
+            )
+            if not is_partial:
+                return pending or found
+            pending = pending or found
+        return pending
+
+
+def departure_on(lineup: Lineup, name: str, draw: Draw, backward: bool) -> Place | None:
+    prepared, baseline = lineup.prepared(name), lineup.prepared(lineup.baseline)
+    share, names = cast(RankShare, prepared.share), counterparts(lineup, name)
+    theirs, ours = (Borders.of(side, draw, backward) for side in (baseline, prepared))
+    ours = [one._replace(module=names[one.module]) for one in ours if one.module in names]
+    rounding = max(settings_rounding(lineup, side) for side in (baseline, prepared))
+    classes = {path: type(module).__name__ for path, module in modules_of(baseline).items()}
+    own = Follower(share, theirs, rounding**0.5).first_departure(ours, classes)
+    found = {rank: one for rank, one in enumerate(share.among(own)) if one}
+    if not found:
+        return None
+    first = min(found.values(), key=lambda one: one.step)
+    ranks = named_ranks([rank for rank, one in found.items() if one.step == first.step])
+    return cast(Place, first.place | Place(told=f"on {ranks}, {first.place['told']}"))
+
+
+def place_of_weight(lineup: Lineup, part: str, path: str) -> Place | None:
+    """Where every value that flows is right, the fault is in what is done to one weight."""
+    baseline, weight = lineup.prepared(lineup.baseline), path.rpartition(" ")[2]
+    if weight not in baseline.weights.state():
+        return None
+    where, what = weight.rpartition(".")[0], "gradient" if part == "gradients" else "update"
+    kind = type(modules_of(baseline).get(where, "")).__name__.replace("str", "")
+    told = f"all that flows between the modules is right, and the {what} of {weight} is not"
+    return Place(where=where, kind=kind, line="", operator="", told=told)
+
+
+# ---- A group of ranks as a side: errands run on every rank, and their answers are made one.
+def refuse_one_process() -> None:
+    raise Skip("it runs on several ranks, and this needs it in one process")
+
+
+def merged_result(results: list[Result]) -> Result:
+    """The gravest rank's, or else that with the highest peak."""
+
+    def weight(result: Result) -> tuple[int, Any]:
+        return GRAVITY.index(result.status), result.metrics.get("peak_bytes", 0)
+
+    found = max(results, key=weight)
+    if "peak_bytes" in found.metrics:
+        peaks = [result.metrics.get("peak_bytes") for result in results]
+        found.metrics = {**found.metrics, "peak_bytes_by_rank": peaks}
+    if found.status != Status.PASS and any(one.status != found.status for one in results):
+        found.reason = f"on rank {results.index(found)}, {found.reason}"
+    found.files = [path for result in results for path in result.files]
+    return found
+
+
+def merged_answer(answers: list[Any]) -> Any:
+    match answers[0]:
+        case RankView():
+            return gathered(answers)
+        case Result():
+            return merged_result(answers)
+        case BoundsFinding():
+            rank = max(range(len(answers)), key=lambda rank: bool(answers[rank].fault))
+            found = answers[rank]
+            return found._replace(fault=f"on rank {rank}, {found.fault}") if found.fault else found
+        case int(pid), Stalls() as first:
+            used, queued = (sum(getattr(one, k) for _, one in answers) for k in ("used", "queued"))
+            return pid, first._replace(used=used, queued=queued)
+    return answers[0]
+
+
+class Ranks(Side):
+    is_here = is_one_process = False
+    chance = "the ranks"
+
+    def __init__(
+        self,
+        mesh: dict[str, int],
+        split: dict[str, str] | None = None,
+        output_ranks: Sequence[int] = (),
+    ) -> None:
+        self.mesh, self.split, self.count = mesh, split or {}, math.prod(mesh.values())
+        self.output_ranks = sorted(output_ranks or range(self.count))
+        self.cluster: RankCluster | None = None
+
+    def start(self, session: Session) -> None:
+        sides = [session.scenario.variants[name].side for name in session.names]
+        groups = [side for side in sides if isinstance(side, Ranks)]
+        if self is groups[0] and not session.flags.listing:
+            cluster = RankCluster(session, max(side.count for side in groups))
+            for side in groups:
+                side.cluster = cluster
+            self.stop = cluster.stop  # type: ignore[method-assign]
+
+    def join(self, member: Any, local: int, device: str) -> None:
+        if int(os.environ["WORLD_SIZE"]) == self.count:
+            given = self.mesh, self.split, self.output_ranks, member.among, local, device
+            self.share, self.is_here = RankShare(*given), True
+
+    def prepare(self, name: str, variant: Variant, *args: Any) -> Prepared:
+        if self.is_here:
+            return Side.prepare(self, name, variant, *args)  # type: ignore[no-any-return]
+        own: Any = dict.fromkeys(("model", "weights", "inputs", "output", "takes"))
+        idle = replace(variant, call=refuse_one_process, backend=Backend, **own)
+        found = Prepared(name, idle, *args)
+        found.backend.name, found.trains = variant.backend.name, bool(variant.train)
+        return found
+
+    def visit(self, errand: Callable[..., Answer], lineup: Any, name: str, *args: object) -> Any:
+        if self.is_here:
+            return errand(lineup, name, *args)
+        if not self.cluster:
+            refuse_one_process()
+        assert self.cluster
+        prepared, supervisor = lineup.prepared(name), lineup.session.supervisor
+        group = self.cluster.group(self.count, prepared.device.type)
+        supervisor.enter(name)
+        order = RankErrand(name, *group.outbox.pack((errand, lineup, args)), supervisor.sharing())
+        return merged_answer(group.ask(order, lambda: supervisor.enter(name)))
+
+    def hold(self, make: Callable[..., Answer], lineup: Any, name: str, *args: object) -> Any:
+        return make(lineup, name, *args) if self.is_here else Remake(make, lineup, name, *args)
+
+    def caveat(self, device: str) -> str:
+        if device != "cpu":
+            return ""
+        cores = len(os.sched_getaffinity(0))
+        crowded = f", and {self.count} ranks share {cores} cores" if self.count > cores else ""
+        return f"it is the slowest rank's time, and tells little: gloo stands in for NCCL{crowded}"
+
+    def departure(self, lineup: Lineup, name: str, draw: Draw, part: str, path: str) -> list[Place]:
+        found = None
+        with contextlib.suppress(Skip):
+            backward = lineup.scenario.trains or part == "gradients"
+            found = self.visit(departure_on, lineup, name, draw, backward)
+        return list(filter(None, [found or place_of_weight(lineup, part, path)]))
 
 
 # ---- Mixed precision: master weights and the loss scale.
@@ -18970,6 +20795,7 @@ class OptimizerStep(Step):
     optimizer: Sequence[Formula]
     before_step: Formula | None = None
     scheduler: Sequence[Formula] = ()
+    reads_late: bool = False  # Whether gradients are compared after `before_step`.
 
     def __call__(self, *args: object) -> Prepared:
         return OptimizerTrainer(self, *args)
@@ -19053,6 +20879,7 @@ class OptimizerTrainer(Trainer):
             stages.append(to_float32)
         for formula in filter(None, (self.variant.output, self.train.loss)):
             stages.append(with_output(formula, scope))
+        stages = stages if self.share.has_output else [self.share.idle_loss]
 
         def compute_loss() -> Any:
             value = call(*args)
@@ -19084,7 +20911,8 @@ class OptimizerTrainer(Trainer):
         return ()
 
     def scaled_backward(self, loss: torch.Tensor) -> None:
-        (self.scaler.scale(loss) if self.scaler else loss).backward()
+        if loss.requires_grad or not self.share.is_part:  # A pipeline's schedule runs its own.
+            (self.scaler.scale(loss) if self.scaler else loss).backward()
 
     def run_backward(self, loss: torch.Tensor) -> None:
         self.scaled_backward(loss)
@@ -19115,12 +20943,17 @@ class OptimizerTrainer(Trainer):
 
     def forward(self) -> object:
         """With a backward to follow, the first loss alone."""
-        return self.run("forward", self.loss) if self.with_backward else super().forward()
+        if not self.with_backward:
+            return super().forward()
+        return self.share.whole_loss(self, self.run("forward", self.loss))
 
     def backward(self, output: Any) -> list[torch.Tensor]:
         self.run("backward", self.run_backward, output)
         if self.scaler:
             self.scaler.unscale_all(self.optimizers, self.unowned)
+        if self.before_step and self.train.reads_late:
+            self.run("backward", self.before_step)
+        if self.scaler:
             self.scaler.step_all([])
         return []
 

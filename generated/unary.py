@@ -1010,7 +1010,19 @@ def is_plain(tensor: torch.Tensor) -> bool:
 def inner_tensors(tensor: torch.Tensor) -> list[torch.Tensor]:
     """Those that a subclass is made of."""
     flatten = getattr(tensor, "__tensor_flatten__", None)
-    return [getattr(tensor, name) for name in flatten()[0]] if flatten else []
+    held = [getattr(tensor, name) for name in flatten()[0]] if flatten else []
+    return list(filter(torch.is_tensor, held))
+
+
+def is_distributed(tensor: torch.Tensor) -> bool:
+    return hasattr(type(tensor), "full_tensor")
+
+
+def whole_of(tensor: torch.Tensor) -> torch.Tensor:
+    """What a DTensor, or the result of a collective that is under way, stands for."""
+    found: Any = tensor
+    found = found.full_tensor() if is_distributed(tensor) else found
+    return found.clone() if hasattr(found, "trigger_wait") else found  # type: ignore[no-any-return]
 
 
 def flagged_like(tensor: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
@@ -1071,6 +1083,20 @@ class Strided:
 
     def gradient(self, output: torch.Tensor, noise: NoiseSource) -> torch.Tensor:
         return torch.empty_like(output).copy_(noise("", output.shape))
+
+    def fill(self, tensor: torch.Tensor, values: torch.Tensor) -> None:
+        tensor.detach().copy_(values)
+
+
+class Distributed(Strided):
+    def parts(self, tensor: torch.Tensor) -> Tensors:
+        """It takes all of its ranks."""
+        return {"": whole_of(tensor)}
+
+    def fill(self, tensor: Any, values: torch.Tensor) -> None:
+        deal = import_module("torch.distributed.tensor").distribute_tensor
+        given = values.detach().to(tensor.dtype), tensor.device_mesh, tensor.placements
+        tensor.detach().copy_(deal(*given, src_data_rank=None))
 
 
 class Sparse(Strided):
@@ -1144,6 +1170,8 @@ def kind_of(tensor: torch.Tensor) -> Strided:
         return Meta() if tensor.is_meta else Mkldnn()
     if tensor.is_nested or tensor.is_quantized:
         return Nested() if tensor.is_nested else Quantised()
+    if is_distributed(tensor):
+        return Distributed()
     return Strided() if tensor.layout == torch.strided else Sparse()
 
 
@@ -1164,6 +1192,8 @@ def identical(old: object, new: object) -> bool:
         return False
     if old is new:
         return True
+    if is_distributed(old) or is_distributed(new):  # By this rank's shard alone.
+        return type(old) is type(new) and all(map(identical, *map(inner_tensors, (old, new))))
     ours, theirs = (kind_of(side).parts(side.detach()) for side in (old, new))
     return ours.keys() == theirs.keys() and all(
         part.shape == theirs[k].shape and kind_of(part).is_same(part, theirs[k])
@@ -1447,15 +1477,23 @@ class Supervisor:
     def enter(self, variant: str | None) -> None:
         """Before a variant's code runs, or with None what all share. It may refuse."""
 
-    def run_again(self, flag: str, told: str) -> str:
-        """This run with one more flag, in a new process that reads a line. Gives its output."""
-        return self.output_of([sys.executable, *self.command, flag], told)
+    def command_again(self, flag: str) -> tuple[list[str], str]:
+        """For this run with one more flag, and what that must read first."""
+        return [sys.executable, *self.command, flag], ""
 
-    @staticmethod
-    def output_of(command: list[str], told: str) -> str:
-        pipe, line = subprocess.PIPE, f"{told}\n".encode()
+    def run_again(self, flag: str, told: str) -> str:
+        """In a new process that reads a line. Gives its output."""
+        command, first = self.command_again(flag)
+        pipe, line = subprocess.PIPE, f"{first}{told}\n".encode()
         done = subprocess.run(command, input=line, stdout=pipe, stderr=subprocess.STDOUT)
         return done.stdout.decode(errors="replace")
+
+    def sharing(self) -> object:
+        """What a fork must be told, to get the same weights and inputs."""
+        return None
+
+    def share_as(self, sharing: Any) -> None:
+        """In that fork."""
 
     def share_weights(
         self, key: object, drawn: Drawn, again: Callable[[], object] | None = None, owner: str = ""
@@ -2091,6 +2129,8 @@ def noting_patches(own: Scope) -> Iterator[None]:
 def way_to_wait(value: Any) -> Callable[[], object] | None:
     if isinstance(value, (Future, threading.Thread)):
         return value.result if isinstance(value, Future) else value.join
+    if isinstance(value, torch.Tensor):  # The result of a functional collective.
+        return getattr(getattr(value, "_local_tensor", value), "trigger_wait", None)
     pool = sys.modules.get("multiprocessing.pool")
     kinds: Any = (
         torch._C.Future,
@@ -2111,7 +2151,7 @@ def foreign_wrappers(output: object) -> set[str]:
 
 def wait_for_futures(output: object) -> bool:
     """Whether it held any."""
-    if isinstance(output, torch.Tensor):
+    if type(output) is torch.Tensor:
         return False
     has_any = False
     for _, item, _ in walk(output, with_atoms=False):
@@ -2486,6 +2526,7 @@ class Inputs:
 
 # ---- Where a variant runs. A check sends it errands, and need not know where that is.
 Answer = TypeVar("Answer")
+Errand = TypeVar("Errand", bound=Callable[..., Any])
 
 
 class Remake:
@@ -2505,6 +2546,13 @@ def remade(make: Callable[..., Answer], *args: object) -> Answer:
     return noting(make(*args), make, *args)
 
 
+def stays_in_peer(errand: Errand) -> Errand:
+    """It speaks of the process that it is sent to, and not of the ranks that this one may lead."""
+    vars(errand)["stays"] = True
+    return errand
+
+
+@stays_in_peer
 def call_held(
     lineup: Any, name: str, held: object, method: Callable[..., Any], *args: object
 ) -> Any:
@@ -2512,17 +2560,78 @@ def call_held(
     return method(held, *args)
 
 
+class Share:
+    """How much of a variant's work its process does. This one does all of it."""
+
+    is_part = False
+    has_output = True
+
+    def names(self) -> dict[str, Any]:
+        """For the variant's expressions."""
+        return {}
+
+    def dealt(self, prepared: Any) -> Any:
+        """Its part of the draw."""
+        return prepared.draw
+
+    def whole(self, prepared: Any, output: Any) -> Any:
+        return output
+
+    def whole_loss(self, prepared: Any, loss: Any) -> Any:
+        return loss
+
+    def idle_loss(self, output: object) -> Any:
+        """Where it has no output that counts."""
+        raise NotImplementedError
+
+    def settle(self, prepared: Any) -> None:
+        """Before its weights are read."""
+
+    def among(self, value: Answer) -> list[Answer]:
+        """Each process's. All must come here, so they must agree on what decides their steps."""
+        return [value]
+
+    def as_one(self) -> contextlib.AbstractContextManager[None]:
+        """Inside, all processes get the same output, and so can make one search in step."""
+        return contextlib.nullcontext()
+
+    def timed(self, measure: Callable[[], float]) -> float:
+        return measure()
+
+
 class Side:
     """This one is the process itself."""
 
     title = "the baseline"  # How messages name it, where it is the first.
     stand_in = ""  # The variant here whose settings it has, if it is not that one.
-    is_here = True
+    is_here = is_one_process = True
+    share = Share()
+    chance = "the environment"  # With which its random numbers may differ from the baseline's.
     is_live = True  # Whether it can run anything, and be timed.
     has_our_code = True  # Whether its stand-in does just what it does.
     wants_all = False  # Whether to ask it for all that a judge might need, as for a recording.
     draws_otherwise = False  # Whether its generator gives other numbers than the first side's.
     void: tuple[str, ...] = ()  # The options of checks that do not speak of it.
+
+    def start(self, session: Any) -> None:
+        """Before any work has run."""
+
+    def stop(self, code: int) -> None:
+        """With the run's exit code."""
+
+    def join(self, member: Any, local: int, device: str) -> None:
+        """In a rank's process, once its group is up."""
+
+    def prepare(self, name: str, variant: Any, *args: Any) -> Any:
+        return variant.make_prepared(name, *args)
+
+    def caveat(self, device: str) -> str:
+        """On its times."""
+        return ""
+
+    def departure(self, lineup: Any, name: str, draw: Any, part: str, path: str) -> list[Any]:
+        """The places at which it goes wrong, for one that is not in one process."""
+        raise NotImplementedError
 
     def visit(self, errand: Callable[..., Answer], lineup: Any, name: str, *args: object) -> Answer:
         return errand(lineup, name, *args)
@@ -2581,6 +2690,9 @@ class Variant:
     def arguments(self) -> Sequence[str]:
         return wanted(self.call) if self.takes is None else self.takes
 
+    def make_prepared(self, name: str, *args: Any) -> "Prepared":
+        return (self.train or Prepared)(name, self, *args)
+
 
 @dataclass
 class Work:
@@ -2617,12 +2729,13 @@ class Prepared:
         self.name, self.variant, self.baseline = name, variant, baseline
         self.conditions, self.draw = conditions, draw
         self.settings, self.device = conditions.settings, conditions.device
-        self.discovery = discovery
+        self.discovery, self.share = discovery, variant.side.share
         self.announce()
         self.wrappers: set[str] = set()  # Among the types of its output.
         self.first_seconds: dict[str, float] = {}
         self.with_backward = self.is_compared = False
         self.scope: Scope = {"device": self.device, "dtype": conditions.dtype}
+        self.scope |= self.share.names()
         self.backend = variant.backend(self)
         self.copy_inputs()
         with own_work("copy the model"):
@@ -2653,7 +2766,7 @@ class Prepared:
         """Training has more than the model."""
 
     def copy_inputs(self) -> None:
-        self.inputs = Inputs(self.draw, self.conditions.copier(self.settings.dtype))
+        self.inputs = Inputs(self.share.dealt(self), self.conditions.copier(self.settings.dtype))
         self.scope |= self.inputs.values | self.inputs.shared
 
     def movable(self) -> object:
@@ -2722,6 +2835,7 @@ class Prepared:
     def load_inputs(self, draw: Draw) -> None:
         self.draw = draw
         draw.supervisor.kernels.turn_to(self.name, draw.number, is_new=True)
+        self.share.settle(self)
         self.copy_inputs()
         inputs, names = self.inputs, self.variant.arguments()
         inputs.track(draw.requires_grad, self.with_backward and not self.trains)
@@ -2780,7 +2894,7 @@ class Prepared:
             with self.watcher():
                 output = evaluate(self.variant.output, self.scope | {"output": output})
             synchronize(self.device)  # It too may leave work on another stream.
-        return output
+        return self.share.whole(self, output)
 
     def backward(self, output: Any) -> list[torch.Tensor]:
         """Run backward from an output, and give the upstream gradients that it took."""
@@ -2936,6 +3050,13 @@ class Session:
         self.scenario.kernels.start()
         first, *others = self.scenario.variants
         self.names = [first, *(k for k in others if k in (self.flags.variant or others))]
+        for name in self.names:
+            self.scenario.variants[name].side.start(self)
+
+    def close(self, code: int) -> None:
+        self.scenario.kernels.stop()
+        for name in self.names:
+            self.scenario.variants[name].side.stop(code)
 
     def is_asked(self, check: str) -> bool:
         """And not only brought along by another."""
@@ -3142,6 +3263,14 @@ class Case:
         return Settings(**found)
 
 
+THE_CASE = Remake(Case)  # Marks one of the run's own, which its number and values tell.
+
+
+def own_case(session: Session, number: int, values: Scope, device: str) -> Case:
+    vars(found := Case(session, number, values, device))["remake"] = THE_CASE
+    return found
+
+
 def select_cases(session: Session) -> list[Case]:
     """Those that `where` and --case keep, on each device."""
     scenario, flags = session.scenario, session.flags
@@ -3153,7 +3282,7 @@ def select_cases(session: Session) -> list[Case]:
     for values in expand_cases(scenario.params, scenario.sweep, flags.overrides):
         kept = [d for d in devices if Case(session, number, values, d).is_kept()]
         if case_matches(number, values, flags.case):
-            cases += [Case(session, number, values, device) for device in kept]
+            cases += [own_case(session, number, values, device) for device in kept]
         number += bool(kept)
     return cases
 
@@ -3294,6 +3423,9 @@ class Discovery:
                 own[name].detach().copy_(shaken[name])
 
     def make_ready(self, prepared: Prepared, draw: Draw) -> None:
+        if not prepared.variant.side.is_one_process:  # FSDP's passing weights would seem outside.
+            prepared.share.settle(prepared)
+            return self.reset(prepared)
         weights, baseline = prepared.weights, self.baseline_of(prepared, draw)
         if prepared.is_compared or prepared.with_backward or self.surroundings.are_borrowed:
             self.look(prepared, draw, prepared.with_backward)
@@ -3456,11 +3588,12 @@ class Lineup:
         draw = self.case.draw()
         baseline = None if name == source and not settings else partial(self.prepared, source)
         try:
-            return (variant.train or Prepared)(
+            found: Prepared = self.side(name).prepare(
                 name, variant, conditions, draw, baseline, Discovery(self.session.surroundings)
             )
         except ModuleNotFoundError as error:
             raise skip_if_absent(error, self.scenario.modules) from None
+        return found
 
     def prepared(self, name: str) -> Prepared:
         """Of a side that is elsewhere, its stand-in, which tells its settings and nothing more."""
@@ -3507,7 +3640,11 @@ class Lineup:
             with contextlib.suppress(*FAILURES):
                 found["expected"] = self.sample_output(self.baseline, draw)
         if asserts.needs() & {"output", "model", *draw.inputs, *draw.item_names}:
-            if not self.side(name).is_here:  # Its stand-in's model and inputs are in scope.
+            if not self.side(self.stand_in(name)).is_one_process:
+                if "model" in asserts.needs():
+                    raise Refusal("an assertion cannot see the model of several ranks")
+                self.prepared(name).start(draw)
+            elif not self.side(name).is_here:  # Its stand-in's model and inputs are in scope.
                 output_of_one_call(self, name, draw)
             found["output"] = self.sample_output(name, draw)
         # The baseline has no ratio to itself, so an assertion on one must reach someone else.
@@ -4469,20 +4606,24 @@ def tidy_output() -> Iterator[None]:
 
 
 def main(scenario: Scenario, words: Sequence[str]) -> int:
-    run = Run(Session(scenario, read_flags(scenario, words)))
+    try:
+        run, code = Run(Session(scenario, read_flags(scenario, words))), 1
+    except Refusal as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
     try:
         with tidy_output():
-            return run_cases(run)
+            code = run_cases(run)
     except KeyboardInterrupt:
         print("\ninterrupted", file=sys.stderr)
-        return 130
+        code = 130
     except ResultFileError as error:
         print(f"\nerror: {error}; the run has stopped", file=sys.stderr)
-        return 1
     finally:
-        scenario.kernels.stop()
         if run.file:
             run.file.close()
+        run.session.close(code)
+    return code
 
 
 # ---- New inputs for work that is being timed, with all that was set up once left in place.
@@ -4830,9 +4971,11 @@ class BlockRunner:
             self.work.first_output = None
             inputs = Snapshot(prepared.inputs.arguments) if self.set_up else inputs
             # After the first call, so that a cache which it filled counts as no change.
-            state = Snapshot(prepared.weights.everything(), [prepared.draw.model])
+            held = [] if prepared.share.is_part else prepared.weights.everything()
+            state = Snapshot(held, [prepared.draw.model])
             with prepared.backend.watching():
                 self.last_seconds = time_on_host(self.work.call, self.work.arguments(), 1)
+            self.last_seconds = max(prepared.share.among(self.last_seconds))
             self.state = state if state.changed() else None
             self.inputs = inputs if inputs.changed() else None
             inputs.restore()
@@ -4845,7 +4988,11 @@ class BlockRunner:
         self.is_fresh = False  # Whether every call gets new inputs.
         self.calls = self.blocks = self.restored_at = 0
         self.skipped_before = prepared.skipped_steps()
-        self.one_by_one = bool(self.inputs or self.work.setup)
+        self.one_by_one = any(prepared.share.among(bool(self.inputs or self.work.setup)))
+
+    def apply(self, function: Callable[..., Any], *args: object) -> Any:
+        """Where the runner really is."""
+        return function(self, *args)
 
     def use_fresh_inputs(self) -> None:
         self.is_fresh = self.one_by_one = True
@@ -4869,8 +5016,8 @@ class BlockRunner:
                 gc.enable()
 
     def time(self, call: Formula, args: tuple[object, ...], calls: int) -> float:
-        if self.prepared.device.type != "cpu":
-            return max(self.stopwatch(call, args, calls), 1e-9)
+        if self.prepared.device.type != "cpu" or self.prepared.share.is_part:
+            return max(self.prepared.share.timed(lambda: self.stopwatch(call, args, calls)), 1e-9)
         before = Usage.now()
         seconds = self.stopwatch(call, args, calls)
         used = before.since()
@@ -4963,7 +5110,8 @@ class BlockRunner:
         with self.entered():
             for snapshot in filter(None, (self.inputs, self.state)):
                 snapshot.restore()
-            if not self.prepared.backend.replays_graphs:  # Or it would record them again.
+            # A graph would be recorded again, and FSDP would lose its buffers.
+            if not (self.prepared.backend.replays_graphs or self.prepared.share.is_part):
                 self.held += reallocate(self.prepared.movable())
             if sum(storage.nbytes() for storage in self.held) > HELD_BYTES:
                 self.held.clear()
@@ -5016,6 +5164,43 @@ def describe_costs(runner: BlockRunner, result: Result) -> None:
         if queued := [seconds for seconds, was_queued in times if was_queued]:
             found["device_seconds"] = statistics.median(queued)
             result.summary += f", {format_seconds(found['device_seconds'])} on the device"
+
+
+# ---- A runner of blocks that lives with its side, in other processes.
+class DistantRunner(BlockRunner):
+    def __init__(self, lineup: Lineup, name: str, held: object) -> None:
+        self.lineup, self.name, self.held_there = lineup, name, held
+        self.prepared, self.error = lineup.prepared(name), None
+        self.one_by_one = self.apply(operator.attrgetter("one_by_one"))
+
+    def apply(self, function: Callable[..., Any], *args: object) -> Any:
+        try:
+            return self.lineup.visit(self.name, call_held, self.held_there, function, *args)
+        except FAILURES as error:
+            self.error = error
+            raise
+
+    @property
+    def is_alone(self) -> bool:
+        return False
+
+    def use_fresh_inputs(self) -> None:
+        self.apply(BlockRunner.use_fresh_inputs)
+        self.one_by_one = True
+
+    def run(self, calls: int) -> float:
+        return float(self.apply(run_calls, calls, self.one_by_one))
+
+    def skipped_share(self) -> float:
+        return float(self.apply(BlockRunner.skipped_share))
+
+    def rebuild(self) -> None:
+        self.apply(BlockRunner.rebuild)
+
+
+def run_calls(runner: BlockRunner, calls: int, one_by_one: bool) -> float:
+    runner.one_by_one = one_by_one
+    return runner.run(calls)
 
 
 # ---- A mean and its interval. Needs no torch.
@@ -5476,8 +5661,12 @@ class Habits(NamedTuple):
 
     @classmethod
     def of(cls, runner: BlockRunner) -> "Habits":
-        look_for_memory(runner)
-        return cls(runner.remembers, runner.prepared.wrappers)
+        return cls(*runner.apply(habits_in))
+
+
+def habits_in(runner: BlockRunner) -> tuple[bool, set[str]]:
+    look_for_memory(runner)
+    return runner.remembers, runner.prepared.wrappers
 
 
 def habits_of_calls(lineup: Lineup, name: str) -> Habits:
@@ -5574,6 +5763,8 @@ class RatioRules:
         return Status.INCONCLUSIVE, f"no {self.noun} is given: {cause}"
 
     def describe(self, name: str, result: Result) -> None:
+        side = self.lineup.side(self.lineup.stand_in(name))
+        result.details += filter(None, [side.caveat(self.lineup.prepared(name).device.type)])
         if self.needs_fresh_inputs:
             result.settings["inputs"] = "fresh"
         if name in self.habits and self.habits[name].remembers:
@@ -5752,7 +5943,8 @@ def unlikeness_of(runners: dict[str, BlockRunner]) -> dict[str, float]:
     for name, runner in others:
         found[name] = 1.0
         # Two builds of one model differ steadily, and a rebuild keeps what a backend built.
-        if ways_of(runner) == ways_of(first) and first.prepared.backend.name == "eager":
+        is_here = all(one.prepared.variant.side.is_here for one in (runner, first))
+        if is_here and ways_of(runner) == ways_of(first) and first.prepared.backend.name == "eager":
             mix = mix_of(runner)
             found[name] = min(1, mix.share_unlike(usual()) + usual().share_unlike(mix))
     return found
@@ -5858,10 +6050,11 @@ class ForkingSchedule(Schedule):
 
     may_fork: bool = True
     sets_threads: bool = False
+    stalls_so_far: Callable[[], Stalls] = Stalls.now
     places: dict[int, int] = field(default_factory=file_places)
 
     def stalls(self) -> Stalls:
-        return Stalls.now()
+        return self.stalls_so_far()
 
     def start_anew(self) -> None:
         if all(one.runner.is_alone for one in self.series):
@@ -5902,6 +6095,15 @@ def measure_survivors(runners: dict[Any, Any], measure: Formula) -> dict[Any, Se
     return {}
 
 
+def runner_on(lineup: Lineup, name: str, timing: "Timing", phase: str) -> BlockRunner:
+    return timing.make_runner(lineup, name, phase)
+
+
+def described_by(runner: BlockRunner, timing: "Timing", lineup: Lineup, result: Result) -> Result:
+    timing.describe_here(lineup, runner, result)
+    return result
+
+
 @dataclass
 class Timing(Check):
     name, role, needs = "timing", Role.SPEED, [Role.PROOF]
@@ -5932,6 +6134,8 @@ class Timing(Check):
         return {k: v for k, v in vars(self).items() if isinstance(v, TimingOption)}
 
     def make_runner(self, lineup: Lineup, name: str, phase: str) -> BlockRunner:
+        if not lineup.side(name).is_here:
+            return DistantRunner(lineup, name, lineup.hold(name, runner_on, self, phase))
         prepared, options = lineup.prepared(name), vars(lineup.options(self, name))
         for key in ("budget", "repeats", "min_speedup", "precision"):
             if options[key] is not None and not 0 < options[key] < math.inf:
@@ -5957,6 +6161,9 @@ class Timing(Check):
         return lineup.session.flags.precision or lineup.options(self, name).precision
 
     def describe(self, lineup: Lineup, runner: BlockRunner, result: Result) -> None:
+        vars(result).update(vars(runner.apply(described_by, self, lineup, result)))
+
+    def describe_here(self, lineup: Lineup, runner: BlockRunner, result: Result) -> None:
         halves, built = runner.prepared.first_seconds, runner.prepared.backend.metrics()
         first = sum(halves[half] for half in result.part.split("_"))
         result.metrics = {**result.metrics, "first_call_seconds": first, **built}
@@ -5999,7 +6206,8 @@ class Timing(Check):
             ForkingSchedule(
                 list(series.values()),
                 budget,
-                may_fork=all(side.device.type == "cpu" for side in sides),
+                may_fork=all(s.device.type == "cpu" and s.variant.side.is_here for s in sides),
+                stalls_so_far=lambda: stalls_among((lineup, name) for name in alive),
                 sets_threads=any(side.settings.threads for side in sides),
             ).measure(repeats)
             return series
@@ -6770,6 +6978,14 @@ class Observation:
     skipped_steps: int = 0
     random_state: int | None = None  # Set if the work drew random numbers.
 
+    def views(self) -> list["Observation"]:
+        """All that must agree with the baseline: a side of several processes has more than one."""
+        return [self]
+
+    def remark(self, part: str, path: str, expected: object) -> str:
+        """On where, within its side, that value is wrong."""
+        return ""
+
     def copied_bytes(self) -> int:
         fresh = [self.values.get("output"), self.values.get("gradients")]
         fresh += [
@@ -7301,15 +7517,12 @@ class CudnnWatch(TorchDispatchMode):
 def calls_cudnn(lineup: Lineup, name: str) -> bool:
     """Whether its eager form has a convolution or a recurrent layer."""
 
-    def watch() -> bool:
-        eager = lineup.prepare(name, lineup.case.settings(name))
-        eager.start(lineup.case.draw())
-        seen = CudnnWatch()  # type: ignore[no-untyped-call]
-        with eager.entered(), seen:
-            eager.forward()
-        return seen.saw_one
-
-    return lineup.case.outcomes.get(("cudnn", name), watch)
+    eager = lineup.prepare(name, lineup.case.settings(name))
+    eager.start(lineup.case.draw())
+    seen = CudnnWatch()  # type: ignore[no-untyped-call]
+    with eager.entered(), seen:
+        eager.forward()
+    return seen.saw_one
 
 
 def settings_rounding(lineup: Lineup, prepared: Prepared) -> float:
@@ -7326,7 +7539,8 @@ def may_use_tf32(lineup: Lineup, prepared: Prepared) -> bool:
     with prepared.entered():
         in_cudnn = torch.backends.cudnn.enabled and uses_tf32(torch.backends.cudnn)
         in_matmuls = uses_tf32(torch.backends.cuda.matmul)
-    return in_matmuls or (in_cudnn and calls_cudnn(lineup, prepared.name))
+    watch = partial(lineup.visit, prepared.name, calls_cudnn)
+    return in_matmuls or (in_cudnn and lineup.case.outcomes.get(("cudnn", prepared.name), watch))
 
 
 def at_precision_of(prepared: Prepared, settings: Settings) -> Settings:
@@ -7404,6 +7618,8 @@ def arithmetic_of(func: Any) -> tuple[bool, bool]:
     """Whether an operator rounds, and whether it may sum."""
     if (name := func.overloadpacket.__name__) == "_to_copy":
         return True, False
+    if "c10d" in func.namespace:  # A collective writes to tensors that its schema does not name.
+        return False, False
     is_pointwise = torch.Tag.pointwise in func.tags or "foreach" in name
     return not (func.is_view or EXACT_OPERATORS.fullmatch(name)), not is_pointwise
 
@@ -7769,9 +7985,10 @@ class Comparison:
     def doubt_in_failure(self, found: Verdict, pair: Pairing, seen: Observation) -> str | None:
         random = "the work draws random numbers, which differ with"
         lineup, drawn = self.sides.lineup, self.reference.observed().random_state
-        if drawn and seen.random_state and not lineup.side(self.sides.first).is_here:
-            if drawn != seen.random_state or lineup.side(self.sides.second).draws_otherwise:
-                return f"{random} the environment; {found.reason}"
+        first, second = map(lineup.side, (self.sides.first, self.sides.second))
+        if drawn and seen.random_state and not (first.is_here and second.is_here):
+            if drawn != seen.random_state or second.draws_otherwise:
+                return f"{random} {second.chance}; {found.reason}"
         may_draw = seen.random_state or self.sides.variant.backend.is_foreign
         if may_draw and drawn:
             if cause := self.why_draws_differ(found.metrics["path"], pair):
@@ -7841,6 +8058,16 @@ class Comparison:
     @own_work("compare the results")
     def verdict(self, seen: Observation) -> Verdict | None:
         """None if the part is empty on both sides."""
+        found = None
+        for view in seen.views():
+            if (own := self.verdict_on(view)) and own.status == Status.FAIL:
+                path = own.metrics.get("path", "")
+                expected = self.view(self.reference.observed()).get(path)
+                return own.mark(own.status, f"{own.reason}{seen.remark(self.part, path, expected)}")
+            found = own if not found or (own and own.status == Status.INCONCLUSIVE) else found
+        return found
+
+    def verdict_on(self, seen: Observation) -> Verdict | None:
         first, against = self.reference.observed(), self.rule.against
         if self.sides.is_lossy:
             return form_verdict(self.part, first, seen, self.rule)
@@ -8563,7 +8790,7 @@ class ByName:
         for name, tensor in prepared.weights.copied_state().items():
             value = values.get(name)
             if value is not None and value.shape == tensor.shape:
-                tensor.detach().copy_(value)
+                kind_of(tensor).fill(tensor, value)
             elif is_required and isinstance(tensor, torch.nn.Parameter) and tensor.numel():
                 found = "none" if value is None else f"shape {tuple(value.shape)}"
                 raise Refusal(

@@ -13,7 +13,7 @@ import uuid
 from collections.abc import Generator
 from dataclasses import asdict, dataclass
 
-from ..runtime.across.exits import describe_exit
+from ..runtime.remote.exits import describe_exit
 from . import worker
 from .environments import START_SECONDS, Environment
 from .launch import Launch

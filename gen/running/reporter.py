@@ -1,6 +1,7 @@
 """Inside a worker: running one scenario, and telling the parent what it does."""
 
 import atexit
+import contextlib
 import json
 import linecache
 import mmap
@@ -60,6 +61,7 @@ class Heartbeat(Supervisor):
         self.activity = mmap.mmap(order["activity"], ACTIVITY.size)
         self.variants: list[str] = []
         self.unit: str | None = None
+        self.is_fork = False
         self.checks: list[str] = []  # Those of the unit that have begun.
         self.store = store_for(order)
         self.folder = order["store"] if order.get("peers") else None
@@ -81,17 +83,25 @@ class Heartbeat(Supervisor):
 
     def lose(self, variant: str, device: str, error: str) -> None:
         """The next worker has the device anew, and tells this as the variant's error."""
-        if self.order["is_peer"] or self.order["peers"]:
+        if self.order["is_peer"] or self.order["peers"] or self.is_fork:
             return super().lose(variant, device, error)
         self.beat(variant)
         event = Event(fatal=f"{error:.1000}\nit left {device} unusable")
         os.write(self.order["pipe"], json.dumps(event).encode() + b"\n")
         os._exit(1)
 
-    def run_again(self, flag: str, told: str) -> str:
+    def sharing(self) -> object:
+        return self.unit, self.store.names
+
+    def share_as(self, sharing: Any) -> None:
+        """It only reads, as its neighbours would write the same files."""
+        (self.unit, self.store.names), self.store.takes_more = sharing, False
+        self.order = self.order | Order(barred=[])
+        self.is_fork = True
+
+    def command_again(self, flag: str) -> tuple[list[str], str]:
         order = self.order | Order(args=[*self.order["args"], flag], is_peer=True)
-        # It leaves the rest of its input to the scenario.
-        return self.output_of(self.order["command"], f"{json.dumps(order)}\n{told}")
+        return self.order["command"], f"{json.dumps(order)}\n"
 
     @property
     def is_sharing(self) -> bool:
@@ -307,8 +317,13 @@ def work(order: Order) -> int:
     heartbeat.beat(None)
     scenario = load_scenario(order)
     heartbeat.variants = list(scenario.variants)
-    session = Session(scenario, read_flags(scenario, order["args"]), heartbeat)
-    with tidy_output():
+    try:
+        session = Session(scenario, read_flags(scenario, order["args"]), heartbeat)
+    except Refusal as error:
+        os.write(order["pipe"], json.dumps(Event(fatal=str(error))).encode() + b"\n")
+        return 2
+    with tidy_output(), contextlib.ExitStack() as stack:
+        stack.callback(session.close, 0)
         if order["is_peer"]:
             serve(session, heartbeat.store, order["pipe"])
             return 0

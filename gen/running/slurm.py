@@ -11,7 +11,7 @@ from .task import Task
 
 SbatchOptions = dict[str, str | bool]
 USUAL_OPTIONS: SbatchOptions = {"time": "60", "job-name": "specgen"}
-OUR_OPTIONS = ("array", "output", "error", "wrap", "wait", "nodes", "ntasks", "ntasks-per-node")
+OUR_OPTIONS = ("array", "output", "error", "wrap", "wait")
 ENDED = "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED TIMEOUT".split()
 
 
@@ -25,9 +25,7 @@ def read_options(texts: Sequence[str]) -> SbatchOptions:
             )
         name = match[1].replace("_", "-")
         if name in OUR_OPTIONS:
-            raise UsageFault(
-                f"--slurm cannot set {name}: each job is one task of specgen's own array"
-            )
+            raise UsageFault(f"--slurm cannot set {name}: each job is part of specgen's own array")
         options[name] = match[2] or True
     return options
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import signal
 import socket
 from dataclasses import dataclass, field
@@ -60,5 +61,10 @@ def run_share(task: Task, share: Share) -> None:
 def run_task(task: Task) -> None:
     # submitit would outlive it, and blame the end of the job on the variant that ran.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if (
+        int(count := os.environ.get("SLURM_NTASKS") or os.environ.get("SLURM_JOB_NUM_NODES", "1"))
+        > 1
+    ):
+        os.environ["SPECGEN_SLURM_TASKS"] = count  # A spec's ranks are then these tasks.
     for share in task.shares:
         run_share(task, share)

@@ -93,6 +93,7 @@ class Variant:
     options: Expression | Options | None = None
     wrap: str | None = None
     lossy: bool = False
+    ranks: Options = field(default_factory=dict)
     settings: Options = field(default_factory=dict)
     checks: dict[str, Options] = field(default_factory=dict)
     known_failures: tuple[Options, ...] = ()
@@ -128,6 +129,10 @@ class Spec:
     names: tuple[str, ...]  # Every name that a function may take, in their order.
     harness: Harness | None
     choose: dict[str, str]
+
+    @property
+    def has_ranks(self) -> bool:
+        return any(variant.ranks for variant in self.variants)
 
     @property
     def trains(self) -> bool:

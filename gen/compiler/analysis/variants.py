@@ -10,6 +10,7 @@ from .code import read_code
 from .expressions import MISSING, Reader, Scope
 from .inputs import read_model
 from .model import Expression, Options, Variant, parts_of
+from .ranks import RANK_NAMES, read_ranks
 from .training import any_trains, read_train
 
 
@@ -65,6 +66,11 @@ def read_variant(
 
     code = read_code(reader, path, given, shared.module)
     early = replace(shared, own=frozenset(name for piece in code for name in piece.defines))
+    # Settings and the options of checks are also needed where there are no ranks.
+    outer = early.plus("model") if "model" in given else early
+    when_scope = early.without("model").plus(*reader.swept_settings)
+    ranks = read_ranks(reader, path, given)
+    early = early.plus(*(name for name in RANK_NAMES if ranks and not early.knows(name)))
     scope = early.plus("model") if "model" in given else early
     inputs = read_own_inputs(reader, (*path, "inputs"), given.get("inputs", {}), scope)
     late = scope.plus(*inputs)
@@ -95,7 +101,6 @@ def read_variant(
             reader.document.report(
                 (*path, "checks", kind), f"the spec has no `{kind}` check", help, at_key=True
             )
-    when_scope = early.without("model").plus(*reader.swept_settings)
     train = None
     if any_trains(top):
         train = read_train(reader, path, given.get("train") or {}, top.get("train", {}), late)
@@ -121,9 +126,10 @@ def read_variant(
             else given.get("options")
         ),
         lossy=bool(given.get("lossy")),
+        ranks=ranks,
         wrap=given.get("wrap"),
-        settings=read_settings(reader, path, given, scope),
-        checks=read_checks(reader, (*path, "checks"), given.get("checks", {}), scope),
+        settings=read_settings(reader, path, given, outer),
+        checks=read_checks(reader, (*path, "checks"), given.get("checks", {}), outer),
         known_failures=read_known_failures(
             reader,
             (*path, "known_failures"),

@@ -238,6 +238,8 @@ class Plan:
         made = [define("make_optimizer", "returns", e) for e in train.optimizers]
         schedulers = [define("make_scheduler", "returns", e) for e in train.schedulers]
         fields |= {"optimizer": made} | present(scheduler=schedulers, accumulate=train.accumulate)
+        # Code that is written by hand reduces the gradients there.
+        fields |= present(reads_late=(train.before_step and self.spec.has_ranks) or None)
         return Construct("AccumulatingStep" if train.accumulate else "OptimizerStep", (), fields)
 
     def weights(self, variant: Variant, own: list[Function]) -> Construct | None:
@@ -267,6 +269,7 @@ class Plan:
             options=variant.options,
             wrap=variant.wrap,
             lossy=variant.lossy or None,
+            side=variant.ranks and Construct("Ranks", (), variant.ranks),
             device=variant.device,
             settings=variant.settings,
             checks={k: check_fields(k, v) for k, v in variant.checks.items() if v},

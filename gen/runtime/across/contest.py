@@ -19,7 +19,6 @@ from ..core.side import Side
 from ..judge.verdict import is_far_from
 from .first_values import differences_on, drawn_names_on, items_on, modes_on
 from .matching import Inventory, inventory_on, matched_in_order, samples_on, strangers, uses_on
-from .messages import THE_CASE
 
 INITIAL = "initial"  # The part of equivalence for what the sides start from.
 
@@ -45,7 +44,6 @@ class Contest:
         own, session = copy.copy(case), copy.copy(case.session)
         session.scenario = own.scenario = replace(case.scenario, variants=variants, checks=checks)
         session.names, own.session = list(places), session
-        vars(own)["remake"] = THE_CASE
         return cls(Lineup(own), places)
 
     @property

@@ -8,6 +8,7 @@ import torch
 from ..checks.equivalence.coverage import MOST_ITEMS
 from ..core.draw import SHARED_SCOPE
 from ..core.lineup import Lineup
+from ..core.side import stays_in_peer
 from .store import Difference, Store
 
 
@@ -16,14 +17,17 @@ def store_of(lineup: Lineup) -> Store:
     return store
 
 
+@stays_in_peer
 def differences_on(lineup: Lineup, name: str) -> list[Difference]:
     return [found for found in store_of(lineup).differences if found.owner in ("", name)]
 
 
+@stays_in_peer
 def drawn_names_on(lineup: Lineup, name: str) -> list[str]:
     return store_of(lineup).drawn_names()
 
 
+@stays_in_peer
 def items_on(lineup: Lineup, name: str, takes_all: bool) -> int:
     """As far as the checks go."""
     case, data = lineup.case, lineup.scenario.data
@@ -31,6 +35,7 @@ def items_on(lineup: Lineup, name: str, takes_all: bool) -> int:
     return sum(1 for _ in itertools.islice(items, sys.maxsize if takes_all else MOST_ITEMS + 1))
 
 
+@stays_in_peer
 def modes_on(lineup: Lineup, name: str) -> dict[str, bool]:
     """Whether each weight's module trains as it was built, which the `mode` setting overrides."""
     model = lineup.case.draw().model

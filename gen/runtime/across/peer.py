@@ -17,10 +17,10 @@ from ..checks.timing.stalls import numbers_in
 from ..core.errors import Crash
 from ..core.lineup import Lineup
 from ..core.side import Answer, Remake, Side
-from .exits import describe_exit
+from ..remote.exits import describe_exit
+from ..remote.messages import Outbox, unpacked_answer
 from .fork_server import Starter
 from .matching import received
-from .messages import Outbox, unpacked_answer
 from .service import Request, Unit
 
 # The share of the machine's memory that one side's idle processes may hold.

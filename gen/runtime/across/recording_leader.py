@@ -1,5 +1,6 @@
 """Leading against a recording: all of today's variants are held against its baseline."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -25,7 +26,7 @@ class RecordingLeader(Leader):
         self.side = kind(shelf=self.store.shelf, title=self.first, stand_in=names[0], names={})
         sides: dict[tuple[str, str], Side] = {(names[0], self.first): self.side}
         for name in names:
-            sides[name, self.last] = own = Side()
+            sides[name, self.last] = own = copy.copy(case.scenario.variants[name].side)
             # A lone variant's demands, or those on the baseline as a rival, are met elsewhere.
             own.void = ("asserts",) if name == names[0] and names[1:] else ()
         return [Contest.of(case, self.checks, sides)]

@@ -15,7 +15,7 @@ from ..checks.timing.stalls import Stalls
 from ..core.errors import FAILURES
 from ..core.lineup import Lineup
 from ..core.results import Result
-from ..core.side import call_held
+from ..core.side import call_held, stays_in_peer
 from .peer import Peer, PeerSide, turn_all_to
 from .terms import RESTARTS, Terms
 
@@ -28,10 +28,12 @@ WAKING_SECONDS = 3e-4
 Entrant = tuple[Lineup, str]  # A variant in one environment.
 
 
+@stays_in_peer
 def habits_on(lineup: Lineup, name: str, timing: Timing, phase: str) -> Habits:
     return Habits.of(timing.make_runner(lineup, name, phase))
 
 
+@stays_in_peer
 def readiness_on(lineup: Lineup, name: str) -> None:
     """Answered once torch and the spec's code have loaded."""
 

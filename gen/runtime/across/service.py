@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 from ..checks.equivalence.observation import Observation
 from ..checks.timing.stalls import trim_heap
-from ..core.case import Case
+from ..core.case import Case, own_case
 from ..core.errors import FAILURES, as_told
 from ..core.lineup import Lineup
 from ..core.scope import Scope
 from ..core.session import Session
+from ..core.side import stays_in_peer
+from ..remote.messages import Unpacker, forget_all_but, packed_answer
 from ..script.main import forget_case, load_and_describe
 from .matching import lightened
-from .messages import Unpacker, forget_all_but, packed_answer
 from .origins import loaded_files
 from .sources import local_sources
 from .store import Store
@@ -44,12 +45,14 @@ def describe_code(session: Session) -> Scope:
     return {"sources": local_sources(), "unloaded": unloaded}
 
 
+@stays_in_peer
 def environment_on(lineup: Lineup, name: str) -> Scope:
     found = load_and_describe(lineup.session) | describe_code(lineup.session)
     gc.freeze()
     return found
 
 
+@stays_in_peer
 def files_on(lineup: Lineup, name: str) -> dict[str, str]:
     return loaded_files()
 
@@ -65,21 +68,24 @@ class Service:
         self.store.begin_case(unit.names if unit else {})
         if self.case:
             forget_case(self.case)
-        self.case = Case(self.session, *unit[:3]) if unit else None
+        self.case = own_case(self.session, *unit[:3]) if unit else None
 
     def answer(self, request: Request) -> object:
         if request.unit or not request.errand:
             self.turn_to(request.unit)
-        if not self.case:
+        if not (case := self.case):
             trim_heap()
             return None
         forget_all_but(self.made, request.kept)
         # Timed steps may draw batches without end.
         self.session.supervisor.trial, self.store.takes_more = request.trial, not request.is_timed
         errand, lineup, args = Unpacker(
-            request.errand, self.case, request.variant, self.made
+            request.errand, self.session, lambda *_: case, request.variant, self.made
         ).load()
-        found = errand(lineup, request.variant, *args)
+        if hasattr(errand, "stays"):
+            found = errand(lineup, request.variant, *args)
+        else:
+            found = lineup.visit(request.variant, errand, *args)
         if isinstance(found, Observation):
             found = lightened(found, lineup.prepared(request.variant))
         return packed_answer(found)

@@ -128,7 +128,7 @@ class Footprint(MemoryOption):
         if not evaluate(self.is_on, lineup.scope(name)):
             return {}
         found = {"weight_bytes": weight_bytes_of(lineup.prepared(name))}
-        if sys.platform != "linux":
+        if sys.platform != "linux" or not lineup.side(name).is_one_process:
             return found
         started = case.outcomes.get(("alone", result.part), lambda: start_all(lineup, result.part))
         printed = started[lineup.stand_in(name)].result()

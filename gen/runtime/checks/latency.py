@@ -29,6 +29,11 @@ MOST_WITHOUT_LENGTH = 2000  # Requests by default, from data that may be endless
 MOST_SAMPLES = 2000  # In the result file.
 
 
+def seconds_of_call(prepared: Prepared) -> float:
+    stopwatch = stopwatch_for(prepared.device)
+    return prepared.share.timed(lambda: stopwatch(prepared.call, prepared.args, 1))
+
+
 @dataclass
 class Server:
     """What one variant has served."""
@@ -54,12 +59,12 @@ class Server:
                 prepared.run("forward", prepared.call, *prepared.args)
                 return
             synchronize(prepared.device)
-            took = stopwatch_for(prepared.device)(prepared.call, prepared.args, 1)
+            took = seconds_of_call(prepared)
         if prepared.backend.graphs != graphs:
             self.recompiles += 1
             prepared.feed(draw)
             with prepared.entered(), prepared.steady():
-                took = stopwatch_for(prepared.device)(prepared.call, prepared.args, 1)
+                took = seconds_of_call(prepared)
         self.times.append(took)
 
 

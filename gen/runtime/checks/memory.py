@@ -91,6 +91,8 @@ class Memory(PhaseCheck):
         result.reason = result.reason and f"no peak is given: {result.reason}"
         sizes = [f"{word} {format_bytes(found[k])}" for k, word in SIZES.items() if k in found]
         result.summary = ", ".join(sizes)
+        peaks = lineup.side(result.variant).share.among(found.get("peak_bytes", 0))
+        result.summary += f" (by rank {', '.join(map(format_bytes, peaks))})" if peaks[1:] else ""
 
     def compare(self, result: Result, first: Result) -> None:
         ours, theirs = (cast(int, one.metrics.get("peak_bytes")) for one in (result, first))

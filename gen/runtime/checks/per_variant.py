@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ..core.lineup import Check, Lineup
 from ..core.prepared import Work
@@ -10,8 +11,14 @@ from ..values.snapshot import Snapshot
 
 
 def filled_on(lineup: Lineup, name: str, check: "VariantCheck", part: str) -> Result:
-    check.fill(lineup, result := Result(name, check.name, part))
+    with lineup.side(name).share.as_one():
+        check.fill(lineup, result := Result(name, check.name, part))
     return result
+
+
+def fill_on_side(lineup: Lineup, check: Any, result: Result) -> None:
+    found = lineup.visit(result.variant, filled_on, check, result.part)
+    vars(result).update(vars(found), variant=result.variant)
 
 
 class VariantCheck(Check):
@@ -28,8 +35,7 @@ class VariantCheck(Check):
 
     def run(self, lineup: Lineup) -> Iterator[Result]:
         def fill(result: Result) -> None:
-            found = lineup.visit(result.variant, filled_on, self, result.part)
-            vars(result).update(vars(found), variant=result.variant)
+            fill_on_side(lineup, self, result)
             if first := firsts.get(result.part):
                 self.compare(result, first)
 

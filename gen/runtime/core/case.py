@@ -17,7 +17,7 @@ from .scope import Scope, evaluate, wanted
 from .seeds import DATA_OFFSET, TRIAL_STRIDE
 from .session import Outcomes, Session
 from .settings import SETTING_NAMES, Settings, check_setting, dtype_of
-from .side import noting
+from .side import Remake, noting
 from .sweep import case_matches, expand_cases
 
 
@@ -143,6 +143,14 @@ class Case:
         return Settings(**found)
 
 
+THE_CASE = Remake(Case)  # Marks one of the run's own, which its number and values tell.
+
+
+def own_case(session: Session, number: int, values: Scope, device: str) -> Case:
+    vars(found := Case(session, number, values, device))["remake"] = THE_CASE
+    return found
+
+
 def select_cases(session: Session) -> list[Case]:
     """Those that `where` and --case keep, on each device."""
     scenario, flags = session.scenario, session.flags
@@ -154,6 +162,6 @@ def select_cases(session: Session) -> list[Case]:
     for values in expand_cases(scenario.params, scenario.sweep, flags.overrides):
         kept = [d for d in devices if Case(session, number, values, d).is_kept()]
         if case_matches(number, values, flags.case):
-            cases += [Case(session, number, values, device) for device in kept]
+            cases += [own_case(session, number, values, device) for device in kept]
         number += bool(kept)
     return cases

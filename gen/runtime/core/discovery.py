@@ -154,6 +154,9 @@ class Discovery:
                 own[name].detach().copy_(shaken[name])
 
     def make_ready(self, prepared: Prepared, draw: Draw) -> None:
+        if not prepared.variant.side.is_one_process:  # FSDP's passing weights would seem outside.
+            prepared.share.settle(prepared)
+            return self.reset(prepared)
         weights, baseline = prepared.weights, self.baseline_of(prepared, draw)
         if prepared.is_compared or prepared.with_backward or self.surroundings.are_borrowed:
             self.look(prepared, draw, prepared.with_backward)

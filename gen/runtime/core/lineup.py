@@ -110,11 +110,12 @@ class Lineup:
         draw = self.case.draw()
         baseline = None if name == source and not settings else partial(self.prepared, source)
         try:
-            return (variant.train or Prepared)(
+            found: Prepared = self.side(name).prepare(
                 name, variant, conditions, draw, baseline, Discovery(self.session.surroundings)
             )
         except ModuleNotFoundError as error:
             raise skip_if_absent(error, self.scenario.modules) from None
+        return found
 
     def prepared(self, name: str) -> Prepared:
         """Of a side that is elsewhere, its stand-in, which tells its settings and nothing more."""
@@ -161,7 +162,11 @@ class Lineup:
             with contextlib.suppress(*FAILURES):
                 found["expected"] = self.sample_output(self.baseline, draw)
         if asserts.needs() & {"output", "model", *draw.inputs, *draw.item_names}:
-            if not self.side(name).is_here:  # Its stand-in's model and inputs are in scope.
+            if not self.side(self.stand_in(name)).is_one_process:
+                if "model" in asserts.needs():
+                    raise Refusal("an assertion cannot see the model of several ranks")
+                self.prepared(name).start(draw)
+            elif not self.side(name).is_here:  # Its stand-in's model and inputs are in scope.
                 output_of_one_call(self, name, draw)
             found["output"] = self.sample_output(name, draw)
         # The baseline has no ratio to itself, so an assertion on one must reach someone else.

@@ -72,6 +72,9 @@ class Variant:
     def arguments(self) -> Sequence[str]:
         return wanted(self.call) if self.takes is None else self.takes
 
+    def make_prepared(self, name: str, *args: Any) -> "Prepared":
+        return (self.train or Prepared)(name, self, *args)
+
 
 @dataclass
 class Work:
@@ -108,12 +111,13 @@ class Prepared:
         self.name, self.variant, self.baseline = name, variant, baseline
         self.conditions, self.draw = conditions, draw
         self.settings, self.device = conditions.settings, conditions.device
-        self.discovery = discovery
+        self.discovery, self.share = discovery, variant.side.share
         self.announce()
         self.wrappers: set[str] = set()  # Among the types of its output.
         self.first_seconds: dict[str, float] = {}
         self.with_backward = self.is_compared = False
         self.scope: Scope = {"device": self.device, "dtype": conditions.dtype}
+        self.scope |= self.share.names()
         self.backend = variant.backend(self)
         self.copy_inputs()
         with own_work("copy the model"):
@@ -144,7 +148,7 @@ class Prepared:
         """Training has more than the model."""
 
     def copy_inputs(self) -> None:
-        self.inputs = Inputs(self.draw, self.conditions.copier(self.settings.dtype))
+        self.inputs = Inputs(self.share.dealt(self), self.conditions.copier(self.settings.dtype))
         self.scope |= self.inputs.values | self.inputs.shared
 
     def movable(self) -> object:
@@ -213,6 +217,7 @@ class Prepared:
     def load_inputs(self, draw: Draw) -> None:
         self.draw = draw
         draw.supervisor.kernels.turn_to(self.name, draw.number, is_new=True)
+        self.share.settle(self)
         self.copy_inputs()
         inputs, names = self.inputs, self.variant.arguments()
         inputs.track(draw.requires_grad, self.with_backward and not self.trains)
@@ -271,7 +276,7 @@ class Prepared:
             with self.watcher():
                 output = evaluate(self.variant.output, self.scope | {"output": output})
             synchronize(self.device)  # It too may leave work on another stream.
-        return output
+        return self.share.whole(self, output)
 
     def backward(self, output: Any) -> list[torch.Tensor]:
         """Run backward from an output, and give the upstream gradients that it took."""

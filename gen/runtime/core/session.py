@@ -78,6 +78,13 @@ class Session:
         self.scenario.kernels.start()
         first, *others = self.scenario.variants
         self.names = [first, *(k for k in others if k in (self.flags.variant or others))]
+        for name in self.names:
+            self.scenario.variants[name].side.start(self)
+
+    def close(self, code: int) -> None:
+        self.scenario.kernels.stop()
+        for name in self.names:
+            self.scenario.variants[name].side.stop(code)
 
     def is_asked(self, check: str) -> bool:
         """And not only brought along by another."""

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
@@ -72,15 +72,23 @@ class Supervisor:
     def enter(self, variant: str | None) -> None:
         """Before a variant's code runs, or with None what all share. It may refuse."""
 
-    def run_again(self, flag: str, told: str) -> str:
-        """This run with one more flag, in a new process that reads a line. Gives its output."""
-        return self.output_of([sys.executable, *self.command, flag], told)
+    def command_again(self, flag: str) -> tuple[list[str], str]:
+        """For this run with one more flag, and what that must read first."""
+        return [sys.executable, *self.command, flag], ""
 
-    @staticmethod
-    def output_of(command: list[str], told: str) -> str:
-        pipe, line = subprocess.PIPE, f"{told}\n".encode()
+    def run_again(self, flag: str, told: str) -> str:
+        """In a new process that reads a line. Gives its output."""
+        command, first = self.command_again(flag)
+        pipe, line = subprocess.PIPE, f"{first}{told}\n".encode()
         done = subprocess.run(command, input=line, stdout=pipe, stderr=subprocess.STDOUT)
         return done.stdout.decode(errors="replace")
+
+    def sharing(self) -> object:
+        """What a fork must be told, to get the same weights and inputs."""
+        return None
+
+    def share_as(self, sharing: Any) -> None:
+        """In that fork."""
 
     def share_weights(
         self, key: object, drawn: Drawn, again: Callable[[], object] | None = None, owner: str = ""

@@ -114,8 +114,8 @@ class Axis:
         finally:
             restore()
 
-    def mapped(self, draw: Draw, reshape: Reshaper) -> Draw:
-        """With other tensors in place of those that have the axis."""
+    def mapped(self, draw: Draw, reshape: Reshaper, is_a_case: bool = True) -> Draw:
+        """With other tensors in place of those that have the axis. A case must suit `where`."""
         tensors = tensors_of_draw(draw)
         made = {id(tensors[k]): reshape(k, tensors[k].detach(), d) for k, d in self.dims.items()}
         for path in self.dims:
@@ -128,7 +128,7 @@ class Axis:
         path, dims = next(iter(self.dims.items()))
         if (size := made[id(tensors[path])].shape[dims[0]]) != self.size_in(draw):
             changed[self.name] = size
-            if self.uncut or callable(self.first.case_with({}).scenario.where):
+            if self.uncut or (is_a_case and callable(self.first.case_with({}).scenario.where)):
                 fitting = named_in(self.drawn_at(size))
                 changed |= {name: fitting[name] for name in self.uncut}
         inputs = {name: changed.pop(name, value) for name, value in draw.inputs.items()}

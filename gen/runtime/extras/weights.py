@@ -6,6 +6,7 @@ import torch
 
 from ..core.errors import FAILURES, Refusal
 from ..core.prepared import Prepared
+from ..values.kinds import kind_of
 from ..values.trees import Tensors, unwrapped
 
 
@@ -47,7 +48,7 @@ class ByName:
         for name, tensor in prepared.weights.copied_state().items():
             value = values.get(name)
             if value is not None and value.shape == tensor.shape:
-                tensor.detach().copy_(value)
+                kind_of(tensor).fill(tensor, value)
             elif is_required and isinstance(tensor, torch.nn.Parameter) and tensor.numel():
                 found = "none" if value is None else f"shape {tuple(value.shape)}"
                 raise Refusal(

@@ -89,7 +89,7 @@ def check_live(
         try:
             run.run_checks(case, outline.name)
         finally:
-            session.scenario.kernels.stop()
+            session.close(0)
             session.surroundings.end_run()
             case.outcomes.known.clear()
             show_progress("")

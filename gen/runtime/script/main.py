@@ -214,17 +214,21 @@ def tidy_output() -> Iterator[None]:
 
 
 def main(scenario: Scenario, words: Sequence[str]) -> int:
-    run = Run(Session(scenario, read_flags(scenario, words)))
+    try:
+        run, code = Run(Session(scenario, read_flags(scenario, words))), 1
+    except Refusal as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
     try:
         with tidy_output():
-            return run_cases(run)
+            code = run_cases(run)
     except KeyboardInterrupt:
         print("\ninterrupted", file=sys.stderr)
-        return 130
+        code = 130
     except ResultFileError as error:
         print(f"\nerror: {error}; the run has stopped", file=sys.stderr)
-        return 1
     finally:
-        scenario.kernels.stop()
         if run.file:
             run.file.close()
+        run.session.close(code)
+    return code

@@ -23,6 +23,7 @@ class OptimizerStep(Step):
     optimizer: Sequence[Formula]
     before_step: Formula | None = None
     scheduler: Sequence[Formula] = ()
+    reads_late: bool = False  # Whether gradients are compared after `before_step`.
 
     def __call__(self, *args: object) -> Prepared:
         return OptimizerTrainer(self, *args)
@@ -106,6 +107,7 @@ class OptimizerTrainer(Trainer):
             stages.append(to_float32)
         for formula in filter(None, (self.variant.output, self.train.loss)):
             stages.append(with_output(formula, scope))
+        stages = stages if self.share.has_output else [self.share.idle_loss]
 
         def compute_loss() -> Any:
             value = call(*args)
@@ -137,7 +139,8 @@ class OptimizerTrainer(Trainer):
         return ()
 
     def scaled_backward(self, loss: torch.Tensor) -> None:
-        (self.scaler.scale(loss) if self.scaler else loss).backward()
+        if loss.requires_grad or not self.share.is_part:  # A pipeline's schedule runs its own.
+            (self.scaler.scale(loss) if self.scaler else loss).backward()
 
     def run_backward(self, loss: torch.Tensor) -> None:
         self.scaled_backward(loss)
@@ -168,12 +171,17 @@ class OptimizerTrainer(Trainer):
 
     def forward(self) -> object:
         """With a backward to follow, the first loss alone."""
-        return self.run("forward", self.loss) if self.with_backward else super().forward()
+        if not self.with_backward:
+            return super().forward()
+        return self.share.whole_loss(self, self.run("forward", self.loss))
 
     def backward(self, output: Any) -> list[torch.Tensor]:
         self.run("backward", self.run_backward, output)
         if self.scaler:
             self.scaler.unscale_all(self.optimizers, self.unowned)
+        if self.before_step and self.train.reads_late:
+            self.run("backward", self.before_step)
+        if self.scaler:
             self.scaler.step_all([])
         return []
 

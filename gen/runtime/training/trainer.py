@@ -89,7 +89,8 @@ class Trainer(Prepared):
         """The losses of `steps` steps."""
         if self.with_backward:
             raise Skip("a functional step has no backward of its own")
-        return torch.stack([self.take_step() for _ in range(self.steps)])
+        losses = torch.stack([self.take_step() for _ in range(self.steps)])
+        return self.share.whole_loss(self, losses)
 
     def work(self, phase: str) -> Work:
         if phase != "step":

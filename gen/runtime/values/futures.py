@@ -14,6 +14,8 @@ from .trees import tensors_in, walk
 def way_to_wait(value: Any) -> Callable[[], object] | None:
     if isinstance(value, (Future, threading.Thread)):
         return value.result if isinstance(value, Future) else value.join
+    if isinstance(value, torch.Tensor):  # The result of a functional collective.
+        return getattr(getattr(value, "_local_tensor", value), "trigger_wait", None)
     pool = sys.modules.get("multiprocessing.pool")
     kinds: Any = (
         torch._C.Future,
@@ -34,7 +36,7 @@ def foreign_wrappers(output: object) -> set[str]:
 
 def wait_for_futures(output: object) -> bool:
     """Whether it held any."""
-    if isinstance(output, torch.Tensor):
+    if type(output) is torch.Tensor:
         return False
     has_any = False
     for _, item, _ in walk(output, with_atoms=False):

@@ -3,6 +3,8 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Any
 
 import torch
 
@@ -29,7 +31,19 @@ def is_plain(tensor: torch.Tensor) -> bool:
 def inner_tensors(tensor: torch.Tensor) -> list[torch.Tensor]:
     """Those that a subclass is made of."""
     flatten = getattr(tensor, "__tensor_flatten__", None)
-    return [getattr(tensor, name) for name in flatten()[0]] if flatten else []
+    held = [getattr(tensor, name) for name in flatten()[0]] if flatten else []
+    return list(filter(torch.is_tensor, held))
+
+
+def is_distributed(tensor: torch.Tensor) -> bool:
+    return hasattr(type(tensor), "full_tensor")
+
+
+def whole_of(tensor: torch.Tensor) -> torch.Tensor:
+    """What a DTensor, or the result of a collective that is under way, stands for."""
+    found: Any = tensor
+    found = found.full_tensor() if is_distributed(tensor) else found
+    return found.clone() if hasattr(found, "trigger_wait") else found  # type: ignore[no-any-return]
 
 
 def flagged_like(tensor: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
@@ -90,6 +104,20 @@ class Strided:
 
     def gradient(self, output: torch.Tensor, noise: NoiseSource) -> torch.Tensor:
         return torch.empty_like(output).copy_(noise("", output.shape))
+
+    def fill(self, tensor: torch.Tensor, values: torch.Tensor) -> None:
+        tensor.detach().copy_(values)
+
+
+class Distributed(Strided):
+    def parts(self, tensor: torch.Tensor) -> Tensors:
+        """It takes all of its ranks."""
+        return {"": whole_of(tensor)}
+
+    def fill(self, tensor: Any, values: torch.Tensor) -> None:
+        deal = import_module("torch.distributed.tensor").distribute_tensor
+        given = values.detach().to(tensor.dtype), tensor.device_mesh, tensor.placements
+        tensor.detach().copy_(deal(*given, src_data_rank=None))
 
 
 class Sparse(Strided):
@@ -163,6 +191,8 @@ def kind_of(tensor: torch.Tensor) -> Strided:
         return Meta() if tensor.is_meta else Mkldnn()
     if tensor.is_nested or tensor.is_quantized:
         return Nested() if tensor.is_nested else Quantised()
+    if is_distributed(tensor):
+        return Distributed()
     return Strided() if tensor.layout == torch.strided else Sparse()
 
 
@@ -183,6 +213,8 @@ def identical(old: object, new: object) -> bool:
         return False
     if old is new:
         return True
+    if is_distributed(old) or is_distributed(new):  # By this rank's shard alone.
+        return type(old) is type(new) and all(map(identical, *map(inner_tensors, (old, new))))
     ours, theirs = (kind_of(side).parts(side.detach()) for side in (old, new))
     return ours.keys() == theirs.keys() and all(
         part.shape == theirs[k].shape and kind_of(part).is_same(part, theirs[k])

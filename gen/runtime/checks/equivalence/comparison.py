@@ -109,9 +109,10 @@ class Comparison:
     def doubt_in_failure(self, found: Verdict, pair: Pairing, seen: Observation) -> str | None:
         random = "the work draws random numbers, which differ with"
         lineup, drawn = self.sides.lineup, self.reference.observed().random_state
-        if drawn and seen.random_state and not lineup.side(self.sides.first).is_here:
-            if drawn != seen.random_state or lineup.side(self.sides.second).draws_otherwise:
-                return f"{random} the environment; {found.reason}"
+        first, second = map(lineup.side, (self.sides.first, self.sides.second))
+        if drawn and seen.random_state and not (first.is_here and second.is_here):
+            if drawn != seen.random_state or second.draws_otherwise:
+                return f"{random} {second.chance}; {found.reason}"
         may_draw = seen.random_state or self.sides.variant.backend.is_foreign
         if may_draw and drawn:
             if cause := self.why_draws_differ(found.metrics["path"], pair):
@@ -181,6 +182,16 @@ class Comparison:
     @own_work("compare the results")
     def verdict(self, seen: Observation) -> Verdict | None:
         """None if the part is empty on both sides."""
+        found = None
+        for view in seen.views():
+            if (own := self.verdict_on(view)) and own.status == Status.FAIL:
+                path = own.metrics.get("path", "")
+                expected = self.view(self.reference.observed()).get(path)
+                return own.mark(own.status, f"{own.reason}{seen.remark(self.part, path, expected)}")
+            found = own if not found or (own and own.status == Status.INCONCLUSIVE) else found
+        return found
+
+    def verdict_on(self, seen: Observation) -> Verdict | None:
         first, against = self.reference.observed(), self.rule.against
         if self.sides.is_lossy:
             return form_verdict(self.part, first, seen, self.rule)

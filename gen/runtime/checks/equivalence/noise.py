@@ -59,6 +59,8 @@ def arithmetic_of(func: Any) -> tuple[bool, bool]:
     """Whether an operator rounds, and whether it may sum."""
     if (name := func.overloadpacket.__name__) == "_to_copy":
         return True, False
+    if "c10d" in func.namespace:  # A collective writes to tensors that its schema does not name.
+        return False, False
     is_pointwise = torch.Tag.pointwise in func.tags or "foreach" in name
     return not (func.is_view or EXACT_OPERATORS.fullmatch(name)), not is_pointwise
 

@@ -41,6 +41,14 @@ class Observation:
     skipped_steps: int = 0
     random_state: int | None = None  # Set if the work drew random numbers.
 
+    def views(self) -> list["Observation"]:
+        """All that must agree with the baseline: a side of several processes has more than one."""
+        return [self]
+
+    def remark(self, part: str, path: str, expected: object) -> str:
+        """On where, within its side, that value is wrong."""
+        return ""
+
     def copied_bytes(self) -> int:
         fresh = [self.values.get("output"), self.values.get("gradients")]
         fresh += [

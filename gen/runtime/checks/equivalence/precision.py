@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -25,15 +26,12 @@ class CudnnWatch(TorchDispatchMode):
 def calls_cudnn(lineup: Lineup, name: str) -> bool:
     """Whether its eager form has a convolution or a recurrent layer."""
 
-    def watch() -> bool:
-        eager = lineup.prepare(name, lineup.case.settings(name))
-        eager.start(lineup.case.draw())
-        seen = CudnnWatch()  # type: ignore[no-untyped-call]
-        with eager.entered(), seen:
-            eager.forward()
-        return seen.saw_one
-
-    return lineup.case.outcomes.get(("cudnn", name), watch)
+    eager = lineup.prepare(name, lineup.case.settings(name))
+    eager.start(lineup.case.draw())
+    seen = CudnnWatch()  # type: ignore[no-untyped-call]
+    with eager.entered(), seen:
+        eager.forward()
+    return seen.saw_one
 
 
 def settings_rounding(lineup: Lineup, prepared: Prepared) -> float:
@@ -50,7 +48,8 @@ def may_use_tf32(lineup: Lineup, prepared: Prepared) -> bool:
     with prepared.entered():
         in_cudnn = torch.backends.cudnn.enabled and uses_tf32(torch.backends.cudnn)
         in_matmuls = uses_tf32(torch.backends.cuda.matmul)
-    return in_matmuls or (in_cudnn and calls_cudnn(lineup, prepared.name))
+    watch = partial(lineup.visit, prepared.name, calls_cudnn)
+    return in_matmuls or (in_cudnn and lineup.case.outcomes.get(("cudnn", prepared.name), watch))
 
 
 def at_precision_of(prepared: Prepared, settings: Settings) -> Settings:

@@ -84,6 +84,12 @@ class Explain(Check):
 
     @own_work("explain the difference")
     def difference(self, lineup: Lineup, failure: Result, result: Result) -> None:
+        if not (side := lineup.side(failure.variant)).is_one_process:
+            with subject_of_failure(lineup, failure) as subject:
+                where = subject.draw, subject.part, str(failure.metrics["path"])
+                places = side.departure(subject.sides.lineup, failure.variant, *where)
+            doubt = None if places else "no module that both have departs from the baseline's"
+            return report_places(result, places, doubt, subject.words, "")
         with self.searched(lineup, failure) as found:
             if isinstance(found, FaultSearch):
                 report_search(result, found)
@@ -131,7 +137,10 @@ class Explain(Check):
                 )
             elif lineup.is_lossy(name):
                 yield lineup.attempt(name, self, "difference", partial(self.ranking, lineup))
-            if timed := timed_apart(lineup, name):
+            is_whole = all(
+                lineup.side(lineup.stand_in(k)).is_one_process for k in (name, lineup.baseline)
+            )
+            if is_whole and (timed := timed_apart(lineup, name)):
                 result = lineup.attempt(name, self, "time", partial(self.time, lineup, timed))
                 if timed.metrics["verdict"] != "unclear" or stands_out(result, timed):
                     yield result

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ...core.errors import FAILURES, Refusal
+from ...core.errors import FAILURES, Refusal, Skip
 from ...core.lineup import Lineup
 from ...core.results import Result, Role, Status
 from ...core.scope import Formula, Scope
 from ...extras.axes import Axis
 from ...script.replay import replay_flags
 from ..equivalence.options import Tolerances
+from ..per_variant import fill_on_side
 from .along import Along
 from .derivative import Derivative
 from .instances import Forms, Instance, read_instance
@@ -87,6 +88,8 @@ class Invariants(Tolerances):
         own = Lineup(case.redrawn(case.draw()))
         if not 0 < options.budget < math.inf or (options.trials is not None and options.trials < 1):
             raise Refusal("budget and trials must be above 0")
+        if result.part == "derivative" and not lineup.side(result.variant).is_one_process:
+            raise Skip("it needs all weights in one process; use `equivalence: {gradients: true}`")
         if result.part == "derivative":
             Derivative(own, result.variant, options).run(result)
         elif result.part == "resumed":
@@ -114,4 +117,4 @@ class Invariants(Tolerances):
         for name in lineup.names:
             for part in self.parts_for(lineup, name):
                 if chosen in ("", part):
-                    yield lineup.attempt(name, self, part, partial(self.fill, lineup))
+                    yield lineup.attempt(name, self, part, partial(fill_on_side, lineup, self))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from ...core.case import Case
-from ...core.devices import random_state
+from ...core.devices import random_state, synchronize
 from ...core.draw import Draw
 from ...core.errors import Refusal
 from ...core.prepared import Prepared
@@ -115,9 +115,10 @@ class Form(Trial):
     def take_step(self, prepared: Prepared, state: object) -> tuple[object, object]:
         with prepared.conditions.autocast(), prepared.watcher():
             found = evaluate(self.step, prepared.scope | {"state": state})
+        synchronize(prepared.device)
         if not (isinstance(found, (tuple, list)) and len(found) == 2):
             raise Refusal("incremental's `call` must give a pair: the output, and the next state")
-        return found[0], found[1]
+        return prepared.share.whole(prepared, found[0]), found[1]
 
     def picked(self, outputs: list[Leaves]) -> Tensors:
         found: Tensors = {}

@@ -58,6 +58,11 @@ class InstanceSearch:
     end: float
     unshrunk: Instance | None = None  # The first that failed.
 
+    def is_late(self) -> bool:
+        """Ranks search in step, and so must stop together."""
+        share = self.along.lineup.side(self.along.name).share
+        return any(share.among(time.monotonic() > self.end))
+
     def observed(self, forms: Forms, reference: Reference) -> Observation:
         """The plain form's. Pieces get a variant of their own, which may keep a cache."""
         lineup, name, plain = self.along.lineup, self.along.name, forms.plain
@@ -67,7 +72,7 @@ class InstanceSearch:
         try:
             return plain.observe(stepper, plain.calls[0], lineup.case)
         finally:
-            if stepper.initial.changed():
+            if any(stepper.share.among(stepper.initial.changed())):
                 del lineup.case.outcomes.known["stepper"]
 
     def worst_position(self, found: Verdict, expected: Leaves, actual: Leaves) -> int:
@@ -123,7 +128,7 @@ class InstanceSearch:
             )
 
         def is_in_time(_: object) -> bool:
-            return next(tries) < MOST_SHRINKS and time.monotonic() < self.end
+            return next(tries) < MOST_SHRINKS and not self.is_late()
 
         while True:
             simpler = itertools.takewhile(is_in_time, self.along.simpler(best.instance))
@@ -177,7 +182,7 @@ class InstanceSearch:
             others = itertools.islice((one for one in others if one["size"] > along.size + 1), 2)
         tried, is_cut = list[Tried](), False
         for instance in itertools.islice(itertools.chain(own, others), trials):
-            if is_cut := time.monotonic() > self.end:
+            if is_cut := self.is_late():
                 break
             tried.append(found := self.attempt(instance))
             result.metrics = {"trials": len(tried), "set_aside": 0}

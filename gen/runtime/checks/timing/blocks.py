@@ -3,6 +3,7 @@
 import contextlib
 import gc
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 
@@ -63,9 +64,11 @@ class BlockRunner:
             self.work.first_output = None
             inputs = Snapshot(prepared.inputs.arguments) if self.set_up else inputs
             # After the first call, so that a cache which it filled counts as no change.
-            state = Snapshot(prepared.weights.everything(), [prepared.draw.model])
+            held = [] if prepared.share.is_part else prepared.weights.everything()
+            state = Snapshot(held, [prepared.draw.model])
             with prepared.backend.watching():
                 self.last_seconds = time_on_host(self.work.call, self.work.arguments(), 1)
+            self.last_seconds = max(prepared.share.among(self.last_seconds))
             self.state = state if state.changed() else None
             self.inputs = inputs if inputs.changed() else None
             inputs.restore()
@@ -78,7 +81,11 @@ class BlockRunner:
         self.is_fresh = False  # Whether every call gets new inputs.
         self.calls = self.blocks = self.restored_at = 0
         self.skipped_before = prepared.skipped_steps()
-        self.one_by_one = bool(self.inputs or self.work.setup)
+        self.one_by_one = any(prepared.share.among(bool(self.inputs or self.work.setup)))
+
+    def apply(self, function: Callable[..., Any], *args: object) -> Any:
+        """Where the runner really is."""
+        return function(self, *args)
 
     def use_fresh_inputs(self) -> None:
         self.is_fresh = self.one_by_one = True
@@ -102,8 +109,8 @@ class BlockRunner:
                 gc.enable()
 
     def time(self, call: Formula, args: tuple[object, ...], calls: int) -> float:
-        if self.prepared.device.type != "cpu":
-            return max(self.stopwatch(call, args, calls), 1e-9)
+        if self.prepared.device.type != "cpu" or self.prepared.share.is_part:
+            return max(self.prepared.share.timed(lambda: self.stopwatch(call, args, calls)), 1e-9)
         before = Usage.now()
         seconds = self.stopwatch(call, args, calls)
         used = before.since()
@@ -196,7 +203,8 @@ class BlockRunner:
         with self.entered():
             for snapshot in filter(None, (self.inputs, self.state)):
                 snapshot.restore()
-            if not self.prepared.backend.replays_graphs:  # Or it would record them again.
+            # A graph would be recorded again, and FSDP would lose its buffers.
+            if not (self.prepared.backend.replays_graphs or self.prepared.share.is_part):
                 self.held += reallocate(self.prepared.movable())
             if sum(storage.nbytes() for storage in self.held) > HELD_BYTES:
                 self.held.clear()

@@ -12,10 +12,11 @@ from ...core.scope import Formula, Scope
 from ...script.report import counted, format_seconds
 from .blocks import BlockRunner
 from .costs import describe_costs
+from .distant import DistantRunner
 from .findings import GATE, Findings
 from .likeness import unlikeness_of
 from .lives import ForkingSchedule
-from .ratio_rules import Habits
+from .ratio_rules import Habits, stalls_among
 from .schedule import Series
 from .stopwatch import DeviceStopwatch
 
@@ -39,6 +40,15 @@ def measure_survivors(runners: dict[Any, Any], measure: Formula) -> dict[Any, Se
             if not any(runner.error for runner in alive.values()):
                 raise
     return {}
+
+
+def runner_on(lineup: Lineup, name: str, timing: "Timing", phase: str) -> BlockRunner:
+    return timing.make_runner(lineup, name, phase)
+
+
+def described_by(runner: BlockRunner, timing: "Timing", lineup: Lineup, result: Result) -> Result:
+    timing.describe_here(lineup, runner, result)
+    return result
 
 
 @dataclass
@@ -71,6 +81,8 @@ class Timing(Check):
         return {k: v for k, v in vars(self).items() if isinstance(v, TimingOption)}
 
     def make_runner(self, lineup: Lineup, name: str, phase: str) -> BlockRunner:
+        if not lineup.side(name).is_here:
+            return DistantRunner(lineup, name, lineup.hold(name, runner_on, self, phase))
         prepared, options = lineup.prepared(name), vars(lineup.options(self, name))
         for key in ("budget", "repeats", "min_speedup", "precision"):
             if options[key] is not None and not 0 < options[key] < math.inf:
@@ -96,6 +108,9 @@ class Timing(Check):
         return lineup.session.flags.precision or lineup.options(self, name).precision
 
     def describe(self, lineup: Lineup, runner: BlockRunner, result: Result) -> None:
+        vars(result).update(vars(runner.apply(described_by, self, lineup, result)))
+
+    def describe_here(self, lineup: Lineup, runner: BlockRunner, result: Result) -> None:
         halves, built = runner.prepared.first_seconds, runner.prepared.backend.metrics()
         first = sum(halves[half] for half in result.part.split("_"))
         result.metrics = {**result.metrics, "first_call_seconds": first, **built}
@@ -138,7 +153,8 @@ class Timing(Check):
             ForkingSchedule(
                 list(series.values()),
                 budget,
-                may_fork=all(side.device.type == "cpu" for side in sides),
+                may_fork=all(s.device.type == "cpu" and s.variant.side.is_here for s in sides),
+                stalls_so_far=lambda: stalls_among((lineup, name) for name in alive),
                 sets_threads=any(side.settings.threads for side in sides),
             ).measure(repeats)
             return series

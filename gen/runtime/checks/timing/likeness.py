@@ -57,7 +57,8 @@ def unlikeness_of(runners: dict[str, BlockRunner]) -> dict[str, float]:
     for name, runner in others:
         found[name] = 1.0
         # Two builds of one model differ steadily, and a rebuild keeps what a backend built.
-        if ways_of(runner) == ways_of(first) and first.prepared.backend.name == "eager":
+        is_here = all(one.prepared.variant.side.is_here for one in (runner, first))
+        if is_here and ways_of(runner) == ways_of(first) and first.prepared.backend.name == "eager":
             mix = mix_of(runner)
             found[name] = min(1, mix.share_unlike(usual()) + usual().share_unlike(mix))
     return found

@@ -1,7 +1,7 @@
 """The lives of a timing that has all its variants in this process."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -29,10 +29,11 @@ class ForkingSchedule(Schedule):
 
     may_fork: bool = True
     sets_threads: bool = False
+    stalls_so_far: Callable[[], Stalls] = Stalls.now
     places: dict[int, int] = field(default_factory=file_places)
 
     def stalls(self) -> Stalls:
-        return Stalls.now()
+        return self.stalls_so_far()
 
     def start_anew(self) -> None:
         if all(one.runner.is_alone for one in self.series):

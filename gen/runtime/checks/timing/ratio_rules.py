@@ -32,8 +32,12 @@ class Habits(NamedTuple):
 
     @classmethod
     def of(cls, runner: BlockRunner) -> "Habits":
-        look_for_memory(runner)
-        return cls(runner.remembers, runner.prepared.wrappers)
+        return cls(*runner.apply(habits_in))
+
+
+def habits_in(runner: BlockRunner) -> tuple[bool, set[str]]:
+    look_for_memory(runner)
+    return runner.remembers, runner.prepared.wrappers
 
 
 def habits_of_calls(lineup: Lineup, name: str) -> Habits:
@@ -130,6 +134,8 @@ class RatioRules:
         return Status.INCONCLUSIVE, f"no {self.noun} is given: {cause}"
 
     def describe(self, name: str, result: Result) -> None:
+        side = self.lineup.side(self.lineup.stand_in(name))
+        result.details += filter(None, [side.caveat(self.lineup.prepared(name).device.type)])
         if self.needs_fresh_inputs:
             result.settings["inputs"] = "fresh"
         if name in self.habits and self.habits[name].remembers:

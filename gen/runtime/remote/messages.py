@@ -5,21 +5,21 @@ import io
 import itertools
 import pickle
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 
 from ..checks.equivalence.training import equivalence_of
-from ..core.case import Case
+from ..core.case import THE_CASE, Case
 from ..core.declaration import Declaration
 from ..core.draw import Draw
 from ..core.lineup import Lineup
+from ..core.session import Session
 from ..core.settings import Settings
-from ..core.side import Remake
+from ..core.side import Remake, noting
 from ..values.trees import ATOMS
-
-THE_CASE = Remake(Case)  # That of the request.
 
 
 class Packer(pickle.Pickler):
@@ -37,9 +37,9 @@ class Packer(pickle.Pickler):
         if not isinstance(way := getattr(value, "remake", value), Remake):
             assert not isinstance(value, (Case, Draw)), "nothing tells how it was made"
             return None
-        return (
-            ("case",) if way is THE_CASE else ("made", self.outbox.number(way), way.make, way.args)
-        )
+        if way is THE_CASE:
+            return "case", value.number, value.values, value.device
+        return "made", self.outbox.number(way), way.make, way.args
 
 
 @dataclass
@@ -60,14 +60,26 @@ class Outbox:
 
 
 class Unpacker(pickle.Unpickler):
-    def __init__(self, packed: bytes, case: Case, variant: str, made: dict[int, object]) -> None:
+    def __init__(
+        self,
+        packed: bytes,
+        session: Session,
+        case_for: Callable[..., Case],
+        variant: str,
+        made: dict[int, object],
+    ) -> None:
         super().__init__(io.BytesIO(packed))
-        self.case, self.variant, self.made = case, variant, made
+        self.scenario, self.case_for, self.variant, self.made = (
+            session.scenario,
+            case_for,
+            variant,
+            made,
+        )
 
     def persistent_load(self, told: Any) -> object:
         match told:
             case "check", name:
-                checks = *self.case.scenario.checks, equivalence_of(self.case.scenario)
+                checks = *self.scenario.checks, equivalence_of(self.scenario)
                 return next(check for check in checks if check.name == name)
             case "settings", fields:
                 return replace(self.case.settings(self.variant), **fields)
@@ -75,8 +87,11 @@ class Unpacker(pickle.Unpickler):
                 return Lineup(case, is_eager)
             case "made", number, make, args:
                 if number not in self.made:
-                    self.made[number] = make(*args)
+                    self.made[number] = found = make(*args)
+                    if hasattr(found, "__dict__"):  # It may be sent on, to ranks.
+                        noting(found, make, *args)
                 return self.made[number]
+        self.case: Case = self.case_for(*told[1:])
         return self.case
 
 

@@ -1,0 +1,1 @@
+"""A variant that runs in several processes, as one group of torch.distributed."""

@@ -1,0 +1,1 @@
+"""What sides in other processes have in common."""
