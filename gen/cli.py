@@ -338,7 +338,9 @@ def report(results: tuple[Path, ...], kind: str | None, out: Path | None) -> Non
 @click.argument("spec", type=existing_file)
 @selection_options
 @click.option(
-    "--check", metavar="KIND[/PART]", help="equivalence, stress, invariants, explain or timing."
+    "--check",
+    metavar="KIND[/PART]",
+    help="equivalence, stress, invariants, registration, explain or timing.",
 )
 @click.option("-o", "--out", type=new_file, help="Default: standard output.")
 @timeout_option

@@ -11,6 +11,7 @@ from typing import Any
 
 from .compiler.analysis.model import Spec
 from .compiler.api import Compiled, compile_file, only_checks, with_checks
+from .compiler.emitting.operator_repro import render_operator
 from .compiler.emitting.property_repro import render_property
 from .compiler.emitting.region import render_region
 from .compiler.emitting.repro import REPRO_SIGNATURE, as_compared, render_repro
@@ -28,7 +29,9 @@ SHOWN_FIRST = (Status.FAIL, Status.ERROR, Status.XFAIL, Status.PASS)
 CHECKS = ("equivalence", "stress", "timing")
 UNLIKE_THE_CHECK = "the repro does not behave as the check did; look it over before you share it"
 UNSHOWN_PATHS = r"the |.*, at its "  # What only the harness keeps.
-RAISED_BY_CHECK = r"torch/testing/_comparison.py|AssertionError: the (bits|backward) differ"
+RAISED_BY_CHECK = (
+    r"torch/testing/_comparison.py|AssertionError: the (bits|backward) differ|OpCheckError"
+)
 
 
 def run_check(compiled: Compiled, selection: Selection, timeout: float) -> list[Record]:
@@ -142,6 +145,26 @@ def write_property(
         raise Fault(UNLIKE_THE_CHECK)
 
 
+def write_operator(
+    compiled: Compiled, selection: Selection, part: str, out: Path | None, timeout: float
+) -> None:
+    if not out:
+        raise UsageFault("give -o: the operator's arguments are saved beside that file")
+    (selection := replace(selection, checks=["registration"])).check_against([compiled.spec])
+    records = [r for r in run_check(compiled, selection, timeout) if r["metrics"].get("facts")]
+    if not records:
+        raise NothingMatched("there is nothing to show: no fault was found in a registration")
+    record = choose_result(records, compiled.spec, selection, part)
+    facts: Any = record["metrics"]["facts"]
+    saved, content = out.with_name(f"{out.stem}.inputs.pt"), b64decode(facts["saved"])
+    text = render_operator(compiled.spec, record, saved.name, compiled.origin.folder)
+    write_atomically(saved, content)
+    write_atomically(out, text.encode())
+    complain(f"wrote {out} and {saved}, which show {label_of(record)}")
+    if not confirm(text, record | Record(status=Status.FAIL), timeout, {saved.name: content}):
+        raise Fault(UNLIKE_THE_CHECK)
+
+
 def write_repro(
     path: Path, selection: Selection, check: str | None, out: Path | None, timeout: float
 ) -> int:
@@ -157,6 +180,9 @@ def write_repro(
     if kind == "invariants" or (not kind and "invariants" in spec.checks and not compares):
         write_property(compiled, selection, part, out, timeout)
         return 0
+    if kind == "registration" or (not kind and "registration" in spec.checks and not compares):
+        write_operator(compiled, selection, part, out, timeout)
+        return 0
     if kind == "explain" or (out and not kind and "explain" in spec.checks):
         if not out:
             raise UsageFault("give -o: the region's inputs are saved beside that file")
@@ -168,7 +194,7 @@ def write_repro(
     kinds = [kind] if kind else compared or [name for name in CHECKS if name in spec.checks]
     if not kinds or kinds[0] not in CHECKS:
         raise UsageFault(
-            "a repro shows a result of equivalence or timing, or one of stress, invariants or explain"
+            "a repro shows a result of equivalence or timing, or one of stress, invariants, registration or explain"
         )
     selection = replace(selection, checks=kinds)
     selection.check_against([spec])

@@ -99,7 +99,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
-from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+from torch.utils._pytree import keystr, tree_leaves, tree_leaves_with_path, tree_map, tree_map_only
 from torch.utils.dlpack import from_dlpack
 from torch.utils.throughput_benchmark import ThroughputBenchmark
 
@@ -15367,235 +15367,6 @@ class Quality(Check):
                 yield lineup.attempt(name, self, self.name, partial(self.fill, lineup, found))
 
 
-# ---- Giving tensors memory that lies between guard bands, and poisoning what is not written.
-BEFORE, INSIDE, AFTER = "before the start of", "inside", "past the end of"
-# A band is as long as its tensor, within these bytes. Whole ones keep a tensor's alignment.
-NARROWEST_BAND, WIDEST_BAND = 2**13, 2**20
-MOST_GUARDED_BYTES = 2**28  # Then those that are freed are checked and let go.
-Zone = tuple[int, str]  # A tensor's number, and one of the three.
-
-
-class Poison(NamedTuple):
-    """Integers get a 1 in its place, which is safe as an index."""
-
-    value: float = 0  # An infinity stands for the largest number.
-    zones: Container[Zone] | None = None  # By default, all.
-    spared: int = 0  # So many of a zone's first elements, counted from the tensor, stay zero.
-
-
-@dataclass
-class Guarded:
-    name: str
-    shape: list[int]
-    bands: dict[str, torch.Tensor]  # Each in the order of its addresses.
-    saved: dict[str, torch.Tensor]
-    alive: StorageWeakRef
-
-    def damage(self) -> str | None:
-        for side, band in self.bands.items():
-            if not torch.equal(now := bits_of(band), old := bits_of(self.saved[side])):
-                places = (now != old).nonzero()[:, 0]
-                reach = len(band) - int(places[0]) if side == BEFORE else int(places[-1]) + 1
-                return f"it writes up to {counted(reach, 'element')} {side} {self}"
-        return None
-
-    def __str__(self) -> str:
-        return self.name.replace("{shape}", str(self.shape), 1)
-
-
-class Guard(OperatorWatch):
-    def __init__(self, poison: Poison) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self.poison, self.is_working, self.is_paused = poison, False, False
-        self.held: dict[int, Guarded] = {}  # By their storages' addresses.
-        self.every: list[Guarded] = []
-        self.zones: dict[Zone, int] = {}  # With their lengths.
-        self.damages: list[str] = []
-        self.unswept = 0
-
-    def fill(self, zone: Zone, part: torch.Tensor) -> None:
-        value, zones, spared = self.poison
-        self.zones[zone], size = len(part), part.element_size()
-        if part.is_complex() or (part.is_floating_point() and size > 1):
-            value = (
-                math.copysign(torch.finfo(part.dtype).max, value) if math.isinf(value) else value
-            )
-        else:
-            part, value = part.view(INTEGERS[size]), bool(value)
-        part.zero_()
-        if value and (zones is None or zone in zones):
-            (part[: len(part) - spared] if zone[1] == BEFORE else part[spared:]).fill_(value)
-
-    def new_home(self, tensor: torch.Tensor, name: str, is_unwritten: bool) -> torch.UntypedStorage:
-        old, size, number = tensor.untyped_storage(), tensor.element_size(), len(self.every)
-        width = min(math.ceil(old.nbytes() / NARROWEST_BAND) * NARROWEST_BAND, WIDEST_BAND)
-        counts = [width // size, math.ceil(old.nbytes() / size), width // size]
-        whole = torch.empty(sum(counts), dtype=tensor.dtype, device=tensor.device)
-        parts = dict(zip((BEFORE, INSIDE, AFTER), whole.split(counts), strict=True))
-        home: torch.UntypedStorage = whole.untyped_storage()[width : width + old.nbytes()]
-        if not is_unwritten:
-            del parts[INSIDE]
-            home.copy_(old)
-        for side, part in parts.items():
-            self.fill((number, side), part)
-        parts.pop(INSIDE, None)
-        saved = {side: band.clone() for side, band in parts.items()}
-        self.every.append(Guarded(name, list(tensor.shape), parts, saved, StorageWeakRef(home)))
-        self.held[home.data_ptr()] = self.every[-1]
-        self.unswept += whole.nbytes
-        return home
-
-    def rehome(self, named: list[tuple[str, torch.Tensor]], is_unwritten: bool = False) -> None:
-        """Those that share their memory go on sharing it."""
-        homes: dict[int, tuple[torch.UntypedStorage, object]] = {}
-        for name, tensor in named:
-            old = tensor.untyped_storage() if is_plain(tensor) and tensor.numel() else None
-            if old is not None and old.data_ptr() not in self.held:
-                if old.data_ptr() not in homes:
-                    homes[old.data_ptr()] = self.new_home(tensor, name, is_unwritten), old
-                place = tensor.storage_offset(), tensor.shape, tensor.stride()
-                point_at(tensor, placed_like(tensor, homes[old.data_ptr()][0], place))
-        if self.unswept > MOST_GUARDED_BYTES:
-            self.sweep([home for home, one in self.held.items() if one.alive.expired()])
-
-    def sweep(self, homes: list[int]) -> None:
-        self.unswept = 0
-        for one in map(self.held.pop, homes):
-            self.damages += filter(None, [one.damage()])
-            one.bands, one.saved = {}, {}
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        given = tensors_among([*args, *(kwargs := kwargs or {}).values()])
-        if self.is_paused:
-            return func(*args, **kwargs)
-        if func.namespace != "aten" and given and all(map(is_plain, given)):
-            key = getattr(torch._C.DispatchKey, given[0].device.type.upper())
-            with self:  # So that what a custom operator allocates is seen too.
-                output = func.redispatch(torch._C.DispatchKeySet(key), *args, **kwargs)
-        else:
-            output = func(*args, **kwargs)
-        known = {one.untyped_storage().data_ptr() for one in given if is_plain(one)}
-        made = [one for one in tensors_among(output) if is_plain(one)]
-        if made := [one for one in made if one.untyped_storage().data_ptr() not in known]:
-            site, operator = Site("", *callers()[0]), operator_name(func)
-            name = f"the tensor {{shape}} from {operator}" if self.is_working else UPSTREAM
-            name += f", at {site.source}: {site.line}" if site.number and self.is_working else ""
-            # What is shared with other code, as by from_numpy, must stay where it is.
-            made = [one for one in made if one.untyped_storage().resizable()]
-            self.rehome([(name, one) for one in made], "empty" in operator)
-        return output
-
-    @contextlib.contextmanager
-    def around_work(self, prepared: Prepared) -> Iterator[None]:
-        inputs, self.is_paused = prepared.inputs, True
-        named = [(f"the weight {k}", v) for k, v in prepared.weights.copied_state().items()]
-        for name, value in (inputs.derived | inputs.shared | inputs.arguments).items():
-            named += tensors_in(value, f"the input {name}").items()
-        for name, tensor in reversed(named := [(f"{k} {{shape}}", v) for k, v in named]):
-            if known := is_plain(tensor) and self.held.get(tensor.untyped_storage().data_ptr()):
-                known.name, known.shape = name, list(tensor.shape)
-        self.rehome([*named, *tensors_in(prepared.movable(), "a tensor {shape} ").items()])
-        self.is_working, self.is_paused = True, False
-        try:
-            yield
-        finally:
-            self.is_working = False
-
-
-def placed_like(tensor: torch.Tensor, home: torch.UntypedStorage, place: Any) -> torch.Tensor:
-    return flagged_like(tensor.detach().new_empty(0).set_(home, *place), tensor)
-
-
-# ---- Whether one side keeps to its own memory on one trial, and if not, where it leaves it.
-class BoundsFinding(NamedTuple):
-    fault: str = ""
-    corrupts: bool = False  # Whether it would damage the heap, were there no bands.
-    tensors: tuple[str, ...] = ()  # That were looked at.
-
-
-class BandWritten(Trespass):
-    pass
-
-
-@dataclass
-class GuardedRuns:
-    reference: Reference
-
-    def run(self, poison: Poison) -> tuple[Leaves, Guard]:
-        """The values that count: an attribute may be scratch space."""
-        reference, guard = self.reference, Guard(poison)
-        prepared = reference.lineup.prepared(reference.name)
-        try:
-            # A backend would trace the guard, so there only the inputs and weights have bands.
-            with guard.watching() if prepared.backend.name == "eager" else contextlib.nullcontext():
-                seen = reference.watched(prepared, functools.partial(guard.around_work, prepared))
-        finally:
-            guard.sweep(list(guard.held))
-            if guard.damages:
-                raise BandWritten(guard.damages[0])
-        state = {k: v for k, v in seen.values.pop("state", {}).items() if " " not in k}
-        parts = (seen.values | {"state": state}).items()
-        return {f"{part} {k}": v for part, own in parts for k, v in own.items()}, guard
-
-    @functools.cached_property
-    def clean(self) -> Leaves:
-        return self.run(Poison())[0]
-
-    def differs(self, values: Leaves) -> bool:
-        other = {k: v for k, v in self.clean.items() if not identical(v, values.get(k))}
-        return bool(other) and is_far_from(other, {k: values.get(k) for k in other})
-
-    def matters(self, poison: Poison) -> bool:
-        try:
-            return self.differs(self.run(poison)[0])
-        except Trespass:
-            raise
-        except FAILURES:  # As for a NaN that is made an integer.
-            return True
-
-    def blame(self, value: float, guard: Guard) -> str:
-        """By halves: first the zone, and then how far into it the poison still matters."""
-        zones = list(guard.zones)
-
-        def with_first(count: int) -> bool:
-            return self.matters(Poison(value, set(zones[: count + 1])))
-
-        count = min(bisect.bisect_left(range(len(zones)), True, key=with_first), len(zones) - 1)
-        (number, side), alone = zones[count], {zones[count]}
-        reach = bisect.bisect_left(
-            range(guard.zones[number, side]),
-            True,
-            key=lambda spared: not self.matters(Poison(value, alone, spared)),
-        )
-        if side == INSIDE:
-            last = f", as at offset {reach - 1}" if reach else ""
-            return (
-                f"its result depends on memory that it never wrote{last}, in {guard.every[number]}"
-            )
-        far = f"up to {counted(reach, 'element')} " if reach else ""
-        return f"it reads {far}{side} {guard.every[number]}"
-
-    def fault(self) -> str:
-        # A comparison drops a NaN, so the trials take turns with the largest of either sign.
-        _ = self.clean
-        for value in (math.nan, math.inf * (-1) ** self.reference.draw.number):
-            if self.matters(Poison(value)):
-                again, guard = self.run(Poison())
-                return "" if self.differs(again) else self.blame(value, guard)
-        return ""
-
-
-def bounds_on(lineup: Lineup, name: str, trial: Trial, draw: Draw) -> BoundsFinding:
-    runs, kernels = GuardedRuns(Reference(lineup, name, trial, draw)), lineup.scenario.kernels
-    kernels.is_strict = True
-    try:
-        return BoundsFinding(runs.fault(), tensors=tuple(k.partition(" ")[2] for k in runs.clean))
-    except Trespass as fault:
-        return BoundsFinding(str(fault), isinstance(fault, BandWritten))
-    finally:
-        kernels.is_strict = False
-
-
 # ---- What a probe may do to a tensor. Each is a line of plain torch, which a repro copies.
 def scaled(x: Tensor, by: float) -> Tensor:
     return x * by
@@ -15855,6 +15626,489 @@ def describe_changes(probe: Probe) -> list[str]:
     return found
 
 
+# ---- One call of a custom operator, which can be made again on copies, in other layouts too.
+# Each has all the memory that a contiguous tensor has, for a kernel that ignores strides.
+OPERAND_LAYOUTS = ("transposed", "permuted", "stepped", "padded")
+MOST_OPERANDS_TOLD = 3
+
+
+def has_kernel_at(op: Any, *keys: str) -> bool:
+    return any(torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key) for key in keys)
+
+
+def is_composite_op(op: Any) -> bool:
+    """Whether autograd and compilers go through it, to the operators that it calls."""
+    return has_kernel_at(op, "CompositeImplicitAutograd")
+
+
+def operand_form(value: object) -> object:
+    if not isinstance(value, torch.Tensor):
+        return value
+    if not is_plain(value):
+        return type(value), value.layout, value.dtype
+    return value.shape, value.stride(), value.dtype, value.device
+
+
+@dataclass
+class CustomCall:
+    op: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    autocasts: dict[str, torch.dtype]  # By the type of device. It reaches into a kernel.
+    layout: str = ""  # How it departs from the call that the work made.
+
+    @property
+    def name(self) -> str:
+        return str(self.op.name())
+
+    def signature(self) -> str:
+        named = with_defaults(self.op, self.args, self.kwargs)
+        return repr((self.name, self.autocasts, tree_map(operand_form, named)))
+
+    def operands(self) -> dict[str, list[torch.Tensor]]:
+        named = named_arguments(self.op, self.args, self.kwargs)
+        return {name: found for name, value in named.items() if (found := tensors_among(value))}
+
+    def is_copyable(self) -> bool:
+        """Subclasses and C++ objects have rules of their own for copies and fakes."""
+        return not any(
+            isinstance(leaf, (torch.Tensor, torch.ScriptObject))
+            and type(leaf) not in (torch.Tensor, torch.nn.Parameter)
+            for leaf in tree_leaves([self.args, self.kwargs])
+        )
+
+    def mapped(self, change: Callable[[torch.Tensor], torch.Tensor]) -> "CustomCall":
+        args, kwargs = tree_map_only(torch.Tensor, change, (self.args, self.kwargs))
+        return replace(self, args=args, kwargs=kwargs)
+
+    def copied(self, with_gradients: bool = False) -> "CustomCall":
+        copy = Copier().tensor
+        return self.mapped(lambda t: copy(t).requires_grad_(with_gradients and t.requires_grad))
+
+    def make(self) -> Any:
+        with contextlib.ExitStack() as stack:
+            for device, dtype in self.autocasts.items():
+                stack.enter_context(torch.autocast(device, dtype))
+            return self.op(*self.args, **self.kwargs)
+
+    def laid_out(self, kind: str, names: list[str]) -> "CustomCall":
+        chosen = {id(tensor) for name in names for tensor in self.operands()[name]}
+
+        def change(tensor: torch.Tensor) -> torch.Tensor:
+            is_free = id(tensor) in chosen and is_plain(tensor) and tensor.numel() > 1
+            return LAYOUTS[kind](tensor.detach()) if is_free and is_suited(kind, tensor) else tensor
+
+        return replace(self.mapped(change), layout=WORDS[kind].format(" and ".join(names)))
+
+    def other_layouts(self) -> Iterator["CustomCall"]:
+        """Of each argument alone, and of all. Indices stay: misread, they lead out of bounds."""
+        operands, seen = self.operands(), {self.signature()}
+        names = [k for k, own in operands.items() if own[0].is_floating_point()] or list(operands)
+        for kind in OPERAND_LAYOUTS if names else ():
+            for group in [*([name] for name in names), names]:
+                if (other := self.laid_out(kind, group)).signature() not in seen:
+                    seen.add(other.signature())
+                    yield other
+
+    def describe(self) -> str:
+        shapes = [
+            f"{name} {' '.join(str(list(t.shape)) for t in own[:MOST_OPERANDS_TOLD])}"
+            for name, own in self.operands().items()
+            if not own[0].is_nested
+        ]
+        more = ["..."] if shapes[MOST_OPERANDS_TOLD:] else []
+        casts = ["under autocast"] if self.autocasts else []
+        return ", ".join(filter(None, [*shapes[:MOST_OPERANDS_TOLD], *more, self.layout, *casts]))
+
+
+# ---- What an operator's schema and its fake claim, held against one real call.
+# torch's messages that tell of a fault in a registration, and what each means.
+REFUSED_ALIAS = "must not also be an input to this custom operator"
+PLAIN_CAUSES = {
+    "no fake impl|with Meta tensors": "none is registered",
+    "DataDependent": "it depends on the values in a tensor",
+    r"data pointer|has no storage|not allocated yet|numpy\(\)": "it reads a tensor's memory",
+}
+
+
+def plain_cause(error: BaseException) -> str:
+    text = f"{type(error).__name__}: {error}"
+    # It names the operator, which may be one that another is made of.
+    if absent := re.search(r"UnsupportedOperatorException: (\w+)\.(\w+)", text):
+        return "none is registered for {}::{}".format(*absent.groups())
+    known = (words for sign, words in PLAIN_CAUSES.items() if re.search(sign, text))
+    return next(known, re.sub(r"Function \w+ returned", "it gives", text.splitlines()[0])[:200])
+
+
+def outputs_by_path(output: object) -> Leaves:
+    """Unlike `leaves`, it stays out of a symbolic number, which leads to all of sympy."""
+    return {f"output{keystr(path)}": leaf for path, leaf in tree_leaves_with_path(output)}
+
+
+def share_storage(one: object, other: object) -> bool:
+    both = [t for t in (one, other) if torch.is_tensor(t) and torch._C._has_storage(t)]
+    return len(both) == 2 and both[0].untyped_storage()._cdata == both[1].untyped_storage()._cdata
+
+
+def sharing_in(call: CustomCall, output: object) -> Iterator[tuple[str, str]]:
+    """Each output, with an argument or an earlier output in whose memory it lies."""
+    earlier = call.operands()
+    for path, value in outputs_by_path(output).items():
+        for name, tensors in earlier.items():
+            if any(share_storage(value, tensor) for tensor in tensors):
+                yield path, name
+        earlier[path] = [value]
+
+
+def schema_fault(first: CustomCall, made: CustomCall, output: object) -> str | None:
+    """`made` is a fresh copy of `first`, which has given the output."""
+    declared, schema = written_by(made.op, made.args, made.kwargs), made.op._schema
+    for name, tensors in made.operands().items():
+        for old, new in zip(first.operands()[name], tensors, strict=True):
+            # A write counts even where these values happen to survive it.
+            is_kept = not new._version and operand_form(old) == operand_form(new)
+            is_declared = any(new is other or share_storage(new, other) for other in declared)
+            if not (is_declared or (is_kept and identical(old, new))):
+                return f"it writes to {name}, which its schema does not declare"
+    for index, returned in enumerate(schema.returns):
+        own = f"output[{index}]" if len(schema.returns) > 1 else "output"
+        for path, name in () if returned.alias_info else sharing_in(made, output):
+            if path.startswith(own):
+                return f"{path} shares memory with {name}, which its schema does not declare"
+    return None
+
+
+@contextlib.contextmanager
+def faking() -> Iterator[Any]:
+    """As when a compiler traces: no kernel runs, and sizes may depend on values."""
+    from torch._subclasses.fake_tensor import FakeTensorMode
+    from torch.fx.experimental.symbolic_shapes import ShapeEnv
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(logging.disable, logging.root.manager.disable)
+        logging.disable()  # torch logs the traceback of each fake that raises.
+        # A triton_op is its own fake, and torch holds back only a compiled kernel's launch.
+        if interpreter := sys.modules.get("triton.runtime.interpreter"):
+            kernel = interpreter.InterpretedFunction
+            stack.callback(setattr, kernel, "run", kernel.run)
+            kernel.run = lambda *args, **kwargs: None
+        mode = FakeTensorMode(shape_env=ShapeEnv(), static_shapes=True, allow_non_fake_inputs=True)
+        mode.cache_enabled = False  # The cache would give a fake's answer in its place.
+        yield stack.enter_context(mode)
+
+
+def settled_sizes(claimed: Any, real: Any, symbols: dict[object, int]) -> list[int]:
+    """A size that depends on the values is a symbol, and stands for the first that it meets."""
+    found = []
+    for size, actual in zip(claimed, real, strict=True):
+        if isinstance(size, torch.SymInt):
+            expression = size.node.expr.subs(symbols)
+            if expression.is_Symbol:
+                symbols[expression] = actual
+            size = int(expression) if expression.is_number else actual
+        found.append(size)
+    return found
+
+
+def tensor_misfit(claimed: torch.Tensor, real: torch.Tensor, symbols: Any) -> Any:
+    """The first thing that differs, with the fake's and the real."""
+    for key in ("dtype", "device", "layout"):
+        if getattr(claimed, key) != getattr(real, key):
+            return key, *(str(getattr(t, key)).removeprefix("torch.") for t in (claimed, real))
+    if real.is_nested:
+        return None
+    shape = list(claimed.shape)
+    if len(shape) == real.dim():
+        shape = settled_sizes(shape, real.shape, symbols)
+    if shape != list(real.shape):
+        return "shape", shape, list(real.shape)
+    if is_plain(real) and real.numel():
+        strides = settled_sizes(claimed.stride(), real.stride(), dict(symbols))
+        # The stride of a dimension of size 1 means nothing.
+        if any(n > 1 and a != b for n, a, b in zip(shape, strides, real.stride(), strict=True)):
+            return "strides", strides, list(real.stride())
+    return None
+
+
+def output_misfit(claimed: Leaves, real: Leaves) -> str | None:
+    if claimed.keys() != real.keys():
+        return f"its fake gives {len(claimed)} outputs, and the real one {len(real)}"
+    symbols: dict[object, int] = {}
+    for path, value in real.items():
+        claim = claimed[path]
+        if torch.is_tensor(claim) and torch.is_tensor(value):
+            if found := tensor_misfit(claim, value, symbols):
+                return "the fake's {} has {} {}, the real one {}".format(path, *found)
+        elif not isinstance(claim, (torch.SymInt, torch.SymFloat, torch.SymBool)):
+            told = ["a tensor" if torch.is_tensor(one) else one for one in (claim, value)]
+            if told[0] != told[1]:
+                return f"the fake's {path} is {told[0]}, the real one {told[1]}"
+    return None
+
+
+def fake_fault(first: CustomCall, made: CustomCall, output: object) -> str | None:
+    fresh, is_composite = first.copied(), is_composite_op(first.op)
+    with faking() as mode:
+        fake = fresh.mapped(mode.from_tensor)
+        try:
+            claimed = fake.make()
+        except Exception as error:
+            subject = "it is composite, but cannot be traced" if is_composite else "its fake fails"
+            return f"{subject}: {plain_cause(error)}"
+    if is_composite:  # Its fake is that of the operators that it calls.
+        return None
+    if found := output_misfit(outputs_by_path(claimed), outputs_by_path(output)):
+        return found
+    sharing = {
+        "the fake": {*sharing_in(fake, claimed)},
+        "the real one": {*sharing_in(made, output)},
+    }
+    for one, other in itertools.permutations(sharing):
+        for path, name in sorted(sharing[one] - sharing[other]):
+            return f"{path} shares memory with {name} in {one}, and not in {other}"
+    return None
+
+
+def claim_faults(call: CustomCall) -> dict[str, str | None]:
+    """By the parts that could be checked. It raises if the operator refuses the arguments."""
+    made = call.copied()
+    try:
+        output = made.make()
+    except RuntimeError as error:
+        if REFUSED_ALIAS not in str(error):
+            raise
+        told = "an output shares memory with an input or another output"
+        return {"schema": f"{told}, which its schema does not declare"}
+    if not is_composite_op(call.op) and (fault := schema_fault(call, made, output)):
+        # The fake of a wrong alias cannot be right, and that is one fault.
+        if "shares memory" in fault:
+            return {"schema": fault}
+        return {"schema": fault, "fake": fake_fault(call, made, output)}
+    return {"schema": None, "fake": fake_fault(call, made, output)}
+
+
+def backward_fault(call: CustomCall) -> str | None:
+    """Of one whose fake and real backward work: compilers trace its backward on fakes too."""
+    fresh = call.copied(with_gradients=True)
+    with faking() as mode, torch.enable_grad():
+        # Autograd forbids a write to a leaf.
+        output = fresh.mapped(lambda tensor: mode.from_tensor(tensor).clone()).make()
+        ends = [tensor for tensor in tensors_among(output) if tensor.requires_grad]
+        try:
+            torch.autograd.backward(ends, [torch.ones_like(end) for end in ends])
+        except Exception as error:
+            return f"its backward cannot be traced: {plain_cause(error)}"
+    return None
+
+
+# ---- Seeing each custom operator that the work calls, and what autograd makes of it.
+TORCH_NAMESPACES = {
+    *("aten", "prim", "prims", "profiler", "debugprims", "rngprims", "inductor", "export"),
+    *("mkl", "mkldnn", "mkldnn_prepacked", "onednn", "prepacked", "sparse", "static_runtime"),
+    *("quantized", "_quantized", "quantized_decomposed", "quantization", "streams", "torch_attn"),
+    *("c10d", "c10d_functional", "_c10d_functional", "_c10d_functional_autograd", "_dtensor"),
+    *("fsdp", "symm_mem", "flex_lib", "inductor_prims", "_inductor_debug", "torch_nn"),
+    *("_native", "onnx", "onnx_symbolic", "debug_mode_ops"),
+}
+NO_FORMULA = "a gradient reaches it, and it has no autograd formula"
+
+
+class CustomCallWatch(TorchDispatchMode):
+    """The mode sees calls from C++ and TorchScript, but only below autograd and autocast, and
+    neither composite operators nor those inside others. So calls from Python are intercepted.
+    """
+
+    supports_higher_order_operators = True
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.calls: dict[str, CustomCall] = {}  # One of each signature, on copies.
+        self.uncopied: set[str] = set()
+        self.differentiated: dict[str, CustomCall] = {}  # Those whose backward has run.
+        self.autograd_faults: list[tuple[CustomCall, str]] = []
+        self.in_backward: CustomCall | None = None
+        self.refusal: BaseException | None = None  # The last error out of an operator.
+
+    def note(self, op: Any, args: Any, kwargs: Any) -> CustomCall | None:
+        devices = {tensor.device.type for tensor in tensors_among([args, kwargs])}
+        cast = filter(torch.is_autocast_enabled, filter(torch.amp.is_autocast_available, devices))
+        call = CustomCall(op, args, kwargs, {kind: torch.get_autocast_dtype(kind) for kind in cast})
+        if not call.is_copyable():
+            self.uncopied.add(call.name)
+            return None
+        if (key := call.signature()) not in self.calls:
+            self.calls[key] = call.copied(with_gradients=True)
+        return self.calls[key]
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if isinstance(func, torch._ops.HigherOrderOperator):
+            return func(*args, **kwargs or {})
+        if func.namespace not in TORCH_NAMESPACES:
+            self.note(func, args, kwargs or {})
+        return func._op(*args, **kwargs or {})
+
+    def enter_backward(self, call: CustomCall, has_formula: bool, *_: object) -> None:
+        self.in_backward = call
+        if not has_formula:
+            self.autograd_faults.append((call, NO_FORMULA))
+
+    def leave_backward(self, call: CustomCall, *_: object) -> None:
+        self.in_backward, self.differentiated[call.signature()] = None, call
+
+    def blame_backward(self, error: BaseException, must_accept: bool) -> None:
+        """For an error of the work. An operator in backward may refuse a size too."""
+        if self.in_backward and (must_accept or error is not self.refusal):
+            is_absent = "no autograd formula" in str(error)
+            told = NO_FORMULA if is_absent else f"its backward fails: {plain_cause(error)}"
+            self.autograd_faults.append((self.in_backward, told))
+
+    def follow(self, call: CustomCall, op: Any, args: Any, kwargs: Any) -> Any:
+        """Makes the call, and watches for a gradient that comes back to it."""
+        tensors, written = tensors_among([args, kwargs]), written_by(op, args, kwargs)
+        earlier = [tensor.grad_fn for tensor in tensors]
+        tracked = [(t, t.grad_fn) for t in written if t.grad_fn and torch.is_grad_enabled()]
+        # Under a mode, a kernel would run without autocast and autograd.
+        with contextlib.nullcontext() if is_composite_op(op) else _disable_current_modes():
+            output = op._op(*args, **kwargs)
+        if any(tensor.grad_fn is node for tensor, node in tracked):
+            told = "it writes to a tensor that needs a gradient, and autograd is not told"
+            self.autograd_faults.append((call, told))
+        keys = {f"Autograd{t.device.type.upper()}" for t in tensors if not t.is_meta}
+        has_formula = is_composite_op(op) or has_kernel_at(op, "Autograd", *keys)
+        for node in {t.grad_fn for t in tensors_among([output, written])} - {None, *earlier}:
+            assert node
+            node.register_prehook(partial(self.enter_backward, call, has_formula))
+            node.register_hook(partial(self.leave_backward, call))
+        return output
+
+    def intercept(self, usual: Any, op: Any, args: Any, kwargs: Any) -> Any:
+        name = getattr(op, "_qualified_op_name", None) or op.name()
+        # The tensors of torch.func are wrappers, which the mode gets without their wrapping.
+        is_wrapped = torch._C._are_functorch_transforms_active()
+        if name.partition("::")[0] in TORCH_NAMESPACES or is_wrapped:
+            return usual(op, *args, **kwargs)
+        if isinstance(op, torch._ops.OpOverloadPacket):
+            op = getattr(op, torch._C._jit_resolve_packet(name, *args, **kwargs))
+        if not (call := self.note(op, args, kwargs)):
+            return op._op(*args, **kwargs)
+        try:
+            return self.follow(call, op, args, kwargs)
+        except Exception as error:
+            self.refusal = error
+            raise
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        def calling(usual: Any) -> Any:
+            return lambda op, /, *args, **kwargs: self.intercept(usual, op, args, kwargs)
+
+        with contextlib.ExitStack() as stack:
+            # Work that compiles itself would hide its calls.
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+            stack.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", ".*an autograd kernel was not registered")
+            for kind in (torch._ops.OpOverload, torch._ops.OpOverloadPacket):
+                stack.callback(setattr, kind, "__call__", kind.__call__)
+                setattr(kind, "__call__", calling(kind.__call__))  # noqa: B010
+            stack.enter_context(self)
+            yield
+
+
+# ---- One variant's custom operators, through runs of its work at several sizes.
+REGISTRATION_PARTS = ("schema", "fake", "autograd")
+
+
+@dataclass
+class OperatorFault:
+    call: CustomCall
+    reason: str
+
+
+@dataclass
+class PartFindings:
+    """Each by the operator's name."""
+
+    checked: set[str] = field(default_factory=set)
+    faults: dict[str, OperatorFault] = field(default_factory=dict)  # The first of each.
+
+
+@dataclass
+class OperatorAudit:
+    wants_gradients: bool
+    parts: dict[str, PartFindings] = field(
+        default_factory=lambda: {part: PartFindings() for part in REGISTRATION_PARTS}
+    )
+    # Each that was called, with what to say if a part never got to check it.
+    operators: dict[str, str] = field(default_factory=dict)
+    has_backward: bool = False
+    sizes: int = 0  # That the work did not refuse.
+    trials: int = 0
+    set_aside: int = 0
+
+    def record(self, part: str, call: CustomCall, fault: str | None, params: str) -> None:
+        self.parts[part].checked.add(call.name)
+        if fault:
+            where = " ".join(filter(None, [call.describe(), params and f"({params})"]))
+            reason = f"{call.name}: {fault}" + (f"; on {where}" if where else "")
+            self.parts[part].faults.setdefault(call.name, OperatorFault(call, reason))
+
+    def examine(self, prepared: Prepared, call: CustomCall, params: str) -> None:
+        self.trials += 1
+        supervisor, name = prepared.draw.supervisor, f"{params} {call.layout} {call.signature()}"
+        try:
+            with (
+                supervisor.trying(f"operator {name}") if call.layout else contextlib.nullcontext(),
+                prepared.entered(),
+                torch.inference_mode(False),  # Its tensors do not count their writes.
+                torch.no_grad(),
+            ):
+                found = claim_faults(call)
+        except FAILURES as error:
+            self.set_aside += 1
+            self.operators[call.name] = (
+                f"it raises on copies of its arguments: {plain_cause(error)}"
+            )
+            return
+        for part, fault in found.items():
+            self.record(part, call, fault, params)
+
+    def work(self, prepared: Prepared, watch: CustomCallWatch) -> None:
+        backward = self.wants_gradients and not prepared.trains
+        prepared.start(prepared.draw, backward=backward)
+        prepared.watcher = watch.watching
+        with prepared.entered():
+            output = prepared.forward()
+            self.has_backward |= prepared.trains or (backward and bool(differentiable(output)))
+            if backward:
+                prepared.backward(output)
+
+    def run(self, prepared: Prepared, params: str, with_layouts: bool) -> None:
+        """Without `params`, on the spec's own inputs, which the work may not refuse."""
+        watch, failure = CustomCallWatch(), None
+        try:
+            self.work(prepared, watch)
+        except FAILURES as error:
+            watch.blame_backward(failure := error, must_accept=not params)
+        for name in watch.uncopied:
+            self.operators[name] = "it takes a tensor subclass or a C++ object, which has no copy"
+        for call in watch.calls.values():
+            self.operators.setdefault(call.name, "its schema must be right first")
+            self.examine(prepared, call, params)
+            for other in call.other_layouts() if with_layouts else ():
+                self.examine(prepared, other, params)
+        for call, fault in watch.autograd_faults if self.wants_gradients else ():
+            self.record("autograd", call, fault, params)
+        for call in watch.differentiated.values():
+            # A wrong fake, even of another operator, is the cause and is told once.
+            if not (self.parts["fake"].faults or is_composite_op(call.op)):
+                with prepared.entered(), own_work(f"trace the backward of {call.name}"):
+                    self.record("autograd", call, backward_fault(call), params)
+        # torch stops the work at some of these faults, which then tell it better.
+        if failure and not (self.parts["schema"].faults or self.parts["autograd"].faults):
+            raise failure
+        self.sizes += 1
+
+
 # ---- What the spec lets a probe change in its inputs, and making those changes.
 class Edit(TypedDict):
     """One change to one input, as it was made."""
@@ -16051,6 +16305,512 @@ class Sizes:
             return chooser.choice([usual, chooser.choice(self.edges_of(name)), *whole])
 
         return {name: pick(name) for name in self.choices if chooser.random() < 0.75}
+
+
+# ---- The calls that go before and after the one that is judged. Both sides make the same.
+def can_refill(old: object, new: object) -> bool:
+    if not (isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor)):
+        return identical(old, new)
+    return is_plain(old) and is_plain(new) and old.shape == new.shape and 0 not in old.stride()
+
+
+@dataclass
+class EarlierCalls(History):
+    """Whole calls, with their backward."""
+
+    may_be_refused: bool = False  # Whether they have values that the spec does not give.
+
+    def call(self, prepared: Prepared) -> None:
+        with contextlib.suppress(*[Exception] if self.may_be_refused else []), prepared.entered():
+            output = prepared.forward()
+            if prepared.with_backward:
+                prepared.backward(output)
+
+    def move_on(self, prepared: Prepared, draw: Draw) -> None:
+        if prepared.trains:  # Its steps went on from one another; what `code` holds remains.
+            prepared.start(draw, prepared.with_backward, compared=True)
+        else:
+            prepared.feed(draw)
+
+
+@dataclass
+class RepeatedCalls(EarlierCalls):
+    """Every one of them is judged, by the least and the greatest that each element was."""
+
+    extremes: dict[str, Leaves] = field(default_factory=dict, repr=False)
+
+    def lead_up(self, prepared: Prepared, draw: Draw, backward: bool) -> None:
+        # A referee may have nudged the draw, and needs to see that in the extremes too.
+        self.extremes, self.earlier = {}, [draw] * len(self.earlier)
+        EarlierCalls.lead_up(self, prepared, draw, backward)
+
+    def note(self, part: str, tensors: Leaves) -> None:
+        known = self.extremes.setdefault(part, {})
+        for path, tensor in tensors.items():
+            if is_plain(tensor) and not tensor.is_complex() and tensor.element_size() > 1:
+                value = tensor.detach().cpu()
+                for end, pick in (("least", torch.minimum), ("greatest", torch.maximum)):
+                    key = f"{path}, at its {end} in these calls"
+                    known[key] = pick(known.get(key, value), value)
+
+    def call(self, prepared: Prepared) -> None:
+        with prepared.entered():
+            output = prepared.forward()
+            self.note("output", tensors_in(output, "output"))
+            if prepared.with_backward:
+                prepared.backward(output)
+                # A weight's name may differ between the sides; an input's does not.
+                gradients = collect_gradients(prepared).items()
+                self.note("gradients", {k: v for k, v in gradients if k.startswith("input ")})
+
+    def seen_earlier(self, part: str) -> Leaves:
+        return self.extremes.get(part, {})
+
+
+@dataclass
+class Refilling(History):
+    def move_on(self, prepared: Prepared, draw: Draw) -> None:
+        old, scope = prepared.inputs, dict(prepared.scope)
+        prepared.feed(draw)
+        before, after = (leaves([i.shared, i.derived, i.arguments]) for i in (old, prepared.inputs))
+        if before.keys() != after.keys() or not all(
+            can_refill(v, after[k]) for k, v in before.items()
+        ):
+            return
+        for path, tensor in before.items():
+            if isinstance(tensor, torch.Tensor):
+                with torch.inference_mode(tensor.is_inference()), torch.no_grad():
+                    tensor.copy_(after[path])
+        prepared.inputs, prepared.scope = old, scope
+        prepared.bind_arguments()
+
+
+@dataclass
+class LaterCall(History):
+    later: Draw | None = None
+    count: int = 1  # Buffers may be reused in turn.
+
+    def follow_up(self, prepared: Prepared) -> None:
+        assert self.later
+        held = prepared.inputs, dict(prepared.scope), prepared.draw, prepared.trainable
+        for _ in range(self.count):
+            prepared.feed(self.later)
+            prepared.forward()
+        prepared.inputs, prepared.scope, prepared.draw, prepared.trainable = held
+
+
+# ---- From a probe to the variants, the draw and the calls of its trial.
+SHAKES: dict[str, Scope] = {"shaken": {}, "signed": {"flips": True}, "small": {"scale": 0.01}}
+CALL_KINDS = ("refilled", "kept", "after_others", "after_itself", "after_sizes", "repeated")
+
+
+def shaking_of(probe: Probe) -> Scope | None:
+    """The arguments of shake_constants, if any."""
+    amounts = amounts_of(probe)
+    only = {"only": amounts["only"]} if "only" in amounts else {}
+    return next((given | only for kind, given in SHAKES.items() if kind in amounts), None)
+
+
+@dataclass
+class Stage:
+    case: Case  # As if the probe's had been its first draw.
+    draw: Draw
+    edits: list[Edit | None]
+    history: History
+
+
+@dataclass
+class Stager:
+    space: Space
+    sizes: Sizes
+    is_built_from_inputs: bool
+    is_live: bool = True  # Whether the first side can take other weights than it had.
+
+    def first_draw(self, case: Case, params: Scope, anew: bool) -> Draw:
+        """With the case's own model, unless it must be built again."""
+        first, let = self.sizes.case.draw(), case.scenario.let
+        title = f"{first.title}; {sorted(params.items())}"
+        if anew or params.keys() & set(self.space.built_from):
+            return case.draw()
+        if callable(let) and params.keys() & set(wanted(let)):
+            return replace(first, title=title, values=case.derive())
+        return replace(first, title=title, values=first.values | params)
+
+    def history(self, first: Draw, draw: Draw, probe: Probe) -> History:
+        amounts = amounts_of(probe)
+        if not amounts.keys() & CALL_KINDS:
+            return History()
+        if "repeated" in amounts:
+            return RepeatedCalls([draw] * (amounts["repeated"] - 1))
+        other = self.space.twisted(first, probe, later=1)[0]
+        if is_same_tree(other.given(), draw.given()):
+            other = other.unseen(TRIAL_STRIDE)[0]
+        if "refilled" in amounts:
+            return Refilling([other])
+        if "kept" in amounts:
+            return LaterCall(later=other, count=amounts["kept"] or 1)
+        earlier = [other] * amounts.get("after_others", 0) + [draw] * amounts.get("after_itself", 0)
+        for given in amounts.get("after_sizes", ()):
+            params = params_of(probe) | {k: v for k, v in given.items() if k not in first.inputs}
+            resized = self.first_draw(self.sizes.case.with_params(params), params, anew=False)
+            resized = self.space.twisted(resized, probe, later=1)[0]
+            scalars = {name: given[name] for name in given.keys() & first.inputs.keys()}
+            earlier.append(replace(resized, inputs=resized.inputs | scalars))
+        names = {name for given in amounts.get("after_sizes", ()) for name in given}
+        return EarlierCalls(earlier, may_be_refused=not self.sizes.own.keys() >= names)
+
+    def stage(self, probe: Probe, anew: bool = False) -> Stage:
+        """With `anew`, other params give the model and `let` that a run with them would."""
+        whole = Remake(Stager.build, self, probe, anew and self.is_live)
+        stage: Stage = whole.make(*whole.args)
+        for part in ("case", "draw", "history"):
+            noting(getattr(stage, part), getattr, whole, part)
+        return stage
+
+    def build(self, probe: Probe, anew: bool) -> Stage:
+        params, redrawn = params_of(probe), amounts_of(probe).get("redrawn", 0)
+        if params and not self.sizes.is_kept(params):
+            raise Skip("`where` leaves these params out")
+        case = self.sizes.case.with_params(params)
+        case.seed += REDRAW_STRIDE * redrawn
+        first = self.first_draw(case, params, bool(redrawn or (anew and params)))
+        draw, edits = self.space.twisted(first, probe)
+        history = self.history(first, draw, probe)
+        if self.is_built_from_inputs:
+            draw = draw.with_model()
+        if (given := shaking_of(probe)) is not None:
+            draw = shaken(draw, given)
+        staged = case.redrawn(replace(draw, seed=first.seed))
+        staged.seed = first.seed
+        return Stage(staged, draw, edits, history)
+
+
+# ---- The registration check.
+def other_params(sizes: Sizes) -> Iterator[Scope]:
+    seen: list[Scope] = [{}]
+    for params in map(sizes.fitted, sizes.edges()):
+        if params not in seen:
+            seen.append(params)
+            yield params
+
+
+@dataclass
+class Registration(Check):
+    name, role = "registration", Role.PROPERTY
+    is_matrix = True
+    nothing_to_do = "it calls no custom operator"
+    space: Space = field(default_factory=Space)
+    gradients: bool | None = None
+    sizes: int = 16
+    vary: Scope = field(default_factory=dict)
+
+    def named_parts(self) -> Sequence[str]:
+        return ["autograd"] if self.gradients is True else []
+
+    def for_live(self, inputs: Sequence[str], sizes: Sequence[str]) -> "Registration":
+        return replace(self, space=Space(sizes=dict.fromkeys(sizes, 1)))
+
+    def wants_gradients(self, sides: Sides) -> bool:
+        lineup = sides.lineup
+        if (given := lineup.options(self, sides.second).gradients) is None:
+            given = (
+                lineup.scenario.trains
+                or any(lineup.case.draw().requires_grad.values())
+                or any(check.needs_backward() for check in lineup.scenario.checks)
+                or (equivalence_of(lineup.scenario).wants_gradients(sides) and not sides.is_lossy)
+            )
+        return bool(given) and sides.variant.grad_mode(with_backward=True) == "enabled"
+
+    def audit(self, lineup: Lineup, name: str) -> OperatorAudit:
+        # Eager and apart: a backend hides the calls, and must not compile for other shapes.
+        case = lineup.case
+        own = Sides(Lineup(case.redrawn(case.draw()), is_eager=True), lineup.baseline, name)
+        audit = OperatorAudit(self.wants_gradients(own))
+        audit.run(own.variant, "", with_layouts=True)
+        sizes = Sizes(case, self.space, self.vary)
+        stager = Stager(self.space, sizes, is_built_from_inputs(replace(own, first=name)))
+        own.lineup.case.outcomes.known.clear()
+        # Even if it has called none: a wrapper may keep its operator for other sizes.
+        for params in itertools.islice(other_params(sizes), self.sizes):
+            told, supervisor = format_pairs(params), lineup.session.supervisor
+            try:
+                with supervisor.trying(f"{self.name} {told}"):
+                    supervisor.enter(None)
+                    staged = Lineup(stager.stage(as_changes(params)).case, is_eager=True)
+                    audit.run(staged.prepared(name), told, with_layouts=audit.sizes < 2)
+                    staged.case.outcomes.known.clear()
+            except FAILURES:
+                audit.trials, audit.set_aside = audit.trials + 1, audit.set_aside + 1
+        return audit
+
+    def audited(self, lineup: Lineup, name: str) -> OperatorAudit:
+        return lineup.case.outcomes.get((self.name, name), partial(self.audit, lineup, name))
+
+    def fill(self, audit: OperatorAudit, result: Result) -> None:
+        found, names = audit.parts[result.part], sorted(audit.operators)
+        is_backward = result.part == "autograd"
+        if not names:
+            raise Skip(self.nothing_to_do)
+        result.metrics = {
+            "custom_operators": names,
+            "trials": audit.trials,
+            "set_aside": audit.set_aside,
+        }
+        phases = ["forward", "backward"] if audit.has_backward else ["forward"]
+        result.covered = Coverage(names, trials=audit.trials - audit.set_aside, phases=phases)
+        unchecked = [name for name in names if name not in found.checked]
+        if found.faults:
+            result.mark(Status.FAIL, "\n".join(fault.reason for fault in found.faults.values()))
+        elif is_backward and not audit.has_backward:
+            raise Skip("no backward ran")
+        elif unchecked and not is_backward:
+            told = (f"{name} is unchecked: {audit.operators[name]}" for name in unchecked)
+            result.mark(Status.INCONCLUSIVE, "\n".join(told))
+        else:
+            result.summary = f"{counted(len(names), 'operator')} at {counted(audit.sizes, 'size')}"
+
+    def run(self, lineup: Lineup) -> Iterator[Result]:
+        for name in lineup.names:
+            try:
+                audit = self.audited(lineup, name)
+            except FAILURES as error:
+                yield from (Result(name, self.name, p).blame(error) for p in REGISTRATION_PARTS[:2])
+                continue
+            # One with no operator has nothing to answer for, unless something is asked of it alone.
+            if audit.operators or self.name in lineup.session.variant(name).checks:
+                has_autograd = audit.wants_gradients and audit.has_backward
+                is_due = has_autograd or audit.parts["autograd"].faults or self.named_parts()
+                for part in REGISTRATION_PARTS if is_due else REGISTRATION_PARTS[:2]:
+                    yield lineup.attempt(name, self, part, partial(self.fill, audit))
+
+
+# ---- Giving tensors memory that lies between guard bands, and poisoning what is not written.
+BEFORE, INSIDE, AFTER = "before the start of", "inside", "past the end of"
+# A band is as long as its tensor, within these bytes. Whole ones keep a tensor's alignment.
+NARROWEST_BAND, WIDEST_BAND = 2**13, 2**20
+MOST_GUARDED_BYTES = 2**28  # Then those that are freed are checked and let go.
+Zone = tuple[int, str]  # A tensor's number, and one of the three.
+
+
+class Poison(NamedTuple):
+    """Integers get a 1 in its place, which is safe as an index."""
+
+    value: float = 0  # An infinity stands for the largest number.
+    zones: Container[Zone] | None = None  # By default, all.
+    spared: int = 0  # So many of a zone's first elements, counted from the tensor, stay zero.
+
+
+@dataclass
+class Guarded:
+    name: str
+    shape: list[int]
+    bands: dict[str, torch.Tensor]  # Each in the order of its addresses.
+    saved: dict[str, torch.Tensor]
+    alive: StorageWeakRef
+
+    def damage(self) -> str | None:
+        for side, band in self.bands.items():
+            if not torch.equal(now := bits_of(band), old := bits_of(self.saved[side])):
+                places = (now != old).nonzero()[:, 0]
+                reach = len(band) - int(places[0]) if side == BEFORE else int(places[-1]) + 1
+                return f"it writes up to {counted(reach, 'element')} {side} {self}"
+        return None
+
+    def __str__(self) -> str:
+        return self.name.replace("{shape}", str(self.shape), 1)
+
+
+class Guard(OperatorWatch):
+    def __init__(self, poison: Poison) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.poison, self.is_working, self.is_paused = poison, False, False
+        self.held: dict[int, Guarded] = {}  # By their storages' addresses.
+        self.every: list[Guarded] = []
+        self.zones: dict[Zone, int] = {}  # With their lengths.
+        self.damages: list[str] = []
+        self.unswept = 0
+
+    def fill(self, zone: Zone, part: torch.Tensor) -> None:
+        value, zones, spared = self.poison
+        self.zones[zone], size = len(part), part.element_size()
+        if part.is_complex() or (part.is_floating_point() and size > 1):
+            value = (
+                math.copysign(torch.finfo(part.dtype).max, value) if math.isinf(value) else value
+            )
+        else:
+            part, value = part.view(INTEGERS[size]), bool(value)
+        part.zero_()
+        if value and (zones is None or zone in zones):
+            (part[: len(part) - spared] if zone[1] == BEFORE else part[spared:]).fill_(value)
+
+    def new_home(self, tensor: torch.Tensor, name: str, is_unwritten: bool) -> torch.UntypedStorage:
+        old, size, number = tensor.untyped_storage(), tensor.element_size(), len(self.every)
+        width = min(math.ceil(old.nbytes() / NARROWEST_BAND) * NARROWEST_BAND, WIDEST_BAND)
+        counts = [width // size, math.ceil(old.nbytes() / size), width // size]
+        whole = torch.empty(sum(counts), dtype=tensor.dtype, device=tensor.device)
+        parts = dict(zip((BEFORE, INSIDE, AFTER), whole.split(counts), strict=True))
+        home: torch.UntypedStorage = whole.untyped_storage()[width : width + old.nbytes()]
+        if not is_unwritten:
+            del parts[INSIDE]
+            home.copy_(old)
+        for side, part in parts.items():
+            self.fill((number, side), part)
+        parts.pop(INSIDE, None)
+        saved = {side: band.clone() for side, band in parts.items()}
+        self.every.append(Guarded(name, list(tensor.shape), parts, saved, StorageWeakRef(home)))
+        self.held[home.data_ptr()] = self.every[-1]
+        self.unswept += whole.nbytes
+        return home
+
+    def rehome(self, named: list[tuple[str, torch.Tensor]], is_unwritten: bool = False) -> None:
+        """Those that share their memory go on sharing it."""
+        homes: dict[int, tuple[torch.UntypedStorage, object]] = {}
+        for name, tensor in named:
+            old = tensor.untyped_storage() if is_plain(tensor) and tensor.numel() else None
+            if old is not None and old.data_ptr() not in self.held:
+                if old.data_ptr() not in homes:
+                    homes[old.data_ptr()] = self.new_home(tensor, name, is_unwritten), old
+                place = tensor.storage_offset(), tensor.shape, tensor.stride()
+                point_at(tensor, placed_like(tensor, homes[old.data_ptr()][0], place))
+        if self.unswept > MOST_GUARDED_BYTES:
+            self.sweep([home for home, one in self.held.items() if one.alive.expired()])
+
+    def sweep(self, homes: list[int]) -> None:
+        self.unswept = 0
+        for one in map(self.held.pop, homes):
+            self.damages += filter(None, [one.damage()])
+            one.bands, one.saved = {}, {}
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        given = tensors_among([*args, *(kwargs := kwargs or {}).values()])
+        if self.is_paused:
+            return func(*args, **kwargs)
+        if func.namespace != "aten" and given and all(map(is_plain, given)):
+            key = getattr(torch._C.DispatchKey, given[0].device.type.upper())
+            with self:  # So that what a custom operator allocates is seen too.
+                output = func.redispatch(torch._C.DispatchKeySet(key), *args, **kwargs)
+        else:
+            output = func(*args, **kwargs)
+        known = {one.untyped_storage().data_ptr() for one in given if is_plain(one)}
+        made = [one for one in tensors_among(output) if is_plain(one)]
+        if made := [one for one in made if one.untyped_storage().data_ptr() not in known]:
+            site, operator = Site("", *callers()[0]), operator_name(func)
+            name = f"the tensor {{shape}} from {operator}" if self.is_working else UPSTREAM
+            name += f", at {site.source}: {site.line}" if site.number and self.is_working else ""
+            # What is shared with other code, as by from_numpy, must stay where it is.
+            made = [one for one in made if one.untyped_storage().resizable()]
+            self.rehome([(name, one) for one in made], "empty" in operator)
+        return output
+
+    @contextlib.contextmanager
+    def around_work(self, prepared: Prepared) -> Iterator[None]:
+        inputs, self.is_paused = prepared.inputs, True
+        named = [(f"the weight {k}", v) for k, v in prepared.weights.copied_state().items()]
+        for name, value in (inputs.derived | inputs.shared | inputs.arguments).items():
+            named += tensors_in(value, f"the input {name}").items()
+        for name, tensor in reversed(named := [(f"{k} {{shape}}", v) for k, v in named]):
+            if known := is_plain(tensor) and self.held.get(tensor.untyped_storage().data_ptr()):
+                known.name, known.shape = name, list(tensor.shape)
+        self.rehome([*named, *tensors_in(prepared.movable(), "a tensor {shape} ").items()])
+        self.is_working, self.is_paused = True, False
+        try:
+            yield
+        finally:
+            self.is_working = False
+
+
+def placed_like(tensor: torch.Tensor, home: torch.UntypedStorage, place: Any) -> torch.Tensor:
+    return flagged_like(tensor.detach().new_empty(0).set_(home, *place), tensor)
+
+
+# ---- Whether one side keeps to its own memory on one trial, and if not, where it leaves it.
+class BoundsFinding(NamedTuple):
+    fault: str = ""
+    corrupts: bool = False  # Whether it would damage the heap, were there no bands.
+    tensors: tuple[str, ...] = ()  # That were looked at.
+
+
+class BandWritten(Trespass):
+    pass
+
+
+@dataclass
+class GuardedRuns:
+    reference: Reference
+
+    def run(self, poison: Poison) -> tuple[Leaves, Guard]:
+        """The values that count: an attribute may be scratch space."""
+        reference, guard = self.reference, Guard(poison)
+        prepared = reference.lineup.prepared(reference.name)
+        try:
+            # A backend would trace the guard, so there only the inputs and weights have bands.
+            with guard.watching() if prepared.backend.name == "eager" else contextlib.nullcontext():
+                seen = reference.watched(prepared, functools.partial(guard.around_work, prepared))
+        finally:
+            guard.sweep(list(guard.held))
+            if guard.damages:
+                raise BandWritten(guard.damages[0])
+        state = {k: v for k, v in seen.values.pop("state", {}).items() if " " not in k}
+        parts = (seen.values | {"state": state}).items()
+        return {f"{part} {k}": v for part, own in parts for k, v in own.items()}, guard
+
+    @functools.cached_property
+    def clean(self) -> Leaves:
+        return self.run(Poison())[0]
+
+    def differs(self, values: Leaves) -> bool:
+        other = {k: v for k, v in self.clean.items() if not identical(v, values.get(k))}
+        return bool(other) and is_far_from(other, {k: values.get(k) for k in other})
+
+    def matters(self, poison: Poison) -> bool:
+        try:
+            return self.differs(self.run(poison)[0])
+        except Trespass:
+            raise
+        except FAILURES:  # As for a NaN that is made an integer.
+            return True
+
+    def blame(self, value: float, guard: Guard) -> str:
+        """By halves: first the zone, and then how far into it the poison still matters."""
+        zones = list(guard.zones)
+
+        def with_first(count: int) -> bool:
+            return self.matters(Poison(value, set(zones[: count + 1])))
+
+        count = min(bisect.bisect_left(range(len(zones)), True, key=with_first), len(zones) - 1)
+        (number, side), alone = zones[count], {zones[count]}
+        reach = bisect.bisect_left(
+            range(guard.zones[number, side]),
+            True,
+            key=lambda spared: not self.matters(Poison(value, alone, spared)),
+        )
+        if side == INSIDE:
+            last = f", as at offset {reach - 1}" if reach else ""
+            return (
+                f"its result depends on memory that it never wrote{last}, in {guard.every[number]}"
+            )
+        far = f"up to {counted(reach, 'element')} " if reach else ""
+        return f"it reads {far}{side} {guard.every[number]}"
+
+    def fault(self) -> str:
+        # A comparison drops a NaN, so the trials take turns with the largest of either sign.
+        _ = self.clean
+        for value in (math.nan, math.inf * (-1) ** self.reference.draw.number):
+            if self.matters(Poison(value)):
+                again, guard = self.run(Poison())
+                return "" if self.differs(again) else self.blame(value, guard)
+        return ""
+
+
+def bounds_on(lineup: Lineup, name: str, trial: Trial, draw: Draw) -> BoundsFinding:
+    runs, kernels = GuardedRuns(Reference(lineup, name, trial, draw)), lineup.scenario.kernels
+    kernels.is_strict = True
+    try:
+        return BoundsFinding(runs.fault(), tensors=tuple(k.partition(" ")[2] for k in runs.clean))
+    except Trespass as fault:
+        return BoundsFinding(str(fault), isinstance(fault, BandWritten))
+    finally:
+        kernels.is_strict = False
 
 
 # ---- The probes of each part: the edges that break most kernels, and then random ones.
@@ -16306,184 +17066,6 @@ def is_excused(
                 return True
         return all(overflows_anyway(comparison, path) for path in found.wrong)
     return False
-
-
-# ---- The calls that go before and after the one that is judged. Both sides make the same.
-def can_refill(old: object, new: object) -> bool:
-    if not (isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor)):
-        return identical(old, new)
-    return is_plain(old) and is_plain(new) and old.shape == new.shape and 0 not in old.stride()
-
-
-@dataclass
-class EarlierCalls(History):
-    """Whole calls, with their backward."""
-
-    may_be_refused: bool = False  # Whether they have values that the spec does not give.
-
-    def call(self, prepared: Prepared) -> None:
-        with contextlib.suppress(*[Exception] if self.may_be_refused else []), prepared.entered():
-            output = prepared.forward()
-            if prepared.with_backward:
-                prepared.backward(output)
-
-    def move_on(self, prepared: Prepared, draw: Draw) -> None:
-        if prepared.trains:  # Its steps went on from one another; what `code` holds remains.
-            prepared.start(draw, prepared.with_backward, compared=True)
-        else:
-            prepared.feed(draw)
-
-
-@dataclass
-class RepeatedCalls(EarlierCalls):
-    """Every one of them is judged, by the least and the greatest that each element was."""
-
-    extremes: dict[str, Leaves] = field(default_factory=dict, repr=False)
-
-    def lead_up(self, prepared: Prepared, draw: Draw, backward: bool) -> None:
-        # A referee may have nudged the draw, and needs to see that in the extremes too.
-        self.extremes, self.earlier = {}, [draw] * len(self.earlier)
-        EarlierCalls.lead_up(self, prepared, draw, backward)
-
-    def note(self, part: str, tensors: Leaves) -> None:
-        known = self.extremes.setdefault(part, {})
-        for path, tensor in tensors.items():
-            if is_plain(tensor) and not tensor.is_complex() and tensor.element_size() > 1:
-                value = tensor.detach().cpu()
-                for end, pick in (("least", torch.minimum), ("greatest", torch.maximum)):
-                    key = f"{path}, at its {end} in these calls"
-                    known[key] = pick(known.get(key, value), value)
-
-    def call(self, prepared: Prepared) -> None:
-        with prepared.entered():
-            output = prepared.forward()
-            self.note("output", tensors_in(output, "output"))
-            if prepared.with_backward:
-                prepared.backward(output)
-                # A weight's name may differ between the sides; an input's does not.
-                gradients = collect_gradients(prepared).items()
-                self.note("gradients", {k: v for k, v in gradients if k.startswith("input ")})
-
-    def seen_earlier(self, part: str) -> Leaves:
-        return self.extremes.get(part, {})
-
-
-@dataclass
-class Refilling(History):
-    def move_on(self, prepared: Prepared, draw: Draw) -> None:
-        old, scope = prepared.inputs, dict(prepared.scope)
-        prepared.feed(draw)
-        before, after = (leaves([i.shared, i.derived, i.arguments]) for i in (old, prepared.inputs))
-        if before.keys() != after.keys() or not all(
-            can_refill(v, after[k]) for k, v in before.items()
-        ):
-            return
-        for path, tensor in before.items():
-            if isinstance(tensor, torch.Tensor):
-                with torch.inference_mode(tensor.is_inference()), torch.no_grad():
-                    tensor.copy_(after[path])
-        prepared.inputs, prepared.scope = old, scope
-        prepared.bind_arguments()
-
-
-@dataclass
-class LaterCall(History):
-    later: Draw | None = None
-    count: int = 1  # Buffers may be reused in turn.
-
-    def follow_up(self, prepared: Prepared) -> None:
-        assert self.later
-        held = prepared.inputs, dict(prepared.scope), prepared.draw, prepared.trainable
-        for _ in range(self.count):
-            prepared.feed(self.later)
-            prepared.forward()
-        prepared.inputs, prepared.scope, prepared.draw, prepared.trainable = held
-
-
-# ---- From a probe to the variants, the draw and the calls of its trial.
-SHAKES: dict[str, Scope] = {"shaken": {}, "signed": {"flips": True}, "small": {"scale": 0.01}}
-CALL_KINDS = ("refilled", "kept", "after_others", "after_itself", "after_sizes", "repeated")
-
-
-def shaking_of(probe: Probe) -> Scope | None:
-    """The arguments of shake_constants, if any."""
-    amounts = amounts_of(probe)
-    only = {"only": amounts["only"]} if "only" in amounts else {}
-    return next((given | only for kind, given in SHAKES.items() if kind in amounts), None)
-
-
-@dataclass
-class Stage:
-    case: Case  # As if the probe's had been its first draw.
-    draw: Draw
-    edits: list[Edit | None]
-    history: History
-
-
-@dataclass
-class Stager:
-    space: Space
-    sizes: Sizes
-    is_built_from_inputs: bool
-    is_live: bool = True  # Whether the first side can take other weights than it had.
-
-    def first_draw(self, case: Case, params: Scope, anew: bool) -> Draw:
-        """With the case's own model, unless it must be built again."""
-        first, let = self.sizes.case.draw(), case.scenario.let
-        title = f"{first.title}; {sorted(params.items())}"
-        if anew or params.keys() & set(self.space.built_from):
-            return case.draw()
-        if callable(let) and params.keys() & set(wanted(let)):
-            return replace(first, title=title, values=case.derive())
-        return replace(first, title=title, values=first.values | params)
-
-    def history(self, first: Draw, draw: Draw, probe: Probe) -> History:
-        amounts = amounts_of(probe)
-        if not amounts.keys() & CALL_KINDS:
-            return History()
-        if "repeated" in amounts:
-            return RepeatedCalls([draw] * (amounts["repeated"] - 1))
-        other = self.space.twisted(first, probe, later=1)[0]
-        if is_same_tree(other.given(), draw.given()):
-            other = other.unseen(TRIAL_STRIDE)[0]
-        if "refilled" in amounts:
-            return Refilling([other])
-        if "kept" in amounts:
-            return LaterCall(later=other, count=amounts["kept"] or 1)
-        earlier = [other] * amounts.get("after_others", 0) + [draw] * amounts.get("after_itself", 0)
-        for given in amounts.get("after_sizes", ()):
-            params = params_of(probe) | {k: v for k, v in given.items() if k not in first.inputs}
-            resized = self.first_draw(self.sizes.case.with_params(params), params, anew=False)
-            resized = self.space.twisted(resized, probe, later=1)[0]
-            scalars = {name: given[name] for name in given.keys() & first.inputs.keys()}
-            earlier.append(replace(resized, inputs=resized.inputs | scalars))
-        names = {name for given in amounts.get("after_sizes", ()) for name in given}
-        return EarlierCalls(earlier, may_be_refused=not self.sizes.own.keys() >= names)
-
-    def stage(self, probe: Probe, anew: bool = False) -> Stage:
-        """With `anew`, other params give the model and `let` that a run with them would."""
-        whole = Remake(Stager.build, self, probe, anew and self.is_live)
-        stage: Stage = whole.make(*whole.args)
-        for part in ("case", "draw", "history"):
-            noting(getattr(stage, part), getattr, whole, part)
-        return stage
-
-    def build(self, probe: Probe, anew: bool) -> Stage:
-        params, redrawn = params_of(probe), amounts_of(probe).get("redrawn", 0)
-        if params and not self.sizes.is_kept(params):
-            raise Skip("`where` leaves these params out")
-        case = self.sizes.case.with_params(params)
-        case.seed += REDRAW_STRIDE * redrawn
-        first = self.first_draw(case, params, bool(redrawn or (anew and params)))
-        draw, edits = self.space.twisted(first, probe)
-        history = self.history(first, draw, probe)
-        if self.is_built_from_inputs:
-            draw = draw.with_model()
-        if (given := shaking_of(probe)) is not None:
-            draw = shaken(draw, given)
-        staged = case.redrawn(replace(draw, seed=first.seed))
-        staged.seed = first.seed
-        return Stage(staged, draw, edits, history)
 
 
 # ---- Trying one probe on a variant.

@@ -47,6 +47,7 @@ from ..runtime.live.scenario_text import ScenarioText
 from ..runtime.script.arguments import check_overrides, read_flags
 from ..runtime.script.main import Run, load_and_describe, main, run_cases, tidy_output
 from .facts import gather_facts
+from .operator_facts import gather_operator_facts
 from .orders import ACTIVITY, Event, Order, trial_key, unit_key
 from .property_facts import gather_property_facts
 from .region_facts import gather_region
@@ -201,6 +202,7 @@ class Reporter(Run):
         self.saw_error |= record["status"] == Status.ERROR
         if self.order["wants_facts"]:
             own: dict[str, Any] = {"explain": gather_region, "invariants": gather_property_facts}
+            own["registration"] = gather_operator_facts
             gather = own.get(record["check"], gather_facts)
             record["metrics"] = {**record["metrics"], "facts": gather(lineup, record)}
         self.send({"result": record})

@@ -1,0 +1,1 @@
+"""Whether custom operators tell torch the truth about themselves."""
