@@ -25,6 +25,7 @@ SMALL = {
     "minilm": "--variant bfloat16 int8 onnx --check equivalence quality latency",
     "distilgpt2": "--tokens 3",
     "language_models": "--kind llama bloom",
+    "parallel": "--case 0 --variant fsdp pipeline --check equivalence",
     "backends": "--variant script trace export fx",
 }
 

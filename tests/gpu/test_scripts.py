@@ -13,6 +13,7 @@ HAS_GPU = torch.cuda.is_available()
 DEVICE = "cuda" if HAS_GPU else "cpu"
 pytestmark = pytest.mark.slow
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="needs a CUDA GPU")
+needs_two = pytest.mark.skipif(HAS_GPU and torch.cuda.device_count() < 2, reason="NCCL needs two")
 
 # Each must end OK: a script under generated/, and its flags.
 SCRIPTS = [
@@ -28,6 +29,8 @@ SCRIPTS = [
     # A CPU takes minutes over this in float16.
     pytest.param("training/reid --targets grouped --fused true --set amp=O2", marks=needs_gpu),
     "learn/cuda_graph --precision 0.05 --budget 0.2",
+    "kernels/triton_softmax",
+    pytest.param("ranks/parallel --case 0 --variant ddp fsdp tensor pipeline", marks=needs_two),
 ]
 ON_THE_CPU = {"training/reid": "--batch 8 --height 32 --width 16 --steps 1"}
 

@@ -161,3 +161,17 @@ def test_bad_usage(specgen, monkeypatch, args, told):
     monkeypatch.setenv("PATH", "")
     done = specgen("run", "specs", *args)
     assert done.exit_code == 2 and told in done.output
+
+
+@needs_slurm
+def test_the_tasks_of_a_job_are_the_ranks(run_suite):
+    spec = """
+        imports: [import os]
+        variants:
+          single: {call: "True"}
+          tasks: {ranks: 2, call: "os.environ['SLURM_PROCID'] == str(rank) and 'SLURM_STEP_ID' in os.environ"}
+        checks: {equivalence: }
+        """
+    write_spec("specs", spec)
+    done = run_suite(*SLURM, "--slurm", "ntasks=2")
+    assert (done.code, done.status("tasks")) == (0, "pass")

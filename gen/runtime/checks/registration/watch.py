@@ -17,6 +17,7 @@ TORCH_NAMESPACES = {
     *("aten", "prim", "prims", "profiler", "debugprims", "rngprims", "inductor", "export"),
     *("mkl", "mkldnn", "mkldnn_prepacked", "onednn", "prepacked", "sparse", "static_runtime"),
     *("quantized", "_quantized", "quantized_decomposed", "quantization", "streams", "torch_attn"),
+    "triton_kernel",  # Ours, for a launch that is interpreted.
     *("c10d", "c10d_functional", "_c10d_functional", "_c10d_functional_autograd", "_dtensor"),
     *("fsdp", "symm_mem", "flex_lib", "inductor_prims", "_inductor_debug", "torch_nn"),
     *("_native", "onnx", "onnx_symbolic", "debug_mode_ops"),
