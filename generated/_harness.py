@@ -5970,7 +5970,8 @@ def wrapped_cell(cell: str, width: int) -> list[str]:
         if lines and len(lines[-1]) + len(phrase) < width:
             lines[-1] += f" {phrase}"
         else:
-            lines += textwrap.wrap(phrase, width, break_on_hyphens=False)
+            words = (k.replace("\0", " ") if len(k) > width else k for k in phrase.split(" "))
+            lines += textwrap.wrap(" ".join(words), width, break_on_hyphens=False)
     return lines or [""]
 
 
@@ -5978,11 +5979,13 @@ def fitted_widths(columns: list[tuple[str, ...]]) -> list[int]:
     """The widest give way, and those of whole words only when no other can."""
     widths = [max(map(len, column)) for column in columns]
     words = [max(len(word) for cell in column for word in cell.split()) for column in columns]
+    pieces = [max(map(len, re.split("[ \0]", " ".join(column)))) for column in columns]
     room = screen_width() - 3 * len(columns) - 1
     for floors in (
         [max(NARROWEST, n) for n in words],
         words,
         [min(n, LONGEST_WORD) for n in words],
+        [min(n, LONGEST_WORD) for n in pieces],  # An interval too, after its comma.
     ):
         while sum(widths) > room and (loose := [k for k, n in enumerate(widths) if n > floors[k]]):
             widths[max(loose, key=widths.__getitem__)] -= 1
@@ -13149,7 +13152,10 @@ def is_or_has_module(value: object) -> bool:
 
 
 def named_in(draw: Draw) -> Scope:
-    return {k: v for k, v in (draw.values | draw.inputs).items() if not is_or_has_module(v)}
+    """Those that may follow an axis. A config or a tokenizer would be slow to go through."""
+    own, kinds = {*draw.changeable, *draw.item_names}, (int, float, tuple, range)
+    values = {k: v for k, v in draw.values.items() if k in own or isinstance(v, kinds)}
+    return {k: v for k, v in (values | draw.inputs).items() if not is_or_has_module(v)}
 
 
 def tensors_of_draw(draw: Draw) -> Tensors:
@@ -13179,7 +13185,7 @@ class Axis:
     def find(self, other: Draw, size: int) -> None:
         theirs, own = named_in(other), self.first.values[self.name]
         for name, value in named_in(self.first).items():
-            ours, others = tensors_in(value, name), tensors_in(theirs[name], name)
+            ours, others = tensors_in(value, name), tensors_in(theirs.get(name), name)
             found = {k: dims_sized(t, others.get(k, t), size) for k, t in ours.items()}
             # Data may be shorter than the param allows, but nothing is longer.
             is_merged = any(
@@ -13190,7 +13196,7 @@ class Axis:
             elif ours:
                 self.dims |= {path: dims for path, dims in found.items() if dims}
             elif name != self.name and isinstance(value, (int, float, list, tuple, range)):
-                self.uncut += [] if is_same_tree(value, theirs[name]) else [name]
+                self.uncut += [] if is_same_tree(value, theirs.get(name)) else [name]
 
     def check_cuts(self, taken: Iterable[str]) -> None:
         """A number that follows the axis is worked out again, but nothing else can be."""
@@ -14739,7 +14745,8 @@ def format_interval(seconds: float, low: float, high: float) -> str:
     """With the ends in the value's unit."""
     number, unit = format_seconds(seconds).split()
     scale = 10 ** round(math.log10(float(number) / seconds))
-    return f"{number} {unit} [{low * scale:.3g}, {high * scale:.3g}]"
+    ends = (f"{float(f'{end * scale:.3g}'):g}" for end in (low, high))  # 1140, not 1.14e+03.
+    return f"{number} {unit} [{', '.join(ends)}]"
 
 
 @dataclass

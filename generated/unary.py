@@ -3949,7 +3949,8 @@ def wrapped_cell(cell: str, width: int) -> list[str]:
         if lines and len(lines[-1]) + len(phrase) < width:
             lines[-1] += f" {phrase}"
         else:
-            lines += textwrap.wrap(phrase, width, break_on_hyphens=False)
+            words = (k.replace("\0", " ") if len(k) > width else k for k in phrase.split(" "))
+            lines += textwrap.wrap(" ".join(words), width, break_on_hyphens=False)
     return lines or [""]
 
 
@@ -3957,11 +3958,13 @@ def fitted_widths(columns: list[tuple[str, ...]]) -> list[int]:
     """The widest give way, and those of whole words only when no other can."""
     widths = [max(map(len, column)) for column in columns]
     words = [max(len(word) for cell in column for word in cell.split()) for column in columns]
+    pieces = [max(map(len, re.split("[ \0]", " ".join(column)))) for column in columns]
     room = screen_width() - 3 * len(columns) - 1
     for floors in (
         [max(NARROWEST, n) for n in words],
         words,
         [min(n, LONGEST_WORD) for n in words],
+        [min(n, LONGEST_WORD) for n in pieces],  # An interval too, after its comma.
     ):
         while sum(widths) > room and (loose := [k for k, n in enumerate(widths) if n > floors[k]]):
             widths[max(loose, key=widths.__getitem__)] -= 1

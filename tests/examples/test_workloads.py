@@ -16,6 +16,7 @@ REID = ROOT / "generated/training/reid.py"
 SMALL = ("--device", "cpu", "--batch", 8, "--height", 64, "--width", 32)
 
 
+@pytest.mark.exhaustive
 def test_every_style_follows_the_plain_loop_for_1000_steps(tmp_path):
     done = run_script(
         ROOT / "generated/training/functional.py", "--check", "loss_curve", folder=tmp_path

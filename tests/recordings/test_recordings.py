@@ -105,6 +105,7 @@ def test_training_steps_are_recorded(judge, rate, code):
 @pytest.mark.parametrize(
     ("call", "code"), [("y.log_softmax(-1).exp()", 0), ("y.exp() / y.exp().sum(-1, True)", 1)]
 )
+@pytest.mark.exhaustive
 def test_the_trials_of_stress_are_recorded(judge, call, code):
     spec = SPEC.replace("{equivalence: }", "{stress: {trials: 20}}")
     now = spec.replace("model(x).softmax(-1)", f'"(lambda y: {call})(model(x))"')

@@ -158,6 +158,7 @@ def test_a_stopped_run_leaves_no_children_and_resumes(run_suite, stop):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_inductors_cache_is_not_shared_between_thread_counts(run_suite, tmp_path, monkeypatch):
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "cache"))
     write_spec(

@@ -121,6 +121,7 @@ def test_ctrl_c_cancels_the_jobs_and_keeps_what_is_finished(run_suite, monkeypat
 
 
 @needs_slurm
+@pytest.mark.exhaustive
 def test_where_is_decided_on_the_node_and_environments_go_along(run_suite):
     write_spec(
         "specs",

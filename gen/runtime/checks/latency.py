@@ -85,7 +85,8 @@ def format_interval(seconds: float, low: float, high: float) -> str:
     """With the ends in the value's unit."""
     number, unit = format_seconds(seconds).split()
     scale = 10 ** round(math.log10(float(number) / seconds))
-    return f"{number} {unit} [{low * scale:.3g}, {high * scale:.3g}]"
+    ends = (f"{float(f'{end * scale:.3g}'):g}" for end in (low, high))  # 1140, not 1.14e+03.
+    return f"{number} {unit} [{', '.join(ends)}]"
 
 
 @dataclass

@@ -42,7 +42,10 @@ def is_or_has_module(value: object) -> bool:
 
 
 def named_in(draw: Draw) -> Scope:
-    return {k: v for k, v in (draw.values | draw.inputs).items() if not is_or_has_module(v)}
+    """Those that may follow an axis. A config or a tokenizer would be slow to go through."""
+    own, kinds = {*draw.changeable, *draw.item_names}, (int, float, tuple, range)
+    values = {k: v for k, v in draw.values.items() if k in own or isinstance(v, kinds)}
+    return {k: v for k, v in (values | draw.inputs).items() if not is_or_has_module(v)}
 
 
 def tensors_of_draw(draw: Draw) -> Tensors:
@@ -72,7 +75,7 @@ class Axis:
     def find(self, other: Draw, size: int) -> None:
         theirs, own = named_in(other), self.first.values[self.name]
         for name, value in named_in(self.first).items():
-            ours, others = tensors_in(value, name), tensors_in(theirs[name], name)
+            ours, others = tensors_in(value, name), tensors_in(theirs.get(name), name)
             found = {k: dims_sized(t, others.get(k, t), size) for k, t in ours.items()}
             # Data may be shorter than the param allows, but nothing is longer.
             is_merged = any(
@@ -83,7 +86,7 @@ class Axis:
             elif ours:
                 self.dims |= {path: dims for path, dims in found.items() if dims}
             elif name != self.name and isinstance(value, (int, float, list, tuple, range)):
-                self.uncut += [] if is_same_tree(value, theirs[name]) else [name]
+                self.uncut += [] if is_same_tree(value, theirs.get(name)) else [name]
 
     def check_cuts(self, taken: Iterable[str]) -> None:
         """A number that follows the axis is worked out again, but nothing else can be."""

@@ -148,6 +148,7 @@ def test_an_absent_backend_is_skipped_with_a_hint(run):
     assert "pip install intel-extension" in run(against_eager("ipex", MODULE)).reason("other")
 
 
+@pytest.mark.exhaustive
 def test_aoti(run):
     done = run(
         against_eager("aoti", NESTED, "equivalence: , timing: {phases: [forward, backward]}"),

@@ -74,6 +74,7 @@ def test_bfloat16_has_room_for_rounding_often_and_for_no_more(run):
     assert done.metric("often", "equivalence/output", "resolution") > 0.002
 
 
+@pytest.mark.exhaustive
 def test_a_wrong_optimizer_state_is_followed_until_the_weights_show_it(run):
     done = run(AMSGRAD % "")
     assert done.status("fused", "equivalence/state") == "pass"

@@ -3,6 +3,8 @@
 import pytest
 
 import specgen
+from specgen.runtime.checks.latency import format_interval
+from specgen.runtime.script.report import table_lines
 from support import QUICK
 
 PAIR = "inputs: {x: [8]}\nvariants: {a: {call: x * 2}, b: {call: x + x}%s}\n"
@@ -101,3 +103,10 @@ def test_a_case_that_was_named_and_does_not_exist_is_told(run, specgen, cases):
     done = run("sweep: {n: [8, 33]}\n" + LONE + "checks: {equivalence: }", "--case", *cases)
     assert done.code == 3 and f"no case fits --case {cases[1]}" in done.printed
     assert specgen("run", "spec.yaml", *(f"--case={case}" for case in cases)).exit_code == 3
+
+
+def test_an_interval_is_broken_where_nothing_else_can_give_way(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "30")
+    lines = table_lines([["check", "result"], ["equivalence", "964 ns [0.00860, 114000]"]])
+    assert max(map(len, lines)) <= 30 and "[0.00860," in "".join(lines)
+    assert format_interval(964e-9, 860e-9, 1142e-9) == "964 ns [860, 1140]"

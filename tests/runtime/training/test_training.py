@@ -206,6 +206,7 @@ def test_what_cannot_train(run, variant, status):
     assert run(against_plain(variant)).status("other") == status
 
 
+@pytest.mark.exhaustive
 def test_dropout_does_not_excuse_a_fault_under_amp(run):
     top = NET.replace("nn.Tanh()", "nn.Dropout(0.2)")
     assert run(against_plain("amp: O2", top=top)).code == 0

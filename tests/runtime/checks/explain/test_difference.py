@@ -141,6 +141,7 @@ def test_it_tells_the_argument_that_differs(run):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_cut_backward_is_never_put_down_to_another_layer(run):
     found = run(BLOCKS % ("true", '"put(model, _2_act=Call(lambda x: F.gelu(x).detach()))"'))
     assert found.status("mine", PART) == "inconclusive" or wheres(found, "mine")[0] in (

@@ -321,6 +321,7 @@ def test_a_near_tie_that_16_bits_break_otherwise_is_no_finding(run):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_fault_on_every_sixteenth_call_is_found(run):
     variant = "x + (CALLS.append(0) or len(CALLS) % 16 == 0)"
     assert run(pair("x", variant, "parts: [calls]", KEEPING)).code == 1
