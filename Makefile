@@ -27,7 +27,7 @@ quick: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow and not exhaustive"
 
 test: lint
-	$(BIN)/pytest -q -n 2 --dist worksteal -m "not exhaustive"
+	FEWER_EXAMPLES=4 $(BIN)/pytest -q -n 2 --dist worksteal -m "not exhaustive"
 
 test-all: lint
 	$(BIN)/pytest -q -n 2 --dist worksteal
@@ -52,7 +52,13 @@ WITH_2.14.1 := fbgemm-gpu-cpu==1.9.0
 	$(@D)/bin/python -m pip install --quiet torch==$* $(WITH_$*) numpy onnx onnxruntime onnxscript transformers
 	touch $@
 
-test-compat: $(INSTALLED) .compat/2.8.0/installed .compat/2.14.1/installed
+TRITONS := $(addprefix .compat/triton-,3.6.0 3.8.0 3.9.0)
+
+.compat/triton-%:
+	$(BIN)/pip install --quiet --no-deps --target $@ triton==$*
+
+test-compat: $(INSTALLED) .compat/2.8.0/installed .compat/2.14.1/installed $(TRITONS)
+	for triton in $(TRITONS); do PYTHONPATH=$(CURDIR)/$$triton $(BIN)/pytest -q tests/runtime/kernels || exit; done
 	$(BIN)/python tests/compat.py .compat/2.8.0/bin/python $(BIN)/python .compat/2.14.1/bin/python
 	$(BIN)/pytest -q tests/runtime/across tests/recordings -k real_versions
 

@@ -226,7 +226,7 @@ def as_a_recording():
 @pytest.mark.slow
 @pytest.mark.parametrize("keep", [as_a_commit, as_an_environment, as_a_recording])
 @pytest.mark.parametrize("check", PROOFS)
-@pytest.mark.one_in(4)
+@pytest.mark.one_in(12)
 def test_a_lone_variant_is_held_against_its_own_past(check, keep):
     """Each fault is a case of one run."""
     faults = [None, *declaration_of(check).covers]

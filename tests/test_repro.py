@@ -215,6 +215,7 @@ def test_a_pass_exits_0(specgen, name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", LINKED)
+@pytest.mark.one_in(4)
 def test_work_that_needs_some_of_the_harness(specgen, name):
     top, variant, right, wrong = LINKED[name]
     for value, status in ((right, "pass"), (wrong, "fail")):

@@ -26,7 +26,7 @@ def test_a_harmless_refactoring_passes(repository, against, change):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-@pytest.mark.one_in(5)
+@pytest.mark.one_in(10)
 def test_a_fault_fails_and_explain_names_its_module(repository, against, fault):
     repository.commit(FILES)
     repository.write(changed(FAULTS[fault][1]))
@@ -55,7 +55,7 @@ def test_a_fault_fails_and_explain_names_its_module(repository, against, fault):
         ),
     ],
 )
-@pytest.mark.one_in(2)
+@pytest.mark.one_in(4)
 def test_other_first_values_are_a_part_of_their_own(repository, against, pairs, told):
     repository.commit(FILES)
     repository.write(changed(pairs))

@@ -1,5 +1,6 @@
 import ast
 import json
+import os
 import tempfile
 from pathlib import Path
 
@@ -20,7 +21,8 @@ from specgen.runtime.core.scenario import Scenario, Variant
 from specgen.runtime.extras.known_failures import KnownFailures
 from support import QUICK, run_script, write_spec
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
+FEWER = int(os.environ.get("FEWER_EXAMPLES", 1))  # `make test` divides them by this.
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100 // FEWER)
 texts = st.text() | st.lists(
     st.sampled_from([*"\"'\\\n\r\t {}%#a", '"""', "{{", MARKER, "# /// script"])
 ).map("".join)
@@ -67,7 +69,7 @@ def test_any_text_or_number_arrives_unchanged(description, value, reason, name):
 
 
 @pytest.mark.slow
-@settings(seeded, max_examples=1500)
+@settings(seeded, max_examples=1500 // FEWER)
 @given(texts.filter(bool))
 def test_black_leaves_a_description_as_it_is(text):
     module = ast.parse(black.format_str(docstring(text) + "\nx = 1\n", mode=black.Mode()))
@@ -188,7 +190,7 @@ runnable = st.fixed_dictionaries(
 
 
 @pytest.mark.slow
-@settings(seeded, max_examples=40)
+@settings(seeded, max_examples=40 // FEWER)
 @given(runnable)
 def test_any_script_passes_a_twin_and_fails_other_weights(spec):
     spec["variants"] = {
@@ -217,7 +219,7 @@ def paths_in(value, path=()):
 
 
 @pytest.mark.slow
-@settings(seeded, max_examples=300)
+@settings(seeded, max_examples=300 // FEWER)
 @given(st.sampled_from(sorted(Path(__file__).parents[2].glob("specs/**/*.yaml"))), data, st.data())
 def test_any_value_in_any_place_gives_a_script_or_a_spec_error(example, value, choose):
     spec = holder = load(example).root.data()

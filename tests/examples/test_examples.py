@@ -12,6 +12,7 @@ from support import ROOT, read_results, run_script, write_spec
 pytestmark = pytest.mark.slow
 
 SCRIPTS = sorted((ROOT / "generated").rglob("[!_]*.py"))
+LONGEST = ("minilm", "resnet50", "distilbert", "kernelbench", "binary_operators", "slow_layer")
 SMALL = {
     "unary": "--batch-size 8",
     "broadcast_matmul": "--batch 4",
@@ -51,7 +52,12 @@ def save_small_model(kind, folder):
     return folder
 
 
-@pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
+def as_param(script):
+    marks = [pytest.mark.exhaustive] if script.stem in LONGEST else []
+    return pytest.param(script, id=script.stem, marks=marks)
+
+
+@pytest.mark.parametrize("script", list(map(as_param, SCRIPTS)))
 @pytest.mark.one_in(1)
 def test_script_passes(script, tmp_path):
     small = SMALL.get(script.stem, "").split()

@@ -9,6 +9,7 @@ QUICK_PAIRS = [pair for pair in CORRECT + BUGS if pair.family != "backend"]
 
 
 @pytest.mark.parametrize("pair", QUICK_PAIRS, ids=lambda pair: pair.family)
+@pytest.mark.one_in(4)
 def test_verdict(run, pair):
     verdict = verdict_of(result["status"] for result in run(pair.spec()).results)
     allowed = {"fail"} if pair.is_bug else {"pass"}

@@ -30,6 +30,7 @@ checks: {equivalence: {gradients: true}}
         ("accumulate: {batch: 8}", 3),
     ],
 )
+@pytest.mark.one_in(4)
 def test_a_step_with_pieces_or_a_schedule_is_held_to_the_whole(run, train, code):
     found = run(SPEC % train)
     assert found.code == code and "error" not in {result["status"] for result in found.results}

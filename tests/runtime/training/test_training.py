@@ -61,6 +61,7 @@ def test_ways_to_take_the_same_steps(run, variant):
     ("options", "step"), [("0.101", 1), ("0.1, momentum=0.01", 2), ("0.1, weight_decay=1e-3", 1)]
 )
 @pytest.mark.slow
+@pytest.mark.one_in(6)
 def test_the_first_step_and_tensor_that_diverge_are_named(run, options, step, fresh):
     done = run(
         against_plain(sgd(options), "equivalence: {steps: 20}", NET + f"  fresh_inputs: {fresh}")

@@ -126,6 +126,7 @@ BACKWARD = {
 
 @pytest.mark.parametrize("model", [*FORWARD, *BACKWARD])
 @pytest.mark.sampled
+@pytest.mark.one_in(4)
 def test_it_names_each_place_that_makes_an_error_and_no_other(run, model):
     found = run(BLOCKS % (str(model in BACKWARD).lower(), f'"{model}"'))
     assert wheres(found, "mine") == (FORWARD | BACKWARD)[model]

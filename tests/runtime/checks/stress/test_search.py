@@ -248,6 +248,7 @@ def test_changed_inputs_and_state_are_compared(run):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_training_steps(run):
     done = run("""
         params: {n: 8}
