@@ -4269,6 +4269,10 @@ class Check(Declaration):
     def run(self, lineup: "Lineup") -> Iterator[Result]:
         raise NotImplementedError
 
+    def unsafe_in(self, lineup: "Lineup") -> dict[str, str]:
+        """Before any check runs: the variants that no other check may call, and why."""
+        return {}
+
     def request(self, lineup: "Lineup") -> str:
         """What it means to ask for this check."""
         return self.name
@@ -4310,6 +4314,8 @@ class Lineup:
         # Each compares a name again, and tells a fault.
         self.rechecks: list[Callable[[str], str | None]] = []
         self.found: list[Result] = []  # By the checks so far.
+        self.unsafe: dict[str, dict[str, str]] = {}  # By the check that says so.
+        self.barred: dict[str, str] = {}  # From the present check.
 
     def side(self, name: str) -> Side:
         return self.scenario.variants[name].side
@@ -4353,6 +4359,8 @@ class Lineup:
 
     def prepared(self, name: str) -> Prepared:
         """Of a side that is elsewhere, its stand-in, which tells its settings and nothing more."""
+        if name in self.barred:
+            raise Skip(self.barred[name])
         name = name if self.side(name).is_here else self.stand_in(name)
         return self.case.outcomes.get(("variant", name), partial(self.prepare, name))
 
@@ -4466,7 +4474,16 @@ class Lineup:
         self.account.add(result.record())
         return result
 
+    def bar_from(self, check: Check) -> None:
+        self.barred = {}
+        for other in self.session.chosen(self.scenario.checks):
+            if isinstance(other, Check) and other.name != check.name:
+                if other.name not in self.unsafe:
+                    self.unsafe[other.name] = other.unsafe_in(self)
+                self.barred |= self.unsafe[other.name]
+
     def results(self, check: Check) -> Iterator[Result]:
+        self.bar_from(check)
         count = len(self.found)
         for result in check.run(self):
             yield self.enter(check, result)
@@ -16653,7 +16670,7 @@ class Guard(OperatorWatch):
 
     def new_home(self, tensor: torch.Tensor, name: str, is_unwritten: bool) -> torch.UntypedStorage:
         old, size, number = tensor.untyped_storage(), tensor.element_size(), len(self.every)
-        width = min(math.ceil(old.nbytes() / NARROWEST_BAND) * NARROWEST_BAND, WIDEST_BAND)
+        width = min((old.nbytes() // NARROWEST_BAND + 1) * NARROWEST_BAND, WIDEST_BAND)
         counts = [width // size, math.ceil(old.nbytes() / size), width // size]
         whole = torch.empty(sum(counts), dtype=tensor.dtype, device=tensor.device)
         parts = dict(zip((BEFORE, INSIDE, AFTER), whole.split(counts), strict=True))
@@ -16674,12 +16691,11 @@ class Guard(OperatorWatch):
         """Those that share their memory go on sharing it."""
         homes: dict[int, tuple[torch.UntypedStorage, object]] = {}
         for name, tensor in named:
-            old = tensor.untyped_storage() if is_plain(tensor) and tensor.numel() else None
-            if old is not None and old.data_ptr() not in self.held:
-                if old.data_ptr() not in homes:
-                    homes[old.data_ptr()] = self.new_home(tensor, name, is_unwritten), old
-                place = tensor.storage_offset(), tensor.shape, tensor.stride()
-                point_at(tensor, placed_like(tensor, homes[old.data_ptr()][0], place))
+            if is_plain(tensor) and (old := tensor.untyped_storage()).data_ptr() not in self.held:
+                # One with no elements has no address, and a write to it would be a crash.
+                if (key := old.data_ptr() or id(tensor)) not in homes:
+                    homes[key] = self.new_home(tensor, name, is_unwritten), old
+                move_house(tensor, homes[key][0], place_in_storage(tensor))
         if self.unswept > MOST_GUARDED_BYTES:
             self.sweep([home for home, one in self.held.items() if one.alive.expired()])
 
@@ -16698,8 +16714,8 @@ class Guard(OperatorWatch):
             with self:  # So that what a custom operator allocates is seen too.
                 output = func.redispatch(torch._C.DispatchKeySet(key), *args, **kwargs)
         else:
-            output = func(*args, **kwargs)
-        known = {one.untyped_storage().data_ptr() for one in given if is_plain(one)}
+            output = with_room_to_grow(func, args, kwargs)
+        known = {one.untyped_storage().data_ptr() or None for one in given if is_plain(one)}
         made = [one for one in tensors_among(output) if is_plain(one)]
         if made := [one for one in made if one.untyped_storage().data_ptr() not in known]:
             site, operator = Site("", *callers()[0]), operator_name(func)
@@ -16727,11 +16743,35 @@ class Guard(OperatorWatch):
             self.is_working = False
 
 
-def placed_like(tensor: torch.Tensor, home: torch.UntypedStorage, place: Any) -> torch.Tensor:
-    return flagged_like(tensor.detach().new_empty(0).set_(home, *place), tensor)
+def place_in_storage(tensor: torch.Tensor) -> Any:
+    return tensor.storage_offset(), tensor.shape, tensor.stride()
+
+
+def move_house(tensor: torch.Tensor, home: torch.UntypedStorage, place: Any) -> None:
+    point_at(tensor, flagged_like(tensor.detach().new_empty(0).set_(home, *place), tensor))
+
+
+def with_room_to_grow(func: Any, args: Any, kwargs: Any) -> Any:
+    """Memory between bands cannot grow, so a tensor that an operator resizes leaves them."""
+    own = func._schema.arguments if func._schema.is_mutable else ()
+    given = dict(zip((one.name for one in own), args, strict=False)) | kwargs
+    written = tensors_among([given.get(one.name) for one in own if one.is_write])
+    places = [(one, place_in_storage(one)) for one in written if is_plain(one)]
+    try:
+        return func(*args, **kwargs)
+    except RuntimeError as error:
+        if "not resizable" not in str(error):
+            raise
+    for tensor, place in places:
+        move_house(tensor, tensor.untyped_storage().clone(), place)
+    return func(*args, **kwargs)
 
 
 # ---- Whether one side keeps to its own memory on one trial, and if not, where it leaves it.
+COULD_CRASH = "it writes out of bounds, which could crash the run"
+FIRST_LOOK_SECONDS = 60
+
+
 class BoundsFinding(NamedTuple):
     fault: str = ""
     corrupts: bool = False  # Whether it would damage the heap, were there no bands.
@@ -16819,6 +16859,26 @@ def bounds_on(lineup: Lineup, name: str, trial: Trial, draw: Draw) -> BoundsFind
         return BoundsFinding(str(fault), isinstance(fault, BandWritten))
     finally:
         kernels.is_strict = False
+
+
+def writes_out_of_bounds(lineup: Lineup, name: str) -> bool:
+    """On the spec's own inputs. In a fork, so that the variant's first call is still to come."""
+
+    def look() -> bool:
+        apart, check = Lineup(lineup.case, is_eager=True), equivalence_of(lineup.scenario)
+        sides = Sides(apart, apart.baseline, name)
+        trial = check.trial_for(sides, check.wants_gradients(sides))
+        try:
+            GuardedRuns(Reference(apart, name, trial)).run(Poison(math.nan))
+        except BandWritten:
+            return True
+        return False
+
+    with contextlib.suppress(*FAILURES):  # Its results tell why it does not run.
+        if CAN_FORK and lineup.side(name).is_here and lineup.case.device_of(name) == "cpu":
+            idle = without_thread_pool(bool(lineup.case.settings(name).threads))
+            return bool(in_fork(look, FIRST_LOOK_SECONDS, idle))
+    return False
 
 
 # ---- The probes of each part: the edges that break most kernels, and then random ones.
@@ -16954,6 +17014,8 @@ class Plans:
         others = (as_changes(self.sizes.fitted(edge)) for edge in self.sizes.edges())
         for number, probe in enumerate(filter(None, others)):
             yield from itertools.repeat(probe, 1 if number else self.configs)
+            # One tensor's stride, used for another, shows only where they differ.
+            yield from filter(None, [() if number else self.on_all(("padded", None))])
 
     def layouts(self) -> Iterator[Probe]:
         edges: list[Edge] = [(kind, None) for kind in LAYOUTS]
@@ -17318,7 +17380,7 @@ class Shrinker:
         found, old = self.attempt(probe), self.best.outcome
         if found.status != Status.FAIL:
             return found.status
-        if (found.compared, found.has_raised) != (old.compared, old.has_raised):
+        if len({(one.compared, one.has_raised, one.corrupts) for one in (found, old)}) > 1:
             return Status.INCONCLUSIVE
         self.best.probe, self.best.outcome = probe, found
         return Status.FAIL
@@ -17664,6 +17726,11 @@ class Stress(Check):
         if not guarded.runner.is_costly:
             guarded.runner.renew()
         guarded.run(result, time.monotonic() + (guarded.end - time.monotonic()) / parts)
+        if parts > 1 and result.status == Status.FAIL and not guarded.corrupts:
+            # The fault that came first may hide a write at another size.
+            guarded.corrupts = any(
+                guarded.runner.attempt(p).corrupts for p in guarded.probes(BOUNDS)
+            )
         if parts > 1 or result.status == Status.FAIL:
             return
         # Alone, it also answers for the values on the spec's own inputs.
@@ -17695,8 +17762,7 @@ class Stress(Check):
         bounds = [lineup.attempt(name, self, BOUNDS, fill)] if BOUNDS in parts else []
         for index, part in enumerate(others):
             if guarded.corrupts:
-                told = "it writes out of bounds, which could crash the run"
-                yield Result(name, self.name, part).mark(Status.SKIPPED, told)
+                yield Result(name, self.name, part).mark(Status.SKIPPED, COULD_CRASH)
                 continue
             if part != "values":
                 search.runner.renew()
@@ -17715,8 +17781,16 @@ class Stress(Check):
             told = self.nothing_to_do if name == lineup.baseline else told
             yield Result(name, self.name, part).mark(Status.SKIPPED, told)
 
+    def subjects(self, lineup: Lineup) -> Sequence[str]:
+        return lineup.names[1:] if len(lineup.scenario.variants) > 1 else lineup.names
+
+    def unsafe_in(self, lineup: Lineup) -> dict[str, str]:
+        names = self.subjects(lineup) if BOUNDS in (self.parts or PARTS) else ()
+        names = [name for name in names if name != lineup.baseline or self.parts]
+        return {name: COULD_CRASH for name in names if writes_out_of_bounds(lineup, name)}
+
     def run(self, lineup: Lineup) -> Iterator[Result]:
-        for name in lineup.names[1:] if len(lineup.scenario.variants) > 1 else lineup.names:
+        for name in self.subjects(lineup):
             yield from self.results_of(lineup, name)
 
 
@@ -18560,6 +18634,11 @@ class KernelArgument:
         return f"{where} {self.name} {shape}"
 
 
+def distinct_among(numbers: Any) -> list[int]:
+    """Nearly always there is one."""
+    return sorted(set((numbers[:1] if (numbers == numbers[:1]).all() else numbers).tolist()))
+
+
 @dataclass
 class LaunchMemory:
     is_strict: bool
@@ -18571,12 +18650,12 @@ class LaunchMemory:
 
     def admit(self, pointers: Any, mask: Any, width: int, writes: bool) -> tuple[Any, Any]:
         """The true addresses, and the lanes of a load that must not be made."""
-        numpy, verb = import_module("numpy"), "stores" if writes else "loads"
+        numpy, verb = sys.modules["numpy"], "stores" if writes else "loads"
         numbers = pointers >> ADDRESS_BITS
         addresses = (pointers - (numbers << ADDRESS_BITS)).astype("int64")
         refused = numpy.zeros(pointers.shape, bool)
         # With no number, it came from a table of addresses.
-        for number in filter(None, numpy.unique(numbers[mask]).tolist()):
+        for number in filter(None, distinct_among(numbers[mask])):
             if number > len(self.arguments):
                 raise Trespass(f"it {verb} far away from all of its tensors")
             argument = self.arguments[number - 1]
@@ -18789,8 +18868,7 @@ def handle_of(data: Any, dtype: Any) -> Any:
 
 def is_narrow(handle: Any) -> bool:
     """A comparison's result has the dtype of what was compared, and so the data tells."""
-    dtype = handle.dtype.scalar
-    return bool(dtype.is_floating() and handle.data.dtype.kind == "u")
+    return bool(handle.data.dtype.kind == "u" and handle.dtype.scalar.is_floating())
 
 
 def narrow_dtype(dtype: Any) -> torch.dtype:
@@ -18802,6 +18880,18 @@ def widened_handle(handle: Any) -> Any:
         return handle
     bits = torch.from_numpy(handle.data.copy()).view(narrow_dtype(handle.dtype.scalar))
     return handle_of(bits.float().numpy(), triton_part("language").float32)
+
+
+def with_answers_kept(stored_as: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """The interpreter builds its whole table of numpy's dtypes for each operation."""
+    known: dict[str, Any] = {}
+
+    def looked_up(dtype: Any) -> Any:
+        if (name := dtype.scalar.name) not in known:
+            known[name] = stored_as(dtype)
+        return known[name]
+
+    return looked_up
 
 
 def cast_to(data: Any, dtype: Any) -> Any:
@@ -18863,7 +18953,7 @@ def checked_accesses(memory: LaunchMemory) -> Attributes:
 
     def admit(pointers: Any, mask: Any, writes: bool) -> tuple[Any, Any, Any]:
         width = max(1, pointers.get_element_ty().primitive_bitwidth // 8)
-        lanes = numpy.broadcast_to(numpy.asarray(mask.data, bool), pointers.data.shape)
+        lanes = numpy.full(pointers.data.shape, mask.data, bool)
         addresses, refused = memory.admit(pointers.data, lanes, width, writes)
         return handle_of(addresses, pointers.dtype), handle_of(lanes & ~refused, flags), refused
 
@@ -19011,6 +19101,8 @@ def arithmetic_patches(builder: Any) -> Attributes:
         "create_minnumf": lambda a, b: builder.binary_op(a, b, numpy.fmin),
         "create_extern_elementwise": call_libdevice,
         "create_inline_asm": cannot_interpret("inline assembly"),
+        # It would repeat each sum of integers for an assertion that it never makes.
+        "options": replace(builder.options, sanitize_overflow=False),
     }
     return {(builder, name): value for name, value in found.items()}
 
@@ -19034,6 +19126,7 @@ def language_patches() -> tuple[Attributes, dict[object, object]]:
         for name in ("reduce", "associative_scan"):
             found[holder, name] = over_true_values(found[holder, name])  # type: ignore[arg-type]
     by_original = {old: found[key] for key, old in originals.items() if old is not ABSENT}
+    found[interpreter, "_get_np_dtype"] = with_answers_kept(interpreter._get_np_dtype)
     return found | arithmetic_patches(interpreter.interpreter_builder), by_original
 
 

@@ -3513,6 +3513,10 @@ class Check(Declaration):
     def run(self, lineup: "Lineup") -> Iterator[Result]:
         raise NotImplementedError
 
+    def unsafe_in(self, lineup: "Lineup") -> dict[str, str]:
+        """Before any check runs: the variants that no other check may call, and why."""
+        return {}
+
     def request(self, lineup: "Lineup") -> str:
         """What it means to ask for this check."""
         return self.name
@@ -3554,6 +3558,8 @@ class Lineup:
         # Each compares a name again, and tells a fault.
         self.rechecks: list[Callable[[str], str | None]] = []
         self.found: list[Result] = []  # By the checks so far.
+        self.unsafe: dict[str, dict[str, str]] = {}  # By the check that says so.
+        self.barred: dict[str, str] = {}  # From the present check.
 
     def side(self, name: str) -> Side:
         return self.scenario.variants[name].side
@@ -3597,6 +3603,8 @@ class Lineup:
 
     def prepared(self, name: str) -> Prepared:
         """Of a side that is elsewhere, its stand-in, which tells its settings and nothing more."""
+        if name in self.barred:
+            raise Skip(self.barred[name])
         name = name if self.side(name).is_here else self.stand_in(name)
         return self.case.outcomes.get(("variant", name), partial(self.prepare, name))
 
@@ -3710,7 +3718,16 @@ class Lineup:
         self.account.add(result.record())
         return result
 
+    def bar_from(self, check: Check) -> None:
+        self.barred = {}
+        for other in self.session.chosen(self.scenario.checks):
+            if isinstance(other, Check) and other.name != check.name:
+                if other.name not in self.unsafe:
+                    self.unsafe[other.name] = other.unsafe_in(self)
+                self.barred |= self.unsafe[other.name]
+
     def results(self, check: Check) -> Iterator[Result]:
+        self.bar_from(check)
         count = len(self.found)
         for result in check.run(self):
             yield self.enter(check, result)

@@ -5,8 +5,8 @@ access that lands in another tensor is still known to be this one's.
 """
 
 import functools
+import sys
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import Any
 
 import torch
@@ -64,6 +64,11 @@ class KernelArgument:
         return f"{where} {self.name} {shape}"
 
 
+def distinct_among(numbers: Any) -> list[int]:
+    """Nearly always there is one."""
+    return sorted(set((numbers[:1] if (numbers == numbers[:1]).all() else numbers).tolist()))
+
+
 @dataclass
 class LaunchMemory:
     is_strict: bool
@@ -75,12 +80,12 @@ class LaunchMemory:
 
     def admit(self, pointers: Any, mask: Any, width: int, writes: bool) -> tuple[Any, Any]:
         """The true addresses, and the lanes of a load that must not be made."""
-        numpy, verb = import_module("numpy"), "stores" if writes else "loads"
+        numpy, verb = sys.modules["numpy"], "stores" if writes else "loads"
         numbers = pointers >> ADDRESS_BITS
         addresses = (pointers - (numbers << ADDRESS_BITS)).astype("int64")
         refused = numpy.zeros(pointers.shape, bool)
         # With no number, it came from a table of addresses.
-        for number in filter(None, numpy.unique(numbers[mask]).tolist()):
+        for number in filter(None, distinct_among(numbers[mask])):
             if number > len(self.arguments):
                 raise Trespass(f"it {verb} far away from all of its tensors")
             argument = self.arguments[number - 1]

@@ -6,6 +6,7 @@ import math
 import re
 import types
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -60,8 +61,7 @@ def handle_of(data: Any, dtype: Any) -> Any:
 
 def is_narrow(handle: Any) -> bool:
     """A comparison's result has the dtype of what was compared, and so the data tells."""
-    dtype = handle.dtype.scalar
-    return bool(dtype.is_floating() and handle.data.dtype.kind == "u")
+    return bool(handle.data.dtype.kind == "u" and handle.dtype.scalar.is_floating())
 
 
 def narrow_dtype(dtype: Any) -> torch.dtype:
@@ -73,6 +73,18 @@ def widened_handle(handle: Any) -> Any:
         return handle
     bits = torch.from_numpy(handle.data.copy()).view(narrow_dtype(handle.dtype.scalar))
     return handle_of(bits.float().numpy(), triton_part("language").float32)
+
+
+def with_answers_kept(stored_as: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """The interpreter builds its whole table of numpy's dtypes for each operation."""
+    known: dict[str, Any] = {}
+
+    def looked_up(dtype: Any) -> Any:
+        if (name := dtype.scalar.name) not in known:
+            known[name] = stored_as(dtype)
+        return known[name]
+
+    return looked_up
 
 
 def cast_to(data: Any, dtype: Any) -> Any:
@@ -134,7 +146,7 @@ def checked_accesses(memory: LaunchMemory) -> Attributes:
 
     def admit(pointers: Any, mask: Any, writes: bool) -> tuple[Any, Any, Any]:
         width = max(1, pointers.get_element_ty().primitive_bitwidth // 8)
-        lanes = numpy.broadcast_to(numpy.asarray(mask.data, bool), pointers.data.shape)
+        lanes = numpy.full(pointers.data.shape, mask.data, bool)
         addresses, refused = memory.admit(pointers.data, lanes, width, writes)
         return handle_of(addresses, pointers.dtype), handle_of(lanes & ~refused, flags), refused
 
@@ -282,6 +294,8 @@ def arithmetic_patches(builder: Any) -> Attributes:
         "create_minnumf": lambda a, b: builder.binary_op(a, b, numpy.fmin),
         "create_extern_elementwise": call_libdevice,
         "create_inline_asm": cannot_interpret("inline assembly"),
+        # It would repeat each sum of integers for an assertion that it never makes.
+        "options": replace(builder.options, sanitize_overflow=False),
     }
     return {(builder, name): value for name, value in found.items()}
 
@@ -305,4 +319,5 @@ def language_patches() -> tuple[Attributes, dict[object, object]]:
         for name in ("reduce", "associative_scan"):
             found[holder, name] = over_true_values(found[holder, name])  # type: ignore[arg-type]
     by_original = {old: found[key] for key, old in originals.items() if old is not ABSENT}
+    found[interpreter, "_get_np_dtype"] = with_answers_kept(interpreter._get_np_dtype)
     return found | arithmetic_patches(interpreter.interpreter_builder), by_original

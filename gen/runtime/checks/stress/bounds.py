@@ -16,7 +16,14 @@ from ...script.report import counted
 from ...values.kinds import identical
 from ...values.trees import Leaves
 from ..equivalence.reference import Reference, Trial
+from ..equivalence.sides import Sides
+from ..equivalence.training import equivalence_of
+from ..timing.forks import CAN_FORK, in_fork
+from ..timing.lives import without_thread_pool
 from .guards import INSIDE, Guard, Poison
+
+COULD_CRASH = "it writes out of bounds, which could crash the run"
+FIRST_LOOK_SECONDS = 60
 
 
 class BoundsFinding(NamedTuple):
@@ -106,3 +113,23 @@ def bounds_on(lineup: Lineup, name: str, trial: Trial, draw: Draw) -> BoundsFind
         return BoundsFinding(str(fault), isinstance(fault, BandWritten))
     finally:
         kernels.is_strict = False
+
+
+def writes_out_of_bounds(lineup: Lineup, name: str) -> bool:
+    """On the spec's own inputs. In a fork, so that the variant's first call is still to come."""
+
+    def look() -> bool:
+        apart, check = Lineup(lineup.case, is_eager=True), equivalence_of(lineup.scenario)
+        sides = Sides(apart, apart.baseline, name)
+        trial = check.trial_for(sides, check.wants_gradients(sides))
+        try:
+            GuardedRuns(Reference(apart, name, trial)).run(Poison(math.nan))
+        except BandWritten:
+            return True
+        return False
+
+    with contextlib.suppress(*FAILURES):  # Its results tell why it does not run.
+        if CAN_FORK and lineup.side(name).is_here and lineup.case.device_of(name) == "cpu":
+            idle = without_thread_pool(bool(lineup.case.settings(name).threads))
+            return bool(in_fork(look, FIRST_LOOK_SECONDS, idle))
+    return False

@@ -19,6 +19,7 @@ from ..equivalence.coverage import is_all_data_taken, items_among
 from ..equivalence.second_looks import constant_names, is_built_from_inputs
 from ..equivalence.sides import Sides
 from ..equivalence.training import equivalence_of
+from .bounds import COULD_CRASH, writes_out_of_bounds
 from .plans import Plans
 from .probe_runner import GuardedRunner, ProbeRunner
 from .probes import BOUNDS, PARTS, Probe, read_replay
@@ -140,6 +141,11 @@ class Stress(Check):
         if not guarded.runner.is_costly:
             guarded.runner.renew()
         guarded.run(result, time.monotonic() + (guarded.end - time.monotonic()) / parts)
+        if parts > 1 and result.status == Status.FAIL and not guarded.corrupts:
+            # The fault that came first may hide a write at another size.
+            guarded.corrupts = any(
+                guarded.runner.attempt(p).corrupts for p in guarded.probes(BOUNDS)
+            )
         if parts > 1 or result.status == Status.FAIL:
             return
         # Alone, it also answers for the values on the spec's own inputs.
@@ -171,8 +177,7 @@ class Stress(Check):
         bounds = [lineup.attempt(name, self, BOUNDS, fill)] if BOUNDS in parts else []
         for index, part in enumerate(others):
             if guarded.corrupts:
-                told = "it writes out of bounds, which could crash the run"
-                yield Result(name, self.name, part).mark(Status.SKIPPED, told)
+                yield Result(name, self.name, part).mark(Status.SKIPPED, COULD_CRASH)
                 continue
             if part != "values":
                 search.runner.renew()
@@ -191,6 +196,14 @@ class Stress(Check):
             told = self.nothing_to_do if name == lineup.baseline else told
             yield Result(name, self.name, part).mark(Status.SKIPPED, told)
 
+    def subjects(self, lineup: Lineup) -> Sequence[str]:
+        return lineup.names[1:] if len(lineup.scenario.variants) > 1 else lineup.names
+
+    def unsafe_in(self, lineup: Lineup) -> dict[str, str]:
+        names = self.subjects(lineup) if BOUNDS in (self.parts or PARTS) else ()
+        names = [name for name in names if name != lineup.baseline or self.parts]
+        return {name: COULD_CRASH for name in names if writes_out_of_bounds(lineup, name)}
+
     def run(self, lineup: Lineup) -> Iterator[Result]:
-        for name in lineup.names[1:] if len(lineup.scenario.variants) > 1 else lineup.names:
+        for name in self.subjects(lineup):
             yield from self.results_of(lineup, name)

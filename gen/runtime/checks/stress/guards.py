@@ -79,7 +79,7 @@ class Guard(OperatorWatch):
 
     def new_home(self, tensor: torch.Tensor, name: str, is_unwritten: bool) -> torch.UntypedStorage:
         old, size, number = tensor.untyped_storage(), tensor.element_size(), len(self.every)
-        width = min(math.ceil(old.nbytes() / NARROWEST_BAND) * NARROWEST_BAND, WIDEST_BAND)
+        width = min((old.nbytes() // NARROWEST_BAND + 1) * NARROWEST_BAND, WIDEST_BAND)
         counts = [width // size, math.ceil(old.nbytes() / size), width // size]
         whole = torch.empty(sum(counts), dtype=tensor.dtype, device=tensor.device)
         parts = dict(zip((BEFORE, INSIDE, AFTER), whole.split(counts), strict=True))
@@ -100,12 +100,11 @@ class Guard(OperatorWatch):
         """Those that share their memory go on sharing it."""
         homes: dict[int, tuple[torch.UntypedStorage, object]] = {}
         for name, tensor in named:
-            old = tensor.untyped_storage() if is_plain(tensor) and tensor.numel() else None
-            if old is not None and old.data_ptr() not in self.held:
-                if old.data_ptr() not in homes:
-                    homes[old.data_ptr()] = self.new_home(tensor, name, is_unwritten), old
-                place = tensor.storage_offset(), tensor.shape, tensor.stride()
-                point_at(tensor, placed_like(tensor, homes[old.data_ptr()][0], place))
+            if is_plain(tensor) and (old := tensor.untyped_storage()).data_ptr() not in self.held:
+                # One with no elements has no address, and a write to it would be a crash.
+                if (key := old.data_ptr() or id(tensor)) not in homes:
+                    homes[key] = self.new_home(tensor, name, is_unwritten), old
+                move_house(tensor, homes[key][0], place_in_storage(tensor))
         if self.unswept > MOST_GUARDED_BYTES:
             self.sweep([home for home, one in self.held.items() if one.alive.expired()])
 
@@ -124,8 +123,8 @@ class Guard(OperatorWatch):
             with self:  # So that what a custom operator allocates is seen too.
                 output = func.redispatch(torch._C.DispatchKeySet(key), *args, **kwargs)
         else:
-            output = func(*args, **kwargs)
-        known = {one.untyped_storage().data_ptr() for one in given if is_plain(one)}
+            output = with_room_to_grow(func, args, kwargs)
+        known = {one.untyped_storage().data_ptr() or None for one in given if is_plain(one)}
         made = [one for one in tensors_among(output) if is_plain(one)]
         if made := [one for one in made if one.untyped_storage().data_ptr() not in known]:
             site, operator = Site("", *callers()[0]), operator_name(func)
@@ -153,5 +152,25 @@ class Guard(OperatorWatch):
             self.is_working = False
 
 
-def placed_like(tensor: torch.Tensor, home: torch.UntypedStorage, place: Any) -> torch.Tensor:
-    return flagged_like(tensor.detach().new_empty(0).set_(home, *place), tensor)
+def place_in_storage(tensor: torch.Tensor) -> Any:
+    return tensor.storage_offset(), tensor.shape, tensor.stride()
+
+
+def move_house(tensor: torch.Tensor, home: torch.UntypedStorage, place: Any) -> None:
+    point_at(tensor, flagged_like(tensor.detach().new_empty(0).set_(home, *place), tensor))
+
+
+def with_room_to_grow(func: Any, args: Any, kwargs: Any) -> Any:
+    """Memory between bands cannot grow, so a tensor that an operator resizes leaves them."""
+    own = func._schema.arguments if func._schema.is_mutable else ()
+    given = dict(zip((one.name for one in own), args, strict=False)) | kwargs
+    written = tensors_among([given.get(one.name) for one in own if one.is_write])
+    places = [(one, place_in_storage(one)) for one in written if is_plain(one)]
+    try:
+        return func(*args, **kwargs)
+    except RuntimeError as error:
+        if "not resizable" not in str(error):
+            raise
+    for tensor, place in places:
+        move_house(tensor, tensor.untyped_storage().clone(), place)
+    return func(*args, **kwargs)

@@ -145,6 +145,8 @@ class Plans:
         others = (as_changes(self.sizes.fitted(edge)) for edge in self.sizes.edges())
         for number, probe in enumerate(filter(None, others)):
             yield from itertools.repeat(probe, 1 if number else self.configs)
+            # One tensor's stride, used for another, shows only where they differ.
+            yield from filter(None, [() if number else self.on_all(("padded", None))])
 
     def layouts(self) -> Iterator[Probe]:
         edges: list[Edge] = [(kind, None) for kind in LAYOUTS]

@@ -57,7 +57,7 @@ class Shrinker:
         found, old = self.attempt(probe), self.best.outcome
         if found.status != Status.FAIL:
             return found.status
-        if (found.compared, found.has_raised) != (old.compared, old.has_raised):
+        if len({(one.compared, one.has_raised, one.corrupts) for one in (found, old)}) > 1:
             return Status.INCONCLUSIVE
         self.best.probe, self.best.outcome = probe, found
         return Status.FAIL
