@@ -79,6 +79,9 @@ bench: bench-timing
 	$(BIN)/python tests/benchmarks/stress_accuracy.py build/bench/stress.json --seeds 2
 	rm -f build/bench/operators.json
 	$(BIN)/python tests/benchmarks/stress_operators.py build/bench/operators.json --budget 4
+	$(BIN)/python tests/benchmarks/memory_accuracy.py
+	$(BIN)/python generated/kernels/liger.py
+	$(BIN)/python generated/kernels/fla.py
 	$(BIN)/python tests/benchmarks/invariant_accuracy.py
 	$(BIN)/python tests/benchmarks/distribution_accuracy.py
 	$(BIN)/python tests/benchmarks/language_models.py

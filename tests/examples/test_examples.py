@@ -28,6 +28,8 @@ SMALL = {
     "language_models": "--kind llama bloom",
     "parallel": "--case 0 --variant fsdp pipeline --check equivalence",
     "backends": "--variant script trace export fx",
+    "liger": "--case kernel=cross_entropy dtype=bfloat16 --check equivalence",
+    "fla": "--case kernel=l2norm dtype=bfloat16 --check equivalence",
 }
 
 
