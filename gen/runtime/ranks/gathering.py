@@ -17,7 +17,7 @@ from .causes import RankValue, usual_causes
 from .holdings import Holding, baseline_weights, holdings_of, local_window, window_around
 from .share import RankShare, Window
 
-Path = tuple[str, str]  # With its part.
+PartPath = tuple[str, str]
 
 
 class Piece(NamedTuple):
@@ -42,7 +42,7 @@ class Pieces(tuple[Piece, ...]):
 @dataclass
 class RankView:
     seen: Observation  # In the baseline's names, with pieces where it holds a part.
-    windows: dict[Path, Window]  # What it holds of each.
+    windows: dict[PartPath, Window]  # What it holds of each.
     held: dict[str, list[Holding]]  # By the baseline's names, for each of its parameters.
     remark: str
     sizes: list[int]  # The counts of ranks that a value may be off by.
@@ -59,7 +59,7 @@ class Viewer:
     prepared: Prepared
     holdings: dict[str, list[Holding]]
     inputs: set[str]  # The names of the drawn ones.
-    windows: dict[Path, Window] = field(default_factory=dict)
+    windows: dict[PartPath, Window] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.share, self.own = cast(RankShare, self.prepared.share), self.prepared.weights.state()

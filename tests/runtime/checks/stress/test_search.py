@@ -136,7 +136,7 @@ def test_the_specs_limits_hold(run):
         """,
         "--strict",
     )
-    assert done.code == 0 and len(done.results) == 4
+    assert done.code == 0 and len(done.results) == 5
 
 
 @pytest.mark.slow
@@ -262,7 +262,7 @@ def test_training_steps(run):
           clipped: {train: {before_step: "nn.utils.clip_grad_norm_(model.parameters(), 50)"}}
         checks: {stress: {trials: 12}}
         """)
-    assert [r["status"] for r in done.results if r["variant"] == "same"] == ["pass"] * 5
+    assert [r["status"] for r in done.results if r["variant"] == "same"] == ["pass"] * 6
     assert done.status("fixed", "stress/sizes") == done.status("clipped", "stress/values") == "fail"
 
 
@@ -279,7 +279,7 @@ def test_a_known_failure_of_equivalence_is_left_out(run):
 
 def test_a_variant_that_is_wrong_anyway_is_told_once(run):
     done = run(pair("x", "x + 1"))
-    assert [r["status"] for r in done.results] == ["fail", "skipped", "skipped", "skipped"]
+    assert [r["status"] for r in done.results] == ["fail", *["skipped"] * 3, "pass"]
     assert "the spec's own inputs, still at rows=1 n=1" in done.results[0]["reason"]
 
 
