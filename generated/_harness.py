@@ -18947,6 +18947,11 @@ def over_true_values(reduce: Callable[..., Any]) -> Callable[..., Any]:
     return mended
 
 
+def hints_for(access: Any) -> list[None]:
+    """On caches, after its three handles. Their number changes with Triton's version."""
+    return [None] * int(access.__code__.co_argcount - 4)
+
+
 def checked_accesses(memory: LaunchMemory) -> Attributes:
     numpy, builder = import_module("numpy"), triton_part("runtime.interpreter").interpreter_builder
     usual, flags = type(builder), triton_part("language").int1
@@ -18983,8 +18988,13 @@ def checked_accesses(memory: LaunchMemory) -> Attributes:
             firsts = numpy.unique(pointers.data.flat[waiting], return_index=True)[1]
             now = handle_of(numpy.zeros(before.shape, bool), flags)
             now.data.flat[waiting[firsts]], waiting = True, numpy.delete(waiting, firsts)
-            old = load(pointers, now, None, None, None, False)
-            store(pointers, builder.create_fadd(old, value), now, None, None)
+            old = load(pointers, now, None, *hints_for(usual.create_masked_load))
+            store(
+                pointers,
+                builder.create_fadd(old, value),
+                now,
+                *hints_for(usual.create_masked_store),
+            )
             before[now.data] = old.data[now.data]
         return handle_of(before, value.dtype)
 
@@ -19125,6 +19135,7 @@ def language_patches() -> tuple[Attributes, dict[object, object]]:
         found[holder, "range"] = counting
         for name in ("reduce", "associative_scan"):
             found[holder, name] = over_true_values(found[holder, name])  # type: ignore[arg-type]
+    found[language.tensor, "__index__"] = lambda self: int(self.handle.data.item())
     by_original = {old: found[key] for key, old in originals.items() if old is not ABSENT}
     found[interpreter, "_get_np_dtype"] = with_answers_kept(interpreter._get_np_dtype)
     return found | arithmetic_patches(interpreter.interpreter_builder), by_original
@@ -19390,36 +19401,38 @@ class TritonKernels(Kernels):
         return found
 
     def tune(self, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """Each trial takes another config. The first also has the run that a GPU's tuning adds."""
+        """Each trial takes another config. The first also has runs of tuning before it, as on a GPU."""
         if len(tuner.configs) < 2 or not is_on_cpu(args, kwargs):
             return self.usual_tuning(tuner, *args, **kwargs)
         tuner.nargs, name = dict(zip(tuner.arg_names, args, strict=False)), tuner.base_fn.__name__
         configs: dict[str, Any] = {}  # Warps and stages are nothing to the interpreter.
-        for one in tuner.prune_configs(kwargs):
+        for one in (pruned := list(tuner.prune_configs(kwargs))):
             own = {k: v for k, v in one.all_kwargs().items() if k in tuner.arg_names}
             configs.setdefault(format_pairs(own), one)
         self.tally.configs = max(self.tally.configs, len(configs))
         while True:
             words = list(configs)[self.trial % len(configs)]
             config, how = configs.pop(words), [f"with {words}"] if words else []
-            how += [] if self.trial else ["after a run of autotuning"]
+            how += [] if self.trial else ["after autotuning's own runs"]
             if how:
                 self.tally.picked[name] = f"the kernel {name}, {', '.join(how)}"
             try:
-                return self.run_config(tuner, config, args, kwargs)
+                return self.run_config(tuner, [config] * len(pruned[:2]), args, kwargs)
             except Uncompilable as error:
                 if not (error.is_asserted and configs):
                     raise
 
-    def run_config(self, tuner: Any, config: Any, args: Any, kwargs: Any) -> Any:
+    def run_config(self, tuner: Any, copies: list[Any], args: Any, kwargs: Any) -> Any:
+        """Triton does not tune over a single config, so it gets two."""
+
         def run_once(call: Any, quantiles: object) -> list[float]:
             counts = self.tally.now.copy(), self.tally.most.copy()
             call()
             self.tally.now, self.tally.most = counts
             return [0, 0, 0]
 
-        given = {"cache": EveryKey({None: config}) if self.trial else {}, "cache_results": False}
-        given |= {"prune_configs": lambda _: [config], "do_bench": run_once}
+        given = {"cache": EveryKey({None: copies[0]}) if self.trial else {}, "cache_results": False}
+        given |= {"prune_configs": lambda _: copies, "do_bench": run_once}
         with patched_with({(tuner, key): value for key, value in given.items()}):
             return self.usual_tuning(tuner, *args, **kwargs)
 

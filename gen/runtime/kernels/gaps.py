@@ -140,6 +140,11 @@ def over_true_values(reduce: Callable[..., Any]) -> Callable[..., Any]:
     return mended
 
 
+def hints_for(access: Any) -> list[None]:
+    """On caches, after its three handles. Their number changes with Triton's version."""
+    return [None] * int(access.__code__.co_argcount - 4)
+
+
 def checked_accesses(memory: LaunchMemory) -> Attributes:
     numpy, builder = import_module("numpy"), triton_part("runtime.interpreter").interpreter_builder
     usual, flags = type(builder), triton_part("language").int1
@@ -176,8 +181,13 @@ def checked_accesses(memory: LaunchMemory) -> Attributes:
             firsts = numpy.unique(pointers.data.flat[waiting], return_index=True)[1]
             now = handle_of(numpy.zeros(before.shape, bool), flags)
             now.data.flat[waiting[firsts]], waiting = True, numpy.delete(waiting, firsts)
-            old = load(pointers, now, None, None, None, False)
-            store(pointers, builder.create_fadd(old, value), now, None, None)
+            old = load(pointers, now, None, *hints_for(usual.create_masked_load))
+            store(
+                pointers,
+                builder.create_fadd(old, value),
+                now,
+                *hints_for(usual.create_masked_store),
+            )
             before[now.data] = old.data[now.data]
         return handle_of(before, value.dtype)
 
@@ -318,6 +328,7 @@ def language_patches() -> tuple[Attributes, dict[object, object]]:
         found[holder, "range"] = counting
         for name in ("reduce", "associative_scan"):
             found[holder, name] = over_true_values(found[holder, name])  # type: ignore[arg-type]
+    found[language.tensor, "__index__"] = lambda self: int(self.handle.data.item())
     by_original = {old: found[key] for key, old in originals.items() if old is not ABSENT}
     found[interpreter, "_get_np_dtype"] = with_answers_kept(interpreter._get_np_dtype)
     return found | arithmetic_patches(interpreter.interpreter_builder), by_original

@@ -151,35 +151,37 @@ class TritonKernels(Kernels):
         return found
 
     def tune(self, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """Each trial takes another config. The first also has the run that a GPU's tuning adds."""
+        """Each trial takes another config. The first also has runs of tuning before it, as on a GPU."""
         if len(tuner.configs) < 2 or not is_on_cpu(args, kwargs):
             return self.usual_tuning(tuner, *args, **kwargs)
         tuner.nargs, name = dict(zip(tuner.arg_names, args, strict=False)), tuner.base_fn.__name__
         configs: dict[str, Any] = {}  # Warps and stages are nothing to the interpreter.
-        for one in tuner.prune_configs(kwargs):
+        for one in (pruned := list(tuner.prune_configs(kwargs))):
             own = {k: v for k, v in one.all_kwargs().items() if k in tuner.arg_names}
             configs.setdefault(format_pairs(own), one)
         self.tally.configs = max(self.tally.configs, len(configs))
         while True:
             words = list(configs)[self.trial % len(configs)]
             config, how = configs.pop(words), [f"with {words}"] if words else []
-            how += [] if self.trial else ["after a run of autotuning"]
+            how += [] if self.trial else ["after autotuning's own runs"]
             if how:
                 self.tally.picked[name] = f"the kernel {name}, {', '.join(how)}"
             try:
-                return self.run_config(tuner, config, args, kwargs)
+                return self.run_config(tuner, [config] * len(pruned[:2]), args, kwargs)
             except Uncompilable as error:
                 if not (error.is_asserted and configs):
                     raise
 
-    def run_config(self, tuner: Any, config: Any, args: Any, kwargs: Any) -> Any:
+    def run_config(self, tuner: Any, copies: list[Any], args: Any, kwargs: Any) -> Any:
+        """Triton does not tune over a single config, so it gets two."""
+
         def run_once(call: Any, quantiles: object) -> list[float]:
             counts = self.tally.now.copy(), self.tally.most.copy()
             call()
             self.tally.now, self.tally.most = counts
             return [0, 0, 0]
 
-        given = {"cache": EveryKey({None: config}) if self.trial else {}, "cache_results": False}
-        given |= {"prune_configs": lambda _: [config], "do_bench": run_once}
+        given = {"cache": EveryKey({None: copies[0]}) if self.trial else {}, "cache_results": False}
+        given |= {"prune_configs": lambda _: copies, "do_bench": run_once}
         with patched_with({(tuner, key): value for key, value in given.items()}):
             return self.usual_tuning(tuner, *args, **kwargs)

@@ -217,7 +217,7 @@ def test_trials_take_the_configs_in_turn_and_the_first_has_the_run_of_tuning(ker
         kernels.turn_to("mine", trial, is_new=True)
         count[(1,)](out := torch.zeros(1))
         found.append(out.item())
-    assert found == [2, 2, 3, 1]
+    assert found == [3, 2, 3, 1]
     assert kernels.use_by("mine", [])[:3] == ({"count": 1}, True, 4)
 
 
