@@ -74,4 +74,3 @@ checks:
     packed: length
     incremental: {along: length, call: "with_cache(model, ids, state)"}
     trials: 8
-    budget: 10

@@ -3,8 +3,10 @@
 import argparse
 import collections
 import json
+import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
@@ -15,10 +17,17 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 def statuses_by_specgen(kinds, folder):
     """By model and property. The script is run by itself, as many models cannot be built."""
     subprocess.run([sys.executable, "-m", "specgen", "build", SPEC, "-o", folder], check=True)
-    saved = Path(folder, "results.json")
-    script = Path(folder, f"{SPEC.stem}.py")
-    subprocess.run([sys.executable, script, "--kind", *kinds, "--json", saved], capture_output=True)
-    return {(r["case"]["kind"], r["part"]): r for r in json.loads(saved.read_text())["results"]}
+    script, cores = Path(folder, f"{SPEC.stem}.py"), min(len(kinds), os.cpu_count())
+
+    def run_share(number):
+        saved = Path(folder, f"results{number}.json")
+        command = [sys.executable, script, "--kind", *list(kinds)[number::cores], "--json", saved]
+        subprocess.run(command, capture_output=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
+        return json.loads(saved.read_text())["results"]
+
+    with ThreadPoolExecutor(cores) as pool:
+        results = [r for share in pool.map(run_share, range(cores)) for r in share]
+    return {(r["case"]["kind"], r["part"]): r for r in results}
 
 
 def main():
