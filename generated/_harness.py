@@ -2177,8 +2177,8 @@ class Side:
         """On its times."""
         return ""
 
-    def departure(self, lineup: Any, name: str, draw: Any, part: str, path: str) -> list[Any]:
-        """The places at which it goes wrong, for one that is not in one process."""
+    def departure(self, lineup: Any, name: str, draw: Any, part: str, wrong: Any) -> list[Any]:
+        """The places at which it goes wrong, if it is not in one process. `wrong()` gives paths."""
         raise NotImplementedError
 
     def visit(self, errand: Callable[..., Answer], lineup: Any, name: str, *args: object) -> Answer:
@@ -10539,6 +10539,10 @@ class Subject:
         verdict = self.comparison().verdict(seen)
         return not verdict or verdict.status != Status.FAIL
 
+    def wrong_paths(self) -> list[str]:
+        verdict = self.comparison().verdict(self.sides.observe_second(self.reference))
+        return verdict.wrong if verdict else []
+
     def run_eagerly(self) -> "Subject":
         """The same trial, with no backend on either side."""
         sides = self.sides
@@ -10549,7 +10553,7 @@ class Subject:
         return replace(self, sides=sides, reference=reference)
 
 
-def failure_of(lineup: Lineup, name: str) -> Result | None:
+def failure_of(lineup: Lineup, name: str, by_step: bool = False) -> Result | None:
     """A wrong output makes all else wrong, so it comes first; and a shrunk trial is quicker."""
     order = ["output", "inputs", "gradients", "state"]
     failed = [
@@ -10565,6 +10569,7 @@ def failure_of(lineup: Lineup, name: str) -> Result | None:
     return min(
         failed,
         key=lambda r: (
+            by_step and r.metrics.get("step", 1),
             order.index(str(r.metrics.get("compared", r.part))),
             "counterexample" not in r.metrics,
         ),
@@ -10806,6 +10811,7 @@ class FaultSearch:
 # ---- What was found, as it is stored and told. Needs no torch.
 MOST_SHOWN = 8
 THE_OPTIMIZER = "the optimizer"  # As the kind of a place that is in no module.
+THE_MODEL = "the model as a whole"
 
 
 class Place(TypedDict, total=False):
@@ -10846,7 +10852,9 @@ def name_of_place(place: Place) -> str:
     if not place["where"] and "span" in place:
         return place["span"]
     if not place["where"]:
-        unnamed = THE_OPTIMIZER if place.get("kind") == THE_OPTIMIZER else place["operator"]
+        unnamed = (
+            place["kind"] if place.get("kind") in (THE_OPTIMIZER, THE_MODEL) else place["operator"]
+        )
         return f"`{place['line']}`" if place["line"] else unnamed or "the call"
     return f"{place['where']} ({place['kind']})" if place.get("kind") else place["where"]
 
@@ -12233,8 +12241,10 @@ class Explain(Check):
     @own_work("explain the difference")
     def difference(self, lineup: Lineup, failure: Result, result: Result) -> None:
         if not (side := lineup.side(failure.variant)).is_one_process:
+            # Only the first step is followed, and a later loss tells nothing of it.
+            failure = failure_of(lineup, failure.variant, by_step=True) or failure
             with subject_of_failure(lineup, failure) as subject:
-                where = subject.draw, subject.part, str(failure.metrics["path"])
+                where = subject.draw, subject.part, subject.wrong_paths
                 places = side.departure(subject.sides.lineup, failure.variant, *where)
             doubt = None if places else "no module that both have departs from the baseline's"
             return report_places(result, places, doubt, subject.words, "")
@@ -19684,6 +19694,7 @@ class Holding(NamedTuple):
     shape: tuple[int, ...]  # The baseline's.
     ours: torch.Tensor | None = None  # Places in the flattened tensors.
     theirs: torch.Tensor | None = None
+    window: Window = ()  # Around theirs.
 
 
 def baseline_weights(lineup: Lineup, name: str) -> Tensors:
@@ -19699,14 +19710,15 @@ def rearranged_holdings(prepared: Prepared, theirs: Tensors) -> dict[str, list[H
         numbered[name] = torch.arange(start, start + tensor.numel()).double().view(tensor.shape)
         starts[name], start = start, start + tensor.numel()
     found: dict[str, list[Holding]] = {}
-    for own, numbers in prepared.weights.translate(numbered).items():
-        flat, found[own] = numbers.flatten().long(), []
+    for own, marks in prepared.weights.translate(numbered).items():
+        flat, found[own] = marks.flatten().long(), []
         for name, tensor in theirs.items():
-            if numbers is numbered[name]:
+            if marks is numbered[name]:
                 found[own].append(Holding(name, tuple(tensor.shape)))
             elif (is_in := (flat >= starts[name]) & (flat < starts[name] + tensor.numel())).any():
-                places = is_in.nonzero()[:, 0], flat[is_in] - starts[name]
-                found[own].append(Holding(name, tuple(tensor.shape), *places))
+                ours, places = is_in.nonzero()[:, 0], flat[is_in] - starts[name]
+                window = window_around(places, shape := tuple(tensor.shape))
+                found[own].append(Holding(name, shape, ours, places, window))
     return found
 
 
@@ -19725,11 +19737,47 @@ def holdings_of(prepared: Prepared, theirs: Tensors) -> dict[str, list[Holding]]
     return found
 
 
-def window_around(holding: Holding) -> Window:
-    if holding.theirs is None or not holding.shape:
-        return ()
-    places = torch.unravel_index(holding.theirs, holding.shape)
-    return tuple(slice(int(one.min()), int(one.max()) + 1) for one in places)
+def counterparts(lineup: Lineup, name: str) -> dict[str, str]:
+    """The baseline's module for each of a rank's: by name, or else by the weights that it holds."""
+    prepared, baseline = lineup.prepared(name), lineup.prepared(lineup.baseline)
+    holdings, own = holdings_of(prepared, baseline_weights(lineup, name)), prepared.weights.state()
+    sources = {id(own[k]): [one.source for one in held] for k, held in holdings.items()}
+    names, known = {id(t): k for k, t in baseline.weights.state().items()}, modules_of(baseline)
+    owned = {path: {names.get(id(t)) for t in one.parameters()} for path, one in known.items()}
+    found: dict[str, str] = {}
+    for path, module in modules_of(prepared).items():
+        held = {k for weight in module.parameters() for k in sources.get(id(weight), ())}
+        alike = [k for k in known if held and owned[k] == held]
+        alike = [k for k in alike if not any(one != k and is_inside(one, k) for one in alike)]
+        if len(alike) > 1:  # A tied weight has several holders.
+            alike = [k for k in alike if isinstance(module, type(known[k]))]
+        bare = unwrapped(f"{path}.").rstrip(".")
+        if bare in known and (held == owned[bare] or (bare and held and held < owned[bare])):
+            found[path] = bare
+        elif len(alike) == 1:
+            found[path] = alike[0]
+    return found
+
+
+def is_inside(path: str, module: str) -> bool:
+    return common_module([path, module]) == module
+
+
+def check_all_held(theirs: Tensors, everyones: list[Holding]) -> None:
+    for name, weight in theirs.items():
+        if not (isinstance(weight, torch.nn.Parameter) and weight.numel()):
+            continue
+        if not (held := [one for one in everyones if one.source == name]):
+            hint = "if one has it under another name, say so in `weights`"
+            raise Refusal(f"no rank holds the baseline's {name}; {hint}")
+        places = [one.theirs for one in held if one.theirs is not None]
+        if len(places) == len(held) and (lost := weight.numel() - len(torch.cat(places).unique())):
+            raise Refusal(f"no rank holds {lost:,} elements of the baseline's {name}")
+
+
+def window_around(places: torch.Tensor, shape: tuple[int, ...]) -> Window:
+    along = torch.unravel_index(places, shape) if shape else ()
+    return tuple(slice(int(one.min()), int(one.max()) + 1) for one in along)
 
 
 def local_window(tensor: torch.Tensor) -> Window:
@@ -19750,55 +19798,99 @@ def spelled_window(window: Window, shape: tuple[int, ...]) -> str:
     return f"[{', '.join(parts)}]"
 
 
+# ---- How a rank's tensor is like a part of the baseline's, where nothing says which part.
+MOST_OFFSETS = 256  # At which a shard is sought in the baseline's tensor.
+
+
+def as_vector(value: torch.Tensor) -> torch.Tensor:
+    real = torch.view_as_real(value.resolve_conj()) if value.is_complex() else value
+    return real.double().flatten().nan_to_num(1e150, 1e150, -1e150)
+
+
+def starts_of_shards(size: int, whole: int) -> list[int]:
+    """They are multiples of the size, or nearly so if the shards are uneven."""
+    last = whole - size
+    return sorted(range(last + 1), key=lambda k: min(k % max(1, size), last - k))[:16]
+
+
+def shards_like(own: torch.Tensor, wholes: list[torch.Tensor]) -> Iterator[torch.Tensor]:
+    for whole in wholes:
+        if own.dim() == whole.dim():
+            corners = itertools.product(*map(starts_of_shards, own.shape, whole.shape))
+            for corner in itertools.islice(corners, MOST_OFFSETS):
+                yield whole[tuple(slice(k, k + n) for k, n in zip(corner, own.shape, strict=True))]
+        elif own.numel() == whole.numel():
+            yield whole.reshape(own.shape)
+
+
+def error_as_shard(own: torch.Tensor, shards: Iterable[torch.Tensor]) -> float:
+    errors = (own.dist(shard) / (shard.norm() + 1e-300) for shard in shards)
+    return min(float(error.nan_to_num(1e9)) for error in errors)
+
+
+def is_shuffled(own: torch.Tensor, shards: list[torch.Tensor], count: int, slack: float) -> bool:
+    """Whether along some dimension each of `count` parts is right, but for its place."""
+    return any(
+        all(
+            error_as_shard(part, shards_like(part, shards)) <= slack
+            for part in own.chunk(count, dim)
+        )
+        for dim in range(own.dim())
+        if count > 1 and own.shape[dim] % count == 0
+    )
+
+
+def is_offset(own: torch.Tensor, shards: list[torch.Tensor], slack: float) -> bool:
+    """Whether all rows are off by one vector."""
+    gaps = ((own - shard).flatten(0, -2) for shard in shards if own.dim() > 1)
+    return any(len(gap) > 1 and gap.dist(gap.mean(0)) <= slack * gap.norm() for gap in gaps)
+
+
 # ---- In words: which ranks have a wrong value, and which of the usual mistakes it looks like.
 CLOSE = 0.1  # A cause fits if it leaves no more than this share of the error.
+RankValue = tuple[Any, Window]  # With the rank's own part of it.
 
 
-class RankValue(NamedTuple):
-    whole: Any
-    window: Window  # The rank's own part of it.
-
-
-def gap_between(actual: torch.Tensor, expected: torch.Tensor) -> float:
-    wide = torch.cdouble if actual.is_complex() or expected.is_complex() else torch.double
-    return float((actual.to(wide) - expected.to(wide)).abs().nan_to_num(1e150, 1e150).norm())
-
-
-def cause_among(expected: torch.Tensor, copies: list[torch.Tensor], sizes: list[int]) -> str:
-    """Of the copies of one shard."""
-    error, total = max(gap_between(one, expected) for one in copies), sum(copies[1:], copies[0])
-    guesses: dict[str, torch.Tensor] = {}
-    if max(gap_between(one, copies[0]) for one in copies) <= CLOSE * error:
-        for size in sizes:
-            off = "the baseline's, which is off by the number of ranks"
-            guesses[f"it is {size} times {off}, as a sum for a mean"] = copies[0] / size
-            guesses[f"it is 1/{size} of {off}, as a mean for a sum"] = copies[0] * size
-        usual = ""
-    else:
-        guesses["each has a partial sum: they add up to the baseline's, with no all-reduce"] = total
-        guesses["the replicas differ, and their mean is the baseline's: nothing averages them"] = (
-            total / len(copies)
-        )
-        usual = "the replicas have drifted apart"
-    fitting = (k for k, one in guesses.items() if gap_between(one, expected) <= CLOSE * error)
-    return next(fitting, usual)
+def cause_among(expected: torch.Tensor, copies: torch.Tensor, sizes: list[int]) -> str:
+    """Each row is a copy of one shard. Ranks that have the same count once."""
+    copies, count = copies.unique(dim=0), max(1, int(expected.count_nonzero()))
+    errors = (copies - expected).norm(dim=1)
+    slack = errors.max() * CLOSE ** max(1, 4 / count)  # A few numbers fit a guess by chance.
+    if (copies - copies[0]).norm(dim=1).max() > CLOSE * errors.max():
+        if errors.min() > slack and copies.sum(0).dist(expected) <= slack:
+            return "each has a partial sum: they add up to the baseline's, with no all-reduce"
+        if copies.mean(0).dist(expected) <= slack:
+            return "the replicas differ, and their mean is the baseline's: nothing averages them"
+        return "the replicas have drifted apart"
+    own, off = copies[0], "the baseline's, which is off by the number of ranks"
+    for size in sizes:
+        if own.dist(expected * size) <= slack * CLOSE:
+            return f"it is {size} times {off}, as a sum for a mean"
+        if own.dist(expected / size) <= slack * CLOSE:
+            return f"it is 1/{size} of {off}, as a mean for a sum"
+    scale = own.dot(expected) / expected.dot(expected)
+    is_scaled = count > 4 and own.dist(expected * scale) <= min(slack, CLOSE * own.norm())
+    return f"it is {scale:.3g} times the baseline's" if is_scaled else ""
 
 
 def usual_causes(expected: Any, found: dict[int, RankValue], sizes: list[int]) -> list[str]:
     def is_like(value: object) -> bool:
         return torch.is_tensor(value) and is_plain(value) and value.shape == expected.shape
 
-    if not (torch.is_tensor(expected) and all(is_like(one.whole) for one in found.values())):
-        wrong = [rank for rank, one in found.items() if not identical(one.whole, expected)]
+    if not (torch.is_tensor(expected) and all(is_like(one) for one, _ in found.values())):
+        wrong = [rank for rank, (one, _) in found.items() if not identical(one, expected)]
         return [f"on {named_ranks(wrong)}"] if wrong else []
-    gaps = {k: gap_between(whole[window], expected[window]) for k, (whole, window) in found.items()}
-    worst = max(gaps, key=gaps.__getitem__)
-    wrong, window = [k for k in gaps if gaps[k] >= CLOSE * gaps[worst]], found[worst].window
+    shards = {k: (as_vector(v[at]), as_vector(expected[at])) for k, (v, at) in found.items()}
+    gaps = {rank: float(torch.dist(*pair)) for rank, pair in shards.items()}
+    if not gaps[worst := max(gaps, key=gaps.__getitem__)]:
+        return []
+    wrong, window = [k for k in gaps if gaps[k] >= CLOSE * gaps[worst]], found[worst][1]
     where = f"on {named_ranks(wrong)}"
     if shard := spelled_window(window, tuple(expected.shape)):
-        where += f", in {'its' if len(wrong) == 1 else f'rank {worst} most, in its'} shard {shard}"
-    copies = [one.whole[window] for one in found.values() if one.window == window]
-    return [where.replace(", in rank", ", on rank"), cause_among(expected[window], copies, sizes)]
+        where += f"{f', most on rank {worst}' if len(wrong) > 1 else ''}, in its shard {shard}"
+    copies = torch.stack([shards[k][0] for k in found if found[k][1] == window])
+    # What one rank alone holds, as a pipeline's stage, is not summed over ranks.
+    return [where, cause_among(shards[worst][1], copies, sizes if len(found) > 1 else [])]
 
 
 # ---- How a process ended, in words. Needs no torch.
@@ -20472,7 +20564,6 @@ class Pieces(tuple[Piece, ...]):
 class RankView:
     seen: Observation  # In the baseline's names, with pieces where it holds a part.
     windows: dict[PartPath, Window]  # What it holds of each.
-    held: dict[str, list[Holding]]  # By the baseline's names, for each of its parameters.
     remark: str
     sizes: list[int]  # The counts of ranks that a value may be off by.
 
@@ -20498,7 +20589,7 @@ class Viewer:
         if name not in self.holdings:
             return {unwrapped(path) if name.startswith("module ") else path: value}
         for one in self.holdings[name]:
-            window = window_around(one) or local_window(self.own[name])
+            window = one.window or local_window(self.own[name])
             self.windows[part, kind + of + one.source] = window
         return {kind + of + one.source: pieces_of(value, one) for one in self.holdings[name]}
 
@@ -20541,10 +20632,16 @@ class Viewer:
 
 
 def view_of_rank(seen: Observation, lineup: Lineup, name: str) -> RankView:
-    prepared, theirs = lineup.prepared(name), baseline_weights(lineup, name)
-    holdings = lineup.case.outcomes.get(("holdings", name), lambda: holdings_of(prepared, theirs))
+    def checked_holdings() -> dict[str, list[Holding]]:
+        found = holdings_of(prepared, theirs := baseline_weights(lineup, name))
+        everyones = share.among([one for held in found.values() for one in held])
+        check_all_held(theirs, [one for held in everyones for one in held])
+        return found
+
+    prepared = lineup.prepared(name)
+    share = cast(RankShare, prepared.share)
+    holdings = lineup.case.outcomes.get(("holdings", name), checked_holdings)
     viewer = Viewer(prepared, holdings, set(lineup.case.draw().given()))
-    share, held = viewer.share, [one for own in holdings.values() for one in own]
     for part in sorted(seen.values.keys() - {"output"}):
         changed = {k: seen.values[part].get(k) for k in seen.changed.get(part, ())}
         seen.values[part] = viewer.translated(part, seen.values[part])
@@ -20554,10 +20651,8 @@ def view_of_rank(seen: Observation, lineup: Lineup, name: str) -> RankView:
     uneven = [share.split[k] for k, size in share.sizes.items() if size % share.shape[k]]
     told = f"{uneven[0]} is dealt unevenly, yet each rank's loss counts alike" if uneven else ""
     told = told if prepared.trains else ""
-    wanted = (k for k, t in theirs.items() if isinstance(t, torch.nn.Parameter) and t.numel())
-    by_source = {k: [one for one in held if one.source == k] for k in wanted}
     sizes = sorted({share.count, *share.shape.values()} - {1})
-    return RankView(replace(seen, before={}), viewer.windows, by_source, told, sizes)
+    return RankView(replace(seen, before={}), viewer.windows, told, sizes)
 
 
 @dataclass
@@ -20571,26 +20666,14 @@ class GatheredObservation(Observation):
         return [self, *self.others]
 
     def remark(self, part: str, path: str, expected: object) -> str:
-        found = {}
+        found: dict[int, RankValue] = {}
         for rank, view in enumerate(self.ranks):
             if (value := view.seen.values.get(part, {}).get(path)) is not None:
                 is_cut = isinstance(value, Pieces)
                 whole = value.laid_over(self.values[part].get(path)) if is_cut else value
-                found[rank] = RankValue(whole, view.windows.get((part, path), ()))
+                found[rank] = whole, view.windows.get((part, path), ())
         causes = usual_causes(expected, found, self.ranks[0].sizes) if found else []
         return "".join(f"; {told}" for told in (*causes, self.ranks[0].remark) if told)
-
-
-def check_all_held(views: list[RankView]) -> None:
-    for name in views[0].held:
-        held = [one for view in views for one in view.held[name]]
-        places = [one.theirs for one in held if one.theirs is not None]
-        if not held:
-            hint = "if one has it under another name, say so in `weights`"
-            raise Refusal(f"no rank holds the baseline's {name}; {hint}")
-        if len(places) == len(held):
-            if lost := torch.Size(held[0].shape).numel() - len(torch.cat(places).unique()):
-                raise Refusal(f"no rank holds {lost:,} elements of the baseline's {name}")
 
 
 def laid_over(below: Leaves, values: Leaves) -> Leaves:
@@ -20610,7 +20693,6 @@ def is_complete(path: str, views: list[RankView]) -> bool:
 
 
 def gathered(views: list[RankView]) -> GatheredObservation:
-    check_all_held(views)
     base: dict[str, Leaves] = {part: {} for part in views[0].seen.values}
     for view in reversed(views):
         base = {part: laid_over(own, view.seen.values[part]) for part, own in base.items()}
@@ -21107,7 +21189,7 @@ class RankCluster:
 
 
 # ---- For `explain`: the first module at which a rank departs from its share of the baseline.
-MOST_OFFSETS = 256  # At which a shard is sought in the baseline's tensor.
+UNREDUCED = "is a partial sum, which nothing reduces"
 
 
 class Crossing(NamedTuple):
@@ -21162,113 +21244,95 @@ class Borders:
         return [one._replace(value=whole_of(one.value).double().cpu()) for one in found.crossings]
 
 
-def shards_like(own: torch.Tensor, whole: torch.Tensor) -> Iterator[torch.Tensor]:
-    if own.dim() != whole.dim():
-        yield from [whole.reshape(own.shape)] if own.numel() == whole.numel() else []
-        return
-    starts = (range(n - size + 1) for size, n in zip(own.shape, whole.shape, strict=True))
-    # Shards start at multiples of their size, or nearly so if they are uneven.
-    likely = (
-        sorted(one, key=lambda start: min(start % size, one[-1] - start))[:16]  # noqa: B023
-        for one, size in zip(starts, (max(1, n) for n in own.shape), strict=True)
-    )
-    for corner in itertools.islice(itertools.product(*likely), MOST_OFFSETS):
-        yield whole[tuple(slice(k, k + n) for k, n in zip(corner, own.shape, strict=True))]
-
-
-def error_as_shard(own: torch.Tensor, wholes: list[torch.Tensor], scales: set[int]) -> float | None:
-    errors = (
-        float((own / scale - shard).norm() / (shard.norm() + 1e-300))
-        for whole in wholes
-        for shard in shards_like(own, whole)
-        for scale in scales
-    )
-    return min((error if error == error else 1e9 for error in errors), default=None)
-
-
-def counterparts(lineup: Lineup, name: str) -> dict[str, str]:
-    """The baseline's module for each of a rank's: by the weights that it holds, else by name."""
-    prepared, known = lineup.prepared(name), modules_of(lineup.prepared(lineup.baseline))
-    holdings, own = holdings_of(prepared, baseline_weights(lineup, name)), prepared.weights.state()
-    sources = {id(own[k]): [one.source for one in held] for k, held in holdings.items()}
-    found: dict[str, str] = {}
-    for path, module in modules_of(prepared).items():
-        held = [k for weight in module.parameters() for k in sources.get(id(weight), ())]
-        holder = ".".join(os.path.commonprefix([k.split(".")[:-1] for k in held]))
-        bare = unwrapped(f"{path}.").rstrip(".")
-        if bare in known and f"{holder}.".startswith(f"{bare}.".lstrip(".") if held else ""):
-            is_whole = bool(bare) or len(set(held)) >= len(list(known[""].parameters()))
-            found |= {path: bare} if is_whole else {}
-        elif held and len(set(held)) == len(list(known.get(holder, module).parameters())):
-            found[path] = holder
-    return found
-
-
 class Departure(NamedTuple):
     step: int  # Among the baseline's crossings.
     place: Place
-    is_partial: bool
 
 
 @dataclass
 class Follower:
+    """Goes along one rank's crossings, beside the baseline's."""
+
     share: RankShare
     theirs: list[Crossing]
     tolerance: float
+    scale: float = 1  # Of its gradients: they are those of its own loss, or a micro-batch's.
+    last_right: str | None = None  # A module.
 
-    def is_partial_sum(self, one: Crossing, everyone: list[Any], wholes: Any, scales: Any) -> bool:
-        own = self.share.place_of(self.share.rank)
-        for name in self.share.shape.keys() - self.share.split.keys():
-            places = (
-                self.share.place_of(rank) | {name: own[name]} for rank in range(len(everyone))
-            )
-            parts = [part for part, place in zip(everyone, places, strict=True) if place == own]
-            if all(part is not None and part.shape == one.value.shape for part in parts):
-                error = error_as_shard(torch.stack(parts).sum(0), wholes, scales)
-                if error is not None and error <= self.tolerance:
-                    return True
-        return False
+    def learn_scale(self, own: torch.Tensor, shards: list[torch.Tensor]) -> None:
+        for shard in shards:
+            scale = float(own.norm() / shard.norm())
+            if error_as_shard(own / scale, [shard]) <= self.tolerance:
+                self.scale = scale
 
-    def first_departure(self, ours: list[Crossing], classes: dict[str, str]) -> Departure | None:
-        """A partial sum is right until a value is wrong, or the call ends with it."""
-        counts, keyed = dict[object, int](), {}
-        for one in ours:
-            counts[one[:4]] = counts.get(one[:4], 0) + 1
-            keyed[(*one[:4], counts[one[:4]])] = one
-        told = self.share.among({key: one.value for key, one in keyed.items()})
+    def sums_of(self, parts: list[Any]) -> list[torch.Tensor]:
+        """Along each dimension of the mesh that deals no inputs."""
+        share, found = self.share, []
+        for name in share.shape.keys() - share.split.keys():
+            line = [share.place_of(rank) | {name: 0} for rank in range(share.count)]
+            terms = [t for t, place in zip(parts, line, strict=True) if place == line[share.rank]]
+            if all(term is not None and term.shape == parts[share.rank].shape for term in terms):
+                found.append(torch.stack(terms).sum(0))
+        return found
+
+    def flaw_of(
+        self, own: torch.Tensor, sums: list[torch.Tensor], shards: list[torch.Tensor]
+    ) -> str:
+        slack, counts = self.tolerance, {self.share.count, *self.share.shape.values()}
+        if any(error_as_shard(total, shards) <= slack for total in sums):
+            return UNREDUCED
+        if is_offset(own, shards, slack):
+            return "is off by one vector in every row, as by a bias that each rank adds"
+        if any(is_offset(total, shards, slack) for total in sums):
+            return "is a partial sum with a bias, and nothing has reduced it"
+        if any(is_shuffled(own, shards, count, slack) for count in counts):
+            return "has the baseline's shards in the wrong places"
+        return "is no share of the baseline's"
+
+    def blame(self, one: Crossing, flaw: str) -> tuple[str, str]:
+        """A value that goes wrong between two modules does so in the one around them."""
+        what = "gradient" if one.is_backward else "output" if one.leaves else "input"
+        if one.leaves or flaw == UNREDUCED or self.last_right is None:
+            return one.module, f"its {what} {flaw}"
+        before, here = (path or "the model" for path in (self.last_right, one.module))
+        told = f"all is right at {before}, and the {what} that enters {here} {flaw}"
+        return common_module([self.last_right, one.module]), told
+
+    def first_departure(self, ours: list[Crossing]) -> Departure | None:
+        """A partial sum is right until a value is wrong, or the pass ends with it."""
+        keys = [one[:4] for one in ours]
+        keyed = {(key, keys[:k].count(key)): ours[k] for k, key in enumerate(keys)}
+        everyone = self.share.among({key: one.value for key, one in keyed.items()})
         pending: Departure | None = None
-        last: Crossing | None = None
+        backward_start = None
         for key, one in keyed.items():
-            steps = [n for n, other in enumerate(self.theirs) if other[:4] == one[:4]]
-            wholes = [self.theirs[step].value for step in steps]
-            scales = {self.share.parts if one.is_backward else 1}
             if pending and pending.place["backward"] != one.is_backward:
-                return pending
-            if (error := error_as_shard(one.value, wholes, scales)) is None:
+                break
+            steps = [k for k, other in enumerate(self.theirs) if other[:4] == one[:4]]
+            if not (shards := list(shards_like(one.value, [self.theirs[k].value for k in steps]))):
                 continue
-            if error <= self.tolerance:
-                is_beside = pending and not f"{pending.place['where']}.".startswith(one.module)
-                pending, last = pending if is_beside and not one.leaves else None, one
+            if one.is_backward and (backward_start := backward_start or key[0]) == key[0]:
+                self.learn_scale(one.value, shards)
+            scale = self.scale if one.is_backward else 1
+            if (error := error_as_shard(one.value / scale, shards)) <= self.tolerance:
+                # What enters another branch does not show that the sum was reduced.
+                if pending and (one.leaves or is_inside(pending.place["where"], one.module)):
+                    pending = None
+                self.last_right = one.module
                 continue
-            what = ("gradient" if one.is_backward else "output") if one.leaves else "input"
-            words, where = f"its {what} is no share of the baseline's", one.module
-            if not one.leaves and last:
-                where = ".".join(os.path.commonprefix([k.split(".") for k in (where, last.module)]))
-                what = "gradient" if one.is_backward else "value"
-                words = f"the {what} is right at {last.module or 'the model'}, and wrong as it enters {one.module or 'the model'}"
-            is_partial = self.is_partial_sum(one, [k.get(key) for k in told], wholes, scales)
-            if is_partial:
-                words, where = f"its {what} is a partial sum, which nothing reduces", one.module
-            place = Place(
-                where=where, kind=classes.get(where, ""), line="", operator="", told=words
-            )
-            found = Departure(
-                steps[0], place | Place(backward=one.is_backward, error=error), is_partial
-            )
-            if not is_partial:
-                return pending or found
-            pending = pending or found
+            sums = [total / scale for total in self.sums_of([own.get(key) for own in everyone])]
+            where, told = self.blame(one, flaw := self.flaw_of(one.value / scale, sums, shards))
+            place = Place(where=where, told=told, backward=one.is_backward, error=error)
+            pending = pending or Departure(steps[0], place)
+            if flaw != UNREDUCED:
+                break
         return pending
+
+
+def place_in(baseline: Prepared, where: str, told: str) -> Place:
+    module = modules_of(baseline).get(where)
+    kind = "" if module is None else type(module).__name__
+    return Place(where=where, kind=kind, line="", operator="", told=told)
 
 
 def departure_on(lineup: Lineup, name: str, draw: Draw, backward: bool) -> Place | None:
@@ -21277,25 +21341,27 @@ def departure_on(lineup: Lineup, name: str, draw: Draw, backward: bool) -> Place
     theirs, ours = (Borders.of(side, draw, backward) for side in (baseline, prepared))
     ours = [one._replace(module=names[one.module]) for one in ours if one.module in names]
     rounding = max(settings_rounding(lineup, side) for side in (baseline, prepared))
-    classes = {path: type(module).__name__ for path, module in modules_of(baseline).items()}
-    own = Follower(share, theirs, rounding**0.5).first_departure(ours, classes)
+    own = Follower(share, theirs, rounding**0.5, share.parts).first_departure(ours)
     found = {rank: one for rank, one in enumerate(share.among(own)) if one}
     if not found:
         return None
-    first = min(found.values(), key=lambda one: one.step)
+    first: Departure = min(found.values(), key=lambda one: one.step)
     ranks = named_ranks([rank for rank, one in found.items() if one.step == first.step])
-    return cast(Place, first.place | Place(told=f"on {ranks}, {first.place['told']}"))
+    return first.place | place_in(
+        baseline, first.place["where"], f"on {ranks}, {first.place['told']}"
+    )
 
 
-def place_of_weight(lineup: Lineup, part: str, path: str) -> Place | None:
-    """Where every value that flows is right, the fault is in what is done to one weight."""
-    baseline, weight = lineup.prepared(lineup.baseline), path.rpartition(" ")[2]
-    if weight not in baseline.weights.state():
+def place_of_weights(lineup: Lineup, part: str, paths: list[str]) -> Place | None:
+    """Where every value that flows is right, the fault is in the module around the wrong weights."""
+    baseline = lineup.prepared(lineup.baseline)
+    named = {path.rpartition(" ")[2] for path in paths}
+    if not (weights := [name for name in baseline.weights.state() if name in named]):
         return None
-    where, what = weight.rpartition(".")[0], "gradient" if part == "gradients" else "update"
-    kind = type(modules_of(baseline).get(where, "")).__name__.replace("str", "")
-    told = f"all that flows between the modules is right, and the {what} of {weight} is not"
-    return Place(where=where, kind=kind, line="", operator="", told=told)
+    where = common_module(name.rpartition(".")[0] for name in weights)
+    what = "gradient" if part == "gradients" else "change"
+    told = f"no value between modules departs, yet the {what} is wrong for {first_few(weights)}"
+    return place_in(baseline, where, told) | (Place() if where else Place(kind=THE_MODEL))
 
 
 # ---- A group of ranks as a side: errands run on every rank, and their answers are made one.
@@ -21394,12 +21460,14 @@ class Ranks(Side):
         crowded = f", and {self.count} ranks share {cores} cores" if self.count > cores else ""
         return f"it is the slowest rank's time, and tells little: gloo stands in for NCCL{crowded}"
 
-    def departure(self, lineup: Lineup, name: str, draw: Draw, part: str, path: str) -> list[Place]:
+    def departure(
+        self, lineup: Lineup, name: str, draw: Draw, part: str, wrong: Any
+    ) -> list[Place]:
         found = None
         with contextlib.suppress(Skip):
             backward = lineup.scenario.trains or part == "gradients"
             found = self.visit(departure_on, lineup, name, draw, backward)
-        return list(filter(None, [found or place_of_weight(lineup, part, path)]))
+        return list(filter(None, [found or place_of_weights(lineup, part, wrong())]))
 
 
 # ---- Mixed precision: master weights and the loss scale.

@@ -108,8 +108,8 @@ class Side:
         """On its times."""
         return ""
 
-    def departure(self, lineup: Any, name: str, draw: Any, part: str, path: str) -> list[Any]:
-        """The places at which it goes wrong, for one that is not in one process."""
+    def departure(self, lineup: Any, name: str, draw: Any, part: str, wrong: Any) -> list[Any]:
+        """The places at which it goes wrong, if it is not in one process. `wrong()` gives paths."""
         raise NotImplementedError
 
     def visit(self, errand: Callable[..., Answer], lineup: Any, name: str, *args: object) -> Answer:

@@ -2,8 +2,6 @@
 
 import contextlib
 import itertools
-import os
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, cast
 
@@ -11,19 +9,20 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from ..checks.equivalence.precision import settings_rounding
-from ..checks.explain.places import Place
+from ..checks.explain.places import THE_MODEL, Place
+from ..core.account import first_few
 from ..core.draw import Draw
 from ..core.lineup import Lineup
 from ..core.prepared import Prepared
-from ..core.sites import intercepted, modules_of
+from ..core.sites import common_module, intercepted, modules_of
 from ..values.kinds import whole_of
 from ..values.signatures import tensors_among
-from ..values.trees import unwrapped
-from .holdings import baseline_weights, holdings_of
+from .holdings import counterparts, is_inside
 from .ledger import named_ranks
+from .shards import error_as_shard, is_offset, is_shuffled, shards_like
 from .share import RankShare
 
-MOST_OFFSETS = 256  # At which a shard is sought in the baseline's tensor.
+UNREDUCED = "is a partial sum, which nothing reduces"
 
 
 class Crossing(NamedTuple):
@@ -78,113 +77,95 @@ class Borders:
         return [one._replace(value=whole_of(one.value).double().cpu()) for one in found.crossings]
 
 
-def shards_like(own: torch.Tensor, whole: torch.Tensor) -> Iterator[torch.Tensor]:
-    if own.dim() != whole.dim():
-        yield from [whole.reshape(own.shape)] if own.numel() == whole.numel() else []
-        return
-    starts = (range(n - size + 1) for size, n in zip(own.shape, whole.shape, strict=True))
-    # Shards start at multiples of their size, or nearly so if they are uneven.
-    likely = (
-        sorted(one, key=lambda start: min(start % size, one[-1] - start))[:16]  # noqa: B023
-        for one, size in zip(starts, (max(1, n) for n in own.shape), strict=True)
-    )
-    for corner in itertools.islice(itertools.product(*likely), MOST_OFFSETS):
-        yield whole[tuple(slice(k, k + n) for k, n in zip(corner, own.shape, strict=True))]
-
-
-def error_as_shard(own: torch.Tensor, wholes: list[torch.Tensor], scales: set[int]) -> float | None:
-    errors = (
-        float((own / scale - shard).norm() / (shard.norm() + 1e-300))
-        for whole in wholes
-        for shard in shards_like(own, whole)
-        for scale in scales
-    )
-    return min((error if error == error else 1e9 for error in errors), default=None)
-
-
-def counterparts(lineup: Lineup, name: str) -> dict[str, str]:
-    """The baseline's module for each of a rank's: by the weights that it holds, else by name."""
-    prepared, known = lineup.prepared(name), modules_of(lineup.prepared(lineup.baseline))
-    holdings, own = holdings_of(prepared, baseline_weights(lineup, name)), prepared.weights.state()
-    sources = {id(own[k]): [one.source for one in held] for k, held in holdings.items()}
-    found: dict[str, str] = {}
-    for path, module in modules_of(prepared).items():
-        held = [k for weight in module.parameters() for k in sources.get(id(weight), ())]
-        holder = ".".join(os.path.commonprefix([k.split(".")[:-1] for k in held]))
-        bare = unwrapped(f"{path}.").rstrip(".")
-        if bare in known and f"{holder}.".startswith(f"{bare}.".lstrip(".") if held else ""):
-            is_whole = bool(bare) or len(set(held)) >= len(list(known[""].parameters()))
-            found |= {path: bare} if is_whole else {}
-        elif held and len(set(held)) == len(list(known.get(holder, module).parameters())):
-            found[path] = holder
-    return found
-
-
 class Departure(NamedTuple):
     step: int  # Among the baseline's crossings.
     place: Place
-    is_partial: bool
 
 
 @dataclass
 class Follower:
+    """Goes along one rank's crossings, beside the baseline's."""
+
     share: RankShare
     theirs: list[Crossing]
     tolerance: float
+    scale: float = 1  # Of its gradients: they are those of its own loss, or a micro-batch's.
+    last_right: str | None = None  # A module.
 
-    def is_partial_sum(self, one: Crossing, everyone: list[Any], wholes: Any, scales: Any) -> bool:
-        own = self.share.place_of(self.share.rank)
-        for name in self.share.shape.keys() - self.share.split.keys():
-            places = (
-                self.share.place_of(rank) | {name: own[name]} for rank in range(len(everyone))
-            )
-            parts = [part for part, place in zip(everyone, places, strict=True) if place == own]
-            if all(part is not None and part.shape == one.value.shape for part in parts):
-                error = error_as_shard(torch.stack(parts).sum(0), wholes, scales)
-                if error is not None and error <= self.tolerance:
-                    return True
-        return False
+    def learn_scale(self, own: torch.Tensor, shards: list[torch.Tensor]) -> None:
+        for shard in shards:
+            scale = float(own.norm() / shard.norm())
+            if error_as_shard(own / scale, [shard]) <= self.tolerance:
+                self.scale = scale
 
-    def first_departure(self, ours: list[Crossing], classes: dict[str, str]) -> Departure | None:
-        """A partial sum is right until a value is wrong, or the call ends with it."""
-        counts, keyed = dict[object, int](), {}
-        for one in ours:
-            counts[one[:4]] = counts.get(one[:4], 0) + 1
-            keyed[(*one[:4], counts[one[:4]])] = one
-        told = self.share.among({key: one.value for key, one in keyed.items()})
+    def sums_of(self, parts: list[Any]) -> list[torch.Tensor]:
+        """Along each dimension of the mesh that deals no inputs."""
+        share, found = self.share, []
+        for name in share.shape.keys() - share.split.keys():
+            line = [share.place_of(rank) | {name: 0} for rank in range(share.count)]
+            terms = [t for t, place in zip(parts, line, strict=True) if place == line[share.rank]]
+            if all(term is not None and term.shape == parts[share.rank].shape for term in terms):
+                found.append(torch.stack(terms).sum(0))
+        return found
+
+    def flaw_of(
+        self, own: torch.Tensor, sums: list[torch.Tensor], shards: list[torch.Tensor]
+    ) -> str:
+        slack, counts = self.tolerance, {self.share.count, *self.share.shape.values()}
+        if any(error_as_shard(total, shards) <= slack for total in sums):
+            return UNREDUCED
+        if is_offset(own, shards, slack):
+            return "is off by one vector in every row, as by a bias that each rank adds"
+        if any(is_offset(total, shards, slack) for total in sums):
+            return "is a partial sum with a bias, and nothing has reduced it"
+        if any(is_shuffled(own, shards, count, slack) for count in counts):
+            return "has the baseline's shards in the wrong places"
+        return "is no share of the baseline's"
+
+    def blame(self, one: Crossing, flaw: str) -> tuple[str, str]:
+        """A value that goes wrong between two modules does so in the one around them."""
+        what = "gradient" if one.is_backward else "output" if one.leaves else "input"
+        if one.leaves or flaw == UNREDUCED or self.last_right is None:
+            return one.module, f"its {what} {flaw}"
+        before, here = (path or "the model" for path in (self.last_right, one.module))
+        told = f"all is right at {before}, and the {what} that enters {here} {flaw}"
+        return common_module([self.last_right, one.module]), told
+
+    def first_departure(self, ours: list[Crossing]) -> Departure | None:
+        """A partial sum is right until a value is wrong, or the pass ends with it."""
+        keys = [one[:4] for one in ours]
+        keyed = {(key, keys[:k].count(key)): ours[k] for k, key in enumerate(keys)}
+        everyone = self.share.among({key: one.value for key, one in keyed.items()})
         pending: Departure | None = None
-        last: Crossing | None = None
+        backward_start = None
         for key, one in keyed.items():
-            steps = [n for n, other in enumerate(self.theirs) if other[:4] == one[:4]]
-            wholes = [self.theirs[step].value for step in steps]
-            scales = {self.share.parts if one.is_backward else 1}
             if pending and pending.place["backward"] != one.is_backward:
-                return pending
-            if (error := error_as_shard(one.value, wholes, scales)) is None:
+                break
+            steps = [k for k, other in enumerate(self.theirs) if other[:4] == one[:4]]
+            if not (shards := list(shards_like(one.value, [self.theirs[k].value for k in steps]))):
                 continue
-            if error <= self.tolerance:
-                is_beside = pending and not f"{pending.place['where']}.".startswith(one.module)
-                pending, last = pending if is_beside and not one.leaves else None, one
+            if one.is_backward and (backward_start := backward_start or key[0]) == key[0]:
+                self.learn_scale(one.value, shards)
+            scale = self.scale if one.is_backward else 1
+            if (error := error_as_shard(one.value / scale, shards)) <= self.tolerance:
+                # What enters another branch does not show that the sum was reduced.
+                if pending and (one.leaves or is_inside(pending.place["where"], one.module)):
+                    pending = None
+                self.last_right = one.module
                 continue
-            what = ("gradient" if one.is_backward else "output") if one.leaves else "input"
-            words, where = f"its {what} is no share of the baseline's", one.module
-            if not one.leaves and last:
-                where = ".".join(os.path.commonprefix([k.split(".") for k in (where, last.module)]))
-                what = "gradient" if one.is_backward else "value"
-                words = f"the {what} is right at {last.module or 'the model'}, and wrong as it enters {one.module or 'the model'}"
-            is_partial = self.is_partial_sum(one, [k.get(key) for k in told], wholes, scales)
-            if is_partial:
-                words, where = f"its {what} is a partial sum, which nothing reduces", one.module
-            place = Place(
-                where=where, kind=classes.get(where, ""), line="", operator="", told=words
-            )
-            found = Departure(
-                steps[0], place | Place(backward=one.is_backward, error=error), is_partial
-            )
-            if not is_partial:
-                return pending or found
-            pending = pending or found
+            sums = [total / scale for total in self.sums_of([own.get(key) for own in everyone])]
+            where, told = self.blame(one, flaw := self.flaw_of(one.value / scale, sums, shards))
+            place = Place(where=where, told=told, backward=one.is_backward, error=error)
+            pending = pending or Departure(steps[0], place)
+            if flaw != UNREDUCED:
+                break
         return pending
+
+
+def place_in(baseline: Prepared, where: str, told: str) -> Place:
+    module = modules_of(baseline).get(where)
+    kind = "" if module is None else type(module).__name__
+    return Place(where=where, kind=kind, line="", operator="", told=told)
 
 
 def departure_on(lineup: Lineup, name: str, draw: Draw, backward: bool) -> Place | None:
@@ -193,22 +174,24 @@ def departure_on(lineup: Lineup, name: str, draw: Draw, backward: bool) -> Place
     theirs, ours = (Borders.of(side, draw, backward) for side in (baseline, prepared))
     ours = [one._replace(module=names[one.module]) for one in ours if one.module in names]
     rounding = max(settings_rounding(lineup, side) for side in (baseline, prepared))
-    classes = {path: type(module).__name__ for path, module in modules_of(baseline).items()}
-    own = Follower(share, theirs, rounding**0.5).first_departure(ours, classes)
+    own = Follower(share, theirs, rounding**0.5, share.parts).first_departure(ours)
     found = {rank: one for rank, one in enumerate(share.among(own)) if one}
     if not found:
         return None
-    first = min(found.values(), key=lambda one: one.step)
+    first: Departure = min(found.values(), key=lambda one: one.step)
     ranks = named_ranks([rank for rank, one in found.items() if one.step == first.step])
-    return cast(Place, first.place | Place(told=f"on {ranks}, {first.place['told']}"))
+    return first.place | place_in(
+        baseline, first.place["where"], f"on {ranks}, {first.place['told']}"
+    )
 
 
-def place_of_weight(lineup: Lineup, part: str, path: str) -> Place | None:
-    """Where every value that flows is right, the fault is in what is done to one weight."""
-    baseline, weight = lineup.prepared(lineup.baseline), path.rpartition(" ")[2]
-    if weight not in baseline.weights.state():
+def place_of_weights(lineup: Lineup, part: str, paths: list[str]) -> Place | None:
+    """Where every value that flows is right, the fault is in the module around the wrong weights."""
+    baseline = lineup.prepared(lineup.baseline)
+    named = {path.rpartition(" ")[2] for path in paths}
+    if not (weights := [name for name in baseline.weights.state() if name in named]):
         return None
-    where, what = weight.rpartition(".")[0], "gradient" if part == "gradients" else "update"
-    kind = type(modules_of(baseline).get(where, "")).__name__.replace("str", "")
-    told = f"all that flows between the modules is right, and the {what} of {weight} is not"
-    return Place(where=where, kind=kind, line="", operator="", told=told)
+    where = common_module(name.rpartition(".")[0] for name in weights)
+    what = "gradient" if part == "gradients" else "change"
+    told = f"no value between modules departs, yet the {what} is wrong for {first_few(weights)}"
+    return place_in(baseline, where, told) | (Place() if where else Place(kind=THE_MODEL))

@@ -8,13 +8,12 @@ import torch
 
 from ..checks.equivalence.observation import Observation
 from ..checks.equivalence.pairing import OPTIMIZER_STATE
-from ..core.errors import Refusal
 from ..core.lineup import Lineup
 from ..core.prepared import Prepared
 from ..values.kinds import identical
 from ..values.trees import Leaves, unwrapped
 from .causes import RankValue, usual_causes
-from .holdings import Holding, baseline_weights, holdings_of, local_window, window_around
+from .holdings import Holding, baseline_weights, check_all_held, holdings_of, local_window
 from .share import RankShare, Window
 
 PartPath = tuple[str, str]
@@ -43,7 +42,6 @@ class Pieces(tuple[Piece, ...]):
 class RankView:
     seen: Observation  # In the baseline's names, with pieces where it holds a part.
     windows: dict[PartPath, Window]  # What it holds of each.
-    held: dict[str, list[Holding]]  # By the baseline's names, for each of its parameters.
     remark: str
     sizes: list[int]  # The counts of ranks that a value may be off by.
 
@@ -69,7 +67,7 @@ class Viewer:
         if name not in self.holdings:
             return {unwrapped(path) if name.startswith("module ") else path: value}
         for one in self.holdings[name]:
-            window = window_around(one) or local_window(self.own[name])
+            window = one.window or local_window(self.own[name])
             self.windows[part, kind + of + one.source] = window
         return {kind + of + one.source: pieces_of(value, one) for one in self.holdings[name]}
 
@@ -112,10 +110,16 @@ class Viewer:
 
 
 def view_of_rank(seen: Observation, lineup: Lineup, name: str) -> RankView:
-    prepared, theirs = lineup.prepared(name), baseline_weights(lineup, name)
-    holdings = lineup.case.outcomes.get(("holdings", name), lambda: holdings_of(prepared, theirs))
+    def checked_holdings() -> dict[str, list[Holding]]:
+        found = holdings_of(prepared, theirs := baseline_weights(lineup, name))
+        everyones = share.among([one for held in found.values() for one in held])
+        check_all_held(theirs, [one for held in everyones for one in held])
+        return found
+
+    prepared = lineup.prepared(name)
+    share = cast(RankShare, prepared.share)
+    holdings = lineup.case.outcomes.get(("holdings", name), checked_holdings)
     viewer = Viewer(prepared, holdings, set(lineup.case.draw().given()))
-    share, held = viewer.share, [one for own in holdings.values() for one in own]
     for part in sorted(seen.values.keys() - {"output"}):
         changed = {k: seen.values[part].get(k) for k in seen.changed.get(part, ())}
         seen.values[part] = viewer.translated(part, seen.values[part])
@@ -125,10 +129,8 @@ def view_of_rank(seen: Observation, lineup: Lineup, name: str) -> RankView:
     uneven = [share.split[k] for k, size in share.sizes.items() if size % share.shape[k]]
     told = f"{uneven[0]} is dealt unevenly, yet each rank's loss counts alike" if uneven else ""
     told = told if prepared.trains else ""
-    wanted = (k for k, t in theirs.items() if isinstance(t, torch.nn.Parameter) and t.numel())
-    by_source = {k: [one for one in held if one.source == k] for k in wanted}
     sizes = sorted({share.count, *share.shape.values()} - {1})
-    return RankView(replace(seen, before={}), viewer.windows, by_source, told, sizes)
+    return RankView(replace(seen, before={}), viewer.windows, told, sizes)
 
 
 @dataclass
@@ -142,26 +144,14 @@ class GatheredObservation(Observation):
         return [self, *self.others]
 
     def remark(self, part: str, path: str, expected: object) -> str:
-        found = {}
+        found: dict[int, RankValue] = {}
         for rank, view in enumerate(self.ranks):
             if (value := view.seen.values.get(part, {}).get(path)) is not None:
                 is_cut = isinstance(value, Pieces)
                 whole = value.laid_over(self.values[part].get(path)) if is_cut else value
-                found[rank] = RankValue(whole, view.windows.get((part, path), ()))
+                found[rank] = whole, view.windows.get((part, path), ())
         causes = usual_causes(expected, found, self.ranks[0].sizes) if found else []
         return "".join(f"; {told}" for told in (*causes, self.ranks[0].remark) if told)
-
-
-def check_all_held(views: list[RankView]) -> None:
-    for name in views[0].held:
-        held = [one for view in views for one in view.held[name]]
-        places = [one.theirs for one in held if one.theirs is not None]
-        if not held:
-            hint = "if one has it under another name, say so in `weights`"
-            raise Refusal(f"no rank holds the baseline's {name}; {hint}")
-        if len(places) == len(held):
-            if lost := torch.Size(held[0].shape).numel() - len(torch.cat(places).unique()):
-                raise Refusal(f"no rank holds {lost:,} elements of the baseline's {name}")
 
 
 def laid_over(below: Leaves, values: Leaves) -> Leaves:
@@ -181,7 +171,6 @@ def is_complete(path: str, views: list[RankView]) -> bool:
 
 
 def gathered(views: list[RankView]) -> GatheredObservation:
-    check_all_held(views)
     base: dict[str, Leaves] = {part: {} for part in views[0].seen.values}
     for view in reversed(views):
         base = {part: laid_over(own, view.seen.values[part]) for part, own in base.items()}

@@ -9,6 +9,7 @@ import torch
 from ..core.errors import Refusal
 from ..core.lineup import Lineup
 from ..core.prepared import Prepared
+from ..core.sites import common_module, modules_of
 from ..values.trees import Tensors, named_state, unwrapped
 from .share import Window
 
@@ -20,6 +21,7 @@ class Holding(NamedTuple):
     shape: tuple[int, ...]  # The baseline's.
     ours: torch.Tensor | None = None  # Places in the flattened tensors.
     theirs: torch.Tensor | None = None
+    window: Window = ()  # Around theirs.
 
 
 def baseline_weights(lineup: Lineup, name: str) -> Tensors:
@@ -35,14 +37,15 @@ def rearranged_holdings(prepared: Prepared, theirs: Tensors) -> dict[str, list[H
         numbered[name] = torch.arange(start, start + tensor.numel()).double().view(tensor.shape)
         starts[name], start = start, start + tensor.numel()
     found: dict[str, list[Holding]] = {}
-    for own, numbers in prepared.weights.translate(numbered).items():
-        flat, found[own] = numbers.flatten().long(), []
+    for own, marks in prepared.weights.translate(numbered).items():
+        flat, found[own] = marks.flatten().long(), []
         for name, tensor in theirs.items():
-            if numbers is numbered[name]:
+            if marks is numbered[name]:
                 found[own].append(Holding(name, tuple(tensor.shape)))
             elif (is_in := (flat >= starts[name]) & (flat < starts[name] + tensor.numel())).any():
-                places = is_in.nonzero()[:, 0], flat[is_in] - starts[name]
-                found[own].append(Holding(name, tuple(tensor.shape), *places))
+                ours, places = is_in.nonzero()[:, 0], flat[is_in] - starts[name]
+                window = window_around(places, shape := tuple(tensor.shape))
+                found[own].append(Holding(name, shape, ours, places, window))
     return found
 
 
@@ -61,11 +64,47 @@ def holdings_of(prepared: Prepared, theirs: Tensors) -> dict[str, list[Holding]]
     return found
 
 
-def window_around(holding: Holding) -> Window:
-    if holding.theirs is None or not holding.shape:
-        return ()
-    places = torch.unravel_index(holding.theirs, holding.shape)
-    return tuple(slice(int(one.min()), int(one.max()) + 1) for one in places)
+def counterparts(lineup: Lineup, name: str) -> dict[str, str]:
+    """The baseline's module for each of a rank's: by name, or else by the weights that it holds."""
+    prepared, baseline = lineup.prepared(name), lineup.prepared(lineup.baseline)
+    holdings, own = holdings_of(prepared, baseline_weights(lineup, name)), prepared.weights.state()
+    sources = {id(own[k]): [one.source for one in held] for k, held in holdings.items()}
+    names, known = {id(t): k for k, t in baseline.weights.state().items()}, modules_of(baseline)
+    owned = {path: {names.get(id(t)) for t in one.parameters()} for path, one in known.items()}
+    found: dict[str, str] = {}
+    for path, module in modules_of(prepared).items():
+        held = {k for weight in module.parameters() for k in sources.get(id(weight), ())}
+        alike = [k for k in known if held and owned[k] == held]
+        alike = [k for k in alike if not any(one != k and is_inside(one, k) for one in alike)]
+        if len(alike) > 1:  # A tied weight has several holders.
+            alike = [k for k in alike if isinstance(module, type(known[k]))]
+        bare = unwrapped(f"{path}.").rstrip(".")
+        if bare in known and (held == owned[bare] or (bare and held and held < owned[bare])):
+            found[path] = bare
+        elif len(alike) == 1:
+            found[path] = alike[0]
+    return found
+
+
+def is_inside(path: str, module: str) -> bool:
+    return common_module([path, module]) == module
+
+
+def check_all_held(theirs: Tensors, everyones: list[Holding]) -> None:
+    for name, weight in theirs.items():
+        if not (isinstance(weight, torch.nn.Parameter) and weight.numel()):
+            continue
+        if not (held := [one for one in everyones if one.source == name]):
+            hint = "if one has it under another name, say so in `weights`"
+            raise Refusal(f"no rank holds the baseline's {name}; {hint}")
+        places = [one.theirs for one in held if one.theirs is not None]
+        if len(places) == len(held) and (lost := weight.numel() - len(torch.cat(places).unique())):
+            raise Refusal(f"no rank holds {lost:,} elements of the baseline's {name}")
+
+
+def window_around(places: torch.Tensor, shape: tuple[int, ...]) -> Window:
+    along = torch.unravel_index(places, shape) if shape else ()
+    return tuple(slice(int(one.min()), int(one.max()) + 1) for one in along)
 
 
 def local_window(tensor: torch.Tensor) -> Window:

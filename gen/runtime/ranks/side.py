@@ -20,7 +20,7 @@ from ..core.results import Result, Status
 from ..core.session import Session
 from ..core.side import Answer, Remake, Side
 from .cluster import RankCluster
-from .departure import departure_on, place_of_weight
+from .departure import departure_on, place_of_weights
 from .gathering import RankView, gathered
 from .member import RankErrand
 from .share import RankShare
@@ -121,9 +121,11 @@ class Ranks(Side):
         crowded = f", and {self.count} ranks share {cores} cores" if self.count > cores else ""
         return f"it is the slowest rank's time, and tells little: gloo stands in for NCCL{crowded}"
 
-    def departure(self, lineup: Lineup, name: str, draw: Draw, part: str, path: str) -> list[Place]:
+    def departure(
+        self, lineup: Lineup, name: str, draw: Draw, part: str, wrong: Any
+    ) -> list[Place]:
         found = None
         with contextlib.suppress(Skip):
             backward = lineup.scenario.trains or part == "gradients"
             found = self.visit(departure_on, lineup, name, draw, backward)
-        return list(filter(None, [found or place_of_weight(lineup, part, path)]))
+        return list(filter(None, [found or place_of_weights(lineup, part, wrong())]))

@@ -78,7 +78,7 @@ def test_training_reads_gradients_after_they_are_reduced(run):
     for name in ("ddp", "mean"):
         assert {r["status"] for r in done.results if r["variant"] == name} == {"pass"}
     assert "2 times the baseline's" in done.reason("sum", "equivalence/gradients")
-    assert done.metric("sum", "explain/difference", "where") == "0"
+    assert done.metric("sum", "explain/difference", "where") == ""
 
 
 def test_the_gradient_of_a_split_input_is_scaled_to_match(run):

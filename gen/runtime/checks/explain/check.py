@@ -85,8 +85,10 @@ class Explain(Check):
     @own_work("explain the difference")
     def difference(self, lineup: Lineup, failure: Result, result: Result) -> None:
         if not (side := lineup.side(failure.variant)).is_one_process:
+            # Only the first step is followed, and a later loss tells nothing of it.
+            failure = failure_of(lineup, failure.variant, by_step=True) or failure
             with subject_of_failure(lineup, failure) as subject:
-                where = subject.draw, subject.part, str(failure.metrics["path"])
+                where = subject.draw, subject.part, subject.wrong_paths
                 places = side.departure(subject.sides.lineup, failure.variant, *where)
             doubt = None if places else "no module that both have departs from the baseline's"
             return report_places(result, places, doubt, subject.words, "")

@@ -6,6 +6,7 @@ from ...core.results import Result, Status
 
 MOST_SHOWN = 8
 THE_OPTIMIZER = "the optimizer"  # As the kind of a place that is in no module.
+THE_MODEL = "the model as a whole"
 
 
 class Place(TypedDict, total=False):
@@ -46,7 +47,9 @@ def name_of_place(place: Place) -> str:
     if not place["where"] and "span" in place:
         return place["span"]
     if not place["where"]:
-        unnamed = THE_OPTIMIZER if place.get("kind") == THE_OPTIMIZER else place["operator"]
+        unnamed = (
+            place["kind"] if place.get("kind") in (THE_OPTIMIZER, THE_MODEL) else place["operator"]
+        )
         return f"`{place['line']}`" if place["line"] else unnamed or "the call"
     return f"{place['where']} ({place['kind']})" if place.get("kind") else place["where"]
 

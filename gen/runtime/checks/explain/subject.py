@@ -81,6 +81,10 @@ class Subject:
         verdict = self.comparison().verdict(seen)
         return not verdict or verdict.status != Status.FAIL
 
+    def wrong_paths(self) -> list[str]:
+        verdict = self.comparison().verdict(self.sides.observe_second(self.reference))
+        return verdict.wrong if verdict else []
+
     def run_eagerly(self) -> "Subject":
         """The same trial, with no backend on either side."""
         sides = self.sides
@@ -91,7 +95,7 @@ class Subject:
         return replace(self, sides=sides, reference=reference)
 
 
-def failure_of(lineup: Lineup, name: str) -> Result | None:
+def failure_of(lineup: Lineup, name: str, by_step: bool = False) -> Result | None:
     """A wrong output makes all else wrong, so it comes first; and a shrunk trial is quicker."""
     order = ["output", "inputs", "gradients", "state"]
     failed = [
@@ -107,6 +111,7 @@ def failure_of(lineup: Lineup, name: str) -> Result | None:
     return min(
         failed,
         key=lambda r: (
+            by_step and r.metrics.get("step", 1),
             order.index(str(r.metrics.get("compared", r.part))),
             "counterexample" not in r.metrics,
         ),
