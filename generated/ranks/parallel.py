@@ -69,7 +69,7 @@ try:
             return x + self.down(F.gelu(self.up(self.mlp_norm(x))))
 
     def transformer(words, width):
-        ends = nn.LayerNorm(width), nn.Linear(width, words)
+        ends = nn.LayerNorm(width), nn.Linear(width, words, bias=False)
         return nn.Sequential(
             nn.Embedding(words, width), Block(width), Block(width), *ends
         )

@@ -23,7 +23,7 @@ class Block(nn.Module):
 
 
 def transformer(words, width):
-    ends = nn.LayerNorm(width), nn.Linear(width, words)
+    ends = nn.LayerNorm(width), nn.Linear(width, words, bias=False)
     return nn.Sequential(nn.Embedding(words, width), Block(width), Block(width), *ends)
 
 
