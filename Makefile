@@ -84,6 +84,7 @@ bench: bench-timing
 	$(BIN)/python generated/kernels/fla.py
 	$(BIN)/python tests/benchmarks/invariant_accuracy.py
 	$(BIN)/python tests/benchmarks/distribution_accuracy.py
+	$(BIN)/python tests/benchmarks/rank_accuracy.py
 	$(BIN)/python tests/benchmarks/language_models.py
 	$(BIN)/python tests/benchmarks/explain_accuracy.py build/bench/explain.json
 	$(BIN)/python tests/benchmarks/capture_accuracy.py
