@@ -1296,6 +1296,7 @@ class KernelUse(NamedTuple):
     configs: int = 1  # It takes so many trials until autotuning has picked each.
     remark: str = ""  # Which it picked last.
     within_reach: tuple[str, ...] = ()  # The kernels that its code names.
+    of_backward: tuple[str, ...] = ()  # Those that a backward names, if none launched any.
     idle: tuple[str, ...] = ()  # The user's own among those, that never ran.
 
 
@@ -4254,8 +4255,12 @@ def note_launches(result: Result, own: KernelUse, first: KernelUse, defined: Seq
     if result.role == Role.ADVICE or not result.status.is_decided:
         return
     result.asked += launches_of([*defined[-1:], *(() if own.launches else own.within_reach[-1:])])
-    for use in (use for use in (own, first) if use.launches or result.status != Status.PASS):
-        result.met += launches_of([*defined[-1:], *use.within_reach])
+    result.asked += launches_of(own.of_backward[-1:] if "backward" in result.covered.phases else ())
+    for use in (own, first):
+        if result.status != Status.PASS:
+            result.met += launches_of([*defined[-1:], *use.within_reach])
+        elif use.launches:
+            result.met += launches_of([*defined[-1:], *{*use.within_reach} - {*use.of_backward}])
     result.asked, result.met = list(dict.fromkeys(result.asked)), sorted(set(result.met))
 
 
@@ -7564,8 +7569,10 @@ def is_built_from_inputs(sides: Sides) -> bool:
     return bool(taken & sides.lineup.case.draw().inputs.keys())
 
 
-def modules_in(draw: Draw) -> dict[str, torch.nn.Module]:
-    return {k: v for k, v in draw.values.items() if isinstance(v, torch.nn.Module)}
+def modules_in(draw: Draw) -> Scope:
+    """And the lone parameters among the `let` values."""
+    kinds = torch.nn.Module, torch.nn.Parameter
+    return {k: v for k, v in draw.values.items() if isinstance(v, kinds)}
 
 
 def constants_on(lineup: Lineup, name: str, in_full: bool) -> list[str]:
@@ -7574,7 +7581,7 @@ def constants_on(lineup: Lineup, name: str, in_full: bool) -> list[str]:
     outside = {key: state[key] for key in prepared.weights.outside_names()}
     names += constants_of(types.SimpleNamespace(**outside))
     for key, module in modules_in(lineup.case.draw()).items():
-        names += [f"{key}.{own}" if in_full else own for own in constants_of(module)]
+        names += [f"{key}.{own}".rstrip(".") if in_full else own for own in constants_of(module)]
     return names
 
 
@@ -8033,6 +8040,7 @@ class Trainer(Prepared):
     """A style of training supplies `begin`, `bind_step` and, if it can, the other phases."""
 
     trains = True
+    steps_ahead = 0  # That its schedulers take before the first step.
 
     def __init__(self, train: Step, *args: Any) -> None:
         self.train, self.steps, self.steps_done = train, 1, 0
@@ -8193,6 +8201,23 @@ class TrainingTrial(Trial):
 
 
 @dataclass
+class WarmedTrial(TrainingTrial):
+    """Its schedules start further on."""
+
+    ahead: int = 0
+
+    def observe(
+        self, prepared: Prepared, draw: Draw, case: Case, like: Observation | None = None
+    ) -> Observation:
+        assert isinstance(prepared, Trainer)
+        prepared.steps_ahead = self.ahead
+        try:
+            return TrainingTrial.observe(self, prepared, draw, case)
+        finally:
+            prepared.steps_ahead = 0
+
+
+@dataclass
 class TrainingEquivalence(Equivalence):
     steps: int = 3
     optimizer_state: bool = True
@@ -8234,6 +8259,21 @@ class TrainingEquivalence(Equivalence):
         told = f"{longer.steps} steps do not show whether that matters (see optimizer_state)"
         return found.mark(Status.INCONCLUSIVE, f"{found.reason}; {told}")
 
+    def failure_after_warm_up(self, sides: Sides, trial: TrainingTrial) -> Verdicts:
+        """The first rates may be so low that a wrong decay is lost in the weights' rounding."""
+        with (
+            contextlib.suppress(*FAILURES),
+            Reference.of(sides.lineup, sides.first, trial) as first,
+        ):
+            rates = first.observed().values["state"][f"{OPTIMIZER_STATE}coming rates"]
+            if rates[0] < 0.5:
+                ahead = trial.steps + int(rates.argmax())
+                later = WarmedTrial(steps=trial.steps, with_optimizer=False, ahead=ahead)
+                if (found := super().compare(sides, later)["state"]).status == Status.FAIL:
+                    told = f"with the schedule moved on to step {ahead}, in {found.reason}"
+                    return {"state": found.mark(Status.FAIL, told)}
+        return {}
+
     def compare(self, sides: Sides, trial: Trial) -> Verdicts:
         trial = replace(self.trial_for(sides, trial.with_backward), number=trial.number)
         verdicts = super().compare(sides, trial)
@@ -8249,6 +8289,9 @@ class TrainingEquivalence(Equivalence):
                 verdicts[part] = self.follow_optimizer(sides, trial, verdict)
             else:
                 verdicts[part] = self.first_failure(sides, trial, part, verdict) or verdict
+        is_scheduled = getattr(sides.baseline.variant.train, "scheduler", ())
+        if is_scheduled and all(verdict.status == Status.PASS for verdict in verdicts.values()):
+            verdicts |= self.failure_after_warm_up(sides, trial)
         return verdicts
 
 
@@ -13445,8 +13488,8 @@ class Forms:
 
 
 # ---- What the properties along an axis share: its place in the output, and draws to arrange.
-# One off the usual block sizes.
-AXIS_EDGES = (3, 17, 33, 65, 129, 257)
+# Past the usual block sizes: by one, or by enough for a leak within the last block.
+AXIS_EDGES = (3, 19, 33, 70, 129, 257)
 # An instance's tensors may be this many times the case's, or hold this many elements.
 MOST_AXIS_GROWTH, SMALL_ON_AXIS = 4, 2**20
 SCALES = {"other": 1, "harsh": 30, "harsher": 1000, "zeros": 0}
@@ -13569,11 +13612,16 @@ class Along:
 
         sizes = dict.fromkeys([2, self.size + 1, *AXIS_EDGES])
         others = (size for size in sizes if size != self.size and is_small(size))
-        own, prepared = list(self.at_size(self.size, True)), self.lineup.prepared(self.name)
-        # torch's own layers take another path where gradients are on, as in training.
-        if not (prepared.settings.grad or prepared.trains or self.options.get("call")):
-            own += [one | {"grad": 1} for one in own[:2] if prepared.backend.name == "eager"]
-        return own, (instance for size in others for instance in self.at_size(size, False))
+        prepared = self.lineup.prepared(self.name)
+        is_fixed = prepared.settings.grad or prepared.trains or self.options.get("call")
+
+        def in_both_modes(size: int, is_own: bool) -> list[Instance]:
+            """torch's own layers take another path where gradients are on, as in training."""
+            found = list(self.at_size(size, is_own))
+            again = found[: 1 + is_own] if prepared.backend.name == "eager" and not is_fixed else []
+            return found + [one | {"grad": 1} for one in again]
+
+        return in_both_modes(self.size, True), (k for n in others for k in in_both_modes(n, False))
 
     def drawn(self, size: int, number: int) -> Draw:
         """With data, its items in turn."""
@@ -13808,7 +13856,7 @@ class InstanceSearch:
         axis = Axis(along.axis.name, lineup.case.draw(), along.axis.followers)
         other = replace(self, along=replace(along, lineup=lineup, axis=axis))
         with contextlib.suppress(*FAILURES):
-            for instance in instances[:: max(1, len(instances) // SHAKEN_INSTANCES)]:
+            for instance in instances:
                 if (found := other.attempt(instance)).verdict.status == Status.FAIL:
                     told = only_while_constant(names, other.along.words(instance, found.position))
                     result.mark(Status.INCONCLUSIVE, told.replace("it agrees", "it holds"))
@@ -13835,7 +13883,12 @@ class InstanceSearch:
         self.conclude(result, tried, is_cut and len(tried) < max(len(own), trials or 0))
         result.summary += ", cut short by the budget" if is_cut else ""
         if result.status == Status.PASS:
-            self.doubt_constants(own, result)
+            # Some at its own size, one with gradients on, and all at the largest size.
+            passed = [one.instance for one in tried if one.verdict.status == Status.PASS]
+            largest = max(one["size"] for one in passed)
+            again = [*own[:: max(1, len(own) // SHAKEN_INSTANCES)], own[-1]]
+            again += [one for one in passed if one["size"] == largest > along.size]
+            self.doubt_constants(again, result)
 
     def conclude(self, result: Result, tried: list[Tried], is_unfinished: bool) -> None:
         verdicts = [one.verdict for one in tried]
@@ -14407,6 +14460,21 @@ def saved_parts(trainer: Trainer) -> Scope:
     return {name: part for name, part in held.items() if hasattr(part, "state_dict")}
 
 
+def plain_state(value: object, path: str, depth: int = 4) -> Leaves:
+    """Numbers and tensors, also in a dict, an object or a closure. Other parts tell their own."""
+    if torch.is_tensor(value) or type(value) in ATOMS:
+        return {path: value}
+    if not depth or "._" in f".{path}" or hasattr(value, "state_dict"):
+        return {}
+    held = branches(value)
+    if isinstance(value, types.FunctionType):
+        with contextlib.suppress(ValueError):  # A cell is yet to be filled.
+            held = {f".{k}": v for k, v in inspect.getclosurevars(value).nonlocals.items()}
+    return {
+        k: v for s, one in held.items() for k, v in plain_state(one, path + s, depth - 1).items()
+    }
+
+
 def held_state(trainer: Trainer) -> Leaves:
     """What its parts hold, saved or not."""
     found: Leaves = {}
@@ -14418,8 +14486,9 @@ def held_state(trainer: Trainer) -> Leaves:
             else [(name, part)]
         ):
             own = vars(one) | getattr(one, "_buffers", {}) | getattr(one, "_parameters", {})
-            plain = {k: v for k, v in own.items() if torch.is_tensor(v) or type(v) in ATOMS}
-            found |= {f"{path}.{k}".lstrip("."): v for k, v in plain.items()}
+            for key, value in own.items():
+                if key not in ("state", "param_groups") or not hasattr(one, "param_groups"):
+                    found |= plain_state(value, f"{path}.{key}".lstrip("."))
         if hasattr(part, "param_groups"):
             found |= leaves(
                 [{k: v for k, v in group.items() if k != "params"} for group in part.param_groups],
@@ -16523,7 +16592,8 @@ class Stager:
 # ---- The registration check.
 def other_params(sizes: Sizes) -> Iterator[Scope]:
     seen: list[Scope] = [{}]
-    for params in map(sizes.fitted, sizes.edges()):
+    whole_blocks = dict.fromkeys(sizes.odd(), 128)  # Where a wrapper need not pad.
+    for params in map(sizes.fitted, itertools.chain([whole_blocks], sizes.edges())):
         if params not in seen:
             seen.append(params)
             yield params
@@ -17010,6 +17080,9 @@ class Plans:
             yield self.sizes.at_random(self.chooser), mixed
 
     def other_sizes(self) -> Iterator[Probe]:
+        if self.configs > 1:  # Each on several blocks and a part of one.
+            large = self.sizes.fitted({k: max(67, size) for k, size in self.sizes.odd().items()})
+            yield from itertools.repeat(as_changes(large), self.configs if large else 0)
         seen = set()
         for wishes, changes in self.size_wishes():
             if (key := repr((wishes, changes))) not in seen:
@@ -17518,7 +17591,8 @@ class Search:
         is_costly = self.runner.is_costly and (part != "values" or self.runner.may_compile(first))
         usual = (COSTLY_TRIALS if is_costly else TRIALS)[part]
         usual += 2 * (self.plans.configs - 1) if part == BOUNDS else 0
-        return itertools.islice(self.plans.of(part), self.trials or usual)
+        extra = self.plans.configs if part == "sizes" and self.plans.configs > 1 else 0
+        return itertools.islice(self.plans.of(part), (self.trials or usual) + extra)
 
     def report(self, result: Result, found: Counterexample, counts: StressMetrics) -> None:
         self.corrupts = found.outcome.corrupts
@@ -18736,23 +18810,39 @@ def leads_on_to(value: Any) -> list[object]:
     return found
 
 
-def kernels_within_reach(roots: list[object]) -> list[Any]:
-    """And their helpers, by the names in the code."""
-    jit, found = triton_part("runtime.jit"), []
+def all_within_reach(roots: list[object]) -> list[Any]:
+    """By the names in the code."""
+    jit = triton_part("runtime.jit")
     seen, waiting = dict[int, object](), list(roots)
     while waiting:
         if id(value := waiting.pop()) in seen or isinstance(value, types.ModuleType):
             continue
         seen[id(value)] = value
         if issubclass(type(value), jit.KernelInterface):
-            kernel: Any = value
-            waiting.append(kernel.fn)
-            if isinstance(kernel, jit.JITFunction) and not is_tritons(file_of_kernel(kernel)):
-                found.append(kernel)
+            waiting.append(vars(value)["fn"])
         else:
             with contextlib.suppress(Exception):
                 waiting += leads_on_to(value)
-    return found
+    return list(seen.values())
+
+
+def kernels_within_reach(roots: list[object]) -> list[Any]:
+    """And their helpers."""
+    kind = triton_part("runtime.jit").JITFunction
+    found = (one for one in all_within_reach(roots) if issubclass(type(one), kind))
+    return [one for one in found if not is_tritons(file_of_kernel(one))]
+
+
+def backward_kernels(roots: list[object]) -> list[Any]:
+    classes = (one for one in all_within_reach(roots) if issubclass(type(one), type))
+    own = [one.backward for one in classes if issubclass(one, torch.autograd.Function)]
+    return kernels_within_reach(own)
+
+
+def titles_of(kernels: list[Any]) -> tuple[str, ...]:
+    """Two variants' files may use the same names."""
+    places = ((one.fn, source_of(file_of_kernel(one), first_line_of(one.fn))) for one in kernels)
+    return tuple(sorted(f"{function.__name__} of {source}" for function, source in places))
 
 
 def file_of_kernel(kernel: Any) -> str:
@@ -19304,6 +19394,16 @@ def undo_triton_interpret() -> None:
     knobs.interpret = False
 
 
+def untraced(function: Any) -> Any:
+    """With no GPU, Dynamo takes a kernel for plain Python, and would trace the interpreter."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        is_loaded = "torch._dynamo" in sys.modules
+        return (torch.compiler.disable(function) if is_loaded else function)(*args, **kwargs)
+
+    return call
+
+
 class EveryKey(dict[object, object]):
     """An autotuner's cache that has one config for all keys."""
 
@@ -19322,7 +19422,9 @@ class LaunchTally:
     picked: dict[str, str] = field(default_factory=dict)  # In words, by kernel.
     configs: int = 1
     is_interpreted: bool = False
+    has_backward: bool = False  # Whether one has launched a kernel.
     within_reach: list[Any] | None = None
+    of_backward: list[Any] = field(default_factory=list)
 
 
 class TritonKernels(Kernels):
@@ -19342,8 +19444,8 @@ class TritonKernels(Kernels):
         self.usual_launch, self.usual_tuning = jit.run, tuner.run
         self.usual = replace_attributes(
             {
-                (jit, "run"): lambda *args, **kwargs: self.launch(*args, **kwargs),
-                (tuner, "run"): lambda *args, **kwargs: self.tune(*args, **kwargs),
+                (jit, "run"): untraced(self.launch),
+                (tuner, "run"): untraced(self.tune),
             }
         )
 
@@ -19373,13 +19475,15 @@ class TritonKernels(Kernels):
         own = self.tallies[variant]
         if own.within_reach is None:
             own.within_reach = kernels_within_reach(code) if self.usual else []
+            own.of_backward = backward_kernels(code) if own.within_reach else []
         users = (one for one in own.within_reach if not LIBRARIES.search(file_of_kernel(one)))
         return KernelUse(
             dict(own.most),
             own.is_interpreted,
             own.configs,
             "; ".join(own.picked.values()),
-            tuple(sorted({one.fn.__name__ for one in own.within_reach})),
+            titles_of(own.within_reach),
+            titles_of([] if own.has_backward else own.of_backward),
             tuple(sorted({one.fn.__name__ for one in users} - own.called)),
         )
 
@@ -19407,6 +19511,7 @@ class TritonKernels(Kernels):
         else:
             self.interpret(kernel, grid, args, kwargs)
         self.tally.now[name] += not warmup
+        self.tally.has_backward |= torch._C._current_autograd_node() is not None
         self.tally.most |= self.tally.now
         return found
 
@@ -21623,6 +21728,10 @@ class OptimizerTrainer(Trainer):
             self.schedulers += made if isinstance(made, (list, tuple)) else [made]
         if strangers := [one for one in self.schedulers if not hasattr(one, "step")]:
             raise Refusal(f"scheduler gives {strangers[0]!r:.60}, which is no scheduler")
+        with warnings.catch_warnings() if self.steps_ahead else contextlib.nullcontext():
+            for scheduler in self.schedulers * self.steps_ahead:
+                warnings.simplefilter("ignore")  # That no optimizer has stepped.
+                scheduler.step()
         self.scaler = LossScaler.for_settings(self.settings, self.device, self.first_scale)
 
     def stateful(self) -> Scope:

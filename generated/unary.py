@@ -1391,6 +1391,7 @@ class KernelUse(NamedTuple):
     configs: int = 1  # It takes so many trials until autotuning has picked each.
     remark: str = ""  # Which it picked last.
     within_reach: tuple[str, ...] = ()  # The kernels that its code names.
+    of_backward: tuple[str, ...] = ()  # Those that a backward names, if none launched any.
     idle: tuple[str, ...] = ()  # The user's own among those, that never ran.
 
 
@@ -3498,8 +3499,12 @@ def note_launches(result: Result, own: KernelUse, first: KernelUse, defined: Seq
     if result.role == Role.ADVICE or not result.status.is_decided:
         return
     result.asked += launches_of([*defined[-1:], *(() if own.launches else own.within_reach[-1:])])
-    for use in (use for use in (own, first) if use.launches or result.status != Status.PASS):
-        result.met += launches_of([*defined[-1:], *use.within_reach])
+    result.asked += launches_of(own.of_backward[-1:] if "backward" in result.covered.phases else ())
+    for use in (own, first):
+        if result.status != Status.PASS:
+            result.met += launches_of([*defined[-1:], *use.within_reach])
+        elif use.launches:
+            result.met += launches_of([*defined[-1:], *{*use.within_reach} - {*use.of_backward}])
     result.asked, result.met = list(dict.fromkeys(result.asked)), sorted(set(result.met))
 
 
@@ -8330,8 +8335,10 @@ def is_built_from_inputs(sides: Sides) -> bool:
     return bool(taken & sides.lineup.case.draw().inputs.keys())
 
 
-def modules_in(draw: Draw) -> dict[str, torch.nn.Module]:
-    return {k: v for k, v in draw.values.items() if isinstance(v, torch.nn.Module)}
+def modules_in(draw: Draw) -> Scope:
+    """And the lone parameters among the `let` values."""
+    kinds = torch.nn.Module, torch.nn.Parameter
+    return {k: v for k, v in draw.values.items() if isinstance(v, kinds)}
 
 
 def constants_on(lineup: Lineup, name: str, in_full: bool) -> list[str]:
@@ -8340,7 +8347,7 @@ def constants_on(lineup: Lineup, name: str, in_full: bool) -> list[str]:
     outside = {key: state[key] for key in prepared.weights.outside_names()}
     names += constants_of(types.SimpleNamespace(**outside))
     for key, module in modules_in(lineup.case.draw()).items():
-        names += [f"{key}.{own}" if in_full else own for own in constants_of(module)]
+        names += [f"{key}.{own}".rstrip(".") if in_full else own for own in constants_of(module)]
     return names
 
 

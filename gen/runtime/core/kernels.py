@@ -20,6 +20,7 @@ class KernelUse(NamedTuple):
     configs: int = 1  # It takes so many trials until autotuning has picked each.
     remark: str = ""  # Which it picked last.
     within_reach: tuple[str, ...] = ()  # The kernels that its code names.
+    of_backward: tuple[str, ...] = ()  # Those that a backward names, if none launched any.
     idle: tuple[str, ...] = ()  # The user's own among those, that never ran.
 
 

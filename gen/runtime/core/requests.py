@@ -56,6 +56,10 @@ def note_launches(result: Result, own: KernelUse, first: KernelUse, defined: Seq
     if result.role == Role.ADVICE or not result.status.is_decided:
         return
     result.asked += launches_of([*defined[-1:], *(() if own.launches else own.within_reach[-1:])])
-    for use in (use for use in (own, first) if use.launches or result.status != Status.PASS):
-        result.met += launches_of([*defined[-1:], *use.within_reach])
+    result.asked += launches_of(own.of_backward[-1:] if "backward" in result.covered.phases else ())
+    for use in (own, first):
+        if result.status != Status.PASS:
+            result.met += launches_of([*defined[-1:], *use.within_reach])
+        elif use.launches:
+            result.met += launches_of([*defined[-1:], *{*use.within_reach} - {*use.of_backward}])
     result.asked, result.met = list(dict.fromkeys(result.asked)), sorted(set(result.met))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any
 
+import torch
 from torch.utils._pytree import tree_leaves
 
 from ..core.errors import LIBRARIES, Limit, Refusal, Skip
@@ -18,7 +19,7 @@ from ..script.report import format_pairs
 from .addresses import LaunchMemory
 from .compiling import Uncompilable, compile_for_a_gpu, patched_with
 from .interpreting import InterpretedLaunch, unwatched
-from .sources import file_of_kernel, kernels_within_reach, triton_part
+from .sources import backward_kernels, file_of_kernel, kernels_within_reach, titles_of, triton_part
 
 OLDEST_TRITON = 3, 6
 
@@ -44,6 +45,16 @@ def undo_triton_interpret() -> None:
     knobs.interpret = False
 
 
+def untraced(function: Any) -> Any:
+    """With no GPU, Dynamo takes a kernel for plain Python, and would trace the interpreter."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        is_loaded = "torch._dynamo" in sys.modules
+        return (torch.compiler.disable(function) if is_loaded else function)(*args, **kwargs)
+
+    return call
+
+
 class EveryKey(dict[object, object]):
     """An autotuner's cache that has one config for all keys."""
 
@@ -62,7 +73,9 @@ class LaunchTally:
     picked: dict[str, str] = field(default_factory=dict)  # In words, by kernel.
     configs: int = 1
     is_interpreted: bool = False
+    has_backward: bool = False  # Whether one has launched a kernel.
     within_reach: list[Any] | None = None
+    of_backward: list[Any] = field(default_factory=list)
 
 
 class TritonKernels(Kernels):
@@ -82,8 +95,8 @@ class TritonKernels(Kernels):
         self.usual_launch, self.usual_tuning = jit.run, tuner.run
         self.usual = replace_attributes(
             {
-                (jit, "run"): lambda *args, **kwargs: self.launch(*args, **kwargs),
-                (tuner, "run"): lambda *args, **kwargs: self.tune(*args, **kwargs),
+                (jit, "run"): untraced(self.launch),
+                (tuner, "run"): untraced(self.tune),
             }
         )
 
@@ -113,13 +126,15 @@ class TritonKernels(Kernels):
         own = self.tallies[variant]
         if own.within_reach is None:
             own.within_reach = kernels_within_reach(code) if self.usual else []
+            own.of_backward = backward_kernels(code) if own.within_reach else []
         users = (one for one in own.within_reach if not LIBRARIES.search(file_of_kernel(one)))
         return KernelUse(
             dict(own.most),
             own.is_interpreted,
             own.configs,
             "; ".join(own.picked.values()),
-            tuple(sorted({one.fn.__name__ for one in own.within_reach})),
+            titles_of(own.within_reach),
+            titles_of([] if own.has_backward else own.of_backward),
             tuple(sorted({one.fn.__name__ for one in users} - own.called)),
         )
 
@@ -147,6 +162,7 @@ class TritonKernels(Kernels):
         else:
             self.interpret(kernel, grid, args, kwargs)
         self.tally.now[name] += not warmup
+        self.tally.has_backward |= torch._C._current_autograd_node() is not None
         self.tally.most |= self.tally.now
         return found
 

@@ -73,23 +73,39 @@ def leads_on_to(value: Any) -> list[object]:
     return found
 
 
-def kernels_within_reach(roots: list[object]) -> list[Any]:
-    """And their helpers, by the names in the code."""
-    jit, found = triton_part("runtime.jit"), []
+def all_within_reach(roots: list[object]) -> list[Any]:
+    """By the names in the code."""
+    jit = triton_part("runtime.jit")
     seen, waiting = dict[int, object](), list(roots)
     while waiting:
         if id(value := waiting.pop()) in seen or isinstance(value, types.ModuleType):
             continue
         seen[id(value)] = value
         if issubclass(type(value), jit.KernelInterface):
-            kernel: Any = value
-            waiting.append(kernel.fn)
-            if isinstance(kernel, jit.JITFunction) and not is_tritons(file_of_kernel(kernel)):
-                found.append(kernel)
+            waiting.append(vars(value)["fn"])
         else:
             with contextlib.suppress(Exception):
                 waiting += leads_on_to(value)
-    return found
+    return list(seen.values())
+
+
+def kernels_within_reach(roots: list[object]) -> list[Any]:
+    """And their helpers."""
+    kind = triton_part("runtime.jit").JITFunction
+    found = (one for one in all_within_reach(roots) if issubclass(type(one), kind))
+    return [one for one in found if not is_tritons(file_of_kernel(one))]
+
+
+def backward_kernels(roots: list[object]) -> list[Any]:
+    classes = (one for one in all_within_reach(roots) if issubclass(type(one), type))
+    own = [one.backward for one in classes if issubclass(one, torch.autograd.Function)]
+    return kernels_within_reach(own)
+
+
+def titles_of(kernels: list[Any]) -> tuple[str, ...]:
+    """Two variants' files may use the same names."""
+    places = ((one.fn, source_of(file_of_kernel(one), first_line_of(one.fn))) for one in kernels)
+    return tuple(sorted(f"{function.__name__} of {source}" for function, source in places))
 
 
 def file_of_kernel(kernel: Any) -> str:

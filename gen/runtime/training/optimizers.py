@@ -1,6 +1,8 @@
 """Training with backward and optimizers."""
 
+import contextlib
 import functools
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -87,6 +89,10 @@ class OptimizerTrainer(Trainer):
             self.schedulers += made if isinstance(made, (list, tuple)) else [made]
         if strangers := [one for one in self.schedulers if not hasattr(one, "step")]:
             raise Refusal(f"scheduler gives {strangers[0]!r:.60}, which is no scheduler")
+        with warnings.catch_warnings() if self.steps_ahead else contextlib.nullcontext():
+            for scheduler in self.schedulers * self.steps_ahead:
+                warnings.simplefilter("ignore")  # That no optimizer has stepped.
+                scheduler.step()
         self.scaler = LossScaler.for_settings(self.settings, self.device, self.first_scale)
 
     def stateful(self) -> Scope:

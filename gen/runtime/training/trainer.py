@@ -29,6 +29,7 @@ class Trainer(Prepared):
     """A style of training supplies `begin`, `bind_step` and, if it can, the other phases."""
 
     trains = True
+    steps_ahead = 0  # That its schedulers take before the first step.
 
     def __init__(self, train: Step, *args: Any) -> None:
         self.train, self.steps, self.steps_done = train, 1, 0

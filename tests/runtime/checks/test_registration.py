@@ -342,3 +342,19 @@ def test_compiled_operators(run_suite, tmp_path):
     code = f"torch.ops.load_library({str(tmp_path / 'kernels.so')!r})"
     faults = faults_of_kernels(run_suite, ["right", "wrong", "catch_all"], code=code)
     assert faults == {("wrong", "schema"), ("catch_all", "fake")}
+
+
+def test_a_fake_that_is_wrong_only_for_whole_blocks_is_found(run):
+    done = run("""
+        params: {n: 8}
+        code: |
+          @torch.library.custom_op("blocks::count", mutates_args=())
+          def scales(x: torch.Tensor) -> torch.Tensor:
+              return x.new_ones(-(-len(x) // 128))
+
+          scales.register_fake(lambda x: x.new_empty(len(x) // 128 + 1))
+        inputs: {x: [n]}
+        call: scales(x)
+        checks: {registration: }
+        """)
+    assert "n=128" in done.reason("eager", "registration/fake")

@@ -135,3 +135,30 @@ def test_it_works_on_live_functions(tmp_path, monkeypatch):
 
     found = specgen.check({"torch": lambda x: x * 2, "mine": live.run}, (torch.randn(40),))
     assert not found.ok and found.exit_code == 1
+
+
+def test_a_backward_that_falls_back_is_not_proven(run):
+    own = """mine:
+    call: Doubled.apply(x)
+    code: |
+      class Doubled(torch.autograd.Function):
+          forward = staticmethod(lambda context, x: run(x))
+          backward = staticmethod(lambda context, gradient: run(gradient, %s))"""
+    codes = [run(spec(own % way, "equivalence: {gradients: true}")).code for way in (True, False)]
+    assert codes == [3, 0]
+
+
+@pytest.mark.slow
+def test_each_config_meets_several_blocks_however_few_the_trials(run):
+    text = spec(checks="stress: {parts: [sizes], trials: 1}", decorator=TUNED)
+    text = text.replace('given["BLOCK"]', 'max(32, given["BLOCK"])').replace("n: 64", "n: 8")
+    assert "with BLOCK=16" in run(text).reason("mine", "stress/sizes")
+
+
+@pytest.mark.slow
+def test_under_a_compiler_the_launch_is_still_interpreted(run):
+    done = run(spec("mine: {call: run(x), backend: compile, options: {backend: eager}}", factor=3))
+    assert (done.status("mine"), done.metric("mine", "equivalence/output", "launches")) == (
+        "fail",
+        1,
+    )

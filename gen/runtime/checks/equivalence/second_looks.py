@@ -32,8 +32,10 @@ def is_built_from_inputs(sides: Sides) -> bool:
     return bool(taken & sides.lineup.case.draw().inputs.keys())
 
 
-def modules_in(draw: Draw) -> dict[str, torch.nn.Module]:
-    return {k: v for k, v in draw.values.items() if isinstance(v, torch.nn.Module)}
+def modules_in(draw: Draw) -> Scope:
+    """And the lone parameters among the `let` values."""
+    kinds = torch.nn.Module, torch.nn.Parameter
+    return {k: v for k, v in draw.values.items() if isinstance(v, kinds)}
 
 
 def constants_on(lineup: Lineup, name: str, in_full: bool) -> list[str]:
@@ -42,7 +44,7 @@ def constants_on(lineup: Lineup, name: str, in_full: bool) -> list[str]:
     outside = {key: state[key] for key in prepared.weights.outside_names()}
     names += constants_of(types.SimpleNamespace(**outside))
     for key, module in modules_in(lineup.case.draw()).items():
-        names += [f"{key}.{own}" if in_full else own for own in constants_of(module)]
+        names += [f"{key}.{own}".rstrip(".") if in_full else own for own in constants_of(module)]
     return names
 
 

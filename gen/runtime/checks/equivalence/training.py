@@ -17,7 +17,7 @@ from ...values.trees import Leaves
 from .check import Equivalence, Verdicts
 from .observation import Observation, save_leaves
 from .pairing import OPTIMIZER_STATE
-from .reference import Trial
+from .reference import Reference, Trial
 from .sides import Sides
 
 RATES_AHEAD = 2000  # Steps.
@@ -95,6 +95,23 @@ class TrainingTrial(Trial):
 
 
 @dataclass
+class WarmedTrial(TrainingTrial):
+    """Its schedules start further on."""
+
+    ahead: int = 0
+
+    def observe(
+        self, prepared: Prepared, draw: Draw, case: Case, like: Observation | None = None
+    ) -> Observation:
+        assert isinstance(prepared, Trainer)
+        prepared.steps_ahead = self.ahead
+        try:
+            return TrainingTrial.observe(self, prepared, draw, case)
+        finally:
+            prepared.steps_ahead = 0
+
+
+@dataclass
 class TrainingEquivalence(Equivalence):
     steps: int = 3
     optimizer_state: bool = True
@@ -136,6 +153,21 @@ class TrainingEquivalence(Equivalence):
         told = f"{longer.steps} steps do not show whether that matters (see optimizer_state)"
         return found.mark(Status.INCONCLUSIVE, f"{found.reason}; {told}")
 
+    def failure_after_warm_up(self, sides: Sides, trial: TrainingTrial) -> Verdicts:
+        """The first rates may be so low that a wrong decay is lost in the weights' rounding."""
+        with (
+            contextlib.suppress(*FAILURES),
+            Reference.of(sides.lineup, sides.first, trial) as first,
+        ):
+            rates = first.observed().values["state"][f"{OPTIMIZER_STATE}coming rates"]
+            if rates[0] < 0.5:
+                ahead = trial.steps + int(rates.argmax())
+                later = WarmedTrial(steps=trial.steps, with_optimizer=False, ahead=ahead)
+                if (found := super().compare(sides, later)["state"]).status == Status.FAIL:
+                    told = f"with the schedule moved on to step {ahead}, in {found.reason}"
+                    return {"state": found.mark(Status.FAIL, told)}
+        return {}
+
     def compare(self, sides: Sides, trial: Trial) -> Verdicts:
         trial = replace(self.trial_for(sides, trial.with_backward), number=trial.number)
         verdicts = super().compare(sides, trial)
@@ -151,6 +183,9 @@ class TrainingEquivalence(Equivalence):
                 verdicts[part] = self.follow_optimizer(sides, trial, verdict)
             else:
                 verdicts[part] = self.first_failure(sides, trial, part, verdict) or verdict
+        is_scheduled = getattr(sides.baseline.variant.train, "scheduler", ())
+        if is_scheduled and all(verdict.status == Status.PASS for verdict in verdicts.values()):
+            verdicts |= self.failure_after_warm_up(sides, trial)
         return verdicts
 
 

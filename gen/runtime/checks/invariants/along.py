@@ -18,8 +18,8 @@ from ...values.kinds import identical
 from ...values.trees import Leaves
 from .instances import Form, Forms, Instance, OutputAxes, Stretch
 
-# One off the usual block sizes.
-AXIS_EDGES = (3, 17, 33, 65, 129, 257)
+# Past the usual block sizes: by one, or by enough for a leak within the last block.
+AXIS_EDGES = (3, 19, 33, 70, 129, 257)
 # An instance's tensors may be this many times the case's, or hold this many elements.
 MOST_AXIS_GROWTH, SMALL_ON_AXIS = 4, 2**20
 SCALES = {"other": 1, "harsh": 30, "harsher": 1000, "zeros": 0}
@@ -142,11 +142,16 @@ class Along:
 
         sizes = dict.fromkeys([2, self.size + 1, *AXIS_EDGES])
         others = (size for size in sizes if size != self.size and is_small(size))
-        own, prepared = list(self.at_size(self.size, True)), self.lineup.prepared(self.name)
-        # torch's own layers take another path where gradients are on, as in training.
-        if not (prepared.settings.grad or prepared.trains or self.options.get("call")):
-            own += [one | {"grad": 1} for one in own[:2] if prepared.backend.name == "eager"]
-        return own, (instance for size in others for instance in self.at_size(size, False))
+        prepared = self.lineup.prepared(self.name)
+        is_fixed = prepared.settings.grad or prepared.trains or self.options.get("call")
+
+        def in_both_modes(size: int, is_own: bool) -> list[Instance]:
+            """torch's own layers take another path where gradients are on, as in training."""
+            found = list(self.at_size(size, is_own))
+            again = found[: 1 + is_own] if prepared.backend.name == "eager" and not is_fixed else []
+            return found + [one | {"grad": 1} for one in again]
+
+        return in_both_modes(self.size, True), (k for n in others for k in in_both_modes(n, False))
 
     def drawn(self, size: int, number: int) -> Draw:
         """With data, its items in turn."""

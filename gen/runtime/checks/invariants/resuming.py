@@ -1,6 +1,9 @@
 """`resumed`: training that is saved, built anew and loaded goes on as if it had not stopped."""
 
+import contextlib
 import copy
+import inspect
+import types
 from dataclasses import dataclass, field
 
 import torch
@@ -15,7 +18,7 @@ from ...core.results import Coverage, Result, Status
 from ...core.scope import Scope
 from ...training.trainer import Trainer
 from ...values.kinds import identical
-from ...values.trees import ATOMS, Leaves, leaves
+from ...values.trees import ATOMS, Leaves, branches, leaves
 from ..equivalence.comparison import Comparison
 from ..equivalence.observation import Observation, save_leaves
 from ..equivalence.options import Tolerances
@@ -33,6 +36,21 @@ def saved_parts(trainer: Trainer) -> Scope:
     return {name: part for name, part in held.items() if hasattr(part, "state_dict")}
 
 
+def plain_state(value: object, path: str, depth: int = 4) -> Leaves:
+    """Numbers and tensors, also in a dict, an object or a closure. Other parts tell their own."""
+    if torch.is_tensor(value) or type(value) in ATOMS:
+        return {path: value}
+    if not depth or "._" in f".{path}" or hasattr(value, "state_dict"):
+        return {}
+    held = branches(value)
+    if isinstance(value, types.FunctionType):
+        with contextlib.suppress(ValueError):  # A cell is yet to be filled.
+            held = {f".{k}": v for k, v in inspect.getclosurevars(value).nonlocals.items()}
+    return {
+        k: v for s, one in held.items() for k, v in plain_state(one, path + s, depth - 1).items()
+    }
+
+
 def held_state(trainer: Trainer) -> Leaves:
     """What its parts hold, saved or not."""
     found: Leaves = {}
@@ -44,8 +62,9 @@ def held_state(trainer: Trainer) -> Leaves:
             else [(name, part)]
         ):
             own = vars(one) | getattr(one, "_buffers", {}) | getattr(one, "_parameters", {})
-            plain = {k: v for k, v in own.items() if torch.is_tensor(v) or type(v) in ATOMS}
-            found |= {f"{path}.{k}".lstrip("."): v for k, v in plain.items()}
+            for key, value in own.items():
+                if key not in ("state", "param_groups") or not hasattr(one, "param_groups"):
+                    found |= plain_state(value, f"{path}.{key}".lstrip("."))
         if hasattr(part, "param_groups"):
             found |= leaves(
                 [{k: v for k, v in group.items() if k != "params"} for group in part.param_groups],

@@ -167,7 +167,7 @@ class InstanceSearch:
         axis = Axis(along.axis.name, lineup.case.draw(), along.axis.followers)
         other = replace(self, along=replace(along, lineup=lineup, axis=axis))
         with contextlib.suppress(*FAILURES):
-            for instance in instances[:: max(1, len(instances) // SHAKEN_INSTANCES)]:
+            for instance in instances:
                 if (found := other.attempt(instance)).verdict.status == Status.FAIL:
                     told = only_while_constant(names, other.along.words(instance, found.position))
                     result.mark(Status.INCONCLUSIVE, told.replace("it agrees", "it holds"))
@@ -194,7 +194,12 @@ class InstanceSearch:
         self.conclude(result, tried, is_cut and len(tried) < max(len(own), trials or 0))
         result.summary += ", cut short by the budget" if is_cut else ""
         if result.status == Status.PASS:
-            self.doubt_constants(own, result)
+            # Some at its own size, one with gradients on, and all at the largest size.
+            passed = [one.instance for one in tried if one.verdict.status == Status.PASS]
+            largest = max(one["size"] for one in passed)
+            again = [*own[:: max(1, len(own) // SHAKEN_INSTANCES)], own[-1]]
+            again += [one for one in passed if one["size"] == largest > along.size]
+            self.doubt_constants(again, result)
 
     def conclude(self, result: Result, tried: list[Tried], is_unfinished: bool) -> None:
         verdicts = [one.verdict for one in tried]

@@ -22,7 +22,8 @@ from .audit import REGISTRATION_PARTS, OperatorAudit
 
 def other_params(sizes: Sizes) -> Iterator[Scope]:
     seen: list[Scope] = [{}]
-    for params in map(sizes.fitted, sizes.edges()):
+    whole_blocks = dict.fromkeys(sizes.odd(), 128)  # Where a wrapper need not pad.
+    for params in map(sizes.fitted, itertools.chain([whole_blocks], sizes.edges())):
         if params not in seen:
             seen.append(params)
             yield params

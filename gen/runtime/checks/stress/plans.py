@@ -131,6 +131,9 @@ class Plans:
             yield self.sizes.at_random(self.chooser), mixed
 
     def other_sizes(self) -> Iterator[Probe]:
+        if self.configs > 1:  # Each on several blocks and a part of one.
+            large = self.sizes.fitted({k: max(67, size) for k, size in self.sizes.odd().items()})
+            yield from itertools.repeat(as_changes(large), self.configs if large else 0)
         seen = set()
         for wishes, changes in self.size_wishes():
             if (key := repr((wishes, changes))) not in seen:

@@ -54,7 +54,8 @@ class Search:
         is_costly = self.runner.is_costly and (part != "values" or self.runner.may_compile(first))
         usual = (COSTLY_TRIALS if is_costly else TRIALS)[part]
         usual += 2 * (self.plans.configs - 1) if part == BOUNDS else 0
-        return itertools.islice(self.plans.of(part), self.trials or usual)
+        extra = self.plans.configs if part == "sizes" and self.plans.configs > 1 else 0
+        return itertools.islice(self.plans.of(part), (self.trials or usual) + extra)
 
     def report(self, result: Result, found: Counterexample, counts: StressMetrics) -> None:
         self.corrupts = found.outcome.corrupts
