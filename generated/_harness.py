@@ -16593,7 +16593,9 @@ class Stager:
 def other_params(sizes: Sizes) -> Iterator[Scope]:
     seen: list[Scope] = [{}]
     whole_blocks = dict.fromkeys(sizes.odd(), 128)  # Where a wrapper need not pad.
-    for params in map(sizes.fitted, itertools.chain([whole_blocks], sizes.edges())):
+    edges = sizes.edges()
+    wishes = itertools.chain(itertools.islice(edges, 2), [whole_blocks], edges)
+    for params in map(sizes.fitted, wishes):
         if params not in seen:
             seen.append(params)
             yield params

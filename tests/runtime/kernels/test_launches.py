@@ -158,7 +158,4 @@ def test_each_config_meets_several_blocks_however_few_the_trials(run):
 @pytest.mark.slow
 def test_under_a_compiler_the_launch_is_still_interpreted(run):
     done = run(spec("mine: {call: run(x), backend: compile, options: {backend: eager}}", factor=3))
-    assert (done.status("mine"), done.metric("mine", "equivalence/output", "launches")) == (
-        "fail",
-        1,
-    )
+    assert done.status("mine") == "fail" and "kernels=interpreted" in done.printed
