@@ -176,6 +176,11 @@ def write_repro(
     spec = compiled.spec
     if out and out.is_file() and REPRO_SIGNATURE.encode() not in out.read_bytes()[:400]:
         raise Fault(f"{out} was not written by `specgen repro`; move it away, or use another -o")
+    chosen = {spec.variants[0].name, *(selection.variants or (v.name for v in spec.variants))}
+    if any(variant.ranks for variant in spec.variants if variant.name in chosen):
+        raise NothingMatched(
+            "a repro has one process; for a variant with `ranks`, share the script"
+        )
     compares = spec.checks.keys() & set(CHECKS[:2])
     if kind == "invariants" or (not kind and "invariants" in spec.checks and not compares):
         write_property(compiled, selection, part, out, timeout)

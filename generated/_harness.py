@@ -2174,6 +2174,10 @@ class Side:
     def prepare(self, name: str, variant: Any, *args: Any) -> Any:
         return variant.make_prepared(name, *args)
 
+    def doubt(self) -> str:
+        """Why its agreement so far does not show what it was meant to."""
+        return ""
+
     def caveat(self, device: str) -> str:
         """On its times."""
         return ""
@@ -4457,6 +4461,9 @@ class Lineup:
             is_loaded = False
         result.role, result.matrix = check.role, check.is_matrix
         result.baseline = check.is_baseline(self, result)
+        if (result.role, result.status) == (Role.PROOF, Status.PASS) and variant.side.doubt():
+            result.metrics = {**result.metrics, "checked": False}
+            result.details.append(variant.side.doubt())
         if is_vacuous(result):
             result.mark(Status.INCONCLUSIVE, "it compared nothing")
         # A variant that is known to be wrong may still agree with itself, or not.
@@ -5830,6 +5837,7 @@ COLLECTIVES = {
 }
 UNEVEN_KINDS = ("all_to_all", "gather", "barrier")  # Each rank's tensors may be its own.
 COLLECTIVE_LISTENERS: list[Callable[[Entered], None]] = []
+UNWAITED: list[Entered] = []  # The asynchronous calls since the last wait.
 
 
 def entered_with(kind: str, named: dict[str, Any]) -> Entered:
@@ -5858,10 +5866,34 @@ def entered_with(kind: str, named: dict[str, Any]) -> Entered:
     return Entered(channel, tuple(members), kind, repr(form), words, size, line)
 
 
+def is_asynchronous() -> bool:
+    """Whether code outside torch has asked for that. FSDP and its like may wait unseen, in C++."""
+    frames = traceback.walk_stack(sys._getframe())
+    inner = list(itertools.takewhile(lambda step: not is_users(*step), frames))
+    files = [one.f_code.co_filename for one, _ in inner]
+    is_wrapped = any("/torch/distributed/" in file and "c10d" not in file for file in files)
+    is_asked = any(one.f_locals.get("async_op") is True for one, _ in inner if is_c10ds(one))
+    return is_asked and not is_wrapped
+
+
+def is_c10ds(frame: types.FrameType) -> bool:
+    return frame.f_code.co_filename == distributed.distributed_c10d.__file__
+
+
+def noting_wait(wait: Callable[..., object]) -> Callable[..., object]:
+    def waited(*args: object, **kwargs: object) -> object:
+        if not is_c10ds(sys._getframe(1)):  # Which waits for its own calls alone.
+            UNWAITED.clear()
+        return wait(*args, **kwargs)
+
+    return waited
+
+
 def on_collective(kind: str, operator: Any, keys: Any, *args: Any, **kwargs: Any) -> Any:
     if COLLECTIVE_LISTENERS:
         with torch._C.DisableTorchFunction():
             call = entered_with(kind, named_arguments(operator, args, kwargs))
+        UNWAITED.extend([call] if is_asynchronous() else [])
         for listener in COLLECTIVE_LISTENERS:
             listener(call)
     return operator.redispatch(keys.remove(torch._C.DispatchKey.BackendSelect), *args, **kwargs)
@@ -5875,6 +5907,8 @@ def watch_collectives() -> object:
         for name in names.split():
             seen = functools.partial(on_collective, kind, getattr(torch.ops.c10d, name).default)
             library.impl(name, seen, "BackendSelect", with_keyset=True)
+    work = vars(distributed)["Work"]
+    work.wait, work.get_future = noting_wait(work.wait), noting_wait(work.get_future)
     return library
 
 
@@ -6148,6 +6182,9 @@ class Collectives(PhaseCheck):
 
     def look_at(self, lineup: Lineup, result: Result, work: Work) -> None:
         work.call(*work.arguments())  # DDP settles its buckets in its second step.
+        prepared = lineup.prepared(result.variant)
+        if prepared.trains:  # There, each forward finds the weights as a backward leaves them.
+            prepared.share.settle(prepared)
         args, own = work.arguments(), list[Entered]()
         COLLECTIVE_LISTENERS.append(own.append)
         try:
@@ -6155,7 +6192,7 @@ class Collectives(PhaseCheck):
         finally:
             COLLECTIVE_LISTENERS.remove(own.append)
         calls, sizes = collections.Counter[str](), collections.Counter[str]()
-        for entered in lineup.prepared(result.variant).share.among(own):
+        for entered in prepared.share.among(own):
             calls |= collections.Counter(call.kind for call in entered)
             sizes |= {k: sum(call.size for call in entered if call.kind == k) for k in calls}
         result.metrics = {
@@ -8004,7 +8041,8 @@ class OwnModel:
         # Weights made in inference mode could never be given the baseline's values.
         grad = "enabled" if prepared.grad_mode() == "enabled" else "disabled"
         narrow = replace(prepared.conditions, settings=replace(prepared.settings, widen=None))
-        with narrow.held(grad, prepared.scope), noting_patches(narrow.switches):
+        before_model = {k: v for k, v in prepared.scope.items() if k != "model"}  # For `context`.
+        with narrow.held(grad, before_model), noting_patches(narrow.switches):
             if is_fresh:
                 model = build(prepared, "model", self.make)
             else:  # What is made from the shared model is each environment's own work.
@@ -8143,10 +8181,13 @@ def changes_since(before: Leaves, after: Leaves) -> Leaves:
 
 
 def optimizer_state(trainer: Trainer) -> Leaves:
+    # One may wrap another, as ZeRO does.
+    held = [one for outer in trainer.optimizers for one in getattr(outer, "__dict__", {}).values()]
+    inner = [one for one in held if isinstance(one, torch.optim.Optimizer)]
     found = {
         f"{OPTIMIZER_STATE}{key} of {name}": value
         for name, weight in trainer.weights.state().items()
-        for optimizer in trainer.optimizers
+        for optimizer in (*inner, *trainer.optimizers)
         for key, value in getattr(optimizer, "state", {}).get(weight, {}).items()
         if torch.is_tensor(value) and value.shape == weight.shape
     }
@@ -13298,7 +13339,7 @@ class Axis:
             restore()
 
     def mapped(self, draw: Draw, reshape: Reshaper, is_a_case: bool = True) -> Draw:
-        """With other tensors in place of those that have the axis. A case must suit `where`."""
+        """With other tensors in place of those that have the axis. A case has its own `let`."""
         tensors = tensors_of_draw(draw)
         made = {id(tensors[k]): reshape(k, tensors[k].detach(), d) for k, d in self.dims.items()}
         for path in self.dims:
@@ -13311,7 +13352,7 @@ class Axis:
         path, dims = next(iter(self.dims.items()))
         if (size := made[id(tensors[path])].shape[dims[0]]) != self.size_in(draw):
             changed[self.name] = size
-            if self.uncut or (is_a_case and callable(self.first.case_with({}).scenario.where)):
+            if is_a_case and (self.uncut or callable(self.first.case_with({}).scenario.where)):
                 fitting = named_in(self.drawn_at(size))
                 changed |= {name: fitting[name] for name in self.uncut}
         inputs = {name: changed.pop(name, value) for name, value in draw.inputs.items()}
@@ -19775,7 +19816,9 @@ class RankShare(Share):
         found, each = {}, {rank: tensors_in(value) for rank, value in held.items()}
         *_, nearest = held
         for path, last in each[nearest].items():
-            pieces = {rank: tensors[path] for rank, tensors in each.items() if path in tensors}
+            if without := [rank for rank, tensors in each.items() if path not in tensors]:
+                raise Refusal(f"rank {without[0]} gives no output{path}; see `output_ranks`")
+            pieces = {rank: tensors[path] for rank, tensors in each.items()}
             pieces = {k: t if k == self.rank else t.detach() for k, t in pieces.items()}
             is_dealt = is_plain(last) and path not in is_whole
             found[path] = self.joined(prepared, pieces, path) if is_dealt else pieces[nearest]
@@ -20948,8 +20991,11 @@ class Member:
         forget_all_but(self.made, order.kept)
         unpacker = Unpacker(order.packed, self.session, self.case_for, order.variant, self.made)
         errand, lineup, args = unpacker.load()
+        UNWAITED.clear()
         found = errand(lineup, order.variant, *args)
         if isinstance(found, Observation):
+            if UNWAITED:
+                raise Refusal(f"nothing waits for the asynchronous {UNWAITED[0]}")
             found = view_of_rank(found, lineup, order.variant)
         return packed_answer(found)
 
@@ -21032,6 +21078,7 @@ class RankGroup:
     end_processes: Callable[[], dict[int, int]]  # Gives their exit codes.
     outbox: Outbox = field(default_factory=Outbox)
     is_alive: bool = True
+    collectives: int = 0  # How many calls its ranks have entered.
 
     def end(self) -> dict[int, int]:
         was_alive, self.is_alive = self.is_alive, False
@@ -21053,6 +21100,7 @@ class RankGroup:
                     kind, told = "dead", [None]
                 if kind == "enters":
                     ledger.enter(rank, told[0])
+                    self.collectives += 1
                 states[rank].hear(kind, *told)
             patience = 0
 
@@ -21521,6 +21569,7 @@ class Ranks(Side):
         self.mesh, self.split, self.count = mesh, split or {}, math.prod(mesh.values())
         self.output_ranks = sorted(output_ranks or range(self.count))
         self.cluster: RankCluster | None = None
+        self.is_parallel = bool(split or output_ranks) or self.count == 1
 
     def start(self, session: Session) -> None:
         sides = [session.scenario.variants[name].side for name in session.names]
@@ -21555,10 +21604,19 @@ class Ranks(Side):
         group = self.cluster.group(self.count, prepared.device.type)
         supervisor.enter(name)
         order = RankErrand(name, *group.outbox.pack((errand, lineup, args)), supervisor.sharing())
-        return merged_answer(group.ask(order, lambda: supervisor.enter(name)))
+        before = group.collectives
+        answers = group.ask(order, lambda: supervisor.enter(name))
+        self.is_parallel |= group.collectives > before
+        return merged_answer(answers)
 
     def hold(self, make: Callable[..., Answer], lineup: Any, name: str, *args: object) -> Any:
         return make(lineup, name, *args) if self.is_here else Remake(make, lineup, name, *args)
+
+    def doubt(self) -> str:
+        told = (
+            "nothing is parallel: each rank does all of the work, with no split and no collective"
+        )
+        return "" if self.is_parallel else told
 
     def caveat(self, device: str) -> str:
         if device != "cpu":
@@ -21893,7 +21951,7 @@ class AccumulatingTrainer(OptimizerTrainer):
 
     def bind_step(self) -> None:
         super().bind_step()
-        name, size = self.axis.name, self.axis.size_in(self.draw)
+        name, size = self.axis.name, self.axis.size_in(self.share.dealt(self))
         count = evaluate(self.train.accumulate[name], self.scope)
         if type(count) is not int or count < 1:
             raise Refusal(f"accumulate takes a whole number of pieces from 1, not {count!r}")

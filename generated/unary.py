@@ -2626,6 +2626,10 @@ class Side:
     def prepare(self, name: str, variant: Any, *args: Any) -> Any:
         return variant.make_prepared(name, *args)
 
+    def doubt(self) -> str:
+        """Why its agreement so far does not show what it was meant to."""
+        return ""
+
     def caveat(self, device: str) -> str:
         """On its times."""
         return ""
@@ -3701,6 +3705,9 @@ class Lineup:
             is_loaded = False
         result.role, result.matrix = check.role, check.is_matrix
         result.baseline = check.is_baseline(self, result)
+        if (result.role, result.status) == (Role.PROOF, Status.PASS) and variant.side.doubt():
+            result.metrics = {**result.metrics, "checked": False}
+            result.details.append(variant.side.doubt())
         if is_vacuous(result):
             result.mark(Status.INCONCLUSIVE, "it compared nothing")
         # A variant that is known to be wrong may still agree with itself, or not.
@@ -8852,7 +8859,8 @@ class OwnModel:
         # Weights made in inference mode could never be given the baseline's values.
         grad = "enabled" if prepared.grad_mode() == "enabled" else "disabled"
         narrow = replace(prepared.conditions, settings=replace(prepared.settings, widen=None))
-        with narrow.held(grad, prepared.scope), noting_patches(narrow.switches):
+        before_model = {k: v for k, v in prepared.scope.items() if k != "model"}  # For `context`.
+        with narrow.held(grad, before_model), noting_patches(narrow.switches):
             if is_fresh:
                 model = build(prepared, "model", self.make)
             else:  # What is made from the shared model is each environment's own work.

@@ -19,6 +19,9 @@ class Collectives(PhaseCheck):
 
     def look_at(self, lineup: Lineup, result: Result, work: Work) -> None:
         work.call(*work.arguments())  # DDP settles its buckets in its second step.
+        prepared = lineup.prepared(result.variant)
+        if prepared.trains:  # There, each forward finds the weights as a backward leaves them.
+            prepared.share.settle(prepared)
         args, own = work.arguments(), list[Entered]()
         COLLECTIVE_LISTENERS.append(own.append)
         try:
@@ -26,7 +29,7 @@ class Collectives(PhaseCheck):
         finally:
             COLLECTIVE_LISTENERS.remove(own.append)
         calls, sizes = collections.Counter[str](), collections.Counter[str]()
-        for entered in lineup.prepared(result.variant).share.among(own):
+        for entered in prepared.share.among(own):
             calls |= collections.Counter(call.kind for call in entered)
             sizes |= {k: sum(call.size for call in entered if call.kind == k) for k in calls}
         result.metrics = {

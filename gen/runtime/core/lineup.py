@@ -218,6 +218,9 @@ class Lineup:
             is_loaded = False
         result.role, result.matrix = check.role, check.is_matrix
         result.baseline = check.is_baseline(self, result)
+        if (result.role, result.status) == (Role.PROOF, Status.PASS) and variant.side.doubt():
+            result.metrics = {**result.metrics, "checked": False}
+            result.details.append(variant.side.doubt())
         if is_vacuous(result):
             result.mark(Status.INCONCLUSIVE, "it compared nothing")
         # A variant that is known to be wrong may still agree with itself, or not.

@@ -104,6 +104,10 @@ class Side:
     def prepare(self, name: str, variant: Any, *args: Any) -> Any:
         return variant.make_prepared(name, *args)
 
+    def doubt(self) -> str:
+        """Why its agreement so far does not show what it was meant to."""
+        return ""
+
     def caveat(self, device: str) -> str:
         """On its times."""
         return ""

@@ -118,7 +118,7 @@ class Axis:
             restore()
 
     def mapped(self, draw: Draw, reshape: Reshaper, is_a_case: bool = True) -> Draw:
-        """With other tensors in place of those that have the axis. A case must suit `where`."""
+        """With other tensors in place of those that have the axis. A case has its own `let`."""
         tensors = tensors_of_draw(draw)
         made = {id(tensors[k]): reshape(k, tensors[k].detach(), d) for k, d in self.dims.items()}
         for path in self.dims:
@@ -131,7 +131,7 @@ class Axis:
         path, dims = next(iter(self.dims.items()))
         if (size := made[id(tensors[path])].shape[dims[0]]) != self.size_in(draw):
             changed[self.name] = size
-            if self.uncut or (is_a_case and callable(self.first.case_with({}).scenario.where)):
+            if is_a_case and (self.uncut or callable(self.first.case_with({}).scenario.where)):
                 fitting = named_in(self.drawn_at(size))
                 changed |= {name: fitting[name] for name in self.uncut}
         inputs = {name: changed.pop(name, value) for name, value in draw.inputs.items()}

@@ -38,7 +38,8 @@ class OwnModel:
         # Weights made in inference mode could never be given the baseline's values.
         grad = "enabled" if prepared.grad_mode() == "enabled" else "disabled"
         narrow = replace(prepared.conditions, settings=replace(prepared.settings, widen=None))
-        with narrow.held(grad, prepared.scope), noting_patches(narrow.switches):
+        before_model = {k: v for k, v in prepared.scope.items() if k != "model"}  # For `context`.
+        with narrow.held(grad, before_model), noting_patches(narrow.switches):
             if is_fresh:
                 model = build(prepared, "model", self.make)
             else:  # What is made from the shared model is each environment's own work.

@@ -1,12 +1,17 @@
 """Seeing each collective of this process, also those that DDP and FSDP make in C++."""
 
 import functools
+import itertools
+import sys
+import traceback
+import types
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import distributed
 
+from ..core.errors import is_users
 from ..core.sites import Site, callers
 from ..values.signatures import named_arguments, tensors_among
 from .ledger import Entered
@@ -27,6 +32,7 @@ COLLECTIVES = {
 }
 UNEVEN_KINDS = ("all_to_all", "gather", "barrier")  # Each rank's tensors may be its own.
 COLLECTIVE_LISTENERS: list[Callable[[Entered], None]] = []
+UNWAITED: list[Entered] = []  # The asynchronous calls since the last wait.
 
 
 def entered_with(kind: str, named: dict[str, Any]) -> Entered:
@@ -55,10 +61,34 @@ def entered_with(kind: str, named: dict[str, Any]) -> Entered:
     return Entered(channel, tuple(members), kind, repr(form), words, size, line)
 
 
+def is_asynchronous() -> bool:
+    """Whether code outside torch has asked for that. FSDP and its like may wait unseen, in C++."""
+    frames = traceback.walk_stack(sys._getframe())
+    inner = list(itertools.takewhile(lambda step: not is_users(*step), frames))
+    files = [one.f_code.co_filename for one, _ in inner]
+    is_wrapped = any("/torch/distributed/" in file and "c10d" not in file for file in files)
+    is_asked = any(one.f_locals.get("async_op") is True for one, _ in inner if is_c10ds(one))
+    return is_asked and not is_wrapped
+
+
+def is_c10ds(frame: types.FrameType) -> bool:
+    return frame.f_code.co_filename == distributed.distributed_c10d.__file__
+
+
+def noting_wait(wait: Callable[..., object]) -> Callable[..., object]:
+    def waited(*args: object, **kwargs: object) -> object:
+        if not is_c10ds(sys._getframe(1)):  # Which waits for its own calls alone.
+            UNWAITED.clear()
+        return wait(*args, **kwargs)
+
+    return waited
+
+
 def on_collective(kind: str, operator: Any, keys: Any, *args: Any, **kwargs: Any) -> Any:
     if COLLECTIVE_LISTENERS:
         with torch._C.DisableTorchFunction():
             call = entered_with(kind, named_arguments(operator, args, kwargs))
+        UNWAITED.extend([call] if is_asynchronous() else [])
         for listener in COLLECTIVE_LISTENERS:
             listener(call)
     return operator.redispatch(keys.remove(torch._C.DispatchKey.BackendSelect), *args, **kwargs)
@@ -72,4 +102,6 @@ def watch_collectives() -> object:
         for name in names.split():
             seen = functools.partial(on_collective, kind, getattr(torch.ops.c10d, name).default)
             library.impl(name, seen, "BackendSelect", with_keyset=True)
+    work = vars(distributed)["Work"]
+    work.wait, work.get_future = noting_wait(work.wait), noting_wait(work.get_future)
     return library

@@ -44,6 +44,7 @@ class RankGroup:
     end_processes: Callable[[], dict[int, int]]  # Gives their exit codes.
     outbox: Outbox = field(default_factory=Outbox)
     is_alive: bool = True
+    collectives: int = 0  # How many calls its ranks have entered.
 
     def end(self) -> dict[int, int]:
         was_alive, self.is_alive = self.is_alive, False
@@ -65,6 +66,7 @@ class RankGroup:
                     kind, told = "dead", [None]
                 if kind == "enters":
                     ledger.enter(rank, told[0])
+                    self.collectives += 1
                 states[rank].hear(kind, *told)
             patience = 0
 

@@ -17,11 +17,11 @@ from torch import distributed
 
 from ..checks.equivalence.observation import Observation
 from ..core.case import Case
-from ..core.errors import FAILURES, as_told, is_users, source_of
+from ..core.errors import FAILURES, Refusal, as_told, is_users, source_of
 from ..core.session import Session
 from ..remote.messages import Unpacker, forget_all_but, packed_answer, unpacked_answer
 from ..script.main import forget_case, tidy_output
-from .collectives import COLLECTIVE_LISTENERS, watch_collectives
+from .collectives import COLLECTIVE_LISTENERS, UNWAITED, watch_collectives
 from .gathering import view_of_rank
 from .wiring import LONGEST_WAIT, Meeting, hear, is_loopback, link_to, listener_for, tcp_store, tell
 
@@ -85,8 +85,11 @@ class Member:
         forget_all_but(self.made, order.kept)
         unpacker = Unpacker(order.packed, self.session, self.case_for, order.variant, self.made)
         errand, lineup, args = unpacker.load()
+        UNWAITED.clear()
         found = errand(lineup, order.variant, *args)
         if isinstance(found, Observation):
+            if UNWAITED:
+                raise Refusal(f"nothing waits for the asynchronous {UNWAITED[0]}")
             found = view_of_rank(found, lineup, order.variant)
         return packed_answer(found)
 

@@ -244,7 +244,9 @@ class RankShare(Share):
         found, each = {}, {rank: tensors_in(value) for rank, value in held.items()}
         *_, nearest = held
         for path, last in each[nearest].items():
-            pieces = {rank: tensors[path] for rank, tensors in each.items() if path in tensors}
+            if without := [rank for rank, tensors in each.items() if path not in tensors]:
+                raise Refusal(f"rank {without[0]} gives no output{path}; see `output_ranks`")
+            pieces = {rank: tensors[path] for rank, tensors in each.items()}
             pieces = {k: t if k == self.rank else t.detach() for k, t in pieces.items()}
             is_dealt = is_plain(last) and path not in is_whole
             found[path] = self.joined(prepared, pieces, path) if is_dealt else pieces[nearest]

@@ -75,6 +75,7 @@ class Ranks(Side):
         self.mesh, self.split, self.count = mesh, split or {}, math.prod(mesh.values())
         self.output_ranks = sorted(output_ranks or range(self.count))
         self.cluster: RankCluster | None = None
+        self.is_parallel = bool(split or output_ranks) or self.count == 1
 
     def start(self, session: Session) -> None:
         sides = [session.scenario.variants[name].side for name in session.names]
@@ -109,10 +110,19 @@ class Ranks(Side):
         group = self.cluster.group(self.count, prepared.device.type)
         supervisor.enter(name)
         order = RankErrand(name, *group.outbox.pack((errand, lineup, args)), supervisor.sharing())
-        return merged_answer(group.ask(order, lambda: supervisor.enter(name)))
+        before = group.collectives
+        answers = group.ask(order, lambda: supervisor.enter(name))
+        self.is_parallel |= group.collectives > before
+        return merged_answer(answers)
 
     def hold(self, make: Callable[..., Answer], lineup: Any, name: str, *args: object) -> Any:
         return make(lineup, name, *args) if self.is_here else Remake(make, lineup, name, *args)
+
+    def doubt(self) -> str:
+        told = (
+            "nothing is parallel: each rank does all of the work, with no split and no collective"
+        )
+        return "" if self.is_parallel else told
 
     def caveat(self, device: str) -> str:
         if device != "cpu":

@@ -50,7 +50,7 @@ class AccumulatingTrainer(OptimizerTrainer):
 
     def bind_step(self) -> None:
         super().bind_step()
-        name, size = self.axis.name, self.axis.size_in(self.draw)
+        name, size = self.axis.name, self.axis.size_in(self.share.dealt(self))
         count = evaluate(self.train.accumulate[name], self.scope)
         if type(count) is not int or count < 1:
             raise Refusal(f"accumulate takes a whole number of pieces from 1, not {count!r}")

@@ -118,3 +118,9 @@ def test_a_commit_that_breaks_only_the_ranks_fails_the_gate(run_suite, tmp_path)
     across = {r["variant"]: r for r in run_suite("--against", "HEAD").results if "against" in r}
     assert (across["same"]["status"], across["rows"]["status"]) == ("pass", "fail")
     assert across["rows"]["reason"].endswith("on rank 1, in its shard [2:4, :]")
+
+
+def test_there_is_no_repro_of_ranks(specgen, tmp_path):
+    done = specgen("repro", write_spec(tmp_path, SPEC), "-o", "bug.py")
+    assert done.exit_code == 3 and "share the script" in done.output
+    assert not (tmp_path / "bug.py").exists()

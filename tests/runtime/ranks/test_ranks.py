@@ -1,5 +1,7 @@
 """A variant in several processes, held against one."""
 
+import json
+
 import pytest
 
 from support import QUICK
@@ -139,3 +141,41 @@ def test_costs_are_the_slowest_ranks_with_collectives_and_memory_by_rank(run):
     assert min(done.one("slow", "timing/forward")["samples"]) > 0.02
     assert done.metric("slow", "collectives/forward", "bytes")["all_reduce"] == 6 * 8 * 4
     assert len(done.metric("slow", "memory/forward", "peak_bytes_by_rank")) == 2
+
+
+def test_work_that_is_not_parallel_at_all_is_not_proven(run):
+    done = run(spec(idle="{ranks: 2}"))
+    assert done.status("idle") == "pass" and "nothing is parallel" in done.printed
+    assert done.printed.splitlines()[-1].startswith("NOT PROVEN (idle is unchecked)")
+
+
+def test_ordinary_mistakes_in_a_step_are_no_pass(run):
+    def split(**train):
+        return json.dumps({"ranks": 2, "split": "batch", "train": train})
+
+    zero = "ZeroRedundancyOptimizer(model.parameters(), torch.optim.Adam)"
+    later = "handles = [dist.all_reduce(torch.ones(1), async_op=True)]; reduce(model, 2)"
+    mean, halves = "reduce(model, 2)", "output.square().mean() / 2"
+    text = spec(
+        "equivalence: {steps: 1}",
+        TRAIN.replace("SGD(model.parameters(), 0.1)", "Adam(model.parameters())")
+        + "\nlet: {whole: batch}",
+        batch=8,
+        zero=split(optimizer=zero, before_step=mean),
+        zero_summed=split(optimizer=zero, before_step="reduce(model, 1)"),
+        waited=split(before_step=f"{later}; handles[0].wait()"),
+        unwaited=split(before_step=later),
+        pieces=split(accumulate={"batch": 2}, loss=halves, before_step=mean),
+        by_whole=split(loss="output.square().mean(1).sum() / whole", before_step=mean),
+    )
+    done = run(
+        text.replace(
+            "[import os,",
+            "[from torch.distributed.optim import ZeroRedundancyOptimizer, import os,",
+        )
+    )
+    for name in ("zero", "waited", "pieces"):
+        assert done.status(name, "equivalence/state") == "pass"
+    assert "2 times the baseline's" in done.reason("zero_summed", "equivalence/state")
+    assert done.reason("unwaited").startswith("nothing waits for the asynchronous all_reduce")
+    assert "1/2 of the baseline's" in done.reason("by_whole")

@@ -37,10 +37,13 @@ def changes_since(before: Leaves, after: Leaves) -> Leaves:
 
 
 def optimizer_state(trainer: Trainer) -> Leaves:
+    # One may wrap another, as ZeRO does.
+    held = [one for outer in trainer.optimizers for one in getattr(outer, "__dict__", {}).values()]
+    inner = [one for one in held if isinstance(one, torch.optim.Optimizer)]
     found = {
         f"{OPTIMIZER_STATE}{key} of {name}": value
         for name, weight in trainer.weights.state().items()
-        for optimizer in trainer.optimizers
+        for optimizer in (*inner, *trainer.optimizers)
         for key, value in getattr(optimizer, "state", {}).get(weight, {}).items()
         if torch.is_tensor(value) and value.shape == weight.shape
     }
