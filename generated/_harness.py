@@ -5837,7 +5837,7 @@ COLLECTIVES = {
 }
 UNEVEN_KINDS = ("all_to_all", "gather", "barrier")  # Each rank's tensors may be its own.
 COLLECTIVE_LISTENERS: list[Callable[[Entered], None]] = []
-UNWAITED: list[Entered] = []  # The asynchronous calls since the last wait.
+UNWAITED: list[Entered] = []  # As many asynchronous calls as lack a wait.
 
 
 def entered_with(kind: str, named: dict[str, Any]) -> Entered:
@@ -5883,7 +5883,7 @@ def is_c10ds(frame: types.FrameType) -> bool:
 def noting_wait(wait: Callable[..., object]) -> Callable[..., object]:
     def waited(*args: object, **kwargs: object) -> object:
         if not is_c10ds(sys._getframe(1)):  # Which waits for its own calls alone.
-            UNWAITED.clear()
+            del UNWAITED[:1]
         return wait(*args, **kwargs)
 
     return waited
@@ -7607,9 +7607,13 @@ def is_built_from_inputs(sides: Sides) -> bool:
 
 
 def modules_in(draw: Draw) -> Scope:
-    """And the lone parameters among the `let` values."""
-    kinds = torch.nn.Module, torch.nn.Parameter
-    return {k: v for k, v in draw.values.items() if isinstance(v, kinds)}
+    """And the other `let` values that hold weights."""
+
+    def has_weights(value: object) -> bool:
+        is_trained = (tensor.requires_grad for tensor in tensors_in(value).values())
+        return isinstance(value, torch.nn.Module) or any(is_trained)
+
+    return {k: draw.values[k] for k in draw.changeable if has_weights(draw.values[k])}
 
 
 def constants_on(lineup: Lineup, name: str, in_full: bool) -> list[str]:
@@ -13530,7 +13534,7 @@ class Forms:
 
 # ---- What the properties along an axis share: its place in the output, and draws to arrange.
 # Past the usual block sizes: by one, or by enough for a leak within the last block.
-AXIS_EDGES = (3, 19, 33, 70, 129, 257)
+AXIS_EDGES = (3, 17, 35, 65, 131, 262)
 # An instance's tensors may be this many times the case's, or hold this many elements.
 MOST_AXIS_GROWTH, SMALL_ON_AXIS = 4, 2**20
 SCALES = {"other": 1, "harsh": 30, "harsher": 1000, "zeros": 0}
@@ -14507,7 +14511,8 @@ def plain_state(value: object, path: str, depth: int = 4) -> Leaves:
         return {path: value}
     if not depth or "._" in f".{path}" or hasattr(value, "state_dict"):
         return {}
-    held = branches(value)
+    slots = [name for name in getattr(type(value), "__slots__", ()) if hasattr(value, name)]
+    held = branches(value) | {f".{name}": getattr(value, name) for name in slots}
     if isinstance(value, types.FunctionType):
         with contextlib.suppress(ValueError):  # A cell is yet to be filled.
             held = {f".{k}": v for k, v in inspect.getclosurevars(value).nonlocals.items()}
@@ -17124,7 +17129,7 @@ class Plans:
 
     def other_sizes(self) -> Iterator[Probe]:
         if self.configs > 1:  # Each on several blocks and a part of one.
-            large = self.sizes.fitted({k: max(67, size) for k, size in self.sizes.odd().items()})
+            large = self.sizes.fitted({k: self.sizes.choices[k][-1] for k in self.sizes.odd()})
             yield from itertools.repeat(as_changes(large), self.configs if large else 0)
         seen = set()
         for wishes, changes in self.size_wishes():

@@ -8343,9 +8343,13 @@ def is_built_from_inputs(sides: Sides) -> bool:
 
 
 def modules_in(draw: Draw) -> Scope:
-    """And the lone parameters among the `let` values."""
-    kinds = torch.nn.Module, torch.nn.Parameter
-    return {k: v for k, v in draw.values.items() if isinstance(v, kinds)}
+    """And the other `let` values that hold weights."""
+
+    def has_weights(value: object) -> bool:
+        is_trained = (tensor.requires_grad for tensor in tensors_in(value).values())
+        return isinstance(value, torch.nn.Module) or any(is_trained)
+
+    return {k: draw.values[k] for k in draw.changeable if has_weights(draw.values[k])}
 
 
 def constants_on(lineup: Lineup, name: str, in_full: bool) -> list[str]:

@@ -32,7 +32,7 @@ COLLECTIVES = {
 }
 UNEVEN_KINDS = ("all_to_all", "gather", "barrier")  # Each rank's tensors may be its own.
 COLLECTIVE_LISTENERS: list[Callable[[Entered], None]] = []
-UNWAITED: list[Entered] = []  # The asynchronous calls since the last wait.
+UNWAITED: list[Entered] = []  # As many asynchronous calls as lack a wait.
 
 
 def entered_with(kind: str, named: dict[str, Any]) -> Entered:
@@ -78,7 +78,7 @@ def is_c10ds(frame: types.FrameType) -> bool:
 def noting_wait(wait: Callable[..., object]) -> Callable[..., object]:
     def waited(*args: object, **kwargs: object) -> object:
         if not is_c10ds(sys._getframe(1)):  # Which waits for its own calls alone.
-            UNWAITED.clear()
+            del UNWAITED[:1]
         return wait(*args, **kwargs)
 
     return waited

@@ -19,7 +19,7 @@ from ...values.trees import Leaves
 from .instances import Form, Forms, Instance, OutputAxes, Stretch
 
 # Past the usual block sizes: by one, or by enough for a leak within the last block.
-AXIS_EDGES = (3, 19, 33, 70, 129, 257)
+AXIS_EDGES = (3, 17, 35, 65, 131, 262)
 # An instance's tensors may be this many times the case's, or hold this many elements.
 MOST_AXIS_GROWTH, SMALL_ON_AXIS = 4, 2**20
 SCALES = {"other": 1, "harsh": 30, "harsher": 1000, "zeros": 0}

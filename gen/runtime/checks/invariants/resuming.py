@@ -42,7 +42,8 @@ def plain_state(value: object, path: str, depth: int = 4) -> Leaves:
         return {path: value}
     if not depth or "._" in f".{path}" or hasattr(value, "state_dict"):
         return {}
-    held = branches(value)
+    slots = [name for name in getattr(type(value), "__slots__", ()) if hasattr(value, name)]
+    held = branches(value) | {f".{name}": getattr(value, name) for name in slots}
     if isinstance(value, types.FunctionType):
         with contextlib.suppress(ValueError):  # A cell is yet to be filled.
             held = {f".{k}": v for k, v in inspect.getclosurevars(value).nonlocals.items()}

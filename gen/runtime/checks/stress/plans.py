@@ -132,7 +132,7 @@ class Plans:
 
     def other_sizes(self) -> Iterator[Probe]:
         if self.configs > 1:  # Each on several blocks and a part of one.
-            large = self.sizes.fitted({k: max(67, size) for k, size in self.sizes.odd().items()})
+            large = self.sizes.fitted({k: self.sizes.choices[k][-1] for k in self.sizes.odd()})
             yield from itertools.repeat(as_changes(large), self.configs if large else 0)
         seen = set()
         for wishes, changes in self.size_wishes():

@@ -41,9 +41,9 @@ def test_state_in_a_dict_that_a_checkpoint_loses_is_no_pass(run):
 
 def test_a_lone_parameter_of_ones_hides_no_term_of_the_gradient(run):
     done = run("""
-        let: {w: nn.Parameter(torch.ones(3))}
+        let: {w: "[torch.ones(3, requires_grad=True)]"}
         inputs: {x: [4, 3]}
-        call: x + x.detach() * (w - 1)
+        call: x + x.detach() * (w[0] - 1)
         checks: {invariants: {derivative: true}}
         """)
     assert done.status("eager", "invariants/derivative") == "fail"
