@@ -7612,13 +7612,13 @@ def written_by(func: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
 
 
 # ---- Monte Carlo arithmetic: running work so that each of its roundings may fall otherwise.
-# Operators that only make, move or choose values. Their backward may look for those very values.
+# Operators that only make, move, count or choose values. Their backward may look for those very values.
 EXACT_OPERATORS = re.compile(
     r"_?(clone|copy|cat|stack|flip|roll|repeat\w*|\w*pad\w*|tri[lu]|where|neg|abs|sign?|sgn|relu"
     r"|index|index_select|index_put|gather|scatter|take|masked_\w+|embedding|unsafe_\w+|\w+_copy"
     r"|a?(min|max)(imum)?|aminmax|arg\w+|clamp\w*|topk|sort|kthvalue|(nan)?median|mode|cumm(in|ax)"
     r"|\w*max_pool\w*|unique\w*|eq|ne|[gl][te]|is\w+|equal|any|all|nonzero|floor|ceil|round|trunc"
-    r"|fill|zero|set|resize\w*|new_\w+|\w+_like|local_scalar_dense|(select|slice)_\w+)_?"
+    r"|fill|zero|histc|histogram|set|resize\w*|new_\w+|\w+_like|local_scalar_dense|(select|slice)_\w+)_?"
 )
 LONG_SUM = 2048  # From so many terms on, a plain loop in float32 errs by more than a rounding.
 OFF_ZERO = 1e-30  # Crosses a kink at zero, and is lost in all else.
@@ -7705,6 +7705,10 @@ class Noise(OperatorWatch):
         given = list(filter(can_move, tensors_among([*args, *kwargs.values()]) if rounds else ()))
         if not given:
             return func(*args, **kwargs)
+        wanted = kwargs.get("dtype") or torch.float
+        sums &= (
+            wanted.is_floating_point or wanted.is_complex
+        )  # Or it adds counts up, as to offsets.
         terms = max(max(t.shape, default=1) for t in given) if sums else 1
         written, movable = set(map(id, written_by(func, args, kwargs))), set(map(id, given))
 

@@ -1,6 +1,9 @@
 """What the judge gathers: whole runs, on faults that a wide tolerance lets through."""
 
 import pytest
+import torch
+
+from specgen.runtime.checks.equivalence.noise import Noise
 
 ROTARY = """
     code: |
@@ -173,3 +176,12 @@ def test_rounding_outside_torch_is_measured_by_float64(run):
         checks: {equivalence: }
         """)
     assert (done.status("b"), done.status("wrong")) == ("pass", "fail")
+
+
+def test_noise_leaves_counts_and_their_offsets_alone():
+    """A mixture of experts cuts its rows by them."""
+    experts = torch.arange(4000.0) % 8
+    for seed in range(8):
+        with Noise(seed).watching():
+            offsets = torch.histc(experts, 8, 0, 7).cumsum(0, dtype=torch.int32)
+        assert offsets.tolist() == list(range(500, 4001, 500))

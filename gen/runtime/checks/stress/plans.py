@@ -132,7 +132,9 @@ class Plans:
 
     def other_sizes(self) -> Iterator[Probe]:
         if self.configs > 1:  # Each on several blocks and a part of one.
-            large = self.sizes.fitted({k: self.sizes.choices[k][-1] for k in self.sizes.odd()})
+            tops = {name: self.sizes.choices[name][-1] for name in self.sizes.odd()}
+            sizes_to_try = ({k: int(top * 0.75**n) for k, top in tops.items()} for n in range(12))
+            large = next(filter(None, map(self.sizes.fitted, sizes_to_try)), {})
             yield from itertools.repeat(as_changes(large), self.configs if large else 0)
         seen = set()
         for wishes, changes in self.size_wishes():
