@@ -21193,6 +21193,7 @@ def fork_bound(work: Callable[[], object]) -> int:
             return pid
     try:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Not as the parent may handle it.
         ctypes.CDLL(None).prctl(1, signal.SIGKILL)
         with contextlib.suppress(EOFError, ConnectionError):  # The leader has ended.
             if os.getppid() == parent:
