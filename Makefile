@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 FBGEMM ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo fbgemm-cuda || echo fbgemm)
 
-.PHONY: demo quick test test-all test-gpu lint format test-compat bench bench-timing
+.PHONY: demo bytecode types style quick test test-all test-gpu lint format test-compat bench bench-timing
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
@@ -14,15 +14,23 @@ demo: $(INSTALLED)
 	$(BIN)/specgen build specs/unary.yaml
 	$(BIN)/python generated/unary.py
 
-lint: $(INSTALLED)
+# Hundreds of the tests' processes import the package, also where Python writes no bytecode.
+bytecode: $(INSTALLED)
+	$(BIN)/python -m compileall -q gen
+
+types: $(INSTALLED)
+	$(BIN)/mypy gen
+
+style: bytecode
 	$(BIN)/ruff check .
 	$(BIN)/black --check --quiet gen tests
 	$(BIN)/black --check --quiet --line-length 88 generated
-	$(BIN)/mypy gen
 	$(BIN)/specgen schema | cmp - schema/spec.schema.json
 	$(BIN)/specgen build --check specs
 
-quick: $(INSTALLED)
+lint: style types
+
+quick: bytecode
 	$(BIN)/ruff check gen tests
 	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow and not exhaustive"
 

@@ -1,17 +1,21 @@
 """Building a spec and running its script, in this process so that torch loads once."""
 
 import contextlib
+import functools
 import io
 import json
 import os
-import runpy
+import re
 import subprocess
 import sys
 import textwrap
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from types import CodeType, ModuleType
 from unittest import mock
+
+import pytest
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "specgen", "run"]
@@ -102,6 +106,29 @@ def read_results(path):
     return saved["results"]
 
 
+@functools.cache
+def compiled_section(text):
+    return compile(text, "", "exec")
+
+
+def moved(code, file, lines):
+    inner = (moved(c, file, lines) if isinstance(c, CodeType) else c for c in code.co_consts)
+    first = code.co_firstlineno + lines
+    return code.replace(co_filename=file, co_firstlineno=first, co_consts=tuple(inner))
+
+
+def run_as_main(script):
+    """Compiling the harness would be a third of a short test, so each section is compiled once."""
+    module, lines = ModuleType("__main__"), 0
+    module.__file__ = str(script)
+    scenario, mark, harness = Path(script).read_text("utf-8").rpartition("\n# fmt: off\n")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "__main__", module)
+        for section in [scenario + mark, *re.split("(?m)^(?=# ---- )", harness)]:
+            exec(moved(compiled_section(section), str(script), lines), vars(module))
+            lines += section.count("\n")
+
+
 def run_script(script, *args, folder):
     saved, printed = Path(folder, "results.json"), io.StringIO()
     saved.unlink(missing_ok=True)
@@ -113,7 +140,7 @@ def run_script(script, *args, folder):
         contextlib.redirect_stderr(printed),
     ):
         try:
-            runpy.run_path(str(script), run_name="__main__")
+            run_as_main(script)
         except SystemExit as stop:
             code = stop.code
     print(printed.getvalue())

@@ -32,17 +32,9 @@ def test_an_installed_wheel_builds_and_runs_a_spec(tmp_path):
         return done.stdout
 
     python("-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, source)
-    python(
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--no-compile",
-        "--target",
-        site,
-        *tmp_path.glob("*.whl"),
-    )
-    assert sorted(p.name for p in (site / "specgen").rglob("*") if p.is_file()) == shipped
+    python("-m", "pip", "install", "--no-deps", "--target", site, *tmp_path.glob("*.whl"))
+    installed = (p for p in (site / "specgen").rglob("*") if p.is_file() and p.suffix != ".pyc")
+    assert sorted(p.name for p in installed) == shipped
     assert python("-c", "import specgen.runtime as t; print(t.__file__)").startswith(str(site))
     python(site / "bin/specgen", "build", "specs")
     assert "OK: 1 pass" in python("generated/a.py")
