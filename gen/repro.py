@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from base64 import b64decode
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -122,6 +123,30 @@ def write_region(compiled: Compiled, selection: Selection, out: Path, timeout: f
     return False
 
 
+def write_with_tensors(
+    render: Callable[[Spec, Record, str, str], str],
+    compiled: Compiled,
+    record: Record,
+    out: Path,
+    timeout: float,
+) -> None:
+    facts: Any = record["metrics"]["facts"]
+    saved, content = out.with_name(f"{out.stem}.inputs.pt"), b64decode(facts["saved"])
+    text = render(compiled.spec, record, saved.name, compiled.origin.folder)
+    write_atomically(saved, content)
+    write_atomically(out, text.encode())
+    complain(f"wrote {out} and {saved}, which show {label_of(record)}")
+    if not confirm(text, record, timeout, {saved.name: content}):
+        raise Fault(UNLIKE_THE_CHECK)
+
+
+def is_plain_step(spec: Spec, record: Record) -> bool:
+    train = next(v.train for v in spec.variants if v.name == record["variant"])
+    settings = record["settings"]
+    is_mixed = settings.get("amp", "O0") != "O0" or settings.get("loss_scale", 1) != 1
+    return bool(train and not (train.style or train.accumulate or is_mixed))
+
+
 def write_property(
     compiled: Compiled, selection: Selection, part: str, out: Path | None, timeout: float
 ) -> None:
@@ -132,17 +157,12 @@ def write_property(
     if not records:
         raise NothingMatched("there is nothing to show: no property is broken")
     record = choose_result(records, compiled.spec, selection, part)
-    if record["part"] == "resumed":
-        raise NothingMatched("a repro cannot show `resumed`; its reason names what is lost")
-    facts: Any = record["metrics"]["facts"]
-    saved, content = out.with_name(f"{out.stem}.inputs.pt"), b64decode(facts["saved"])
-    text = render_property(compiled.spec, record, saved.name, compiled.origin.folder)
-    write_atomically(saved, content)
-    write_atomically(out, text.encode())
-    complain(f"wrote {out} and {saved}, which show {label_of(record)}")
+    if record["part"] == "resumed" and not is_plain_step(compiled.spec, record):
+        raise NothingMatched(
+            "a repro of `resumed` needs a step without `style`, `accumulate`, `amp` or a loss scale"
+        )
     status = Status.FAIL if "path" in record["metrics"] else Status.ERROR
-    if not confirm(text, record | Record(status=status), timeout, {saved.name: content}):
-        raise Fault(UNLIKE_THE_CHECK)
+    write_with_tensors(render_property, compiled, record | Record(status=status), out, timeout)
 
 
 def write_operator(
@@ -155,14 +175,7 @@ def write_operator(
     if not records:
         raise NothingMatched("there is nothing to show: no fault was found in a registration")
     record = choose_result(records, compiled.spec, selection, part)
-    facts: Any = record["metrics"]["facts"]
-    saved, content = out.with_name(f"{out.stem}.inputs.pt"), b64decode(facts["saved"])
-    text = render_operator(compiled.spec, record, saved.name, compiled.origin.folder)
-    write_atomically(saved, content)
-    write_atomically(out, text.encode())
-    complain(f"wrote {out} and {saved}, which show {label_of(record)}")
-    if not confirm(text, record | Record(status=Status.FAIL), timeout, {saved.name: content}):
-        raise Fault(UNLIKE_THE_CHECK)
+    write_with_tensors(render_operator, compiled, record | Record(status=Status.FAIL), out, timeout)
 
 
 def write_repro(

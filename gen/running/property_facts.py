@@ -6,10 +6,13 @@ import io
 import torch
 
 from ..runtime.checks.invariants.check import Invariants
-from ..runtime.checks.invariants.instances import Form, spell_index
+from ..runtime.checks.invariants.instances import Form, read_instance, spell_index
+from ..runtime.checks.invariants.resuming import STEPS_AFTER
 from ..runtime.core.lineup import Lineup
 from ..runtime.core.results import Record, Result, Status
 from ..runtime.core.scope import Scope
+from ..runtime.core.seeds import BATCH_STRIDE
+from ..runtime.training.trainer import Trainer
 from ..runtime.values.trees import ATOMS
 
 
@@ -39,7 +42,13 @@ def gather_property_facts(lineup: Lineup, record: Record) -> Scope:
         return {}
     failure = Result(name, check.name, record["part"], metrics=record["metrics"])
     forms, prepared, compared = check.forms_of(lineup, failure), lineup.prepared(name), []
-    both = [forms.arranged, forms.plain] if forms else [Form(calls=[lineup.case.draw()])]
+    draws = [lineup.case.draw()]
+    if record["part"] == "resumed" and isinstance(prepared, Trainer):
+        steps = read_instance([str(record["metrics"]["instance"])])["steps"] + STEPS_AFTER
+        for step in range(1, steps):
+            is_fresh = prepared.has_fresh_inputs
+            draws.append(draws[0].reseeded(BATCH_STRIDE * step) if is_fresh else draws[0])
+    both = [forms.arranged, forms.plain] if forms else [Form(calls=draws)]
     saved: Scope = {"calls": [calls_of(lineup, name, form) for form in both]}
     saved["weights"] = getattr(prepared.weights.model, "state_dict", dict)()
     for stretches in zip(*(form.stretches for form in both), strict=True):

@@ -10,7 +10,7 @@ from .names import Names
 from .plan import Function, Plan
 from .repro import REPRO_SIGNATURE
 
-OWN_NAMES = "saved given use run arranged plain state outputs tensors numbers"
+OWN_NAMES = "saved given use run arranged plain state outputs tensors numbers made build train"
 
 
 def render_property(spec: Spec, record: Record, saved: str, folder: str) -> str:
@@ -35,6 +35,8 @@ def render_property(spec: Spec, record: Record, saved: str, folder: str) -> str:
         functions["output"] = plan.function(("settled",), "returns", variant.output, own)
     if record["part"] == "incremental":
         functions["step"] = plan.function(("step",), "returns", options["incremental"]["call"], own)
+    steps = variant.train if record["part"] == "resumed" else None
+    train = steps and plan.train(variant.name, steps, own).fields
     text = laid_out(
         "property.py.j2",
         signature=REPRO_SIGNATURE,
@@ -48,6 +50,7 @@ def render_property(spec: Spec, record: Record, saved: str, folder: str) -> str:
         definitions=[*plan.definitions, *own],
         made=functions,
         models=models,
+        train=train,
         name={wish: plan.names.fresh(wish) for wish in OWN_NAMES.split()},
     )
     return formatted(text)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from broken_properties import FAULTS
+from broken_properties import FAULTS, TRAINED
 from torch import nn
 
 import specgen
@@ -209,6 +209,29 @@ def test_a_repro_shows_it_in_plain_torch(specgen, fault):
         saved["calls"][0][0]["w"] = False
         torch.save(saved, "bug.inputs.pt")
         assert subprocess.run([sys.executable, "bug.py"]).returncode == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", TRAINED)
+@pytest.mark.one_in(4)
+def test_a_repro_resumes_in_plain_torch_and_passes_once_mended(specgen, fault):
+    done = specgen("repro", write_spec(".", spec_for(fault)), "-o", "bug.py")
+    assert done.exit_code == 0, done.output
+    mended = Path("bug.py").read_text().replace('"w": True', '"w": False')
+    assert "load_state_dict(state)" in mended
+    saved = torch.load("bug.inputs.pt")
+    for inputs in saved["calls"][0]:
+        inputs["w"] = False
+    torch.save(saved, "bug.inputs.pt")
+    Path("bug.py").write_text(mended.replace('(saved["weights"])', '(saved["weights"], False)'))
+    assert subprocess.run([sys.executable, "bug.py"]).returncode == 0
+
+
+@pytest.mark.slow
+def test_a_repro_of_resuming_refuses_a_step_that_it_would_not_follow(specgen):
+    spec = json.loads(spec_for("a count in a plain attribute")) | {"loss_scale": 8}
+    done = specgen("repro", write_spec(".", json.dumps(spec)), "-o", "bug.py")
+    assert done.exit_code and "needs a step without" in done.output and not Path("bug.py").exists()
 
 
 @pytest.mark.slow
