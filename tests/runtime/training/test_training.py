@@ -70,6 +70,14 @@ def test_the_first_step_and_tensor_that_diverge_are_named(run, options, step, fr
     assert done.metric("other", "equivalence/output", "step") > step
 
 
+def test_a_fault_of_the_first_run_alone_is_given_no_step(run):
+    lost = "train: {before_step: 'model[0].weight.grad *= os.environ.pop(\"LOST\", 1) == 1'}"
+    code = "imports: [import os]\ncode: os.environ['LOST'] = 'once'"
+    done = run(against_plain(lost, top=NET + code))
+    assert done.code == 1
+    assert "in the first run, and in no later one" in done.reason("other", "equivalence/state")
+
+
 def test_weights_that_hardly_move_are_judged_by_their_change(run):
     adam = "train: {optimizer: 'torch.optim.Adam(model.parameters(), %s)'}"
     top = "inputs: {x: [8, 32]}\nmodel: nn.Linear(32, 32)\ntrain: {loss: output.square().mean()}"

@@ -131,17 +131,23 @@ class TrainingEquivalence(Equivalence):
 
         `last` is the failure after all steps, if that is known.
         """
-        passed, failed = 0, trial.steps + (last is None)
+
+        def failure_in(steps: int) -> Verdict | None:
+            verdict = Equivalence.compare(self, sides, replace(trial, steps=steps)).get(part)
+            return verdict if verdict and verdict.status == Status.FAIL else None
+
+        passed, failed, given = 0, trial.steps + (last is None), last
         while failed - passed > 1:
             # Most faults show at once, so start from the near end.
             steps = min(2 * passed + 1, (passed + failed) // 2 if last else trial.steps)
-            verdict = super().compare(sides, replace(trial, steps=steps)).get(part)
-            if verdict and verdict.status == Status.FAIL:
+            if verdict := failure_in(steps):
                 failed, last = steps, verdict
             elif not sides.lineup.side(sides.first).is_live:
                 return None  # It holds runs of one length alone.
             else:
                 passed = steps
+        if last and last is given and passed and not failure_in(failed):
+            return last.mark(Status.FAIL, f"in the first run, and in no later one, {last.reason}")
         if last:
             what = {"output": "the losses", "state": "the changes"}.get(part, part)
             last.mark(Status.FAIL, f"{what} first diverge at step {failed}, in {last.reason}")
