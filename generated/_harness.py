@@ -1672,7 +1672,7 @@ class TouchWatch(TorchFunctionMode):
         self.is_paused, began = True, time.perf_counter()
         with contextlib.suppress(Exception):
             if any(self.is_new(t) and t.is_leaf for t in tensors_in(part).values()):
-                stack = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+                stack = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
                 frames = list(itertools.takewhile(lambda one: one.f_code is not self.caller, stack))
                 self.touched.append(found := Touched(*as_the_user_knows_it(part, frames)))
                 self.known.update(map(id, tensors_in(found.holder).values()))
@@ -5850,7 +5850,7 @@ def entered_with(kind: str, named: dict[str, Any]) -> Entered:
     form: list[object] = [kind, named.get("root_rank")]
     if kind not in UNEVEN_KINDS:
         form += [([n for n in t.shape if n != 1], t.dtype) for t in given[0]]
-    if "reduce_op" in named:
+    if "reduce_op" in named and named["reduce_op"]._has_method("op"):  # torch 2.8 hides it.
         form.append(operation := distributed.ReduceOp.RedOpType(named["reduce_op"].op()).name)
         words += "" if operation == "SUM" else f" by {operation}"
     words += f" with the root {members[named['root_rank']]}" if "root_rank" in named else ""
@@ -5868,7 +5868,8 @@ def entered_with(kind: str, named: dict[str, Any]) -> Entered:
 
 def is_asynchronous() -> bool:
     """Whether code outside torch has asked for that. FSDP and its like may wait unseen, in C++."""
-    frames = traceback.walk_stack(sys._getframe())
+    # With this frame among them, a cycle would keep every caller's tensors alive.
+    frames = traceback.walk_stack(sys._getframe(1))
     inner = list(itertools.takewhile(lambda step: not is_users(*step), frames))
     files = [one.f_code.co_filename for one, _ in inner]
     is_wrapped = any("/torch/distributed/" in file and "c10d" not in file for file in files)
@@ -20958,6 +20959,11 @@ class RankErrand(NamedTuple):
     sharing: object  # The supervisor's.
 
 
+def users_line_above(frame: types.FrameType) -> str:
+    own = (step for step in traceback.walk_stack(frame) if is_users(*step))
+    return next((source_of(one.f_code.co_filename, number) for one, number in own), "")
+
+
 @dataclass
 class Member:
     session: Session
@@ -20987,9 +20993,7 @@ class Member:
             frame = sys._current_frames()[main]
             now = (id(frame), frame.f_lasti), time.clock_gettime(clock)
             if self.is_working and before and now[0] == before[0]:
-                own = (step for step in traceback.walk_stack(frame) if is_users(*step))
-                lines = (source_of(one.f_code.co_filename, number) for one, number in own)
-                self.send("still", now == before, next(lines, ""))
+                self.send("still", now == before, users_line_above(frame))
             elif self.is_working:
                 self.send("moves")
             before, frame = now, None  # type: ignore[assignment]

@@ -5,6 +5,7 @@ Usage: compat.py PYTHON...
 
 import collections
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -12,9 +13,12 @@ from pathlib import Path
 
 GENERATED = Path(__file__).parents[1] / "generated"
 SMALLER = {"reid": "--batch 8 --height 64 --width 32"}
+ABSENT = re.compile("not installed|need Triton")
+# The variants that must fail, for the bugs of torch that docs/ranks.md names.
+BROKEN = {("torch 2.8.0", "parallel"): ["fsdp", "fsdp_and_tensor", "pipeline"]}
 
 
-def run(python, script):
+def run(python, name, script):
     """Whether it held, and a cell for the table."""
     with tempfile.TemporaryDirectory() as folder:
         args = [
@@ -31,12 +35,16 @@ def run(python, script):
         results = json.loads(saved.read_text())["results"] if saved.exists() else []
     counts = collections.Counter(result["status"] for result in results)
     ran = {result["variant"] for result in results if result["status"] != "skipped"}
-    absent = sorted({r["variant"] for r in results if "not installed" in (r["reason"] or "")} - ran)
+    absent = sorted({r["variant"] for r in results if ABSENT.search(r["reason"] or "")} - ran)
+    failing = sorted({r["variant"] for r in results if r["status"] == "fail"})
     # Without a package, a script may have nothing left to prove.
-    held = done.returncode in ((0, 3) if absent else (0,)) and not counts["inconclusive"]
+    codes = (1,) if failing else (0, 3) if absent else (0,)
+    held = done.returncode in codes and failing == BROKEN.get((name, script.stem), [])
+    held &= not (counts["inconclusive"] or counts["error"])
     if not held:
         print(done.stdout, done.stderr[-2000:], file=sys.stderr)
     cell = f"{counts['pass']} pass" + (f"; without {', '.join(absent)}" if absent else "")
+    cell += f"; {', '.join(failing)} fail" if failing else ""
     return held, cell if held else f"**failed** ({cell})"
 
 
@@ -46,7 +54,8 @@ def main(pythons):
     print(f"| Script | {' | '.join(names)} |\n|---|{'---|' * len(names)}")
     failed = False
     for script in sorted(GENERATED.rglob("[!_]*.py")):
-        held, cells = zip(*(run(python, script) for python in pythons), strict=True)
+        runs = (run(python, name, script) for python, name in zip(pythons, names, strict=True))
+        held, cells = zip(*runs, strict=True)
         failed |= not all(held)
         print(
             f"| `{script.relative_to(GENERATED).with_suffix('')}` | {' | '.join(cells)} |",

@@ -110,7 +110,7 @@ class TouchWatch(TorchFunctionMode):
         self.is_paused, began = True, time.perf_counter()
         with contextlib.suppress(Exception):
             if any(self.is_new(t) and t.is_leaf for t in tensors_in(part).values()):
-                stack = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+                stack = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
                 frames = list(itertools.takewhile(lambda one: one.f_code is not self.caller, stack))
                 self.touched.append(found := Touched(*as_the_user_knows_it(part, frames)))
                 self.known.update(map(id, tensors_in(found.holder).values()))

@@ -45,7 +45,7 @@ def entered_with(kind: str, named: dict[str, Any]) -> Entered:
     form: list[object] = [kind, named.get("root_rank")]
     if kind not in UNEVEN_KINDS:
         form += [([n for n in t.shape if n != 1], t.dtype) for t in given[0]]
-    if "reduce_op" in named:
+    if "reduce_op" in named and named["reduce_op"]._has_method("op"):  # torch 2.8 hides it.
         form.append(operation := distributed.ReduceOp.RedOpType(named["reduce_op"].op()).name)
         words += "" if operation == "SUM" else f" by {operation}"
     words += f" with the root {members[named['root_rank']]}" if "root_rank" in named else ""
@@ -63,7 +63,8 @@ def entered_with(kind: str, named: dict[str, Any]) -> Entered:
 
 def is_asynchronous() -> bool:
     """Whether code outside torch has asked for that. FSDP and its like may wait unseen, in C++."""
-    frames = traceback.walk_stack(sys._getframe())
+    # With this frame among them, a cycle would keep every caller's tensors alive.
+    frames = traceback.walk_stack(sys._getframe(1))
     inner = list(itertools.takewhile(lambda step: not is_users(*step), frames))
     files = [one.f_code.co_filename for one, _ in inner]
     is_wrapped = any("/torch/distributed/" in file and "c10d" not in file for file in files)

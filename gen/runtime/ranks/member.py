@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 import traceback
+import types
 import warnings
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
@@ -33,6 +34,11 @@ class RankErrand(NamedTuple):
     packed: bytes
     kept: set[int]
     sharing: object  # The supervisor's.
+
+
+def users_line_above(frame: types.FrameType) -> str:
+    own = (step for step in traceback.walk_stack(frame) if is_users(*step))
+    return next((source_of(one.f_code.co_filename, number) for one, number in own), "")
 
 
 @dataclass
@@ -64,9 +70,7 @@ class Member:
             frame = sys._current_frames()[main]
             now = (id(frame), frame.f_lasti), time.clock_gettime(clock)
             if self.is_working and before and now[0] == before[0]:
-                own = (step for step in traceback.walk_stack(frame) if is_users(*step))
-                lines = (source_of(one.f_code.co_filename, number) for one, number in own)
-                self.send("still", now == before, next(lines, ""))
+                self.send("still", now == before, users_line_above(frame))
             elif self.is_working:
                 self.send("moves")
             before, frame = now, None  # type: ignore[assignment]

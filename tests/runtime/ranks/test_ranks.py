@@ -143,6 +143,12 @@ def test_costs_are_the_slowest_ranks_with_collectives_and_memory_by_rank(run):
     assert len(done.metric("slow", "memory/forward", "peak_bytes_by_rank")) == 2
 
 
+def test_watching_a_collective_keeps_no_tensor_alive(run):
+    call = "model(x) + sum((lambda big: summed(big[:1]))(torch.zeros(2**18)) for _ in range(8))"
+    done = run(spec("equivalence: , memory: ", ranked=json.dumps({"ranks": 2, "call": call})))
+    assert 2**20 < done.metric("ranked", "memory/forward", "peak_bytes") < 2**21
+
+
 def test_work_that_is_not_parallel_at_all_is_not_proven(run):
     done = run(spec(idle="{ranks: 2}"))
     assert done.status("idle") == "pass" and "nothing is parallel" in done.printed
