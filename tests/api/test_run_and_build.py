@@ -76,9 +76,13 @@ def test_a_run_that_proves_nothing_is_not_ok_even_from_its_file(changes):
 )
 def test_a_released_result_file_loads_whole(saved):
     results, stored = api.load(saved), json.loads(saved.read_text())["results"]
-    for result, record in zip(results, stored, strict=True):
+    results.save("again.json")
+    again = json.loads(Path("again.json").read_text())["results"]
+    for result, record, kept in zip(results, stored, again, strict=True):
         record.pop("ends_case", None)
-        assert record.items() <= vars(result).items()
+        assert record.items() <= kept.items()
+        for_the_last_line = "role", "asked", "met", "matrix", "baseline"
+        assert all(vars(result)[k] == v for k, v in record.items() if k not in for_the_last_line)
     assert results._repr_html_().count("<tr>") == min(len(stored), 100) + 1
 
 
