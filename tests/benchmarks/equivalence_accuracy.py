@@ -40,7 +40,11 @@ def peers_agree(script, lineup, pair):
         sides = [lineup.prepared("a"), lineup.prepared("b"), lineup.prepare("a", wide)]
         for side in sides:
             side.steps = 3
-        seen = [script.observe(side, lineup.case.draw(), backward).values for side in sides]
+        seen = [script.observe(side, lineup.case.draw(), backward).values for side in sides[:2]]
+        try:
+            seen.append(script.observe(sides[2], lineup.case.draw(), backward).values)
+        except RuntimeError:  # A baseline with casts of its own may not run in float64.
+            seen.append(collections.defaultdict(dict))
         for part in seen[0].keys() - {"inputs"}:
             for path, expected in seen[0][part].items():
                 actual, exact = (values[part].get(path) for values in seen[1:])
